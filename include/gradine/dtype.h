@@ -1,0 +1,70 @@
+#pragma once
+
+#include <gradine/api.h>
+
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+
+namespace gradine {
+
+/// The type of a tensor's elements.
+enum class DType : std::uint8_t { f32, f64, f16, bf16, i32, i64, u8 };
+
+/// An IEEE binary16 number. Construction rounds to nearest even.
+struct GRADINE_API Half {
+  Half() = default;
+  explicit Half(double value);
+  explicit operator float() const;
+
+  std::uint16_t bits = 0;
+};
+
+/// The upper half of an IEEE binary32 number. Construction rounds to nearest even.
+struct GRADINE_API BFloat16 {
+  BFloat16() = default;
+  explicit BFloat16(double value);
+  explicit operator float() const;
+
+  std::uint16_t bits = 0;
+};
+
+/// The C++ types that a tensor can hold.
+template <class T>
+concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, Half> ||
+                  std::same_as<T, BFloat16> || std::same_as<T, std::int32_t> ||
+                  std::same_as<T, std::int64_t> || std::same_as<T, std::uint8_t>;
+
+/// The `DType` of a C++ type.
+template <Element T>
+constexpr DType dtype_of() {
+  if (std::same_as<T, float>) return DType::f32;
+  if (std::same_as<T, double>) return DType::f64;
+  if (std::same_as<T, Half>) return DType::f16;
+  if (std::same_as<T, BFloat16>) return DType::bf16;
+  if (std::same_as<T, std::int32_t>) return DType::i32;
+  if (std::same_as<T, std::int64_t>) return DType::i64;
+  return DType::u8;
+}
+
+/// Bytes in one element.
+constexpr std::int64_t size_of(DType dtype) {
+  switch (dtype) {
+    case DType::f64:
+    case DType::i64: return 8;
+    case DType::f32:
+    case DType::i32: return 4;
+    case DType::f16:
+    case DType::bf16: return 2;
+    case DType::u8: break;
+  }
+  return 1;
+}
+
+/// True for `f32`, `f64`, `f16` and `bf16`.
+constexpr bool is_floating(DType dtype) { return dtype <= DType::bf16; }
+
+/// The enumerator's name, such as "f32".
+GRADINE_API std::string_view to_string(DType dtype);
+
+}  // namespace gradine

@@ -1,0 +1,11 @@
+// Everything but the checker (check.h, bench.h) and files (io/).
+#pragma once
+
+#include <gradine/error.h>
+#include <gradine/info.h>
+#include <gradine/ops/elementwise.h>
+#include <gradine/ops/layout.h>
+#include <gradine/ops/reduce.h>
+#include <gradine/plan.h>
+#include <gradine/tensor.h>
+#include <gradine/var.h>

@@ -1,0 +1,32 @@
+find_package(hwy 1.0.3 REQUIRED)
+find_package(fmt REQUIRED)
+
+file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
+list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
+gradine_sources(sources core simd ops ${families} graph graph/ops check train)
+
+add_library(gradine SHARED ${sources})
+add_library(gradine::gradine ALIAS gradine)
+set_target_properties(gradine PROPERTIES VERSION ${PROJECT_VERSION}
+                                         SOVERSION ${PROJECT_VERSION_MAJOR})
+target_compile_features(gradine PUBLIC cxx_std_20)
+target_include_directories(gradine PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                   PRIVATE .)
+target_link_libraries(gradine PRIVATE hwy::hwy fmt::fmt-header-only)
+set_property(SOURCE ops/info.cpp PROPERTY COMPILE_DEFINITIONS GRADINE_VERSION="${PROJECT_VERSION}")
+
+# Only these targets: SVE vectors cannot be array elements, and the others are not worth their size.
+target_compile_definitions(
+  gradine PRIVATE "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR)")
+if(GRADINE_ONE_TARGET)
+  target_compile_definitions(gradine PRIVATE HWY_COMPILE_ONLY_STATIC)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    target_compile_options(gradine PRIVATE -march=haswell -maes -mpclmul)
+  endif()
+endif()
+
+if(GRADINE_OPENMP)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(gradine PRIVATE OpenMP::OpenMP_CXX)
+endif()

@@ -1,0 +1,172 @@
+// Problem strings.
+#include <gradine/check.h>
+
+#include <set>
+
+#include "ops/signature.h"
+
+namespace gradine::check {
+namespace {
+
+std::vector<std::string_view> words_of(std::string_view string) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  std::vector<std::string_view> words;
+  for (auto begin = string.find_first_not_of(kBlanks); begin != std::string_view::npos;) {
+    const auto end = string.find_first_of(kBlanks, begin);
+    words.push_back(string.substr(begin, end - begin));
+    begin = string.find_first_not_of(kBlanks, end);
+  }
+  return words;
+}
+
+template <class T>
+void set_once(std::optional<T>& slot, const T& value, std::string_view what) {
+  require(!slot, "{} is given twice", what);
+  slot = value;
+}
+
+/// "2x8x5x5:nhwc:f16". The parts come in any order, and each may be left out.
+Output parse_tensor(std::string_view value) {
+  Output tensor = make();
+  if (value == "auto") return tensor;
+  for (const std::string_view part : split(value, ':')) {
+    if (part == "scalar") {
+      set_once(tensor.shape, {}, "the shape");
+    } else if (part.find_first_of("-0123456789") == 0) {
+      Shape shape;
+      for (const auto extent : split(part, 'x')) shape.push_back(parse_integer(extent));
+      set_once(tensor.shape, shape, "the shape");
+    } else if (const auto dtype = find_name<DType>(part)) {
+      set_once(tensor.dtype, *dtype, "the type");
+    } else if (const auto device = find_name<Device>(part)) {
+      set_once(tensor.device, *device, "the device");
+    } else if (part.starts_with('@')) {
+      set_once(tensor.layout, Layout::strided(Spelling<Dims>::parse(part.substr(1))), "the layout");
+    } else {
+      set_once(tensor.layout, Layout(part), "the layout");
+    }
+  }
+  // With a shape, a tensor is given in full, as `to_string` prints it.
+  if (!tensor.shape) return tensor;
+  return Spec(*tensor.shape, tensor.dtype.value_or(DType::f32), tensor.layout.value_or(Layout()),
+              tensor.device.value_or(Device::cpu));
+}
+
+template <class Named>
+std::optional<std::size_t> position_of(const std::vector<Named>& items, std::string_view name) {
+  const auto found = std::ranges::find(items, name, &Named::name);
+  if (found == items.end()) return {};
+  return found - items.begin();
+}
+
+class Parser {
+ public:
+  Parser(const Operator& op, Case& result) : op_(op), case_(result) {
+    case_.problem.op = op.name;
+    case_.problem.inputs.resize(op.inputs.size());
+    case_.problem.outputs.resize(op.outputs.size());
+    if (!op.options.empty()) case_.problem.options = op.options.front().defaults();
+  }
+
+  void read(std::string_view word) {
+    const std::size_t sign = word.find_first_of("=~");
+    require(sign != std::string_view::npos, "expected NAME=VALUE or INPUT~GENERATOR");
+    const std::string_view key = word.substr(0, sign);
+    const std::string_view value = word.substr(sign + 1);
+    if (word[sign] == '~') return read_generator(key, value);
+
+    const bool adds = key.ends_with('+');
+    const std::string_view name = key.substr(0, key.size() - (adds ? 1 : 0));
+    const bool repeats = op_.variadic && name == op_.inputs.back().name;
+    require(seen_.insert(name).second || repeats, "{} is given twice", name);
+    if (const auto output = position_of(op_.outputs, name)) {
+      case_.problem.outputs[*output] = parse_tensor(value);
+      case_.problem.outputs[*output].accumulate = adds;
+    } else if (const auto input = position_of(op_.inputs, key)) {
+      read_input(*input, value);
+    } else if (const auto option = position_of(op_.options, key)) {
+      op_.options[*option].parse(value, case_.problem.options);
+    } else {
+      read_setting(key, value);
+    }
+  }
+
+ private:
+  void read_input(std::size_t position, std::string_view value) {
+    const Output given = parse_tensor(value);
+    if (!given.shape) fail("an input needs a shape, such as 2x8x5x5");
+    std::vector<Spec>& inputs = case_.problem.inputs;
+    (inputs[position] ? inputs.emplace_back() : inputs[position]) =
+        Spec(*given.shape, given.dtype.value_or(DType::f32), given.layout.value_or(Layout()),
+             given.device.value_or(Device::cpu));
+  }
+
+  /// With no name, the generator is for every input that holds numbers of any sign.
+  void read_generator(std::string_view input, std::string_view value) {
+    require(input.empty() || position_of(op_.inputs, input), "there is no input '{}'", input);
+    for (const Port& port : op_.inputs) {
+      const bool unconstrained = port.data == "normal" && port.holds != Port::Holds::integers;
+      if (input.empty() ? unconstrained : port.name == input) {
+        case_.generators[std::string(port.name)] = Generator::parse(value);
+      }
+    }
+  }
+
+  void read_setting(std::string_view key, std::string_view value) {
+    if (key == "precision") {
+      case_.precision = parse_name<Precision>(value);
+    } else if (key == "impl") {
+      case_.implementation = value;
+    } else if (key == "draw") {
+      case_.seed = Spelling<std::uint64_t>::parse(value);
+    } else if (key == "exact") {
+      case_.exact = Spelling<bool>::parse(value);
+    } else {
+      std::vector<std::string_view> names;
+      for (const Port& port : op_.inputs) names.push_back(port.name);
+      for (const Port& port : op_.outputs) names.push_back(port.name);
+      for (const Option& option : op_.options) names.push_back(option.name);
+      fail("'{}' is none of {}, precision, impl, draw, exact", key, join(names, ", "));
+    }
+  }
+
+  const Operator& op_;
+  Case& case_;
+  std::set<std::string_view> seen_;
+};
+
+}  // namespace
+
+Case::Case(std::string_view string) {
+  const std::vector<std::string_view> words = words_of(string);
+  require(!words.empty(), "the problem is empty; expected one such as 'relu x=2x8x5x5'");
+  Parser parser(find_operator(words.front()), *this);
+  for (const std::string_view word : std::span(words).subspan(1)) {
+    try {
+      parser.read(word);
+    } catch (const InvalidArgument& error) {
+      fail("{}: in '{}': {}", words.front(), word, error.what());
+    }
+  }
+}
+
+std::string Case::to_string() const {
+  std::string result = gradine::to_string(resolve(problem, precision));
+  for (const auto& [input, generator] : generators) result += text(" {}~{}", input, generator.name);
+  if (!implementation.empty()) result += text(" impl={}", implementation);
+  if (seed != 0) result += text(" draw={}", seed);
+  if (exact) result += " exact=true";
+  return result;
+}
+
+std::vector<std::string> examples() {
+  std::vector<std::string> problems;
+  for (const Operator& op : all_operators()) {
+    for (const std::string& example : op.examples) {
+      problems.push_back(text("{} {}", op.name, example));
+    }
+  }
+  return problems;
+}
+
+}  // namespace gradine::check

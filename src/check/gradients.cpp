@@ -1,0 +1,136 @@
+// Gradient rules against central differences.
+#include <gradine/check.h>
+
+#include <numeric>
+
+#include "check/distance.h"
+#include "check/sample.h"
+#include "core/random.h"
+#include "graph/rule.h"
+
+namespace gradine::check {
+namespace {
+
+/// Small enough seldom to cross a kink. Rounding then leaves about 1e-10 of each value.
+constexpr double kStep = 1e-6;
+constexpr double kBound = 1e-6;
+/// Elements that are probed one by one. A random direction covers all the others at once.
+constexpr Index kProbes = 48;
+
+/// Differentiates ⟨y, dy⟩ numerically, for a random dy.
+class Prober {
+ public:
+  explicit Prober(Var y) : y_(std::move(y)), dy_(input(y_.shape(), DType::f64)) {
+    normal().fill(dy_.write<double>(), {}, random_.bits());
+  }
+
+  Distance probe(const Var& x, const Var& gradient) {
+    const std::vector<double> point = x.storage().values();
+    const std::vector<double> slopes = gradient.storage().values();
+    const Index count = std::ssize(point);
+    Distance distance;
+    std::vector<double> direction(count);
+    for (Index probe = 0; probe < std::min(count, kProbes); ++probe) {
+      const Index i = count <= kProbes ? probe : random_.below(count);
+      direction[i] = 1;
+      distance.add(slopes[i], slope_along(x, point, direction), x.shape(), i);
+      direction[i] = 0;
+    }
+    if (count > kProbes) {
+      normal(0, 1 / std::sqrt(count)).fill(direction, {}, random_.bits());
+      distance.add(std::inner_product(slopes.begin(), slopes.end(), direction.begin(), 0.0),
+                   slope_along(x, point, direction), {}, 0);
+    }
+    std::ranges::copy(point, x.write<double>().begin());
+    return distance;
+  }
+
+  const Var& dy() const { return dy_; }
+
+ private:
+  double slope_along(const Var& x, const std::vector<double>& point,
+                     const std::vector<double>& direction) const {
+    const auto y_at = [&](double step) {
+      std::ranges::transform(point, direction, x.write<double>().begin(),
+                             [=](double start, double way) { return start + step * way; });
+      const std::span<const double> values = y_.read<double>();
+      return std::vector(values.begin(), values.end());
+    };
+    const std::vector<double> above = y_at(kStep);
+    const std::vector<double> below = y_at(-kStep);
+    const std::span<const double> dy = dy_.read<double>();
+    double sum = 0;
+    for (std::size_t i = 0; i < dy.size(); ++i) {
+      if (above[i] != below[i]) sum += (above[i] - below[i]) * dy[i];
+    }
+    return sum / (2 * kStep);
+  }
+
+  Random random_{0};
+  Var y_;
+  Var dy_;
+};
+
+Report check_gradients(const Var& y, const std::vector<Var>& xs,
+                       const std::vector<std::string>& names) {
+  require(y.dtype() == DType::f64, "gradients: the expression is {}, expected f64", y.dtype());
+  Report report;
+  report.implementation = "gradients";
+  Prober prober(y);
+  const std::vector<Var> slopes = grad(y, xs, prober.dy());
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    prober.probe(xs[i], slopes[i]).judge("the gradient of " + names[i], kBound, report);
+  }
+  return report;
+}
+
+Spec in_f64(const Spec& spec) {
+  if (!spec || !is_floating(spec.dtype())) return spec;
+  return Spec(spec.shape(), DType::f64, spec.layout().dense());
+}
+
+}  // namespace
+
+Report gradients(const std::function<Var(const std::vector<Var>&)>& expression,
+                 const std::vector<Tensor>& points) {
+  require(!points.empty(), "gradients: there are no points to check");
+  std::vector<Var> xs;
+  std::vector<std::string> names;
+  for (const Tensor& point : points) {
+    names.push_back(text("argument {}", xs.size()));
+    require(point.dtype() == DType::f64, "gradients: {} is {}, expected f64", names.back(),
+            point.dtype());
+    xs.push_back(parameter(point));
+  }
+  return check_gradients(expression(xs), xs, names);
+}
+
+bool has_gradient(const Case& what) {
+  const Signature signature = resolve(what.problem, what.precision);
+  return graph::find_rule(what.problem.op) != nullptr && is_floating(signature.inputs[0].dtype()) &&
+         is_floating(signature.outputs[0].dtype());
+}
+
+Report gradients(const Case& what) {
+  require<Unsupported>(has_gradient(what), "{} has no gradient", what.problem.op);
+  Signature signature = resolve(what.problem, what.precision);
+  std::ranges::transform(signature.inputs, signature.inputs.begin(), in_f64);
+
+  std::vector<Var> operands;
+  std::vector<Var> xs;
+  std::vector<std::string> names;
+  for (const Tensor& point : sample_tensors(what, signature)) {
+    const Port& port = signature.op->input(operands.size());
+    operands.push_back(point ? parameter(point) : Var());
+    if (!point || port.constant || !is_floating(point.dtype())) continue;
+    xs.push_back(operands.back());
+    names.emplace_back(port.name);
+  }
+  const Var y = graph::apply(what.problem.op, operands, what.problem.options,
+                             {Output(in_f64(signature.outputs[0]))});
+  Report report = check_gradients(y, xs, names);
+  report.problem = what.to_string();
+  return report;
+}
+
+}  // namespace gradine::check

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <gradine/tensor.h>
+
+#include "core/index.h"
+
+namespace gradine::check {
+
+/// A tensor in hostile memory. It has only its element's alignment, and whatever is not an element
+/// (guards at both ends, gaps, lanes that pad a block) is poison, which reads as NaN.
+class Guarded {
+ public:
+  /// The elements hold `values`, given in row-major order, or poison if there are none.
+  explicit Guarded(const Spec& spec, std::span<const double> values = {});
+
+  /// False for `Spec()`.
+  const Tensor& tensor() const { return tensor_; }
+  /// The tensor and its guards.
+  const std::vector<std::byte>& bytes() const { return *bytes_; }
+
+  /// What a kernel that wrote the tensor did wrong outside its elements, or nothing.
+  std::string_view damage() const;
+
+ private:
+  std::shared_ptr<std::vector<std::byte>> bytes_ = std::make_shared<std::vector<std::byte>>();
+  Index origin_ = 0;
+  Tensor tensor_;
+};
+
+}  // namespace gradine::check

@@ -1,0 +1,131 @@
+#include "core/memory.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <bit>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "core/text.h"
+
+namespace gradine {
+namespace {
+
+/// Keeps large freed blocks, because the system would fault their pages in again at each use.
+/// What is kept and what is in use together stay within twice the most that was ever in use.
+class CachingAllocator final : public Allocator {
+ public:
+  /// Never destroyed, since tensors with static lifetime may outlive any destructor.
+  static CachingAllocator& instance() {
+    static auto* const allocator = new CachingAllocator;
+    return *allocator;
+  }
+
+  void* allocate(std::size_t bytes) override {
+    const std::size_t size = size_class(bytes);
+    if (size < kSmallestKept) return std::aligned_alloc(kAlignment, size);
+
+    const std::lock_guard lock(mutex_);
+    void* memory = take_kept(size);
+    if (memory == nullptr) {
+      const std::size_t in_use = used_ + size;
+      trim(2 * std::max(peak_, in_use) - in_use);
+      memory = take_new(size);
+    }
+    if (memory == nullptr) {
+      trim(0);
+      memory = take_new(size);
+    }
+    if (memory != nullptr) used_ += size;
+    peak_ = std::max(peak_, used_);
+    return memory;
+  }
+
+  void deallocate(void* memory, std::size_t bytes) noexcept override {
+    const std::size_t size = size_class(bytes);
+    if (size < kSmallestKept) {
+      std::free(memory);
+      return;
+    }
+    const std::lock_guard lock(mutex_);
+    used_ -= size;
+    try {
+      kept_.emplace(size, memory);
+      kept_bytes_ += size;
+    } catch (const std::bad_alloc&) {
+      std::free(memory);
+    }
+  }
+
+  void release() {
+    const std::lock_guard lock(mutex_);
+    trim(0);
+    peak_ = used_;
+  }
+
+ private:
+  static constexpr std::size_t kSmallestKept = std::size_t{64} << 10;
+  static constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+  /// A child process must not inherit a lock that another thread holds.
+  CachingAllocator() {
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  /// Eight classes to each power of two, so near sizes share blocks and waste at most an eighth.
+  static std::size_t size_class(std::size_t bytes) {
+    const std::size_t step = std::max(std::bit_floor(bytes) / 8, kAlignment);
+    return (bytes + step - 1) / step * step;
+  }
+
+  static void* take_new(std::size_t size) {
+    const bool huge = size >= 2 * kHugePage;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, huge ? kHugePage : kAlignment, size) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+    if (huge) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    return memory;
+  }
+
+  void* take_kept(std::size_t size) {
+    const auto block = kept_.extract(size);
+    if (block.empty()) return nullptr;
+    kept_bytes_ -= size;
+    return block.mapped();
+  }
+
+  void trim(std::size_t most) {
+    while (kept_bytes_ > most) std::free(take_kept(kept_.rbegin()->first));
+  }
+
+  std::mutex mutex_;
+  std::multimap<std::size_t, void*> kept_;
+  std::size_t kept_bytes_ = 0;
+  std::size_t used_ = 0;
+  std::size_t peak_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(Index bytes, const Context& context) {
+  if (bytes == 0) return nullptr;
+  Allocator& source = context.allocator ? *context.allocator : CachingAllocator::instance();
+  auto* const memory = static_cast<std::byte*>(source.allocate(bytes));
+  require<OutOfMemory>(memory != nullptr, "out of memory: could not allocate {} bytes", bytes);
+  return {memory, [&source, owner = context.allocator, bytes](std::byte* block) {
+            source.deallocate(block, bytes);
+          }};
+}
+
+void release_cached_memory() { CachingAllocator::instance().release(); }
+
+void require_back_end(Device device) {
+  require<Unsupported>(device == Device::cpu,
+                       "device {} was asked for, but this build has no back end for it", device);
+}
+
+}  // namespace gradine

@@ -1,0 +1,100 @@
+#include "core/parallel.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cfenv>
+#include <exception>
+#include <thread>
+
+#include "core/text.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace gradine {
+namespace {
+
+/// GNU libgomp waits for ever for its parent's threads in a forked child.
+std::atomic<bool> forked{false};
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+/// Hands out the tasks of one `parallel_for`.
+class Team {
+ public:
+  Team(Index tasks, TaskRef task) : tasks_(tasks), task_(task) { std::fegetenv(&mode_); }
+
+  void work(int worker) noexcept {
+    std::fenv_t own_mode;
+    std::fegetenv(&own_mode);
+    std::fesetenv(&mode_);
+    try {
+      for (Index index = next_++; index < tasks_; index = next_++) task_(index, worker);
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+      next_ = tasks_;
+    }
+    std::fesetenv(&own_mode);
+  }
+
+  void finish() const {
+    if (failure_) std::rethrow_exception(failure_);
+    require(next_ >= tasks_, "the context's parallel_for returned without running its jobs");
+  }
+
+ private:
+  Index tasks_;
+  TaskRef task_;
+  std::fenv_t mode_{};
+  std::exception_ptr failure_;
+  std::atomic<bool> failed_{false};
+  std::atomic<Index> next_{0};
+};
+
+}  // namespace
+
+int thread_count(const Context& context) {
+  require(context.threads >= 0 && context.threads <= Context::kMaxThreads,
+          "threads is {}, expected 1 to {}, or 0 for all cores", context.threads,
+          Context::kMaxThreads);
+  if (!context.parallel_for && !has_openmp()) return 1;
+  if (context.threads > 0) return context.threads;
+#ifdef _OPENMP
+  const int cores = omp_get_max_threads();
+#else
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+#endif
+  return std::clamp(cores, 1, Context::kMaxThreads);
+}
+
+void parallel_for(const Context& context, Index tasks, TaskRef task) {
+  const int threads = thread_count(context);
+  const auto workers = static_cast<int>(std::min<Index>(tasks, threads));
+  if (workers <= 1 || (forked && !context.parallel_for)) {
+    for (Index index = 0; index < tasks; ++index) task(index, 0);
+    return;
+  }
+
+  Team team(tasks, task);
+  if (context.parallel_for) {
+    context.parallel_for(workers, [&team](int worker) { team.work(worker); });
+  } else {
+#ifdef _OPENMP
+    // Always the whole team: libgomp ends and restarts threads when the team's size changes.
+#pragma omp parallel num_threads(threads)
+    if (omp_get_thread_num() < workers) team.work(omp_get_thread_num());
+#endif
+  }
+  team.finish();
+}
+
+bool has_openmp() {
+#ifdef _OPENMP
+  return true;
+#else
+  return false;
+#endif
+}
+
+}  // namespace gradine

@@ -1,0 +1,63 @@
+#include <gradine/tensor.h>
+
+#include <cstring>
+
+#include "core/element.h"
+#include "core/geometry.h"
+#include "core/memory.h"
+#include "core/text.h"
+
+namespace gradine {
+
+Tensor Tensor::empty(const Spec& spec, const Context& context) {
+  require_back_end(spec.device());
+  const std::shared_ptr<std::byte> memory = allocate(spec.size_bytes(), context);
+  return wrap(memory.get() - lowest_offset(spec) * size_of(spec.dtype()), spec, memory);
+}
+
+Tensor Tensor::zeros(const Spec& spec, const Context& context) {
+  Tensor tensor = empty(spec, context);
+  if (spec.count() > 0) std::memset(const_cast<void*>(tensor.owner_.get()), 0, spec.size_bytes());
+  return tensor;
+}
+
+Tensor Tensor::from_values(const Spec& spec, const std::vector<double>& values,
+                           const Context& context) {
+  require(std::ssize(values) == spec.count(), "from_values: got {} values, but {} needs {}",
+          values.size(), spec.shape(), spec.count());
+  Tensor tensor = zeros(spec, context);
+  write_values(spec, values.data(), tensor.mutable_data());
+  return tensor;
+}
+
+Tensor Tensor::wrap(const void* data, const Spec& spec, std::shared_ptr<const void> owner) {
+  require(static_cast<bool>(spec), "a tensor needs a spec, got Spec()");
+  require(data != nullptr || spec.count() == 0, "wrap: the data of a {} tensor is null", spec);
+  require(reinterpret_cast<std::uintptr_t>(data) % size_of(spec.dtype()) == 0,
+          "wrap: {} data must be aligned to {} bytes", spec.dtype(), size_of(spec.dtype()));
+  Tensor tensor(spec);
+  tensor.data_ = data;
+  tensor.owner_ = std::move(owner);
+  return tensor;
+}
+
+Tensor Tensor::wrap(void* data, const Spec& spec, std::shared_ptr<const void> owner) {
+  Tensor tensor = wrap(static_cast<const void*>(data), spec, std::move(owner));
+  tensor.writable_ = true;
+  return tensor;
+}
+
+std::vector<double> Tensor::values() const {
+  require_back_end(device());
+  std::vector<double> result(count());
+  if (count() > 0) read_values(*this, data_, result.data());
+  return result;
+}
+
+void Tensor::expect(DType wanted) const {
+  require(dtype() == wanted, "the tensor holds {}, but {} was asked for", dtype(), wanted);
+}
+
+void Tensor::expect_writable() const { require(writable_, "the tensor is not writable"); }
+
+}  // namespace gradine

@@ -1,0 +1,123 @@
+// Reverse-mode differentiation.
+#include <unordered_map>
+#include <utility>
+
+#include "graph/rule.h"
+#include "graph/walk.h"
+
+namespace gradine {
+namespace graph {
+namespace {
+
+/// Makes a node's context that of the nodes that are built meanwhile.
+class Borrowed {
+ public:
+  explicit Borrowed(const Node& node) : outer_(std::exchange(scope_context(), node.context)) {}
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+  ~Borrowed() { scope_context() = std::move(outer_); }
+
+ private:
+  std::shared_ptr<const Context> outer_;
+};
+
+Var filled_like(const Var& var, double value) {
+  return apply("broadcast", {constant(value)}, {}, {like(var)});
+}
+
+/// Gradients flow into first outputs only. The others are saved for backward passes.
+class Differentiator {
+ public:
+  Differentiator(const Var& y, const std::vector<Var>& xs) : order_(topological_order(y)) {
+    for (const Var& x : xs) on_path_.insert(&node_of(x));
+    for (const Var& var : order_) {
+      const std::vector<bool> needed = needed_inputs(node_of(var));
+      if (std::ranges::count(needed, true) > 0) on_path_.insert(&node_of(var));
+    }
+  }
+
+  void propagate(const Var& y, const Var& dy) {
+    add(y, dy);
+    for (auto var = order_.rbegin(); var != order_.rend(); ++var) {
+      if (gradients_.contains(&node_of(*var))) pull_back(Access::sibling(*var, 0));
+    }
+  }
+
+  Var gradient_of(const Var& x) const {
+    const auto found = gradients_.find(&node_of(x));
+    return found != gradients_.end() ? found->second : filled_like(x, 0);
+  }
+
+ private:
+  std::vector<bool> needed_inputs(const Node& node) const {
+    std::vector<bool> needed(node.operands.size());
+    for (std::size_t i = 0; i < needed.size() && !node.stops_gradient; ++i) {
+      const Var& operand = node.operands[i];
+      needed[i] = operand && !node.op->input(i).constant && on_path_.contains(&node_of(operand)) &&
+                  is_floating(operand.dtype());
+    }
+    return needed;
+  }
+
+  void pull_back(const Var& y) {
+    const Node& node = node_of(y);
+    const std::vector<bool> needed = needed_inputs(node);
+    if (std::ranges::count(needed, true) == 0) return;
+    const Rule* const rule = find_rule(node.op->name);
+    if (rule == nullptr) fail<Unsupported>("grad: {} cannot be differentiated", node.op->name);
+
+    const Borrowed context(node);
+    Backward backward(y, gradients_.at(&node), needed);
+    rule->build(backward);
+    for (std::size_t i = 0; i < needed.size(); ++i) {
+      if (!needed[i]) continue;
+      require<Unsupported>(static_cast<bool>(backward.gradients()[i]),
+                           "grad: {} has no gradient for {}", node.op->name,
+                           node.op->input(i).name);
+      add(node.operands[i], backward.gradients()[i]);
+    }
+  }
+
+  void add(const Var& x, const Var& gradient) {
+    if (Access::output(x) != 0) {
+      fail<Unsupported>("grad: the output {} of {} cannot be differentiated",
+                        node_of(x).op->outputs[Access::output(x)].name, node_of(x).op->name);
+    }
+    Var& sum = gradients_[&node_of(x)];
+    sum = sum ? apply("add", {sum, gradient}, {}, {like(x)}) : gradient;
+  }
+
+  std::vector<Var> order_;
+  /// The nodes that depend on some x.
+  std::unordered_set<const Node*> on_path_;
+  std::unordered_map<const Node*, Var> gradients_;
+};
+
+}  // namespace
+}  // namespace graph
+
+std::vector<Var> grad(const Var& y, const std::vector<Var>& xs, const Var& dy) {
+  require(is_floating(y.dtype()), "grad: y is {}, expected a floating type", y.dtype());
+  require(dy || y.spec().count() == 1,
+          "grad: y has shape {}; reduce it to one element, or pass its gradient dy", y.shape());
+  if (dy) {
+    require(dy.shape() == y.shape(), "grad: dy has shape {}, expected that of y, {}", dy.shape(),
+            y.shape());
+  }
+  for (const Var& x : xs) {
+    require(is_floating(x.dtype()), "grad: x is {}, expected a floating type", x.dtype());
+  }
+
+  const graph::Borrowed context(graph::node_of(y));
+  graph::Differentiator differentiator(y, xs);
+  differentiator.propagate(
+      y, dy ? graph::apply("reorder", {dy}, {}, {graph::like(y)}) : graph::filled_like(y, 1));
+  std::vector<Var> gradients;
+  gradients.reserve(xs.size());
+  for (const Var& x : xs) gradients.push_back(differentiator.gradient_of(x));
+  return gradients;
+}
+
+Var grad(const Var& y, const Var& x, const Var& dy) { return grad(y, std::vector{x}, dy).front(); }
+
+}  // namespace gradine

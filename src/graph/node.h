@@ -1,0 +1,92 @@
+// The graph behind `Var`.
+//
+// Nodes point at their operands only. A node learns that it is out of date by comparing stamps
+// when it is asked, so a write costs nothing and a leaf never knows who reads it.
+#pragma once
+
+#include <gradine/var.h>
+
+#include "ops/operator.h"
+
+namespace gradine::graph {
+
+/// A moment on one clock for all graphs. 0 is never.
+using Stamp = std::uint64_t;
+
+/// What is asked of one of a node's outputs.
+struct Request {
+  Request() = default;
+  Request(Output given) : output(std::move(given)) {}
+
+  Output output;
+  /// If set, the output has this expression's shape, type and layout, also after a resize.
+  /// That expression's value is not needed.
+  Var like;
+};
+
+/// One side of a node's state, its specs or its values.
+struct Freshness {
+  /// When it was last computed, and when that last gave something new.
+  Stamp computed = 0;
+  Stamp changed = 0;
+  /// The latest change to any leaf at the time that it was last found up to date.
+  Stamp checked = 0;
+};
+
+/// An output in row-major order and another type, kept for `Var::read`.
+struct Reading {
+  std::size_t output = 0;
+  Tensor tensor{};
+  Stamp made = 0;
+};
+
+struct Node {
+  enum class Role : std::uint8_t { input, constant, parameter, result };
+
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  /// Does not recurse, however long the chain of operands.
+  ~Node();
+
+  bool is_leaf() const { return role != Role::result; }
+  const Context& run_context() const;
+
+  Role role = Role::result;
+  /// Null outside any scope.
+  std::shared_ptr<const Context> context;
+  std::vector<Spec> specs;
+  std::vector<Tensor> values;
+  Freshness spec_state;
+  Freshness value_state;
+  std::vector<Reading> readings;
+
+  // A result's.
+  const Operator* op = nullptr;
+  std::any options;
+  std::vector<Var> operands;
+  std::vector<Request> requests;
+  std::optional<Plan> plan;
+  bool stops_gradient = false;
+
+  // A leaf's: what `Var::write` handed out, if that is not the storage itself.
+  Tensor draft;
+  bool draft_pending = false;
+};
+
+struct Access {
+  static Var make(std::shared_ptr<Node> node, std::size_t output = 0);
+  /// Throws `InvalidArgument` for `Var()`.
+  static Node& node(const Var& var);
+  static std::size_t output(const Var& var) { return var.output_; }
+  /// Another output of the same node.
+  static Var sibling(const Var& var, std::size_t output) { return make(var.node_, output); }
+  static std::shared_ptr<Node> release(Var& var) { return std::move(var.node_); }
+};
+
+inline Node& node_of(const Var& var) { return Access::node(var); }
+
+/// The context of this thread's innermost `Scope`, or null.
+std::shared_ptr<const Context>& scope_context();
+
+}  // namespace gradine::graph

@@ -1,0 +1,18 @@
+// NumPy's rule: shapes align at their last axes, and an extent of 1 stretches.
+#pragma once
+
+#include "ops/planner.h"
+
+namespace gradine {
+
+/// The shape that both stretch to, if there is one.
+std::optional<Shape> common_shape(const Shape& a, const Shape& b);
+
+inline bool broadcasts_to(const Shape& from, const Shape& to) {
+  return common_shape(from, to) == to;
+}
+
+/// `buffer` seen at `shape`, with strides of 0 on the axes that stretch.
+Buffer broadcast(Planner& plan, const Buffer& buffer, const Shape& shape);
+
+}  // namespace gradine

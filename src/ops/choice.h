@@ -1,0 +1,23 @@
+// Which implementation runs a problem. The choice rests on the problem and the CPU, never on time.
+#pragma once
+
+#include "ops/signature.h"
+#include "simd/isa.h"
+
+namespace gradine {
+
+inline constexpr std::string_view kReferenceName = "reference";
+
+struct Choice {
+  /// Null for the reference.
+  const Implementation* implementation = nullptr;
+  Isa isa = Isa::scalar;
+
+  /// "gemm:avx2"
+  std::string name() const;
+};
+
+/// The first implementation that takes the problem and matches `wanted`, which may be empty.
+Choice choose(const Signature& signature, std::string_view wanted);
+
+}  // namespace gradine

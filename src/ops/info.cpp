@@ -1,0 +1,20 @@
+#include <gradine/info.h>
+
+#include "core/parallel.h"
+#include "ops/operator.h"
+#include "simd/isa.h"
+
+namespace gradine {
+
+Info info() {
+  Info result;
+  result.version = GRADINE_VERSION;
+  for (const Isa isa : usable_isas()) result.instruction_sets.emplace_back(name_of(isa));
+  result.threads = thread_count({});
+  result.openmp = has_openmp();
+  result.devices.emplace_back(name_of(Device::cpu));
+  for (const Operator& op : all_operators()) result.operators.emplace_back(op.name);
+  return result;
+}
+
+}  // namespace gradine

@@ -1,0 +1,136 @@
+#include "simd/copy.h"
+
+#include <limits>
+
+#include "core/geometry.h"
+
+namespace gradine {
+namespace {
+
+constexpr std::size_t kTo = 0;
+constexpr std::size_t kFrom = 1;
+
+struct Nest {
+  std::array<Index, 2> origin{};
+  std::vector<Loop<2>> loops{};
+};
+
+/// One axis in at most three nests: whole large blocks, whole small blocks, and single lanes.
+std::vector<Nest> split_axis(Index extent, const AxisMap& to, const AxisMap& from) {
+  const auto offsets = [&](Index index) {
+    return std::array{to.offset(index), from.offset(index)};
+  };
+  const Index large = std::max(to.block, from.block);
+  const Index small = std::min(to.block, from.block);
+  const Loop<2> lanes{small, offsets(1)};
+  const Index tail = extent % large;
+
+  std::vector<Nest> nests;
+  if (extent >= large) {
+    nests.push_back(
+        {offsets(0), {{extent / large, offsets(large)}, {large / small, offsets(small)}, lanes}});
+  }
+  if (tail >= small) {
+    nests.push_back({offsets(extent - tail), {{tail / small, offsets(small)}, lanes}});
+  }
+  if (tail % small > 0) {
+    nests.push_back({offsets(extent - tail % small), {{tail % small, offsets(1)}}});
+  }
+  return nests;
+}
+
+/// Every nest of `outer` around every nest of `inner`.
+std::vector<Nest> combine(const std::vector<Nest>& outer, const std::vector<Nest>& inner) {
+  std::vector<Nest> nests;
+  for (const Nest& a : outer) {
+    for (const Nest& b : inner) {
+      Nest both{{a.origin[kTo] + b.origin[kTo], a.origin[kFrom] + b.origin[kFrom]}, a.loops};
+      both.loops.insert(both.loops.end(), b.loops.begin(), b.loops.end());
+      nests.push_back(std::move(both));
+    }
+  }
+  return nests;
+}
+
+/// The lanes of `to` that pad the last block of `padded_axis`, with a source that never moves.
+std::vector<Nest> padding_of(const Spec& to, int padded_axis) {
+  const Shape padded = padded_shape(to);
+  std::vector<Nest> nests{Nest()};
+  for (int axis = 0; axis < to.rank(); ++axis) {
+    const AxisMap map = axis_map(to, axis);
+    const Index extent = to.shape()[axis];
+    const Nest lanes{{map.offset(extent), 0}, {{padded[axis] - extent, {map.lane_stride, 0}}}};
+    nests = combine(
+        nests, axis == padded_axis ? std::vector{lanes} : split_axis(padded[axis], map, AxisMap()));
+  }
+  return nests;
+}
+
+/// A tile's columns are the target's innermost loop. If the source is denser along another loop,
+/// that one gives the rows, and the tile is nearly square so that both sides use whole cache lines.
+Tiling<2> tile(const Nest& nest) {
+  constexpr Index kSide = 64;
+  std::vector<Loop<2>> loops = simplified(nest.loops);
+  const auto source_step = [](const Loop<2>& loop) {
+    const Index stride = std::abs(loop.strides[kFrom]);
+    return stride == 0 ? std::numeric_limits<Index>::max() : stride;
+  };
+  const auto densest = std::ranges::min_element(loops, {}, source_step);
+  Index columns = TileCopy::kMaxElements;
+  if (loops.back().strides[kFrom] != 0 && source_step(*densest) < source_step(loops.back())) {
+    columns /= std::min(densest->extent, kSide);
+    std::rotate(densest, densest + 1, loops.end() - 1);
+  }
+  columns = std::min(columns, loops.back().extent);
+  return {loops, TileCopy::kMaxElements / columns, columns};
+}
+
+}  // namespace
+
+bool Copy::is_direct(const Spec& from, const Spec& to) {
+  return std::ranges::all_of(to.layout().blocks(), [&](const Layout::Block& block) {
+    const Index other = axis_map(from, block.axis).block;
+    return other % block.size == 0 || block.size % other == 0;
+  });
+}
+
+Copy::Copy(const Spec& from, const Spec& to, bool accumulate, Isa isa)
+    : from_size_(size_of(from.dtype())),
+      to_size_(size_of(to.dtype())),
+      copy_tile_(from.dtype(), to.dtype(), accumulate, isa),
+      zero_tile_(to.dtype(), to.dtype(), false, isa) {
+  if (to.count() == 0) return;
+  std::vector<Nest> nests{Nest()};
+  for (int axis = 0; axis < to.rank(); ++axis) {
+    if (to.shape()[axis] == 1) continue;
+    nests = combine(nests, split_axis(to.shape()[axis], axis_map(to, axis), axis_map(from, axis)));
+  }
+  for (const Nest& nest : nests) pieces_.push_back({nest.origin, tile(nest)});
+
+  for (const Layout::Block& block : to.layout().blocks()) {
+    if (to.shape()[block.axis] % block.size == 0) continue;
+    for (const Nest& nest : padding_of(to, block.axis))
+      padding_.push_back({nest.origin, tile(nest)});
+  }
+}
+
+void Copy::operator()(const Context& context, const std::byte* from, std::byte* to) const {
+  alignas(double) static constexpr std::array<std::byte, sizeof(double)> kZero{};
+  for (const Piece& piece : pieces_)
+    run(context, piece, copy_tile_, from, from_size_, to, to_size_);
+  for (const Piece& piece : padding_) {
+    run(context, piece, zero_tile_, kZero.data(), to_size_, to, to_size_);
+  }
+}
+
+void Copy::run(const Context& context, const Piece& piece, const TileCopy& tile,
+               const std::byte* from, Index from_size, std::byte* to, Index to_size) {
+  const auto& row = piece.tiling.row_strides();
+  const auto& column = piece.tiling.column_strides();
+  piece.tiling.for_each_tile(context, [&](const auto& offsets, Index rows, Index columns) {
+    tile({from + (piece.origin[kFrom] + offsets[kFrom]) * from_size, row[kFrom], column[kFrom]},
+         {to + (piece.origin[kTo] + offsets[kTo]) * to_size, row[kTo], column[kTo]}, rows, columns);
+  });
+}
+
+}  // namespace gradine

@@ -1,0 +1,177 @@
+#include "simd/copy_kernels.h"
+
+#include <bit>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/copy_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradine::HWY_NAMESPACE {
+namespace {
+
+/// Transposes whole squares of `kSide`; those at the edges overlap their neighbours. Taking the
+/// even and the odd lanes apart rotates an element's index by one bit, so log2(side) rounds of it
+/// swap the row bits with the column bits, on any target and at any width.
+template <class T, int kSide>
+bool transpose(const T* from, Index from_stride, T* to, Index to_stride, Index rows,
+               Index columns) {
+  if constexpr (kSide < 2 || kSide * sizeof(T) < 16) {
+    return false;
+  } else {
+    if (rows < kSide || columns < kSide) {
+      return transpose<T, kSide / 2>(from, from_stride, to, to_stride, rows, columns);
+    }
+    using Square = std::array<hn::Vec<hn::CappedTag<T, kSide>>, kSide>;
+    const hn::CappedTag<T, kSide> tag;
+    for (Index next_row = 0; next_row < rows; next_row += kSide) {
+      const Index row = std::min(next_row, rows - kSide);
+      for (Index next_column = 0; next_column < columns; next_column += kSide) {
+        const Index column = std::min(next_column, columns - kSide);
+        Square square;
+        unrolled<kSide>([&](int i) GRADINE_INLINE {
+          square[i] = hn::LoadU(tag, from + (column + i) * from_stride + row);
+        });
+        unrolled<std::countr_zero(unsigned{kSide})>([&](int) GRADINE_INLINE {
+          const Square before = square;
+          unrolled<kSide / 2>([&](std::size_t i) GRADINE_INLINE {
+            square[i] = ConcatEven(tag, before[2 * i + 1], before[2 * i]);
+            square[kSide / 2 + i] = ConcatOdd(tag, before[2 * i + 1], before[2 * i]);
+          });
+        });
+        unrolled<kSide>([&](int i) GRADINE_INLINE {
+          hn::StoreU(square[i], tag, to + (row + i) * to_stride + column);
+        });
+      }
+    }
+    return true;
+  }
+}
+
+/// Short rows, such as channel blocks, would spend their time calling `memcpy`.
+void copy_row(const std::byte* from, std::byte* to, Index bytes) {
+  constexpr Index kPiece = 16;
+  if (bytes < kPiece || bytes > 16 * kPiece) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (Index next = 0; next < bytes; next += kPiece) {
+    const Index first = std::min(next, bytes - kPiece);
+    std::memcpy(to + first, from + first, kPiece);
+  }
+}
+
+template <class T>
+void move(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index columns) {
+  constexpr Index kSize = sizeof(T);
+  if (from.column_stride == 1 && to.column_stride == 1 && columns * kSize >= 16) {
+    for (Index row = 0; row < rows; ++row) {
+      copy_row(from.data + row * from.row_stride * kSize, to.data + row * to.row_stride * kSize,
+               columns * kSize);
+    }
+    return;
+  }
+  const auto* const source = reinterpret_cast<const T*>(from.data);
+  auto* const target = reinterpret_cast<T*>(to.data);
+  if (from.row_stride == 1 && to.column_stride == 1 &&
+      transpose<T, std::min<Index>(kLanes<T>, 8)>(source, from.column_stride, target, to.row_stride,
+                                                  rows, columns)) {
+    return;
+  }
+  for (Index row = 0; row < rows; ++row) {
+    const T* const source_row = source + row * from.row_stride;
+    T* const target_row = target + row * to.row_stride;
+    if (from.column_stride == 0 && to.column_stride == 1) {
+      const auto value = splat(*source_row);
+      for_vectors<T>(columns, [&](Index i, Index count)
+                                  GRADINE_INLINE { store(value, target_row + i, count); });
+      continue;
+    }
+    for (Index column = 0; column < columns; ++column) {
+      target_row[column * to.column_stride] = source_row[column * from.column_stride];
+    }
+  }
+}
+
+/// Converts whole vectors with `vector(from, to)`, and the rest with the scalar conversions.
+template <class From, class To, class Vector>
+HWY_INLINE void convert(const void* from, void* to, Index count, const Vector& vector) {
+  const auto* const source = static_cast<const From*>(from);
+  auto* const target = static_cast<To*>(to);
+  Index i = 0;
+  // The fallback targets' f16 is not IEEE.
+  if constexpr (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
+    for (; i + kLanes<float> <= count; i += kLanes<float>) vector(source + i, target + i);
+  }
+  for (; i < count; ++i) target[i] = To(static_cast<float>(source[i]));
+}
+
+using HalfTag = hn::Rebind<hwy::float16_t, Tag<float>>;
+using BitsTag = hn::Rebind<std::uint16_t, Tag<float>>;
+
+void f16_to_f32(const void* from, void* to, Index count) {
+  convert<Half, float>(from, to, count, [](const Half* source, float* target) GRADINE_INLINE {
+    const auto halves = hn::BitCast(HalfTag(), hn::LoadU(BitsTag(), &source->bits));
+    store(hn::PromoteTo(Tag<float>(), halves), target);
+  });
+}
+
+void f32_to_f16(const void* from, void* to, Index count) {
+  convert<float, Half>(from, to, count, [](const float* source, Half* target) GRADINE_INLINE {
+    const auto halves = hn::DemoteTo(HalfTag(), load(source));
+    hn::StoreU(hn::BitCast(BitsTag(), halves), BitsTag(), &target->bits);
+  });
+}
+
+void bf16_to_f32(const void* from, void* to, Index count) {
+  convert<BFloat16, float>(
+      from, to, count, [](const BFloat16* source, float* target) GRADINE_INLINE {
+        const auto bits = hn::PromoteTo(Tag<std::uint32_t>(), hn::LoadU(BitsTag(), &source->bits));
+        store(hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(bits)), target);
+      });
+}
+
+/// Highway's own conversion truncates.
+void f32_to_bf16(const void* from, void* to, Index count) {
+  convert<float, BFloat16>(
+      from, to, count, [](const float* source, BFloat16* target) GRADINE_INLINE {
+        const auto value = load(source);
+        const auto quiet_nan = hn::BitCast(Tag<float>(), splat(0x7fc00000U));
+        const auto bits =
+            hn::BitCast(Tag<std::uint32_t>(), hn::IfThenElse(hn::IsNaN(value), quiet_nan, value));
+        const auto odd = hn::And(hn::ShiftRight<16>(bits), splat(1U));
+        const auto rounded = hn::ShiftRight<16>(bits + splat(0x7fffU) + odd);
+        hn::StoreU(hn::DemoteTo(BitsTag(), hn::BitCast(Tag<std::int32_t>(), rounded)), BitsTag(),
+                   &target->bits);
+      });
+}
+
+template <class T>
+void add(const void* from, void* to, Index size) {
+  const auto* const source = static_cast<const T*>(from);
+  auto* const target = static_cast<T*>(to);
+  for_vectors<T>(size, [&](Index i, Index count) GRADINE_INLINE {
+    store(load(target + i, count) + load(source + i, count), target + i, count);
+  });
+}
+
+constexpr CopyKernels kCopyKernels{
+    .move = {move<std::uint8_t>, move<std::uint16_t>, move<std::uint32_t>, move<std::uint64_t>},
+    .f16_to_f32 = f16_to_f32,
+    .f32_to_f16 = f32_to_f16,
+    .bf16_to_f32 = bf16_to_f32,
+    .f32_to_bf16 = f32_to_bf16,
+    .add_f32 = add<float>,
+    .add_f64 = add<double>};
+
+}  // namespace
+}  // namespace gradine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradine {
+const CopyKernels& CopyKernels::get(Isa isa) { GRADINE_RETURN_KERNELS(kCopyKernels); }
+}  // namespace gradine
+#endif

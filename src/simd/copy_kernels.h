@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/index.h"
+#include "simd/isa.h"
+
+namespace gradine {
+
+/// A matrix of elements at any strides, which are in elements.
+template <class Byte>
+struct Matrix {
+  Byte* data;
+  Index row_stride;
+  Index column_stride;
+};
+
+struct CopyKernels {
+  using Move = void(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index columns);
+  using Convert = void(const void* from, void* to, Index count);
+
+  /// Copies elements of 1, 2, 4 and 8 bytes. It transposes in registers where the source's rows
+  /// and the target's columns are contiguous.
+  std::array<Move*, 4> move;
+  /// Narrowing rounds to nearest even.
+  Convert* f16_to_f32;
+  Convert* f32_to_f16;
+  Convert* bf16_to_f32;
+  Convert* f32_to_bf16;
+  /// `to[i] += from[i]`
+  Convert* add_f32;
+  Convert* add_f64;
+
+  static const CopyKernels& get(Isa isa);
+};
+
+}  // namespace gradine

@@ -1,0 +1,57 @@
+// The one matrix product, under convolution, matmul and everything else that multiplies.
+#pragma once
+
+#include "core/index.h"
+#include "simd/isa.h"
+
+namespace gradine {
+
+/// C = A·B, where the elements of A and the rows of C are found through tables of offsets:
+///
+///     A(i, k) = a[a_rows[i] + a_depth[k]]
+///     B(k, j) = b[j / panel * b_panel_stride + k * panel + j % panel]
+///     C(i, j) = c[c_rows[i] + j]
+///
+/// An offset that splits into a row's part and a depth's part covers a strided matrix, a
+/// convolution's pixels by taps, and its transpose, so none of them is ever copied out as a matrix.
+/// B is packed in panels of `GemmKernels::panel` columns, and its last panel is readable in full.
+template <class T>
+struct Product {
+  Index rows = 0;
+  Index columns = 0;
+  Index depth = 0;
+  const T* a = nullptr;
+  const Index* a_rows = nullptr;
+  const Index* a_depth = nullptr;
+  const T* b = nullptr;
+  Index b_panel_stride = 0;
+  T* c = nullptr;
+  const Index* c_rows = nullptr;
+  /// Adds to C. Otherwise C is overwritten, with `bias[j]` added if there is one.
+  bool accumulate = false;
+  const T* bias = nullptr;
+  /// Each column has an A of its own, at `a + j`. This is depthwise convolution.
+  bool lanewise = false;
+};
+
+template <class T>
+struct GemmKernels {
+  /// The rows of the register tile. Other row counts waste a part of the last tile.
+  static constexpr Index kTileRows = 6;
+  /// Terms that are summed in registers before they are added to C. It keeps long sums within
+  /// the error bound, and one panel's share of B (16 KB with AVX2) in L1.
+  static constexpr Index kDepthBlock = 256;
+
+  /// The columns of the register tile.
+  Index panel;
+  /// Each element of C is the same bits however rows and columns are shared out among calls.
+  void (*multiply)(const Product<T>& product);
+  /// Packs B(k, j) = from[rows[k] + j] into panels that lie `depth * panel` apart.
+  void (*pack)(const T* from, const Index* rows, Index depth, Index columns, T* to);
+  /// Runs multiply-adds that depend on no memory, and returns how many operations they were.
+  double (*spin)(Index rounds);
+
+  static const GemmKernels& get(Isa isa);
+};
+
+}  // namespace gradine

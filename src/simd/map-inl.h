@@ -1,0 +1,42 @@
+// Turns a function of vectors into a leaf loop of the elementwise engine.
+#include <utility>
+
+#include "simd/map.h"
+#include "simd/vector-inl.h"
+
+#if defined(GRADINE_SIMD_MAP_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GRADINE_SIMD_MAP_INL_H
+#undef GRADINE_SIMD_MAP_INL_H
+#else
+#define GRADINE_SIMD_MAP_INL_H
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace gradine::HWY_NAMESPACE {
+
+template <class T, class Function, std::size_t... kInput>
+HWY_INLINE void map_inputs(const MapSpan<T>& span, const Function& function,
+                           std::index_sequence<kInput...> /*inputs*/) {
+  const std::array inputs{span.inputs[kInput]...};
+  T* const* const outputs = span.outputs;
+  for_vectors<T>(span.size, [&](Index i, Index count) GRADINE_INLINE {
+    const auto result = function(load(inputs[kInput] + i, count)...);
+    if constexpr (std::is_same_v<decltype(result), const Vec<T>>) {
+      store(result, outputs[0] + i, count);
+    } else {
+      unrolled<std::tuple_size_v<decltype(result)>>(
+          [&](int output) GRADINE_INLINE { store(result[output], outputs[output] + i, count); });
+    }
+  });
+}
+
+/// `function` takes `kInputs` vectors, and returns one vector or a `std::array` of them.
+template <std::size_t kInputs, class T, class Function>
+HWY_INLINE void map_vectors(const MapSpan<T>& span, const Function& function) {
+  map_inputs(span, function, std::make_index_sequence<kInputs>());
+}
+
+}  // namespace gradine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

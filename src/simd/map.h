@@ -1,0 +1,26 @@
+// The contract between the elementwise engine and its leaf loops.
+#pragma once
+
+#include "core/index.h"
+
+namespace gradine {
+
+/// Inputs and outputs together.
+inline constexpr std::size_t kMaxMapOperands = 12;
+
+/// Constants of the function, such as a slope.
+using MapConstants = std::array<double, 6>;
+
+/// `size` contiguous elements of each operand. An output may be the same memory as an input.
+template <class T>
+struct MapSpan {
+  const T* const* inputs;
+  T* const* outputs;
+  Index size;
+  const MapConstants& constants;
+};
+
+template <class T>
+using MapLeaf = void(const MapSpan<T>& span);
+
+}  // namespace gradine

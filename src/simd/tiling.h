@@ -1,0 +1,105 @@
+// Walks several strided tensors together, one matrix tile at a time.
+#pragma once
+
+#include <cstdlib>
+#include <vector>
+
+#include "core/parallel.h"
+
+namespace gradine {
+
+/// One loop of a nest over `N` tensors.
+template <std::size_t N>
+struct Loop {
+  Index extent = 1;
+  /// In elements, for each tensor. The first is the one whose memory order the nest follows.
+  std::array<Index, N> strides{};
+};
+
+/// The same nest in as few loops as possible, at least two, from the outermost to the innermost.
+template <std::size_t N>
+std::vector<Loop<N>> simplified(std::vector<Loop<N>> loops) {
+  std::erase_if(loops, [](const Loop<N>& loop) { return loop.extent == 1; });
+  std::sort(loops.begin(), loops.end(), [](const Loop<N>& a, const Loop<N>& b) {
+    return std::abs(a.strides[0]) > std::abs(b.strides[0]);
+  });
+  std::vector<Loop<N>> merged;
+  for (Loop<N> loop : loops) {
+    const auto continues = [&](Index inner, Index outer) { return inner * loop.extent == outer; };
+    if (!merged.empty() && std::ranges::equal(loop.strides, merged.back().strides, continues)) {
+      loop.extent *= merged.back().extent;
+      merged.pop_back();
+    }
+    merged.push_back(loop);
+  }
+  while (merged.size() < 2) merged.insert(merged.begin(), Loop<N>());
+  return merged;
+}
+
+/// A nest whose last two loops, the rows and the columns, are cut into tiles.
+template <std::size_t N>
+class Tiling {
+ public:
+  using Offsets = std::array<Index, N>;
+
+  Tiling(std::vector<Loop<N>> loops, Index tile_rows, Index tile_columns)
+      : loops_(std::move(loops)),
+        rows_(loops_[loops_.size() - 2]),
+        columns_(loops_.back()),
+        tile_rows_(std::clamp<Index>(rows_.extent, 1, tile_rows)),
+        tile_columns_(std::clamp<Index>(columns_.extent, 1, tile_columns)) {
+    cut(loops_[loops_.size() - 2], tile_rows_);
+    cut(loops_.back(), tile_columns_);
+    for (const Loop<N>& loop : loops_) tiles_ *= loop.extent;
+  }
+
+  const Offsets& row_strides() const { return rows_.strides; }
+  const Offsets& column_strides() const { return columns_.strides; }
+
+  /// Calls `visit(offsets, rows, columns)` for every tile, on the context's threads.
+  template <class Visit>
+  void for_each_tile(const Context& context, const Visit& visit) const {
+    parallel_ranges(context, tiles_, tile_rows_ * tile_columns_, [&](Index begin, Index end) {
+      const std::size_t last = loops_.size() - 1;
+      std::array<Index, kMaxLoops> index{};
+      Offsets offsets{};
+      for (Index rest = begin, i = std::ssize(loops_) - 1; i >= 0; --i) {
+        index[i] = rest % loops_[i].extent;
+        rest /= loops_[i].extent;
+        shift(offsets, loops_[i], index[i]);
+      }
+      for (Index tile = begin; tile < end; ++tile) {
+        visit(offsets, std::min(tile_rows_, rows_.extent - index[last - 1] * tile_rows_),
+              std::min(tile_columns_, columns_.extent - index[last] * tile_columns_));
+        for (std::size_t i = last; i <= last; --i) {
+          shift(offsets, loops_[i], 1);
+          if (++index[i] < loops_[i].extent) break;
+          shift(offsets, loops_[i], -index[i]);
+          index[i] = 0;
+        }
+      }
+    });
+  }
+
+ private:
+  /// Each of two tensors may block two axes, and each block adds a loop.
+  static constexpr std::size_t kMaxLoops = kMaxRank + 4;
+
+  static void cut(Loop<N>& loop, Index tile) {
+    loop.extent = ceil_div(loop.extent, tile);
+    for (Index& stride : loop.strides) stride *= tile;
+  }
+
+  static void shift(Offsets& offsets, const Loop<N>& loop, Index steps) {
+    for (std::size_t i = 0; i < N; ++i) offsets[i] += loop.strides[i] * steps;
+  }
+
+  std::vector<Loop<N>> loops_;
+  Loop<N> rows_;
+  Loop<N> columns_;
+  Index tile_rows_;
+  Index tile_columns_;
+  Index tiles_ = 1;
+};
+
+}  // namespace gradine

@@ -1,0 +1,14 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Tests use the public headers only. Their own code is not worth optimising.
+gradine_sources(sources support core ops graph check train io cli)
+add_executable(gradine_tests ${sources})
+target_include_directories(gradine_tests PRIVATE .)
+target_compile_options(gradine_tests PRIVATE -O0 -Wno-dangling-else)
+target_compile_definitions(gradine_tests PRIVATE GRADINE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_link_libraries(gradine_tests PRIVATE gradine::gradine GTest::gmock GTest::gtest_main)
+
+gtest_discover_tests(gradine_tests TEST_FILTER -Slow* DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(gradine_tests TEST_FILTER Slow* DISCOVERY_MODE PRE_TEST
+                     PROPERTIES LABELS slow)
