@@ -5,6 +5,7 @@
 #include <gradine/info.h>
 #include <gradine/ops/elementwise.h>
 #include <gradine/ops/layout.h>
+#include <gradine/ops/pool.h>
 #include <gradine/ops/reduce.h>
 #include <gradine/plan.h>
 #include <gradine/tensor.h>
