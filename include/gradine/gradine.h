@@ -3,8 +3,10 @@
 
 #include <gradine/error.h>
 #include <gradine/info.h>
+#include <gradine/ops/deform_conv.h>
 #include <gradine/ops/elementwise.h>
 #include <gradine/ops/layout.h>
+#include <gradine/ops/nms.h>
 #include <gradine/ops/pool.h>
 #include <gradine/ops/reduce.h>
 #include <gradine/plan.h>

@@ -1,0 +1,76 @@
+#include <gradine/ops/nms.h>
+
+#include "core/random.h"
+#include "ops/call.h"
+#include "ops/nms/cpu.h"
+#include "ops/nms/reference.h"
+
+namespace gradine {
+namespace {
+
+void infer_nms(Inference& call) {
+  const Shape& boxes = call.inputs[0].shape();
+  require(boxes.size() == 2 && boxes[1] == 4, "boxes has shape {}, expected [R, 4]", boxes);
+  for (std::size_t i = 1; i < call.inputs.size(); ++i) call.expect_shape(i, {boxes[0]});
+  require(!std::isnan(call.options<NmsOptions>().iou_threshold),
+          "iou_threshold is NaN, expected a number");
+  call.deduce(0, {boxes[0]}, DType::i64);
+  call.deduce(1, {}, DType::i64);
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    require(call.outputs[i].dtype() != DType::u8, "{} is u8, expected i32 or i64",
+            call.op->outputs[i].name);
+  }
+}
+
+/// Turns noise into boxes that crowd each other about as much whatever their number.
+void make_boxes(const Arrays& arrays, Random& random) {
+  const Array& boxes = arrays.inputs[0];
+  const double spread = std::sqrt(boxes.shape[0]);
+  for_each_index({boxes.shape[0], 2}, [&](const Dims& start) {
+    boxes.at(start) *= spread;
+    boxes.at({start[0], start[1] + 2}) = boxes.at(start) + random.uniform(8, 16);
+  });
+}
+
+Operator suppression(std::string_view name, std::vector<Port> inputs,
+                     std::vector<std::string> examples) {
+  return {.name = name,
+          .inputs = std::move(inputs),
+          .outputs = {{"keep", Port::Holds::integers}, {"count", Port::Holds::integers}},
+          .options = {{"iou_threshold", &NmsOptions::iou_threshold}},
+          .infer = infer_nms,
+          .implementations = {{"waves", by_type(plan_nms<float>, plan_nms<double>)}},
+          .reference = reference::nms,
+          .make_valid = make_boxes,
+          .examples = std::move(examples)};
+}
+
+/// The first `count` elements of `keep`, in the same memory.
+Tensor trimmed(const std::vector<Tensor>& results) {
+  const auto keep = std::make_shared<const Tensor>(results[0]);
+  return Tensor::wrap(keep->mutable_data(), Spec({*results[1].data<Index>()}, DType::i64), keep);
+}
+
+}  // namespace
+
+std::vector<Operator> nms_operators() {
+  const Port boxes{.name = "boxes", .constant = true};
+  const Port scores{.name = "scores", .constant = true};
+  const Port classes{.name = "classes", .holds = Port::Holds::integers, .data = "integers"};
+  return {suppression("nms", {boxes, scores},
+                      {"boxes=37x4 scores=37", "boxes=600x4 scores=600 iou_threshold=0.3"}),
+          suppression("batched_nms", {boxes, scores, classes},
+                      {"boxes=150x4 scores=150 classes=150:i64 iou_threshold=0.2"})};
+}
+
+Tensor ops::nms(const Tensor& boxes, const Tensor& scores, const NmsOptions& options,
+                const Context& context) {
+  return trimmed(call("nms", {boxes, scores}, {}, options, context));
+}
+
+Tensor ops::batched_nms(const Tensor& boxes, const Tensor& scores, const Tensor& classes,
+                        const NmsOptions& options, const Context& context) {
+  return trimmed(call("batched_nms", {boxes, scores, classes}, {}, options, context));
+}
+
+}  // namespace gradine

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/reference.h"
+
+namespace gradine::reference {
+
+/// With a third input, `batched_nms`.
+void nms(const Arrays& arrays);
+
+}  // namespace gradine::reference
