@@ -8,6 +8,11 @@
 #include <gradine/ops/layout.h>
 #include <gradine/ops/nms.h>
 #include <gradine/ops/pool.h>
+#include <gradine/ops/conv.h>
+#include <gradine/ops/elementwise.h>
+#include <gradine/ops/layout.h>
+#include <gradine/ops/matmul.h>
+#include <gradine/ops/optimizer.h>
 #include <gradine/ops/reduce.h>
 #include <gradine/plan.h>
 #include <gradine/tensor.h>

@@ -1,0 +1,44 @@
+// Matrix products.
+#pragma once
+
+#include <gradine/output.h>
+#include <gradine/var.h>
+
+namespace gradine {
+
+namespace ops {
+
+/// [..., M, K] times [..., K, N], as NumPy's: leading axes broadcast, and an operand with one axis
+/// is a vector.
+GRADINE_API Tensor matmul(const Tensor& a, const Tensor& b, const Output& y = {},
+                          const Context& context = {});
+
+/// Those that were not asked for are false.
+struct MatmulGradients {
+  Tensor da;
+  Tensor db;
+};
+GRADINE_API MatmulGradients matmul_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                            const Output& da, const Output& db,
+                                            const Context& context = {});
+
+/// x·wᵀ + bias, for x [..., I], w [O, I] and a bias [O] or `{}`.
+GRADINE_API Tensor linear(const Tensor& x, const Tensor& w, const Tensor& bias,
+                          const Output& y = {}, const Context& context = {});
+
+/// Those that were not asked for are false. From 16-bit data, the library makes f32 `dw` and `db`.
+struct LinearGradients {
+  Tensor dx;
+  Tensor dw;
+  Tensor db;
+};
+GRADINE_API LinearGradients linear_backward(const Tensor& x, const Tensor& w, const Tensor& dy,
+                                            const Output& dx, const Output& dw,
+                                            const Output& db = {}, const Context& context = {});
+
+}  // namespace ops
+
+GRADINE_API Var matmul(const Var& a, const Var& b);
+GRADINE_API Var linear(const Var& x, const Var& w, const Var& bias = {});
+
+}  // namespace gradine

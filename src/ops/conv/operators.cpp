@@ -1,0 +1,236 @@
+// The six operators. A transposed convolution is a convolution with x and y exchanged, so each
+// operator is one of three passes, and is written once for both kinds of options.
+#include <gradine/ops/conv.h>
+
+#include "ops/call.h"
+#include "ops/conv/direct.h"
+#include "ops/conv/reference.h"
+#include "ops/reduction.h"
+
+namespace gradine {
+namespace {
+
+template <class Options>
+constexpr bool kTransposed = std::is_same_v<Options, ConvTransposeOptions>;
+
+template <class Options>
+Shape result_shape(const ConvShape& shape) {
+  return kTransposed<Options> ? shape.x_shape() : shape.y_shape();
+}
+
+/// Carries data through the weights, from the convolution's x side to its y side or back.
+template <class T>
+void carry(const DirectConv<T>& conv, bool to_y, const Buffer& bias) {
+  const Planner& plan = conv.plan;
+  const auto pass = to_y ? &DirectConv<T>::forward : &DirectConv<T>::backward_data;
+  (conv.*pass)(plan.input(0), plan.input(1), bias, plan.output(0));
+}
+
+void carry(const ConvShape& shape, bool to_y, const Arrays& arrays) {
+  const auto pass = to_y ? reference::conv_forward : reference::conv_backward_data;
+  pass(shape, arrays.inputs[0], arrays.inputs[1], arrays.outputs[0]);
+}
+
+template <class Options>
+struct Forward {
+  static ConvShape shape(const Signature& call) {
+    return conv_shape({"x", call.inputs[0].shape()}, {"w", call.inputs[1].shape()},
+                      call.options<Options>());
+  }
+
+  static void infer(Inference& call) {
+    const Shape y = result_shape<Options>(shape(call));
+    call.expect_shape(2, {y[1]});
+    call.deduce_like(0, y, call.inputs[0]);
+  }
+
+  template <class T>
+  static void plan(const DirectConv<T>& conv) {
+    carry(conv, !kTransposed<Options>, conv.plan.input(2));
+  }
+
+  static void reference(const Arrays& arrays) {
+    carry(shape(arrays.signature), !kTransposed<Options>, arrays);
+    reference::add_bias(arrays.inputs[2], arrays.outputs[0]);
+  }
+};
+
+template <class Options>
+struct BackwardData {
+  static ConvShape shape(const Signature& call) {
+    return conv_shape({"dx", call.outputs[0].shape()}, {"w", call.inputs[1].shape()},
+                      call.options<Options>());
+  }
+
+  static void infer(Inference& call) {
+    call.deduce_like(0, call.given_shape(0), call.inputs[0]);
+    call.expect_shape(0, result_shape<Options>(shape(call)));
+  }
+
+  template <class T>
+  static void plan(const DirectConv<T>& conv) {
+    carry(conv, kTransposed<Options>, {});
+  }
+
+  static void reference(const Arrays& arrays) {
+    carry(shape(arrays.signature), kTransposed<Options>, arrays);
+  }
+};
+
+template <class Options>
+struct BackwardWeights {
+  /// The inputs that stand on the convolution's x side and on its y side.
+  static constexpr std::size_t kX = kTransposed<Options> ? 1 : 0;
+  static constexpr std::size_t kY = 1 - kX;
+
+  /// Empty if only the bias gradient is asked for.
+  static ConvShape shape(const Signature& call) {
+    if (!call.outputs[0]) return {};
+    return conv_shape({"x", call.inputs[0].shape()}, {"dw", call.outputs[0].shape()},
+                      call.options<Options>());
+  }
+
+  static void infer(Inference& call) {
+    require(call.wants(0) || call.wants(1),
+            "neither dw nor db is asked for; pass a tensor or a shape for dw");
+    const DType sums = call.compute_type();
+    if (call.wants(0)) {
+      call.deduce(0, call.given_shape(0), sums);
+      call.expect_shape(1, result_shape<Options>(shape(call)));
+    }
+    call.expect_rank(1, 3, 5);
+    call.deduce(1, {call.inputs[1].shape()[1]}, sums);
+  }
+
+  template <class T>
+  static void plan(const DirectConv<T>& conv) {
+    Planner& plan = conv.plan;
+    const int rank = plan.input(1).rank();
+    const std::array inputs{plan.input(0),
+                            plan.input(1, dtype_of<T>(), Layout::channels_last(rank))};
+    if (plan.output(0)) conv.backward_weights(inputs[kX], inputs[kY], plan.output(0));
+    if (!plan.output(1)) return;
+    const Dims all_but_channels = joined({0}, part_of(identity_order(rank), 2));
+    add_reduction<T>(plan, Reduction::sum, inputs[1], all_but_channels, plan.output(1));
+  }
+
+  static void reference(const Arrays& arrays) {
+    if (arrays.outputs[0]) {
+      reference::conv_backward_weights(shape(arrays.signature), arrays.inputs[kX],
+                                       arrays.inputs[kY], arrays.outputs[0]);
+    }
+    reference::bias_gradient(arrays.inputs[1], arrays.outputs[1]);
+  }
+};
+
+template <class Pass>
+PlanFunction direct(bool depthwise) {
+  const auto in_type = [=]<class T>(T) {
+    return [=](Planner& plan) {
+      Pass::plan(DirectConv<T>{plan, Pass::shape(plan.signature()), depthwise});
+    };
+  };
+  return by_type(in_type(float{}), in_type(double{}));
+}
+
+template <template <class> class Kind, class Options>
+Operator describe(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
+                  std::vector<std::string> examples) {
+  using Pass = Kind<Options>;
+  std::vector<Option> options{{"stride", &Options::stride},
+                              {"padding", &Options::padding},
+                              {"dilation", &Options::dilation},
+                              {"groups", &Options::groups}};
+  if constexpr (kTransposed<Options>)
+    options.emplace_back("output_padding", &Options::output_padding);
+  const auto unless_depthwise = [](const Signature& call) -> std::string_view {
+    return Pass::shape(call).is_depthwise() ? "" : "it needs several groups of one channel each";
+  };
+  return {.name = name,
+          .inputs = std::move(inputs),
+          .outputs = std::move(outputs),
+          .options = std::move(options),
+          .infer = Pass::infer,
+          .implementations = {{"depthwise", direct<Pass>(true), unless_depthwise},
+                              {"gemm", direct<Pass>(false)}},
+          .reference = Pass::reference,
+          .flops = [](const Signature& call) { return Pass::shape(call).flops(); },
+          .examples = std::move(examples)};
+}
+
+ops::WeightGradients weight_gradients(const std::vector<Tensor>& results) {
+  return {results[0], results[1]};
+}
+
+}  // namespace
+
+std::vector<Operator> conv_operators() {
+  const std::vector<Port> forward{{"x"}, {"w"}, {.name = "bias", .optional = true}};
+  const std::vector<Port> weights{{.name = "dw", .optional = true},
+                                  {.name = "db", .optional = true}};
+  return {
+      describe<Forward, ConvOptions>(
+          "conv", forward, {{"y"}},
+          {"x=2x5x9x8 w=19x5x3x3 bias=19 padding=1",
+           "x=2x19x9x8:nhwc w=19x1x3x2 bias=19 stride=2,1 padding=same groups=19",
+           "x=2x6x23 w=2x5x3x4 stride=3 dilation=2 padding=1/-1",
+           "x=1x3x4x5x6:nCdhw4c w=4x3x2x3x1 padding=1,0,2 stride=1,2,2"}),
+      describe<BackwardData, ConvOptions>(
+          "conv_backward_data", {{"dy"}, {"w"}}, {{"dx"}},
+          {"dy=2x7x5x4 w=7x19x3x3 dx=2x19x9x8 stride=2 padding=1",
+           "dy=2x19x7x6:nhwc w=19x1x3x3 dx+=2x19x9x8:nhwc groups=19"}),
+      describe<BackwardWeights, ConvOptions>(
+          "conv_backward_weights", {{"x"}, {"dy"}}, weights,
+          {"x=2x5x9x8 dy=2x19x9x8 dw=19x5x3x3 db=auto padding=1",
+           "x=2x19x9x8:nhwc dy=2x19x4x3:nChw8c dw+=19x1x1x3x3:Goihw8g stride=2"}),
+      describe<Forward, ConvTransposeOptions>(
+          "conv_transpose", forward, {{"y"}},
+          {"x=2x5x4x3 w=5x19x3x3 bias=19 stride=2 padding=1 output_padding=1,0",
+           "x=2x9x5 w=9x1x4 stride=2 padding=same groups=9",
+           "x=1x4x3x3 w=2x2x3x2x2 dilation=3 output_padding=2"}),
+      describe<BackwardData, ConvTransposeOptions>(
+          "conv_transpose_backward_data", {{"dy"}, {"w"}}, {{"dx"}},
+          {"dy=2x7x8x6 w=5x7x2x2 dx=2x5x4x3 stride=2", "dy=2x9x7 w=9x1x3 dx=2x9x5 groups=9"}),
+      describe<BackwardWeights, ConvTransposeOptions>(
+          "conv_transpose_backward_weights", {{"x"}, {"dy"}}, weights,
+          {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 db=auto stride=2",
+           "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9"}),
+  };
+}
+
+Tensor ops::conv(const Tensor& x, const Tensor& w, const Tensor& bias, const Output& y,
+                 const ConvOptions& options, const Context& context) {
+  return call("conv", {x, w, bias}, {y}, options, context)[0];
+}
+
+Tensor ops::conv_backward_data(const Tensor& dy, const Tensor& w, const Output& dx,
+                               const ConvOptions& options, const Context& context) {
+  return call("conv_backward_data", {dy, w}, {dx}, options, context)[0];
+}
+
+ops::WeightGradients ops::conv_backward_weights(const Tensor& x, const Tensor& dy, const Output& dw,
+                                                const Output& db, const ConvOptions& options,
+                                                const Context& context) {
+  return weight_gradients(call("conv_backward_weights", {x, dy}, {dw, db}, options, context));
+}
+
+Tensor ops::conv_transpose(const Tensor& x, const Tensor& w, const Tensor& bias, const Output& y,
+                           const ConvTransposeOptions& options, const Context& context) {
+  return call("conv_transpose", {x, w, bias}, {y}, options, context)[0];
+}
+
+Tensor ops::conv_transpose_backward_data(const Tensor& dy, const Tensor& w, const Output& dx,
+                                         const ConvTransposeOptions& options,
+                                         const Context& context) {
+  return call("conv_transpose_backward_data", {dy, w}, {dx}, options, context)[0];
+}
+
+ops::WeightGradients ops::conv_transpose_backward_weights(const Tensor& x, const Tensor& dy,
+                                                          const Output& dw, const Output& db,
+                                                          const ConvTransposeOptions& options,
+                                                          const Context& context) {
+  return weight_gradients(
+      call("conv_transpose_backward_weights", {x, dy}, {dw, db}, options, context));
+}
+
+}  // namespace gradine

@@ -1,0 +1,227 @@
+#include <gradine/ops/matmul.h>
+
+#include "core/geometry.h"
+#include "ops/broadcast.h"
+#include "ops/call.h"
+#include "ops/matmul/product.h"
+#include "ops/matmul/reference.h"
+#include "ops/matmul/shape.h"
+#include "ops/reduction.h"
+
+namespace gradine {
+
+MatmulShape::MatmulShape(const Signature& call)
+    : a(call.inputs[0].shape()), b(call.inputs[1].shape()) {
+  const Shape given_a = a;
+  const Shape given_b = b;
+  require(!a.empty() && !b.empty(), "a has shape {} and b has {}, but neither may be a scalar", a,
+          b);
+  if (b.size() == 1) b.push_back(1);
+  const int rank = std::max(a.size(), b.size());
+  a = joined(Dims::filled(rank - a.size(), 1), a);
+  b = joined(Dims::filled(rank - b.size(), 1), b);
+  require(a.back() == b[rank - 2], "a has shape {} and b has {}: {} columns do not meet {} rows",
+          given_a, given_b, a.back(), b[rank - 2]);
+  const auto batch = common_shape(part_of(a, 0, rank - 2), part_of(b, 0, rank - 2));
+  if (!batch)
+    fail("a has shape {} and b has {}: the leading axes do not broadcast", given_a, given_b);
+  y = joined(*batch, {a[rank - 2], b.back()});
+  result = *batch;
+  if (given_a.size() > 1) result.push_back(a[rank - 2]);
+  if (given_b.size() > 1) result.push_back(b.back());
+}
+
+namespace {
+
+Buffer transposed(const Buffer& matrices) {
+  const int rank = matrices.rank();
+  return matrices.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
+}
+
+/// Row-major `T` of another shape with as many elements, unless `buffer` has that shape already.
+template <class T>
+Buffer reshaped(Planner& plan, const Buffer& buffer, const Shape& shape) {
+  if (buffer.shape() == shape) return buffer;
+  return plan.converted(buffer, dtype_of<T>()).view(Spec(shape, dtype_of<T>()));
+}
+
+/// y = a·b + bias, where `y` is seen at `shape`. It may be left out.
+template <class T>
+void multiply(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias, const Buffer& y,
+              const Shape& shape) {
+  if (!y) return;
+  const Buffer result = y.shape() == shape ? y : plan.stand_in(y, dtype_of<T>());
+  add_product<T>(plan, a, b, bias, reshaped<T>(plan, result, shape));
+  plan.copy(result, y);
+}
+
+/// If one matrix b serves the whole stack a, the stack's rows make one matrix.
+MatmulShape folded(MatmulShape shape) {
+  const int rank = shape.y.size();
+  if (part_of(shape.b, 0, rank - 2).product() != 1) return shape;
+  const Index rows = part_of(shape.a, 0, rank - 1).product();
+  shape.a = {rows, shape.a.back()};
+  shape.b = part_of(shape.b, rank - 2);
+  shape.y = {rows, shape.y.back()};
+  return shape;
+}
+
+void infer_matmul(Inference& call) {
+  const bool b_is_wider = call.inputs[1].dtype() == DType::f64;
+  call.deduce(0, MatmulShape(call).result, call.stored(call.inputs[b_is_wider ? 1 : 0].dtype()));
+}
+
+template <class T>
+void plan_matmul(Planner& plan) {
+  const MatmulShape shape = folded(MatmulShape(plan.signature()));
+  const Buffer a = reshaped<T>(plan, plan.input(0), shape.a);
+  multiply<T>(plan, a, reshaped<T>(plan, plan.input(1), shape.b), {}, plan.output(0), shape.y);
+}
+
+void infer_matmul_backward(Inference& call) {
+  call.expect_shape(2, MatmulShape(call).result);
+  call.deduce_like(0, call.inputs[0].shape(), call.inputs[0]);
+  call.deduce_like(1, call.inputs[1].shape(), call.inputs[1]);
+}
+
+template <class T>
+void plan_matmul_backward(Planner& plan) {
+  const MatmulShape shape = folded(MatmulShape(plan.signature()));
+  const Buffer a = reshaped<T>(plan, plan.input(0), shape.a);
+  const Buffer b = reshaped<T>(plan, plan.input(1), shape.b);
+  const Buffer dy = reshaped<T>(plan, plan.input(2), shape.y);
+  multiply<T>(plan, dy, transposed(b), {}, plan.output(0), shape.a);
+  multiply<T>(plan, transposed(a), dy, {}, plan.output(1), shape.b);
+}
+
+double matmul_flops(const Signature& call) {
+  const MatmulShape shape(call);
+  return 2 * static_cast<double>(shape.y.product()) * static_cast<double>(shape.a.back());
+}
+
+Shape linear_result(const Inference& call) {
+  call.expect_rank(0, 1, kMaxRank);
+  call.expect_rank(1, 2, 2);
+  Shape shape = call.inputs[0].shape();
+  const Shape& w = call.inputs[1].shape();
+  require(shape.back() == w[1], "x has shape {}, but w of shape {} takes {} features", shape, w,
+          w[1]);
+  shape[shape.size() - 1] = w[0];
+  return shape;
+}
+
+Shape as_matrix(const Spec& spec) {
+  return {part_of(spec.shape(), 0, spec.rank() - 1).product(), spec.shape().back()};
+}
+
+void infer_linear(Inference& call) {
+  const Shape y = linear_result(call);
+  call.expect_shape(2, {y.back()});
+  call.deduce(0, y, call.stored(call.inputs[0].dtype()));
+}
+
+template <class T>
+void plan_linear(Planner& plan) {
+  const Buffer x = reshaped<T>(plan, plan.input(0), as_matrix(plan.input(0)));
+  multiply<T>(plan, x, transposed(plan.input(1)), plan.input(2), plan.output(0),
+              as_matrix(plan.output(0)));
+}
+
+void infer_linear_backward(Inference& call) {
+  const Spec& w = call.inputs[1];
+  const DType sums = call.compute_type();
+  call.expect_shape(2, linear_result(call));
+  call.deduce_like(0, call.inputs[0].shape(), call.inputs[0]);
+  call.deduce(1, w.shape(), sums, w.layout().dense());
+  call.deduce(2, {w.shape()[0]}, sums);
+}
+
+template <class T>
+void plan_linear_backward(Planner& plan) {
+  const Buffer x = reshaped<T>(plan, plan.input(0), as_matrix(plan.input(0)));
+  const Buffer w = plan.input(1);
+  const Buffer dy = reshaped<T>(plan, plan.input(2), as_matrix(plan.input(2)));
+  multiply<T>(plan, dy, w, {}, plan.output(0), x.shape());
+  multiply<T>(plan, transposed(dy), x, {}, plan.output(1), w.shape());
+  if (plan.output(2)) add_reduction<T>(plan, Reduction::sum, dy, {0}, plan.output(2));
+}
+
+double linear_flops(const Signature& call) {
+  return 2 * static_cast<double>(call.inputs[0].count()) *
+         static_cast<double>(call.inputs[1].shape()[0]);
+}
+
+/// Each of the first two gradients costs one forward pass.
+template <double (*kForward)(const Signature&)>
+double backward_flops(const Signature& call) {
+  return (call.outputs[0] ? kForward(call) : 0) + (call.outputs[1] ? kForward(call) : 0);
+}
+
+Port optional(std::string_view name) { return {.name = name, .optional = true}; }
+
+}  // namespace
+
+std::vector<Operator> matmul_operators() {
+  return {
+      {.name = "matmul",
+       .inputs = {{"a"}, {"b"}},
+       .outputs = {{"y"}},
+       .infer = infer_matmul,
+       .implementations = {{"gemm", by_type(plan_matmul<float>, plan_matmul<double>)}},
+       .reference = reference::matmul,
+       .flops = matmul_flops,
+       .examples = {"a=13x30 b=30x21", "a=2x1x7x5 b=3x5x9:acb", "a=3x4x5 b=5", "a=5 b=2x5x3"}},
+      {.name = "matmul_backward",
+       .inputs = {{"a"}, {"b"}, {"dy"}},
+       .outputs = {optional("da"), optional("db")},
+       .infer = infer_matmul_backward,
+       .implementations = {{"gemm",
+                            by_type(plan_matmul_backward<float>, plan_matmul_backward<double>)}},
+       .reference = reference::matmul_backward,
+       .flops = backward_flops<matmul_flops>,
+       .examples = {"a=2x1x7x5 b=3x5x9 dy=2x3x7x9 da=auto db+=3x5x9"}},
+      {.name = "linear",
+       .inputs = {{"x"}, {"w"}, optional("bias")},
+       .outputs = {{"y"}},
+       .infer = infer_linear,
+       .implementations = {{"gemm", by_type(plan_linear<float>, plan_linear<double>)}},
+       .reference = reference::linear,
+       .flops = linear_flops,
+       .examples = {"x=13x300 w=21x300 bias=21", "x=2x3x5:cab w=7x5", "x=2x9000 w=3x9000 bias=3"}},
+      {.name = "linear_backward",
+       .inputs = {{"x"}, {"w"}, {"dy"}},
+       .outputs = {optional("dx"), optional("dw"), optional("db")},
+       .infer = infer_linear_backward,
+       .implementations = {{"gemm",
+                            by_type(plan_linear_backward<float>, plan_linear_backward<double>)}},
+       .reference = reference::linear_backward,
+       .flops = backward_flops<linear_flops>,
+       .examples = {"x=2x7x30 w=21x30 dy=2x7x21 dx=auto dw=auto db=auto"}},
+  };
+}
+
+Tensor ops::matmul(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("matmul", {a, b}, {y}, {}, context)[0];
+}
+
+ops::MatmulGradients ops::matmul_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                          const Output& da, const Output& db,
+                                          const Context& context) {
+  const std::vector<Tensor> results = call("matmul_backward", {a, b, dy}, {da, db}, {}, context);
+  return {results[0], results[1]};
+}
+
+Tensor ops::linear(const Tensor& x, const Tensor& w, const Tensor& bias, const Output& y,
+                   const Context& context) {
+  return call("linear", {x, w, bias}, {y}, {}, context)[0];
+}
+
+ops::LinearGradients ops::linear_backward(const Tensor& x, const Tensor& w, const Tensor& dy,
+                                          const Output& dx, const Output& dw, const Output& db,
+                                          const Context& context) {
+  const std::vector<Tensor> results =
+      call("linear_backward", {x, w, dy}, {dx, dw, db}, {}, context);
+  return {results[0], results[1], results[2]};
+}
+
+}  // namespace gradine

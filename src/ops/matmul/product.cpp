@@ -1,0 +1,152 @@
+#include "ops/matmul/product.h"
+
+#include "core/geometry.h"
+#include "ops/broadcast.h"
+#include "ops/reduction.h"
+#include "simd/gemm.h"
+
+namespace gradine {
+namespace {
+
+/// A depth block of a task's rows (192 x 256 floats) stays in L2 beside its part of the result.
+constexpr Index kTaskRows = 192;
+constexpr Index kTaskColumns = 128;
+/// The depth of one call of the GEMM, whose table of offsets is made once.
+constexpr Index kCallDepth = 4096;
+/// A small result over a long depth is cut along the depth, into shares with partial sums.
+constexpr Index kEnoughTasks = 64;
+constexpr Index kMostCallsAShare = 128;
+
+/// Strides that stay in place along axes of extent 1, so that these broadcast.
+Dims batch_strides(const Spec& matrices) {
+  Dims strides = part_of(matrices.strides(), 0, matrices.rank() - 2);
+  for (int axis = 0; axis < strides.size(); ++axis) {
+    if (matrices.shape()[axis] == 1) strides[axis] = 0;
+  }
+  return strides;
+}
+
+/// Writes dense [shares, batch..., M, N].
+template <class T>
+struct ProductStep {
+  ProductStep(Planner& plan, const Buffer& left, const Buffer& right, const Shape& result)
+      : gemm(&GemmKernels<T>::get(plan.isa())),
+        batch(part_of(result, 0, result.size() - 2)),
+        rows(result[batch.size()]),
+        columns(result.back()),
+        depth(left.shape().back()),
+        task_rows(round_up(even_part(rows, kTaskRows), GemmKernels<T>::kTileRows)),
+        a(left.dtype() == dtype_of<T>() && !is_blocked(left)
+              ? left
+              : plan.converted(left, dtype_of<T>())) {
+    const int rank = result.size();
+    const std::array panels{Layout::Block{rank - 1, static_cast<int>(gemm->panel)}};
+    const Dims order = joined(identity_order(rank - 2), {rank - 1, rank - 2});
+    b = plan.converted(right, dtype_of<T>(), Layout::ordered(order, panels));
+
+    const Shape tiles{batch.product(), ceil_div(rows, task_rows), ceil_div(columns, kTaskColumns)};
+    const Index calls = ceil_div(depth, kCallDepth);
+    const Index shares =
+        std::clamp(kEnoughTasks / tiles.product(), ceil_div(calls, kMostCallsAShare), calls);
+    tasks = joined({shares}, tiles);
+    for (Index k = 0; k < std::min(depth, kCallDepth); ++k)
+      a_depth.push_back(k * a.strides().back());
+    for (Index i = 0; i < std::min(rows, task_rows); ++i) {
+      a_rows.push_back(i * a.strides()[rank - 2]);
+      c_rows.push_back(i * columns);
+    }
+  }
+
+  void operator()(const Run& run) const {
+    // About a vector's worth of multiply-adds costs as much as moving an element.
+    const Index cost = std::ssize(a_rows) * std::min(columns, kTaskColumns) * depth / tasks[0] / 8;
+    parallel_ranges(run.context(), tasks.product(), cost, [&](Index begin, Index end) {
+      for (Index task = begin; task < end; ++task) compute(run, unravel(task, tasks));
+    });
+  }
+
+  void compute(const Run& run, const Dims& task) const {
+    const Index share = task[0];
+    const Dims matrix = unravel(task[1], batch);
+    const Index row = task[2] * task_rows;
+    const Index column = task[3] * kTaskColumns;
+    const T* const left =
+        run.data<T>(a) + dot(matrix, batch_strides(a)) + row * a.strides()[batch.size()];
+    const T* const right = run.data<T>(b) + dot(matrix, batch_strides(b)) + column * depth;
+    T* const result = run.data<T>(c) + ((share * tasks[1] + task[1]) * rows + row) * columns;
+
+    const Index begin = share * depth / tasks[0];
+    const Index end = (share + 1) * depth / tasks[0];
+    for (Index k = begin; k < end; k += kCallDepth) {
+      gemm->multiply({.rows = std::min(task_rows, rows - row),
+                      .columns = std::min(kTaskColumns, columns - column),
+                      .depth = std::min(kCallDepth, end - k),
+                      .a = left + k * a.strides().back(),
+                      .a_rows = a_rows.data(),
+                      .a_depth = a_depth.data(),
+                      .b = right + k * gemm->panel,
+                      .b_panel_stride = depth * gemm->panel,
+                      .c = result + column,
+                      .c_rows = c_rows.data(),
+                      .accumulate = k > begin,
+                      .bias = bias && share == 0 ? run.data<T>(bias) + column : nullptr});
+    }
+  }
+
+  const GemmKernels<T>* gemm;
+  Shape batch;
+  Index rows;
+  Index columns;
+  Index depth;
+  Index task_rows;
+  Buffer a;
+  Buffer b;
+  Buffer bias;
+  Buffer c;
+  /// Shares, matrices, blocks of rows, blocks of columns.
+  Shape tasks;
+  std::vector<Index> a_rows;
+  std::vector<Index> a_depth;
+  std::vector<Index> c_rows;
+};
+
+}  // namespace
+
+template <class T>
+void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias,
+                 const Buffer& y) {
+  if (y.count() == 0) return;
+  if (a.count() == 0 || b.count() == 0) {
+    bias ? plan.copy(broadcast(plan, bias, y.shape()), y) : plan.fill(0, y);
+    return;
+  }
+  const int batch_rank = y.rank() - 2;
+  const Shape batch =
+      *common_shape(part_of(a.shape(), 0, batch_rank), part_of(b.shape(), 0, batch_rank));
+  const Spec full(joined(batch, part_of(y.shape(), batch_rank)), dtype_of<T>());
+  const Buffer product =
+      full.shape() == y.shape() ? plan.stand_in(y, dtype_of<T>()) : plan.temporary(full);
+
+  ProductStep<T> step(plan, a, b, full.shape());
+  const Index shares = step.tasks[0];
+  step.bias = plan.converted(bias, dtype_of<T>());
+  step.c = shares == 1 ? product : plan.temporary(Spec({shares, full.count()}, dtype_of<T>()));
+  plan.step(step);
+  if (shares > 1) {
+    add_reduction<T>(plan, Reduction::sum, step.c, {0},
+                     product.view(Spec({full.count()}, dtype_of<T>())));
+  }
+
+  Dims summed;
+  for (int axis = 0; axis < batch_rank; ++axis) {
+    if (y.shape()[axis] != batch[axis]) summed.push_back(axis);
+  }
+  add_reduction<T>(plan, Reduction::sum, product, summed, y);
+}
+
+template void add_product<float>(Planner&, const Buffer&, const Buffer&, const Buffer&,
+                                 const Buffer&);
+template void add_product<double>(Planner&, const Buffer&, const Buffer&, const Buffer&,
+                                  const Buffer&);
+
+}  // namespace gradine

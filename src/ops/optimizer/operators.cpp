@@ -1,0 +1,123 @@
+#include <gradine/ops/optimizer.h>
+
+#include "ops/call.h"
+#include "ops/map.h"
+#include "ops/optimizer/kernels.h"
+#include "ops/optimizer/reference.h"
+
+namespace gradine {
+namespace {
+
+void expect_fraction(std::string_view name, double value) {
+  require(value >= 0 && value < 1, "{} is {}, expected at least 0 and less than 1", name, value);
+}
+
+void expect_size(std::string_view name, double value) {
+  require(value >= 0 && std::isfinite(value), "{} is {}, expected a finite 0 or more", name, value);
+}
+
+/// The inputs are the parameter, its gradient, its state, and then scalars.
+void infer_step(Inference& call) {
+  const std::size_t tensors = call.outputs.size() + 1;
+  for (std::size_t i = 1; i < call.inputs.size(); ++i) {
+    call.expect_shape(i, i < tensors ? call.inputs[0].shape() : Shape());
+  }
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const Spec& before = call.inputs[*call.op->outputs[i].advances];
+    call.deduce(i, before.shape(), before.dtype(), before.layout().dense());
+  }
+}
+
+void infer_sgd(Inference& call) {
+  const auto& options = call.options<SgdOptions>();
+  expect_fraction("momentum", options.momentum);
+  expect_size("weight_decay", options.weight_decay);
+  infer_step(call);
+}
+
+void infer_adamw(Inference& call) {
+  const auto& options = call.options<AdamWOptions>();
+  expect_fraction("beta1", options.beta1);
+  expect_fraction("beta2", options.beta2);
+  expect_size("epsilon", options.epsilon);
+  expect_size("weight_decay", options.weight_decay);
+  infer_step(call);
+}
+
+template <class T>
+void plan_step(Planner& plan, MapLeaf<T>* leaf, const MapConstants& constants) {
+  std::vector<Buffer> inputs(plan.signature().inputs.size());
+  std::vector<Buffer> outputs(plan.signature().outputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = plan.input(i);
+  for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = plan.output(i);
+  add_map<T>(plan, leaf, inputs, outputs, constants);
+}
+
+template <class T>
+void plan_sgd(Planner& plan) {
+  const auto& [momentum, weight_decay, nesterov] = plan.options<SgdOptions>();
+  plan_step<T>(plan, OptimizerKernels<T>::get(plan.isa()).sgd,
+               {momentum, weight_decay, nesterov ? 1.0 : 0.0});
+}
+
+template <class T>
+void plan_adamw(Planner& plan) {
+  const auto& [beta1, beta2, epsilon, weight_decay] = plan.options<AdamWOptions>();
+  plan_step<T>(plan, OptimizerKernels<T>::get(plan.isa()).adamw,
+               {beta1, beta2, epsilon, weight_decay});
+}
+
+}  // namespace
+
+std::vector<Operator> optimizer_operators() {
+  const Port rate{.name = "rate", .data = "uniform:0.5,1"};
+  const Port scale{.name = "scale", .data = "uniform:0.5,2"};
+  const Port next_w{.name = "next_w", .advances = 0};
+  return {
+      {.name = "sgd_step",
+       .inputs = {{"w"}, {"dw"}, {"velocity"}, rate, scale},
+       .outputs = {next_w, {.name = "next_velocity", .advances = 2}},
+       .options = {{"momentum", &SgdOptions::momentum},
+                   {"weight_decay", &SgdOptions::weight_decay},
+                   {"nesterov", &SgdOptions::nesterov}},
+       .infer = infer_sgd,
+       .implementations = {{"map", by_type(plan_sgd<float>, plan_sgd<double>)}},
+       .reference = reference::sgd_step,
+       .examples = {"w=1031 dw=1031 velocity=1031 rate=scalar scale=scalar",
+                    "w=5x7:ba dw=5x7 velocity=5x7 rate=scalar scale=scalar weight_decay=0.1 "
+                    "nesterov=true"}},
+      {.name = "adamw_step",
+       .inputs = {{"w"},
+                  {"dw"},
+                  {"mean"},
+                  {.name = "square", .data = "uniform:0,2"},
+                  rate,
+                  scale,
+                  {.name = "step", .data = "uniform:1,100"}},
+       .outputs = {next_w,
+                   {.name = "next_mean", .advances = 2},
+                   {.name = "next_square", .advances = 3}},
+       .options = {{"beta1", &AdamWOptions::beta1},
+                   {"beta2", &AdamWOptions::beta2},
+                   {"epsilon", &AdamWOptions::epsilon},
+                   {"weight_decay", &AdamWOptions::weight_decay}},
+       .infer = infer_adamw,
+       .implementations = {{"map", by_type(plan_adamw<float>, plan_adamw<double>)}},
+       .reference = reference::adamw_step,
+       .examples = {"w=1031 dw=1031 mean=1031 square=1031 rate=scalar scale=scalar step=scalar "
+                    "epsilon=0.01"}},
+  };
+}
+
+void ops::sgd_step(const Tensor& w, const Tensor& dw, const Tensor& velocity, const Tensor& rate,
+                   const Tensor& scale, const SgdOptions& options, const Context& context) {
+  call("sgd_step", {w, dw, velocity, rate, scale}, {w, velocity}, options, context);
+}
+
+void ops::adamw_step(const Tensor& w, const Tensor& dw, const Tensor& mean, const Tensor& square,
+                     const Tensor& rate, const Tensor& scale, const Tensor& step,
+                     const AdamWOptions& options, const Context& context) {
+  call("adamw_step", {w, dw, mean, square, rate, scale, step}, {w, mean, square}, options, context);
+}
+
+}  // namespace gradine
