@@ -66,7 +66,8 @@ class Prober {
     return sum / (2 * kStep);
   }
 
-  Random random_{0};
+  /// Not a stream that inputs are drawn from: with dy = x, the gradient of a norm vanishes.
+  Random random_{0, ~std::uint64_t{0}};
   Var y_;
   Var dy_;
 };
