@@ -7,6 +7,7 @@
 #include <gradine/ops/elementwise.h>
 #include <gradine/ops/layout.h>
 #include <gradine/ops/nms.h>
+#include <gradine/ops/norm.h>
 #include <gradine/ops/pool.h>
 #include <gradine/ops/conv.h>
 #include <gradine/ops/elementwise.h>
@@ -14,6 +15,7 @@
 #include <gradine/ops/matmul.h>
 #include <gradine/ops/optimizer.h>
 #include <gradine/ops/reduce.h>
+#include <gradine/ops/softmax.h>
 #include <gradine/plan.h>
 #include <gradine/tensor.h>
 #include <gradine/var.h>

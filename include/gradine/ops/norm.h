@@ -1,0 +1,114 @@
+// Normalisation: y = (x - mean) / sqrt(variance + epsilon) · scale + bias, with the biased
+// variance. The three kinds differ in which elements share their statistics.
+//
+// `scale` and `bias` may be left out. The statistics, and unless the caller says otherwise the
+// gradients of `scale` and `bias`, are f32 at every precision, or f64 for f64 data.
+#pragma once
+
+#include <gradine/output.h>
+#include <gradine/var.h>
+
+namespace gradine {
+
+struct BatchNormOptions {
+  /// Normalises by the batch's own statistics, which needs two or more values a channel.
+  /// Otherwise by the running ones, which are then required.
+  bool training = false;
+  /// The batch's weight in the next running statistics, from 0 to 1.
+  double momentum = 0.1;
+  double epsilon = 1e-5;
+};
+
+struct GroupNormOptions {
+  /// Divides the channels. As many groups as channels is instance normalisation.
+  std::int64_t groups = 1;
+  double epsilon = 1e-5;
+};
+
+struct LayerNormOptions {
+  /// The first of the axes that are normalised together. A negative one counts from the end.
+  std::int64_t axis = -1;
+  double epsilon = 1e-5;
+};
+
+namespace ops {
+
+struct Normalized {
+  Tensor y;
+  /// What the backward call takes: the mean and 1 / sqrt(variance + epsilon) that were applied.
+  Tensor mean;
+  Tensor inverse_deviation;
+};
+
+struct BatchNormalized : Normalized {
+  Tensor next_mean;
+  Tensor next_variance;
+};
+
+struct NormGradients {
+  Tensor dx;
+  Tensor dscale;
+  Tensor dbias;
+};
+
+/// `x` is [N, C, up to three spatial axes], and all but `x` and `y` are [C]. Only `y` is required
+/// of the outputs. `next_mean` and `next_variance` are the running statistics after this batch,
+/// and may be those very tensors. The batch's unbiased variance goes into the latter.
+GRADINE_API BatchNormalized batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                       const Tensor& running_mean, const Tensor& running_variance,
+                                       const Output& y = {}, const Output& mean = {},
+                                       const Output& inverse_deviation = {},
+                                       const Output& next_mean = {},
+                                       const Output& next_variance = {},
+                                       const BatchNormOptions& options = {},
+                                       const Context& context = {});
+
+/// In the backward calls each output is optional, and the options are those of the forward call.
+GRADINE_API NormGradients batch_norm_backward(const Tensor& x, const Tensor& dy,
+                                              const Tensor& scale, const Tensor& mean,
+                                              const Tensor& inverse_deviation, const Output& dx,
+                                              const Output& dscale = {}, const Output& dbias = {},
+                                              const BatchNormOptions& options = {},
+                                              const Context& context = {});
+
+/// `x` is [N, C, up to three spatial axes], `scale` and `bias` are [C], and the statistics are
+/// [N, groups].
+GRADINE_API Normalized group_norm(const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                  const Output& y = {}, const Output& mean = {},
+                                  const Output& inverse_deviation = {},
+                                  const GroupNormOptions& options = {},
+                                  const Context& context = {});
+
+GRADINE_API NormGradients group_norm_backward(const Tensor& x, const Tensor& dy,
+                                              const Tensor& scale, const Tensor& mean,
+                                              const Tensor& inverse_deviation, const Output& dx,
+                                              const Output& dscale = {}, const Output& dbias = {},
+                                              const GroupNormOptions& options = {},
+                                              const Context& context = {});
+
+/// `scale` and `bias` have the extents of `x` from `axis` on, and the statistics those before it.
+GRADINE_API Normalized layer_norm(const Tensor& x, const Tensor& scale, const Tensor& bias,
+                                  const Output& y = {}, const Output& mean = {},
+                                  const Output& inverse_deviation = {},
+                                  const LayerNormOptions& options = {},
+                                  const Context& context = {});
+
+GRADINE_API NormGradients layer_norm_backward(const Tensor& x, const Tensor& dy,
+                                              const Tensor& scale, const Tensor& mean,
+                                              const Tensor& inverse_deviation, const Output& dx,
+                                              const Output& dscale = {}, const Output& dbias = {},
+                                              const LayerNormOptions& options = {},
+                                              const Context& context = {});
+
+}  // namespace ops
+
+/// No gradient flows to the running statistics, and reading never changes them: in training mode,
+/// a training step stores their next values.
+GRADINE_API Var batch_norm(const Var& x, const Var& scale, const Var& bias, const Var& running_mean,
+                           const Var& running_variance, const BatchNormOptions& options = {});
+GRADINE_API Var group_norm(const Var& x, const Var& scale, const Var& bias,
+                           const GroupNormOptions& options = {});
+GRADINE_API Var layer_norm(const Var& x, const Var& scale, const Var& bias,
+                           const LayerNormOptions& options = {});
+
+}  // namespace gradine

@@ -1,0 +1,61 @@
+// Softmax, its logarithm, and the cross-entropy of logits with integer labels.
+//
+// Finite logits never overflow, and one of -infinity has probability 0. A NaN or +infinity, or
+// nothing but -infinity, makes NaN of all results along that axis.
+#pragma once
+
+#include <gradine/ops/loss_reduction.h>
+#include <gradine/output.h>
+#include <gradine/var.h>
+
+namespace gradine {
+
+struct SoftmaxOptions {
+  /// A negative one counts from the end.
+  std::int64_t axis = -1;
+};
+
+struct CrossEntropyOptions {
+  /// The part of the target, from 0 to 1, that is spread evenly over all classes.
+  double label_smoothing = 0;
+  /// A sample with this label has no loss and no gradient, and does not count in the mean.
+  std::int64_t ignore_index = -100;
+  LossReduction reduction = LossReduction::mean;
+};
+
+namespace ops {
+
+GRADINE_API Tensor softmax(const Tensor& x, const Output& y = {},
+                           const SoftmaxOptions& options = {}, const Context& context = {});
+GRADINE_API Tensor log_softmax(const Tensor& x, const Output& y = {},
+                               const SoftmaxOptions& options = {}, const Context& context = {});
+
+/// In these two, `y` is the result of the forward call.
+GRADINE_API Tensor softmax_backward(const Tensor& y, const Tensor& dy, const Output& dx = {},
+                                    const SoftmaxOptions& options = {},
+                                    const Context& context = {});
+GRADINE_API Tensor log_softmax_backward(const Tensor& y, const Tensor& dy, const Output& dx = {},
+                                        const SoftmaxOptions& options = {},
+                                        const Context& context = {});
+
+/// `logits` is [N, C, spatial...] and `labels` is [N, spatial...]. A reduced loss is a scalar, f32
+/// at every precision or f64 for f64 logits. A label that is neither a class nor `ignore_index`
+/// throws `InvalidArgument`.
+GRADINE_API Tensor cross_entropy(const Tensor& logits, const Tensor& labels,
+                                 const Output& loss = {}, const CrossEntropyOptions& options = {},
+                                 const Context& context = {});
+/// `dloss` has the shape of the loss.
+GRADINE_API Tensor cross_entropy_backward(const Tensor& logits, const Tensor& labels,
+                                          const Tensor& dloss, const Output& dlogits = {},
+                                          const CrossEntropyOptions& options = {},
+                                          const Context& context = {});
+
+}  // namespace ops
+
+GRADINE_API Var softmax(const Var& x, const SoftmaxOptions& options = {});
+GRADINE_API Var log_softmax(const Var& x, const SoftmaxOptions& options = {});
+/// A label out of range throws when the loss or its gradient is read.
+GRADINE_API Var cross_entropy(const Var& logits, const Var& labels,
+                              const CrossEntropyOptions& options = {});
+
+}  // namespace gradine

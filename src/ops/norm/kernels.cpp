@@ -1,0 +1,195 @@
+#include "ops/norm/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/norm/kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/row-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradine::HWY_NAMESPACE {
+namespace {
+
+using norm::Affine;
+using norm::LayerRows;
+using norm::Panel;
+using norm::Slopes;
+
+/// Rows that are summed in registers between two visits to the sums in memory. With two inputs,
+/// rows at a stride of 4 KiB then still fit the eight ways of an L1 set.
+constexpr Index kStreams = 4;
+
+/// Calls `body` with whether there is a `dy`, as a constant.
+template <class Body>
+HWY_INLINE void with_or_without(const void* dy, const Body& body) {
+  dy != nullptr ? body(std::true_type()) : body(std::false_type());
+}
+
+/// Adds u to `sums` and u·v to `products` down each column, where `factors(row, column, count)`
+/// returns u and v.
+template <class T, class Factors>
+HWY_INLINE void add_columns(Index rows, Index columns, T* sums, T* products,
+                            const Factors& factors) {
+  const auto add_rows = [&](Index first, auto streams) GRADINE_INLINE {
+    for_vectors<T>(columns, [&](Index j, Index count) GRADINE_INLINE {
+      auto sum = zeros<T>();
+      auto product = zeros<T>();
+      unrolled<streams()>([&](int i) GRADINE_INLINE {
+        const auto [u, v] = factors(first + i, j, count);
+        sum += u;
+        product = hn::MulAdd(u, v, product);
+      });
+      store(load(sums + j, count) + sum, sums + j, count);
+      store(load(products + j, count) + product, products + j, count);
+    });
+  };
+  Index row = 0;
+  for (; row + kStreams <= rows; row += kStreams) {
+    add_rows(row, std::integral_constant<int, kStreams>());
+  }
+  for (; row < rows; ++row) add_rows(row, std::integral_constant<int, 1>());
+}
+
+template <class T>
+void sum_columns(const T* x, const T* dy, Panel panel, const T* centers, T* sums, T* products) {
+  with_or_without(dy, [&](auto has_dy) GRADINE_INLINE {
+    add_columns(panel.rows, panel.columns, sums, products,
+                [=](Index row, Index j, Index count) GRADINE_INLINE {
+                  const Index at = row * panel.stride + j;
+                  const auto deviation = load(x + at, count) - load(centers + j, count);
+                  return std::array{has_dy ? load(dy + at, count) : deviation, deviation};
+                });
+  });
+}
+
+template <class T>
+Slopes sum_run(const T* x, const T* dy, Index size, T center) {
+  std::array<double, 2> sums;
+  with_or_without(dy, [&](auto has_dy) GRADINE_INLINE {
+    sums = sum_row<T, 2>(size, [&](Index i, Index count) GRADINE_INLINE {
+      const auto deviation = load(x + i, count) - splat(center);
+      const auto u = has_dy ? load(dy + i, count) : deviation;
+      return std::array{u, u * deviation};
+    });
+  });
+  return {sums[0], sums[1]};
+}
+
+template <class T>
+HWY_INLINE Vec<T> mapped(Vec<T> x, const Affine<T>& affine) {
+  return hn::MulAdd(x - splat(affine.center), splat(affine.slope), splat(affine.offset));
+}
+
+template <class T>
+void map_columns(const T* x, const T* dy, Panel panel, const Affine<T*>& columns, T* out) {
+  with_or_without(dy, [=](auto has_dy) GRADINE_INLINE {
+    for (Index row = 0; row < panel.rows; ++row) {
+      cover_row<T>(panel.columns, [&](Index j, Index count) GRADINE_INLINE {
+        const Index at = row * panel.stride + j;
+        auto value = hn::MulAdd(load(x + at, count) - load(columns.center + j, count),
+                                load(columns.slope + j, count), load(columns.offset + j, count));
+        if (has_dy) value = hn::MulAdd(load(dy + at, count), load(columns.gain + j, count), value);
+        store(value, out + at, count);
+      });
+    }
+  });
+}
+
+template <class T>
+void map_run(const T* x, const T* dy, Index size, const Affine<T>& affine, T* out) {
+  with_or_without(dy, [=](auto has_dy) GRADINE_INLINE {
+    cover_row<T>(size, [&](Index i, Index count) GRADINE_INLINE {
+      auto value = mapped(load(x + i, count), affine);
+      if (has_dy) value = hn::MulAdd(load(dy + i, count), splat(affine.gain), value);
+      store(value, out + i, count);
+    });
+  });
+}
+
+/// Calls `map(row, prepare(row))` for each row. A row's coefficients come at the end of a long
+/// chain of latencies, so several rows' chains are set going before the first is needed.
+template <class T, class Prepare, class Map>
+HWY_INLINE void prepare_and_map(const LayerRows<T>& rows, const Prepare& prepare, const Map& map) {
+  constexpr Index kMostRows = 16;
+  constexpr Index kCachedElements = 2048;
+  const Index step = std::clamp<Index>(kCachedElements / (rows.columns + 1), 1, kMostRows);
+  std::array<Affine<T>, kMostRows> affines;
+  for (Index first = 0; first < rows.rows; first += step) {
+    const Index count = std::min(step, rows.rows - first);
+    for (Index i = 0; i < count; ++i) affines[i] = prepare(first + i);
+    for (Index i = 0; i < count; ++i) map(first + i, affines[i]);
+  }
+}
+
+template <class T>
+void layer_forward(const LayerRows<T>& rows, const T* bias, double epsilon, T* y) {
+  const Index size = rows.columns;
+  const auto prepare = [=](Index row) GRADINE_INLINE {
+    const T* const x = rows.x + row * size;
+    const T center = norm::center_of(x[0], x[size / 3], x[2 * size / 3]);
+    const auto [sum, squares] = sum_run<T>(x, nullptr, size, center);
+    const norm::Moments moments{static_cast<double>(size), center, sum, squares};
+    const auto affine = norm::normalizer<T>(
+        moments.mean(), norm::inverse_deviation_of(moments.variance(), epsilon), 0);
+    rows.mean[row] = affine.center;
+    rows.inverse_deviation[row] = affine.slope;
+    return affine;
+  };
+  prepare_and_map(rows, prepare, [=](Index row, Affine<T> affine) GRADINE_INLINE {
+    cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {
+      const auto unit = mapped(load(rows.x + row * size + j, count), affine);
+      store(hn::MulAdd(unit, load(rows.scale + j, count), load(bias + j, count)),
+            y + row * size + j, count);
+    });
+  });
+}
+
+template <class T>
+void layer_backward(const LayerRows<T>& rows, const T* dy, T* dx) {
+  const Index size = rows.columns;
+  const auto scaled = [=](Index row, Index j, Index count) GRADINE_INLINE {
+    return load(dy + row * size + j, count) * load(rows.scale + j, count);
+  };
+  const auto prepare = [=](Index row) GRADINE_INLINE {
+    const T mean = rows.mean[row];
+    const auto [sum, product] = sum_row<T, 2>(size, [&](Index j, Index count) GRADINE_INLINE {
+      const auto g = scaled(row, j, count);
+      return std::array{g, g * (load(rows.x + row * size + j, count) - splat(mean))};
+    });
+    return norm::differentiator({sum, product}, size, mean, rows.inverse_deviation[row]);
+  };
+  prepare_and_map(rows, prepare, [=](Index row, Affine<T> affine) GRADINE_INLINE {
+    cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {
+      const auto rest = mapped(load(rows.x + row * size + j, count), affine);
+      store(hn::MulAdd(scaled(row, j, count), splat(affine.gain), rest), dx + row * size + j,
+            count);
+    });
+  });
+}
+
+template <class T>
+void layer_parameters(const LayerRows<T>& rows, const T* dy, T* dscale, T* dbias) {
+  std::fill_n(dscale, rows.columns, 0);
+  std::fill_n(dbias, rows.columns, 0);
+  add_columns(
+      rows.rows, rows.columns, dbias, dscale, [=](Index row, Index j, Index count) GRADINE_INLINE {
+        const Index at = row * rows.columns + j;
+        const auto deviation = load(rows.x + at, count) - splat(rows.mean[row]);
+        return std::array{load(dy + at, count), deviation * splat(rows.inverse_deviation[row])};
+      });
+}
+
+template <class T>
+constexpr norm::Kernels<T> kNormKernels{sum_columns<T>,     sum_run<T>,       map_columns<T>,
+                                        map_run<T>,         layer_forward<T>, layer_backward<T>,
+                                        layer_parameters<T>};
+
+}  // namespace
+}  // namespace gradine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradine::norm {
+GRADINE_EXPORT_KERNELS(Kernels, kNormKernels);
+}  // namespace gradine::norm
+#endif

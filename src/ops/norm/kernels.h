@@ -1,0 +1,47 @@
+#pragma once
+
+#include "core/index.h"
+#include "ops/norm/moments.h"
+#include "simd/isa.h"
+
+namespace gradine::norm {
+
+/// `rows` rows of `columns` elements that lie `stride` apart.
+struct Panel {
+  Index rows;
+  Index columns;
+  Index stride;
+};
+
+/// Contiguous rows that are each normalised on their own. `scale` has a value a column, and the
+/// statistics have one a row.
+template <class T>
+struct LayerRows {
+  Index rows;
+  Index columns;
+  const T* x;
+  const T* scale;
+  T* mean;
+  T* inverse_deviation;
+};
+
+/// In the first four, `dy` may be null. The sums are those of u and of u·(x - center), where u is
+/// dy if there is one and otherwise x - center. No output may overlap an input.
+template <class T>
+struct Kernels {
+  /// Adds each column's sums to `sums` and `products`.
+  void (*sum_columns)(const T* x, const T* dy, Panel panel, const T* centers, T* sums, T* products);
+  Slopes (*sum_run)(const T* x, const T* dy, Index size, T center);
+  void (*map_columns)(const T* x, const T* dy, Panel panel, const Affine<T*>& columns, T* out);
+  void (*map_run)(const T* x, const T* dy, Index size, const Affine<T>& affine, T* out);
+
+  /// Sets the statistics and `y`.
+  void (*layer_forward)(const LayerRows<T>& rows, const T* bias, double epsilon, T* y);
+  void (*layer_backward)(const LayerRows<T>& rows, const T* dy, T* dx);
+  /// Sets these rows' part of the parameters' gradients.
+  void (*layer_parameters)(const LayerRows<T>& rows, const T* dy, T* dscale, T* dbias);
+
+  static const Kernels& get(Isa isa);
+};
+
+}  // namespace gradine::norm

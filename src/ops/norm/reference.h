@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ops/reference.h"
+
+namespace gradine::norm::reference {
+
+void batch(const Arrays& arrays);
+void batch_backward(const Arrays& arrays);
+void group(const Arrays& arrays);
+void group_backward(const Arrays& arrays);
+void layer(const Arrays& arrays);
+void layer_backward(const Arrays& arrays);
+
+}  // namespace gradine::norm::reference

@@ -1,0 +1,246 @@
+// The passes over the data that batch and group norm are made of.
+//
+// A tensor is seen as [sets, rows, channels, positions], and has sums and coefficients for each set
+// and channel. A set is the whole batch, or one image. Channels-last has one position a row.
+#pragma once
+
+#include <numeric>
+
+#include "core/parallel.h"
+#include "ops/norm/kernels.h"
+
+namespace gradine::norm {
+
+struct Extents {
+  Index sets;
+  Index rows;
+  Index channels;
+  Index positions;
+};
+
+/// Cuts a tensor into tiles by its shape alone. Vectors run along a channel's positions where there
+/// are many. Otherwise they run along whole rows, and each column gets its channel's coefficients.
+template <class T>
+class Sweep {
+ public:
+  Sweep(const Extents& whole, Isa isa)
+      : kernels_(&Kernels<T>::get(isa)),
+        whole_(whole),
+        by_columns_(whole.positions < (whole.rows < kFewRows ? kLine : kColumns / 2)),
+        tile_(by_columns_ ? tile_of_columns(whole) : tile_of_runs(whole)),
+        grid_{whole.sets, ceil_div(whole.rows, tile_.rows),
+              ceil_div(whole.channels, tile_.channels),
+              ceil_div(whole.positions, tile_.positions)} {}
+
+  const Extents& extents() const { return whole_; }
+  /// How many partial sums each set and channel has, and how many there are in all.
+  Index parts() const { return grid_[1] * grid_[3]; }
+  Index partial_count() const { return whole_.sets * parts() * whole_.channels; }
+
+  /// Joins the partial sums of one set and channel, in a fixed order.
+  template <class Sums>
+  Sums total(const Sums* partials, Index set, Index channel) const {
+    Sums sums;
+    for (Index part = set * parts(); part < (set + 1) * parts(); ++part) {
+      sums += partials[part * whole_.channels + channel];
+    }
+    return sums;
+  }
+
+  void moments(const Context& context, const T* x, Moments* partials) const {
+    for_tiles(context, false, [&](const Tile& tile) {
+      const T* const from = x + tile.offset;
+      const Index second = tile.rows / 3 * stride() + tile.positions / 3;
+      const Index third = 2 * tile.rows / 3 * stride() + 2 * tile.positions / 3;
+      Row centers;
+      for (Index c = 0; c < tile.channels; ++c) {
+        const T* const values = from + c * whole_.positions;
+        centers[c] = center_of(values[0], values[second], values[third]);
+      }
+      const auto count = static_cast<double>(tile.rows * tile.positions);
+      sum(tile, from, nullptr, centers.data(), [&](Index c, const Slopes& sums) {
+        partials[tile.partial + c] = {count, centers[c], sums.sum, sums.product};
+      });
+    });
+  }
+
+  /// `means` is [sets, channels].
+  void slopes(const Context& context, const T* x, const T* dy, const T* means,
+              Slopes* partials) const {
+    for_tiles(context, false, [&](const Tile& tile) {
+      sum(tile, x + tile.offset, dy + tile.offset, means + tile.coefficient,
+          [&](Index c, const Slopes& sums) { partials[tile.partial + c] = sums; });
+    });
+  }
+
+  /// `affines` is [sets, channels], and `dy` may be null. It goes backwards, to begin with what the
+  /// pass before it left in the cache.
+  void map(const Context& context, const T* x, const T* dy, const Affine<T>* affines,
+           T* out) const {
+    for_tiles(context, true, [&](const Tile& tile) {
+      const Affine<T>* const own = affines + tile.coefficient;
+      if (by_columns_) return map_columns(tile, x, dy, own, out);
+      for (Index row = 0; row < tile.rows; ++row) {
+        for (Index c = 0; c < tile.channels; ++c) {
+          const Index at = tile.offset + row * stride() + c * whole_.positions;
+          kernels_->map_run(x + at, moved(dy, at), tile.positions, own[c], out + at);
+        }
+      }
+    });
+  }
+
+ private:
+  /// The most columns in a tile: four rows of coefficients then take a quarter of L1 in f32.
+  static constexpr Index kColumns = 512;
+  /// Elements in a cache line, and so in the widest vector.
+  static constexpr Index kLine = kCacheLine / sizeof(T);
+  /// Work for each column pays from this many rows on, and is lost in that of `kManyRows`.
+  static constexpr Index kFewRows = 16;
+  static constexpr Index kManyRows = 128;
+
+  struct alignas(kCacheLine) Row : std::array<T, kColumns> {};
+
+  struct Tile {
+    Index rows;
+    Index channels;
+    Index positions;
+    /// Where it begins among the elements, the coefficients and the partial sums.
+    Index offset;
+    Index coefficient;
+    Index partial;
+  };
+
+  static Extents tile_of_columns(const Extents& whole) {
+    const Index positions = std::max<Index>(whole.positions, 1);
+    const Index channels = std::clamp<Index>(whole.channels, 1, kColumns / positions);
+    const Index rows = std::max(kManyRows, kTaskElements / (channels * positions));
+    return {1, round_up(even_part(whole.rows, rows), kLine), channels, positions};
+  }
+
+  static Extents tile_of_runs(const Extents& whole) {
+    const Index positions = even_part(whole.positions, kTaskElements);
+    const Index runs = kTaskElements / positions;
+    const Index channels = even_part(whole.channels, std::min(runs, kColumns));
+    return {1, even_part(whole.rows, runs / channels), channels, positions};
+  }
+
+  static const T* moved(const T* data, Index by) { return data != nullptr ? data + by : nullptr; }
+
+  Index stride() const { return whole_.channels * whole_.positions; }
+
+  template <class Visit>
+  void for_tiles(const Context& context, bool backwards, const Visit& visit) const {
+    const Index count = grid_.product();
+    const Index size = std::min(tile_.rows, whole_.rows) * tile_.channels * tile_.positions;
+    parallel_ranges(context, count, size, [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) visit(tile_at(backwards ? count - 1 - i : i));
+    });
+  }
+
+  Tile tile_at(Index number) const {
+    const Dims index = unravel(number, grid_);
+    const Index set = index[0];
+    const Index row = index[1] * tile_.rows;
+    const Index channel = index[2] * tile_.channels;
+    const Index position = index[3] * tile_.positions;
+    return {
+        .rows = std::min(tile_.rows, whole_.rows - row),
+        .channels = std::min(tile_.channels, whole_.channels - channel),
+        .positions = std::min(tile_.positions, whole_.positions - position),
+        .offset = (set * whole_.rows + row) * stride() + channel * whole_.positions + position,
+        .coefficient = set * whole_.channels + channel,
+        .partial = (set * parts() + index[1] * grid_[3] + index[3]) * whole_.channels + channel};
+  }
+
+  /// How many of a tile's rows the leaves take as one. Narrow rows are put side by side until they
+  /// fill several vectors, and whole ones if there is room.
+  Index fold_of(const Tile& tile) const {
+    if (tile.channels < whole_.channels) return 1;
+    const Index aligned = kLine / std::gcd(stride(), kLine);
+    const Index wide = round_up(ceil_div(kColumns / 4, stride()), aligned);
+    return std::min({wide, kColumns / stride(), tile.rows});
+  }
+
+  /// Calls `visit(offset, panel)` for the folded rows, and for those that are left over.
+  template <class Visit>
+  void for_panels(const Tile& tile, Index fold, const Visit& visit) const {
+    const Index width = tile.channels * tile.positions;
+    const Index rest = tile.rows % fold;
+    visit(0, Panel{tile.rows / fold, fold * width, fold * stride()});
+    if (rest > 0) visit((tile.rows - rest) * stride(), Panel{1, rest * width, 0});
+  }
+
+  /// Gives each column of a folded row the `value` of its channel.
+  template <class Value>
+  static void spread(const Tile& tile, Index fold, Row& row, const Value& value) {
+    for (Index p = 0; p < tile.positions; ++p) {
+      for (Index c = 0; c < tile.channels; ++c) row[c * tile.positions + p] = value(c);
+    }
+    const Index width = tile.channels * tile.positions;
+    for (Index i = 1; i < fold; ++i) std::copy_n(row.data(), width, row.data() + i * width);
+  }
+
+  /// Calls `keep(c, sums)` for each of the tile's channels. The pointers are the tile's own.
+  template <class Keep>
+  void sum(const Tile& tile, const T* x, const T* dy, const T* centers, const Keep& keep) const {
+    if (by_columns_) return sum_columns(tile, x, dy, centers, keep);
+    for (Index c = 0; c < tile.channels; ++c) {
+      Slopes sums;
+      for (Index row = 0; row < tile.rows; ++row) {
+        const Index at = row * stride() + c * whole_.positions;
+        sums += kernels_->sum_run(x + at, moved(dy, at), tile.positions, centers[c]);
+      }
+      keep(c, sums);
+    }
+  }
+
+  template <class Keep>
+  void sum_columns(const Tile& tile, const T* x, const T* dy, const T* centers,
+                   const Keep& keep) const {
+    const Index fold = fold_of(tile);
+    const Index width = tile.channels * tile.positions;
+    Row columns;
+    Row sums;
+    Row products;
+    spread(tile, fold, columns, [&](Index c) { return centers[c]; });
+    std::fill_n(sums.data(), fold * width, 0);
+    std::fill_n(products.data(), fold * width, 0);
+    for_panels(tile, fold, [&](Index at, Panel panel) {
+      kernels_->sum_columns(x + at, moved(dy, at), panel, columns.data(), sums.data(),
+                            products.data());
+    });
+    for (Index c = 0; c < tile.channels; ++c) {
+      Slopes own;
+      for (Index first = c * tile.positions; first < fold * width; first += width) {
+        for (Index j = first; j < first + tile.positions; ++j) own += {sums[j], products[j]};
+      }
+      keep(c, own);
+    }
+  }
+
+  void map_columns(const Tile& tile, const T* x, const T* dy, const Affine<T>* affines,
+                   T* out) const {
+    const Index fold = fold_of(tile);
+    std::array<Row, 4> rows;
+    const auto column = [&](Row& row, T Affine<T>::* member) {
+      spread(tile, fold, row, [&](Index c) { return affines[c].*member; });
+      return row.data();
+    };
+    const Affine<T*> columns{column(rows[0], &Affine<T>::center),
+                             column(rows[1], &Affine<T>::slope),
+                             column(rows[2], &Affine<T>::offset),
+                             dy != nullptr ? column(rows[3], &Affine<T>::gain) : nullptr};
+    for_panels(tile, fold, [&](Index offset, Panel panel) {
+      const Index at = tile.offset + offset;
+      kernels_->map_columns(x + at, moved(dy, at), panel, columns, out + at);
+    });
+  }
+
+  const Kernels<T>* kernels_;
+  Extents whole_;
+  bool by_columns_;
+  Extents tile_;
+  Shape grid_;
+};
+
+}  // namespace gradine::norm

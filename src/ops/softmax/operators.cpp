@@ -1,0 +1,159 @@
+#include <gradine/ops/softmax.h>
+
+#include "core/random.h"
+#include "ops/call.h"
+#include "ops/loss_reduction.h"
+#include "ops/softmax/cpu.h"
+#include "ops/softmax/reference.h"
+
+namespace gradine {
+namespace softmaxes {
+namespace {
+
+/// Serves the backward operators too.
+void infer_softmax(Inference& call) {
+  const Spec& first = call.inputs[0];
+  call.expect_rank(0, 1, kMaxRank);
+  resolve_axis(call.options<SoftmaxOptions>().axis, first.rank());
+  if (call.inputs.size() > 1) call.expect_shape(1, first.shape());
+  call.deduce_like(0, first.shape(), first);
+}
+
+/// Checks the logits, the labels and the options, and returns the shape of the loss.
+Shape loss_shape(const Inference& call) {
+  const auto& options = call.options<CrossEntropyOptions>();
+  require(options.label_smoothing >= 0 && options.label_smoothing <= 1,
+          "label_smoothing is {}, expected 0 to 1", options.label_smoothing);
+  name_of(options.reduction);
+  call.expect_rank(0, 2, kMaxRank);
+  const Shape& logits = call.inputs[0].shape();
+  require(logits[1] > 0, "logits has shape {}, expected one class or more", logits);
+  const Shape samples = joined({logits[0]}, part_of(logits, 2));
+  call.expect_shape(1, samples);
+  return options.reduction == LossReduction::none ? samples : Shape();
+}
+
+void infer_cross_entropy(Inference& call) {
+  const Shape shape = loss_shape(call);
+  call.deduce(0, shape, shape.empty() ? call.compute_type() : call.stored(call.inputs[0].dtype()));
+}
+
+void infer_cross_entropy_backward(Inference& call) {
+  call.expect_shape(2, loss_shape(call));
+  call.deduce_like(0, call.inputs[0].shape(), call.inputs[0]);
+}
+
+/// Every fifth label is ignored. Where the labels' type cannot hold that, it becomes a class.
+void draw_labels(const Arrays& arrays, Random& random) {
+  const Array& labels = arrays.inputs[1];
+  for (Index i = 0; i < labels.count(); ++i) {
+    labels[i] = i % 5 == 4 ? arrays.options<CrossEntropyOptions>().ignore_index
+                           : random.below(arrays.inputs[0].shape[1]);
+  }
+}
+
+}  // namespace
+}  // namespace softmaxes
+
+std::vector<Operator> softmax_operators() {
+  using namespace softmaxes;
+  using F32 = Cpu<float>;
+  using F64 = Cpu<double>;
+  const std::vector<Option> axis{{"axis", &SoftmaxOptions::axis}};
+  const std::vector<Option> loss{{"label_smoothing", &CrossEntropyOptions::label_smoothing},
+                                 {"ignore_index", &CrossEntropyOptions::ignore_index},
+                                 {"reduction", &CrossEntropyOptions::reduction}};
+  const Port labels{.name = "labels", .holds = Port::Holds::integers, .data = "integers"};
+  const std::vector<std::string> forward{"x=7x37", "x=19x5", "x=2x5x3x7 axis=1"};
+  const std::vector<std::string> backward{"y=7x37 dy=7x37", "y=2x5x3x7 dy=2x5x3x7:nhwc axis=1"};
+  return {
+      {.name = "softmax",
+       .inputs = {{"x"}},
+       .outputs = {{"y"}},
+       .options = axis,
+       .infer = infer_softmax,
+       .implementations = {{"lines", by_type(F32::softmax, F64::softmax)}},
+       .reference = reference::softmax,
+       .examples = forward},
+      {.name = "softmax_backward",
+       .inputs = {{.name = "y", .data = "uniform:0,1"}, {"dy"}},
+       .outputs = {{"dx"}},
+       .options = axis,
+       .infer = infer_softmax,
+       .implementations = {{"lines", by_type(F32::softmax_backward, F64::softmax_backward)}},
+       .reference = reference::softmax_backward,
+       .examples = backward},
+      {.name = "log_softmax",
+       .inputs = {{"x"}},
+       .outputs = {{"y"}},
+       .options = axis,
+       .infer = infer_softmax,
+       .implementations = {{"lines", by_type(F32::log_softmax, F64::log_softmax)}},
+       .reference = reference::log_softmax,
+       .examples = forward},
+      {.name = "log_softmax_backward",
+       .inputs = {{.name = "y", .data = "uniform:-5,0"}, {"dy"}},
+       .outputs = {{"dx"}},
+       .options = axis,
+       .infer = infer_softmax,
+       .implementations = {{"lines",
+                            by_type(F32::log_softmax_backward, F64::log_softmax_backward)}},
+       .reference = reference::log_softmax_backward,
+       .examples = backward},
+      {.name = "cross_entropy",
+       .inputs = {{"logits"}, labels},
+       .outputs = {{"loss"}},
+       .options = loss,
+       .infer = infer_cross_entropy,
+       .implementations = {{"lines", by_type(F32::cross_entropy, F64::cross_entropy)}},
+       .reference = reference::cross_entropy,
+       .make_valid = draw_labels,
+       .examples = {"logits=19x10 labels=19:i64",
+                    "logits=7x37 labels=7:i32 label_smoothing=0.1 reduction=sum",
+                    "logits=2x5x3x7 labels=2x3x7:u8 ignore_index=255 reduction=none"}},
+      {.name = "cross_entropy_backward",
+       .inputs = {{"logits"}, labels, {"dloss"}},
+       .outputs = {{"dlogits"}},
+       .options = loss,
+       .infer = infer_cross_entropy_backward,
+       .implementations = {{"lines",
+                            by_type(F32::cross_entropy_backward, F64::cross_entropy_backward)}},
+       .reference = reference::cross_entropy_backward,
+       .make_valid = draw_labels,
+       .examples = {"logits=19x10 labels=19:i64 dloss=scalar label_smoothing=0.1",
+                    "logits=2x21x3x7:nhwc labels=2x3x7:i32 dloss=2x3x7 reduction=none"}},
+  };
+}
+
+Tensor ops::softmax(const Tensor& x, const Output& y, const SoftmaxOptions& options,
+                    const Context& context) {
+  return call("softmax", {x}, {y}, options, context)[0];
+}
+
+Tensor ops::softmax_backward(const Tensor& y, const Tensor& dy, const Output& dx,
+                             const SoftmaxOptions& options, const Context& context) {
+  return call("softmax_backward", {y, dy}, {dx}, options, context)[0];
+}
+
+Tensor ops::log_softmax(const Tensor& x, const Output& y, const SoftmaxOptions& options,
+                        const Context& context) {
+  return call("log_softmax", {x}, {y}, options, context)[0];
+}
+
+Tensor ops::log_softmax_backward(const Tensor& y, const Tensor& dy, const Output& dx,
+                                 const SoftmaxOptions& options, const Context& context) {
+  return call("log_softmax_backward", {y, dy}, {dx}, options, context)[0];
+}
+
+Tensor ops::cross_entropy(const Tensor& logits, const Tensor& labels, const Output& loss,
+                          const CrossEntropyOptions& options, const Context& context) {
+  return call("cross_entropy", {logits, labels}, {loss}, options, context)[0];
+}
+
+Tensor ops::cross_entropy_backward(const Tensor& logits, const Tensor& labels, const Tensor& dloss,
+                                   const Output& dlogits, const CrossEntropyOptions& options,
+                                   const Context& context) {
+  return call("cross_entropy_backward", {logits, labels, dloss}, {dlogits}, options, context)[0];
+}
+
+}  // namespace gradine

@@ -1,0 +1,115 @@
+#include "ops/softmax/reference.h"
+
+#include <gradine/ops/softmax.h>
+
+#include <cmath>
+
+namespace gradine::softmaxes::reference {
+namespace {
+
+/// The row-major positions of the elements of one line.
+using Line = std::vector<Index>;
+
+/// The lines along an axis, in row-major order of the other axes.
+std::vector<Line> lines_of(const Array& x, int axis) {
+  const Index size = x.shape[axis];
+  const Index inner = part_of(x.shape, axis + 1).product();
+  std::vector<Line> lines(x.count() / std::max<Index>(size, 1));
+  for (Index i = 0; i < x.count(); ++i) lines[i / inner / size * inner + i % inner].push_back(i);
+  return lines;
+}
+
+std::vector<Line> lines_of(const Arrays& a) {
+  const Array& x = a.inputs[0];
+  return lines_of(x, resolve_axis(a.options<SoftmaxOptions>().axis, x.shape.size()));
+}
+
+std::vector<double> log_probabilities(const Array& x, const std::vector<Line>& lines) {
+  std::vector<double> logs(x.count());
+  for (const Line& line : lines) {
+    double most = x[line.front()];
+    for (const Index i : line) most = std::max(most, x[i]);
+    double sum = 0;
+    for (const Index i : line) sum += std::exp(x[i] - most);
+    for (const Index i : line) logs[i] = x[i] - most - std::log(sum);
+  }
+  return logs;
+}
+
+/// Calls `visit(slot, position, log_probability, target, divisor)` for each class of each sample
+/// that is not ignored, where `slot` is its place in the loss. Returns the divisor of the loss.
+template <class Visit>
+double for_each_target(const Arrays& a, const Visit& visit) {
+  const auto& options = a.options<CrossEntropyOptions>();
+  const Array& labels = a.inputs[1];
+  const Index classes = a.inputs[0].shape[1];
+  double counted = 0;
+  for (Index s = 0; s < labels.count(); ++s) {
+    if (labels[s] == options.ignore_index) continue;
+    require(labels[s] >= 0 && labels[s] < classes, "labels{} is {}, expected 0 to {}",
+            unravel(s, labels.shape), labels[s], classes - 1);
+    ++counted;
+  }
+  const double divisor = options.reduction == LossReduction::mean ? counted : 1;
+
+  const std::vector<Line> lines = lines_of(a.inputs[0], 1);
+  const std::vector<double> logs = log_probabilities(a.inputs[0], lines);
+  for (Index s = 0; s < labels.count(); ++s) {
+    if (labels[s] == options.ignore_index) continue;
+    for (Index c = 0; c < classes; ++c) {
+      const double hit = c == labels[s] ? 1 - options.label_smoothing : 0;
+      visit(options.reduction == LossReduction::none ? s : 0, lines[s][c], logs[lines[s][c]],
+            hit + options.label_smoothing / classes, divisor);
+    }
+  }
+  return divisor;
+}
+
+}  // namespace
+
+void log_softmax(const Arrays& arrays) {
+  std::ranges::copy(log_probabilities(arrays.inputs[0], lines_of(arrays)),
+                    arrays.outputs[0].values.begin());
+}
+
+void softmax(const Arrays& arrays) {
+  log_softmax(arrays);
+  for (double& y : arrays.outputs[0].values) y = std::exp(y);
+}
+
+void softmax_backward(const Arrays& arrays) {
+  const Array& y = arrays.inputs[0];
+  const Array& dy = arrays.inputs[1];
+  for (const Line& line : lines_of(arrays)) {
+    double sum = 0;
+    for (const Index i : line) sum += y[i] * dy[i];
+    for (const Index i : line) arrays.outputs[0][i] = y[i] * (dy[i] - sum);
+  }
+}
+
+void log_softmax_backward(const Arrays& arrays) {
+  const Array& dy = arrays.inputs[1];
+  for (const Line& line : lines_of(arrays)) {
+    double sum = 0;
+    for (const Index i : line) sum += dy[i];
+    for (const Index i : line) arrays.outputs[0][i] = dy[i] - std::exp(arrays.inputs[0][i]) * sum;
+  }
+}
+
+void cross_entropy(const Arrays& arrays) {
+  const Array& loss = arrays.outputs[0];
+  const double divisor =
+      for_each_target(arrays, [&](Index slot, Index, double log, double target, double) {
+        if (target > 0) loss[slot] -= target * log;
+      });
+  for (double& value : loss.values) value /= divisor;
+}
+
+void cross_entropy_backward(const Arrays& arrays) {
+  for_each_target(
+      arrays, [&](Index slot, Index position, double log, double target, double divisor) {
+        arrays.outputs[0][position] = (std::exp(log) - target) * arrays.inputs[2][slot] / divisor;
+      });
+}
+
+}  // namespace gradine::softmaxes::reference

@@ -1,0 +1,67 @@
+// Loops over a contiguous row that end on a whole vector where they can. Without masked loads, a
+// part of a vector costs as much as dozens of whole ones, and short rows would feel that.
+#include "simd/vector-inl.h"
+
+#if defined(GRADINE_SIMD_ROW_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GRADINE_SIMD_ROW_INL_H
+#undef GRADINE_SIMD_ROW_INL_H
+#else
+#define GRADINE_SIMD_ROW_INL_H
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace gradine::HWY_NAMESPACE {
+
+/// As `for_vectors`, but the last vector may overlap the one before it. So `body` must not mind
+/// meeting an element twice.
+template <class T, class Body>
+HWY_INLINE void cover_row(Index size, const Body& body) {
+  if (size < kLanes<T>) return for_vectors<T>(size, body);
+  for (Index first = 0; first < size - kLanes<T>; first += kLanes<T>) body(first, kLanes<T>);
+  body(size - kLanes<T>, kLanes<T>);
+}
+
+/// `kSums` sums over `size` elements. `terms(first, count)` returns an array with a vector for
+/// each. It is called as by `cover_row`, and each element counts once.
+template <class T, int kSums, class Terms>
+HWY_INLINE std::array<double, kSums> sum_row(Index size, const Terms& terms) {
+  // A lane adds up this many terms before the sum moves to f64.
+  constexpr Index kBlock = 128 * kLanes<T>;
+  std::array<Vec<T>, kSums> sums;
+  const auto each = [](const auto& body) GRADINE_INLINE { unrolled<kSums>(body); };
+
+  const Index whole = size - size % kLanes<T>;
+  each([&](int k) GRADINE_INLINE { sums[k] = zeros<T>(); });
+  if (whole < size) {
+    const auto last = whole == 0 ? terms(0, size % kLanes<T>) : terms(size - kLanes<T>, kLanes<T>);
+    const auto fresh = whole == 0 ? hn::FirstN(Tag<T>(), size)
+                                  : hn::Not(hn::FirstN(Tag<T>(), kLanes<T> - (size - whole)));
+    each([&](int k) GRADINE_INLINE { sums[k] = hn::IfThenElseZero(fresh, last[k]); });
+  }
+
+  std::array<double, kSums> totals{};
+  Index first = 0;
+  do {
+    const Index end = std::min(whole, first + kBlock);
+    for (; first + 2 * kLanes<T> <= end; first += 2 * kLanes<T>) {
+      const auto a = terms(first, kLanes<T>);
+      const auto b = terms(first + kLanes<T>, kLanes<T>);
+      each([&](int k) GRADINE_INLINE { sums[k] += a[k] + b[k]; });
+    }
+    if (first < end) {
+      const auto a = terms(first, kLanes<T>);
+      each([&](int k) GRADINE_INLINE { sums[k] += a[k]; });
+      first = end;
+    }
+    each([&](int k) GRADINE_INLINE {
+      totals[k] += sum_of_lanes<T>(sums[k]);
+      sums[k] = zeros<T>();
+    });
+  } while (first < whole);
+  return totals;
+}
+
+}  // namespace gradine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
