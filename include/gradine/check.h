@@ -11,7 +11,8 @@ namespace gradine::check {
 
 /// A way to fill an input.
 struct GRADINE_API Generator {
-  /// Reads "normal", "normal:MEAN,DEVIATION", "uniform:LOW,HIGH", "integers" or "integers:LIMIT".
+  /// Reads "normal", "normal:MEAN,DEVIATION", "uniform:LOW,HIGH", "integers", "integers:LIMIT" or
+  /// "boxes:IMAGES,HEIGHT,WIDTH".
   static Generator parse(std::string_view name);
 
   /// How a problem string spells it. A case replays only if `parse` knows the name.
@@ -24,6 +25,9 @@ GRADINE_API Generator normal(double mean = 0, double deviation = 1);
 GRADINE_API Generator uniform(double low, double high);
 /// From `-limit` to `limit`. Sums of these are exact, and ties are common.
 GRADINE_API Generator small_integers(int limit = 3);
+/// Rows of (image, x1, y1, x2, y2), or of the last four, spread over the images, over sizes and
+/// across the borders. `height` and `width` are an image's, in the units of the boxes.
+GRADINE_API Generator boxes(int images, double height, double width);
 
 /// A problem, and all else that makes a check repeatable.
 struct GRADINE_API Case {

@@ -16,6 +16,7 @@
 #include <gradine/ops/optimizer.h>
 #include <gradine/ops/reduce.h>
 #include <gradine/ops/softmax.h>
+#include <gradine/ops/roi.h>
 #include <gradine/plan.h>
 #include <gradine/tensor.h>
 #include <gradine/var.h>

@@ -2,6 +2,7 @@
 
 #include "core/random.h"
 #include "core/text.h"
+#include "ops/roi/random_box.h"
 
 namespace gradine::check {
 namespace {
@@ -33,6 +34,23 @@ Generator small_integers(int limit) {
   });
 }
 
+Generator boxes(int images, double height, double width) {
+  require(images > 0 && height >= 0 && width >= 0,
+          "boxes: got {} images of {} x {}, expected 1 or more and no negative size", images,
+          height, width);
+  const auto fill = [=](std::span<double> values, const Shape& shape, std::uint64_t seed) {
+    if (values.empty()) return;
+    const Index row = shape.empty() ? 0 : shape.back();
+    require(row == 4 || row == 5, "boxes: the shape is {}, expected rows of 4 or 5", shape);
+    Random random(seed);
+    for (auto next = values.begin(); next != values.end(); next += row) {
+      const auto box = roi::random_box(random, images, height, width);
+      std::copy(box.end() - row, box.end(), next);
+    }
+  };
+  return {text("boxes:{},{},{}", images, height, width), fill};
+}
+
 Generator Generator::parse(std::string_view name) {
   const std::size_t colon = name.find(':');
   const std::string_view kind = name.substr(0, colon);
@@ -47,9 +65,12 @@ Generator Generator::parse(std::string_view name) {
   if (kind == "integers" && numbers.size() == 1 && std::abs(numbers[0]) <= 1e9) {
     return small_integers(static_cast<int>(numbers[0]));
   }
+  if (kind == "boxes" && numbers.size() == 3 && std::abs(numbers[0]) <= 1e9) {
+    return boxes(static_cast<int>(numbers[0]), numbers[1], numbers[2]);
+  }
   fail(
-      "'{}' is no generator; expected normal[:MEAN,DEVIATION], uniform:LOW,HIGH or "
-      "integers[:LIMIT]",
+      "'{}' is no generator; expected normal[:MEAN,DEVIATION], uniform:LOW,HIGH, "
+      "integers[:LIMIT] or boxes:IMAGES,HEIGHT,WIDTH",
       name);
 }
 

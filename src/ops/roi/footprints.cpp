@@ -1,0 +1,193 @@
+#include "ops/roi/footprints.h"
+
+#include <ranges>
+
+#include "ops/roi/panel.h"
+
+namespace gradine::roi {
+namespace {
+
+/// Tracing a strip that is longer costs less than reading its bin.
+constexpr Index kMostKeptTaps = 16;
+
+/// Tracing a strip takes about as long as moving this many elements.
+constexpr Index kStripCost = 64;
+
+/// Merges the taps of samples that come in ascending order.
+template <class T>
+class TapWriter {
+ public:
+  explicit TapWriter(Tap<T>* to) : to_(to) {}
+
+  std::int32_t count() const { return count_; }
+
+  /// The pixel is a new one, the last one, or the one before that.
+  void add(Index pixel, T weight, T slope) {
+    Sum& sum = sums_[pixel & 1];
+    if (pixel > last_) {
+      sum = {};
+      last_ = pixel;
+      ++count_;
+    }
+    sum.weight += weight;
+    sum.slope += slope;
+    to_[count_ - 1 - (last_ - pixel)] = {static_cast<std::int32_t>(pixel),
+                                         static_cast<T>(sum.weight), static_cast<T>(sum.slope)};
+  }
+
+ private:
+  struct Sum {
+    double weight = 0;
+    double slope = 0;
+  };
+
+  Tap<T>* to_;
+  std::int32_t count_ = 0;
+  Index last_ = -1;
+  std::array<Sum, 2> sums_{};
+};
+
+/// The samples that may count. Those of a huge box are found by bisection.
+template <class T>
+Range near_image(const Samples<T>& samples, Index size) {
+  if (samples.count <= kMostKeptTaps || samples.length < 0) return {0, samples.count};
+  const auto all = std::views::iota(Index{0}, samples.count);
+  const auto first_that = [&](const auto& is_past) -> Index {
+    return std::ranges::partition_point(all, [&](Index i) { return !is_past(samples[i]); }) -
+           all.begin();
+  };
+  return {first_that([](T position) { return !(position < -1); }),
+          first_that([&](T position) { return position > static_cast<T>(size); })};
+}
+
+/// Returns the number of samples that count.
+template <class T>
+Index add_samples(const Samples<T>& samples, Method method, Index size, TapWriter<T>& taps) {
+  const Range range = near_image(samples, size);
+  Index counted = 0;
+  for (Index i = range.begin; i < range.end; ++i) {
+    const T position = samples[samples.length < 0 ? samples.count - 1 - i : i];
+    const Neighbours<T> pair = method == Method::corners ? floor_and_ceiling(position, size)
+                                                         : clamped_neighbours(position, size);
+    if (!pair.counts) continue;
+    taps.add(pair.low, pair.low_weight, pair.low_slope);
+    taps.add(pair.high, pair.high_weight, pair.high_slope);
+    if (is_nan(position)) return samples.count;
+    ++counted;
+  }
+  return counted;
+}
+
+std::vector<Index> parts_of_bins(const Pooling& pooling, const PoolingAxis& axis) {
+  std::vector<Index> parts(axis.bins);
+  for (Index bin = 0; bin < axis.bins; ++bin) parts[bin] = part_of_bin(pooling, axis, bin);
+  return parts;
+}
+
+template <class Item>
+Buffer array_of(Planner& plan, Index count) {
+  return plan.temporary(Spec({count, sizeof(Item)}, DType::u8));
+}
+
+}  // namespace
+
+template <class T>
+Footprints<T>::Footprints(Planner& plan, const Pooling& pooling, Index tasks)
+    : pooling_(pooling),
+      part_down_(parts_of_bins(pooling, pooling.down)),
+      part_across_(parts_of_bins(pooling, pooling.across)),
+      strips_down_(checked_mul(pooling.down.bins, pooling.across.parts)),
+      strips_per_class_(strips_down_ + checked_mul(pooling.down.parts, pooling.across.bins)),
+      capacity_(pooling.samples > 0 ? std::min(2 * pooling.samples, kMostKeptTaps) : kMostKeptTaps),
+      rois_(row_major_input(plan, "rois", dtype_of<T>())),
+      offsets_(row_major_input(plan, "offsets", dtype_of<T>())) {
+  const Index per_box = checked_mul(pooling.classes, strips_per_class_);
+  const Index strips = checked_mul(pooling.boxes, per_box);
+  const Index batch = even_part(pooling.boxes, kTaskElements / kStripCost / per_box);
+  const Index batches = ceil_div(pooling.boxes, batch);
+  boxes_ = array_of<Box>(plan, pooling.boxes);
+  strips_ = array_of<Strip>(plan, strips);
+  taps_ = array_of<Tap<T>>(plan, checked_mul(strips, capacity_));
+  spare_ = plan.worker_scratch<Tap<T>>(pooling.down.size + pooling.across.size,
+                                       std::max(tasks, batches));
+
+  plan.step([table = *this, batch, batches](const Run& run) {
+    const Index count = table.pooling_.boxes;
+    check_boxes(run.data<const T>(table.rois_), table.pooling_);
+    Box* const boxes = run.data<Box>(table.boxes_);
+    parallel_for(run.context(), batches, [&](Index task, int worker) {
+      for (Index box = task * batch; box < std::min(count, (task + 1) * batch); ++box) {
+        boxes[box] = table.fill(run, box, run.data(table.spare_, worker));
+      }
+    });
+    std::sort(boxes, boxes + count);
+  });
+}
+
+template <class T>
+std::span<const Box> Footprints<T>::boxes_of(const Run& run, Index image) const {
+  const std::span<const Box> boxes(run.data<Box>(boxes_), pooling_.boxes);
+  const auto found = std::ranges::equal_range(boxes, image, {}, &Box::image);
+  return {found.begin(), found.end()};
+}
+
+template <class T>
+auto Footprints<T>::trace(const Run& run, Index box, Index label, Index strip, Tap<T>* to) const
+    -> Strip {
+  const bool vertical = strip < strips_down_;
+  const PoolingAxis& axis = vertical ? pooling_.down : pooling_.across;
+  const auto [row, column] = vertical ? std::div(strip, pooling_.across.parts)
+                                      : std::div(strip - strips_down_, pooling_.across.bins);
+  const Index bin = vertical ? row : column;
+  const T* const corners = run.data<const T>(rois_) + box * kBoxValues + (vertical ? 2 : 1);
+  const Side<T> side = side_of(pooling_, corners[0], corners[2]);
+
+  if (pooling_.method == Method::average || pooling_.method == Method::maximum) {
+    const Range pixels = pixels_of(pooling_, axis, side, bin);
+    const auto count = static_cast<std::int32_t>(pixels.size());
+    for (Index i = 0; i < count; ++i) to[i] = {static_cast<std::int32_t>(pixels.begin + i), 1, 0};
+    return {count, count};
+  }
+
+  T offset = 0;
+  if (offsets_) {
+    const Index parts = pooling_.down.parts * pooling_.across.parts;
+    const Index part = vertical ? part_down_[row] * pooling_.across.parts + column
+                                : row * pooling_.across.parts + part_across_[column];
+    const T* const pair =
+        run.data<const T>(offsets_) + (box * pooling_.classes + label) * 2 * parts + part;
+    // A NaN must show even if the other offset moves the bin out of the image.
+    offset = is_nan(pair[0]) || is_nan(pair[parts]) ? NAN : pair[vertical ? parts : 0];
+  }
+  const Samples<T> samples = samples_of(pooling_, axis, side, bin, offset);
+  TapWriter<T> taps(to);
+  const Index counted = add_samples(samples, pooling_.method, axis.size, taps);
+  return {taps.count(),
+          static_cast<std::int32_t>(pooling_.method == Method::corners ? counted : samples.count)};
+}
+
+template <class T>
+Box Footprints<T>::fill(const Run& run, Index box, Tap<T>* spare) const {
+  Strip* const strips = run.data<Strip>(strips_);
+  Tap<T>* const taps = run.data<Tap<T>>(taps_);
+  Index top = pooling_.down.size;
+  Index bottom = 0;
+  Index slot = box * pooling_.classes * strips_per_class_;
+  for (Index label = 0; label < pooling_.classes; ++label) {
+    for (Index strip = 0; strip < strips_per_class_; ++strip, ++slot) {
+      strips[slot] = trace(run, box, label, strip, spare);
+      const Index count = strips[slot].taps;
+      if (count <= capacity_) std::copy_n(spare, count, taps + slot * capacity_);
+      if (count == 0 || strip >= strips_down_) continue;
+      top = std::min<Index>(top, spare[0].pixel);
+      bottom = std::max<Index>(bottom, spare[count - 1].pixel + 1);
+    }
+  }
+  const auto image = static_cast<Index>(run.data<const T>(rois_)[box * kBoxValues]);
+  return {.image = image, .top = std::min(top, bottom), .bottom = bottom, .index = box};
+}
+
+template class Footprints<float>;
+template class Footprints<double>;
+
+}  // namespace gradine::roi

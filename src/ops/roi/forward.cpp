@@ -1,0 +1,86 @@
+#include "ops/roi/cpu.h"
+#include "ops/roi/slabs.h"
+
+namespace gradine::roi {
+namespace {
+
+template <class T>
+class Forward {
+ public:
+  Forward(Planner& plan, const Pooling& pooling)
+      : pooling_(pooling),
+        slabs_(pooling, plan.isa()),
+        footprints_(plan, pooling, slabs_.most_tasks()),
+        x_(Panel::input(plan, "x", dtype_of<T>())),
+        y_(Panel::output(plan, "y", dtype_of<T>(), slabs_.pooled_layout())),
+        count_(Panel::output(plan, "count", dtype_of<T>(), slabs_.pooled_layout())),
+        argmax_(Panel::output(plan, "argmax", dtype_of<Position<T>>())),
+        slab_(slabs_.image_scratch(plan)),
+        values_(slabs_.pooled_scratch(plan)),
+        positions_(slabs_.template pooled_scratch<Position<T>>(plan)),
+        counts_(plan.worker_scratch<T>(pooling.bins(), slabs_.most_tasks())) {}
+
+  void operator()(const Run& run) const {
+    slabs_.for_tasks(run, [&](const Task& task, int worker) {
+      if (task.rows.size() == 0 || task.columns.size() == 0) return;
+      Index filled = 0;
+      for (const Box& box : footprints_.boxes_of(run, task.image)) {
+        if (!task.owns(box)) continue;
+        slabs_.fill(run, x_, task, box, run.data(slab_, worker), filled);
+        pool(run, task, box, worker);
+      }
+    });
+  }
+
+ private:
+  void pool(const Run& run, const Task& task, const Box& box, int worker) const {
+    const Patch patch = task.pooled(box);
+    for (const Panel* output : {&y_, &count_, &argmax_}) output->prefetch(run, patch);
+
+    const auto& leaves = slabs_.leaves();
+    const Index width = slabs_.width();
+    const T* const slab = run.data(slab_, worker);
+    T* const values = run.data(values_, worker);
+    T* const counts = run.data(counts_, worker);
+    Position<T>* const positions = run.data(positions_, worker);
+    Index bin = 0;
+    const auto pool_bin = [&](const Footprint<T>& footprint, Index, T samples) {
+      if (pooling_.method == Method::maximum) {
+        leaves.maximum(slab, pooling_.across.size, footprint, values + bin * width,
+                       positions + bin * width);
+      } else {
+        leaves.gather(slab, pooling_.across.size, footprint, values + bin * width);
+      }
+      counts[bin++] = samples;
+    };
+    footprints_.for_bins(run, worker, box.index, task.label, task.rows, task.columns, pool_bin);
+
+    y_.write(run, patch, values, width);
+    if (count_) count_.write(run, patch, counts, 1, 0);
+    if (argmax_) argmax_.write(run, patch, positions, width);
+  }
+
+  Pooling pooling_;
+  Slabs<T> slabs_;
+  Footprints<T> footprints_;
+  Panel x_;
+  Panel y_;
+  Panel count_;
+  Panel argmax_;
+  WorkerBuffer<T> slab_;
+  WorkerBuffer<T> values_;
+  WorkerBuffer<Position<T>> positions_;
+  WorkerBuffer<T> counts_;
+};
+
+}  // namespace
+
+void plan_forward(Planner& plan, const Pooling& pooling) {
+  if (plan.signature().compute_type() == DType::f64) {
+    plan.step(Forward<double>(plan, pooling));
+  } else {
+    plan.step(Forward<float>(plan, pooling));
+  }
+}
+
+}  // namespace gradine::roi

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ops/reference.h"
+#include "ops/roi/pooling.h"
+
+namespace gradine::reference {
+
+void roi_forward(const Arrays& arrays, const roi::Pooling& pooling);
+void roi_backward(const Arrays& arrays, const roi::Pooling& pooling);
+
+}  // namespace gradine::reference
