@@ -1,43 +1,15 @@
-// Cuts pooling into strips for the kernels, and hands the strips to threads.
 #include "ops/pool/cpu.h"
 
 #include <limits>
 
-#include "core/geometry.h"
 #include "ops/broadcast.h"
+#include "ops/pool/kernels.h"
 #include "ops/pool/pooling.h"
 #include "ops/reduction.h"
+#include "ops/strips.h"
 
 namespace gradine::pool {
 namespace {
-
-/// One f32 accumulator errs by about 1e-6 over this many terms. Longer sums are made in f64.
-constexpr Index kMostF32Terms = 4096;
-/// The targets of a strip, whose spans lie on the stack.
-constexpr Index kMostStripWidth = 256;
-/// Fewer channels than this would leave vectors half empty.
-constexpr Index kFewChannels = 8;
-
-/// A layout that the kernels take: dense [planes, spatial, channels].
-struct Packing {
-  explicit Packing(const Spec& x)
-      : layout(Layout::channels_last(x.rank())), planes(x.shape()[0]), channels(x.shape()[1]) {
-    const Layout::Block block{1, static_cast<int>(axis_map(x, 1).block)};
-    if (block.size >= kFewChannels && channels % block.size == 0) {
-      layout = Layout::ordered(identity_order(x.rank()), {&block, 1});
-      planes *= channels / block.size;
-      channels = block.size;
-    } else if (channels < kFewChannels) {
-      layout = Layout::ordered(joined(part_of(identity_order(x.rank()), 2), {0, 1}));
-      channels *= planes;
-      planes = 1;
-    }
-  }
-
-  Layout layout;
-  Index planes;
-  Index channels;
-};
 
 enum class Gather : std::uint8_t {
   inputs,   ///< Each output, from its window.
@@ -45,83 +17,27 @@ enum class Gather : std::uint8_t {
   itself,   ///< Each output alone, with its window's divisor.
 };
 
-/// Visits every target of one pass, a strip at a time.
-class Walk {
- public:
-  Walk(const Pooling& pooling, const Packing& packing, Gather gather)
-      : pooling_(pooling), gather_(gather), channels_(packing.channels) {
-    cost_ = channels_;
-    for (const Axis& axis : pooling.axes) {
-      sources_.push_back(gather == Gather::inputs ? axis.in : axis.out);
-      targets_.push_back(gather == Gather::outputs ? axis.in : axis.out);
-      steps_.push_back(gather == Gather::inputs ? axis.dilation : axis.output_step());
-      const Index most = gather == Gather::inputs ? axis.most_inputs() : axis.most_outputs();
-      if (gather != Gather::itself) cost_ *= std::max<Index>(most, 1);
-    }
-    width_ = even_part(targets_[2], std::min(kTaskElements / cost_, kMostStripWidth));
-    // Columns of strips are outermost, so that the rows of a task share their spans of width.
-    strips_ = {ceil_div(targets_[2], width_), packing.planes, targets_[0], targets_[1]};
-  }
-
-  template <class Visit>
-  void operator()(const Run& run, const Visit& visit) const {
-    parallel_ranges(run.context(), strips_.product(), cost_ * width_, [&](Index begin, Index end) {
-      std::array<Span, kMostStripWidth> widths;
-      Dims at = unravel(begin, strips_);
-      for (Index i = begin, column = -1; i < end; ++i, advance(at, strips_)) {
-        const Index count = std::min(width_, targets_[2] - at[0] * width_);
-        for (Index w = 0; column != at[0] && w < count; ++w)
-          widths[w] = span(2, at[0] * width_ + w);
-        column = at[0];
-        visit(strip(at, std::span(widths).first(count)));
-      }
-    });
-  }
-
- private:
-  Span span(int axis, Index target) const {
-    if (gather_ == Gather::outputs) return pooling_.axes[axis].outputs_of(target);
-    const Span window = pooling_.axes[axis].inputs_of(target);
-    return gather_ == Gather::inputs ? window : Span{target, 1, window.divisor};
-  }
-
-  Strip strip(const Dims& at, std::span<const Span> widths) const {
-    const Index row = sources_[2];
-    const Index layer = sources_[1] * row;
-    const Span depth = span(0, at[2]);
-    const Span height = span(1, at[3]);
-    return {.channels = channels_,
-            .source_plane = at[1] * sources_[0] * layer * channels_,
-            .target_plane = at[1] * targets_[0] * targets_[1] * targets_[2] * channels_,
-            .first_target = (at[2] * targets_[1] + at[3]) * targets_[2] + at[0] * width_,
-            .depth = {depth.first * layer, depth.count, depth.divisor * pooling_.divisor},
-            .height = {height.first * row, height.count, height.divisor},
-            .widths = widths,
-            .steps = {steps_[0] * layer, steps_[1] * row, steps_[2]}};
-  }
-
-  Pooling pooling_;
-  Gather gather_;
-  Index channels_;
-  Dims sources_;
-  Dims targets_;
-  Dims steps_;
-  /// The elements that one target reads.
-  Index cost_;
-  Index width_;
-  Shape strips_;
-};
+StripAxis strip_axis(const Axis& axis, Gather gather, double divisor) {
+  const auto span = [=](Index target) {
+    Span sources = gather == Gather::outputs ? axis.outputs_of(target) : axis.inputs_of(target);
+    sources.divisor *= divisor;
+    return gather == Gather::itself ? Span{target, 1, sources.divisor} : sources;
+  };
+  if (gather == Gather::itself) return {axis.out, axis.out, span};
+  if (gather == Gather::inputs) return {axis.in, axis.out, span, axis.most_inputs(), axis.dilation};
+  return {axis.out, axis.in, span, axis.most_outputs(), axis.output_step()};
+}
 
 /// Plans passes in arithmetic of type `T`.
 template <class T>
 class Passes {
  public:
   Passes(Planner& plan, const Pooling& pooling, const Spec& x)
-      : plan_(plan), pooling_(pooling), packing_(x), kernels_(Kernels<T>::get(plan.isa())) {}
+      : plan_(plan), pooling_(pooling), pixels_(x), kernels_(Kernels<T>::get(plan.isa())) {}
 
   void max() {
     const Buffer x = input(0);
-    add_max(x, output(0), plan_.output(1, dtype_of<P>(), packing_.layout));
+    add_max(x, output(0), plan_.output(1, dtype_of<P>(), pixels_.layout));
   }
 
   void max_backward() {
@@ -139,7 +55,7 @@ class Passes {
   }
 
   void max_backward_saved() {
-    const Buffer positions = plan_.input(0, dtype_of<P>(), packing_.layout);
+    const Buffer positions = plan_.input(0, dtype_of<P>(), pixels_.layout);
     add_position_check(positions);
     add_sum_chosen(positions, input(1));
   }
@@ -174,20 +90,18 @@ class Passes {
  private:
   using P = Position<T>;
 
-  Buffer input(std::size_t port) { return plan_.input(port, dtype_of<T>(), packing_.layout); }
-  Buffer output(std::size_t port) { return plan_.output(port, dtype_of<T>(), packing_.layout); }
+  Buffer input(std::size_t port) { return plan_.input(port, dtype_of<T>(), pixels_.layout); }
+  Buffer output(std::size_t port) { return plan_.output(port, dtype_of<T>(), pixels_.layout); }
   Buffer pooled(DType dtype) {
-    return plan_.temporary(Spec(pooling_.y_shape, dtype, packing_.layout));
+    return plan_.temporary(Spec(pooling_.y_shape, dtype, pixels_.layout));
   }
 
-  /// Adds the step that gives `kernel` every strip, with the memory of the buffers.
-  template <class... Elements, class... Buffers>
-  void add(const Pooling& pooling, Gather gather, void (*kernel)(const Strip&, Elements*...),
-           const Buffers&... buffers) {
-    if (gather != Gather::outputs && pooling.y_shape.product() == 0) return;
-    plan_.step([walk = Walk(pooling, packing_, gather), kernel, buffers...](const Run& run) {
-      walk(run, std::bind(kernel, std::placeholders::_1, run.data<Elements>(buffers)...));
-    });
+  template <class Kernel, class... Buffers>
+  void add(const Pooling& pooling, Gather gather, Kernel kernel, const Buffers&... buffers) {
+    const StripAxes axes{strip_axis(pooling.axes[0], gather, pooling.divisor),
+                         strip_axis(pooling.axes[1], gather, 1),
+                         strip_axis(pooling.axes[2], gather, 1)};
+    add_strips(plan_, pixels_, axes, kernel, buffers...);
   }
 
   void add_max(const Buffer& x, const Buffer& y, const Buffer& positions) {
@@ -212,7 +126,7 @@ class Passes {
 
   Planner& plan_;
   const Pooling& pooling_;
-  Packing packing_;
+  PixelLayout pixels_;
   const Kernels<T>& kernels_;
 };
 
@@ -234,11 +148,11 @@ bool has_wide_positions(const Pooling& pooling) {
 
 /// Those of global pooling go to the reduction engine, which adds them in a tree.
 bool has_long_windows(const Pooling& pooling) {
-  return pooling.product(&Axis::most_inputs) > kMostF32Terms && !pooling.global_divisor();
+  return pooling.product(&Axis::most_inputs) > kMostF32Sources && !pooling.global_divisor();
 }
 
 bool has_long_gradients(const Pooling& pooling) {
-  return pooling.product(&Axis::most_outputs) > kMostF32Terms || has_wide_positions(pooling);
+  return pooling.product(&Axis::most_outputs) > kMostF32Sources || has_wide_positions(pooling);
 }
 
 }  // namespace

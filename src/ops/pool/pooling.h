@@ -3,8 +3,8 @@
 
 #include <gradine/ops/pool.h>
 
-#include "ops/pool/kernels.h"
 #include "ops/window.h"
+#include "simd/strip.h"
 
 namespace gradine::pool {
 

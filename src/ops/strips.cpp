@@ -1,0 +1,59 @@
+#include "ops/strips.h"
+
+#include "core/geometry.h"
+
+namespace gradine {
+namespace {
+
+/// Fewer channels than this would leave vectors part empty.
+constexpr Index kFewChannels = 8;
+
+}  // namespace
+
+PixelLayout::PixelLayout(const Spec& x)
+    : layout(Layout::channels_last(x.rank())), planes(x.shape()[0]), channels(x.shape()[1]) {
+  const Layout::Block block{1, static_cast<int>(axis_map(x, 1).block)};
+  if (block.size >= kFewChannels && channels % block.size == 0) {
+    layout = Layout::ordered(identity_order(x.rank()), {&block, 1});
+    planes *= channels / block.size;
+    channels = block.size;
+  } else if (channels < kFewChannels) {
+    layout = Layout::ordered(joined(part_of(identity_order(x.rank()), 2), {0, 1}));
+    channels *= planes;
+    planes = 1;
+  }
+}
+
+Strips::Strips(const PixelLayout& pixels, StripAxes axes)
+    : axes_(std::move(axes)), channels_(pixels.channels), cost_(channels_) {
+  for (const StripAxis& axis : axes_) cost_ *= std::max<Index>(axis.most, 1);
+  const auto& [depth, height, width] = axes_;
+  width_ = even_part(width.targets, std::min(kTaskElements / cost_, kMostWidth));
+  grid_ = {ceil_div(width.targets, width_), pixels.planes, depth.targets, height.targets};
+}
+
+std::span<const Span> Strips::widths_of(Index column, std::span<Span> storage) const {
+  const Index first = column * width_;
+  const std::span<Span> widths = storage.first(std::min(width_, axes_[2].targets - first));
+  for (Index target = first; Span & span : widths) span = axes_[2].span(target++);
+  return widths;
+}
+
+Strip Strips::strip(const Dims& at, std::span<const Span> widths) const {
+  const auto& [depth, height, width] = axes_;
+  const Index row = width.sources;
+  const Index layer = height.sources * row;
+  Strip result{.channels = channels_,
+               .source_plane = at[1] * depth.sources * layer * channels_,
+               .target_plane = at[1] * depth.targets * height.targets * width.targets * channels_,
+               .first_target = (at[2] * height.targets + at[3]) * width.targets + at[0] * width_,
+               .depth = depth.span(at[2]),
+               .height = height.span(at[3]),
+               .widths = widths,
+               .steps = {depth.step * layer, height.step * row, width.step}};
+  result.depth.first *= layer;
+  result.height.first *= row;
+  return result;
+}
+
+}  // namespace gradine

@@ -1,0 +1,79 @@
+// The engine of pooling and resizing: it cuts a gather into strips and hands them to threads.
+#pragma once
+
+#include "ops/window.h"
+#include "simd/strip.h"
+
+namespace gradine {
+
+/// One f32 accumulator errs by about 1e-6 over this many terms. Larger boxes are summed in f64.
+inline constexpr Index kMostF32Sources = 4096;
+
+/// A layout that strips can be cut from, dense [planes, spatial, channels], as near as may be to
+/// that of `x`. Where channels are few, the batch joins them.
+struct PixelLayout {
+  explicit PixelLayout(const Spec& x);
+
+  Layout layout;
+  Index planes;
+  Index channels;
+};
+
+/// One spatial axis of a gather.
+struct StripAxis {
+  Index sources = 1;
+  Index targets = 1;
+  /// The sources of a target.
+  std::function<Span(Index target)> span;
+  /// A bound on the count of a span, and the step within it.
+  Index most = 1;
+  Index step = 1;
+};
+
+using StripAxes = std::array<StripAxis, kSpatialAxes>;
+
+class Strips {
+ public:
+  Strips(const PixelLayout& pixels, StripAxes axes);
+
+  /// Calls `visit` on strips that hold each target once.
+  template <class Visit>
+  void for_each(const Context& context, const Visit& visit) const {
+    parallel_ranges(context, grid_.product(), cost_ * width_, [&](Index begin, Index end) {
+      std::array<Span, kMostWidth> storage;
+      std::span<const Span> widths;
+      Dims at = unravel(begin, grid_);
+      for (Index i = begin, column = -1; i < end; ++i, advance(at, grid_)) {
+        if (column != at[0]) widths = widths_of(column = at[0], storage);
+        visit(strip(at, widths));
+      }
+    });
+  }
+
+ private:
+  /// The spans of a strip lie on the stack.
+  static constexpr Index kMostWidth = 128;
+
+  std::span<const Span> widths_of(Index column, std::span<Span> storage) const;
+  Strip strip(const Dims& at, std::span<const Span> widths) const;
+
+  StripAxes axes_;
+  Index channels_;
+  /// The elements that one target reads.
+  Index cost_;
+  Index width_;
+  /// Columns, planes, layers and rows of strips. So the rows of a task share their spans of width.
+  Shape grid_;
+};
+
+/// Adds the step that gives `kernel` every strip, with the memory of the buffers.
+template <class... Elements, class... Buffers>
+void add_strips(Planner& plan, const PixelLayout& pixels, const StripAxes& axes,
+                void (*kernel)(const Strip&, Elements*...), const Buffers&... buffers) {
+  plan.step([strips = Strips(pixels, axes), kernel, buffers...](const Run& run) {
+    strips.for_each(run.context(),
+                    std::bind(kernel, std::placeholders::_1, run.data<Elements>(buffers)...));
+  });
+}
+
+}  // namespace gradine
