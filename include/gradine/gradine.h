@@ -17,6 +17,8 @@
 #include <gradine/ops/reduce.h>
 #include <gradine/ops/softmax.h>
 #include <gradine/ops/roi.h>
+#include <gradine/ops/resize.h>
+#include <gradine/ops/slicing.h>
 #include <gradine/plan.h>
 #include <gradine/tensor.h>
 #include <gradine/var.h>

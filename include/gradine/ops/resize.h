@@ -1,0 +1,50 @@
+// Resampling of [N, C, spatial] tensors, over one, two or three spatial axes.
+#pragma once
+
+#include <gradine/output.h>
+#include <gradine/var.h>
+
+namespace gradine {
+
+/// How output `o` is made, where r is inputs to an output.
+enum class Interpolation : std::uint8_t {
+  nearest,        ///< Input floor(o·r).
+  nearest_exact,  ///< Input floor((o + ½)·r): the one under the output's centre.
+  linear,         ///< Between the two inputs around (o + ½)·r − ½, on each axis.
+};
+
+/// An option that takes one factor or a list: `.scale = 2` or `.scale = {2, 1.5}`.
+struct Scales {
+  Scales() = default;
+  Scales(double all) : factors{all} {}
+  Scales(std::initializer_list<double> axes) : factors(axes) {}
+  Scales(std::vector<double> axes) : factors(std::move(axes)) {}
+
+  std::vector<double> factors;
+};
+
+/// Give `size` or `scale`, with one value for all spatial axes or one for each.
+struct ResizeOptions {
+  /// The output's extents. r is input / size.
+  Ints size{};
+  /// The output's extents are floor(input·scale). r is 1 / scale.
+  Scales scale{};
+  Interpolation mode = Interpolation::nearest;
+  /// For `linear`: the first and last outputs lie on the first and last inputs, whatever r is.
+  bool align_corners = false;
+};
+
+namespace ops {
+
+/// With neither `size` nor `scale`, to the shape of `y`.
+GRADINE_API Tensor resize(const Tensor& x, const Output& y, const ResizeOptions& options = {},
+                          const Context& context = {});
+/// `dx` needs a shape.
+GRADINE_API Tensor resize_backward(const Tensor& dy, const Output& dx,
+                                   const ResizeOptions& options = {}, const Context& context = {});
+
+}  // namespace ops
+
+GRADINE_API Var resize(const Var& x, const ResizeOptions& options);
+
+}  // namespace gradine

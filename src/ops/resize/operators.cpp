@@ -1,0 +1,115 @@
+#include <limits>
+
+#include "ops/call.h"
+#include "ops/resize/cpu.h"
+#include "ops/resize/reference.h"
+#include "ops/resize/ruler.h"
+#include "ops/window.h"
+
+namespace gradine {
+
+template <>
+inline constexpr std::array kNames<Interpolation>{"nearest", "nearest_exact", "linear"};
+
+/// "2,1.5"
+template <>
+struct Spelling<Scales> {
+  static std::string print(const Scales& scale) { return join(scale.factors, ","); }
+  static Scales parse(std::string_view word) {
+    Scales scale;
+    for (const std::string_view part : split(word, ',')) scale.factors.push_back(parse_real(part));
+    return scale;
+  }
+};
+
+namespace {
+
+Shape scaled(const Shape& spatial, const ResizeOptions& options) {
+  const Index given = std::ssize(options.scale.factors);
+  require(given == 1 || given == spatial.size(),
+          "scale has {} values, expected one, or one for each of {} spatial axes", given,
+          spatial.size());
+  Shape result;
+  for (const Index extent : spatial) {
+    const double scale = scale_of(options, result.size());
+    const double product = static_cast<double>(extent) * scale;
+    require(scale > 0 && product <= std::numeric_limits<std::int32_t>::max(),
+            "scale is {}, expected a positive factor that keeps the extent {} below 2^31", scale,
+            extent);
+    result.push_back(static_cast<Index>(product));
+  }
+  return result;
+}
+
+/// Checks the options. `given` supplies the shape of `y` where they do not.
+Shape resized_shape(const Inference& call, std::string_view name, const Shape& x,
+                    const std::function<Shape()>& given) {
+  const auto& options = call.options<ResizeOptions>();
+  require(x.size() >= 3 && x.size() <= 2 + kSpatialAxes && std::ranges::min(part_of(x, 2)) > 0,
+          "{} has shape {}, expected 1 to 3 spatial axes, none of them empty", name, x);
+  require(options.size.empty() || options.scale.factors.empty(),
+          "both size and scale are given, expected one");
+  const std::string_view mode = name_of(options.mode);
+  require(!options.align_corners || options.mode == Interpolation::linear,
+          "align_corners is set and mode is {}, expected linear", mode);
+
+  const Shape planes = part_of(x, 0, 2);
+  if (!options.scale.factors.empty()) return joined(planes, scaled(part_of(x, 2), options));
+  if (!options.size.empty()) return joined(planes, per_axis("size", options.size, x.size() - 2, 0));
+  const Shape y = given();
+  require(y.size() == x.size(), "{} has shape {}, which cannot be resized to {}", name, x, y);
+  return joined(planes, part_of(y, 2));
+}
+
+void infer_resize(Inference& call) {
+  const Spec& x = call.inputs[0];
+  call.deduce_like(0, resized_shape(call, "x", x.shape(), [&] { return call.given_shape(0); }), x);
+}
+
+void infer_resize_backward(Inference& call) {
+  const Spec& dy = call.inputs[0];
+  call.expect_shape(0, resized_shape(call, "dx", call.given_shape(0), [&] { return dy.shape(); }));
+  call.deduce_like(0, call.given_shape(0), dy);
+}
+
+}  // namespace
+
+std::vector<Operator> resize_operators() {
+  const std::vector<Option> options{{"size", &ResizeOptions::size},
+                                    {"scale", &ResizeOptions::scale},
+                                    {"mode", &ResizeOptions::mode},
+                                    {"align_corners", &ResizeOptions::align_corners}};
+  return {
+      {.name = "resize",
+       .inputs = {{"x"}},
+       .outputs = {{"y"}},
+       .options = options,
+       .infer = infer_resize,
+       .implementations = {{"gather", plan_resize}},
+       .reference = reference::resize,
+       .examples = {"x=2x59x3x4:nhwc scale=2", "x=2x3x7 size=5 mode=nearest_exact",
+                    "x=1x9x4x5 scale=1.7,0.6 mode=linear",
+                    "x=1x16x2x3x4:nCdhw8c size=3,5,2 mode=linear align_corners=true"}},
+      {.name = "resize_backward",
+       .inputs = {{"dy"}},
+       .outputs = {{"dx"}},
+       .options = options,
+       .infer = infer_resize_backward,
+       .implementations = {{"gather", plan_resize_backward}},
+       .reference = reference::resize_backward,
+       .examples = {"dy=2x59x6x8:nhwc dx=2x59x3x4:nhwc scale=2",
+                    "dy=1x3x9x2 dx=1x3x4x7 mode=linear"}},
+  };
+}
+
+Tensor ops::resize(const Tensor& x, const Output& y, const ResizeOptions& options,
+                   const Context& context) {
+  return call("resize", {x}, {y}, options, context)[0];
+}
+
+Tensor ops::resize_backward(const Tensor& dy, const Output& dx, const ResizeOptions& options,
+                            const Context& context) {
+  return call("resize_backward", {dy}, {dx}, options, context)[0];
+}
+
+}  // namespace gradine

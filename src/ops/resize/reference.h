@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/reference.h"
+
+namespace gradine::reference {
+
+void resize(const Arrays& arrays);
+void resize_backward(const Arrays& arrays);
+
+}  // namespace gradine::reference
