@@ -36,6 +36,27 @@ HWY_INLINE void map_vectors(const MapSpan<T>& span, const Function& function) {
   map_inputs(span, function, std::make_index_sequence<kInputs>());
 }
 
+template <class Result, class... Parameters>
+constexpr std::size_t arity_of(Result (* /*function*/)(Parameters...)) {
+  return sizeof...(Parameters);
+}
+
+template <auto kFunction, class T, std::size_t... kConstant>
+HWY_INLINE void map_with_constants(const MapSpan<T>& span,
+                                   std::index_sequence<kConstant...> /*constants*/) {
+  [[maybe_unused]] const std::array<Vec<T>, sizeof...(kConstant)> constants{
+      splat(static_cast<T>(span.constants[kConstant]))...};
+  map_vectors<arity_of(kFunction) - sizeof...(kConstant)>(span, [&](auto... inputs) GRADINE_INLINE {
+    return kFunction(inputs..., constants[kConstant]...);
+  });
+}
+
+/// The `MapLeaf` of a function of vectors, whose last `kConstants` parameters are the constants.
+template <auto kFunction, std::size_t kConstants = 0, class T>
+void map_leaf(const MapSpan<T>& span) {
+  map_with_constants<kFunction>(span, std::make_index_sequence<kConstants>());
+}
+
 }  // namespace gradine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

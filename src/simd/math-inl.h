@@ -25,6 +25,12 @@ HWY_INLINE V all(double value) {
   return splat(static_cast<LaneOf<V>>(value));
 }
 
+/// −1, 0 or 1, and 0 for NaN.
+template <class V>
+HWY_INLINE V sign_of(V x) {
+  return hn::IfThenElse(x < all<V>(0), all<V>(-1), hn::IfThenElseZero(x > all<V>(0), all<V>(1)));
+}
+
 /// The coefficients start with the constant term.
 template <class V, std::size_t kTerms>
 HWY_INLINE V polynomial(V x, const std::array<double, kTerms>& coefficients) {
@@ -113,6 +119,60 @@ HWY_INLINE V twice_atanh(V s) {
   return hn::MulAdd(polynomial(square, kSeries), square * s, s + s);
 }
 
+/// (x + 3)·exp(x²)·erfc(x) as a polynomial in (x − 3) / (x + 3). These interpolate it at the
+/// Chebyshev nodes from x = 0 to where erfc underflows, 10.1 and 27.3, to within 5e-9 and 9e-17.
+inline constexpr std::array kErfcFloat{
+    1.07400691,    -0.883394461,   0.590228418,   -0.310466635,    0.119527276,
+    -0.0268364424, -0.00121691781, 0.00307756916, -0.000499675943, -0.000334029803};
+inline constexpr std::array kErfcDouble{
+    1.0740069070883398,      -0.8833944531698824,    0.5902283571040831,
+    -0.31046726190069396,    0.1195277612882283,     -0.02682723462066803,
+    -0.0012124166452256253,  0.0030340619471894005,  -0.0005483095170666786,
+    -0.000276777415115837,   0.00010756052074567876, 3.0396044980787458e-05,
+    -1.7467351714932773e-05, -4.742552914508181e-06, 2.758912994833923e-06,
+    9.852903308078803e-07,   -4.004763804150826e-07, -2.1593353053488373e-07,
+    4.205754747107241e-08,   3.7023863025042324e-08, -1.1861455595689882e-09,
+    -2.918153016812884e-09};
+
+/// exp(x²)·erfc(x), for x ≥ 0.
+template <class V>
+HWY_INLINE V scaled_erfc(V x) {
+  const V inverse = all<V>(1) / (x + all<V>(3));
+  const V u = hn::NegMulAdd(all<V>(6), inverse, all<V>(1));
+  return inverse * (Format<V>::kIsDouble ? polynomial(u, kErfcDouble) : polynomial(u, kErfcFloat));
+}
+
+/// Taylor's series, for |x| ≤ 0.75. The first term left out is 2e-8 of the sum for float and 4e-18
+/// for double.
+template <class V>
+HWY_INLINE V small_erf(V x) {
+  constexpr auto kSeries = [] {
+    std::array<double, Format<V>::kIsDouble ? 15 : 8> terms{};
+    double numerator = 2 * std::numbers::inv_sqrtpi;
+    for (std::size_t k = 0; k < terms.size(); numerator /= -1.0 * ++k) {
+      terms[k] = numerator / (2 * k + 1);
+    }
+    return terms;
+  }();
+  return x * polynomial(x * x, kSeries);
+}
+
+inline constexpr int kSmallPowerBits = 4;
+
+/// xⁿ by squaring, for an integer n with `kSmallPowerBits` bits and a sign.
+template <class V>
+HWY_INLINE V small_power(V x, V n) {
+  V rest = hn::Abs(n);
+  V power = all<V>(1);
+  unrolled<kSmallPowerBits>([&](int i) GRADINE_INLINE {
+    const V bit = all<V>(1 << (kSmallPowerBits - 1 - i));
+    const auto is_set = rest >= bit;
+    rest = rest - hn::IfThenElseZero(is_set, bit);
+    power = power * hn::IfThenElse(is_set, power * x, power);
+  });
+  return hn::IfThenElse(n < all<V>(0), all<V>(1) / power, power);
+}
+
 }  // namespace math
 
 template <class V>
@@ -146,6 +206,75 @@ HWY_INLINE V log_of(V x) {
   result = hn::IfThenElse(x < all<V>(math::kInfinity), result, x);
   result = hn::IfThenElse(x == all<V>(0), all<V>(-math::kInfinity), result);
   return math::nan_where(x < all<V>(0), result);
+}
+
+/// The logarithm of 1 + x as it rounds, plus the first-order term for what the rounding lost.
+template <class V>
+HWY_INLINE V log1p_of(V x) {
+  const V sum = all<V>(1) + x;
+  const V lost = (x - (sum - all<V>(1))) / sum;
+  return hn::CopySign(log_of(sum) + hn::IfThenZeroElse(hn::IsNaN(lost), lost), x);
+}
+
+/// 1 / (1 + e⁻ˣ)
+template <class V>
+HWY_INLINE V sigmoid_of(V x) {
+  const V small = exp_of(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(x < all<V>(0), small, all<V>(1)) / (all<V>(1) + small);
+}
+
+/// With m = exp(−2|x|) − 1, which is computed without cancellation, tanh |x| = −m / (m + 2).
+template <class V>
+HWY_INLINE V tanh_of(V x) {
+  // From 20 on, tanh rounds to 1.
+  const auto e = math::exponential(all<V>(-2) * hn::Min(hn::Abs(x), all<V>(20)));
+  const V scale = e.scale * e.rescale;
+  const V m = hn::MulAdd(e.excess, scale, scale - all<V>(1));
+  return math::nan_where(hn::IsNaN(x), hn::CopySign(m / (m + all<V>(2)), x));
+}
+
+template <class V>
+HWY_INLINE V erf_of(V x) {
+  const V size = hn::Abs(x);
+  const V large = hn::NegMulAdd(math::scaled_erfc(size), exp_of(hn::Neg(x * x)), all<V>(1));
+  return hn::IfThenElse(size <= all<V>(0.75), math::small_erf(x), hn::CopySign(large, x));
+}
+
+/// The standard normal distribution at a point.
+template <class V>
+struct Normal {
+  V cumulative;
+  V density;
+};
+
+/// The relative error grows with x², by the rounding of that square.
+template <class V>
+HWY_INLINE Normal<V> normal_at(V x) {
+  constexpr double kRootHalf = std::numbers::sqrt2 / 2;
+  const V bell = exp_of(all<V>(-0.5) * x * x);
+  const V tail = all<V>(0.5) * math::scaled_erfc(hn::Abs(x) * all<V>(kRootHalf)) * bell;
+  return {hn::IfThenElse(x < all<V>(0), tail, all<V>(1) - tail),
+          bell * all<V>(kRootHalf * std::numbers::inv_sqrtpi)};
+}
+
+/// Integer exponents from −15 to 15 are multiplied out, so that powers of small integers are exact.
+/// With a negative one, a subnormal result may be 0. Other exponents go through exp(y·ln |x|),
+/// whose error is about |y·ln |x|| units in the last place.
+template <class V>
+HWY_INLINE V pow_of(V x, V y) {
+  const auto is_integer = hn::Floor(y) == y;
+  const auto is_small = hn::And(is_integer, hn::Abs(y) < all<V>(1 << math::kSmallPowerBits));
+  const V small = math::small_power(x, y);
+  if (hn::AllTrue(Tag<LaneOf<V>>(), is_small)) return small;
+
+  const V size = hn::Abs(x);
+  const V half = y * all<V>(0.5);
+  const auto is_odd = hn::AndNot(hn::Floor(half) == half, is_integer);
+  const auto is_complex =
+      hn::AndNot(is_integer, hn::And(x < all<V>(0), size < all<V>(math::kInfinity)));
+  V power = hn::IfThenElse(size == all<V>(1), size, exp_of(y * log_of(size)));
+  power = hn::IfThenElse(is_odd, hn::CopySign(power, x), power);
+  return hn::IfThenElse(is_small, small, math::nan_where(is_complex, power));
 }
 
 }  // namespace gradine::HWY_NAMESPACE
