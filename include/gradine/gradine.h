@@ -4,8 +4,10 @@
 #include <gradine/error.h>
 #include <gradine/info.h>
 #include <gradine/ops/deform_conv.h>
+#include <gradine/ops/dropout.h>
 #include <gradine/ops/elementwise.h>
 #include <gradine/ops/layout.h>
+#include <gradine/ops/loss.h>
 #include <gradine/ops/nms.h>
 #include <gradine/ops/norm.h>
 #include <gradine/ops/pool.h>

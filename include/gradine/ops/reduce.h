@@ -15,10 +15,25 @@ struct ReduceOptions {
 
 namespace ops {
 
+/// The sum of no elements is 0.
 GRADINE_API Tensor sum(const Tensor& x, const Output& y = {}, const ReduceOptions& options = {},
                        const Context& context = {});
 /// `dx` needs a shape.
 GRADINE_API Tensor sum_backward(const Tensor& dy, const Output& dx,
+                                const ReduceOptions& options = {}, const Context& context = {});
+
+/// The mean of no elements is NaN.
+GRADINE_API Tensor mean(const Tensor& x, const Output& y = {}, const ReduceOptions& options = {},
+                        const Context& context = {});
+/// `dx` needs a shape.
+GRADINE_API Tensor mean_backward(const Tensor& dy, const Output& dx,
+                                 const ReduceOptions& options = {}, const Context& context = {});
+
+/// NaN wins. An empty axis has no maximum, and is an error.
+GRADINE_API Tensor max(const Tensor& x, const Output& y = {}, const ReduceOptions& options = {},
+                       const Context& context = {});
+/// Tied elements share the gradient equally. Where the maximum is NaN, so are all its gradients.
+GRADINE_API Tensor max_backward(const Tensor& x, const Tensor& dy, const Output& dx = {},
                                 const ReduceOptions& options = {}, const Context& context = {});
 
 /// Sums `x` down to the shape of `y`, which broadcasts to that of `x`: the gradient of a broadcast.
@@ -26,6 +41,9 @@ GRADINE_API Tensor sum_to(const Tensor& x, const Output& y, const Context& conte
 
 }  // namespace ops
 
+/// Each expression computes what the kernel of its name does.
 GRADINE_API Var sum(const Var& x, const ReduceOptions& options = {});
+GRADINE_API Var mean(const Var& x, const ReduceOptions& options = {});
+GRADINE_API Var max(const Var& x, const ReduceOptions& options = {});
 
 }  // namespace gradine

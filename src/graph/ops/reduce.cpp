@@ -1,15 +1,18 @@
 #include <gradine/ops/reduce.h>
 
-#include "graph/rule.h"
+#include "graph/backward_operator.h"
 
 namespace gradine {
 
 Var sum(const Var& x, const ReduceOptions& options) { return graph::apply("sum", {x}, options); }
+Var mean(const Var& x, const ReduceOptions& options) { return graph::apply("mean", {x}, options); }
+Var max(const Var& x, const ReduceOptions& options) { return graph::apply("max", {x}, options); }
 
 std::vector<graph::Rule> graph::reduce_rules() {
   return {
-      {"sum",
-       [](Backward& b) { b.emit({0}, "sum_backward", {b.dy()}, b.options<ReduceOptions>()); }},
+      {"sum", from_dy},
+      {"mean", from_dy},
+      {"max", from_input},
       {"sum_to", [](Backward& b) { b.emit({0}, "broadcast", {b.dy()}); }},
   };
 }

@@ -7,9 +7,20 @@ namespace gradine {
 
 template <class T>
 struct ElementwiseKernels {
-  MapLeaf<T>* add;
-  MapLeaf<T>* relu;
-  MapLeaf<T>* relu_backward;
+  struct Entry {
+    /// As in `Formula`.
+    std::string_view name;
+    /// One for each output. Each takes all of the operator's inputs.
+    std::array<MapLeaf<T>*, 2> leaves;
+  };
+
+  const Entry& operator[](std::string_view name) const {
+    const auto found = std::ranges::find(entries, name, &Entry::name);
+    require<Unsupported>(found != entries.end(), "there is no kernel for {}", name);
+    return *found;
+  }
+
+  std::span<const Entry> entries;
 
   static const ElementwiseKernels& get(Isa isa);
 };

@@ -1,79 +1,202 @@
 #include <gradine/ops/elementwise.h>
 
+#include <cmath>
+
 #include "ops/broadcast.h"
-#include "ops/call.h"
-#include "ops/elementwise/kernels.h"
-#include "ops/map.h"
-#include "ops/reference.h"
+#include "ops/elementwise/cpu.h"
+#include "ops/elementwise/reference.h"
 
 namespace gradine {
+
+template <>
+inline constexpr std::array kNames<GeluForm>{"erf", "tanh"};
+
 namespace {
 
-void infer(Inference& call) {
-  const Spec& a = call.inputs.front();
-  const Spec& b = call.inputs.back();
-  const std::optional<Shape> shape = common_shape(a.shape(), b.shape());
-  if (!shape) fail("the shapes {} and {} do not broadcast", a.shape(), b.shape());
-  call.deduce_like(0, *shape, a.shape() == *shape ? a : b);
+/// The checker's data for an argument that must be positive, and for one that has kinks at ±3 or 6.
+constexpr std::string_view kPositive = "uniform:0.25,4";
+constexpr std::string_view kWide = "normal:0,4";
+
+void check_options(const Inference& call) {
+  if (const auto* const clip = std::any_cast<ClipOptions>(&call.any_options)) {
+    require(!std::isnan(clip->min) && !std::isnan(clip->max),
+            "min is {} and max is {}, expected numbers or infinities", clip->min, clip->max);
+  }
+  if (const auto* const gelu = std::any_cast<GeluOptions>(&call.any_options)) {
+    require(gelu->form <= GeluForm::tanh, "form is {}, expected erf or tanh",
+            static_cast<int>(gelu->form));
+  }
 }
 
-template <class T>
-PlanFunction planned(MapLeaf<T>* ElementwiseKernels<T>::* leaf) {
-  return [leaf](Planner& plan) {
-    std::vector<Buffer> inputs{plan.input(0)};
-    if (plan.signature().inputs.size() > 1) inputs.push_back(plan.input(1));
-    add_map<T>(plan, ElementwiseKernels<T>::get(plan.isa()).*leaf, inputs, {plan.output(0)});
-  };
+/// A result without axes, such as a weighted sum of losses, is never narrowed to 16 bits.
+void deduce_result(Inference& call, const Shape& shape, DType dtype, const Spec& like) {
+  call.deduce(0, shape, shape.empty() ? dtype : call.stored(dtype),
+              like.rank() == shape.size() ? like.layout().dense() : Layout());
 }
 
-Operator elementwise(std::string_view name, std::vector<Port> inputs, Port output,
-                     PlanFunction plan, double (*formula)(double, double),
-                     std::vector<std::string> examples) {
-  const auto reference = [formula](const Arrays& arrays) {
-    for_each_index(arrays.outputs[0].shape, [&](const Dims& index) {
-      arrays.outputs[0].at(index) = formula(arrays.inputs.front().broadcast_at(index),
-                                            arrays.inputs.back().broadcast_at(index));
-    });
-  };
+/// Forward or backward.
+void infer_unary(Inference& call) {
+  check_options(call);
+  const Spec& x = call.inputs[0];
+  call.expect_shape(call.inputs.size() - 1, x.shape());
+  deduce_result(call, x.shape(), x.dtype(), x);
+}
+
+Shape broadcast_shape(const Inference& call) {
+  const Shape& a = call.inputs[0].shape();
+  const Shape& b = call.inputs[1].shape();
+  const std::optional<Shape> shape = common_shape(a, b);
+  require(shape.has_value(), "a has shape {} and b has shape {}, which do not broadcast", a, b);
+  return *shape;
+}
+
+DType promoted(const Spec& a, const Spec& b) {
+  if ((a.rank() == 0) != (b.rank() == 0)) return (a.rank() == 0 ? b : a).dtype();
+  if (a.dtype() == b.dtype()) return a.dtype();
+  return a.dtype() == DType::f64 || b.dtype() == DType::f64 ? DType::f64 : DType::f32;
+}
+
+void infer_binary(Inference& call) {
+  const Spec& a = call.inputs[0];
+  const Spec& b = call.inputs[1];
+  const Shape shape = broadcast_shape(call);
+  deduce_result(call, shape, promoted(a, b), a.shape() == shape ? a : b);
+}
+
+void deduce_gradients(Inference& call, const Shape& result) {
+  call.expect_shape(2, result);
+  for (const std::size_t i : {0, 1}) call.deduce_like(i, call.inputs[i].shape(), call.inputs[i]);
+}
+
+void infer_binary_backward(Inference& call) { deduce_gradients(call, broadcast_shape(call)); }
+
+/// Forward or backward.
+void infer_prelu(Inference& call) {
+  const Spec& x = call.inputs[0];
+  const Spec& slope = call.inputs[1];
+  const Index channels = x.rank() < 2 ? 1 : x.shape()[1];
+  require(slope.rank() <= 1 && (slope.count() == 1 || slope.count() == channels),
+          "slope has shape {}, expected one value or [{}], the channels of x, {}", slope.shape(),
+          channels, x.shape());
+  if (call.outputs.size() == 1) {
+    deduce_result(call, x.shape(), x.dtype(), x);
+  } else {
+    deduce_gradients(call, x.shape());
+  }
+}
+
+Port drawn(std::string_view name, std::string_view data) { return {.name = name, .data = data}; }
+Port skippable(std::string_view name) { return {.name = name, .optional = true}; }
+
+Operator described(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
+                   void (*infer)(Inference&), std::vector<std::string> examples) {
+  const bool in_place = outputs.size() == 1;
   return {.name = name,
           .inputs = std::move(inputs),
-          .outputs = {output},
+          .outputs = std::move(outputs),
           .infer = infer,
-          .implementations = {{"map", std::move(plan)}},
-          .reference = reference,
-          .in_place = true,
+          .implementations = {{"map", cpu::plan_elementwise}},
+          .reference = reference::elementwise,
+          .in_place = in_place,
           .examples = std::move(examples)};
+}
+
+Operator unary(std::string_view name, std::string_view data = "normal") {
+  return described(name, {drawn("x", data)}, {{"y"}}, infer_unary, {"x=3x101"});
+}
+
+/// `saved` is "x" or "y".
+Operator unary_backward(std::string_view name, std::string_view saved,
+                        std::string_view data = "normal") {
+  return described(name, {drawn(saved, data), {"dy"}}, {{"dx"}}, infer_unary,
+                   {text("{}=3x101 dy=3x101", saved)});
+}
+
+Operator binary(std::string_view name, std::string_view a = "normal",
+                std::string_view b = "normal") {
+  return described(name, {drawn("a", a), drawn("b", b)}, {{"y"}}, infer_binary,
+                   {"a=2x19x3x2:nhwc b=19x1x1", "a=2x1x3x1:nChw4c b=9x3x2:f16 y+=nhwc"});
+}
+
+Operator binary_backward(std::string_view name, std::string_view a = "normal",
+                         std::string_view b = "normal") {
+  return described(name, {drawn("a", a), drawn("b", b), {"dy"}}, {skippable("da"), skippable("db")},
+                   infer_binary_backward, {"a=2x19x3x2:nhwc b=19x1x1 dy=2x19x3x2 da=nhwc db=f32"});
+}
+
+Operator prelu(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
+               std::vector<std::string> examples) {
+  Operator op =
+      described(name, std::move(inputs), std::move(outputs), infer_prelu, std::move(examples));
+  op.implementations = {{"map", cpu::plan_prelu}};
+  op.reference = reference::prelu;
+  return op;
+}
+
+/// An operator's options, and values for an example.
+struct Settings {
+  std::vector<Option> options;
+  std::string_view example;
+};
+
+Operator with(const Settings& settings, Operator op) {
+  op.options = settings.options;
+  op.examples.push_back(text("{} {}", op.examples.front(), settings.example));
+  return op;
 }
 
 }  // namespace
 
 std::vector<Operator> elementwise_operators() {
-  using F = ElementwiseKernels<float>;
-  using D = ElementwiseKernels<double>;
+  const Settings slope{{{"slope", &LeakyReluOptions::slope}}, "slope=-0.5"};
+  const Settings form{{{"form", &GeluOptions::form}}, "form=tanh"};
+  const Settings bounds{{{"min", &ClipOptions::min}, {"max", &ClipOptions::max}}, "min=-0.5 max=1"};
   return {
-      elementwise("add", {{"a"}, {"b"}}, {"y"}, by_type(planned(&F::add), planned(&D::add)),
-                  [](double a, double b) { return a + b; },
-                  {"a=2x19x5x7:nhwc b=19x1x1", "a=2x8x5x7:nChw4c b=2x8x5x7:nChw4c:f16",
-                   "a=2x9x5x7:nChw4c b=2x9x5x7 y+=nhwc"}),
-      elementwise("relu", {{"x"}}, {"y"}, by_type(planned(&F::relu), planned(&D::relu)),
-                  [](double x, double) { return x < 0 ? 0 : x; }, {"x=3x701"}),
-      elementwise("relu_backward", {{"x"}, {"dy"}}, {"dx"},
-                  by_type(planned(&F::relu_backward), planned(&D::relu_backward)),
-                  [](double x, double dy) { return x <= 0 ? 0 : dy; }, {"x=3x701 dy=3x701"}),
+      unary("relu"),
+      unary_backward("relu_backward", "x"),
+      unary("relu6", kWide),
+      unary_backward("relu6_backward", "x", kWide),
+      with(slope, unary("leaky_relu")),
+      with(slope, unary_backward("leaky_relu_backward", "x")),
+      prelu("prelu", {{"x"}, {"slope"}}, {{"y"}}, {"x=2x19x3x2:nhwc slope=19", "x=37 slope=1"}),
+      prelu("prelu_backward", {{"x"}, {"slope"}, {"dy"}}, {skippable("dx"), skippable("dslope")},
+            {"x=2x19x3x2 slope=19 dy=2x19x3x2 dx=nhwc dslope=f32"}),
+      unary("sigmoid"),
+      unary_backward("sigmoid_backward", "y", "uniform:0,1"),
+      unary("tanh"),
+      unary_backward("tanh_backward", "y", "uniform:-1,1"),
+      unary("silu"),
+      unary_backward("silu_backward", "x"),
+      with(form, unary("gelu")),
+      with(form, unary_backward("gelu_backward", "x")),
+      unary("hard_sigmoid", kWide),
+      unary_backward("hard_sigmoid_backward", "x", kWide),
+      unary("hard_swish", kWide),
+      unary_backward("hard_swish_backward", "x", kWide),
+      with(bounds, unary("clip")),
+      with(bounds, unary_backward("clip_backward", "x")),
+      unary("neg"),
+      unary("abs"),
+      unary_backward("abs_backward", "x"),
+      unary("exp"),
+      unary("log", kPositive),
+      unary("sqrt", kPositive),
+      unary_backward("sqrt_backward", "y", kPositive),
+      unary("erf"),
+      unary_backward("erf_backward", "x"),
+      binary("add"),
+      binary("sub"),
+      binary("mul"),
+      binary_backward("mul_backward"),
+      binary("div", "normal", kPositive),
+      binary_backward("div_backward", "normal", kPositive),
+      binary("maximum"),
+      binary_backward("maximum_backward"),
+      binary("minimum"),
+      binary_backward("minimum_backward"),
+      binary("pow", kPositive),
+      binary_backward("pow_backward", kPositive),
   };
-}
-
-Tensor ops::add(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("add", {a, b}, {y}, {}, context)[0];
-}
-
-Tensor ops::relu(const Tensor& x, const Output& y, const Context& context) {
-  return call("relu", {x}, {y}, {}, context)[0];
-}
-
-Tensor ops::relu_backward(const Tensor& x, const Tensor& dy, const Output& dx,
-                          const Context& context) {
-  return call("relu_backward", {x, dy}, {dx}, {}, context)[0];
 }
 
 }  // namespace gradine

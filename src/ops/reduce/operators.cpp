@@ -2,49 +2,37 @@
 
 #include "ops/broadcast.h"
 #include "ops/call.h"
-#include "ops/reduction.h"
-#include "ops/reference.h"
+#include "ops/map_sum.h"
+#include "ops/reduce/axes.h"
+#include "ops/reduce/kernels.h"
+#include "ops/reduce/reference.h"
 
 namespace gradine {
 namespace {
 
-Dims reduced_axes(const ReduceOptions& options, int rank) {
-  return options.axes.empty() ? identity_order(rank) : resolve_axes(options.axes, rank);
-}
-
-Shape reduced_shape(const Shape& shape, const ReduceOptions& options, bool keep_dims) {
-  const Dims axes = reduced_axes(options, shape.size());
-  Shape result;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    const bool reduced = std::ranges::count(axes, axis) > 0;
-    if (!reduced || keep_dims) result.push_back(reduced ? 1 : shape[axis]);
-  }
-  return result;
-}
-
-void infer_sum(Inference& call) {
-  const auto& options = call.options<ReduceOptions>();
+void infer_forward(Inference& call) {
   const Spec& x = call.inputs[0];
-  call.deduce_like(0, reduced_shape(x.shape(), options, options.keep_dims), x);
+  call.deduce_like(0, ReducedAxes(call, x.shape()).result, x);
 }
 
-template <class T>
-void plan_sum(Planner& plan) {
-  const Buffer x = plan.input(0);
-  add_reduction<T>(plan, Reduction::sum, x, reduced_axes(plan.options<ReduceOptions>(), x.rank()),
-                   plan.output(0));
-}
-
-void infer_sum_backward(Inference& call) {
-  const auto& options = call.options<ReduceOptions>();
-  call.expect_shape(0, reduced_shape(call.given_shape(0), options, options.keep_dims));
+void infer_backward(Inference& call) {
+  call.expect_shape(0, ReducedAxes(call, call.given_shape(0)).result);
   call.deduce_like(0, call.given_shape(0), call.inputs[0]);
 }
 
-void plan_sum_backward(Planner& plan) {
-  const Buffer dx = plan.output(0);
-  const Shape kept = reduced_shape(dx.shape(), plan.options<ReduceOptions>(), true);
-  plan.copy(broadcast(plan, with_unit_axes(plan, plan.input(0), kept), dx.shape()), dx);
+ReducedAxes axes_of_max(const Inference& call) {
+  const Shape& x = call.inputs[0].shape();
+  const ReducedAxes reduced(call, x);
+  require(reduced.terms > 0, "x has shape {}, expected an element along each of the axes {}", x,
+          reduced.axes);
+  return reduced;
+}
+
+void infer_max(Inference& call) { call.deduce_like(0, axes_of_max(call).result, call.inputs[0]); }
+
+void infer_max_backward(Inference& call) {
+  call.expect_shape(1, axes_of_max(call).result);
+  call.deduce_like(0, call.inputs[0].shape(), call.inputs[0]);
 }
 
 void infer_sum_to(Inference& call) {
@@ -55,61 +43,124 @@ void infer_sum_to(Inference& call) {
   call.deduce_like(0, shape, x);
 }
 
+template <class T, Reduction kKind>
+void plan_reduction(Planner& plan) {
+  const Buffer x = plan.input(0);
+  add_reduction<T>(plan, kKind, x, ReducedAxes(plan.signature(), x.shape()).axes, plan.output(0));
+}
+
+template <class T>
+void plan_mean(Planner& plan) {
+  const Buffer x = plan.input(0);
+  const ReducedAxes reduced(plan.signature(), x.shape());
+  add_reduction<T>(plan, Reduction::sum, x, reduced.axes, plan.output(0), reduced.terms);
+}
+
+/// Repeats `dy` along the reduced axes of the output.
+void spread(Planner& plan, const Buffer& dy) {
+  const Buffer dx = plan.output(0);
+  const Shape kept = ReducedAxes(plan.signature(), dx.shape()).kept;
+  plan.copy(broadcast(plan, with_unit_axes(plan, dy, kept), dx.shape()), dx);
+}
+
+void plan_sum_backward(Planner& plan) { spread(plan, plan.input(0)); }
+
+template <class T>
+void plan_mean_backward(Planner& plan) {
+  const double terms = ReducedAxes(plan.signature(), plan.output(0).shape()).terms;
+  spread(plan, divided<T>(plan, plan.input(0), terms));
+}
+
+/// The maxima are found again, since a y that was rounded to 16 bits may equal no element of x.
+template <class T>
+void plan_max_backward(Planner& plan) {
+  const Layout order = Layout::ordered(memory_order(plan.input(0)));
+  const Buffer x = plan.input(0, dtype_of<T>(), order);
+  const ReducedAxes reduced(plan.signature(), x.shape());
+  const Buffer maxima = plan.temporary(Spec(reduced.kept, dtype_of<T>(), order));
+  const Buffer ties = plan.temporary(maxima);
+  const Buffer dy = with_unit_axes(plan, plan.input(1), reduced.kept);
+  const auto& kernels = TieKernels<T>::get(plan.isa());
+  add_reduction<T>(plan, Reduction::max, x, reduced.axes, maxima);
+  add_map_sum<T>(plan, kernels.tie, {x, maxima}, x, reduced.axes, ties);
+  add_map<T>(plan, kernels.share, {x, maxima, dy, ties}, {plan.output(0)});
+}
+
 template <class T>
 void plan_sum_to(Planner& plan) {
   const Buffer x = plan.input(0);
   const Buffer y = plan.output(0);
-  const Shape kept = joined(Dims::filled(x.rank() - y.rank(), 1), y.shape());
-  Dims axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (kept[axis] == 1) axes.push_back(axis);
-  }
-  add_reduction<T>(plan, Reduction::sum, x, axes, y);
-}
-
-void sum_into(const Array& x, const Array& y) {
-  for_each_index(x.shape, [&](const Dims& index) { y.broadcast_at(index) += x.at(index); });
+  add_reduction<T>(plan, Reduction::sum, x, stretched_axes(y.shape(), x.shape()), y);
 }
 
 }  // namespace
 
 std::vector<Operator> reduce_operators() {
+  using enum Reduction;
   const std::vector<Option> options{{"axes", &ReduceOptions::axes},
                                     {"keep_dims", &ReduceOptions::keep_dims}};
+  const std::vector<std::string> forward{"x=3x5001", "x=4x19x9x11 axes=0,2,3",
+                                         "x=4x19x9x11:nhwc axes=0,2,3",
+                                         "x=2x9x3x4:nChw4c axes=-1 keep_dims=true"};
+  const std::vector<std::string> backward{"dy=19 dx=4x19x9x11 axes=0,2,3"};
   return {
       {.name = "sum",
        .inputs = {{"x"}},
        .outputs = {{"y"}},
        .options = options,
-       .infer = infer_sum,
-       .implementations = {{"tree", by_type(plan_sum<float>, plan_sum<double>)}},
-       .reference =
-           [](const Arrays& a) {
-             const Shape kept = reduced_shape(a.inputs[0].shape, a.options<ReduceOptions>(), true);
-             sum_into(a.inputs[0], a.outputs[0].reshaped(kept));
-           },
-       .examples = {"x=3x5001", "x=4x19x9x11 axes=0,2,3", "x=4x19x9x11:nhwc axes=0,2,3",
-                    "x=2x9x3x4:nChw4c axes=-1 keep_dims=true"}},
+       .infer = infer_forward,
+       .implementations = {{"tree",
+                            by_type(plan_reduction<float, sum>, plan_reduction<double, sum>)}},
+       .reference = reference::sum,
+       .examples = forward},
       {.name = "sum_backward",
        .inputs = {{"dy"}},
        .outputs = {{"dx"}},
        .options = options,
-       .infer = infer_sum_backward,
+       .infer = infer_backward,
        .implementations = {{"tiles", plan_sum_backward}},
-       .reference =
-           [](const Arrays& a) {
-             const Array& dx = a.outputs[0];
-             const Array dy =
-                 a.inputs[0].reshaped(reduced_shape(dx.shape, a.options<ReduceOptions>(), true));
-             for_each_index(dx.shape, [&](const Dims& i) { dx.at(i) = dy.broadcast_at(i); });
-           },
-       .examples = {"dy=19 dx=4x19x9x11 axes=0,2,3"}},
+       .reference = reference::sum_backward,
+       .examples = backward},
+      {.name = "mean",
+       .inputs = {{"x"}},
+       .outputs = {{"y"}},
+       .options = options,
+       .infer = infer_forward,
+       .implementations = {{"tree", by_type(plan_mean<float>, plan_mean<double>)}},
+       .reference = reference::mean,
+       .examples = {"x=2x19x9x11:nhwc axes=2,3 keep_dims=true", "x=5x1x7 axes=1"}},
+      {.name = "mean_backward",
+       .inputs = {{"dy"}},
+       .outputs = {{"dx"}},
+       .options = options,
+       .infer = infer_backward,
+       .implementations = {{"tiles",
+                            by_type(plan_mean_backward<float>, plan_mean_backward<double>)}},
+       .reference = reference::mean_backward,
+       .examples = backward},
+      {.name = "max",
+       .inputs = {{"x"}},
+       .outputs = {{"y"}},
+       .options = options,
+       .infer = infer_max,
+       .implementations = {{"tree",
+                            by_type(plan_reduction<float, max>, plan_reduction<double, max>)}},
+       .reference = reference::max,
+       .examples = {"x=2x19x3x5:nhwc axes=0,2", "x=5x37 axes=-1 keep_dims=true"}},
+      {.name = "max_backward",
+       .inputs = {{.name = "x", .data = "integers"}, {"dy"}},
+       .outputs = {{"dx"}},
+       .options = options,
+       .infer = infer_max_backward,
+       .implementations = {{"ties", by_type(plan_max_backward<float>, plan_max_backward<double>)}},
+       .reference = reference::max_backward,
+       .examples = {"x=2x19x3x5:nhwc dy=19x5 axes=0,2"}},
       {.name = "sum_to",
        .inputs = {{"x"}},
        .outputs = {{"y"}},
        .infer = infer_sum_to,
        .implementations = {{"tree", by_type(plan_sum_to<float>, plan_sum_to<double>)}},
-       .reference = [](const Arrays& a) { sum_into(a.inputs[0], a.outputs[0]); },
+       .reference = reference::sum_to,
        .may_be_identity = true,
        .examples = {"x=4x19x9x11:nhwc y=19x1x1", "x=4x19 y=4x19:f16"}},
   };
@@ -123,6 +174,26 @@ Tensor ops::sum(const Tensor& x, const Output& y, const ReduceOptions& options,
 Tensor ops::sum_backward(const Tensor& dy, const Output& dx, const ReduceOptions& options,
                          const Context& context) {
   return call("sum_backward", {dy}, {dx}, options, context)[0];
+}
+
+Tensor ops::mean(const Tensor& x, const Output& y, const ReduceOptions& options,
+                 const Context& context) {
+  return call("mean", {x}, {y}, options, context)[0];
+}
+
+Tensor ops::mean_backward(const Tensor& dy, const Output& dx, const ReduceOptions& options,
+                          const Context& context) {
+  return call("mean_backward", {dy}, {dx}, options, context)[0];
+}
+
+Tensor ops::max(const Tensor& x, const Output& y, const ReduceOptions& options,
+                const Context& context) {
+  return call("max", {x}, {y}, options, context)[0];
+}
+
+Tensor ops::max_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                         const ReduceOptions& options, const Context& context) {
+  return call("max_backward", {x, dy}, {dx}, options, context)[0];
 }
 
 Tensor ops::sum_to(const Tensor& x, const Output& y, const Context& context) {

@@ -1,0 +1,62 @@
+#include "ops/elementwise/cpu.h"
+
+#include "ops/elementwise/formula.h"
+#include "ops/elementwise/kernels.h"
+#include "ops/map_sum.h"
+
+namespace gradine::cpu {
+namespace {
+
+std::vector<Buffer> inputs_of(const Planner& plan) {
+  std::vector<Buffer> inputs(plan.signature().inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = plan.input(i);
+  return inputs;
+}
+
+/// An f64 number beside narrower tensors does not make the arithmetic f64.
+bool computes_in_f64(const Signature& call) {
+  const auto is_wide = [](const Spec& spec) { return spec.dtype() == DType::f64; };
+  const auto has_axes = [](const Spec& spec) { return spec.rank() > 0; };
+  const bool all_numbers = std::ranges::none_of(call.inputs, has_axes);
+  return std::ranges::any_of(call.outputs, is_wide) ||
+         std::ranges::any_of(call.inputs, [&](const Spec& spec) {
+           return is_wide(spec) && (all_numbers || has_axes(spec));
+         });
+}
+
+/// Two outputs are the gradients of the first two inputs, and the last input is dy.
+template <class T>
+void add_formula(Planner& plan, std::vector<Buffer> inputs) {
+  const Formula formula = formula_of(plan.signature());
+  const auto& leaves = ElementwiseKernels<T>::get(plan.isa())[formula.name].leaves;
+  for (Buffer& input : inputs) {
+    if (input.count() == 1) input = plan.converted(input, dtype_of<T>());
+  }
+  if (plan.signature().outputs.size() == 1) {
+    add_map<T>(plan, leaves[0], inputs, {plan.output(0)}, formula.constants);
+    return;
+  }
+  const Buffer& whole = *std::ranges::find(inputs, inputs.back().shape(), &Buffer::shape);
+  for (std::size_t i = 0; i < leaves.size(); ++i) {
+    if (plan.output(i).count() == 0) continue;
+    add_map_sum<T>(plan, leaves[i], inputs, whole, stretched_axes(inputs[i].shape(), whole.shape()),
+                   plan.output(i), formula.constants);
+  }
+}
+
+void add_formula(Planner& plan, std::vector<Buffer> inputs) {
+  const auto add = computes_in_f64(plan.signature()) ? add_formula<double> : add_formula<float>;
+  add(plan, std::move(inputs));
+}
+
+}  // namespace
+
+void plan_elementwise(Planner& plan) { add_formula(plan, inputs_of(plan)); }
+
+void plan_prelu(Planner& plan) {
+  std::vector<Buffer> inputs = inputs_of(plan);
+  inputs[1] = with_unit_axes(plan, inputs[1], aligned_slopes(inputs[0].shape(), inputs[1].count()));
+  add_formula(plan, std::move(inputs));
+}
+
+}  // namespace gradine::cpu

@@ -1,0 +1,36 @@
+// What an elementwise problem computes, as the key to the tables of kernels and of references.
+#pragma once
+
+#include <gradine/ops/elementwise.h>
+
+#include "ops/signature.h"
+#include "simd/map.h"
+
+namespace gradine {
+
+struct Formula {
+  /// The operator's name, unless an option picks another function.
+  std::string name;
+  /// The function's arguments after the inputs.
+  MapConstants constants{};
+};
+
+inline Formula formula_of(const Signature& call) {
+  const std::string name(call.op->name);
+  if (const auto* const leaky = std::any_cast<LeakyReluOptions>(&call.any_options)) {
+    return {name, {leaky->slope}};
+  }
+  if (const auto* const clip = std::any_cast<ClipOptions>(&call.any_options)) {
+    return {name, {clip->min, clip->max}};
+  }
+  const auto* const gelu = std::any_cast<GeluOptions>(&call.any_options);
+  return {gelu != nullptr && gelu->form == GeluForm::tanh ? "tanh_" + name : name};
+}
+
+/// The shape at which the slopes of PReLU broadcast along axis 1 of `x`.
+inline Shape aligned_slopes(const Shape& x, Index slopes) {
+  if (x.size() < 2) return {};
+  return joined({slopes}, Dims::filled(x.size() - 2, 1));
+}
+
+}  // namespace gradine

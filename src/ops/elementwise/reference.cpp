@@ -1,0 +1,153 @@
+#include "ops/elementwise/reference.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "ops/elementwise/formula.h"
+
+namespace gradine::reference {
+namespace {
+
+using Real = double;
+using std::numbers::pi;
+
+/// Takes an element of each input, and then the formula's constants.
+using Function = std::variant<Real (*)(Real), Real (*)(Real, Real), Real (*)(Real, Real, Real),
+                              Real (*)(Real, Real, Real, Real)>;
+using Arguments = std::array<Real, 4>;
+
+struct Definition {
+  std::string_view name;
+  std::array<Function, 2> outputs;
+};
+
+Real logistic(Real x) { return 1 / (1 + std::exp(-x)); }
+Real clamped(Real x, Real min, Real max) { return std::min(std::max(x, min), max); }
+Real leaky(Real x, Real slope) { return x > 0 ? x : slope * x; }
+Real normal_cdf(Real x) { return std::erfc(-x / std::sqrt(2)) / 2; }
+Real gelu_tanh(Real x) { return std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x)); }
+
+Real silu_slope(Real x) { return logistic(x) + x * logistic(x) * logistic(-x); }
+Real gelu_slope(Real x) { return normal_cdf(x) + x * std::exp(-x * x / 2) / std::sqrt(2 * pi); }
+
+Real tanh_gelu_slope(Real x) {
+  const Real t = gelu_tanh(x);
+  return (1 + t) / 2 + x / 2 * (1 - t * t) * std::sqrt(2 / pi) * (1 + 3 * 0.044715 * x * x);
+}
+
+Real hard_swish_backward(Real x, Real dy) {
+  if (x <= -3) return 0;
+  return x < 3 ? dy * (2 * x + 3) / 6 : dy;
+}
+
+/// What the greater of two gets, if that is the first.
+Real first_share(Real a, Real b, Real dy) {
+  if (a == b) return dy / 2;
+  return a < b ? 0 : dy;
+}
+
+Real second_share(Real a, Real b, Real dy) { return first_share(b, a, dy); }
+
+Real pow_da(Real a, Real b, Real dy) { return b == 0 ? 0 : dy * b * std::pow(a, b - 1); }
+
+Real pow_db(Real a, Real b, Real dy) {
+  return dy * (a == 0 && b >= 0 ? 0 : std::pow(a, b) * std::log(a));
+}
+
+constexpr auto kDefinitions = std::to_array<Definition>({
+    {"relu", {[](Real x) { return x < 0 ? 0 : x; }}},
+    {"relu_backward", {[](Real x, Real dy) { return x <= 0 ? 0 : dy; }}},
+    {"relu6", {[](Real x) { return clamped(x, 0, 6); }}},
+    {"relu6_backward", {[](Real x, Real dy) { return x > 0 && x < 6 ? dy : 0; }}},
+    {"leaky_relu", {leaky}},
+    {"leaky_relu_backward", {[](Real x, Real dy, Real slope) { return x > 0 ? dy : slope * dy; }}},
+    {"prelu", {leaky}},
+    {"prelu_backward",
+     {[](Real x, Real slope, Real dy) { return x > 0 ? dy : slope * dy; },
+      [](Real x, Real, Real dy) { return x > 0 ? 0 : x * dy; }}},
+    {"sigmoid", {logistic}},
+    {"sigmoid_backward", {[](Real y, Real dy) { return dy * y * (1 - y); }}},
+    {"tanh", {[](Real x) { return std::tanh(x); }}},
+    {"tanh_backward", {[](Real y, Real dy) { return dy * (1 - y * y); }}},
+    {"silu", {[](Real x) { return x * logistic(x); }}},
+    {"silu_backward", {[](Real x, Real dy) { return dy * silu_slope(x); }}},
+    {"gelu", {[](Real x) { return x * normal_cdf(x); }}},
+    {"gelu_backward", {[](Real x, Real dy) { return dy * gelu_slope(x); }}},
+    {"tanh_gelu", {[](Real x) { return x / 2 * (1 + gelu_tanh(x)); }}},
+    {"tanh_gelu_backward", {[](Real x, Real dy) { return dy * tanh_gelu_slope(x); }}},
+    {"hard_sigmoid", {[](Real x) { return clamped(x + 3, 0, 6) / 6; }}},
+    {"hard_sigmoid_backward", {[](Real x, Real dy) { return std::abs(x) < 3 ? dy / 6 : 0; }}},
+    {"hard_swish", {[](Real x) { return x * (clamped(x + 3, 0, 6) / 6); }}},
+    {"hard_swish_backward", {hard_swish_backward}},
+    {"clip", {clamped}},
+    {"clip_backward",
+     {[](Real x, Real dy, Real min, Real max) { return x >= min && x <= max ? dy : 0; }}},
+    {"neg", {[](Real x) { return -x; }}},
+    {"abs", {[](Real x) { return std::abs(x); }}},
+    {"abs_backward", {[](Real x, Real dy) { return dy * ((x > 0) - (x < 0)); }}},
+    {"exp", {[](Real x) { return std::exp(x); }}},
+    {"log", {[](Real x) { return std::log(x); }}},
+    {"sqrt", {[](Real x) { return std::sqrt(x); }}},
+    {"sqrt_backward", {[](Real y, Real dy) { return dy / (2 * y); }}},
+    {"erf", {[](Real x) { return std::erf(x); }}},
+    {"erf_backward", {[](Real x, Real dy) { return dy * 2 / std::sqrt(pi) * std::exp(-x * x); }}},
+    {"add", {[](Real a, Real b) { return a + b; }}},
+    {"sub", {[](Real a, Real b) { return a - b; }}},
+    {"mul", {[](Real a, Real b) { return a * b; }}},
+    {"mul_backward",
+     {[](Real, Real b, Real dy) { return dy * b; }, [](Real a, Real, Real dy) { return dy * a; }}},
+    {"div", {[](Real a, Real b) { return a / b; }}},
+    {"div_backward",
+     {[](Real, Real b, Real dy) { return dy / b; },
+      [](Real a, Real b, Real dy) { return -dy * (a / b / b); }}},
+    {"maximum", {[](Real a, Real b) { return std::isnan(b) ? b : std::max(a, b); }}},
+    {"maximum_backward", {first_share, second_share}},
+    {"minimum", {[](Real a, Real b) { return std::isnan(b) ? b : std::min(a, b); }}},
+    {"minimum_backward", {second_share, first_share}},
+    {"pow", {[](Real a, Real b) { return std::pow(a, b); }}},
+    {"pow_backward", {pow_da, pow_db}},
+});
+
+Real evaluate(const Function& function, const Arguments& v) {
+  switch (function.index()) {
+    case 0: return std::get<0>(function)(v[0]);
+    case 1: return std::get<1>(function)(v[0], v[1]);
+    case 2: return std::get<2>(function)(v[0], v[1], v[2]);
+    default: return std::get<3>(function)(v[0], v[1], v[2], v[3]);
+  }
+}
+
+/// An output that broadcasts to `shape` gets the sum of the values that meet it.
+void evaluate_all(const Signature& call, const Shape& shape, const std::vector<Array>& inputs,
+                  const std::vector<Array>& outputs) {
+  const Formula formula = formula_of(call);
+  const auto definition = std::ranges::find(kDefinitions, formula.name, &Definition::name);
+  require<Unsupported>(definition != kDefinitions.end(), "{} has no reference", formula.name);
+  Arguments arguments{};
+  std::copy_n(formula.constants.begin(), arguments.size() - inputs.size(),
+              arguments.begin() + inputs.size());
+  for_each_index(shape, [&](const Dims& index) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) arguments[i] = inputs[i].broadcast_at(index);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]) outputs[i].broadcast_at(index) += evaluate(definition->outputs[i], arguments);
+    }
+  });
+}
+
+}  // namespace
+
+void elementwise(const Arrays& arrays) {
+  const bool has_gradients = arrays.outputs.size() > 1;
+  const Array& whole = has_gradients ? arrays.inputs.back() : arrays.outputs[0];
+  evaluate_all(arrays.signature, whole.shape, arrays.inputs, arrays.outputs);
+}
+
+void prelu(const Arrays& arrays) {
+  std::vector<Array> inputs = arrays.inputs;
+  std::vector<Array> outputs = arrays.outputs;
+  inputs[1].shape = aligned_slopes(inputs[0].shape, inputs[1].count());
+  if (outputs.size() > 1) outputs[1].shape = inputs[1].shape;
+  evaluate_all(arrays.signature, inputs[0].shape, inputs, outputs);
+}
+
+}  // namespace gradine::reference

@@ -1,0 +1,213 @@
+#include <gradine/ops/loss.h>
+
+#include <cmath>
+
+#include "ops/call.h"
+#include "ops/loss/kernels.h"
+#include "ops/loss/reference.h"
+#include "ops/loss/settings.h"
+#include "ops/loss_reduction.h"
+#include "ops/map_sum.h"
+
+namespace gradine {
+namespace {
+
+/// Checks what the forward and the backward pass share, and returns the shape of the loss.
+Shape checked_loss_shape(const Inference& call) {
+  const auto [reduction, beta] = settings_of(call);
+  require(reduction <= LossReduction::none, "reduction is {}, expected mean, sum or none",
+          static_cast<int>(reduction));
+  require(std::isfinite(beta) && beta >= 0, "beta is {}, expected a finite number, 0 or more",
+          beta);
+  call.expect_shape(1, call.inputs[0].shape());
+  return reduction == LossReduction::none ? call.inputs[0].shape() : Shape();
+}
+
+void infer_forward(Inference& call) {
+  const Shape shape = checked_loss_shape(call);
+  const Spec& prediction = call.inputs[0];
+  const DType wide = call.compute_type();
+  if (settings_of(call).reduction != LossReduction::none) {
+    call.deduce(0, shape, wide);
+    return;
+  }
+  const DType promoted = prediction.dtype() == call.inputs[1].dtype() ? prediction.dtype() : wide;
+  call.deduce(0, shape, call.stored(promoted), prediction.layout().dense());
+}
+
+void infer_backward(Inference& call) {
+  call.expect_shape(2, checked_loss_shape(call));
+  for (const std::size_t i : {0, 1}) call.deduce_like(i, call.inputs[i].shape(), call.inputs[i]);
+}
+
+double divisor_of(const Signature& call) {
+  const bool is_mean = settings_of(call).reduction == LossReduction::mean;
+  return is_mean ? static_cast<double>(call.inputs[0].count()) : 1;
+}
+
+/// An input as dense `T`, after a step that throws unless all its values are from 0 to 1.
+template <class T>
+Buffer probabilities(Planner& plan, std::size_t position) {
+  const Buffer values =
+      plan.input(position, dtype_of<T>(), Layout::ordered(memory_order(plan.input(position))));
+  plan.step([values, name = plan.signature().op->input(position).name](const Run& run) {
+    const T* const data = run.data<T>(values);
+    parallel_ranges(run.context(), values.count(), 1, [&](Index begin, Index end) {
+      for (const T value : std::span(data + begin, data + end)) {
+        require(value >= 0 && value <= 1, "{} holds {}, expected values from 0 to 1", name, +value);
+      }
+    });
+  });
+  return values;
+}
+
+template <class T>
+void plan_forward(Planner& plan, Loss loss) {
+  const auto input = [&](std::size_t i) {
+    return loss == Loss::binary_cross_entropy ? probabilities<T>(plan, i) : plan.input(i);
+  };
+  const std::vector<Buffer> inputs{input(0), input(1)};
+  const Buffer y = plan.output(0);
+  add_map_sum<T>(plan, LossKernels<T>::get(plan.isa())[loss].loss, inputs, inputs[0],
+                 stretched_axes(y.shape(), inputs[0].shape()), y,
+                 {settings_of(plan.signature()).beta}, divisor_of(plan.signature()));
+}
+
+template <class T>
+void plan_backward(Planner& plan, Loss loss) {
+  const double divisor = divisor_of(plan.signature());
+  const Buffer dy = divisor == 1 ? plan.input(2) : divided<T>(plan, plan.input(2), divisor);
+  const auto& gradients = LossKernels<T>::get(plan.isa())[loss].gradients;
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (!plan.output(i)) continue;
+    add_map<T>(plan, gradients[i], {plan.input(0), plan.input(1), dy}, {plan.output(i)},
+               {settings_of(plan.signature()).beta});
+  }
+}
+
+/// What sets one loss apart from the others.
+struct Description {
+  Loss loss;
+  std::string_view forward;
+  std::string_view backward;
+  void (*reference)(const Arrays&);
+  /// The checker's data.
+  std::string_view prediction = "normal";
+  std::string_view target = "normal";
+};
+
+constexpr std::string_view kProbable = "uniform:0.02,0.98";
+
+constexpr std::array<Description, 4> kLosses{{
+    {Loss::mse, "mse_loss", "mse_loss_backward", reference::mse_loss},
+    {Loss::smooth_l1, "smooth_l1_loss", "smooth_l1_loss_backward", reference::smooth_l1_loss},
+    {Loss::binary_cross_entropy, "binary_cross_entropy", "binary_cross_entropy_backward",
+     reference::binary_cross_entropy, kProbable, kProbable},
+    {Loss::with_logits, "binary_cross_entropy_with_logits",
+     "binary_cross_entropy_with_logits_backward", reference::binary_cross_entropy_with_logits,
+     "normal:0,4", kProbable},
+}};
+
+std::vector<Option> options_of(Loss loss) {
+  if (loss != Loss::smooth_l1) return {{"reduction", &LossOptions::reduction}};
+  return {{"reduction", &SmoothL1Options::reduction}, {"beta", &SmoothL1Options::beta}};
+}
+
+using LossPlan = void(Planner&, Loss);
+
+Implementation planned(LossPlan* f32, LossPlan* f64, Loss loss) {
+  return {"map", by_type([=](Planner& plan) { f32(plan, loss); },
+                         [=](Planner& plan) { f64(plan, loss); })};
+}
+
+Operator forward(const Description& what) {
+  return {.name = what.forward,
+          .inputs = {{.name = "prediction", .data = what.prediction},
+                     {.name = "target", .data = what.target}},
+          .outputs = {{"y"}},
+          .options = options_of(what.loss),
+          .infer = infer_forward,
+          .implementations = {planned(plan_forward<float>, plan_forward<double>, what.loss)},
+          .reference = what.reference,
+          .examples = {"prediction=3x37 target=3x37", "prediction=19 target=19 reduction=sum",
+                       "prediction=2x5x3x2:nhwc target=2x5x3x2 reduction=none"}};
+}
+
+Operator backward(const Description& what) {
+  Operator op = forward(what);
+  op.name = what.backward;
+  op.inputs.push_back({"dy"});
+  op.outputs = {{.name = "dprediction", .optional = true}, {.name = "dtarget", .optional = true}};
+  op.infer = infer_backward;
+  op.implementations = {planned(plan_backward<float>, plan_backward<double>, what.loss)};
+  op.examples = {"prediction=3x37 target=3x37 dy=scalar dprediction=auto dtarget=auto",
+                 "prediction=19 target=19 dy=19 dprediction=auto reduction=none"};
+  return op;
+}
+
+LossGradients gradients_of(const std::vector<Tensor>& results) { return {results[0], results[1]}; }
+
+}  // namespace
+
+std::vector<Operator> loss_operators() {
+  std::vector<Operator> operators;
+  for (const Description& loss : kLosses) {
+    operators.push_back(forward(loss));
+    operators.push_back(backward(loss));
+  }
+  return operators;
+}
+
+Tensor ops::mse_loss(const Tensor& prediction, const Tensor& target, const Output& y,
+                     const LossOptions& options, const Context& context) {
+  return call("mse_loss", {prediction, target}, {y}, options, context)[0];
+}
+
+LossGradients ops::mse_loss_backward(const Tensor& prediction, const Tensor& target,
+                                     const Tensor& dy, const Output& dprediction,
+                                     const Output& dtarget, const LossOptions& options,
+                                     const Context& context) {
+  return gradients_of(call("mse_loss_backward", {prediction, target, dy}, {dprediction, dtarget},
+                           options, context));
+}
+
+Tensor ops::smooth_l1_loss(const Tensor& prediction, const Tensor& target, const Output& y,
+                           const SmoothL1Options& options, const Context& context) {
+  return call("smooth_l1_loss", {prediction, target}, {y}, options, context)[0];
+}
+
+LossGradients ops::smooth_l1_loss_backward(const Tensor& prediction, const Tensor& target,
+                                           const Tensor& dy, const Output& dprediction,
+                                           const Output& dtarget, const SmoothL1Options& options,
+                                           const Context& context) {
+  return gradients_of(call("smooth_l1_loss_backward", {prediction, target, dy},
+                           {dprediction, dtarget}, options, context));
+}
+
+Tensor ops::binary_cross_entropy(const Tensor& prediction, const Tensor& target, const Output& y,
+                                 const LossOptions& options, const Context& context) {
+  return call("binary_cross_entropy", {prediction, target}, {y}, options, context)[0];
+}
+
+LossGradients ops::binary_cross_entropy_backward(const Tensor& prediction, const Tensor& target,
+                                                 const Tensor& dy, const Output& dprediction,
+                                                 const Output& dtarget, const LossOptions& options,
+                                                 const Context& context) {
+  return gradients_of(call("binary_cross_entropy_backward", {prediction, target, dy},
+                           {dprediction, dtarget}, options, context));
+}
+
+Tensor ops::binary_cross_entropy_with_logits(const Tensor& prediction, const Tensor& target,
+                                             const Output& y, const LossOptions& options,
+                                             const Context& context) {
+  return call("binary_cross_entropy_with_logits", {prediction, target}, {y}, options, context)[0];
+}
+
+LossGradients ops::binary_cross_entropy_with_logits_backward(
+    const Tensor& prediction, const Tensor& target, const Tensor& dy, const Output& dprediction,
+    const Output& dtarget, const LossOptions& options, const Context& context) {
+  return gradients_of(call("binary_cross_entropy_with_logits_backward", {prediction, target, dy},
+                           {dprediction, dtarget}, options, context));
+}
+
+}  // namespace gradine

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/reference.h"
+
+namespace gradine::reference {
+
+void sum(const Arrays& arrays);
+void sum_backward(const Arrays& arrays);
+void mean(const Arrays& arrays);
+void mean_backward(const Arrays& arrays);
+void max(const Arrays& arrays);
+void max_backward(const Arrays& arrays);
+void sum_to(const Arrays& arrays);
+
+}  // namespace gradine::reference
