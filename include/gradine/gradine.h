@@ -3,19 +3,17 @@
 
 #include <gradine/error.h>
 #include <gradine/info.h>
+#include <gradine/ops/conv.h>
 #include <gradine/ops/deform_conv.h>
 #include <gradine/ops/dropout.h>
 #include <gradine/ops/elementwise.h>
 #include <gradine/ops/layout.h>
 #include <gradine/ops/loss.h>
+#include <gradine/ops/matmul.h>
 #include <gradine/ops/nms.h>
 #include <gradine/ops/norm.h>
-#include <gradine/ops/pool.h>
-#include <gradine/ops/conv.h>
-#include <gradine/ops/elementwise.h>
-#include <gradine/ops/layout.h>
-#include <gradine/ops/matmul.h>
 #include <gradine/ops/optimizer.h>
+#include <gradine/ops/pool.h>
 #include <gradine/ops/reduce.h>
 #include <gradine/ops/softmax.h>
 #include <gradine/ops/roi.h>

@@ -162,7 +162,8 @@ struct Classification {
         losses[line] = 0;
         continue;
       }
-      losses[line] += (1 - smoothing) * (maxima[line] - x[block.lines.offset(line, own[line])]);
+      const T gap = maxima[line] - x[block.lines.offset(line, own[line])];
+      if (smoothing < 1) losses[line] += (1 - smoothing) * gap;
       if (smoothing > 0) losses[line] += smoothing * gaps[line];
     }
   }

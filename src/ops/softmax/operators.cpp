@@ -43,7 +43,7 @@ void infer_cross_entropy_backward(Inference& call) {
   call.deduce_like(0, call.inputs[0].shape(), call.inputs[0]);
 }
 
-/// Every fifth label is ignored. Where the labels' type cannot hold that, it becomes a class.
+/// Every fifth label is ignored. Where the labels' type cannot hold that, it saturates to class 0.
 void draw_labels(const Arrays& arrays, Random& random) {
   const Array& labels = arrays.inputs[1];
   for (Index i = 0; i < labels.count(); ++i) {
