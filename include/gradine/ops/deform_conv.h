@@ -31,7 +31,7 @@ struct DeformConvGradients {
   Tensor doffsets;
   Tensor dmask;
   Tensor dw;
-  Tensor dbias;
+  Tensor db;
 };
 
 namespace ops {
@@ -47,7 +47,7 @@ GRADINE_API Tensor deform_conv2d(const Tensor& x, const Tensor& offsets, const T
 GRADINE_API DeformConvGradients deform_conv2d_backward(
     const Tensor& x, const Tensor& offsets, const Tensor& mask, const Tensor& w, const Tensor& dy,
     const Output& dx, const Output& doffsets, const Output& dmask, const Output& dw,
-    const Output& dbias, const DeformConvOptions& options = {}, const Context& context = {});
+    const Output& db, const DeformConvOptions& options = {}, const Context& context = {});
 
 }  // namespace ops
 

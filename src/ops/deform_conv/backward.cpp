@@ -293,7 +293,7 @@ class WeightGradient : Operands<T> {
 template <class T>
 void plan_backward(Planner& plan) {
   if (plan.input(kDy).count() == 0) {
-    for (const Gradients output : {kDx, kDw, kDbias}) plan.fill(0, plan.output(output));
+    for (const Gradients output : {kDx, kDw, kDb}) plan.fill(0, plan.output(output));
     return;
   }
   const Operands<T> operands(plan);
@@ -305,8 +305,8 @@ void plan_backward(Planner& plan) {
     plan.step(gradient);
     add_reduction<T>(plan, Reduction::sum, gradient.sums(), {0}, dw);
   }
-  if (const Buffer dbias = plan.output(kDbias)) {
-    add_reduction<T>(plan, Reduction::sum, operands.dy, {0, 2, 3}, dbias);
+  if (const Buffer db = plan.output(kDb)) {
+    add_reduction<T>(plan, Reduction::sum, operands.dy, {0, 2, 3}, db);
   }
 }
 

@@ -62,7 +62,7 @@ void infer_backward(Inference& call) {
     const Spec& spec = call.inputs[input];
     if (spec) call.deduce_like(input, spec.shape(), spec);
   }
-  call.deduce_like(kDbias, {geometry.filters}, call.inputs[kW]);
+  call.deduce_like(kDb, {geometry.filters}, call.inputs[kW]);
 }
 
 /// Of one of the matrix products.
@@ -101,14 +101,14 @@ std::vector<Operator> deform_conv_operators() {
       {.name = "deform_conv2d_backward",
        .inputs = {{"x"}, {"offsets"}, optional("mask"), {"w"}, {"dy"}},
        .outputs = {optional("dx"), optional("doffsets"), optional("dmask"), optional("dw"),
-                   optional("dbias")},
+                   optional("db")},
        .options = options,
        .infer = infer_backward,
        .implementations = {{"gemm", by_type(plan_backward<float>, plan_backward<double>)}},
        .reference = reference::deform_conv2d_backward,
        .flops = backward_flops,
        .examples = {"x=2x19x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x19x3x3 dy=2x7x5x6 padding=1 "
-                    "dx=auto doffsets=auto dmask=auto dw=auto dbias=auto",
+                    "dx=auto doffsets=auto dmask=auto dw=auto db=auto",
                     "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 dy=1x4x3x4 stride=2,1 "
                     "dilation=2,1 dx+=nChw8c doffsets=auto dw+=hwio",
                     "x=2x9x4x4 offsets=2x8x3x3 w=9x1x2x2 dy=2x9x3x3 dx=auto dw=auto"}},
@@ -124,9 +124,9 @@ Tensor ops::deform_conv2d(const Tensor& x, const Tensor& offsets, const Tensor& 
 DeformConvGradients ops::deform_conv2d_backward(
     const Tensor& x, const Tensor& offsets, const Tensor& mask, const Tensor& w, const Tensor& dy,
     const Output& dx, const Output& doffsets, const Output& dmask, const Output& dw,
-    const Output& dbias, const DeformConvOptions& options, const Context& context) {
+    const Output& db, const DeformConvOptions& options, const Context& context) {
   const std::vector<Tensor> made = call("deform_conv2d_backward", {x, offsets, mask, w, dy},
-                                        {dx, doffsets, dmask, dw, dbias}, options, context);
+                                        {dx, doffsets, dmask, dw, db}, options, context);
   return {made[0], made[1], made[2], made[3], made[4]};
 }
 
