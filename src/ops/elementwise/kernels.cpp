@@ -78,7 +78,7 @@ struct Functions {
   static HWY_INLINE V hard_swish(V x) { return x * hard_sigmoid(x); }
   static HWY_INLINE V hard_swish_dx(V x, V dy) {
     const V curved = dy * hn::MulAdd(x, c(1.0 / 3), c(0.5));
-    return IfThenZeroElse(x <= c(-3), IfThenElse(x < c(3), curved, dy));
+    return IfThenZeroElse(x <= c(-3), IfThenElse(x >= c(3), dy, curved));
   }
 
   static HWY_INLINE V clip(V x, V min, V max) {

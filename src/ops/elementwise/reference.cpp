@@ -37,7 +37,7 @@ Real tanh_gelu_slope(Real x) {
 
 Real hard_swish_backward(Real x, Real dy) {
   if (x <= -3) return 0;
-  return x < 3 ? dy * (2 * x + 3) / 6 : dy;
+  return x >= 3 ? dy : dy * (2 * x + 3) / 6;
 }
 
 /// What the greater of two gets, if that is the first.
