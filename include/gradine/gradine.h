@@ -15,10 +15,10 @@
 #include <gradine/ops/optimizer.h>
 #include <gradine/ops/pool.h>
 #include <gradine/ops/reduce.h>
-#include <gradine/ops/softmax.h>
-#include <gradine/ops/roi.h>
 #include <gradine/ops/resize.h>
+#include <gradine/ops/roi.h>
 #include <gradine/ops/slicing.h>
+#include <gradine/ops/softmax.h>
 #include <gradine/plan.h>
 #include <gradine/tensor.h>
 #include <gradine/var.h>

@@ -306,7 +306,7 @@ void check_drawn(Draw& draw, const gr::Shape& x, const Norm& norm) {
 
 gr::Shape draw_shape(Draw& draw, std::int64_t images, std::int64_t channels) {
   gr::Shape shape{images, channels};
-  for (const std::int64_t extent : draw.dims(draw.between(0, 3), 1, 5)) shape.push_back(extent);
+  for (const std::int64_t extent : draw.dims(draw.between(0, 3), 1, 6)) shape.push_back(extent);
   return shape;
 }
 

@@ -1,5 +1,6 @@
 // Batch norm is group norm with one set of statistics for all images and one channel a group. Both
-// take two passes each way: one for sums, and one that maps the elements.
+// take two passes each way: one for sums, and one that maps the elements. Layer norm, and
+// group norm of small maps, finish each row while it is in the cache.
 #include "ops/norm/cpu.h"
 
 #include <gradine/ops/norm.h>
@@ -34,6 +35,10 @@ template <class T>
 Buffer output_or_scratch(Planner& plan, std::size_t position, Index count) {
   return plan.output(position) ? plan.output(position, dtype_of<T>())
                                : plan.temporary(Spec({count}, dtype_of<T>()));
+}
+
+bool channels_first(const Spec& x) {
+  return !is_blocked(x) && memory_order(x) == identity_order(x.rank());
 }
 
 /// Consecutive channels of one set that share their statistics.
@@ -82,9 +87,6 @@ struct Grouping {
   Index groups;
 
  private:
-  static bool channels_first(const Spec& x) {
-    return !is_blocked(x) && memory_order(x) == identity_order(x.rank());
-  }
   static Layout layout_for(const Spec& x) {
     return channels_first(x) ? Layout() : Layout::channels_last(x.rank());
   }
@@ -169,7 +171,7 @@ void add_running_update(Planner& plan, std::size_t output, const Buffer& running
   });
 }
 
-/// The inputs of a backward operator.
+/// The inputs of a backward operator. All but `dy` are also what a forward one works on.
 struct Saved {
   Buffer x;
   Buffer dy;
@@ -298,28 +300,117 @@ void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen) {
   add_data_gradient(plan, grouping, saved, totals);
 }
 
-/// Layer norm's data as a matrix, and the rows that one task takes.
-struct Layers {
-  explicit Layers(const Planner& plan) {
+/// Row-major data as [samples, groups, columns], with statistics for each row. A parameter serves
+/// `repeats` consecutive elements of a sample.
+struct Rows {
+  static Rows of_layers(const Planner& plan) {
     const Shape shape = plan.input(0).shape();
     const int axis = resolve_axis(plan.options<LayerNormOptions>().axis, shape.size());
-    rows = part_of(shape, 0, axis).product();
-    columns = part_of(shape, axis).product();
+    return {part_of(shape, 0, axis).product(), 1, part_of(shape, axis).product(), 1};
   }
 
-  template <class T>
-  LayerRows<T> part(const Run& run, const Saved& data, Index begin, Index end) const {
-    return {end - begin,
-            columns,
-            run.data<T>(data.x) + begin * columns,
-            run.data<T>(data.scale),
-            run.data<T>(data.mean) + begin,
-            run.data<T>(data.inverse_deviation) + begin};
+  /// Nothing where a channel has enough positions to pay for coefficients of its own. Fewer do if
+  /// rows would cost a transposition.
+  static std::optional<Rows> of_groups(const Planner& plan) {
+    const Buffer x = plan.input(0);
+    const Index groups = plan.options<GroupNormOptions>().groups;
+    const Index positions = part_of(x.shape(), 2).product();
+    if (x.count() == 0 || positions > (channels_first(x) ? 64 : 16)) return {};
+    return Rows{x.shape()[0], groups, x.shape()[1] / groups * positions, positions};
   }
 
-  Index rows;
+  Index width() const { return groups * columns; }
+  Index parameters() const { return width() / repeats; }
+
+  /// The parameter for each element of a sample.
+  Buffer repeated(Planner& plan, const Buffer& parameter) const {
+    return plan.converted(parameter.view({parameters(), repeats}, {1, 0}), parameter.dtype());
+  }
+
+  /// Samples in a block that has about a task's elements, but at least `fewest`. The upper bound
+  /// keeps sums over a block accurate.
+  Index block_size(Index fewest) const {
+    return std::clamp<Index>(kTaskElements / width(), fewest, 1024);
+  }
+
+  /// Calls `visit(rows, offset, column, block)` for each group of each block of samples, with the
+  /// offset of its first element in the data and in a sample.
+  template <class T, class Visit>
+  void for_blocks(const Run& run, const Saved& data, Index size, const Visit& visit) const {
+    const Index count = ceil_div(samples, size) * groups;
+    parallel_ranges(
+        run.context(), count, std::min(size, samples) * columns, [&](Index begin, Index end) {
+          for (Index i = begin; i < end; ++i) {
+            const Index block = i / groups;
+            const Index row = block * size * groups + i % groups;
+            const Index column = i % groups * columns;
+            const LayerRows<T> rows{.rows = std::min(size, samples - block * size),
+                                    .columns = columns,
+                                    .step = groups,
+                                    .x = run.data<T>(data.x) + row * columns,
+                                    .scale = run.data<T>(data.scale) + column,
+                                    .mean = run.data<T>(data.mean) + row,
+                                    .inverse_deviation = run.data<T>(data.inverse_deviation) + row};
+            visit(rows, row * columns, column, block);
+          }
+        });
+  }
+
+  Index samples;
+  Index groups;
   Index columns;
+  Index repeats;
 };
+
+template <class T>
+void add_row_normalization(Planner& plan, const Rows& all, double epsilon) {
+  using namespace forward;
+  const Index statistics = all.samples * all.groups;
+  const Saved data{.x = plan.input(kX, dtype_of<T>()),
+                   .dy = {},
+                   .scale = all.repeated(plan, input_or<T>(plan, kScale, all.parameters(), 1)),
+                   .mean = output_or_scratch<T>(plan, kMean, statistics),
+                   .inverse_deviation = output_or_scratch<T>(plan, kInverseDeviation, statistics)};
+  const Buffer bias = all.repeated(plan, input_or<T>(plan, kBias, all.parameters(), 0));
+  const Buffer y = plan.output(kY, dtype_of<T>());
+  // The rows of one group share their parameters, so a block of several saves loading them again.
+  const Index size = all.block_size(all.groups > 1 ? 8 : 1);
+  plan.step([=, leaf = Kernels<T>::get(plan.isa()).layer_forward](const Run& run) {
+    all.for_blocks<T>(run, data, size, [&](const auto& rows, Index offset, Index column, Index) {
+      leaf(rows, run.data<T>(bias) + column, epsilon, run.data<T>(y) + offset);
+    });
+  });
+}
+
+template <class T>
+void add_row_gradients(Planner& plan, const Rows& all) {
+  using namespace backward;
+  Saved saved = saved_inputs<T>(plan, {}, all.parameters());
+  saved.scale = all.repeated(plan, saved.scale);
+  const Buffer dx = plan.output(kDx, dtype_of<T>());
+  // Each block's part of the parameters' gradients takes as much scratch as two samples.
+  const Index size = all.block_size(16);
+  const Index blocks = wants_parameters(plan) ? ceil_div(all.samples, size) : 0;
+  const Spec parts({blocks, all.parameters(), all.repeats}, dtype_of<T>());
+  const Buffer dscales = plan.temporary(parts);
+  const Buffer dbiases = plan.temporary(parts);
+  plan.step([=, &kernels = Kernels<T>::get(plan.isa())](const Run& run) {
+    all.for_blocks<T>(run, saved, size,
+                      [&](const auto& rows, Index offset, Index column, Index block) {
+                        const T* const dy = run.data<T>(saved.dy) + offset;
+                        if (dx) kernels.layer_backward(rows, dy, run.data<T>(dx) + offset);
+                        if (blocks == 0) return;
+                        const Index part = block * all.width() + column;
+                        kernels.layer_parameters(rows, dy, run.data<T>(dscales) + part,
+                                                 run.data<T>(dbiases) + part);
+                      });
+  });
+  for (const auto& [output, from] : {std::pair{kDscale, dscales}, std::pair{kDbias, dbiases}}) {
+    if (!plan.output(output)) continue;
+    const Buffer to = plan.output(output, dtype_of<T>()).view({all.parameters()}, {1});
+    add_reduction<T>(plan, Reduction::sum, from, {0, 2}, to);
+  }
+}
 
 }  // namespace
 
@@ -356,77 +447,34 @@ void Cpu<T>::batch_backward(Planner& plan) {
 
 template <class T>
 void Cpu<T>::group(Planner& plan) {
+  const double epsilon = plan.options<GroupNormOptions>().epsilon;
+  if (const auto rows = Rows::of_groups(plan))
+    return add_row_normalization<T>(plan, *rows, epsilon);
   const auto grouping = Grouping<T>::of_images(plan);
   const Buffer x = plan.input(forward::kX, dtype_of<T>(), grouping.layout);
   const Buffer statistics = scratch_of<Statistics>(plan, grouping.statistic_count());
   add_statistics(plan, grouping, x, statistics);
-  add_normalization(plan, grouping, x, statistics, plan.options<GroupNormOptions>().epsilon);
+  add_normalization(plan, grouping, x, statistics, epsilon);
 }
 
 template <class T>
 void Cpu<T>::group_backward(Planner& plan) {
+  if (const auto rows = Rows::of_groups(plan)) return add_row_gradients<T>(plan, *rows);
   add_gradients(plan, Grouping<T>::of_images(plan), false);
 }
 
 template <class T>
 void Cpu<T>::layer(Planner& plan) {
-  using namespace forward;
-  const Layers layers(plan);
+  const Rows rows = Rows::of_layers(plan);
   const double epsilon = plan.options<LayerNormOptions>().epsilon;
-  if (layers.columns == 0) {
-    plan.fill(0, plan.output(kMean));
-    plan.fill(inverse_deviation_of(0, epsilon), plan.output(kInverseDeviation));
-    return;
-  }
-  const Saved data{.x = plan.input(kX, dtype_of<T>()),
-                   .dy = {},
-                   .scale = input_or<T>(plan, kScale, layers.columns, 1),
-                   .mean = output_or_scratch<T>(plan, kMean, layers.rows),
-                   .inverse_deviation = output_or_scratch<T>(plan, kInverseDeviation, layers.rows)};
-  const Buffer bias = input_or<T>(plan, kBias, layers.columns, 0);
-  const Buffer y = plan.output(kY, dtype_of<T>());
-  plan.step([=, leaf = Kernels<T>::get(plan.isa()).layer_forward](const Run& run) {
-    parallel_ranges(run.context(), layers.rows, layers.columns, [&](Index begin, Index end) {
-      leaf(layers.part<T>(run, data, begin, end), run.data<T>(bias), epsilon,
-           run.data<T>(y) + begin * layers.columns);
-    });
-  });
+  if (rows.columns > 0) return add_row_normalization<T>(plan, rows, epsilon);
+  plan.fill(0, plan.output(forward::kMean));
+  plan.fill(inverse_deviation_of(0, epsilon), plan.output(forward::kInverseDeviation));
 }
 
 template <class T>
 void Cpu<T>::layer_backward(Planner& plan) {
-  using namespace backward;
-  // A block's part of the parameters' gradients is summed in `T`, and takes two rows of scratch.
-  constexpr Index kFewestRows = 16;
-  constexpr Index kMostRows = 1024;
-  const Layers layers(plan);
-  const Index columns = layers.columns;
-  const Index block = std::clamp(kTaskElements / columns, kFewestRows, kMostRows);
-  const Index blocks = ceil_div(layers.rows, block);
-
-  const Saved saved = saved_inputs<T>(plan, {}, columns);
-  const Buffer dx = plan.output(kDx, dtype_of<T>());
-  const Spec parts({wants_parameters(plan) ? blocks : 0, columns}, dtype_of<T>());
-  const Buffer dscales = plan.temporary(parts);
-  const Buffer dbiases = plan.temporary(parts);
-  plan.step([=, &kernels = Kernels<T>::get(plan.isa())](const Run& run) {
-    parallel_ranges(run.context(), blocks, block * columns, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        const auto rows =
-            layers.part<T>(run, saved, i * block, std::min(layers.rows, (i + 1) * block));
-        const T* const dy = run.data<T>(saved.dy) + i * block * columns;
-        if (dx) kernels.layer_backward(rows, dy, run.data<T>(dx) + i * block * columns);
-        if (dscales.count() == 0) continue;
-        kernels.layer_parameters(rows, dy, run.data<T>(dscales) + i * columns,
-                                 run.data<T>(dbiases) + i * columns);
-      }
-    });
-  });
-  for (const auto& [output, from] : {std::pair{kDscale, dscales}, std::pair{kDbias, dbiases}}) {
-    if (!plan.output(output)) continue;
-    const Buffer to = plan.output(output, dtype_of<T>()).view(Spec({columns}, dtype_of<T>()));
-    add_reduction<T>(plan, Reduction::sum, from, {0}, to);
-  }
+  add_row_gradients<T>(plan, Rows::of_layers(plan));
 }
 
 template struct Cpu<float>;

@@ -112,12 +112,12 @@ template <class T, class Prepare, class Map>
 HWY_INLINE void prepare_and_map(const LayerRows<T>& rows, const Prepare& prepare, const Map& map) {
   constexpr Index kMostRows = 16;
   constexpr Index kCachedElements = 2048;
-  const Index step = std::clamp<Index>(kCachedElements / (rows.columns + 1), 1, kMostRows);
+  const Index batch = std::clamp<Index>(kCachedElements / (rows.columns + 1), 1, kMostRows);
   std::array<Affine<T>, kMostRows> affines;
-  for (Index first = 0; first < rows.rows; first += step) {
-    const Index count = std::min(step, rows.rows - first);
-    for (Index i = 0; i < count; ++i) affines[i] = prepare(first + i);
-    for (Index i = 0; i < count; ++i) map(first + i, affines[i]);
+  for (Index first = 0; first < rows.rows; first += batch) {
+    const Index count = std::min(batch, rows.rows - first);
+    for (Index i = 0; i < count; ++i) affines[i] = prepare((first + i) * rows.step);
+    for (Index i = 0; i < count; ++i) map((first + i) * rows.step, affines[i]);
   }
 }
 
@@ -172,7 +172,8 @@ void layer_parameters(const LayerRows<T>& rows, const T* dy, T* dscale, T* dbias
   std::fill_n(dscale, rows.columns, 0);
   std::fill_n(dbias, rows.columns, 0);
   add_columns(
-      rows.rows, rows.columns, dbias, dscale, [=](Index row, Index j, Index count) GRADINE_INLINE {
+      rows.rows, rows.columns, dbias, dscale, [=](Index i, Index j, Index count) GRADINE_INLINE {
+        const Index row = i * rows.step;
         const Index at = row * rows.columns + j;
         const auto deviation = load(rows.x + at, count) - splat(rows.mean[row]);
         return std::array{load(dy + at, count), deviation * splat(rows.inverse_deviation[row])};

@@ -13,12 +13,13 @@ struct Panel {
   Index stride;
 };
 
-/// Contiguous rows that are each normalised on their own. `scale` has a value a column, and the
-/// statistics have one a row.
+/// Rows that are each normalised on their own: every `step`th of a dense matrix. `scale` has a
+/// value a column, and the statistics have one for each row of the matrix.
 template <class T>
 struct LayerRows {
   Index rows;
   Index columns;
+  Index step;
   const T* x;
   const T* scale;
   T* mean;

@@ -125,7 +125,7 @@ Operator batch_operator(const std::vector<Option>& options) {
                     .advances = forward::kRunningVariance}},
        .options = options,
        .infer = infer_batch,
-       .implementations = {{"sweep", by_type(Cpu<float>::batch, Cpu<double>::batch)}},
+       .implementations = {{"tiles", by_type(Cpu<float>::batch, Cpu<double>::batch)}},
        .reference = reference::batch,
        .examples = {
            "x=4x19x5x7:nhwc scale=19 bias=19 running_mean=19 running_variance=19 mean=auto "
@@ -162,7 +162,7 @@ std::vector<Operator> norm_operators() {
            .outputs = {},
            .options = batch,
            .infer = infer_backward<batch_shapes>,
-           .implementations = {{"sweep",
+           .implementations = {{"tiles",
                                 by_type(Cpu<float>::batch_backward, Cpu<double>::batch_backward)}},
            .reference = reference::batch_backward,
            .examples = {"x=4x19x5x7:nhwc dy=4x19x5x7:nhwc scale=19 mean=19 inverse_deviation=19 "
@@ -174,22 +174,23 @@ std::vector<Operator> norm_operators() {
            .outputs = {},
            .options = group,
            .infer = infer_forward<group_shapes>,
-           .implementations = {{"sweep", by_type(Cpu<float>::group, Cpu<double>::group)}},
+           .implementations = {{"tiles", by_type(Cpu<float>::group, Cpu<double>::group)}},
            .reference = reference::group,
            .examples =
                {"x=3x18x5x7:nhwc scale=18 bias=18 mean=auto inverse_deviation=auto groups=3",
-                "x=2x4x9x5 groups=4"}}),
+                "x=2x4x9x5 groups=2", "x=2x4x9x9 scale=4 groups=4"}}),
       with_backward_ports(
           {.name = "group_norm_backward",
            .inputs = {},
            .outputs = {},
            .options = group,
            .infer = infer_backward<group_shapes>,
-           .implementations = {{"sweep",
+           .implementations = {{"tiles",
                                 by_type(Cpu<float>::group_backward, Cpu<double>::group_backward)}},
            .reference = reference::group_backward,
            .examples = {"x=3x18x5x7 dy=3x18x5x7 scale=18 mean=3x2 inverse_deviation=3x2 dx=auto "
-                        "dscale=auto dbias=auto groups=2"}}),
+                        "dscale=auto dbias=auto groups=2",
+                        "x=2x4x9x9 dy=2x4x9x9 mean=2x4 inverse_deviation=2x4 dx=auto groups=4"}}),
       with_forward_ports(
           {.name = "layer_norm",
            .inputs = {},

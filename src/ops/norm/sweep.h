@@ -26,7 +26,7 @@ class Sweep {
   Sweep(const Extents& whole, Isa isa)
       : kernels_(&Kernels<T>::get(isa)),
         whole_(whole),
-        by_columns_(whole.positions < (whole.rows < kFewRows ? kLine : kColumns / 2)),
+        by_columns_(whole.positions < (whole.rows < kFewRows ? kLine : kLongRun)),
         tile_(by_columns_ ? tile_of_columns(whole) : tile_of_runs(whole)),
         grid_{whole.sets, ceil_div(whole.rows, tile_.rows),
               ceil_div(whole.channels, tile_.channels),
@@ -97,6 +97,8 @@ class Sweep {
   /// Work for each column pays from this many rows on, and is lost in that of `kManyRows`.
   static constexpr Index kFewRows = 16;
   static constexpr Index kManyRows = 128;
+  /// From this length on, a run outweighs the sum across its lanes.
+  static constexpr Index kLongRun = 128;
 
   struct alignas(kCacheLine) Row : std::array<T, kColumns> {};
 
@@ -173,8 +175,12 @@ class Sweep {
   /// Gives each column of a folded row the `value` of its channel.
   template <class Value>
   static void spread(const Tile& tile, Index fold, Row& row, const Value& value) {
-    for (Index p = 0; p < tile.positions; ++p) {
-      for (Index c = 0; c < tile.channels; ++c) row[c * tile.positions + p] = value(c);
+    if (tile.positions == 1) {
+      for (Index c = 0; c < tile.channels; ++c) row[c] = value(c);
+    } else {
+      for (Index c = 0; c < tile.channels; ++c) {
+        std::fill_n(row.data() + c * tile.positions, tile.positions, value(c));
+      }
     }
     const Index width = tile.channels * tile.positions;
     for (Index i = 1; i < fold; ++i) std::copy_n(row.data(), width, row.data() + i * width);
