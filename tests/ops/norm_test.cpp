@@ -268,11 +268,14 @@ TEST(Norm, TakesEmptyTensors) {
 TEST(Norm, AgreesWhereThereAreManyTiles) {
   // Rows that fold, channels and rows that are cut, short runs, and runs that are cut.
   for (const gr::Spec& x :
-       {gr::Spec({2, 3, 6001}, f32, "nwc"), gr::Spec({2, 530, 70}, f32, "nwc"),
-        gr::Spec({131, 22, 25}), gr::Spec({17, 10, 270}), gr::Spec({1, 2, 33001})}) {
+       {gr::Spec({2, 3, 6001}, f32, "nwc"), gr::Spec({1, 1030, 130}, f32, "nwc"),
+        gr::Spec({129, 10, 105}), gr::Spec({17, 10, 270}), gr::Spec({1, 2, 33001})}) {
     check_in_full(batch(x.shape(), kTraining), x);
     check_in_full(group(x.shape(), x.shape()[1] % 2 == 0 ? 2 : 1), x);
-    check_in_full(layer(x.shape(), 2), x);
+  }
+  for (const gr::Shape& x : {gr::Shape{2100, 20}, {17, 2100}}) {
+    check_in_full(layer(x, 1), gr::Spec(x));
+    check_in_full(group(x, 4), gr::Spec(x));
   }
 }
 

@@ -90,14 +90,14 @@ class Sweep {
   }
 
  private:
-  /// The most columns in a tile: four rows of coefficients then take a quarter of L1 in f32.
-  static constexpr Index kColumns = 512;
+  /// The most columns in a tile: four rows of coefficients then take half of L1 in f32.
+  static constexpr Index kColumns = 1024;
   /// Elements in a cache line, and so in the widest vector.
   static constexpr Index kLine = kCacheLine / sizeof(T);
   /// Work for each column pays from this many rows on, and is lost in that of `kManyRows`.
   static constexpr Index kFewRows = 16;
   static constexpr Index kManyRows = 128;
-  /// From this length on, a run outweighs the sum across its lanes.
+  /// From this length on, a run or a row outweighs the work at its ends.
   static constexpr Index kLongRun = 128;
 
   struct alignas(kCacheLine) Row : std::array<T, kColumns> {};
@@ -159,7 +159,7 @@ class Sweep {
   Index fold_of(const Tile& tile) const {
     if (tile.channels < whole_.channels) return 1;
     const Index aligned = kLine / std::gcd(stride(), kLine);
-    const Index wide = round_up(ceil_div(kColumns / 4, stride()), aligned);
+    const Index wide = round_up(ceil_div(kLongRun, stride()), aligned);
     return std::min({wide, kColumns / stride(), tile.rows});
   }
 

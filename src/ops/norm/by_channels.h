@@ -1,0 +1,257 @@
+// Batch norm is group norm with one set of statistics for all images and one channel a group. Both
+// take two passes each way: one for sums, and one that maps the elements.
+#pragma once
+
+#include <gradine/ops/norm.h>
+
+#include "ops/norm/buffers.h"
+#include "ops/norm/sweep.h"
+
+namespace gradine::norm {
+
+/// The time of a channel's or a partial sum's scalar arithmetic, in elements of a pass.
+inline constexpr Index kScalarCost = 16;
+
+template <class Item>
+Buffer scratch_of(Planner& plan, Index count) {
+  return plan.temporary(Spec({count, sizeof(Item)}, DType::u8));
+}
+
+/// Consecutive channels of one set that share their statistics.
+struct Group {
+  Index number;  ///< Among the statistics.
+  Index set;
+  Index begin;
+  Index end;
+  Index row;  ///< Where the set begins in an array of [sets, channels].
+};
+
+/// How one problem's data is swept and grouped.
+template <class T>
+struct Grouping {
+  static Grouping of_batch(const Planner& plan) {
+    return {plan, 1, plan.input(0).shape()[0], plan.input(0).shape()[1]};
+  }
+  static Grouping of_images(const Planner& plan) {
+    return {plan, plan.input(0).shape()[0], 1, plan.options<GroupNormOptions>().groups};
+  }
+
+  Grouping(const Planner& plan, Index sets, Index images, Index groups_of_set)
+      : layout(layout_for(plan.input(0))),
+        sweep(extents_for(plan.input(0), sets, images), plan.isa()),
+        groups(groups_of_set) {}
+
+  Index channels() const { return sweep.extents().channels; }
+  Index coefficient_count() const { return sweep.extents().sets * channels(); }
+  Index statistic_count() const { return sweep.extents().sets * groups; }
+
+  template <class Visit>
+  void for_groups(const Run& run, const Visit& visit) const {
+    const Index size = channels() / groups;
+    const Index cost = size * (sweep.parts() + 1) * kScalarCost;
+    parallel_ranges(run.context(), statistic_count(), cost, [&](Index begin, Index end) {
+      for (Index number = begin; number < end; ++number) {
+        const Index set = number / groups;
+        const Index first = number % groups * size;
+        visit(Group{number, set, first, first + size, set * channels()});
+      }
+    });
+  }
+
+  Layout layout;
+  Sweep<T> sweep;
+  Index groups;
+
+ private:
+  static Layout layout_for(const Spec& x) {
+    return channels_first(x) ? Layout() : Layout::channels_last(x.rank());
+  }
+  static Extents extents_for(const Spec& x, Index sets, Index images) {
+    const Index positions = part_of(x.shape(), 2).product();
+    if (channels_first(x)) return {sets, images, x.shape()[1], positions};
+    return {sets, images * positions, x.shape()[1], 1};
+  }
+};
+
+/// The mean and the biased variance of one group.
+struct Statistics {
+  double mean;
+  double variance;
+};
+
+/// Adds the steps that set each group's `Statistics` from the data.
+template <class T>
+void add_statistics(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
+                    const Buffer& statistics) {
+  const Buffer partials = scratch_of<Moments>(plan, grouping.sweep.partial_count());
+  plan.step([=](const Run& run) {
+    auto* const parts = run.data<Moments>(partials);
+    auto* const results = run.data<Statistics>(statistics);
+    grouping.sweep.moments(run.context(), run.data<T>(x), parts);
+    grouping.for_groups(run, [&](const Group& group) {
+      Moments moments;
+      for (Index c = group.begin; c < group.end; ++c) {
+        moments += grouping.sweep.total(parts, group.set, c);
+      }
+      results[group.number] = {moments.mean(), moments.variance()};
+    });
+  });
+}
+
+/// Adds the steps that set `y` and the saved statistics.
+template <class T>
+void add_normalization(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
+                       const Buffer& statistics, double epsilon) {
+  using namespace forward;
+  const Buffer scale = input_or<T>(plan, kScale, grouping.channels(), 1);
+  const Buffer bias = input_or<T>(plan, kBias, grouping.channels(), 0);
+  const Buffer y = plan.output(kY, dtype_of<T>(), grouping.layout);
+  const Buffer mean = output_or_scratch<T>(plan, kMean, grouping.statistic_count());
+  const Buffer inverse = output_or_scratch<T>(plan, kInverseDeviation, grouping.statistic_count());
+  const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.coefficient_count());
+  plan.step([=](const Run& run) {
+    const auto* const given = run.data<Statistics>(statistics);
+    const T* const scales = run.data<T>(scale);
+    const T* const biases = run.data<T>(bias);
+    T* const means = run.data<T>(mean);
+    T* const inverses = run.data<T>(inverse);
+    auto* const affines = run.data<Affine<T>>(coefficients);
+    grouping.for_groups(run, [&](const Group& group) {
+      const Statistics own = given[group.number];
+      const double r = inverse_deviation_of(own.variance, epsilon);
+      means[group.number] = own.mean;
+      inverses[group.number] = r;
+      for (Index c = group.begin; c < group.end; ++c) {
+        affines[group.row + c] = normalizer<T>(own.mean, scales[c] * r, biases[c]);
+      }
+    });
+    grouping.sweep.map(run.context(), run.data<T>(x), nullptr, affines, run.data<T>(y));
+  });
+}
+
+/// Adds the step that moves a running statistic towards `factor` times the batch's.
+template <class T>
+void add_running_update(Planner& plan, std::size_t output, const Buffer& running,
+                        const Buffer& statistics, double Statistics::* member, double factor) {
+  if (!plan.output(output)) return;
+  const Buffer next = plan.output(output, dtype_of<T>());
+  const auto& options = plan.options<BatchNormOptions>();
+  if (!options.training) return plan.copy(running, next);
+  plan.step([=, momentum = options.momentum](const Run& run) {
+    const auto* const batch = run.data<Statistics>(statistics);
+    const T* const before = run.data<T>(running);
+    T* const after = run.data<T>(next);
+    for (Index c = 0; c < next.count(); ++c) {
+      after[c] = (1 - momentum) * before[c] + momentum * factor * (batch[c].*member);
+    }
+  });
+}
+
+/// Adds the step that sums the `Slopes` of each set and channel, and returns them.
+template <class T>
+Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved) {
+  const Buffer centers = scratch_of<T>(plan, grouping.coefficient_count());
+  const Buffer partials = scratch_of<Slopes>(plan, grouping.sweep.partial_count());
+  const Buffer totals = scratch_of<Slopes>(plan, grouping.coefficient_count());
+  plan.step([=](const Run& run) {
+    const T* const means = run.data<T>(saved.mean);
+    T* const spread = run.data<T>(centers);
+    auto* const parts = run.data<Slopes>(partials);
+    auto* const slopes = run.data<Slopes>(totals);
+    for (Index i = 0; i < saved.mean.count(); ++i) {
+      const Index size = grouping.channels() / grouping.groups;
+      std::fill_n(spread + i * size, size, means[i]);
+    }
+    grouping.sweep.slopes(run.context(), run.data<T>(saved.x), run.data<T>(saved.dy), spread,
+                          parts);
+    grouping.for_groups(run, [&](const Group& group) {
+      for (Index c = group.begin; c < group.end; ++c) {
+        slopes[group.row + c] = grouping.sweep.total(parts, group.set, c);
+      }
+    });
+  });
+  return totals;
+}
+
+template <class T>
+void add_parameter_gradients(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
+                             const Buffer& totals) {
+  const Index channels = grouping.channels();
+  const Index sets = grouping.sweep.extents().sets;
+  const Buffer dscale = output_or_scratch<T>(plan, backward::kDscale, channels);
+  const Buffer dbias = output_or_scratch<T>(plan, backward::kDbias, channels);
+  plan.step([=, groups = grouping.groups](const Run& run) {
+    const auto* const slopes = run.data<Slopes>(totals);
+    const T* const inverses = run.data<T>(saved.inverse_deviation);
+    T* const dscales = run.data<T>(dscale);
+    T* const dbiases = run.data<T>(dbias);
+    parallel_ranges(run.context(), channels, sets * kScalarCost, [&](Index begin, Index end) {
+      for (Index c = begin; c < end; ++c) {
+        const Index group = c / (channels / groups);
+        Slopes sums;
+        for (Index set = 0; set < sets; ++set) {
+          const Slopes& own = slopes[set * channels + c];
+          sums += {own.sum, own.product * inverses[set * groups + group]};
+        }
+        dscales[c] = sums.product;
+        dbiases[c] = sums.sum;
+      }
+    });
+  });
+}
+
+/// For statistics that came from the data.
+template <class T>
+void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
+                       const Buffer& totals) {
+  const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
+  const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.coefficient_count());
+  const Index count = dx.count() / grouping.statistic_count();
+  plan.step([=](const Run& run) {
+    const auto* const slopes = run.data<Slopes>(totals);
+    const T* const scales = run.data<T>(saved.scale);
+    const T* const means = run.data<T>(saved.mean);
+    const T* const inverses = run.data<T>(saved.inverse_deviation);
+    auto* const affines = run.data<Affine<T>>(coefficients);
+    grouping.for_groups(run, [&](const Group& group) {
+      Slopes sums;
+      for (Index c = group.begin; c < group.end; ++c) {
+        sums += {slopes[group.row + c].sum * scales[c], slopes[group.row + c].product * scales[c]};
+      }
+      const auto shared = differentiator(sums, count, means[group.number], inverses[group.number]);
+      for (Index c = group.begin; c < group.end; ++c) {
+        affines[group.row + c] = shared;
+        affines[group.row + c].gain *= scales[c];
+      }
+    });
+    grouping.sweep.map(run.context(), run.data<T>(saved.x), run.data<T>(saved.dy), affines,
+                       run.data<T>(dx));
+  });
+}
+
+/// For running statistics, which do not depend on the data: dx is dy, scaled.
+template <class T>
+void add_frozen_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved) {
+  const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
+  const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.channels());
+  plan.step([=](const Run& run) {
+    const T* const scales = run.data<T>(saved.scale);
+    const T* const inverses = run.data<T>(saved.inverse_deviation);
+    auto* const affines = run.data<Affine<T>>(coefficients);
+    for (Index c = 0; c < grouping.channels(); ++c) affines[c] = {.slope = scales[c] * inverses[c]};
+    grouping.sweep.map(run.context(), run.data<T>(saved.dy), nullptr, affines, run.data<T>(dx));
+  });
+}
+
+template <class T>
+void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen) {
+  const Saved saved = saved_inputs<T>(plan, grouping.layout, grouping.channels());
+  const Buffer totals =
+      !frozen || wants_parameters(plan) ? add_slopes(plan, grouping, saved) : Buffer();
+  if (wants_parameters(plan)) add_parameter_gradients(plan, grouping, saved, totals);
+  if (plan.output(backward::kDx).count() == 0) return;
+  if (frozen) return add_frozen_gradient(plan, grouping, saved);
+  add_data_gradient(plan, grouping, saved, totals);
+}
+
+}  // namespace gradine::norm
