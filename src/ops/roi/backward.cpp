@@ -16,7 +16,8 @@ std::span<const Tap<T>> within(std::span<const Tap<T>> taps, Range band) {
 /// The number of boxes whose gradients are summed before they join the total: 16 bins to a pixel,
 /// and so a few hundred terms, unless the boxes crowd together.
 Index boxes_in_block(const Pooling& pooling) {
-  return std::clamp<Index>(16 * pooling.pixels() / pooling.bins(), 1, 256);
+  return std::clamp<Index>(16 * pooling.pixels() / ceil_div(pooling.bins(), pooling.groups()), 1,
+                           512);
 }
 
 /// Of the methods that are linear in x.
@@ -65,7 +66,7 @@ class Backward {
     const auto sum_block = [&](Index begin) {
       std::fill_n(sums, size, T{0});
       for (Index i = begin; i < std::min(begin + block_, std::ssize(boxes)); ++i) {
-        add_box(run, task, boxes.subspan(i), worker, filled);
+        add_box(run, task, boxes[i], after(boxes, i), worker, filled);
       }
     };
 
@@ -79,17 +80,16 @@ class Backward {
     if (dx_) dx_.write(run, slabs_.image_patch(task, rows), result, slabs_.width());
   }
 
-  /// Adds the first of `boxes` to the worker's sums, and sets its slopes.
-  void add_box(const Run& run, const Task& task, std::span<const Box> boxes, int worker,
+  /// Adds a box to the worker's sums, and sets its slopes.
+  void add_box(const Run& run, const Task& task, const Box& box, const Box& next, int worker,
                Index& filled) const {
-    const Box& box = boxes.front();
     const bool scatters = dx_ && box.top < task.band.end && box.bottom > task.band.begin;
     const bool slopes = doffsets_ && task.owns(box);
-    if (!scatters && !slopes) return;
+    if ((!scatters && !slopes) || task.pooled(box).positions() == 0) return;
     const T* gradient = read_gradients(run, task.pooled(box), worker);
-    if (boxes.size() > 1) {
-      for (const Panel* input : {&dy_, &count_}) input->prefetch(run, task.pooled(boxes[1]));
-    }
+    footprints_.prefetch(run, task.bins(next));
+    Lookahead dy_ahead = dy_.lookahead(run, task.pooled(next));
+    Lookahead count_ahead = count_.lookahead(run, task.pooled(next));
     T* const slab = run.data(slab_, worker);
     if (slopes) slabs_.fill(run, x_, task, box, slab, filled);
 
@@ -105,18 +105,30 @@ class Backward {
         leaves.scatter(gradient, footprint, sums, pooling_.across.size);
       }
       gradient += slabs_.width();
+      dy_ahead.next();
+      count_ahead.next();
     };
-    footprints_.for_bins(run, worker, box.index, task.label, task.rows, task.columns, add_bin);
+    footprints_.for_bins(run, worker, task.bins(box), add_bin);
   }
 
   /// A patch of dy, over the count if the caller gave one.
   const T* read_gradients(const Run& run, const Patch& patch, int worker) const {
     T* const gradients = run.data(gradients_, worker);
+    T* const counts = run.data(counts_, worker);
+    const auto divide = slabs_.kernels().divide;
+    const auto* const dense_count =
+        static_cast<const T*>(count_ ? count_.dense(run, patch) : nullptr);
+    const auto* const dense_dy =
+        static_cast<const T*>(dense_count ? dy_.dense(run, patch) : nullptr);
+    if (dense_dy != nullptr) {  // Dividing first leaves one transposition.
+      divide(dense_dy, dense_count, counts, patch.positions() * patch.channels.count);
+      dy_.read_dense(counts, patch, gradients, slabs_.width());
+      return gradients;
+    }
     dy_.read(run, patch, gradients, slabs_.width());
     if (count_) {
-      T* const counts = run.data(counts_, worker);
       count_.read(run, patch, counts, slabs_.width());
-      slabs_.kernels().divide(gradients, counts, patch.positions() * slabs_.width());
+      divide(gradients, counts, gradients, patch.positions() * slabs_.width());
     }
     return gradients;
   }
@@ -132,7 +144,7 @@ class Backward {
     const double scale = static_cast<T>(pooling_.offset_scale);
     const double across = scale * side_of(pooling_, row[1], row[3]).length;
     const double down = scale * side_of(pooling_, row[2], row[4]).length;
-    const Index parts = pooling_.down.parts * pooling_.across.parts;
+    const Index parts = pooling_.parts();
     for (Index label = 0; label < pooling_.classes; ++label) {
       double* const sums =
           run.data<double>(doffsets_) + (box * pooling_.classes + label) * 2 * parts;

@@ -132,55 +132,94 @@ std::span<const Box> Footprints<T>::boxes_of(const Run& run, Index image) const 
 }
 
 template <class T>
-auto Footprints<T>::trace(const Run& run, Index box, Index label, Index strip, Tap<T>* to) const
-    -> Strip {
-  const bool vertical = strip < strips_down_;
-  const PoolingAxis& axis = vertical ? pooling_.down : pooling_.across;
-  const auto [row, column] = vertical ? std::div(strip, pooling_.across.parts)
-                                      : std::div(strip - strips_down_, pooling_.across.bins);
-  const Index bin = vertical ? row : column;
-  const T* const corners = run.data<const T>(rois_) + box * kBoxValues + (vertical ? 2 : 1);
-  const Side<T> side = side_of(pooling_, corners[0], corners[2]);
+void Footprints<T>::prefetch(const Run& run, const Bins& bins) const {
+  const Index first = first_strip(bins.box, bins.label);
+  for (const auto strip : {&Footprints::strip_down, &Footprints::strip_across}) {
+    const Index begin = first + (this->*strip)(bins.rows.begin, bins.columns.begin);
+    const Index end = first + (this->*strip)(bins.rows.end - 1, bins.columns.end - 1) + 1;
+    roi::prefetch(run.data<Strip>(strips_) + begin, (end - begin) * sizeof(Strip));
+    roi::prefetch(run.data<Tap<T>>(taps_) + begin * capacity_,
+                  (end - begin) * capacity_ * sizeof(Tap<T>));
+  }
+}
 
+template <class T>
+Side<T> Footprints<T>::side(const Run& run, Index box, Axis axis) const {
+  const T* const corners =
+      run.data<const T>(rois_) + box * kBoxValues + (axis == Axis::down ? 2 : 1);
+  return side_of(pooling_, corners[0], corners[2]);
+}
+
+template <class T>
+const T* Footprints<T>::offsets(const Run& run, Index box, Index label) const {
+  if (!offsets_) return nullptr;
+  return run.data<const T>(offsets_) + (box * pooling_.classes + label) * 2 * pooling_.parts();
+}
+
+template <class T>
+auto Footprints<T>::trace(Axis axis, Side<T> side, Index bin, const T* offsets, Index part,
+                          Tap<T>* to) const -> Strip {
+  const PoolingAxis& along = axis == Axis::down ? pooling_.down : pooling_.across;
   if (pooling_.method == Method::average || pooling_.method == Method::maximum) {
-    const Range pixels = pixels_of(pooling_, axis, side, bin);
+    const Range pixels = pixels_of(pooling_, along, side, bin);
     const auto count = static_cast<std::int32_t>(pixels.size());
     for (Index i = 0; i < count; ++i) to[i] = {static_cast<std::int32_t>(pixels.begin + i), 1, 0};
     return {count, count};
   }
 
   T offset = 0;
-  if (offsets_) {
-    const Index parts = pooling_.down.parts * pooling_.across.parts;
-    const Index part = vertical ? part_down_[row] * pooling_.across.parts + column
-                                : row * pooling_.across.parts + part_across_[column];
-    const T* const pair =
-        run.data<const T>(offsets_) + (box * pooling_.classes + label) * 2 * parts + part;
+  if (offsets != nullptr) {
+    const T across = offsets[part];
+    const T down = offsets[pooling_.parts() + part];
+    offset = axis == Axis::down ? down : across;
     // A NaN must show even if the other offset moves the bin out of the image.
-    offset = is_nan(pair[0]) || is_nan(pair[parts]) ? NAN : pair[vertical ? parts : 0];
+    if (std::isunordered(across, down)) offset = NAN;
   }
-  const Samples<T> samples = samples_of(pooling_, axis, side, bin, offset);
+  const Samples<T> samples = samples_of(pooling_, along, side, bin, offset);
   TapWriter<T> taps(to);
-  const Index counted = add_samples(samples, pooling_.method, axis.size, taps);
+  const Index counted = add_samples(samples, pooling_.method, along.size, taps);
   return {taps.count(),
           static_cast<std::int32_t>(pooling_.method == Method::corners ? counted : samples.count)};
 }
 
 template <class T>
+const Tap<T>* Footprints<T>::retrace(const Run& run, int worker, const Bins& bins, Axis axis,
+                                     Index i, Index j) const {
+  Tap<T>* const to = run.data(spare_, worker) + (axis == Axis::down ? 0 : pooling_.down.size);
+  trace(axis, side(run, bins.box, axis), axis == Axis::down ? i : j,
+        offsets(run, bins.box, bins.label), part(i, j), to);
+  return to;
+}
+
+template <class T>
 Box Footprints<T>::fill(const Run& run, Index box, Tap<T>* spare) const {
-  Strip* const strips = run.data<Strip>(strips_);
-  Tap<T>* const taps = run.data<Tap<T>>(taps_);
+  Strip* strip = run.data<Strip>(strips_) + first_strip(box, 0);
+  Tap<T>* taps = run.data<Tap<T>>(taps_) + first_strip(box, 0) * capacity_;
+  const std::array sides{side(run, box, Axis::down), side(run, box, Axis::across)};
+  const bool all_fit = capacity_ == 2 * pooling_.samples;
   Index top = pooling_.down.size;
   Index bottom = 0;
-  Index slot = box * pooling_.classes * strips_per_class_;
+  const auto add = [&](Axis axis, Index bin, const T* shifts, Index part) {
+    Tap<T>* const to = all_fit ? taps : spare;
+    *strip = trace(axis, sides[static_cast<int>(axis)], bin, shifts, part, to);
+    const Index count = strip->taps;
+    if (!all_fit && count <= capacity_) std::copy_n(spare, count, taps);
+    if (count > 0 && axis == Axis::down) {
+      top = std::min<Index>(top, to[0].pixel);
+      bottom = std::max<Index>(bottom, to[count - 1].pixel + 1);
+    }
+    ++strip;
+    taps += capacity_;
+  };
+  const Index parts = pooling_.across.parts;
   for (Index label = 0; label < pooling_.classes; ++label) {
-    for (Index strip = 0; strip < strips_per_class_; ++strip, ++slot) {
-      strips[slot] = trace(run, box, label, strip, spare);
-      const Index count = strips[slot].taps;
-      if (count <= capacity_) std::copy_n(spare, count, taps + slot * capacity_);
-      if (count == 0 || strip >= strips_down_) continue;
-      top = std::min<Index>(top, spare[0].pixel);
-      bottom = std::max<Index>(bottom, spare[count - 1].pixel + 1);
+    const T* const shifts = offsets(run, box, label);
+    for (Index i = 0; i < pooling_.down.bins; ++i) {
+      for (Index p = 0; p < parts; ++p) add(Axis::down, i, shifts, part_down_[i] * parts + p);
+    }
+    for (Index p = 0; p < pooling_.down.parts; ++p) {
+      for (Index j = 0; j < pooling_.across.bins; ++j)
+        add(Axis::across, j, shifts, p * parts + part_across_[j]);
     }
   }
   const auto image = static_cast<Index>(run.data<const T>(rois_)[box * kBoxValues]);

@@ -21,6 +21,14 @@ struct Box {
   auto operator<=>(const Box&) const = default;
 };
 
+/// Some of a box's bins, as one class sees them.
+struct Bins {
+  Index box;
+  Index label;
+  Range rows;
+  Range columns;
+};
+
 /// A table in a plan's scratch.
 template <class T>
 class Footprints {
@@ -36,27 +44,27 @@ class Footprints {
     return part_down_[i] * pooling_.across.parts + part_across_[j];
   }
 
-  /// Calls `visit(footprint, bin, samples)` for these bins of a box and class, in row-major order.
-  /// `samples` is what the bin's sum is divided by.
+  /// Starts to bring the strips of some bins, at least one, into cache.
+  void prefetch(const Run& run, const Bins& bins) const;
+
+  /// Calls `visit(footprint, bin, samples)` for each of the bins, in row-major order. `samples` is
+  /// what the bin's sum is divided by.
   template <class Visit>
-  void for_bins(const Run& run, int worker, Index box, Index label, Range rows, Range columns,
-                const Visit& visit) const {
-    const Index first = (box * pooling_.classes + label) * strips_per_class_;
+  void for_bins(const Run& run, int worker, const Bins& bins, const Visit& visit) const {
+    const Index first = first_strip(bins.box, bins.label);
     const Strip* const strips = run.data<Strip>(strips_) + first;
     const Tap<T>* const taps = run.data<Tap<T>>(taps_) + first * capacity_;
-    const auto taps_of = [&](Index strip, Index spare_offset) -> std::span<const Tap<T>> {
-      const auto count = static_cast<std::size_t>(strips[strip].taps);
-      if (strips[strip].taps <= capacity_) return {taps + strip * capacity_, count};
-      Tap<T>* const spare = run.data(spare_, worker) + spare_offset;
-      trace(run, box, label, strip, spare);
-      return {spare, count};
-    };
-    for (Index i = rows.begin; i < rows.end; ++i) {
-      for (Index j = columns.begin; j < columns.end; ++j) {
-        const Index down = i * pooling_.across.parts + part_across_[j];
-        const Index across = strips_down_ + part_down_[i] * pooling_.across.bins + j;
+    for (Index i = bins.rows.begin; i < bins.rows.end; ++i) {
+      for (Index j = bins.columns.begin; j < bins.columns.end; ++j) {
+        const auto taps_of = [&](Index strip, Axis axis) {
+          const bool kept = strips[strip].taps <= capacity_;
+          return std::span(kept ? taps + strip * capacity_ : retrace(run, worker, bins, axis, i, j),
+                           strips[strip].taps);
+        };
+        const Index down = strip_down(i, j);
+        const Index across = strip_across(i, j);
         const T samples = static_cast<T>(Index{strips[down].samples} * strips[across].samples);
-        visit(Footprint<T>{taps_of(down, 0), taps_of(across, pooling_.down.size),
+        visit(Footprint<T>{taps_of(down, Axis::down), taps_of(across, Axis::across),
                            1 / std::max<T>(samples, 1)},
               i * pooling_.across.bins + j, samples);
       }
@@ -64,19 +72,35 @@ class Footprints {
   }
 
  private:
+  enum class Axis : std::uint8_t { down, across };
+
   struct Strip {
     std::int32_t taps;
     std::int32_t samples;
   };
 
+  /// A class has vertical strips as [PH, parts across], then horizontal ones as [parts down, PW].
+  Index first_strip(Index box, Index label) const {
+    return (box * pooling_.classes + label) * strips_per_class_;
+  }
+  Index strip_down(Index i, Index j) const { return i * pooling_.across.parts + part_across_[j]; }
+  Index strip_across(Index i, Index j) const {
+    return strips_down_ + part_down_[i] * pooling_.across.bins + j;
+  }
+
+  Side<T> side(const Run& run, Index box, Axis axis) const;
+  /// The offsets of a box and class, or null.
+  const T* offsets(const Run& run, Index box, Index label) const;
   /// Works out a strip, whose taps go to `to` in ascending order of pixels.
-  Strip trace(const Run& run, Index box, Index label, Index strip, Tap<T>* to) const;
+  Strip trace(Axis axis, Side<T> side, Index bin, const T* offsets, Index part, Tap<T>* to) const;
+  /// The taps of a strip that was too long to keep, in the worker's scratch.
+  const Tap<T>* retrace(const Run& run, int worker, const Bins& bins, Axis axis, Index i,
+                        Index j) const;
   Box fill(const Run& run, Index box, Tap<T>* spare) const;
 
   Pooling pooling_;
   std::vector<Index> part_down_;
   std::vector<Index> part_across_;
-  /// A class has vertical strips as [PH, parts across], then horizontal ones as [parts down, PW].
   Index strips_down_;
   Index strips_per_class_;
   /// Longer strips are traced again when they are used, so the table does not grow with the image.

@@ -24,18 +24,20 @@ class Forward {
     slabs_.for_tasks(run, [&](const Task& task, int worker) {
       if (task.rows.size() == 0 || task.columns.size() == 0) return;
       Index filled = 0;
-      for (const Box& box : footprints_.boxes_of(run, task.image)) {
-        if (!task.owns(box)) continue;
-        slabs_.fill(run, x_, task, box, run.data(slab_, worker), filled);
-        pool(run, task, box, worker);
+      const std::span<const Box> boxes = footprints_.boxes_of(run, task.image);
+      for (std::size_t i = 0; i < boxes.size(); ++i) {
+        if (!task.owns(boxes[i])) continue;
+        slabs_.fill(run, x_, task, boxes[i], run.data(slab_, worker), filled);
+        pool(run, task, boxes[i], after(boxes, i), worker);
       }
     });
   }
 
  private:
-  void pool(const Run& run, const Task& task, const Box& box, int worker) const {
-    const Patch patch = task.pooled(box);
-    for (const Panel* output : {&y_, &count_, &argmax_}) output->prefetch(run, patch);
+  void pool(const Run& run, const Task& task, const Box& box, const Box& next, int worker) const {
+    footprints_.prefetch(run, task.bins(next));
+    Lookahead y_ahead = y_.lookahead(run, task.pooled(next));
+    Lookahead saved_ahead = (count_ ? count_ : argmax_).lookahead(run, task.pooled(next));
 
     const auto& leaves = slabs_.leaves();
     const Index width = slabs_.width();
@@ -52,9 +54,12 @@ class Forward {
         leaves.gather(slab, pooling_.across.size, footprint, values + bin * width);
       }
       counts[bin++] = samples;
+      y_ahead.next();
+      saved_ahead.next();
     };
-    footprints_.for_bins(run, worker, box.index, task.label, task.rows, task.columns, pool_bin);
+    footprints_.for_bins(run, worker, task.bins(box), pool_bin);
 
+    const Patch patch = task.pooled(box);
     y_.write(run, patch, values, width);
     if (count_) count_.write(run, patch, counts, 1, 0);
     if (argmax_) argmax_.write(run, patch, positions, width);

@@ -129,11 +129,12 @@ struct Slab {
 };
 
 template <class T>
-void divide(T* dy, const T* count, Index size) {
-  for (Index i = 0; i < size; i += kLanes<T>) {
-    const Vec<T> divisor = load(count + i);
-    store(hn::IfThenZeroElse(hn::Le(divisor, zeros<T>()), load(dy + i) / divisor), dy + i);
-  }
+void divide(const T* dy, const T* count, T* to, Index size) {
+  for_vectors<T>(size, [&](Index i, Index lanes) GRADINE_INLINE {
+    const Vec<T> divisor = load(count + i, lanes);
+    store(hn::IfThenZeroElse(hn::Le(divisor, zeros<T>()), load(dy + i, lanes) / divisor), to + i,
+          lanes);
+  });
 }
 
 template <class T>

@@ -45,8 +45,8 @@ struct RoiKernels {
   Index lanes;
   /// By the vectors in a pixel, less one.
   std::array<Leaves, kMostVectors> leaves;
-  /// `dy / count` in place, or 0 where the count is 0 or less. `size` is whole vectors.
-  void (*divide)(T* dy, const T* count, Index size);
+  /// `dy / count`, or 0 where the count is 0 or less. `to` may be `dy`.
+  void (*divide)(const T* dy, const T* count, T* to, Index size);
 
   static const RoiKernels& get(Isa isa);
 };

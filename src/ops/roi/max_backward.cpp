@@ -4,6 +4,7 @@
 
 #include "ops/roi/bins.h"
 #include "ops/roi/cpu.h"
+#include "ops/roi/prefetch.h"
 
 namespace gradine::roi {
 namespace {
@@ -80,12 +81,10 @@ class MaxBackward {
     for (std::size_t i = 0; i < boxes.size(); ++i) {
       const Index start = start_of(i);
       const Index next = start_of(i + 1);
-      for (Index k = 0; k < channels.size() * bins; k += kCacheLine / sizeof(T)) {
-        __builtin_prefetch(dy + next + k);
-        __builtin_prefetch(argmax + next + k);
-      }
       // Neighbouring bins often share a pixel, so channels alternate to keep additions apart.
       for (Index bin = 0; bin < bins; ++bin) {
+        prefetch(dy + next + bin * channels.size(), channels.size() * sizeof(T));
+        prefetch(argmax + next + bin * channels.size(), channels.size() * sizeof(Integer));
         for (Index c = 0; c < channels.size(); ++c) {
           const Index k = start + c * bins + bin;
           sums[c * (pixels + 1) + 1 + argmax[k]] += dy[k];

@@ -4,6 +4,7 @@
 
 #include "ops/planner.h"
 #include "ops/roi/bins.h"
+#include "ops/roi/prefetch.h"
 #include "simd/tile_copy.h"
 
 namespace gradine::roi {
@@ -40,22 +41,29 @@ class Panel {
 
   /// Gives each position `width` channels, of which those beyond the patch's are zero.
   void read(const Run& run, const Patch& patch, void* to, Index width) const;
+  /// The same from `values`, which stand in for those of a patch that is `dense`.
+  void read_dense(void* values, const Patch& patch, void* to, Index width) const;
   void write(const Run& run, const Patch& patch, const void* from, Index position_stride,
              Index channel_stride = 1) const;
-  /// Starts to bring a patch into cache. The processor cannot foresee the jump from box to box.
-  void prefetch(const Run& run, const Patch& patch) const;
+
+  /// The patch where it lies, if it is a dense matrix of channels by positions in the type of the
+  /// scratch. Otherwise null.
+  const void* dense(const Run& run, const Patch& patch) const;
+  /// A piece for each of the patch's positions, or nothing if it is scattered.
+  Lookahead lookahead(const Run& run, const Patch& patch) const;
 
  private:
   Panel(const Buffer& buffer, DType dtype, const TileCopy& copy);
 
   /// The patch from its first position on.
   Matrix<std::byte> matrix(const Run& run, const Patch& patch) const;
+  void read(Matrix<std::byte> from, const Patch& patch, void* to, Index width) const;
   template <class Body>
-  void for_tiles(const Run& run, const Patch& patch, const Body& body) const;
+  void for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& body) const;
 
   Buffer buffer_;
   Index position_stride_ = 0;
-  Index scratch_size_;
+  DType dtype_;
   TileCopy copy_;
 };
 

@@ -51,6 +51,7 @@ struct Pooling {
   Index pixels() const { return down.size * across.size; }
   Index bins() const { return down.bins * across.bins; }
   Index groups() const { return down.groups * across.groups; }
+  Index parts() const { return down.parts * across.parts; }
   Shape pooled_shape() const { return {boxes, channels, down.bins, across.bins}; }
 };
 

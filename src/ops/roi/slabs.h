@@ -21,9 +21,15 @@ struct Task {
   Range band;
 
   Patch pooled(const Box& box) const { return {box.index, pooled_channels, rows, columns}; }
+  Bins bins(const Box& box) const { return {box.index, label, rows, columns}; }
   /// True for exactly one of a slab's tasks.
   bool owns(const Box& box) const { return box.top >= band.begin && box.top < band.end; }
 };
+
+/// The box to prefetch while the one at `position` is pooled.
+inline const Box& after(std::span<const Box> boxes, std::size_t position) {
+  return boxes[std::min(position + 1, boxes.size() - 1)];
+}
 
 template <class T>
 class Slabs {
