@@ -465,6 +465,7 @@ TEST(Roi, RejectsInvalidArguments) {
   EXPECT_TRUE(rejects("roi_align x=2x8x5x5 rois=3x4", {"rois has shape [3, 4]", "5]"}));
   EXPECT_TRUE(rejects("roi_align x=2x8x5x5 rois=3x5:i32", {"rois is i32"}));
   EXPECT_TRUE(rejects(align + "output_size=0", {"output_size"}));
+  EXPECT_TRUE(rejects(align + "output_size=1,100000", {"output_size is [1, 100000]"}));
   EXPECT_TRUE(rejects(align + "output_size=2,2,2", {"output_size"}));
   EXPECT_TRUE(rejects(align + "spatial_scale=0", {"spatial_scale is 0"}));
   EXPECT_TRUE(rejects(align + "spatial_scale=1e300", {"spatial_scale", "finite"}));
@@ -546,6 +547,16 @@ TEST(Roi, HasKernelCallsThatMatchTheirProblems) {
   expect("deform_roi_pool", ops::deform_roi_pool(x, rois, offsets), [&](auto dy) {
     return ops::deform_roi_pool_backward(dy, x, rois, offsets, gr::make(), {}).dx;
   });
+}
+
+TEST(SlowRoi, ReachesElementsBeyond32Bits) {
+  const gr::Spec far({2, 1, 2, 2}, DType::f16, {(int64_t{1} << 31) + 8, 4, 2, 1});
+  const gr::Tensor x = gr::ops::reorder(tensor({2, 1, 2, 2}, ramp(8)), far);
+  const gr::Tensor rois = boxes({1, 0, 0, 1, 1});
+  const gr::Tensor y = gr::ops::roi_align(x, rois, {}, {.output_size = 1});
+  EXPECT_TRUE(near(y.values(), {5.5}));
+  gr::ops::roi_align_backward(y, rois, x, {.output_size = 1});
+  EXPECT_TRUE(near(x.values(), {0, 0, 0, 0, 1.375, 1.375, 1.375, 1.375}));
 }
 
 TEST(BoxGenerator, SpreadsOverImagesSizesAndBorders) {

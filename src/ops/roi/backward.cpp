@@ -30,7 +30,6 @@ class Backward {
         footprints_(plan, pooling, slabs_.most_tasks()),
         dy_(Panel::input(plan, "dy", dtype_of<T>(), slabs_.pooled_layout())),
         count_(Panel::input(plan, "count", dtype_of<T>(), slabs_.pooled_layout())),
-        x_(Panel::input(plan, offsets_gradient ? "x" : "", dtype_of<T>())),
         dx_(Panel::output(plan, "dx", dtype_of<T>())),
         block_(boxes_in_block(pooling)),
         gradients_(slabs_.pooled_scratch(plan)),
@@ -39,6 +38,7 @@ class Backward {
         sums_(slabs_.image_scratch(plan, static_cast<bool>(dx_))),
         totals_(slabs_.image_scratch(plan, dx_ && pooling.boxes > block_)) {
     if (!offsets_gradient) return;
+    x_ = Panel::input(plan, "x", dtype_of<T>());
     rois_ = row_major_input(plan, "rois", dtype_of<T>());
     slopes_ = plan.temporary(Spec(
         {pooling.boxes, pooling.classes, slabs_.per_class(), pooling.bins(), 2}, dtype_of<T>()));
@@ -91,7 +91,7 @@ class Backward {
     Lookahead dy_ahead = dy_.lookahead(run, task.pooled(next));
     Lookahead count_ahead = count_.lookahead(run, task.pooled(next));
     T* const slab = run.data(slab_, worker);
-    if (slopes) slabs_.fill(run, x_, task, box, slab, filled);
+    if (slopes) slabs_.fill(run, *x_, task, box, slab, filled);
 
     const auto& leaves = slabs_.leaves();
     T* const sums = run.data(sums_, worker);
@@ -167,7 +167,6 @@ class Backward {
   Footprints<T> footprints_;
   Panel dy_;
   Panel count_;
-  Panel x_;
   Panel dx_;
   Index block_;
   WorkerBuffer<T> gradients_;
@@ -176,6 +175,8 @@ class Backward {
   WorkerBuffer<T> slab_;
   WorkerBuffer<T> sums_;
   WorkerBuffer<T> totals_;
+  /// These serve the gradient of the offsets.
+  std::optional<Panel> x_;
   Buffer rois_;
   /// [box, class, slab, bin, across or down]
   Buffer slopes_;

@@ -23,28 +23,25 @@ class TapWriter {
 
   /// The pixel is a new one, the last one, or the one before that.
   void add(Index pixel, T weight, T slope) {
-    Sum& sum = sums_[pixel & 1];
-    if (pixel > last_) {
-      sum = {};
-      last_ = pixel;
-      ++count_;
-    }
-    sum.weight += weight;
-    sum.slope += slope;
-    to_[count_ - 1 - (last_ - pixel)] = {static_cast<std::int32_t>(pixel),
-                                         static_cast<T>(sum.weight), static_cast<T>(sum.slope)};
+    double& weights = weights_[pixel & 1];
+    double& slopes = slopes_[pixel & 1];
+    const bool is_new = pixel > last_;
+    weights = is_new ? weight : weights + weight;
+    slopes = is_new ? slope : slopes + slope;
+    count_ += static_cast<std::int32_t>(is_new);
+    last_ = std::max(last_, pixel);
+    to_[count_ - 1 - (last_ - pixel)] = {.weight = static_cast<T>(weights),
+                                         .pixel = static_cast<std::int32_t>(pixel),
+                                         .slope = static_cast<T>(slopes)};
   }
 
  private:
-  struct Sum {
-    double weight = 0;
-    double slope = 0;
-  };
-
   Tap<T>* to_;
   std::int32_t count_ = 0;
   Index last_ = -1;
-  std::array<Sum, 2> sums_{};
+  /// Of the last two pixels, by parity.
+  std::array<double, 2> weights_{};
+  std::array<double, 2> slopes_{};
 };
 
 /// The samples that may count. Those of a huge box are found by bisection.
@@ -163,7 +160,7 @@ auto Footprints<T>::trace(Axis axis, Side<T> side, Index bin, const T* offsets, 
   if (pooling_.method == Method::average || pooling_.method == Method::maximum) {
     const Range pixels = pixels_of(pooling_, along, side, bin);
     const auto count = static_cast<std::int32_t>(pixels.size());
-    for (Index i = 0; i < count; ++i) to[i] = {static_cast<std::int32_t>(pixels.begin + i), 1, 0};
+    for (Index i = 0; i < count; ++i) to[i] = {1, static_cast<std::int32_t>(pixels.begin + i), 0};
     return {count, count};
   }
 

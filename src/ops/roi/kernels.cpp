@@ -49,6 +49,15 @@ struct Slab {
     return each([&](int v) GRADINE_INLINE { return hn::MulAdd(splat(weight), pixel[v], sum[v]); });
   }
 
+  /// Sums the products lane by lane, in two chains.
+  static HWY_INLINE Vec<T> dot(const Pixel& a, const Pixel& b) {
+    std::array<Vec<T>, 2> chains;
+    unrolled<kVectors>([&](int v) GRADINE_INLINE {
+      chains[v % 2] = v < 2 ? a[v] * b[v] : hn::MulAdd(a[v], b[v], chains[v % 2]);
+    });
+    return kVectors == 1 ? chains[0] : chains[0] + chains[1];
+  }
+
   static void gather(const T* x, Index width, const Footprint<T>& bin, T* y) {
     Pixel total = zero();
     for (const Tap<T>& row : bin.rows) {
@@ -84,11 +93,7 @@ struct Slab {
       Vec<T> level = zeros<T>();
       Vec<T> rise = zeros<T>();
       for (const Tap<T>& column : bin.columns) {
-        const Pixel pixel = read(line + column.pixel * kChannels);
-        Vec<T> product = gradient[0] * pixel[0];
-        unrolled<kVectors - 1>([&](int v) GRADINE_INLINE {
-          product = hn::MulAdd(gradient[v + 1], pixel[v + 1], product);
-        });
+        const Vec<T> product = dot(gradient, read(line + column.pixel * kChannels));
         level = hn::MulAdd(splat(column.weight), product, level);
         rise = hn::MulAdd(splat(column.slope), product, rise);
       }

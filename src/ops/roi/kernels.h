@@ -9,8 +9,8 @@ namespace gradine::roi {
 /// A pixel of one axis, with its weight in a bin and that weight's derivative in the bin's offset.
 template <class T>
 struct Tap {
-  std::int32_t pixel;
   T weight;
+  std::int32_t pixel;
   T slope;
 };
 

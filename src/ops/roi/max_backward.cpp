@@ -33,7 +33,9 @@ class MaxBackward {
     const auto image_of = [&](Index box) { return static_cast<Index>(rois[box * kBoxValues]); };
     const std::span order(run.data<Index>(order_), pooling_.boxes);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](Index box) { return std::pair(image_of(box), box); });
+    std::ranges::sort(order, {}, [&](Index box) {
+      return std::tuple(image_of(box), rois[box * kBoxValues + 2], box);
+    });
 
     parallel_for(run.context(), ceil_div(units_, batch_), [&](Index task, int worker) {
       const Index per_image = units_ / pooling_.images;
@@ -102,7 +104,7 @@ class MaxBackward {
   Buffer rois_;
   Buffer argmax_;
   Buffer dx_;
-  /// The boxes by image.
+  /// The boxes by image and from the top down, so that those which follow each other share cache.
   Buffer order_;
   /// A unit is `planes_` channels of an image, and a task is `batch_` units.
   Index planes_;

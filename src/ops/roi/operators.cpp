@@ -16,6 +16,8 @@ using roi::Pooling;
 
 /// Taps and `argmax` hold positions in 32 bits.
 constexpr Index kMostPixels = std::numeric_limits<std::int32_t>::max();
+/// Along an axis. Products of two extents then cannot overflow.
+constexpr Index kMostBins = 1 << 16;
 
 Spec input_named(const Signature& call, std::string_view name) {
   return roi::at_port(call.op->inputs, call.inputs, name);
@@ -37,6 +39,8 @@ Index checked_samples(std::string_view name, Index samples) {
 template <class Options>
 Pooling pooling_by(Method method, const Options& options) {
   const Dims bins = per_axis("output_size", options.output_size, 2, 1);
+  require(std::ranges::max(bins) <= kMostBins, "output_size is {}, expected at most {}", bins,
+          kMostBins);
   require(options.spatial_scale > 0, "spatial_scale is {}, expected more than 0",
           options.spatial_scale);
   Pooling pooling{.method = method,
@@ -194,34 +198,56 @@ void make_valid(const Arrays& arrays, const Pooling& pooling, Random& random) {
   }
 }
 
-/// An operator without its functions, and its backward one likewise.
+/// An operator without its functions.
+struct Outline {
+  std::string_view name;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<std::string> examples;
+};
+
+/// The functions of one direction.
+struct Pass {
+  void (*infer)(Inference&, Describe);
+  std::string_view implementation;
+  void (*plan)(Planner&, const Pooling&);
+  void (*reference)(const Arrays&, const Pooling&);
+};
+
+constexpr Pass kForward{infer_forward, "slabs", roi::plan_forward, reference::roi_forward};
+constexpr Pass kBackward{infer_backward, "slabs", roi::plan_backward, reference::roi_backward};
+constexpr Pass kMaxBackward{infer_backward, "planes", roi::plan_max_backward,
+                            reference::roi_backward};
+
+/// An operator and its backward one.
 struct Pair {
   Describe describe;
   std::vector<Option> options;
-  Operator forward;
-  Operator backward;
+  Outline forward;
+  Outline backward;
+  Pass backward_pass = kBackward;
 };
 
-Operator completed(Operator op, const Pair& pair, void (*infer)(Inference&, Describe),
-                   Implementation implementation,
-                   void (*reference)(const Arrays&, const Pooling&)) {
+Operator make_operator(const Pair& pair, const Outline& outline, Pass pass) {
   const Describe describe = pair.describe;
-  op.options = pair.options;
-  op.infer = [=](Inference& call) { infer(call, describe); };
-  op.implementations = {std::move(implementation)};
-  op.reference = [=](const Arrays& arrays) {
-    reference(arrays, pooling_of(arrays.signature, describe));
+  const auto plan = [=](Planner& planner) {
+    pass.plan(planner, pooling_of(planner.signature(), describe));
   };
-  op.make_valid = [=](const Arrays& arrays, Random& random) {
-    make_valid(arrays, pooling_of(arrays.signature, describe), random);
-  };
-  return op;
-}
-
-Implementation implementation(std::string_view name, void (*plan)(Planner&, const Pooling&),
-                              Describe describe) {
-  return {name,
-          [=](Planner& planner) { plan(planner, pooling_of(planner.signature(), describe)); }};
+  return {.name = outline.name,
+          .inputs = outline.inputs,
+          .outputs = outline.outputs,
+          .options = pair.options,
+          .infer = [=](Inference& call) { pass.infer(call, describe); },
+          .implementations = {{pass.implementation, plan}},
+          .reference =
+              [=](const Arrays& arrays) {
+                pass.reference(arrays, pooling_of(arrays.signature, describe));
+              },
+          .make_valid =
+              [=](const Arrays& arrays, Random& random) {
+                make_valid(arrays, pooling_of(arrays.signature, describe), random);
+              },
+          .examples = outline.examples};
 }
 
 template <class Options>
@@ -229,16 +255,6 @@ std::vector<Option> options_with(std::vector<Option> more) {
   more.insert(more.begin(), {Option("output_size", &Options::output_size),
                              Option("spatial_scale", &Options::spatial_scale)});
   return more;
-}
-
-Operator outline(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
-                 std::vector<std::string> examples) {
-  Operator op;
-  op.name = name;
-  op.inputs = std::move(inputs);
-  op.outputs = std::move(outputs);
-  op.examples = std::move(examples);
-  return op;
 }
 
 std::vector<Pair> pairs() {
@@ -257,48 +273,70 @@ std::vector<Pair> pairs() {
       {roi_align_pooling,
        options_with<RoiAlignOptions>({{"sampling_ratio", &RoiAlignOptions::sampling_ratio},
                                       {"aligned", &RoiAlignOptions::aligned}}),
-       outline("roi_align", {x, rois}, {y},
-               {"x=2x19x9x11 rois=5x5 output_size=3 sampling_ratio=2 aligned=true",
-                "x=1x3x14x9:nhwc rois=4x5 output_size=2,3 spatial_scale=0.25"}),
-       outline("roi_align_backward", {dy, rois}, {dx},
-               {"dy=5x19x3x3 rois=5x5 dx=2x19x9x11 output_size=3 sampling_ratio=2"})},
-      {roi_pool_pooling, options_with<RoiPoolOptions>({}),
-       outline("roi_pool", {x, rois}, {y, optional_argmax},
-               {"x=2x19x9x11 rois=5x5 argmax=auto output_size=3,2"}),
-       outline("roi_pool_backward", {dy, rois, argmax}, {dx},
-               {"dy=5x9x3x2 rois=5x5 argmax=5x9x3x2:i32 dx=2x9x9x11 output_size=3,2"})},
+       {"roi_align",
+        {x, rois},
+        {y},
+        {"x=2x19x9x11 rois=5x5 output_size=3 sampling_ratio=2 aligned=true",
+         "x=1x3x14x9:nhwc rois=4x5 output_size=2,3 spatial_scale=0.25"}},
+       {"roi_align_backward",
+        {dy, rois},
+        {dx},
+        {"dy=5x19x3x3 rois=5x5 dx=2x19x9x11 output_size=3 sampling_ratio=2"}}},
+      {roi_pool_pooling,
+       options_with<RoiPoolOptions>({}),
+       {"roi_pool",
+        {x, rois},
+        {y, optional_argmax},
+        {"x=2x19x9x11 rois=5x5 argmax=auto output_size=3,2"}},
+       {"roi_pool_backward",
+        {dy, rois, argmax},
+        {dx},
+        {"dy=5x9x3x2 rois=5x5 argmax=5x9x3x2:i32 dx=2x9x9x11 output_size=3,2"}},
+       kMaxBackward},
       {ps_roi_align_pooling,
        options_with<PsRoiAlignOptions>({{"sampling_ratio", &PsRoiAlignOptions::sampling_ratio}}),
-       outline("ps_roi_align", {x, rois}, {y}, {"x=2x30x9x11 rois=5x5 output_size=2,3"}),
-       outline("ps_roi_align_backward", {dy, rois}, {dx},
-               {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3 sampling_ratio=2"})},
-      {ps_roi_pool_pooling, options_with<RoiPoolOptions>({}),
-       outline("ps_roi_pool", {x, rois}, {y}, {"x=2x30x9x11 rois=5x5 output_size=2,3"}),
-       outline("ps_roi_pool_backward", {dy, rois}, {dx},
-               {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3"})},
+       {"ps_roi_align", {x, rois}, {y}, {"x=2x30x9x11 rois=5x5 output_size=2,3"}},
+       {"ps_roi_align_backward",
+        {dy, rois},
+        {dx},
+        {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3 sampling_ratio=2"}}},
+      {ps_roi_pool_pooling,
+       options_with<RoiPoolOptions>({}),
+       {"ps_roi_pool", {x, rois}, {y}, {"x=2x30x9x11 rois=5x5 output_size=2,3"}},
+       {"ps_roi_pool_backward",
+        {dy, rois},
+        {dx},
+        {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3"}}},
       {deform_roi_pool_pooling,
        options_with<DeformRoiPoolOptions>(
            {{"sampling_ratio", &DeformRoiPoolOptions::sampling_ratio},
             {"gamma", &DeformRoiPoolOptions::gamma}}),
-       outline("deform_roi_pool", {x, rois, offsets}, {y},
-               {"x=2x10x9x11 rois=5x5 offsets=5x2x3x2 output_size=3,2"}),
-       outline("deform_roi_pool_backward", {dy, x, rois, offsets}, gradients,
-               {"dy=5x10x3x2 x=2x10x9x11 rois=5x5 offsets=5x2x3x2 dx=auto doffsets=auto "
-                "output_size=3,2"})},
+       {"deform_roi_pool",
+        {x, rois, offsets},
+        {y},
+        {"x=2x10x9x11 rois=5x5 offsets=5x2x3x2 output_size=3,2"}},
+       {"deform_roi_pool_backward",
+        {dy, x, rois, offsets},
+        gradients,
+        {"dy=5x10x3x2 x=2x10x9x11 rois=5x5 offsets=5x2x3x2 dx=auto doffsets=auto "
+         "output_size=3,2"}}},
       {deform_ps_roi_pool_pooling,
        options_with<DeformPsRoiPoolOptions>(
            {{"group_size", &DeformPsRoiPoolOptions::group_size},
             {"part_size", &DeformPsRoiPoolOptions::part_size},
             {"sample_per_part", &DeformPsRoiPoolOptions::sample_per_part},
             {"trans_std", &DeformPsRoiPoolOptions::trans_std}}),
-       outline("deform_ps_roi_pool", {x, rois, offsets}, {y, count},
-               {"x=2x24x9x11 rois=5x5 offsets=5x4x2x2 count=auto output_size=4,3 group_size=2 "
-                "sample_per_part=2",
-                "x=2x9x9x11 rois=5x5 output_size=3"}),
-       outline(
-           "deform_ps_roi_pool_backward", {dy, x, rois, offsets, count}, gradients,
-           {"dy=5x6x4x3 x=2x24x9x11 rois=5x5 offsets=5x4x2x2 count=5x6x4x3 dx=auto doffsets=auto "
-            "output_size=4,3 group_size=2 sample_per_part=2"})},
+       {"deform_ps_roi_pool",
+        {x, rois, offsets},
+        {y, count},
+        {"x=2x24x9x11 rois=5x5 offsets=5x4x2x2 count=auto output_size=4,3 group_size=2 "
+         "sample_per_part=2",
+         "x=2x9x9x11 rois=5x5 output_size=3"}},
+       {"deform_ps_roi_pool_backward",
+        {dy, x, rois, offsets, count},
+        gradients,
+        {"dy=5x6x4x3 x=2x24x9x11 rois=5x5 offsets=5x4x2x2 count=5x6x4x3 dx=auto doffsets=auto "
+         "output_size=4,3 group_size=2 sample_per_part=2"}}},
   };
 }
 
@@ -307,15 +345,8 @@ std::vector<Pair> pairs() {
 std::vector<Operator> roi_operators() {
   std::vector<Operator> operators;
   for (const Pair& pair : pairs()) {
-    const Implementation backward =
-        pair.describe == roi_pool_pooling
-            ? implementation("planes", roi::plan_max_backward, pair.describe)
-            : implementation("slabs", roi::plan_backward, pair.describe);
-    operators.push_back(completed(pair.forward, pair, infer_forward,
-                                  implementation("slabs", roi::plan_forward, pair.describe),
-                                  reference::roi_forward));
-    operators.push_back(
-        completed(pair.backward, pair, infer_backward, backward, reference::roi_backward));
+    operators.push_back(make_operator(pair, pair.forward, kForward));
+    operators.push_back(make_operator(pair, pair.backward, pair.backward_pass));
   }
   return operators;
 }
