@@ -97,6 +97,10 @@ def pooling_step(
 
 def pooling(op: str, channels: int, outputs: int, bridge: Bridge) -> Race:
     x, rois, dy = pooling_inputs(channels, outputs)
+    if op == "ps_roi_pool":
+        # torchvision's backward pass includes the last row and column, which its forward pass
+        # never reads. Boxes that reach them would get a wrong gradient, and could not be compared.
+        rois[:, 1:] = rois[:, 1:].minimum((torch.tensor([WIDTH, HEIGHT] * 2) - 2) * STRIDE)
     sampling = {"sampling_ratio": 2} if op.endswith("align") else {}
     options = " ".join([POOLING, *(f"{name}={value}" for name, value in sampling.items())])
     peer = partial(getattr(ops, op), boxes=rois, output_size=BINS, spatial_scale=1 / STRIDE)
