@@ -17,7 +17,7 @@ namespace gradine {
 
 template <class T>
 GRADINE_HOST_DEVICE constexpr bool is_nan(T value) {
-  return !(value <= 0) && !(value > 0);
+  return value != value;  // NOLINT(misc-redundant-expression)
 }
 
 template <class T>

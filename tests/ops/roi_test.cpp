@@ -536,15 +536,16 @@ TEST(Roi, HasKernelCallsThatMatchTheirProblems) {
   };
   namespace ops = gr::ops;
   expect("roi_align", ops::roi_align(x, rois),
-         [&](auto dy) { return ops::roi_align_backward(dy, rois, x.shape()); });
+         [&](const gr::Tensor& dy) { return ops::roi_align_backward(dy, rois, x.shape()); });
   expect("ps_roi_align", ops::ps_roi_align(x, rois),
-         [&](auto dy) { return ops::ps_roi_align_backward(dy, rois, x.shape()); });
+         [&](const gr::Tensor& dy) { return ops::ps_roi_align_backward(dy, rois, x.shape()); });
   expect("ps_roi_pool", ops::ps_roi_pool(x, rois),
-         [&](auto dy) { return ops::ps_roi_pool_backward(dy, rois, x.shape()); });
+         [&](const gr::Tensor& dy) { return ops::ps_roi_pool_backward(dy, rois, x.shape()); });
   const auto pooled = ops::roi_pool(x, rois, {}, gr::make());
-  expect("roi_pool", pooled.y,
-         [&](auto dy) { return ops::roi_pool_backward(dy, rois, pooled.argmax, x.shape()); });
-  expect("deform_roi_pool", ops::deform_roi_pool(x, rois, offsets), [&](auto dy) {
+  expect("roi_pool", pooled.y, [&](const gr::Tensor& dy) {
+    return ops::roi_pool_backward(dy, rois, pooled.argmax, x.shape());
+  });
+  expect("deform_roi_pool", ops::deform_roi_pool(x, rois, offsets), [&](const gr::Tensor& dy) {
     return ops::deform_roi_pool_backward(dy, x, rois, offsets, gr::make(), {}).dx;
   });
 }
