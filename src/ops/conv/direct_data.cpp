@@ -38,8 +38,27 @@ class CorrelationStep {
     column_block_ = choose_column_block();
     tasks_ = {patches_.count(), ceil_div(groups_, group_block_),
               ceil_div(out_channels_, column_block_)};
-    patch_ = plan.worker_scratch<T>(patches_.size(), tasks_.product());
-    offsets_ = plan.worker_scratch<Index>(2 * patches_.most_pixels(), tasks_.product());
+  }
+
+  /// Adds the steps of several correlations. They run in turn, so they share workers' scratch.
+  static void add_all(Planner& plan, const std::vector<Correlation>& problems) {
+    std::vector<CorrelationStep> steps;
+    Index patch = 0;
+    Index pixels = 0;
+    Index tasks = 0;
+    for (const Correlation& problem : problems) {
+      const CorrelationStep& step = steps.emplace_back(plan, problem);
+      patch = std::max(patch, step.patches_.size());
+      pixels = std::max(pixels, step.patches_.most_pixels());
+      tasks = std::max(tasks, step.tasks_.product());
+    }
+    const auto patches = plan.worker_scratch<T>(patch, tasks);
+    const auto offsets = plan.worker_scratch<Index>(2 * pixels, tasks);
+    for (CorrelationStep& step : steps) {
+      step.patch_ = patches;
+      step.offsets_ = offsets;
+      plan.step(std::move(step));
+    }
   }
 
   void operator()(const Run& run) const {
@@ -189,7 +208,7 @@ void DirectConv<T>::forward(const Buffer& x, const Buffer& w, const Buffer& bias
                             plan.converted(bias, dtype_of<T>()),
                             in_three_axes(result),
                             depthwise};
-  plan.step(CorrelationStep<T>(plan, problem));
+  CorrelationStep<T>::add_all(plan, {problem});
   plan.copy(result, y);
 }
 
@@ -205,9 +224,9 @@ void DirectConv<T>::backward_data(const Buffer& dy, const Buffer& w, const Buffe
                           depthwise};
   Shape phases;
   for (const WindowAxis& axis : shape.window) phases.push_back(std::min(axis.stride, axis.in));
-  for_each_index(phases, [&](const Dims& phase) {
-    plan.step(CorrelationStep<T>(plan, phase_of(whole, phase)));
-  });
+  std::vector<Correlation> parts;
+  for_each_index(phases, [&](const Dims& phase) { parts.push_back(phase_of(whole, phase)); });
+  CorrelationStep<T>::add_all(plan, parts);
   plan.copy(result, dx);
 }
 
