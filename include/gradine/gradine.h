@@ -3,6 +3,7 @@
 
 #include <gradine/error.h>
 #include <gradine/info.h>
+#include <gradine/layers.h>
 #include <gradine/ops/conv.h>
 #include <gradine/ops/deform_conv.h>
 #include <gradine/ops/dropout.h>
@@ -19,6 +20,8 @@
 #include <gradine/ops/roi.h>
 #include <gradine/ops/slicing.h>
 #include <gradine/ops/softmax.h>
+#include <gradine/optimizer.h>
 #include <gradine/plan.h>
 #include <gradine/tensor.h>
+#include <gradine/trainer.h>
 #include <gradine/var.h>

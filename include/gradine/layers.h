@@ -1,0 +1,211 @@
+// Layers: expressions that own their parameters.
+#pragma once
+
+#include <gradine/ops/conv.h>
+#include <gradine/ops/dropout.h>
+#include <gradine/ops/norm.h>
+#include <gradine/var.h>
+
+namespace gradine::nn {
+
+/// Draws the first values of parameters. The same seed gives the same model.
+class GRADINE_API Initializer {
+ public:
+  explicit Initializer(std::uint64_t seed = 0, DType dtype = DType::f32)
+      : seed_(seed), dtype_(dtype) {}
+
+  /// From `-bound` to `bound`.
+  Tensor uniform(const Shape& shape, double bound);
+  Tensor filled(const Shape& shape, double value) const;
+  /// A seed for a layer's own random numbers.
+  std::uint64_t seed();
+
+ private:
+  std::uint64_t seed_;
+  std::uint64_t draws_ = 0;
+  DType dtype_;
+};
+
+struct NamedVar {
+  /// As in PyTorch: "0.weight", "1.running_mean".
+  std::string name;
+  Var var;
+};
+
+/// Derive from this, register parameters and children in the constructor, and override `forward`.
+class GRADINE_API Layer {
+ public:
+  virtual ~Layer() = default;
+
+  /// Builds the layer's expression in its current mode.
+  Var operator()(const Var& x) const { return forward(x); }
+
+  /// What an optimiser changes, in this layer and its children.
+  std::vector<Var> parameters() const;
+  /// What a checkpoint holds: the parameters, running statistics and random counters.
+  std::vector<NamedVar> state() const;
+
+  /// A layer starts in training mode. Expressions that are already built keep their mode.
+  bool training() const { return training_; }
+  /// Sets this layer's mode, and its children's.
+  void set_training(bool training);
+  /// In the order in which they were added.
+  const std::vector<std::pair<std::string, std::shared_ptr<Layer>>>& children() const {
+    return children_;
+  }
+
+ protected:
+  virtual Var forward(const Var& x) const = 0;
+
+  Var add_parameter(std::string name, const Tensor& initial);
+  /// State that a training step advances, and no optimiser touches.
+  Var add_state(std::string name, const Tensor& initial);
+  template <std::derived_from<Layer> Child>
+  Child& add_child(std::string name, Child child) {
+    const auto shared = std::make_shared<Child>(std::move(child));
+    children_.emplace_back(std::move(name), shared);
+    return *shared;
+  }
+
+ private:
+  std::vector<NamedVar> parameters_;
+  std::vector<NamedVar> other_state_;
+  std::vector<std::pair<std::string, std::shared_ptr<Layer>>> children_;
+  bool training_ = true;
+};
+
+/// A layer without parameters, such as `relu` or a lambda around `max_pool`.
+class GRADINE_API Function : public Layer {
+ public:
+  explicit Function(std::function<Var(const Var&)> function) : function_(std::move(function)) {}
+
+ private:
+  Var forward(const Var& x) const override { return function_(x); }
+
+  std::function<Var(const Var&)> function_;
+};
+
+/// Layers and functions, one after the other. Children are named "0", "1"...
+class GRADINE_API Sequential : public Layer {
+ public:
+  template <class... Steps>
+  explicit Sequential(Steps... steps) {
+    (append(std::move(steps)), ...);
+  }
+
+  template <class Step>
+  void append(Step step) {
+    if constexpr (std::derived_from<Step, Layer>) {
+      add_child(std::to_string(children().size()), std::move(step));
+    } else {
+      append(Function(std::move(step)));
+    }
+  }
+
+ private:
+  Var forward(const Var& x) const override;
+};
+
+enum class Bias : std::uint8_t { with, without };
+
+// Weights and biases start uniform within ±1/sqrt(inputs to one output), as in PyTorch.
+
+class GRADINE_API Linear : public Layer {
+ public:
+  Linear(Initializer& init, std::int64_t inputs, std::int64_t outputs, Bias with_bias = Bias::with);
+
+  Var weight;
+  Var bias;
+
+ private:
+  Var forward(const Var& x) const override;
+};
+
+/// `kernel` has one extent for each spatial axis.
+class GRADINE_API Conv : public Layer {
+ public:
+  Conv(Initializer& init, std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel,
+       const ConvOptions& options = {}, Bias with_bias = Bias::with);
+
+  Var weight;
+  Var bias;
+
+ private:
+  Var forward(const Var& x) const override;
+
+  ConvOptions options_;
+};
+
+class GRADINE_API ConvTranspose : public Layer {
+ public:
+  ConvTranspose(Initializer& init, std::int64_t in_channels, std::int64_t out_channels,
+                const Shape& kernel, const ConvTransposeOptions& options = {},
+                Bias with_bias = Bias::with);
+
+  Var weight;
+  Var bias;
+
+ private:
+  Var forward(const Var& x) const override;
+
+  ConvTransposeOptions options_;
+};
+
+/// The layer's mode takes the place of `options.training`.
+class GRADINE_API BatchNorm : public Layer {
+ public:
+  BatchNorm(Initializer& init, std::int64_t channels, const BatchNormOptions& options = {});
+
+  Var weight;
+  Var bias;
+  Var running_mean;
+  Var running_var;
+
+ private:
+  Var forward(const Var& x) const override;
+
+  BatchNormOptions options_;
+};
+
+class GRADINE_API GroupNorm : public Layer {
+ public:
+  GroupNorm(Initializer& init, std::int64_t channels, const GroupNormOptions& options = {});
+
+  Var weight;
+  Var bias;
+
+ private:
+  Var forward(const Var& x) const override;
+
+  GroupNormOptions options_;
+};
+
+/// Normalises the last axes, whose extents are `shape`.
+class GRADINE_API LayerNorm : public Layer {
+ public:
+  LayerNorm(Initializer& init, const Shape& shape, double epsilon = LayerNormOptions().epsilon);
+
+  Var weight;
+  Var bias;
+
+ private:
+  Var forward(const Var& x) const override;
+
+  LayerNormOptions options_;
+};
+
+/// In evaluation mode it does nothing. Its uses within one step share a mask, so give each place
+/// in a model a layer of its own.
+class GRADINE_API Dropout : public Layer {
+ public:
+  explicit Dropout(Initializer& init, const DropoutOptions& options = {});
+
+  Var generator;
+
+ private:
+  Var forward(const Var& x) const override;
+
+  DropoutOptions options_;
+};
+
+}  // namespace gradine::nn

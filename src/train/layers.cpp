@@ -1,0 +1,148 @@
+#include <gradine/layers.h>
+#include <gradine/ops/matmul.h>
+
+#include "core/random.h"
+#include "core/text.h"
+
+namespace gradine::nn {
+namespace {
+
+/// For weights [A, B, kernel...].
+double bound_for(const Shape& weights) {
+  return 1 / std::sqrt(std::max<Index>(part_of(weights, 1).product(), 1));
+}
+
+Shape filters(std::string_view layer, Index outer, Index inner, Index groups, const Shape& kernel) {
+  require(groups >= 1 && outer % groups == 0 && inner % groups == 0,
+          "{}: groups is {}, which does not divide both {} and {} channels", layer, groups, outer,
+          inner);
+  return joined({outer, inner / groups}, kernel);
+}
+
+}  // namespace
+
+Tensor Initializer::uniform(const Shape& shape, double bound) {
+  const Spec spec(shape, dtype_);
+  Random random(seed());
+  std::vector<double> values(spec.count());
+  for (double& value : values) value = random.uniform(-bound, bound);
+  return Tensor::from_values(spec, values);
+}
+
+Tensor Initializer::filled(const Shape& shape, double value) const {
+  const Spec spec(shape, dtype_);
+  return Tensor::from_values(spec, std::vector(spec.count(), value));
+}
+
+std::uint64_t Initializer::seed() { return Random(seed_, draws_++).bits(); }
+
+std::vector<Var> Layer::parameters() const {
+  std::vector<Var> all;
+  all.reserve(parameters_.size());
+  for (const NamedVar& own : parameters_) all.push_back(own.var);
+  for (const auto& [name, child] : children_) {
+    // Copies of a layer share its parameters.
+    for (const Var& var : child->parameters()) {
+      if (std::ranges::find(all, var) == all.end()) all.push_back(var);
+    }
+  }
+  return all;
+}
+
+std::vector<NamedVar> Layer::state() const {
+  std::vector<NamedVar> all = parameters_;
+  all.insert(all.end(), other_state_.begin(), other_state_.end());
+  for (const auto& [name, child] : children_) {
+    for (const NamedVar& entry : child->state()) {
+      all.push_back({text("{}.{}", name, entry.name), entry.var});
+    }
+  }
+  return all;
+}
+
+void Layer::set_training(bool training) {
+  training_ = training;
+  for (const auto& [name, child] : children_) child->set_training(training);
+}
+
+Var Layer::add_parameter(std::string name, const Tensor& initial) {
+  return parameters_.emplace_back(NamedVar{std::move(name), parameter(initial)}).var;
+}
+
+Var Layer::add_state(std::string name, const Tensor& initial) {
+  return other_state_.emplace_back(NamedVar{std::move(name), parameter(initial)}).var;
+}
+
+Var Sequential::forward(const Var& x) const {
+  Var y = x;
+  for (const auto& [name, child] : children()) y = (*child)(y);
+  return y;
+}
+
+Linear::Linear(Initializer& init, Index inputs, Index outputs, Bias with_bias) {
+  const Shape shape{outputs, inputs};
+  weight = add_parameter("weight", init.uniform(shape, bound_for(shape)));
+  if (with_bias == Bias::with)
+    bias = add_parameter("bias", init.uniform({outputs}, bound_for(shape)));
+}
+
+Var Linear::forward(const Var& x) const { return linear(x, weight, bias); }
+
+Conv::Conv(Initializer& init, Index in_channels, Index out_channels, const Shape& kernel,
+           const ConvOptions& options, Bias with_bias)
+    : options_(options) {
+  const Shape shape = filters("Conv", out_channels, in_channels, options.groups, kernel);
+  weight = add_parameter("weight", init.uniform(shape, bound_for(shape)));
+  if (with_bias == Bias::without) return;
+  bias = add_parameter("bias", init.uniform({out_channels}, bound_for(shape)));
+}
+
+Var Conv::forward(const Var& x) const { return conv(x, weight, bias, options_); }
+
+ConvTranspose::ConvTranspose(Initializer& init, Index in_channels, Index out_channels,
+                             const Shape& kernel, const ConvTransposeOptions& options,
+                             Bias with_bias)
+    : options_(options) {
+  const Shape shape = filters("ConvTranspose", in_channels, out_channels, options.groups, kernel);
+  weight = add_parameter("weight", init.uniform(shape, bound_for(shape)));
+  if (with_bias == Bias::without) return;
+  bias = add_parameter("bias", init.uniform({out_channels}, bound_for(shape)));
+}
+
+Var ConvTranspose::forward(const Var& x) const { return conv_transpose(x, weight, bias, options_); }
+
+BatchNorm::BatchNorm(Initializer& init, Index channels, const BatchNormOptions& options)
+    : weight(add_parameter("weight", init.filled({channels}, 1))),
+      bias(add_parameter("bias", init.filled({channels}, 0))),
+      running_mean(add_state("running_mean", init.filled({channels}, 0))),
+      running_var(add_state("running_var", init.filled({channels}, 1))),
+      options_(options) {}
+
+Var BatchNorm::forward(const Var& x) const {
+  BatchNormOptions options = options_;
+  options.training = training();
+  return batch_norm(x, weight, bias, running_mean, running_var, options);
+}
+
+GroupNorm::GroupNorm(Initializer& init, Index channels, const GroupNormOptions& options)
+    : weight(add_parameter("weight", init.filled({channels}, 1))),
+      bias(add_parameter("bias", init.filled({channels}, 0))),
+      options_(options) {}
+
+Var GroupNorm::forward(const Var& x) const { return group_norm(x, weight, bias, options_); }
+
+LayerNorm::LayerNorm(Initializer& init, const Shape& shape, double epsilon)
+    : weight(add_parameter("weight", init.filled(shape, 1))),
+      bias(add_parameter("bias", init.filled(shape, 0))),
+      options_{.axis = -shape.size(), .epsilon = epsilon} {}
+
+Var LayerNorm::forward(const Var& x) const { return layer_norm(x, weight, bias, options_); }
+
+Dropout::Dropout(Initializer& init, const DropoutOptions& options)
+    : generator(add_state("generator", dropout_state(init.seed()))), options_(options) {}
+
+Var Dropout::forward(const Var& x) const {
+  return training() ? dropout(x, generator, options_) : x;
+}
+
+}  // namespace gradine::nn
