@@ -8,8 +8,6 @@ gradine_sources(sources core simd ops ${families} graph graph/ops check train)
 
 add_library(gradine SHARED ${sources})
 add_library(gradine::gradine ALIAS gradine)
-set_target_properties(gradine PROPERTIES VERSION ${PROJECT_VERSION}
-                                         SOVERSION ${PROJECT_VERSION_MAJOR})
 target_compile_features(gradine PUBLIC cxx_std_20)
 target_include_directories(gradine PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                    PRIVATE .)
@@ -30,3 +28,16 @@ if(GRADINE_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_link_libraries(gradine PRIVATE OpenMP::OpenMP_CXX)
 endif()
+
+# Files are a library of their own, so that the core needs none of their dependencies.
+find_package(ZLIB REQUIRED)
+find_package(nlohmann_json REQUIRED)
+gradine_sources(sources io)
+add_library(gradine_io SHARED ${sources})
+add_library(gradine::io ALIAS gradine_io)
+target_include_directories(gradine_io PRIVATE .)
+target_link_libraries(gradine_io PUBLIC gradine
+                                 PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json ZLIB::ZLIB)
+
+set_target_properties(gradine gradine_io PROPERTIES VERSION ${PROJECT_VERSION}
+                                                    SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,111 @@
+#include "io/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+
+namespace gradine::io {
+namespace {
+
+constexpr std::uint64_t kChunk = 1 << 20;
+
+[[noreturn]] void fail_system(const Path& file, std::string_view action) {
+  fail(file, "cannot {}: {}", action, std::generic_category().message(errno));
+}
+
+void refuse_special(const Path& file) {
+  std::error_code ignored;
+  const auto status = std::filesystem::status(file, ignored);
+  if (!exists(status) || is_regular_file(status)) return;
+  fail(file, "is {}, expected a file", is_directory(status) ? "a folder" : "a device or a pipe");
+}
+
+}  // namespace
+
+Reader::Reader(Path file, Gzip gzip) : file_(std::move(file)) {
+  refuse_special(file_);
+  descriptor_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor_ < 0) fail_system(file_, "open it");
+  if (gzip == Gzip::never) return;
+  gzip_ = gzdopen(descriptor_, "rb");
+  if (gzip_ != nullptr) return;
+  close(descriptor_);
+  throw OutOfMemory(file_.string() + ": out of memory");
+}
+
+Reader::~Reader() { gzip_ != nullptr ? gzclose(static_cast<gzFile>(gzip_)) : close(descriptor_); }
+
+std::size_t Reader::read_some(std::span<std::byte> into) {
+  if (gzip_ == nullptr) {
+    const ssize_t got = ::read(descriptor_, into.data(), into.size());
+    if (got < 0) fail_system(file_, "read it");
+    return got;
+  }
+  auto* const stream = static_cast<gzFile>(gzip_);
+  const int got = gzread(stream, into.data(), static_cast<unsigned>(into.size()));
+  int status = Z_OK;
+  gzerror(stream, &status);
+  if (status == Z_ERRNO) fail_system(file_, "read it");
+  if (status == Z_BUF_ERROR) fail(file_, "is truncated: its gzip stream ends early");
+  if (got < 0) fail(file_, "is damaged: its gzip stream does not decode");
+  return got;
+}
+
+std::vector<std::byte> Reader::read(std::uint64_t count, std::string_view what) {
+  std::vector<std::byte> bytes;
+  while (bytes.size() < count) {
+    const std::size_t have = bytes.size();
+    bytes.resize(have + std::min(kChunk, count - have));
+    const std::size_t got = read_some(std::span(bytes).subspan(have));
+    if (got == 0) fail(file_, "is truncated: {} needs {} bytes, and has {}", what, count, have);
+    bytes.resize(have + got);
+  }
+  return bytes;
+}
+
+void Reader::expect_end() {
+  std::array<std::byte, 1> more{};
+  if (read_some(more) > 0) fail(file_, "holds more data than its header says");
+}
+
+AtomicWriter::AtomicWriter(Path file) : file_(std::move(file)) {
+  static std::atomic<unsigned> counter;
+  refuse_special(file_);
+  if (!file_.has_filename()) fail(file_, "is not the name of a file");
+  std::error_code unresolved;
+  target_ = weakly_canonical(file_, unresolved);
+  if (unresolved) target_ = file_;
+  do {
+    temporary_ = target_.parent_path() / fmt::format(".gradine-{}-{}.part", getpid(), counter++);
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor_ < 0 && errno == EEXIST);
+  if (descriptor_ < 0) fail_system(file_, "write in its folder");
+  if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777);
+}
+
+AtomicWriter::~AtomicWriter() {
+  close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicWriter::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_system(file_, "write it");
+    bytes = bytes.subspan(std::max<ssize_t>(written, 0));
+  }
+}
+
+void AtomicWriter::commit() {
+  if (fsync(descriptor_) != 0) fail_system(file_, "write it");
+  if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_system(file_, "replace it");
+  temporary_.clear();
+}
+
+}  // namespace gradine::io

@@ -1,0 +1,168 @@
+// The format: the header's length in 8 little-endian bytes, the header in JSON, and then the
+// tensors' bytes without gaps.
+#include <gradine/io/safetensors.h>
+#include <gradine/ops/layout.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "io/file.h"
+
+namespace gradine::io {
+namespace {
+
+using nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr const char* kMetadata = "__metadata__";
+/// The format's own limit.
+constexpr std::uint64_t kLongestHeader = 100'000'000;
+/// In the order of `DType`.
+constexpr std::array<std::string_view, 7> kTypeNames{"F32", "F64", "F16", "BF16",
+                                                     "I32", "I64", "U8"};
+/// Files are no place to start threads.
+const Context kInline{.threads = 1};
+
+struct Entry {
+  std::string name;
+  Spec spec;
+  std::array<std::int64_t, 2> bytes;
+};
+
+Entry parse_entry(const Path& file, const std::string& name, const json& fields) {
+  const auto type = fields.at("dtype").get<std::string>();
+  const auto* const known = std::ranges::find(kTypeNames, type);
+  if (known == kTypeNames.end())
+    fail(file, "{} has the unsupported type {}", json(name).dump(), json(type).dump());
+  const auto integers = [&](const char* key) {
+    const json& list = fields.at(key);
+    if (list.is_array() && std::ranges::all_of(list, &json::is_number_integer)) {
+      return list.get<std::vector<std::int64_t>>();
+    }
+    fail(file, "the {} of {} is not a list of integers", key, json(name).dump());
+  };
+  const Spec spec(Shape(integers("shape")), static_cast<DType>(known - kTypeNames.begin()));
+  const std::vector<std::int64_t> bytes = integers("data_offsets");
+  if (bytes.size() != 2) fail(file, "{} needs two data_offsets", json(name).dump());
+  return {name, spec, {bytes[0], bytes[1]}};
+}
+
+/// Returns the tensors in the order of their bytes.
+std::vector<Entry> parse_header(const Path& file, std::span<const std::byte> text,
+                                Archive& archive) {
+  std::vector<Entry> entries;
+  try {
+    const auto* const begin = reinterpret_cast<const char*>(text.data());
+    const json header = json::parse(begin, begin + text.size());
+    for (const auto& [name, fields] : header.get_ref<const json::object_t&>()) {
+      if (name == kMetadata) {
+        fields.get_to(archive.metadata);
+      } else {
+        entries.push_back(parse_entry(file, name, fields));
+      }
+    }
+  } catch (const FileError&) {
+    throw;
+  } catch (const Error& error) {
+    fail(file, "has a bad header: {}", error.what());
+  } catch (const json::exception& error) {
+    fail(file, "has a bad header: {}", error.what());
+  }
+  std::ranges::sort(entries, {}, &Entry::bytes);
+  return entries;
+}
+
+}  // namespace
+
+void write_safetensors(const Path& file, const Archive& archive) {
+  // The widest types come first, so that every tensor is aligned.
+  std::vector<std::pair<std::string, Tensor>> tensors(archive.tensors.begin(),
+                                                      archive.tensors.end());
+  std::ranges::stable_sort(tensors, std::greater<>(),
+                           [](const auto& entry) { return size_of(entry.second.dtype()); });
+  json header = json::object();
+  if (!archive.metadata.empty()) header[kMetadata] = archive.metadata;
+  for (std::int64_t offset = 0; const auto& [name, tensor] : tensors) {
+    if (!tensor || name == kMetadata) fail(file, "cannot store '{}' as a tensor", name);
+    const std::int64_t end = offset + tensor.count() * size_of(tensor.dtype());
+    header[name] = {{"dtype", kTypeNames[static_cast<std::size_t>(tensor.dtype())]},
+                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                    {"data_offsets", {offset, end}}};
+    offset = end;
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const json::type_error&) {
+    fail(file, "names and metadata must be UTF-8");
+  }
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+
+  AtomicWriter writer(file);
+  writer.write(std::bit_cast<std::array<std::byte, 8>>(std::uint64_t{text.size()}));
+  writer.write(std::as_bytes(std::span(text)));
+  for (const auto& [name, tensor] : tensors) {
+    const Tensor dense = ops::reorder(tensor, Spec(tensor.shape(), tensor.dtype()), kInline);
+    writer.write({static_cast<const std::byte*>(dense.data()),
+                  static_cast<std::size_t>(dense.size_bytes())});
+  }
+  writer.commit();
+}
+
+Archive read_safetensors(const Path& file) {
+  Reader reader(file, Reader::Gzip::never);
+  std::uint64_t length = 0;
+  std::memcpy(&length, reader.read(sizeof(length), "its header").data(), sizeof(length));
+  if (length > kLongestHeader) fail(file, "is not a safetensors file");
+
+  Archive archive;
+  std::int64_t offset = 0;
+  for (const Entry& entry : parse_header(file, reader.read(length, "its header"), archive)) {
+    const std::string quoted = json(entry.name).dump();
+    if (entry.bytes[0] != offset || entry.bytes[1] < offset ||
+        entry.bytes[1] - offset != entry.spec.size_bytes()) {
+      fail(file, "{} lies at bytes {} to {}, expected {} bytes from {} on", quoted, entry.bytes[0],
+           entry.bytes[1], entry.spec.size_bytes(), offset);
+    }
+    offset = entry.bytes[1];
+    const auto bytes =
+        std::make_shared<std::vector<std::byte>>(reader.read(entry.spec.size_bytes(), quoted));
+    archive.tensors[entry.name] =
+        Tensor::wrap(static_cast<void*>(bytes->data()), entry.spec, bytes);
+  }
+  reader.expect_end();
+  return archive;
+}
+
+void require_writable(const Path& file) { static_cast<void>(AtomicWriter(file)); }
+
+void save(const nn::Layer& model, const Path& file,
+          const std::map<std::string, std::string>& metadata) {
+  Archive archive{.metadata = metadata};
+  for (const auto& [name, var] : model.state()) {
+    if (!archive.tensors.emplace(name, var.storage()).second) {
+      fail(file, "the model has two tensors named '{}'", name);
+    }
+  }
+  write_safetensors(file, archive);
+}
+
+void load(nn::Layer& model, const Path& file) {
+  const Archive archive = read_safetensors(file);
+  const std::vector<nn::NamedVar> state = model.state();
+  for (const auto& [name, var] : state) {
+    const auto found = archive.tensors.find(name);
+    if (found == archive.tensors.end()) fail(file, "has no tensor '{}'", name);
+    if (found->second.shape() == var.shape()) continue;
+    fail(file, "'{}' has shape {}, but the model's has {}", name, to_string(found->second.shape()),
+         to_string(var.shape()));
+  }
+  for (const auto& [name, var] : state) {
+    ops::reorder(archive.tensors.at(name), var.mutable_storage(), kInline);
+  }
+}
+
+}  // namespace gradine::io
