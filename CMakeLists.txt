@@ -9,6 +9,7 @@ option(GRADINE_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/settings.cmake)
 add_subdirectory(src)
+add_subdirectory(cli)
 add_subdirectory(bench)
 if(GRADINE_TESTS)
   enable_testing()

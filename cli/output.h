@@ -1,0 +1,29 @@
+// Results go to standard output, and everything else to standard error.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace gradine::cli {
+
+struct Common;
+
+/// A member of a JSON object.
+struct Member {
+  std::string name;
+  std::variant<bool, std::int64_t, double, std::string, std::vector<std::string>> value;
+};
+
+/// Prints a result: as `line`, or with --json as an object of `members`.
+void print_result(const Common& common, const std::string& line,
+                  const std::vector<Member>& members);
+
+/// Prints a line that only people want, such as a table's heading.
+void print_heading(const Common& common, const std::string& line);
+
+/// One line, whatever the message holds.
+void print_error(const char* message) noexcept;
+
+}  // namespace gradine::cli

@@ -1,0 +1,67 @@
+#include "progress_bar.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace gradine::cli {
+namespace {
+
+constexpr double kSecondsAFrame = 0.1;
+constexpr double kSecondsALine = 5;
+/// The loss that is shown is an average over about this many steps.
+constexpr std::int64_t kSmoothing = 20;
+
+std::string as_clock(double seconds) {
+  const auto whole = static_cast<std::int64_t>(std::min(seconds, 1e12) + 0.5);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+/// One short of the terminal's width, so that the line never wraps.
+std::int64_t usable_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 79;
+}
+
+std::string as_bar(const std::string& left, double done, const std::string& right) {
+  const std::int64_t columns = usable_columns();
+  const std::int64_t width =
+      std::clamp<std::int64_t>(columns - std::ssize(left + right) - 4, 0, 40);
+  const std::string filled(static_cast<std::size_t>(done * static_cast<double>(width)), '#');
+  return fmt::format("{} [{:-<{}}] {}", left, filled, width, right).substr(0, columns);
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(std::int64_t batch)
+    : batch_(batch), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+void ProgressBar::update(const Progress& progress) {
+  smooth_loss_ += (progress.loss - smooth_loss_) / std::min(progress.step, kSmoothing);
+  const bool due = progress.seconds - shown_at_ >= (on_terminal_ ? kSecondsAFrame : kSecondsALine);
+  if (!due && progress.step != progress.steps) return;
+  shown_at_ = progress.seconds;
+
+  const double step_seconds = progress.seconds / progress.step;
+  const std::string where = fmt::format("epoch {}/{}", progress.epoch, progress.epochs);
+  const std::string figures =
+      fmt::format("loss {:.4g}  {:.0f} images/s  {} left", smooth_loss_, batch_ / step_seconds,
+                  as_clock(step_seconds * (progress.steps - progress.step)));
+  const double done = static_cast<double>(progress.step) / progress.steps;
+  const std::string line = on_terminal_ ? fmt::format("\r{}\x1b[K", as_bar(where, done, figures))
+                                        : fmt::format("{}  step {}/{}  {}\n", where, progress.step,
+                                                      progress.steps, figures);
+  std::fputs(line.c_str(), stderr);
+  showing_ = on_terminal_;
+}
+
+void ProgressBar::clear() {
+  if (showing_) std::fputs("\r\x1b[K", stderr);
+  showing_ = false;
+}
+
+}  // namespace gradine::cli

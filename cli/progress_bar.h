@@ -1,0 +1,27 @@
+#pragma once
+
+#include <gradine/trainer.h>
+
+namespace gradine::cli {
+
+/// Shows training on standard error: a bar on a terminal, and otherwise a line now and then.
+class ProgressBar {
+ public:
+  explicit ProgressBar(std::int64_t batch);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { clear(); }
+
+  void update(const Progress& progress);
+  /// Makes way for other output.
+  void clear();
+
+ private:
+  std::int64_t batch_;
+  bool on_terminal_;
+  bool showing_ = false;
+  double shown_at_ = 0;
+  double smooth_loss_ = 0;
+};
+
+}  // namespace gradine::cli
