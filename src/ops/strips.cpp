@@ -7,12 +7,22 @@ namespace {
 
 /// Fewer channels than this would leave vectors part empty.
 constexpr Index kFewChannels = 8;
+/// Planar tensors are transposed about twice as fast to blocks of this size as to channels-last.
+constexpr int kPlanarBlock = 16;
+/// Boxes overlap, and this many reads from L1 take about as long as one from memory.
+constexpr Index kCachedReads = 4;
+
+int block_for(const Spec& x) {
+  const auto own = static_cast<int>(axis_map(x, 1).block);
+  if (own >= kFewChannels) return own;
+  return memory_order(x).back() == 1 ? 1 : kPlanarBlock;
+}
 
 }  // namespace
 
 PixelLayout::PixelLayout(const Spec& x)
     : layout(Layout::channels_last(x.rank())), planes(x.shape()[0]), channels(x.shape()[1]) {
-  const Layout::Block block{1, static_cast<int>(axis_map(x, 1).block)};
+  const Layout::Block block{1, block_for(x)};
   if (block.size >= kFewChannels && channels % block.size == 0) {
     layout = Layout::ordered(identity_order(x.rank()), {&block, 1});
     planes *= channels / block.size;
@@ -25,9 +35,12 @@ PixelLayout::PixelLayout(const Spec& x)
 }
 
 Strips::Strips(const PixelLayout& pixels, StripAxes axes)
-    : axes_(std::move(axes)), channels_(pixels.channels), cost_(channels_) {
-  for (const StripAxis& axis : axes_) cost_ *= std::max<Index>(axis.most, 1);
+    : axes_(std::move(axes)), channels_(pixels.channels) {
   const auto& [depth, height, width] = axes_;
+  const Index targets = std::max<Index>(depth.targets * height.targets * width.targets, 1);
+  const Index fresh = ceil_div(depth.sources * height.sources * width.sources, targets);
+  const Index box = depth.most * height.most * width.most;
+  cost_ = channels_ * std::max({Index{1}, std::min(fresh, box), box / kCachedReads});
   width_ = even_part(width.targets, std::min(kTaskElements / cost_, kMostWidth));
   grid_ = {ceil_div(width.targets, width_), pixels.planes, depth.targets, height.targets};
 }

@@ -9,8 +9,8 @@ namespace gradine {
 /// One f32 accumulator errs by about 1e-6 over this many terms. Larger boxes are summed in f64.
 inline constexpr Index kMostF32Sources = 4096;
 
-/// A layout that strips can be cut from, dense [planes, spatial, channels], as near as may be to
-/// that of `x`. Where channels are few, the batch joins them.
+/// A layout that strips can be cut from, dense [planes, spatial, channels], which `x` reaches at
+/// the least cost. Where channels are few, the batch joins them.
 struct PixelLayout {
   explicit PixelLayout(const Spec& x);
 
@@ -59,7 +59,7 @@ class Strips {
 
   StripAxes axes_;
   Index channels_;
-  /// The elements that one target reads.
+  /// The time that one target takes, in elements of memory traffic.
   Index cost_;
   Index width_;
   /// Columns, planes, layers and rows of strips. So the rows of a task share their spans of width.

@@ -300,6 +300,18 @@ TEST(Pool, SplitsLargeProblemsOverTasksAndStrips) {
              "count_padding=false"));
 }
 
+/// The result takes 9 GB.
+TEST(SlowPool, ReachesTheFarEndOfAHugeTensor) {
+  constexpr std::int64_t kBatch = (1 << 15) + 1;
+  const gr::Tensor dy = gr::Tensor::zeros(gr::Spec({kBatch, 64, 2}, f32, "nwc"));
+  dy.mutable_data<float>()[dy.count() - 1] = 512;
+  const gr::Tensor dx =
+      gr::ops::avg_pool_backward(dy, gr::Shape{kBatch, 64, 1024}, {.kernel = 512});
+  ASSERT_GT(dx.count(), std::int64_t{1} << 31);
+  EXPECT_EQ(dx.data<float>()[dx.offset({kBatch - 1, 63, 1023})], 1);
+  EXPECT_EQ(dx.data<float>()[dx.offset({kBatch - 1, 63, 511})], 0);
+}
+
 TEST(Pool, WidensPositionsForAHugePlane) {
   const gr::Spec x({1, 1, 65536, 32769});
   const gr::Problem problem{"max_pool", {x}, {{}, gr::make()}, gr::MaxPoolOptions{.kernel = 2}};

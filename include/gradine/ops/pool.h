@@ -61,8 +61,8 @@ GRADINE_API Tensor max_pool_backward(const Tensor& x, const Tensor& y, const Ten
                                      const Context& context = {});
 GRADINE_API Tensor max_pool_backward(const Tensor& x, const Tensor& dy, const Output& dx,
                                      const MaxPoolOptions& options, const Context& context = {});
-/// The fastest backward pass, for `Ties::first`. `dx` needs a shape. A position outside the plane
-/// is an error, and one outside its own window passes no gradient.
+/// The fastest backward pass, for `Ties::first`. `dx` needs a shape. Each position must lie
+/// in its own window. One outside the plane is an error; for the rest, the caller answers.
 GRADINE_API Tensor max_pool_backward_saved(const Tensor& positions, const Tensor& dy,
                                            const Output& dx, const MaxPoolOptions& options,
                                            const Context& context = {});

@@ -55,8 +55,11 @@ class Passes {
   }
 
   void max_backward_saved() {
-    const Buffer positions = plan_.input(0, dtype_of<P>(), pixels_.layout);
+    const Buffer dx = plan_.output(0);
+    const bool planar = dx == Spec(dx.shape(), dx.dtype());
+    const Buffer positions = plan_.input(0, dtype_of<P>(), planar ? Layout() : pixels_.layout);
     add_position_check(positions);
+    if (planar) return add_scatter(positions, plan_.input(1, dtype_of<T>()));
     add_sum_chosen(positions, input(1));
   }
 
@@ -110,6 +113,24 @@ class Passes {
 
   void add_sum_chosen(const Buffer& positions, const Buffer& dy) {
     add(pooling_, Gather::outputs, kernels_.sum_chosen, positions, dy, output(0));
+  }
+
+  /// For row-major tensors, where a scatter within each plane costs less than transposing.
+  void add_scatter(const Buffer& positions, const Buffer& dy) {
+    const Buffer dx = plan_.output(0, dtype_of<T>());
+    const Index in = pooling_.product(&Axis::in);
+    const Index out = pooling_.product(&Axis::out);
+    plan_.step([=](const Run& run) {
+      const P* const chosen = run.data<P>(positions);
+      const T* const from = run.data<T>(dy);
+      parallel_ranges(run.context(), dx.count() / in, in + out, [&](Index begin, Index end) {
+        for (Index plane = begin; plane < end; ++plane) {
+          T* const to = run.data<T>(dx) + plane * in;
+          std::fill_n(to, in, 0);
+          for (Index i = plane * out; i < (plane + 1) * out; ++i) to[chosen[i]] += from[i];
+        }
+      });
+    });
   }
 
   void add_position_check(const Buffer& positions) {

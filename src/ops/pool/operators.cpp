@@ -120,7 +120,8 @@ std::vector<Operator> pool_operators() {
        .reference = reference::max_pool_backward_saved,
        .make_valid = reference::make_positions_valid,
        .examples = {"positions=2x59x4x3:nhwc:i32 dy=2x59x4x3:nhwc dx=2x59x7x6:nhwc kernel=3 "
-                    "stride=2 padding=1"}},
+                    "stride=2 padding=1",
+                    "positions=2x3x4:i64 dy=2x3x4 dx=2x3x9 kernel=3 stride=2"}},
       {.name = "avg_pool",
        .inputs = {{"x"}},
        .outputs = {{"y"}},
@@ -129,6 +130,7 @@ std::vector<Operator> pool_operators() {
        .implementations = {{"gather", pool::plan_average}},
        .reference = reference::avg_pool,
        .examples = {"x=2x59x6x6:nhwc kernel=2", "x=2x9x7x7 output_size=1",
+                    "x=2x32x5x5 kernel=3 stride=1",
                     "x=2x3x6x7 kernel=3 stride=2 padding=1 round_up=true count_padding=false",
                     "x=1x16x3x5x4:nCdhw8c output_size=2,3,5", "x=1x2x9 kernel=4 divisor=3"}},
       {.name = "avg_pool_backward",

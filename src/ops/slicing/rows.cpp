@@ -48,6 +48,17 @@ void sort_by_row(std::span<const Index> indices, std::span<Index> starts, Index*
   for (Index i = std::ssize(indices) - 1; i >= 0; --i) order[--starts[indices[i]]] = i;
 }
 
+/// Calls `body(j)` in loops of a fixed length, which compilers turn into vector code at -O2.
+template <class Body>
+void for_columns(Index columns, const Body& body) {
+  constexpr Index kRun = 16;
+  Index first = 0;
+  for (; first + kRun <= columns; first += kRun) {
+    for (Index j = 0; j < kRun; ++j) body(first + j);
+  }
+  for (; first < columns; ++first) body(first);
+}
+
 template <class T>
 void sum_rows(const Run& run, const Rows& rows, const T* picked, const Index* starts,
               const Index* order, T* sums) {
@@ -65,10 +76,10 @@ void sum_rows(const Run& run, const Rows& rows, const T* picked, const Index* st
     } else {
       std::fill_n(totals.begin(), columns, 0);
       for (const Index i : picks) {
-        std::transform(source(i), source(i) + columns, totals.begin(), totals.begin(),
-                       std::plus<double>());
+        const T* const from = source(i);
+        for_columns(columns, [&](Index j) { totals[j] += from[j]; });
       }
-      std::copy_n(totals.begin(), columns, to);
+      for_columns(columns, [&](Index j) { to[j] = static_cast<T>(totals[j]); });
     }
   };
   for_each_piece(run, rows, rows.extent, 1 + count / std::max<Index>(rows.extent, 1), sum_piece);
