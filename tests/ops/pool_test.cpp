@@ -74,18 +74,20 @@ void expect_mnn_answer(const Gradient& gradient, const Values& expected, double 
 TEST(Pool, GivesMnnsMaxGradient) {
   for (const gr::Ties ties : {gr::Ties::first, gr::Ties::all}) {
     const gr::MaxPoolOptions options{.kernel = 3, .stride = 2, .ties = ties};
-    expect_mnn_answer([&](auto x, auto dy) { return gr::grad(gr::max_pool(x, options), x, dy); },
-                      kMnnMaxDx, 0);
-    expect_mnn_answer([&](auto x, auto dy) { return gr::max_pool_backward(x, dy, options); },
+    expect_mnn_answer([&](const gr::Var& x,
+                          const gr::Var& dy) { return gr::grad(gr::max_pool(x, options), x, dy); },
                       kMnnMaxDx, 0);
     expect_mnn_answer(
-        [&](auto x, auto dy) {
+        [&](const gr::Var& x, const gr::Var& dy) { return gr::max_pool_backward(x, dy, options); },
+        kMnnMaxDx, 0);
+    expect_mnn_answer(
+        [&](const gr::Var& x, const gr::Var& dy) {
           return gr::max_pool_backward(x, gr::max_pool(x, options), dy, options);
         },
         kMnnMaxDx, 0);
   }
   expect_mnn_answer(
-      [](auto x, auto dy) {
+      [](const gr::Var& x, const gr::Var& dy) {
         const gr::MaxPoolOptions options{.kernel = 3, .stride = 2};
         const gr::Var positions = gr::max_pool_with_positions(x, options).positions;
         return gr::max_pool_backward_saved(x, positions, dy, options);
@@ -95,10 +97,12 @@ TEST(Pool, GivesMnnsMaxGradient) {
 
 TEST(Pool, GivesMnnsAverageGradient) {
   const gr::AvgPoolOptions options{.kernel = 3, .stride = 2, .divisor = 9};
-  expect_mnn_answer([&](auto x, auto dy) { return gr::grad(gr::avg_pool(x, options), x, dy); },
+  expect_mnn_answer([&](const gr::Var& x,
+                        const gr::Var& dy) { return gr::grad(gr::avg_pool(x, options), x, dy); },
                     kMnnAverageDx, 1e-6);
-  expect_mnn_answer([&](auto x, auto dy) { return gr::avg_pool_backward(x, dy, options); },
-                    kMnnAverageDx, 1e-6);
+  expect_mnn_answer(
+      [&](const gr::Var& x, const gr::Var& dy) { return gr::avg_pool_backward(x, dy, options); },
+      kMnnAverageDx, 1e-6);
 }
 
 // The figures of DAPHNE's pooling-backward test, for each of two images: a kernel of 2 at a stride

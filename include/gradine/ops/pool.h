@@ -62,7 +62,7 @@ GRADINE_API Tensor max_pool_backward(const Tensor& x, const Tensor& y, const Ten
 GRADINE_API Tensor max_pool_backward(const Tensor& x, const Tensor& dy, const Output& dx,
                                      const MaxPoolOptions& options, const Context& context = {});
 /// The fastest backward pass, for `Ties::first`. `dx` needs a shape. Each position must lie
-/// in its own window. One outside the plane is an error; for the rest, the caller answers.
+/// in its own window. Only one outside the plane is found, and is an error.
 GRADINE_API Tensor max_pool_backward_saved(const Tensor& positions, const Tensor& dy,
                                            const Output& dx, const MaxPoolOptions& options,
                                            const Context& context = {});
