@@ -147,7 +147,8 @@ class SampleGradients : Operands<T> {
   void scatter_round(const Run& run, Index first, Index slots) const {
     const Index images = std::min(slots, geometry.images);
     const Index slabs = ceil_div(geometry.channels, kSlab);
-    const Index work = slots / images * geometry.taps() * blocks_.size() * kSlab * 16;
+    // Each of a sample's four corners is a load and a store, which cost about four multiply-adds.
+    const Index work = slots / images * geometry.taps() * blocks_.size() * kSlab * 4 * 4;
     parallel_items(run, slabs * images, work, [&](Index item, int) {
       for (Index slot = item % images; slot < slots; slot += geometry.images) {
         for (Index tap = 0; tap < geometry.taps(); ++tap) {

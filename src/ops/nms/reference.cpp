@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 namespace gradine::reference {
 namespace {
@@ -39,8 +40,9 @@ void nms(const Arrays& arrays) {
 
   std::vector<Index> order(scores.count());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](Index a, Index b) {
-    return scores[a] > scores[b] || (std::isnan(scores[a]) && !std::isnan(scores[b]));
+  std::ranges::sort(order, {}, [&](Index row) {
+    const bool is_number = !std::isnan(scores[row]);
+    return std::tuple(is_number, is_number ? -scores[row] : 0, row);
   });
   std::vector<Index> kept;
   for (const Index row : order) {
