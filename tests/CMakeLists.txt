@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 # Tests use the public headers only. Their own code is not worth optimising.
@@ -6,8 +7,11 @@ gradine_sources(sources support core ops graph check train io cli)
 add_executable(gradine_tests ${sources})
 target_include_directories(gradine_tests PRIVATE .)
 target_compile_options(gradine_tests PRIVATE -O0 -Wno-dangling-else)
-target_compile_definitions(gradine_tests PRIVATE GRADINE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(gradine_tests PRIVATE gradine::gradine GTest::gmock GTest::gtest_main)
+target_compile_definitions(
+  gradine_tests PRIVATE GRADINE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
+                        GRADINE_PROGRAM="$<TARGET_FILE:gradine_cli>")
+add_dependencies(gradine_tests gradine_cli)
+target_link_libraries(gradine_tests PRIVATE gradine::io GTest::gtest_main ZLIB::ZLIB)
 
 gtest_discover_tests(gradine_tests TEST_FILTER -Slow* DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(gradine_tests TEST_FILTER Slow* DISCOVERY_MODE PRE_TEST

@@ -5,6 +5,8 @@
 #include <gradine/gradine.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 namespace gr = gradine;
 
 namespace test {

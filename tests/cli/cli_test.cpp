@@ -1,0 +1,180 @@
+// The program, as a user runs it.
+#include <gradine/io/safetensors.h>
+#include <sys/wait.h>
+
+#include <cmath>
+
+#include "support/files.h"
+#include "support/testing.h"
+
+namespace test {
+namespace {
+
+struct Outcome {
+  int status;
+  std::string out;
+  std::string err;
+
+  /// A number in the last JSON object of the output.
+  double last(const std::string& name) const {
+    const std::size_t at = out.find('"' + name + "\":", out.rfind('{'));
+    return at == std::string::npos ? NAN : std::stod(out.substr(at + name.size() + 3));
+  }
+};
+
+Result has(const std::string& text, std::string_view part) {
+  if (text.find(part) != std::string::npos) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "'" << part << "' is not in: " << text;
+}
+
+/// Runs in a folder that holds a small data set.
+class Program : public testing::Test {
+ protected:
+  Program() { folder.write_quadrants(); }
+
+  Outcome run(const std::string& arguments, const std::string& environment = "") const {
+    const Folder streams;
+    const std::string command = "cd '" + folder.path().string() + "' && " + environment +
+                                " '" GRADINE_PROGRAM "' " + arguments + " >'" +
+                                (streams.path() / "out").string() + "' 2>'" +
+                                (streams.path() / "err").string() + "'";
+    const int status = std::system(command.c_str());
+    return {WEXITSTATUS(status), contents(streams.path() / "out"),
+            contents(streams.path() / "err")};
+  }
+
+  /// The program prints nothing but one line that holds `cause`, and exits with `status`.
+  Result refuses(const std::string& arguments, int status, std::string_view cause) const {
+    const Outcome outcome = run(arguments);
+    if (outcome.status == status && outcome.out.empty() &&
+        std::ranges::count(outcome.err, '\n') == 1) {
+      return has(outcome.err, cause);
+    }
+    return testing::AssertionFailure()
+           << "exit " << outcome.status << ": " << outcome.out << outcome.err;
+  }
+
+  std::string checkpoint() const { return contents(folder.path() / "w.safetensors"); }
+
+  Folder folder;
+};
+
+TEST_F(Program, TrainsAndReportsInJson) {
+  for (const std::string flags :
+       {"", "--optimizer sgd --lr 0.01", "--precision f16", "--precision bf16"}) {
+    const Outcome outcome = run("train --data . --batch 16 --epochs 6 --json " + flags);
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_EQ(std::ranges::count(outcome.out, '\n'), 6);
+    EXPECT_EQ(outcome.last("accuracy"), 1) << flags;
+    EXPECT_LT(outcome.last("loss"), 0.5);
+    EXPECT_EQ(outcome.last("steps"), 24);
+    EXPECT_GT(outcome.last("seconds_per_step"), 0);
+    EXPECT_TRUE(has(outcome.err, "images/s"));
+  }
+}
+
+TEST_F(Program, ThirtyStepsGiveTheSameBitsAtAnyThreadCount) {
+  const auto train = [&](const std::string& flags) {
+    EXPECT_EQ(
+        run("train --data synthetic --batch 12 --steps 30 --checkpoint w.safetensors " + flags)
+            .status,
+        0);
+    return checkpoint();
+  };
+  const std::string expected = train("--threads 1");
+  EXPECT_TRUE(train("--threads 2") == expected);
+  EXPECT_TRUE(train("--threads 5") == expected);
+  EXPECT_FALSE(train("--seed 1") == expected);
+  const gr::io::Archive archive = gr::io::read_safetensors(folder.path() / "w.safetensors");
+  EXPECT_EQ(archive.tensors.at("0.weight").shape(), gr::Shape({32, 1, 3, 3}));
+  EXPECT_EQ(archive.metadata.at("steps"), "30");
+}
+
+TEST_F(Program, WrongUsageGetsOneLine) {
+  EXPECT_TRUE(refuses("", 2, "expected a command"));
+  EXPECT_TRUE(refuses("tarin", 2, "tarin"));
+  EXPECT_TRUE(refuses("train --bacth 8", 2, "--bacth"));
+  EXPECT_TRUE(refuses("train --batch", 2, "--batch"));
+  EXPECT_TRUE(refuses("train --epochs 1 --steps 1", 2, "excludes"));
+  for (const std::string flag : {"batch 0", "batch -1", "batch 1.5", "batch 1,024", "lr nan",
+                                 "lr inf", "lr 0", "lr 0,01", "threads 0", "epochs two", "seed -1",
+                                 "optimizer adam", "model vgg", "precision f32", "device tpu"}) {
+    const std::size_t space = flag.find(' ');
+    EXPECT_TRUE(refuses("train --" + flag, 2,
+                        "--" + flag.substr(0, space) + " is '" + flag.substr(space + 1) + "'"));
+  }
+  EXPECT_TRUE(refuses("train --data . --batch 65", 2, "only 64 training examples"));
+  EXPECT_TRUE(refuses("check 'relu x=2' 'conv x=1x2x3'", 2, "conv: w is missing"));
+  EXPECT_TRUE(refuses("bench 'relu x=2:NC4HW4'", 2, "nChw4c"));
+}
+
+TEST_F(Program, BadFilesAndDevicesGetOneLine) {
+  const std::string train = "train --batch 8 --data . ";
+  EXPECT_TRUE(refuses("train --data 'no\nsuch'", 1, "no\\x0asuch: cannot read the folder"));
+  EXPECT_TRUE(
+      refuses(train + "--checkpoint no/w.safetensors", 1, "no/w.safetensors: cannot write"));
+  EXPECT_TRUE(refuses(train + "--checkpoint .", 1, "is a folder"));
+  EXPECT_TRUE(refuses(train + "--device cuda", 1, "no back end"));
+  folder.write("t10k-labels-idx1-ubyte.gz", idx({2}, "ab"));
+  EXPECT_TRUE(refuses(train, 1, "holds 2 labels, but t10k-images-idx3-ubyte holds 20 images"));
+  resize_file(folder.path() / "train-images-idx3-ubyte", 100);
+  EXPECT_TRUE(refuses(train, 1, "train-images-idx3-ubyte: is truncated"));
+}
+
+TEST_F(Program, DivergenceLeavesTheLastGoodCheckpoint) {
+  const std::string train = "train --data . --checkpoint w.safetensors ";
+  folder.write("w.safetensors", "from an earlier run");
+  EXPECT_TRUE(refuses(train + "--batch 8 --lr 1e30", 1, "training diverged at step"));
+  EXPECT_EQ(checkpoint(), "from an earlier run");
+
+  // Weight decay at this rate multiplies the weights at each step, and each step is an epoch.
+  const Outcome outcome = run(train + "--batch 64 --epochs 60 --lr 2000 --json");
+  EXPECT_EQ(outcome.status, 1);
+  const gr::io::Archive archive = gr::io::read_safetensors(folder.path() / "w.safetensors");
+  EXPECT_EQ(std::stod(archive.metadata.at("steps")), outcome.last("steps"));
+  EXPECT_TRUE(has(outcome.err, "w.safetensors holds step " + archive.metadata.at("steps")));
+  for (const auto& [name, weights] : archive.tensors) {
+    EXPECT_TRUE(std::ranges::all_of(weights.values(), [](double v) { return std::isfinite(v); }))
+        << name;
+  }
+}
+
+TEST_F(Program, ChecksAndTimesProblems) {
+  const std::string problem = " 'conv x=1x3x8x8 w=4x3x3x3'";
+  const Outcome good = run("check --json" + problem);
+  EXPECT_EQ(good.status, 0);
+  EXPECT_EQ(good.last("passed"), gr::info().instruction_sets.size() + 1);
+  const Outcome bad = run("check 'relu x=8 impl=reference'");
+  EXPECT_EQ(bad.status, 1);
+  EXPECT_TRUE(has(bad.out, "FAIL"));
+  const Outcome timed = run("bench --json" + problem);
+  EXPECT_NEAR(timed.last("seconds") * timed.last("flops_per_second"), 2 * 4 * 36 * 27, 1e-6);
+  EXPECT_GT(timed.last("limit"), 0);
+}
+
+TEST_F(Program, ObeysItsEnvironment) {
+  const std::string worst = gr::info().instruction_sets.back();
+  EXPECT_TRUE(
+      has(run("info --json", "GRADINE_MAX_ISA=" + worst).out, "sets\":[\"" + worst + "\"]"));
+  EXPECT_TRUE(has(run("info", "GRADINE_MAX_ISA=mmx").err, "GRADINE_MAX_ISA is 'mmx'"));
+  const std::string check = "check 'relu x=8 impl=:" + worst + "'";
+  EXPECT_TRUE(has(run(check, "GRADINE_VERBOSE=1").err, " ms  map:" + worst));
+  EXPECT_EQ(run(check, "GRADINE_VERBOSE=0").err, "");
+}
+
+TEST_F(Program, LearnsFashionMnistByName) {
+  const Outcome outcome = run("train --steps 60 --batch 32 --json");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_GT(outcome.last("accuracy"), 0.7);
+}
+
+using SlowProgram = Program;
+
+TEST_F(SlowProgram, ReachesNinetyOnePercentAtEveryPrecision) {
+  for (const std::string precision : {"normal", "bf16", "f16"}) {
+    EXPECT_GE(run("train --json --precision " + precision).last("accuracy"), 0.91) << precision;
+  }
+}
+
+}  // namespace
+}  // namespace test

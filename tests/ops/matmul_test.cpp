@@ -1,0 +1,77 @@
+#include "support/property.h"
+
+namespace test {
+namespace {
+
+using gr::Spec;
+namespace ops = gr::ops;
+
+TEST(Matmul, KnownAnswers) {
+  const gr::Tensor a = tensor({2, 3}, ramp(6, 1));
+  EXPECT_TRUE(near(ops::matmul(a, tensor({3, 2}, ramp(6, 1))).values(), {22, 28, 49, 64}));
+  EXPECT_TRUE(near(ops::matmul(a, tensor({3}, {1, 0, -1})).values(), {-2, -2}));
+  EXPECT_TRUE(near(ops::matmul(tensor({2}, {1, 10}), a).values(), {41, 52, 63}));
+  EXPECT_EQ(ops::matmul(tensor({2}, {1, 2}), tensor({2}, {3, 4})).shape(), gr::Shape());
+  EXPECT_TRUE(near(ops::linear(a, a, tensor({2}, {100, 200})).values(), {114, 232, 132, 277}));
+}
+
+TEST(Matmul, IsExactOnSmallIntegersAcrossItsBlocks) {
+  for (const std::string problem :
+       {"matmul a=2x199x300 b=2x300x131", "linear x=7x13000 w=17x13000 bias=17",
+        "linear_backward x=9000x5 w=3x5 dy=9000x3 dx=auto dw=auto db=auto"}) {
+    EXPECT_TRUE(agrees(problem + " precision=high ~integers exact=true"));
+  }
+}
+
+TEST(Matmul, TakesEmptyOperands) {
+  EXPECT_TRUE(near(
+      ops::linear(random(Spec({2, 0})), random(Spec({1, 0})), tensor({1}, {5})).values(), {5, 5}));
+  EXPECT_TRUE(agrees("linear_backward x=0x4 w=3x4 dy=0x3 dx=auto dw=auto db=auto"));
+  EXPECT_TRUE(agrees("matmul_backward a=1x2x3 b=0x3x4 dy=0x2x4 da=auto db=auto"));
+}
+
+TEST(Matmul, RejectsShapesThatDoNotMeet) {
+  EXPECT_TRUE(rejects("matmul a=2x3 b=4x5", {"3 columns", "4 rows"}));
+  EXPECT_TRUE(rejects("matmul a=2x2x3 b=3x3x5", {"do not broadcast"}));
+  EXPECT_TRUE(rejects("matmul a=scalar b=3", {"scalar"}));
+  EXPECT_TRUE(rejects("matmul_backward a=2x3 b=3x5 dy=2x4 da=auto", {"dy has shape [2, 4]"}));
+  EXPECT_TRUE(rejects("linear x=2x3 w=4x5", {"takes 5 features"}));
+  EXPECT_TRUE(rejects("linear x=2x3 w=3", {"w has shape [3]", "2 axes"}));
+  EXPECT_TRUE(rejects("linear x=2x3 w=4x3 bias=3", {"bias has shape [3], expected [4]"}));
+}
+
+TEST(Matmul, Properties) {
+  for_all(40, [](Draw& draw) {
+    const gr::DType dtype = draw.dtype();
+    const auto in = [&](const gr::Shape& shape) { return draw.spec(shape, dtype); };
+    const gr::Dims batch = draw.dims(static_cast<int>(draw.between(0, 2)), 1, 3);
+    const std::int64_t depth = draw.channels();
+    const auto operand = [&](std::int64_t rows, std::int64_t columns) {
+      if (draw.one_in(6)) return gr::Shape{depth};
+      gr::Shape shape;
+      for (auto axis = draw.between(0, batch.size()); axis < batch.size(); ++axis) {
+        shape.push_back(draw.one_in(3) ? 1 : batch[axis]);
+      }
+      shape.push_back(rows);
+      shape.push_back(columns);
+      return shape;
+    };
+    const auto check = [&](const gr::Problem& problem) {
+      EXPECT_TRUE(agrees(draw.with_outputs(problem, dtype)));
+      return gr::Plan(problem).outputs()[0].shape();
+    };
+    const gr::Shape a = operand(draw.channels(), depth);
+    const gr::Shape b = operand(depth, draw.channels());
+    const gr::Shape y = check({"matmul", {in(a), in(b)}});
+    check({"matmul_backward", {in(a), in(b), in(y)}, {a, b}});
+    const gr::Shape w{draw.channels(), depth};
+    const gr::Shape features = check({"linear", {in(a), in(w), in({w[0]})}});
+    check({"linear_backward", {in(a), in(w), in(features)}, {a, w, gr::make()}});
+
+    const gr::Var right = gr::constant(random(in(b)));
+    EXPECT_TRUE(is_adjoint([&](const gr::Var& x) { return gr::matmul(x, right); }, in(a)));
+  });
+}
+
+}  // namespace
+}  // namespace test
