@@ -31,14 +31,16 @@ HWY_INLINE V sign_of(V x) {
   return hn::IfThenElse(x < all<V>(0), all<V>(-1), hn::IfThenElseZero(x > all<V>(0), all<V>(1)));
 }
 
-/// The coefficients start with the constant term.
-template <class V, std::size_t kTerms>
-HWY_INLINE V polynomial(V x, const std::array<double, kTerms>& coefficients) {
-  V sum = all<V>(coefficients.back());
-  unrolled<kTerms - 1>([&](int i) GRADINE_INLINE {
-    sum = hn::MulAdd(sum, x, all<V>(coefficients[kTerms - 2 - i]));
-  });
-  return sum;
+/// The coefficients start with the constant term. As template arguments, they are certain to be
+/// rounded to the lanes' type at compile time.
+template <std::array kCoefficients, std::size_t kPower = 0, class V>
+HWY_INLINE V polynomial(V x) {
+  constexpr LaneOf<V> kTerm = kCoefficients[kPower];
+  if constexpr (kPower + 1 == kCoefficients.size()) {
+    return splat(kTerm);
+  } else {
+    return hn::MulAdd(polynomial<kCoefficients, kPower + 1>(x), x, splat(kTerm));
+  }
 }
 
 namespace math {
@@ -101,7 +103,7 @@ HWY_INLINE Exponential<V> exponential(V x) {
 
   const auto exponents = to_bits(rounded);
   const auto half = hn::ShiftRight<1>(exponents);
-  return {hn::MulAdd(polynomial(r, kSeries), r * r, r),
+  return {hn::MulAdd(polynomial<kSeries>(r), r * r, r),
           from_bits<V>(hn::ShiftLeft<F::kFraction>(half)),
           from_bits<V>(hn::ShiftLeft<F::kFraction>(exponents - half))};
 }
@@ -116,7 +118,7 @@ HWY_INLINE V twice_atanh(V s) {
     return terms;
   }();
   const V square = s * s;
-  return hn::MulAdd(polynomial(square, kSeries), square * s, s + s);
+  return hn::MulAdd(polynomial<kSeries>(square), square * s, s + s);
 }
 
 /// (x + 3)·exp(x²)·erfc(x) as a polynomial in (x − 3) / (x + 3). These interpolate it at the
@@ -139,7 +141,7 @@ template <class V>
 HWY_INLINE V scaled_erfc(V x) {
   const V inverse = all<V>(1) / (x + all<V>(3));
   const V u = hn::NegMulAdd(all<V>(6), inverse, all<V>(1));
-  return inverse * (Format<V>::kIsDouble ? polynomial(u, kErfcDouble) : polynomial(u, kErfcFloat));
+  return inverse * (Format<V>::kIsDouble ? polynomial<kErfcDouble>(u) : polynomial<kErfcFloat>(u));
 }
 
 /// Taylor's series, for |x| ≤ 0.75. The first term left out is 2e-8 of the sum for float and 4e-18
@@ -154,7 +156,7 @@ HWY_INLINE V small_erf(V x) {
     }
     return terms;
   }();
-  return x * polynomial(x * x, kSeries);
+  return x * polynomial<kSeries>(x * x);
 }
 
 inline constexpr int kSmallPowerBits = 4;
