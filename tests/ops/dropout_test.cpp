@@ -22,7 +22,7 @@ TEST(Dropout, TheMaskOfAStateIsFixed) {
 
 TEST(Dropout, TheMaskDependsOnLogicalPositionsAlone) {
   const gr::Tensor state = gr::dropout_state(1);
-  const Values expected = dropped_ones(gr::Spec({2 * 9 * 5 * 7}), state);
+  const Values expected = dropped_ones(gr::Spec({630}), state);
   for (const char* const layout : {"nchw", "nhwc", "nChw8c", "whcn"}) {
     for (const gr::DType dtype : {gr::DType::f32, gr::DType::f64, gr::DType::bf16}) {
       EXPECT_TRUE(near(dropped_ones(gr::Spec({2, 9, 5, 7}, dtype, layout), state), expected));
