@@ -20,36 +20,61 @@ namespace {
 std::atomic<bool> forked{false};
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
-/// Hands out the tasks of one `parallel_for`.
+/// Hands out the tasks of one `parallel_for`. Each worker begins on a contiguous share of its own,
+/// so that one kernel after another finds a tensor's part in the same core's cache, and then helps
+/// with the other shares.
 class Team {
  public:
-  Team(Index tasks, TaskRef task) : tasks_(tasks), task_(task) { std::fegetenv(&mode_); }
+  Team(Index tasks, int workers, TaskRef task)
+      : task_(task), share_count_(std::min(workers, kMostShares)) {
+    std::fegetenv(&mode_);
+    const auto boundary = [&](int share) {
+      return tasks / share_count_ * share + std::min<Index>(share, tasks % share_count_);
+    };
+    for (int i = 0; i < share_count_; ++i) {
+      shares_[i].next = boundary(i);
+      shares_[i].end = boundary(i + 1);
+    }
+  }
 
   void work(int worker) noexcept {
     std::fenv_t own_mode;
     std::fegetenv(&own_mode);
     std::fesetenv(&mode_);
     try {
-      for (Index index = next_++; index < tasks_; index = next_++) task_(index, worker);
+      for (int i = 0; i < share_count_; ++i) drain(shares_[(worker + i) % share_count_], worker);
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
-      next_ = tasks_;
     }
     std::fesetenv(&own_mode);
   }
 
   void finish() const {
     if (failure_) std::rethrow_exception(failure_);
-    require(next_ >= tasks_, "the context's parallel_for returned without running its jobs");
+    require(shares_[0].next >= shares_[0].end,
+            "the context's parallel_for returned without running its jobs");
   }
 
  private:
-  Index tasks_;
+  static constexpr int kMostShares = 64;
+
+  struct alignas(kCacheLine) Share {
+    std::atomic<Index> next;
+    Index end;
+  };
+
+  void drain(Share& share, int worker) {
+    while (share.next < share.end && !failed_) {
+      if (const Index index = share.next++; index < share.end) task_(index, worker);
+    }
+  }
+
   TaskRef task_;
+  int share_count_;
   std::fenv_t mode_{};
   std::exception_ptr failure_;
   std::atomic<bool> failed_{false};
-  std::atomic<Index> next_{0};
+  std::array<Share, kMostShares> shares_;
 };
 
 }  // namespace
@@ -76,7 +101,7 @@ void parallel_for(const Context& context, Index tasks, TaskRef task) {
     return;
   }
 
-  Team team(tasks, task);
+  Team team(tasks, workers, task);
   if (context.parallel_for) {
     context.parallel_for(workers, [&team](int worker) { team.work(worker); });
   } else {
