@@ -5,6 +5,7 @@ project(gradine VERSION 0.1.0 LANGUAGES CXX
 option(GRADINE_OPENMP "Run kernels on OpenMP threads" ON)
 option(GRADINE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GRADINE_ONE_TARGET "Compile kernels for AVX2 or NEON alone, for a short edit loop" OFF)
+option(GRADINE_UNITY "Compile the files of a folder together, for a short clean build" ON)
 option(GRADINE_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/settings.cmake)

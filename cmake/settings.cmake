@@ -24,9 +24,27 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
                       -Wno-array-bounds)
 endif()
 
+# In a unity build GCC takes a source file for a header, and warns about its unnamed namespace.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND GRADINE_UNITY)
+  add_compile_options(-Wno-subobject-linkage)
+endif()
+
 # Lists the .cpp files in the given folders. Adding a file needs no edit to the build.
+#
+# In a unity build each folder is one translation unit, so the standard library is parsed once for
+# it and not once a file. Kernels stay apart, since Highway includes them once for each target.
 function(gradine_sources variable)
-  list(TRANSFORM ARGN APPEND /*.cpp)
-  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
-  set(${variable} ${found} PARENT_SCOPE)
+  set(all)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
+    list(APPEND all ${found})
+    list(FILTER found EXCLUDE REGEX "kernels\\.cpp$")
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${found} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set(${variable} ${all} PARENT_SCOPE)
+endfunction()
+
+function(gradine_unite)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${GRADINE_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()

@@ -12,7 +12,7 @@ target_compile_features(gradine PUBLIC cxx_std_20)
 target_include_directories(gradine PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                    PRIVATE .)
 target_link_libraries(gradine PRIVATE hwy::hwy fmt::fmt-header-only)
-set_property(SOURCE ops/info.cpp PROPERTY COMPILE_DEFINITIONS GRADINE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(gradine PRIVATE GRADINE_VERSION="${PROJECT_VERSION}")
 
 # Only these targets: SVE vectors cannot be array elements, and the others are not worth their size.
 target_compile_definitions(
@@ -41,3 +41,4 @@ target_link_libraries(gradine_io PUBLIC gradine
 
 set_target_properties(gradine gradine_io PROPERTIES VERSION ${PROJECT_VERSION}
                                                     SOVERSION ${PROJECT_VERSION_MAJOR})
+gradine_unite(gradine gradine_io)

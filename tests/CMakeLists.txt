@@ -5,6 +5,7 @@ include(GoogleTest)
 # Tests use the public headers only. Their own code is not worth optimising.
 gradine_sources(sources support core ops graph check train io cli)
 add_executable(gradine_tests ${sources})
+gradine_unite(gradine_tests)
 target_include_directories(gradine_tests PRIVATE .)
 target_compile_options(gradine_tests PRIVATE -O0 -Wno-dangling-else)
 target_compile_definitions(

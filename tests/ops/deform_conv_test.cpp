@@ -7,9 +7,6 @@ namespace {
 
 using gr::make;
 
-constexpr double kNan = NAN;
-constexpr double kInfinity = INFINITY;
-
 gr::DeformConvGradients all_gradients(const gr::Tensor& x, const gr::Tensor& offsets,
                                       const gr::Tensor& mask, const gr::Tensor& w,
                                       const gr::Tensor& dy,

@@ -11,9 +11,6 @@ using enum gr::DType;
 using Unary = std::function<gr::Var(const gr::Var&)>;
 using Binary = std::function<gr::Var(const gr::Var&, const gr::Var&)>;
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInf = std::numeric_limits<double>::infinity();
-
 gr::Var vector_of(const Values& numbers, gr::DType dtype = f64) {
   return gr::parameter(tensor({std::ssize(numbers)}, numbers, {}, dtype));
 }
@@ -89,8 +86,8 @@ TEST(Elementwise, TiesShareTheGradientAndNanWins) {
 
 TEST(Elementwise, PowersOfZeroAndOfNegativeNumbersHaveKnownSlopes) {
   expect_surface([](auto& a, auto& b) { return gr::pow(a, b); }, {0, 0, 0, -2, 2, 0},
-                 {0, 2, -1, 3, 0, 0.5}, {1, 0, kInf, -8, 1, 0}, {0, 0, -kInf, 12, 0, kInf},
-                 {0, 0, -kInf, kNan, std::log(2), 0});
+                 {0, 2, -1, 3, 0, 0.5}, {1, 0, kInfinity, -8, 1, 0},
+                 {0, 0, -kInfinity, 12, 0, kInfinity}, {0, 0, -kInfinity, kNan, std::log(2), 0});
 }
 
 TEST(Elementwise, PreluHasASlopeForEachChannel) {
@@ -106,7 +103,7 @@ TEST(Elementwise, PreluHasASlopeForEachChannel) {
 template <class T>
 Values hard_arguments() {
   using Limits = std::numeric_limits<T>;
-  Values sizes{0, 1, kInf, kNan, Limits::max(), Limits::min(), Limits::denorm_min()};
+  Values sizes{0, 1, kInfinity, kNan, Limits::max(), Limits::min(), Limits::denorm_min()};
   for (double size = 4.0 * Limits::denorm_min(); size < Limits::max(); size *= 1.7) {
     sizes.push_back(size);
   }
@@ -155,7 +152,7 @@ void expect_accurate_functions() {
   expect_accurate<T>("sigmoid", [](auto x) { return 1 / (1 + std::exp(-x)); }, 2);
   // The error of a general power grows with the logarithm of the result.
   const double general = std::numeric_limits<T>::max_exponent;
-  for (const double b : {0.0, 2.0, 15.0, 17.0, -18.0, 0.5, -2.5, kInf, -kInf, kNan}) {
+  for (const double b : {0.0, 2.0, 15.0, 17.0, -18.0, 0.5, -2.5, kInfinity, -kInfinity, kNan}) {
     const bool is_small = b == 0 || b == 2 || b == 15;
     expect_accurate<T>(
         "pow", [b](auto x) { return std::pow(x, b); }, is_small ? 8 : general, tensor({}, {b}));

@@ -8,7 +8,6 @@ namespace {
 
 using gr::LossReduction;
 
-constexpr double kInf = std::numeric_limits<double>::infinity();
 constexpr gr::LossOptions kNone{.reduction = LossReduction::none};
 
 struct Pair {
@@ -50,7 +49,7 @@ TEST(Loss, BinaryCrossEntropyIsBoundedAtCertainty) {
   const Pair pair({0, 1, 0, 1, 0.25}, {0, 1, 1, 0, 0.5});
   pair.expect(gr::binary_cross_entropy(pair.prediction, pair.target, kNone),
               {0, 0, 100, 100, -std::log(0.25 * 0.75) / 2}, {0, 0, -1e12, 1e12, -4.0 / 3},
-              {kInf, -kInf, kInf, -kInf, std::log(3)});
+              {kInfinity, -kInfinity, kInfinity, -kInfinity, std::log(3)});
 }
 
 TEST(Loss, LargeLogitsNeitherOverflowNorCancel) {

@@ -9,7 +9,6 @@ namespace {
 using gr::make;
 using enum gr::DType;
 
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 constexpr gr::BatchNormOptions kTraining{.training = true};
 constexpr std::array kLayouts{"nchw", "nhwc", "nChw4c"};
 
@@ -104,14 +103,14 @@ TEST(BatchNorm, WithOneValueAChannelIsAnErrorThatChangesNothing) {
 
 TEST(BatchNorm, KeepsANaNInItsChannel) {
   for (const char* layout : kLayouts) {
-    const gr::Tensor y = standardized(tensor({2, 2, 1, 1}, {kNaN, -9, 1, 9}, layout));
-    EXPECT_TRUE(near(y.values(), {kNaN, -1, kNaN, 1}, 1e-6));
+    const gr::Tensor y = standardized(tensor({2, 2, 1, 1}, {kNan, -9, 1, 9}, layout));
+    EXPECT_TRUE(near(y.values(), {kNan, -1, kNan, 1}, 1e-6));
   }
 }
 
 TEST(BatchNorm, InEvaluationHasAGradientThatIgnoresX) {
   const gr::Tensor one = tensor({1}, {1});
-  const auto result = gr::ops::batch_norm_backward(tensor({2, 1}, {kNaN, 0}),
+  const auto result = gr::ops::batch_norm_backward(tensor({2, 1}, {kNan, 0}),
                                                    tensor({2, 1}, {2, 3}), {}, one, one, make());
   EXPECT_TRUE(near(result.dx.values(), {2, 3}));
   EXPECT_FALSE(result.dscale);

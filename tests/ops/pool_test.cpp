@@ -9,8 +9,6 @@ namespace {
 using enum gr::DType;
 constexpr std::array kPrecisions{gr::Precision::high, gr::Precision::normal, gr::Precision::f16,
                                  gr::Precision::bf16};
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 Values twice(Values values) {
   const Values once = values;

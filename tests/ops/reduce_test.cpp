@@ -5,9 +5,6 @@
 namespace test {
 namespace {
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInf = std::numeric_limits<double>::infinity();
-
 TEST(Reduce, KnownAnswers) {
   const gr::Tensor x = tensor({2, 3, 2}, ramp(12), "nwc");
   EXPECT_TRUE(near(gr::ops::sum(x).values(), {66}));
@@ -19,10 +16,10 @@ TEST(Reduce, KnownAnswers) {
 }
 
 TEST(Reduce, TiedMaximaShareTheGradientAndNanWins) {
-  const gr::Var x =
-      gr::parameter(tensor({3, 4}, {1, 3, 3, 2, -kInf, -kInf, -kInf, -kInf, 1, kNan, 9, 0}));
+  const gr::Var x = gr::parameter(
+      tensor({3, 4}, {1, 3, 3, 2, -kInfinity, -kInfinity, -kInfinity, -kInfinity, 1, kNan, 9, 0}));
   const gr::Var y = gr::max(x, {.axes = 1});
-  EXPECT_TRUE(near(values(y), {3, -kInf, kNan}));
+  EXPECT_TRUE(near(values(y), {3, -kInfinity, kNan}));
   EXPECT_TRUE(near(values(gr::grad(gr::sum(y), x)),
                    {0, 0.5, 0.5, 0, 0.25, 0.25, 0.25, 0.25, kNan, kNan, kNan, kNan}));
 }

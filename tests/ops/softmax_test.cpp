@@ -11,9 +11,6 @@ using enum gr::DType;
 using enum gr::LossReduction;
 using std::numbers::ln2;
 
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 gr::Tensor labels_of(const gr::Shape& shape, const Values& labels) {
   return tensor(shape, labels, {}, i64);
 }
@@ -59,7 +56,7 @@ gr::check::Case with_special(gr::check::Case what, const std::string& input, dou
 }
 
 TEST(Softmax, KeepsValuesThatAreNotFiniteInTheirLines) {
-  for (const double special : {kNaN, kInfinity, -kInfinity}) {
+  for (const double special : {kNan, kInfinity, -kInfinity}) {
     for (const std::string x : {"50x19", "19x50 axis=0", "50x3", "50x1"}) {
       EXPECT_TRUE(agrees(with_special("softmax x=" + x, "x", special)));
       EXPECT_TRUE(agrees(with_special("log_softmax x=" + x, "x", special)));
@@ -129,22 +126,22 @@ TEST(CrossEntropy, LeavesIgnoredSamplesOut) {
   EXPECT_TRUE(near(loss_of(known_logits(), {3, -100}), {ln2}, 1e-6));
   EXPECT_TRUE(near(loss_of(known_logits(), {3, 0}, {.ignore_index = 3, .reduction = none}),
                    {0, 2 * ln2}, 1e-6));
-  EXPECT_TRUE(near(loss_of(known_logits(), {-100, -100}), {kNaN}));
+  EXPECT_TRUE(near(loss_of(known_logits(), {-100, -100}), {kNan}));
   const gr::Tensor slope = gr::ops::cross_entropy_backward(
       known_logits(), labels_of({2}, {-100, -100}), tensor({}, {1}));
   EXPECT_TRUE(near(slope.values(), Values(8, 0)));
 }
 
 TEST(CrossEntropy, OfNoSamplesIsNaNOrZero) {
-  EXPECT_TRUE(near(loss_of(tensor({0, 4}, {}), {}), {kNaN}));
+  EXPECT_TRUE(near(loss_of(tensor({0, 4}, {}), {}), {kNan}));
   EXPECT_TRUE(near(loss_of(tensor({0, 40}, {}), {}, {.reduction = sum}), {0}));
   EXPECT_TRUE(agrees("cross_entropy logits=2x4x0 labels=2x0:i32 reduction=sum"));
 }
 
 TEST(CrossEntropy, ShowsDivergence) {
-  EXPECT_TRUE(near(loss_of(tensor({2, 2}, {0, 0, 1, kNaN}), {0, 0}), {kNaN}));
-  EXPECT_TRUE(near(loss_of(tensor({2, 2}, {0, 0, 1, kInfinity}), {0, 0}), {kNaN}));
-  EXPECT_TRUE(near(loss_of(tensor({2, 2}, {0, 0, 1, kInfinity}), {0, 1}), {kNaN}));
+  EXPECT_TRUE(near(loss_of(tensor({2, 2}, {0, 0, 1, kNan}), {0, 0}), {kNan}));
+  EXPECT_TRUE(near(loss_of(tensor({2, 2}, {0, 0, 1, kInfinity}), {0, 0}), {kNan}));
+  EXPECT_TRUE(near(loss_of(tensor({2, 2}, {0, 0, 1, kInfinity}), {0, 1}), {kNan}));
 }
 
 TEST(CrossEntropy, TakesHugeAndMaskedLogits) {

@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <limits>
 
 namespace gr = gradine;
 
@@ -13,6 +14,9 @@ namespace test {
 
 using Result = testing::AssertionResult;
 using Values = std::vector<double>;
+
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// A failure's message is the command that replays it.
 Result passed(const gr::check::Report& report);
