@@ -1,5 +1,5 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
-// pixels, its columns are output channels, and its depth is taps by input channels.
+// pixels, its columns are output channels, and its depth is input channels by taps.
 #include <numeric>
 
 #include "ops/conv/direct.h"
@@ -18,6 +18,8 @@ struct Correlation {
   Buffer bias;
   Buffer y;
   bool depthwise;
+  /// The window's first tap takes the last weight. Tables do this for free, and a copy would not.
+  bool flipped = false;
 };
 
 template <class T>
@@ -32,8 +34,10 @@ class CorrelationStep {
         group_block_(groups_a_task(groups_, in_channels_, problem.depthwise, gemm_->panel)),
         patches_(problem.window, problem.x, group_block_ * in_channels_, plan.isa()),
         packed_(pack_weights(plan)) {
-    for (const Index tap : patches_.tap_offsets()) {
-      for (Index i = 0; i < in_channels_; ++i) depth_offsets_.push_back(tap + i);
+    std::vector<Index> taps = patches_.tap_offsets();
+    if (problem.flipped) std::ranges::reverse(taps);
+    for (Index i = 0; i < in_channels_; ++i) {
+      for (const Index tap : taps) depth_offsets_.push_back(tap + i);
     }
     column_block_ = choose_column_block();
     tasks_ = {patches_.count(), ceil_div(groups_, group_block_),
@@ -67,11 +71,12 @@ class CorrelationStep {
   }
 
  private:
-  /// Panels of output channels (of groups, if depthwise), each [taps, input channels, panel].
+  /// Panels of output channels (of groups, if depthwise), each [input channels, taps, panel].
+  /// From the usual oihw, that is one plain transposition.
   Buffer pack_weights(Planner& plan) const {
     const std::array panels{
         Layout::Block{problem_.depthwise ? 0 : 1, static_cast<int>(gemm_->panel)}};
-    return plan.converted(problem_.w, dtype_of<T>(), Layout::ordered({0, 1, 3, 4, 5, 2}, panels));
+    return plan.converted(problem_.w, dtype_of<T>(), Layout::ordered(identity_order(6), panels));
   }
 
   /// Each block gathers its patch anew, so blocks are narrow only where boxes are too few to
@@ -165,6 +170,7 @@ struct Phase {
 /// `whole` has the convolution's window, dy as its x, dx as its y, and transposed weights.
 Correlation phase_of(const Correlation& whole, const Dims& phases) {
   Correlation part = whole;
+  part.flipped = true;
   Shape w_shape = whole.w.shape();
   Shape y_shape = whole.y.shape();
   Dims w_strides = whole.w.strides();
@@ -174,9 +180,9 @@ Correlation phase_of(const Correlation& whole, const Dims& phases) {
   for (int i = 0; i < kSpatialAxes; ++i) {
     const Phase phase(whole.window[i], phases[i]);
     part.window[i] = phase.window;
-    w_offset += std::max<Index>(phase.last_tap, 0) * w_strides[3 + i];
+    w_offset += std::max<Index>(phase.last_tap, 0) % phase.tap_step * w_strides[3 + i];
     w_shape[3 + i] = phase.window.kernel;
-    w_strides[3 + i] *= phase.window.kernel > 1 ? -phase.tap_step : 0;
+    w_strides[3 + i] *= phase.window.kernel > 1 ? phase.tap_step : 0;
     y_offset += phases[i] * y_strides[2 + i];
     y_shape[2 + i] = phase.window.out;
     y_strides[2 + i] *= phase.window.out > 1 ? whole.window[i].stride : 0;

@@ -39,7 +39,7 @@ class WeightsStep {
                        ceil_div(shape.out_channels, out_block_)};
     tasks_ = joined({choose_shares(blocks.product())}, blocks);
     partial_ = plan.temporary(
-        Spec({tasks_[0], shape.taps(), shape.in_channels, shape.groups * shape.out_channels},
+        Spec({tasks_[0], shape.in_channels, shape.taps(), shape.groups * shape.out_channels},
              dtype_of<T>()));
 
     const Index columns = round_up(depthwise ? group_block_ : out_block_, gemm_->panel);
@@ -50,7 +50,7 @@ class WeightsStep {
         plan.worker_scratch<Index>(2 * (pixels + shape.taps() * in_block_), tasks_.product());
   }
 
-  /// [shares, taps, I/G, O]
+  /// [shares, I/G, taps, O], from which the usual oihw is one plain transposition.
   const Buffer& partial_sums() const { return partial_; }
 
   void operator()(const Run& run) const {
@@ -88,7 +88,7 @@ class WeightsStep {
     for (Index tap = 0, row = 0; tap < std::ssize(tap_offsets_); ++tap) {
       for (Index i = 0; i < ins; ++i, ++row) {
         patch_rows[row] = tap_offsets_[tap] + i;
-        sum_rows[row] = tap * partial_.strides()[1] + (first_in + i) * partial_.strides()[2];
+        sum_rows[row] = (first_in + i) * partial_.strides()[1] + tap * partial_.strides()[2];
       }
     }
 
@@ -152,10 +152,10 @@ void DirectConv<T>::backward_weights(const Buffer& x, const Buffer& dy, const Bu
                             in_three_axes(plan.converted(dy, dtype_of<T>(), channels_last())));
   plan.step(step);
 
-  // As dw's axes, a share is "hwio" or "hwigo".
-  const int first_tap = 1 + dw.rank() - shape.axes;
-  Dims order = joined({0}, part_of(identity_order(1 + dw.rank()), first_tap));
-  order = joined(order, first_tap == 3 ? Dims{2, 1} : Dims{3, 1, 2});
+  // In the axes of dw, a share is "ihwo" or "ihwgo".
+  const Dims axes = identity_order(1 + dw.rank());
+  const int in_axis = dw.rank() - shape.axes;
+  const Dims order = joined(joined({0}, part_of(axes, in_axis)), part_of(axes, 1, in_axis));
   const Buffer& sums = step.partial_sums();
   const Spec shares(joined({sums.shape()[0]}, dw.shape()), dtype_of<T>(), Layout::ordered(order));
   add_reduction<T>(plan, Reduction::sum, sums.view(shares), {0}, dw);
