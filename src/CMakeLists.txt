@@ -24,6 +24,16 @@ if(GRADINE_ONE_TARGET)
   endif()
 endif()
 
+# Highway compiles NEON code for "+crypto", and GCC inlines that into std::array only if both have
+# it. No such instruction is emitted, so CPUs without it run the result.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(gradine PRIVATE -march=armv8-a+crypto)
+endif()
+
+# Unless its tile stays in registers, the GEMM makes the debug and sanitizer tests crawl.
+set_property(SOURCE simd/gemm_kernels.cpp PROPERTY COMPILE_OPTIONS
+             "$<$<CONFIG:Debug>:-O2;-fno-sanitize-address-use-after-scope>")
+
 if(GRADINE_OPENMP)
   find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_link_libraries(gradine PRIVATE OpenMP::OpenMP_CXX)
