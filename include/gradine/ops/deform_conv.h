@@ -25,6 +25,8 @@ struct DeformConvOptions {
   Ints dilation = 1;
 };
 
+namespace ops {
+
 /// Those that were not asked for are `Tensor()`.
 struct DeformConvGradients {
   Tensor dx;
@@ -33,8 +35,6 @@ struct DeformConvGradients {
   Tensor dw;
   Tensor db;
 };
-
-namespace ops {
 
 /// Convolves `x` with `w`, with every tap of every output pixel moved by its offset.
 GRADINE_API Tensor deform_conv2d(const Tensor& x, const Tensor& offsets, const Tensor& mask,

@@ -15,16 +15,16 @@ struct DropoutOptions {
   double probability = 0.5;
 };
 
+/// A new state with this seed, and a counter of 0.
+GRADINE_API Tensor dropout_state(std::uint64_t seed);
+
+namespace ops {
+
 struct DropoutResult {
   Tensor y;
   /// `Tensor()`, unless it was asked for.
   Tensor next_state;
 };
-
-/// A new state with this seed, and a counter of 0.
-GRADINE_API Tensor dropout_state(std::uint64_t seed);
-
-namespace ops {
 
 /// Multiplies each element by 0 if it is dropped, and otherwise by 1 / (1 − probability).
 /// `next_state` gets {seed, counter + 1}. It may be `state` itself, and `y` may be `x`.

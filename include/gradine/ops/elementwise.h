@@ -35,6 +35,8 @@ struct ClipOptions {
   double max = std::numeric_limits<double>::infinity();
 };
 
+namespace ops {
+
 /// Each has its input's shape. One that was skipped, by passing `{}` for it, is `Tensor()`.
 struct BinaryGradients {
   Tensor da;
@@ -45,8 +47,6 @@ struct PreluGradients {
   Tensor dx;
   Tensor dslope;
 };
-
-namespace ops {
 
 /// max(x, 0). Its gradient at 0 is 0.
 GRADINE_API Tensor relu(const Tensor& x, const Output& y = {}, const Context& context = {});

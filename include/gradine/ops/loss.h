@@ -20,13 +20,13 @@ struct SmoothL1Options {
   double beta = 1;
 };
 
+namespace ops {
+
 /// One that was skipped, by passing `{}` for it, is `Tensor()`.
 struct LossGradients {
   Tensor dprediction;
   Tensor dtarget;
 };
-
-namespace ops {
 
 /// (prediction − target)²
 GRADINE_API Tensor mse_loss(const Tensor& prediction, const Tensor& target, const Output& y = {},

@@ -121,7 +121,7 @@ Tensor ops::deform_conv2d(const Tensor& x, const Tensor& offsets, const Tensor& 
   return call("deform_conv2d", {x, offsets, mask, w, bias}, {y}, options, context)[0];
 }
 
-DeformConvGradients ops::deform_conv2d_backward(
+ops::DeformConvGradients ops::deform_conv2d_backward(
     const Tensor& x, const Tensor& offsets, const Tensor& mask, const Tensor& w, const Tensor& dy,
     const Output& dx, const Output& doffsets, const Output& dmask, const Output& dw,
     const Output& db, const DeformConvOptions& options, const Context& context) {

@@ -140,9 +140,9 @@ Tensor dropout_state(std::uint64_t seed) {
   return state;
 }
 
-DropoutResult ops::dropout(const Tensor& x, const Tensor& state, const Output& y,
-                           const Output& next_state, const DropoutOptions& options,
-                           const Context& context) {
+ops::DropoutResult ops::dropout(const Tensor& x, const Tensor& state, const Output& y,
+                                const Output& next_state, const DropoutOptions& options,
+                                const Context& context) {
   const std::vector<Tensor> results =
       call("dropout", {x, state}, {y, next_state}, options, context);
   return {results[0], results[1]};

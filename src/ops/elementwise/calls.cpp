@@ -44,9 +44,11 @@ Tensor ops::prelu(const Tensor& x, const Tensor& slope, const Output& y, const C
   return call("prelu", {x, slope}, {y}, {}, context)[0];
 }
 
-PreluGradients ops::prelu_backward(const Tensor& x, const Tensor& slope, const Tensor& dy,
-                                   const Output& dx, const Output& dslope, const Context& context) {
-  return pair_of<PreluGradients>(call("prelu_backward", {x, slope, dy}, {dx, dslope}, {}, context));
+ops::PreluGradients ops::prelu_backward(const Tensor& x, const Tensor& slope, const Tensor& dy,
+                                        const Output& dx, const Output& dslope,
+                                        const Context& context) {
+  return pair_of<ops::PreluGradients>(
+      call("prelu_backward", {x, slope, dy}, {dx, dslope}, {}, context));
 }
 
 Tensor ops::sigmoid(const Tensor& x, const Output& y, const Context& context) {
@@ -165,45 +167,47 @@ Tensor ops::mul(const Tensor& a, const Tensor& b, const Output& y, const Context
   return call("mul", {a, b}, {y}, {}, context)[0];
 }
 
-BinaryGradients ops::mul_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
-                                  const Output& da, const Output& db, const Context& context) {
-  return pair_of<BinaryGradients>(call("mul_backward", {a, b, dy}, {da, db}, {}, context));
+ops::BinaryGradients ops::mul_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                       const Output& da, const Output& db, const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("mul_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 Tensor ops::div(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
   return call("div", {a, b}, {y}, {}, context)[0];
 }
 
-BinaryGradients ops::div_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
-                                  const Output& da, const Output& db, const Context& context) {
-  return pair_of<BinaryGradients>(call("div_backward", {a, b, dy}, {da, db}, {}, context));
+ops::BinaryGradients ops::div_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                       const Output& da, const Output& db, const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("div_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 Tensor ops::maximum(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
   return call("maximum", {a, b}, {y}, {}, context)[0];
 }
 
-BinaryGradients ops::maximum_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
-                                      const Output& da, const Output& db, const Context& context) {
-  return pair_of<BinaryGradients>(call("maximum_backward", {a, b, dy}, {da, db}, {}, context));
+ops::BinaryGradients ops::maximum_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                           const Output& da, const Output& db,
+                                           const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("maximum_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 Tensor ops::minimum(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
   return call("minimum", {a, b}, {y}, {}, context)[0];
 }
 
-BinaryGradients ops::minimum_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
-                                      const Output& da, const Output& db, const Context& context) {
-  return pair_of<BinaryGradients>(call("minimum_backward", {a, b, dy}, {da, db}, {}, context));
+ops::BinaryGradients ops::minimum_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                           const Output& da, const Output& db,
+                                           const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("minimum_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 Tensor ops::pow(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
   return call("pow", {a, b}, {y}, {}, context)[0];
 }
 
-BinaryGradients ops::pow_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
-                                  const Output& da, const Output& db, const Context& context) {
-  return pair_of<BinaryGradients>(call("pow_backward", {a, b, dy}, {da, db}, {}, context));
+ops::BinaryGradients ops::pow_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                       const Output& da, const Output& db, const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("pow_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 }  // namespace gradine

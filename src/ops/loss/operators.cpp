@@ -145,7 +145,9 @@ Operator backward(const Description& what) {
   return op;
 }
 
-LossGradients gradients_of(const std::vector<Tensor>& results) { return {results[0], results[1]}; }
+ops::LossGradients gradients_of(const std::vector<Tensor>& results) {
+  return {results[0], results[1]};
+}
 
 }  // namespace
 
@@ -163,10 +165,10 @@ Tensor ops::mse_loss(const Tensor& prediction, const Tensor& target, const Outpu
   return call("mse_loss", {prediction, target}, {y}, options, context)[0];
 }
 
-LossGradients ops::mse_loss_backward(const Tensor& prediction, const Tensor& target,
-                                     const Tensor& dy, const Output& dprediction,
-                                     const Output& dtarget, const LossOptions& options,
-                                     const Context& context) {
+ops::LossGradients ops::mse_loss_backward(const Tensor& prediction, const Tensor& target,
+                                          const Tensor& dy, const Output& dprediction,
+                                          const Output& dtarget, const LossOptions& options,
+                                          const Context& context) {
   return gradients_of(call("mse_loss_backward", {prediction, target, dy}, {dprediction, dtarget},
                            options, context));
 }
@@ -176,10 +178,11 @@ Tensor ops::smooth_l1_loss(const Tensor& prediction, const Tensor& target, const
   return call("smooth_l1_loss", {prediction, target}, {y}, options, context)[0];
 }
 
-LossGradients ops::smooth_l1_loss_backward(const Tensor& prediction, const Tensor& target,
-                                           const Tensor& dy, const Output& dprediction,
-                                           const Output& dtarget, const SmoothL1Options& options,
-                                           const Context& context) {
+ops::LossGradients ops::smooth_l1_loss_backward(const Tensor& prediction, const Tensor& target,
+                                                const Tensor& dy, const Output& dprediction,
+                                                const Output& dtarget,
+                                                const SmoothL1Options& options,
+                                                const Context& context) {
   return gradients_of(call("smooth_l1_loss_backward", {prediction, target, dy},
                            {dprediction, dtarget}, options, context));
 }
@@ -189,10 +192,9 @@ Tensor ops::binary_cross_entropy(const Tensor& prediction, const Tensor& target,
   return call("binary_cross_entropy", {prediction, target}, {y}, options, context)[0];
 }
 
-LossGradients ops::binary_cross_entropy_backward(const Tensor& prediction, const Tensor& target,
-                                                 const Tensor& dy, const Output& dprediction,
-                                                 const Output& dtarget, const LossOptions& options,
-                                                 const Context& context) {
+ops::LossGradients ops::binary_cross_entropy_backward(
+    const Tensor& prediction, const Tensor& target, const Tensor& dy, const Output& dprediction,
+    const Output& dtarget, const LossOptions& options, const Context& context) {
   return gradients_of(call("binary_cross_entropy_backward", {prediction, target, dy},
                            {dprediction, dtarget}, options, context));
 }
@@ -203,7 +205,7 @@ Tensor ops::binary_cross_entropy_with_logits(const Tensor& prediction, const Ten
   return call("binary_cross_entropy_with_logits", {prediction, target}, {y}, options, context)[0];
 }
 
-LossGradients ops::binary_cross_entropy_with_logits_backward(
+ops::LossGradients ops::binary_cross_entropy_with_logits_backward(
     const Tensor& prediction, const Tensor& target, const Tensor& dy, const Output& dprediction,
     const Output& dtarget, const LossOptions& options, const Context& context) {
   return gradients_of(call("binary_cross_entropy_with_logits_backward", {prediction, target, dy},
