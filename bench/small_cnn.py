@@ -50,7 +50,8 @@ def pytorch_epoch(images: torch.Tensor, labels: torch.Tensor) -> float:
 
 
 def gradine_epoch() -> float:
-    command = [PROGRAM, "train", "--epochs=1", "--json", f"--threads={torch.get_num_threads()}"]
+    threads = torch.get_num_threads()
+    command = [str(PROGRAM), "train", "--epochs=1", "--json", f"--threads={threads}"]
     report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     return report["steps"] * report["seconds_per_step"]
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
 namespace gradine::cli {
@@ -16,7 +17,7 @@ constexpr double kSecondsALine = 5;
 constexpr std::int64_t kSmoothing = 20;
 
 std::string as_clock(double seconds) {
-  const auto whole = static_cast<std::int64_t>(std::min(seconds, 1e12) + 0.5);
+  const auto whole = std::llround(std::min(seconds, 1e12));
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }

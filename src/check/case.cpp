@@ -123,6 +123,7 @@ class Parser {
       case_.exact = Spelling<bool>::parse(value);
     } else {
       std::vector<std::string_view> names;
+      names.reserve(op_.inputs.size() + op_.outputs.size() + op_.options.size());
       for (const Port& port : op_.inputs) names.push_back(port.name);
       for (const Port& port : op_.outputs) names.push_back(port.name);
       for (const Option& option : op_.options) names.push_back(option.name);

@@ -58,10 +58,9 @@ class Trial {
   /// Returns the outputs. What the kernel did wrong, other than their values, goes to `failure`.
   std::vector<Guarded> run(const Kernel& kernel, std::string& failure) const {
     std::vector<Guarded> inputs;
-    std::vector<std::vector<std::byte>> pristine;
+    std::vector<std::vector<std::byte>> pristine(arrays_.inputs.size());
     for (std::size_t i = 0; i < arrays_.inputs.size(); ++i) {
-      pristine.push_back(
-          inputs.emplace_back(signature_.inputs[i], arrays_.inputs[i].values).bytes());
+      pristine[i] = inputs.emplace_back(signature_.inputs[i], arrays_.inputs[i].values).bytes();
     }
     std::vector<Guarded> outputs;
     outputs.reserve(starts_.size());

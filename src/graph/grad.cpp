@@ -38,8 +38,9 @@ class Differentiator {
 
   void propagate(const Var& y, const Var& dy) {
     add(y, dy);
-    for (auto var = order_.rbegin(); var != order_.rend(); ++var) {
-      if (gradients_.contains(&node_of(*var))) pull_back(Access::sibling(*var, 0));
+    for (; !order_.empty(); order_.pop_back()) {
+      const Var& var = order_.back();
+      if (gradients_.contains(&node_of(var))) pull_back(Access::sibling(var, 0));
     }
   }
 

@@ -80,7 +80,7 @@ Tensor read_images(const Path& file) {
     fail(file, "has shape {}, expected images as [N, H, W] or [N, H, W, C]",
          to_string(images->shape()));
   }
-  const Tensor stored = Tensor::wrap(images->data(), Spec(shape, images->dtype()), images);
+  Tensor stored = Tensor::wrap(images->data(), Spec(shape, images->dtype()), images);
   if (stored.dtype() == DType::u8) return stored;
 
   Tensor floats = ops::reorder(stored, make({}, DType::f32), {.threads = 1});

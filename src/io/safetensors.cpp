@@ -81,8 +81,9 @@ void write_safetensors(const Path& file, const Archive& archive) {
   // The widest types come first, so that every tensor is aligned.
   std::vector<std::pair<std::string, Tensor>> tensors(archive.tensors.begin(),
                                                       archive.tensors.end());
-  std::ranges::stable_sort(tensors, std::greater<>(),
-                           [](const auto& entry) { return size_of(entry.second.dtype()); });
+  std::ranges::sort(tensors, {}, [](const auto& entry) {
+    return std::pair(-size_of(entry.second.dtype()), std::string_view(entry.first));
+  });
   json header = json::object();
   if (!archive.metadata.empty()) header[kMetadata] = archive.metadata;
   for (std::int64_t offset = 0; const auto& [name, tensor] : tensors) {

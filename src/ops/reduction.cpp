@@ -58,6 +58,7 @@ struct Stretch {
   bool reduced;
 };
 
+/// The innermost first.
 std::vector<Stretch> stretches_of(const Spec& x, const Shape& kept) {
   std::vector<Stretch> stretches;
   for (const Index axis : memory_order(x)) {
@@ -67,6 +68,7 @@ std::vector<Stretch> stretches_of(const Spec& x, const Shape& kept) {
     if (stretches.empty() || stretches.back().reduced != reduced) stretches.push_back({1, reduced});
     stretches.back().extent *= extent;
   }
+  std::ranges::reverse(stretches);
   return stretches;
 }
 
@@ -112,11 +114,10 @@ void add_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& a
 
     Index outer = x.count();
     Index inner = 1;
-    const std::vector<Stretch> stretches = stretches_of(x, kept);
-    for (auto stretch = stretches.rbegin(); stretch != stretches.rend(); ++stretch) {
-      outer /= stretch->extent;
-      if (!stretch->reduced) inner *= stretch->extent;
-      for (Index terms = stretch->extent; stretch->reduced && terms > 1;) {
+    for (const Stretch& stretch : stretches_of(x, kept)) {
+      outer /= stretch.extent;
+      if (!stretch.reduced) inner *= stretch.extent;
+      for (Index terms = stretch.extent; stretch.reduced && terms > 1;) {
         terms = add_pass({leaves, outer, terms, inner, partial});
       }
     }

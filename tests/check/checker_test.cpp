@@ -45,7 +45,8 @@ TEST(Checker, CatchesEachKindOfFault) {
   EXPECT_TRUE(says(verdict("relu x=1x3x9:nCw4c", sets(3, 1)), "pad its blocks"));
   EXPECT_TRUE(says(verdict("relu x=4x25", input), "input x was written"));
   EXPECT_TRUE(says(verdict("relu x=4x25 y+=4x25", nothing), "y is off"));
-  EXPECT_TRUE(says(gr::check::compare("relu x=9", [](Tensors, Tensors) {}).failure, "nan, expected"));
+  EXPECT_TRUE(
+      says(gr::check::compare("relu x=9", [](Tensors, Tensors) {}).failure, "nan, expected"));
 }
 
 TEST(Checker, HoldsEachPrecisionToItsBoundAndShowsBias) {

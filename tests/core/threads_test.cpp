@@ -29,7 +29,7 @@ Values network(const gr::Context& context) {
   const gr::Scope scope(context);
   const gr::Var x = gr::parameter(random(Spec({8, 12, 30, 30})));
   const gr::Var w = gr::parameter(random(Spec({24, 12, 3, 3})));
-  const gr::Var dense = gr::parameter(random(Spec({10, 24 * 7 * 7})));
+  const gr::Var dense = gr::parameter(random(Spec({10, 1176})));
   gr::Var y = gr::batch_norm(gr::conv(x, w), {}, {}, {}, {}, {.training = true});
   y = gr::avg_pool(gr::max_pool(gr::relu(y), {.kernel = 2}), {.kernel = 2});
   const gr::Var labels = gr::constant(tensor({8}, ramp(8), {}, gr::DType::i64));

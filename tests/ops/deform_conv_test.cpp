@@ -7,10 +7,10 @@ namespace {
 
 using gr::make;
 
-gr::DeformConvGradients all_gradients(const gr::Tensor& x, const gr::Tensor& offsets,
-                                      const gr::Tensor& mask, const gr::Tensor& w,
-                                      const gr::Tensor& dy,
-                                      const gr::DeformConvOptions& options = {}) {
+gr::ops::DeformConvGradients all_gradients(const gr::Tensor& x, const gr::Tensor& offsets,
+                                           const gr::Tensor& mask, const gr::Tensor& w,
+                                           const gr::Tensor& dy,
+                                           const gr::DeformConvOptions& options = {}) {
   return gr::ops::deform_conv2d_backward(x, offsets, mask, w, dy, make(), make(),
                                          mask ? make() : gr::Output(), make(), make(), options);
 }

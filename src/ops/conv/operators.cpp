@@ -134,8 +134,8 @@ PlanFunction direct(bool depthwise) {
 }
 
 template <template <class> class Kind, class Options>
-Operator describe(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
-                  std::vector<std::string> examples) {
+Operator describe(std::string_view name, const std::vector<Port>& inputs,
+                  const std::vector<Port>& outputs, const std::vector<std::string>& examples) {
   using Pass = Kind<Options>;
   std::vector<Option> options{{"stride", &Options::stride},
                               {"padding", &Options::padding},
@@ -147,15 +147,15 @@ Operator describe(std::string_view name, std::vector<Port> inputs, std::vector<P
     return Pass::shape(call).is_depthwise() ? "" : "it needs several groups of one channel each";
   };
   return {.name = name,
-          .inputs = std::move(inputs),
-          .outputs = std::move(outputs),
+          .inputs = inputs,
+          .outputs = outputs,
           .options = std::move(options),
           .infer = Pass::infer,
           .implementations = {{"depthwise", direct<Pass>(true), unless_depthwise},
                               {"gemm", direct<Pass>(false)}},
           .reference = Pass::reference,
           .flops = [](const Signature& call) { return Pass::shape(call).flops(); },
-          .examples = std::move(examples)};
+          .examples = examples};
 }
 
 ops::WeightGradients weight_gradients(const std::vector<Tensor>& results) {
