@@ -46,6 +46,11 @@ HWY_NOINLINE void multiply_panel(const Product<T>& p) {
     unrolled<kRows>([&](int i)
                         GRADINE_INLINE { a[i] = p.a + p.a_rows[std::min(row + i, p.rows - 1)]; });
     for_tile([&](int i, int j) GRADINE_INLINE { sums[i][j] = zeros<T>(); });
+    // The rows of C lie far apart, where no hardware prefetcher looks.
+    for_tile([&](int i, int j) GRADINE_INLINE {
+      const Index column = std::min(j * kLanes<T>, p.columns - 1);
+      __builtin_prefetch(p.c + p.c_rows[std::min(row + i, p.rows - 1)] + column, 1);
+    });
 
     const T* b = p.b;
     for (const Index* k = p.a_depth; k != p.a_depth + p.depth; ++k, b += kPanel<T>) {
