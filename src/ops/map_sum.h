@@ -7,16 +7,6 @@
 
 namespace gradine {
 
-/// The axes of `to` along which `from` is repeated when it is broadcast to `to`.
-inline Dims stretched_axes(const Shape& from, const Shape& to) {
-  const Shape aligned = joined(Dims::filled(to.size() - from.size(), 1), from);
-  Dims axes;
-  for (int axis = 0; axis < to.size(); ++axis) {
-    if (aligned[axis] != to[axis]) axes.push_back(axis);
-  }
-  return axes;
-}
-
 /// Adds the steps that run `leaf` over `inputs`, sum its one result over `axes`, and put that in
 /// `y`, divided by `divisor`. The terms have the shape of `whole`, and lie in its order.
 template <class T>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "core/index.h"
 #include "simd/isa.h"
 
@@ -28,6 +30,10 @@ struct CopyKernels {
   /// `to[i] += from[i]`
   Convert* add_f32;
   Convert* add_f64;
+
+  Move* mover(DType dtype) const {
+    return move[std::countr_zero(static_cast<unsigned>(size_of(dtype)))];
+  }
 
   static const CopyKernels& get(Isa isa);
 };

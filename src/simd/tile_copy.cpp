@@ -1,7 +1,5 @@
 #include "simd/tile_copy.h"
 
-#include <bit>
-
 #include "core/element.h"
 
 namespace gradine {
@@ -34,10 +32,6 @@ Convert* narrowing(DType wide, DType dtype, const CopyKernels& kernels) {
   return with_type(dtype, []<class T>(T) -> Convert* { return convert_plainly<double, T>; });
 }
 
-CopyKernels::Move* mover(DType dtype, const CopyKernels& kernels) {
-  return kernels.move[std::countr_zero(static_cast<unsigned>(size_of(dtype)))];
-}
-
 template <class Byte>
 bool is_dense(const Matrix<Byte>& matrix, Index rows, Index columns) {
   return (columns == 1 || matrix.column_stride == 1) && (rows == 1 || matrix.row_stride == columns);
@@ -49,8 +43,8 @@ TileCopy::TileCopy(DType from, DType to, bool accumulate, Isa isa)
     : moves_(from == to && !accumulate) {
   const CopyKernels& kernels = CopyKernels::get(isa);
   const DType wide = fits_f32(from) && fits_f32(to) ? DType::f32 : DType::f64;
-  move_from_ = mover(from, kernels);
-  move_to_ = mover(to, kernels);
+  move_from_ = kernels.mover(from);
+  move_to_ = kernels.mover(to);
   widen_from_ = widening(from, wide, kernels);
   widen_to_ = widening(to, wide, kernels);
   add_ = nullptr;

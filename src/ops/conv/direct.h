@@ -32,12 +32,17 @@ struct DirectConv {
 /// Tasks that a large problem is cut into at least, if its shape allows.
 inline constexpr Index kConvTasks = 64;
 
+/// The width of even blocks of `columns`, in whole panels and at most `widest`.
+inline Index even_panels(Index columns, Index widest, Index panel) {
+  return even_part(ceil_div(columns, panel), widest / panel) * panel;
+}
+
 /// How many groups one task takes, so that a patch's pixels are a few cache lines long. In a
 /// depthwise problem it is whole panels.
 inline Index groups_a_task(Index groups, Index channels, bool depthwise, Index panel) {
   constexpr Index kChannels = 128;
   if (!depthwise) return even_part(groups, kChannels / channels);
-  return std::min(groups, even_part(ceil_div(groups, panel), kChannels / panel) * panel);
+  return std::min(groups, even_panels(groups, kChannels, panel));
 }
 
 }  // namespace gradine

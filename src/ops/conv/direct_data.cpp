@@ -86,7 +86,7 @@ class CorrelationStep {
     constexpr Index kWidest = 256;
     const Index wanted = ceil_div(kConvTasks, patches_.count() * ceil_div(groups_, group_block_));
     const Index width = std::clamp(ceil_div(out_channels_, wanted), kNarrowest, kWidest);
-    return even_part(ceil_div(out_channels_, gemm_->panel), width / gemm_->panel) * gemm_->panel;
+    return even_panels(out_channels_, width, gemm_->panel);
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {

@@ -61,8 +61,7 @@ class WeightsStep {
  private:
   Index choose_out_block() const {
     const Index width = shape_.taps() * in_block_ > kBlockRows / 2 ? 64 : kBlockChannels;
-    return even_part(ceil_div(shape_.out_channels, gemm_->panel), width / gemm_->panel) *
-           gemm_->panel;
+    return even_panels(shape_.out_channels, width, gemm_->panel);
   }
 
   /// Partial sums are written and read again, so they stay within a quarter of the data.

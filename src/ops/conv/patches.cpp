@@ -1,6 +1,5 @@
 #include "ops/conv/patches.h"
 
-#include <bit>
 #include <cstring>
 
 namespace gradine {
@@ -44,7 +43,7 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Isa isa)
     : outputs_{x.shape()[0], window[0].out, window[1].out, window[2].out},
       x_strides_(pixel_strides(x)),
       element_(size_of(x.dtype())),
-      move_(CopyKernels::get(isa).move[std::countr_zero(static_cast<unsigned>(element_))]) {
+      move_(CopyKernels::get(isa).mover(x.dtype())) {
   Index room = kBoxPixels;
   for (int axis = kSpatialAxes; axis >= 0; --axis) {
     const bool is_narrow = axis == kSpatialAxes && window[1].kernel > 1 && window[1].out > 1;

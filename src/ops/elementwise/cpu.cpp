@@ -1,4 +1,5 @@
 #include "ops/elementwise/cpu.h"
+#include "ops/broadcast.h"
 
 #include "ops/elementwise/formula.h"
 #include "ops/elementwise/kernels.h"

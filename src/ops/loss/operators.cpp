@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/broadcast.h"
 #include "ops/call.h"
 #include "ops/loss/kernels.h"
 #include "ops/loss/reference.h"

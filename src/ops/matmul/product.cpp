@@ -136,12 +136,7 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
     add_reduction<T>(plan, Reduction::sum, step.c, {0},
                      product.view(Spec({full.count()}, dtype_of<T>())));
   }
-
-  Dims summed;
-  for (int axis = 0; axis < batch_rank; ++axis) {
-    if (y.shape()[axis] != batch[axis]) summed.push_back(axis);
-  }
-  add_reduction<T>(plan, Reduction::sum, product, summed, y);
+  add_reduction<T>(plan, Reduction::sum, product, stretched_axes(y.shape(), full.shape()), y);
 }
 
 template void add_product<float>(Planner&, const Buffer&, const Buffer&, const Buffer&,
