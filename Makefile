@@ -3,7 +3,7 @@ PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD := build/$(PRESET)
 
-.PHONY: build demo test test-slow lint format configure clean
+.PHONY: build demo test test-slow test-python wheel cuda gpu-bundle bench lint format configure clean
 
 build: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradine_cli
@@ -22,6 +22,22 @@ test-slow: configure
 	@scripts/setup data
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --label-regex slow --output-on-failure
+
+test-python: build
+	scripts/test-python $(BUILD)
+
+# CUDA=1 puts the CUDA back end in the wheel.
+wheel:
+	scripts/wheel $(if $(filter 1,$(CUDA)),--cuda)
+
+cuda:
+	$(MAKE) build PRESET=cuda
+
+gpu-bundle: cuda
+	scripts/gpu-bundle
+
+bench: build
+	bench/run $(BUILD)
 
 lint: configure
 	@scripts/setup lint

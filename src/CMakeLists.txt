@@ -4,7 +4,7 @@ find_package(fmt REQUIRED)
 file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
 list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
-gradine_sources(sources core simd ops ${families} graph graph/ops check train)
+gradine_sources(sources core simd ops ${families} graph graph/ops check train c)
 
 add_library(gradine SHARED ${sources})
 add_library(gradine::gradine ALIAS gradine)

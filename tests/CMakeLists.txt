@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 # Tests use the public headers only. Their own code is not worth optimising.
-gradine_sources(sources support core ops graph check train io cli)
+gradine_sources(sources support core ops graph check train io c cli)
 add_executable(gradine_tests ${sources})
 gradine_unite(gradine_tests)
 target_include_directories(gradine_tests PRIVATE .)
