@@ -1,7 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-
 gradine_sources(sources .)
 add_executable(gradine_cli ${sources})
 set_target_properties(gradine_cli PROPERTIES OUTPUT_NAME gradine)

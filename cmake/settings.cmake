@@ -14,6 +14,14 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+# Kernels are of no use unoptimised, and CMake optimises nothing unless it is given a build type.
+add_compile_options($<$<CONFIG:>:-O2>)
+
+# A host's -ffast-math would reorder our sums and drop our tests for NaN.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  add_compile_options(-fno-fast-math)
+endif()
+
 # No contraction: a multiply-add is fused only where the code says so, whatever the compiler.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-psabi
                     $<$<BOOL:${GRADINE_WERROR}>:-Werror>)
@@ -47,4 +55,15 @@ endfunction()
 
 function(gradine_unite)
   set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${GRADINE_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# Makes a target one of the shared libraries that users link. A host that does not install them
+# builds only those that it links.
+function(gradine_library target)
+  gradine_unite(${target})
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION}
+                                             SOVERSION ${PROJECT_VERSION_MAJOR})
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT GRADINE_INSTALL)
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 endfunction()

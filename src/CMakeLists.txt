@@ -1,6 +1,3 @@
-find_package(hwy 1.0.3 REQUIRED)
-find_package(fmt REQUIRED)
-
 file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
 list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
@@ -35,20 +32,18 @@ set_property(SOURCE simd/gemm_kernels.cpp PROPERTY COMPILE_OPTIONS
              "$<$<CONFIG:Debug>:-O2;-fno-sanitize-address-use-after-scope>")
 
 if(GRADINE_OPENMP)
-  find_package(OpenMP REQUIRED COMPONENTS CXX)
   target_link_libraries(gradine PRIVATE OpenMP::OpenMP_CXX)
 endif()
 
-# Files are a library of their own, so that the core needs none of their dependencies.
-find_package(ZLIB REQUIRED)
-find_package(nlohmann_json REQUIRED)
-gradine_sources(sources io)
-add_library(gradine_io SHARED ${sources})
-add_library(gradine::io ALIAS gradine_io)
-target_include_directories(gradine_io PRIVATE .)
-target_link_libraries(gradine_io PUBLIC gradine
-                                 PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json ZLIB::ZLIB)
+gradine_library(gradine)
 
-set_target_properties(gradine gradine_io PROPERTIES VERSION ${PROJECT_VERSION}
-                                                    SOVERSION ${PROJECT_VERSION_MAJOR})
-gradine_unite(gradine gradine_io)
+# Files are a library of their own, so that the core needs none of their dependencies.
+if(GRADINE_IO)
+  gradine_sources(sources io)
+  add_library(gradine_io SHARED ${sources})
+  add_library(gradine::io ALIAS gradine_io)
+  target_include_directories(gradine_io PRIVATE .)
+  target_link_libraries(gradine_io PUBLIC gradine PRIVATE fmt::fmt-header-only
+                                   nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  gradine_library(gradine_io)
+endif()

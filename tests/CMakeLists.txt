@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 # Tests use the public headers only. Their own code is not worth optimising.

@@ -1,0 +1,13 @@
+# find_package(gradine) gives gradine::gradine, and gradine::io if that was built. The libraries are
+# shared and their headers include no other project's, so there is nothing more to find.
+
+include("${CMAKE_CURRENT_LIST_DIR}/gradine-targets.cmake")
+
+foreach(gradine_component IN LISTS gradine_FIND_COMPONENTS)
+  if(TARGET gradine::${gradine_component})
+    set(gradine_${gradine_component}_FOUND TRUE)
+  elseif(gradine_FIND_REQUIRED_${gradine_component})
+    set(gradine_FOUND FALSE)
+    set(gradine_NOT_FOUND_MESSAGE "This installation has no gradine::${gradine_component}")
+  endif()
+endforeach()
