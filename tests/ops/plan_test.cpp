@@ -80,10 +80,7 @@ TEST(Plan, ImplementationsAreOrderedAndCanBeForced) {
   const gr::Problem dense = parse("conv x=1x2x4 w=2x2x1");
   const std::string isa = gr::info().instruction_sets.front();
   EXPECT_EQ(gr::Plan(dense).implementation(), "gemm:" + isa);
-  EXPECT_EQ(gr::Plan(parse("conv x=1x2x4 w=2x1x1 groups=2")).implementation(), "depthwise:" + isa);
   EXPECT_EQ(gr::implementations(dense).back().name, "reference");
-  EXPECT_TRUE(
-      fails<gr::Unsupported>([&] { gr::Plan(dense, {}, "depthwise"); }, {"declines", "groups"}));
   EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::Plan(dense, {}, "fft"); }, {"'fft'", "gemm:"}));
 
   const std::array inputs{tensor({1, 2, 4}, ramp(8)), tensor({2, 2, 1}, {1, 1, 0, 1})};

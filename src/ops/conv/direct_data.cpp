@@ -1,26 +1,11 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
 // pixels, its columns are output channels, and its depth is input channels by taps.
-#include <numeric>
-
 #include "ops/conv/direct.h"
 #include "ops/conv/patches.h"
 #include "simd/gemm.h"
 
 namespace gradine {
 namespace {
-
-/// Data is [N, C, depth, height, width] with contiguous channels, and weights are
-/// [G, O/G, I/G, depth, height, width] at any strides. Padding may be negative, and taps none.
-struct Correlation {
-  Window window;
-  Buffer x;
-  Buffer w;
-  Buffer bias;
-  Buffer y;
-  bool depthwise;
-  /// The window's first tap takes the last weight. Tables do this for free, and a copy would not.
-  bool flipped = false;
-};
 
 template <class T>
 class CorrelationStep {
@@ -31,7 +16,7 @@ class CorrelationStep {
         groups_(problem.w.shape()[0]),
         out_channels_(problem.w.shape()[1]),
         in_channels_(problem.w.shape()[2]),
-        group_block_(groups_a_task(groups_, in_channels_, problem.depthwise, gemm_->panel)),
+        group_block_(groups_a_task(groups_, in_channels_)),
         patches_(problem.window, problem.x, group_block_ * in_channels_, plan.isa()),
         packed_(pack_weights(plan)) {
     std::vector<Index> taps = patches_.tap_offsets();
@@ -71,11 +56,10 @@ class CorrelationStep {
   }
 
  private:
-  /// Panels of output channels (of groups, if depthwise), each [input channels, taps, panel].
+  /// Panels of output channels, each [input channels, taps, panel].
   /// From the usual oihw, that is one plain transposition.
   Buffer pack_weights(Planner& plan) const {
-    const std::array panels{
-        Layout::Block{problem_.depthwise ? 0 : 1, static_cast<int>(gemm_->panel)}};
+    const std::array panels{Layout::Block{1, static_cast<int>(gemm_->panel)}};
     return plan.converted(problem_.w, dtype_of<T>(), Layout::ordered(identity_order(6), panels));
   }
 
@@ -103,14 +87,13 @@ class CorrelationStep {
     patches_.list_positions(box, patch_rows);
     list_offsets(box, pixel_strides(problem_.y), y_rows);
 
-    const bool lanewise = problem_.depthwise;
-    const Index panel_stride = packed_.strides()[lanewise ? 0 : 1];
-    for (Index g = 0; g < (lanewise ? 1 : groups); ++g) {
+    const Index panel_stride = packed_.strides()[1];
+    for (Index g = 0; g < groups; ++g) {
       const Index group = first_group + g;
       const Index channel = group * out_channels_ + first_column;
       gemm_->multiply({
           .rows = box.pixels(),
-          .columns = lanewise ? groups : std::min(column_block_, out_channels_ - first_column),
+          .columns = std::min(column_block_, out_channels_ - first_column),
           .depth = std::ssize(depth_offsets_),
           .a = patch + g * in_channels_,
           .a_rows = patch_rows,
@@ -120,7 +103,6 @@ class CorrelationStep {
           .c = run.data<T>(problem_.y) + channel,
           .c_rows = y_rows,
           .bias = advanced(run.data<T>(problem_.bias), channel),
-          .lanewise = lanewise,
       });
     }
   }
@@ -146,94 +128,16 @@ class CorrelationStep {
   WorkerBuffer<Index> offsets_;
 };
 
-/// The inputs `phase, phase + stride...` of one axis all meet the same taps, so their gradient is
-/// a correlation of dy at stride 1 with those taps, the last first.
-struct Phase {
-  Phase(const WindowAxis& axis, Index phase)
-      : tap_step(axis.stride / std::gcd(axis.stride, axis.dilation)) {
-    const auto distance = [&](Index tap) { return phase + axis.pad_begin - tap * axis.dilation; };
-    last_tap = axis.kernel - 1;
-    while (last_tap >= 0 && distance(last_tap) % axis.stride != 0) --last_tap;
-    window = {.in = axis.out,
-              .out = ceil_div(axis.in - phase, axis.stride),
-              .kernel = floor_div(last_tap, tap_step) + 1,
-              .dilation = tap_step * axis.dilation / axis.stride,
-              .pad_begin = -distance(last_tap) / axis.stride};
-  }
-
-  Index tap_step;
-  /// -1 if no tap meets these inputs.
-  Index last_tap;
-  WindowAxis window;
-};
-
-/// `whole` has the convolution's window, dy as its x, dx as its y, and transposed weights.
-Correlation phase_of(const Correlation& whole, const Dims& phases) {
-  Correlation part = whole;
-  part.flipped = true;
-  Shape w_shape = whole.w.shape();
-  Shape y_shape = whole.y.shape();
-  Dims w_strides = whole.w.strides();
-  Dims y_strides = whole.y.strides();
-  Index w_offset = 0;
-  Index y_offset = 0;
-  for (int i = 0; i < kSpatialAxes; ++i) {
-    const Phase phase(whole.window[i], phases[i]);
-    part.window[i] = phase.window;
-    w_offset += std::max<Index>(phase.last_tap, 0) % phase.tap_step * w_strides[3 + i];
-    w_shape[3 + i] = phase.window.kernel;
-    w_strides[3 + i] *= phase.window.kernel > 1 ? phase.tap_step : 0;
-    y_offset += phases[i] * y_strides[2 + i];
-    y_shape[2 + i] = phase.window.out;
-    y_strides[2 + i] *= phase.window.out > 1 ? whole.window[i].stride : 0;
-  }
-  part.w = whole.w.view(w_shape, w_strides, w_offset);
-  part.y = whole.y.view(y_shape, y_strides, y_offset);
-  return part;
-}
-
 }  // namespace
 
 template <class T>
-Buffer DirectConv<T>::grouped(const Buffer& w) const {
-  const Buffer plain = plan.unblocked(w);
-  const int first_tap = plain.rank() - shape.axes;
-  Dims strides = part_of(plain.strides(), 0, first_tap);
-  if (first_tap == 2) strides = joined({strides[0] * shape.out_channels}, strides);
-  strides = joined(strides, Dims::filled(kSpatialAxes - shape.axes, 0));
-  return plain.view(shape.grouped_weights(), joined(strides, part_of(plain.strides(), first_tap)));
-}
-
-template <class T>
-void DirectConv<T>::forward(const Buffer& x, const Buffer& w, const Buffer& bias,
-                            const Buffer& y) const {
-  const Buffer result = plan.stand_in(y, dtype_of<T>(), channels_last());
-  const Correlation problem{shape.window,
-                            in_three_axes(plan.converted(x, dtype_of<T>(), channels_last())),
-                            grouped(w),
-                            plan.converted(bias, dtype_of<T>()),
-                            in_three_axes(result),
-                            depthwise};
+void DirectConv<T>::forward(Planner& plan, const Correlation& problem) {
   CorrelationStep<T>::add_all(plan, {problem});
-  plan.copy(result, y);
 }
 
 template <class T>
-void DirectConv<T>::backward_data(const Buffer& dy, const Buffer& w, const Buffer& bias,
-                                  const Buffer& dx) const {
-  const Buffer result = plan.stand_in(dx, dtype_of<T>(), channels_last());
-  const Correlation whole{shape.window,
-                          in_three_axes(plan.converted(dy, dtype_of<T>(), channels_last())),
-                          grouped(w).permuted({0, 2, 1, 3, 4, 5}),
-                          plan.converted(bias, dtype_of<T>()),
-                          in_three_axes(result),
-                          depthwise};
-  Shape phases;
-  for (const WindowAxis& axis : shape.window) phases.push_back(std::min(axis.stride, axis.in));
-  std::vector<Correlation> parts;
-  for_each_index(phases, [&](const Dims& phase) { parts.push_back(phase_of(whole, phase)); });
-  CorrelationStep<T>::add_all(plan, parts);
-  plan.copy(result, dx);
+void DirectConv<T>::backward_data(Planner& plan, const Correlation& problem) {
+  CorrelationStep<T>::add_all(plan, phases_of(problem));
 }
 
 template struct DirectConv<float>;

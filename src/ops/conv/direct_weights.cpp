@@ -20,19 +20,15 @@ constexpr Index kMostBoxesAShare = 2048;
 template <class T>
 class WeightsStep {
  public:
-  WeightsStep(Planner& plan, const ConvShape& shape, bool depthwise, const Buffer& x,
-              const Buffer& dy)
+  WeightsStep(Planner& plan, const ConvShape& shape, const Buffer& x, const Buffer& dy)
       : shape_(shape),
-        depthwise_(depthwise),
         x_(x),
         dy_(dy),
         gemm_(&GemmKernels<T>::get(plan.isa())),
         in_block_(even_part(shape.in_channels,
                             std::clamp<Index>(kBlockRows / shape.taps(), 16, kBlockChannels))),
         out_block_(choose_out_block()),
-        group_block_(in_block_ < shape.in_channels
-                         ? 1
-                         : groups_a_task(shape.groups, in_block_, depthwise, gemm_->panel)),
+        group_block_(in_block_ < shape.in_channels ? 1 : groups_a_task(shape.groups, in_block_)),
         patches_(shape.window, x, group_block_ * in_block_, plan.isa()),
         tap_offsets_(patches_.tap_offsets()) {
     const Shape blocks{ceil_div(shape.groups, group_block_), ceil_div(shape.in_channels, in_block_),
@@ -42,7 +38,7 @@ class WeightsStep {
         Spec({tasks_[0], shape.in_channels, shape.taps(), shape.groups * shape.out_channels},
              dtype_of<T>()));
 
-    const Index columns = round_up(depthwise ? group_block_ : out_block_, gemm_->panel);
+    const Index columns = round_up(out_block_, gemm_->panel);
     const Index pixels = patches_.most_pixels();
     patch_ = plan.worker_scratch<T>(patches_.size(), tasks_.product());
     packed_dy_ = plan.worker_scratch<T>(pixels * columns, tasks_.product());
@@ -77,7 +73,7 @@ class WeightsStep {
     const Index first_out = task[3] * out_block_;
     const Index groups = std::min(group_block_, shape_.groups - first_group);
     const Index ins = std::min(in_block_, shape_.in_channels - first_in);
-    const Index outs = depthwise_ ? groups : std::min(out_block_, shape_.out_channels - first_out);
+    const Index outs = std::min(out_block_, shape_.out_channels - first_out);
     const Index rows = shape_.taps() * ins;
 
     Index* const patch_rows = run.data(offsets_, worker);
@@ -101,7 +97,7 @@ class WeightsStep {
       patches_.gather(x, box, groups * ins, patch);
       patches_.list_positions(box, patch_pixels);
       list_offsets(box, pixel_strides(dy_), dy_pixels);
-      for (Index g = 0; g < (depthwise_ ? 1 : groups); ++g) {
+      for (Index g = 0; g < groups; ++g) {
         const Index channel = (first_group + g) * shape_.out_channels + first_out;
         gemm_->pack(run.data<T>(dy_) + channel, dy_pixels, box.pixels(), outs, packed_dy);
         gemm_->multiply({.rows = rows,
@@ -114,14 +110,12 @@ class WeightsStep {
                          .b_panel_stride = box.pixels() * gemm_->panel,
                          .c = sums + channel,
                          .c_rows = sum_rows,
-                         .accumulate = index > first_box,
-                         .lanewise = depthwise_});
+                         .accumulate = index > first_box});
       }
     }
   }
 
   ConvShape shape_;
-  bool depthwise_;
   Buffer x_;
   Buffer dy_;
   const GemmKernels<T>* gemm_;
@@ -141,28 +135,16 @@ class WeightsStep {
 }  // namespace
 
 template <class T>
-void DirectConv<T>::backward_weights(const Buffer& x, const Buffer& dy, const Buffer& dw) const {
-  if (x.count() == 0 || dy.count() == 0) {
-    plan.fill(0, dw);
-    return;
-  }
-  const WeightsStep<T> step(plan, shape, depthwise,
-                            in_three_axes(plan.converted(x, dtype_of<T>(), channels_last())),
-                            in_three_axes(plan.converted(dy, dtype_of<T>(), channels_last())));
+void DirectConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
+  const WeightsStep<T> step(plan, problem.shape, problem.x, problem.dy);
   plan.step(step);
-
-  // In the axes of dw, a share is "ihwo" or "ihwgo".
-  const Dims axes = identity_order(1 + dw.rank());
-  const int in_axis = dw.rank() - shape.axes;
-  const Dims order = joined(joined({0}, part_of(axes, in_axis)), part_of(axes, 1, in_axis));
   const Buffer& sums = step.partial_sums();
-  const Spec shares(joined({sums.shape()[0]}, dw.shape()), dtype_of<T>(), Layout::ordered(order));
-  add_reduction<T>(plan, Reduction::sum, sums.view(shares), {0}, dw);
+  const Spec shares(joined({sums.shape()[0]}, problem.dw.shape()), dtype_of<T>(),
+                    Layout::ordered({0, 3, 4, 5, 6, 1, 2}));
+  add_reduction<T>(plan, Reduction::sum, sums.view(shares), {0}, problem.dw);
 }
 
-template void DirectConv<float>::backward_weights(const Buffer&, const Buffer&,
-                                                  const Buffer&) const;
-template void DirectConv<double>::backward_weights(const Buffer&, const Buffer&,
-                                                   const Buffer&) const;
+template void DirectConv<float>::backward_weights(Planner&, const WeightGradient&);
+template void DirectConv<double>::backward_weights(Planner&, const WeightGradient&);
 
 }  // namespace gradine

@@ -19,20 +19,26 @@ Shape result_shape(const ConvShape& shape) {
 }
 
 /// Carries data through the weights, from the convolution's x side to its y side or back.
-template <class T>
-void carry(const DirectConv<T>& conv, bool to_y, const Buffer& bias) {
-  const Planner& plan = conv.plan;
-  const auto pass = to_y ? &DirectConv<T>::forward : &DirectConv<T>::backward_data;
-  (conv.*pass)(plan.input(0), plan.input(1), bias, plan.output(0));
+template <class Algorithm>
+void carry(Planner& plan, const ConvStaging& staging, ConvPass pass, const Buffer& bias) {
+  if (pass == ConvPass::forward) {
+    staging.forward(Algorithm::forward, plan.input(0), plan.input(1), bias, plan.output(0));
+  } else {
+    staging.backward_data(Algorithm::backward_data, plan.input(0), plan.input(1), bias,
+                          plan.output(0));
+  }
 }
 
-void carry(const ConvShape& shape, bool to_y, const Arrays& arrays) {
-  const auto pass = to_y ? reference::conv_forward : reference::conv_backward_data;
-  pass(shape, arrays.inputs[0], arrays.inputs[1], arrays.outputs[0]);
+void carry(const ConvShape& shape, ConvPass pass, const Arrays& arrays) {
+  const auto run =
+      pass == ConvPass::forward ? reference::conv_forward : reference::conv_backward_data;
+  run(shape, arrays.inputs[0], arrays.inputs[1], arrays.outputs[0]);
 }
 
 template <class Options>
 struct Forward {
+  static constexpr auto kPass = kTransposed<Options> ? ConvPass::backward_data : ConvPass::forward;
+
   static ConvShape shape(const Signature& call) {
     return conv_shape({"x", call.inputs[0].shape()}, {"w", call.inputs[1].shape()},
                       call.options<Options>());
@@ -44,19 +50,21 @@ struct Forward {
     call.deduce_like(0, y, call.inputs[0]);
   }
 
-  template <class T>
-  static void plan(const DirectConv<T>& conv) {
-    carry(conv, !kTransposed<Options>, conv.plan.input(2));
+  template <class T, class Algorithm>
+  static void plan(Planner& plan, const ConvStaging& staging) {
+    carry<Algorithm>(plan, staging, kPass, plan.input(2));
   }
 
   static void reference(const Arrays& arrays) {
-    carry(shape(arrays.signature), !kTransposed<Options>, arrays);
+    carry(shape(arrays.signature), kPass, arrays);
     reference::add_bias(arrays.inputs[2], arrays.outputs[0]);
   }
 };
 
 template <class Options>
 struct BackwardData {
+  static constexpr auto kPass = kTransposed<Options> ? ConvPass::forward : ConvPass::backward_data;
+
   static ConvShape shape(const Signature& call) {
     return conv_shape({"dx", call.outputs[0].shape()}, {"w", call.inputs[1].shape()},
                       call.options<Options>());
@@ -67,18 +75,17 @@ struct BackwardData {
     call.expect_shape(0, result_shape<Options>(shape(call)));
   }
 
-  template <class T>
-  static void plan(const DirectConv<T>& conv) {
-    carry(conv, kTransposed<Options>, {});
+  template <class T, class Algorithm>
+  static void plan(Planner& plan, const ConvStaging& staging) {
+    carry<Algorithm>(plan, staging, kPass, {});
   }
 
-  static void reference(const Arrays& arrays) {
-    carry(shape(arrays.signature), kTransposed<Options>, arrays);
-  }
+  static void reference(const Arrays& arrays) { carry(shape(arrays.signature), kPass, arrays); }
 };
 
 template <class Options>
 struct BackwardWeights {
+  static constexpr auto kPass = ConvPass::backward_weights;
   /// The inputs that stand on the convolution's x side and on its y side.
   static constexpr std::size_t kX = kTransposed<Options> ? 1 : 0;
   static constexpr std::size_t kY = 1 - kX;
@@ -102,13 +109,14 @@ struct BackwardWeights {
     call.deduce(1, {call.inputs[1].shape()[1]}, sums);
   }
 
-  template <class T>
-  static void plan(const DirectConv<T>& conv) {
-    Planner& plan = conv.plan;
+  template <class T, class Algorithm>
+  static void plan(Planner& plan, const ConvStaging& staging) {
     const int rank = plan.input(1).rank();
     const std::array inputs{plan.input(0),
                             plan.input(1, dtype_of<T>(), Layout::channels_last(rank))};
-    if (plan.output(0)) conv.backward_weights(inputs[kX], inputs[kY], plan.output(0));
+    if (plan.output(0)) {
+      staging.backward_weights(Algorithm::backward_weights, inputs[kX], inputs[kY], plan.output(0));
+    }
     if (!plan.output(1)) return;
     const Dims all_but_channels = joined({0}, part_of(identity_order(rank), 2));
     add_reduction<T>(plan, Reduction::sum, inputs[1], all_but_channels, plan.output(1));
@@ -123,14 +131,20 @@ struct BackwardWeights {
   }
 };
 
-template <class Pass>
-PlanFunction direct(bool depthwise) {
-  const auto in_type = [=]<class T>(T) {
-    return [=](Planner& plan) {
-      Pass::plan(DirectConv<T>{plan, Pass::shape(plan.signature()), depthwise});
+template <class Pass, template <class> class Algorithm>
+Implementation implementation(std::string_view name) {
+  const auto in_type = []<class T>(T) {
+    return [](Planner& plan) {
+      Pass::template plan<T, Algorithm<T>>(plan,
+                                           {plan, Pass::shape(plan.signature()), dtype_of<T>()});
     };
   };
-  return by_type(in_type(float{}), in_type(double{}));
+  const auto declines = [](const Signature& call) {
+    const bool f64 = call.compute_type() == DType::f64;
+    return (f64 ? Algorithm<double>::declines : Algorithm<float>::declines)(
+        Pass::shape(call), Pass::kPass, call.precision);
+  };
+  return {name, by_type(in_type(float{}), in_type(double{})), declines};
 }
 
 template <template <class> class Kind, class Options>
@@ -143,16 +157,15 @@ Operator describe(std::string_view name, const std::vector<Port>& inputs,
                               {"groups", &Options::groups}};
   if constexpr (kTransposed<Options>)
     options.emplace_back("output_padding", &Options::output_padding);
-  const auto unless_depthwise = [](const Signature& call) -> std::string_view {
-    return Pass::shape(call).is_depthwise() ? "" : "it needs several groups of one channel each";
-  };
   return {.name = name,
           .inputs = inputs,
           .outputs = outputs,
           .options = std::move(options),
           .infer = Pass::infer,
-          .implementations = {{"depthwise", direct<Pass>(true), unless_depthwise},
-                              {"gemm", direct<Pass>(false)}},
+          .implementations =
+              {
+                  implementation<Pass, DirectConv>("gemm"),
+              },
           .reference = Pass::reference,
           .flops = [](const Signature& call) { return Pass::shape(call).flops(); },
           .examples = examples};

@@ -1,0 +1,80 @@
+// What an algorithm for convolution is given. It is a class template over the type T of its
+// arithmetic, listed in operators.cpp:
+//
+//     static std::string_view declines(const ConvShape&, ConvPass, Precision);
+//     static void forward(Planner&, const Correlation&);
+//     static void backward_data(Planner&, const Correlation&);
+//     static void backward_weights(Planner&, const WeightGradient&);
+//
+// Data is in T, seen as [N, C, depth, height, width], and channels-last. Weights are seen as
+// [G, O/G, I/G, depth, height, width], in any type and at any strides.
+#pragma once
+
+#include "ops/conv/shape.h"
+
+namespace gradine {
+
+enum class ConvPass : std::uint8_t { forward, backward_data, backward_weights };
+
+/// Overwrites y. For a data gradient, the window is the convolution's, x is dy, y is dx, and the
+/// weights' O and I are exchanged.
+struct Correlation {
+  Window window;
+  Buffer x;
+  Buffer w;
+  /// Contiguous and in T, or left out.
+  Buffer bias;
+  Buffer y;
+  /// The window's first tap takes the last weight. Tables do this for free, and a copy would not.
+  bool flipped = false;
+
+  Index groups() const { return w.shape()[0]; }
+  Index out_channels() const { return w.shape()[1]; }
+  Index in_channels() const { return w.shape()[2]; }
+};
+
+/// A data gradient as flipped correlations at stride 1, one for each phase of the strides. Each
+/// has its own pixels of dx, a stride apart. Their padding may be negative, and their taps none.
+std::vector<Correlation> phases_of(const Correlation& data_gradient);
+
+/// Neither x nor dy is empty. `dw` may accumulate, so write it by a copy or a reduction.
+struct WeightGradient {
+  ConvShape shape;
+  Buffer x;
+  Buffer dy;
+  Buffer dw;
+};
+
+/// Tasks that a large problem is cut into at least, if its shape allows.
+inline constexpr Index kConvTasks = 64;
+
+/// The caller's tensors, in any type and layout, as an algorithm that computes in `dtype` takes
+/// them. Results are copied back when the algorithm's steps have been added.
+class ConvStaging {
+ public:
+  ConvStaging(Planner& plan, const ConvShape& shape, DType dtype)
+      : plan_(plan), shape_(shape), dtype_(dtype) {}
+
+  using Correlate = void (*)(Planner&, const Correlation&);
+  void forward(Correlate algorithm, const Buffer& x, const Buffer& w, const Buffer& bias,
+               const Buffer& y) const;
+  /// `bias` is added to the result, for transposed convolution.
+  void backward_data(Correlate algorithm, const Buffer& dy, const Buffer& w, const Buffer& bias,
+                     const Buffer& dx) const;
+  void backward_weights(void (*algorithm)(Planner&, const WeightGradient&), const Buffer& x,
+                        const Buffer& dy, const Buffer& dw) const;
+
+ private:
+  void correlate(Correlate algorithm, const Buffer& x, const Buffer& grouped_w, const Buffer& bias,
+                 const Buffer& y) const;
+  Layout channels_last() const { return Layout::channels_last(shape_.axes + 2); }
+  Buffer staged(const Buffer& data) const;
+  Buffer in_three_axes(const Buffer& data) const;
+  Buffer grouped(const Buffer& unblocked) const;
+
+  Planner& plan_;
+  ConvShape shape_;
+  DType dtype_;
+};
+
+}  // namespace gradine
