@@ -1,7 +1,9 @@
-// What `gradine bench` times when it is given no problem.
+// The layers by which convolution is judged, and all else that `gradine bench` times when it is
+// given no problem.
 #pragma once
 
 #include <fmt/format.h>
+#include <gradine/shape.h>
 
 #include <array>
 #include <string>
@@ -9,51 +11,71 @@
 
 namespace gradine::cli {
 
-/// A square convolution, padded by half its kernel.
+/// A convolution over one to three axes, padded by half its kernel.
 struct BenchLayer {
-  int batch;
-  int in_channels;
-  int size;
-  int out_channels;
-  int kernel;
-  int stride = 1;
-  int groups = 1;
+  std::string kind;
+  std::string name;
+  Shape x;
+  std::int64_t out_channels = 0;
+  std::int64_t kernel = 1;
+  std::int64_t stride = 1;
+  std::int64_t groups = 1;
+
+  std::int64_t padding() const { return kernel / 2; }
+
+  Shape w() const {
+    Shape shape = Shape::filled(x.size(), kernel);
+    shape[0] = out_channels;
+    shape[1] = x[1] / groups;
+    return shape;
+  }
+
+  Shape y() const {
+    Shape shape{x[0], out_channels};
+    for (int axis = 2; axis < x.size(); ++axis) {
+      shape.push_back((x[axis] + 2 * padding() - kernel) / stride + 1);
+    }
+    return shape;
+  }
+
+  /// Forward, backward data and backward weights, on channels-last data.
+  std::array<std::string, 3> problems(std::string_view dtype = "f32") const {
+    const char* const layout = std::array{"nwc", "nhwc", "ndhwc"}.at(x.size() - 3);
+    const auto in = fmt::format("{}:{}:{}", fmt::join(x, "x"), layout, dtype);
+    const auto out = fmt::format("{}:{}:{}", fmt::join(y(), "x"), layout, dtype);
+    const auto weights = fmt::format("{}:{}", fmt::join(w(), "x"), dtype);
+    const auto options = fmt::format("stride={} padding={} groups={}", stride, padding(), groups);
+    return {fmt::format("conv x={} w={} y={} {}", in, weights, out, options),
+            fmt::format("conv_backward_data dy={} w={} dx={} {}", out, weights, in, options),
+            fmt::format("conv_backward_weights x={} dy={} dw={} {}", in, out, weights, options)};
+  }
 };
 
-inline constexpr std::array<BenchLayer, 18> kBenchLayers{{
-    // 3 x 3: ResNet's four stages, a CIFAR network, a feature pyramid.
-    {16, 64, 56, 64, 3},
-    {16, 128, 28, 128, 3},
-    {16, 256, 14, 256, 3},
-    {16, 512, 7, 512, 3},
-    {128, 32, 32, 32, 3},
-    {2, 256, 50, 256, 3},
-    // Other dense layers.
-    {16, 3, 224, 64, 7, 2},
-    {16, 128, 56, 128, 3, 2},
-    {16, 64, 56, 256, 1},
-    {16, 1024, 14, 256, 1},
-    {16, 256, 56, 512, 1, 2},
-    {16, 24, 56, 144, 1},
-    {16, 48, 28, 64, 5},
-    // Grouped: ResNeXt, MobileNetV2 twice, EfficientNet, ConvNeXt.
-    {16, 128, 56, 128, 3, 1, 32},
-    {16, 144, 56, 144, 3, 1, 144},
-    {16, 96, 112, 96, 3, 2, 96},
-    {16, 240, 28, 240, 5, 1, 240},
-    {16, 96, 56, 96, 7, 1, 96},
-}};
+inline std::vector<BenchLayer> bench_layers() {
+  return {{"3x3", "resnet-2", {16, 64, 56, 56}, 64, 3},
+          {"3x3", "resnet-3", {16, 128, 28, 28}, 128, 3},
+          {"3x3", "resnet-4", {16, 256, 14, 14}, 256, 3},
+          {"3x3", "resnet-5", {16, 512, 7, 7}, 512, 3},
+          {"3x3", "cifar", {128, 32, 32, 32}, 32, 3},
+          {"3x3", "pyramid", {2, 256, 50, 50}, 256, 3},
+          {"dense", "stem", {16, 3, 224, 224}, 64, 7, 2},
+          {"dense", "down", {16, 128, 56, 56}, 128, 3, 2},
+          {"dense", "expand", {16, 64, 56, 56}, 256, 1},
+          {"dense", "reduce", {16, 1024, 14, 14}, 256, 1},
+          {"dense", "shortcut", {16, 256, 56, 56}, 512, 1, 2},
+          {"dense", "mobile-expand", {16, 24, 56, 56}, 144, 1},
+          {"dense", "five", {16, 48, 28, 28}, 64, 5},
+          {"grouped", "resnext", {16, 128, 56, 56}, 128, 3, 1, 32},
+          {"grouped", "mobile", {16, 144, 56, 56}, 144, 3, 1, 144},
+          {"grouped", "mobile-down", {16, 96, 112, 112}, 96, 3, 2, 96},
+          {"grouped", "efficientnet", {16, 240, 28, 28}, 240, 5, 1, 240},
+          {"grouped", "convnext", {16, 96, 56, 56}, 96, 7, 1, 96}};
+}
 
 inline std::vector<std::string> bench_problems() {
   std::vector<std::string> problems;
-  for (const auto& [batch, in, size, out, kernel, stride, groups] : kBenchLayers) {
-    const auto x = fmt::format("{0}x{1}x{2}x{2}:nhwc", batch, in, size);
-    const auto y = fmt::format("{0}x{1}x{2}x{2}:nhwc", batch, out, size / stride);
-    const auto w = fmt::format("{0}x{1}x{2}x{2}", out, in / groups, kernel);
-    const auto options = fmt::format("stride={} padding={} groups={}", stride, kernel / 2, groups);
-    problems.push_back(fmt::format("conv x={} w={} {}", x, w, options));
-    problems.push_back(fmt::format("conv_backward_data dy={} w={} dx={} {}", y, w, x, options));
-    problems.push_back(fmt::format("conv_backward_weights x={} dy={} dw={} {}", x, y, w, options));
+  for (const BenchLayer& layer : bench_layers()) {
+    for (const std::string& problem : layer.problems()) problems.push_back(problem);
   }
   problems.insert(
       problems.end(),
