@@ -1,0 +1,76 @@
+// Names and options, from Python's values.
+#include <gradine/check.h>
+
+#include <bit>
+
+#include "binding.h"
+
+namespace gradine::python {
+namespace {
+
+template <class Enum>
+Enum named(std::string_view what, std::string_view name, Enum last) {
+  std::string expected;
+  for (int i = 0; i <= static_cast<int>(last); ++i) {
+    const auto value = static_cast<Enum>(i);
+    if (to_string(value) == name) return value;
+    expected.append(i == 0 ? "" : ", ").append(to_string(value));
+  }
+  throw InvalidArgument(std::string(what) + " is '" + std::string(name) + "', expected one of " +
+                        expected);
+}
+
+std::string str_of(nb::handle value) { return nb::str(value).c_str(); }
+
+/// A value as a problem string spells it. `option` names it in errors.
+std::string spell(nb::handle value, const std::string& option, bool in_list = false) {
+  if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value) ? "true" : "false";
+  if (nb::isinstance<nb::str>(value)) {
+    std::string word = nb::cast<std::string>(value);
+    if (word.find_first_of(" \t\r\n") == std::string::npos) return word;
+    throw InvalidArgument(option + " is '" + word + "', expected one word");
+  }
+  // NumPy's and PyTorch's scalars and arrays.
+  if (nb::hasattr(value, "tolist")) return spell(value.attr("tolist")(), option, in_list);
+  if (nb::isinstance<nb::int_>(value) || nb::isinstance<nb::float_>(value)) return str_of(value);
+  if (in_list || PySequence_Check(value.ptr()) == 0) {
+    const std::string message =
+        option + " cannot be " + (in_list ? "a list of " : "") + nb::inst_name(value).c_str();
+    throw nb::type_error(message.c_str());
+  }
+  std::string list;
+  for (const nb::handle item : value) list += (list.empty() ? "" : ",") + spell(item, option, true);
+  return list;
+}
+
+}  // namespace
+
+Layout to_layout(const std::optional<LayoutArgument>& layout) {
+  if (!layout) return {};
+  if (const auto* const tag = std::get_if<std::string>(&*layout)) return {*tag};
+  return Layout::strided(Dims(std::get<Integers>(*layout)));
+}
+
+DType to_dtype(std::string_view name) { return named("dtype", name, DType::u8); }
+Device to_device(std::string_view name) { return named("device", name, Device::cuda); }
+
+Context to_context(int threads, std::string_view precision, std::string_view device,
+                   std::uintptr_t stream) {
+  return {.threads = threads,
+          .precision = named("precision", precision, Precision::bf16),
+          .device = to_device(device),
+          .stream = std::bit_cast<void*>(stream)};
+}
+
+std::any to_options(const std::string& op, const nb::dict& options) {
+  const std::string prefix = op + ": ";
+  std::string problem = op;
+  for (const auto [key, value] : options) {
+    if (value.is_none()) continue;
+    const std::string name = str_of(key);
+    problem.append(" ").append(name).append("=").append(spell(value, prefix + name));
+  }
+  return check::Case(problem).problem.options;
+}
+
+}  // namespace gradine::python

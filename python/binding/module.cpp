@@ -1,0 +1,44 @@
+// `gradine._core`: the library's generic calls. The package around it spells out each operator.
+#include "binding.h"
+
+namespace gradine::python {
+namespace {
+
+void translate(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const InvalidArgument& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const Unsupported& error) {
+    PyErr_SetString(PyExc_NotImplementedError, error.what());
+  } catch (const OutOfMemory& error) {
+    PyErr_SetString(PyExc_MemoryError, error.what());
+  }
+}
+
+void bind_library(nb::module_& module) {
+  nb::class_<Info>(module, "Info", "What this build of the library can do on this machine.")
+      .def_ro("version", &Info::version)
+      .def_ro("instruction_sets", &Info::instruction_sets)
+      .def_ro("threads", &Info::threads)
+      .def_ro("openmp", &Info::openmp)
+      .def_ro("devices", &Info::devices)
+      .def_ro("operators", &Info::operators);
+  module.def("info", &info);
+  module.def("release_cached_memory", &release_cached_memory,
+             "Returns to the system the freed memory that the library keeps for reuse.");
+}
+
+}  // namespace
+}  // namespace gradine::python
+
+NB_MODULE(_core, module) {
+  using namespace gradine::python;
+  // Daemon threads and PyTorch's registries hold plans until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  bind_library(module);
+  bind_tensors(module);
+  bind_plans(module);
+  bind_expressions(module);
+}

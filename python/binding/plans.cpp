@@ -1,0 +1,94 @@
+// Plans, through which every kernel call goes.
+#include "binding.h"
+
+namespace gradine::python {
+namespace {
+
+using Arrays = nb::typed<nb::sequence, nb::any>;
+
+std::string numbered(std::string_view kind, std::size_t position) {
+  return std::string(kind) + " " + std::to_string(position);
+}
+
+Output to_output(nb::handle output, std::size_t position) {
+  if (nb::isinstance<Output>(output)) return nb::cast<const Output&>(output);
+  return to_spec(output, numbered("output", position));
+}
+
+std::vector<Tensor> to_tensors(const Arrays& arrays, std::string_view kind, Access access) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(nb::len(arrays));
+  for (const nb::handle array : arrays) {
+    tensors.push_back(to_tensor(array, numbered(kind, tensors.size()), access));
+  }
+  return tensors;
+}
+
+void make_plan(Plan* self, const std::string& op, const Arrays& inputs, const Arrays& outputs,
+               const OptionsArgument& options, int threads, std::string_view precision,
+               std::uintptr_t stream) {
+  Problem problem{.op = op, .options = to_options(op, options)};
+  Context context = to_context(threads, precision, "cpu", stream);
+  for (const nb::handle input : inputs) {
+    problem.inputs.push_back(to_spec(input, numbered("input", problem.inputs.size())));
+    if (problem.inputs.back().device() == Device::cuda) context.device = Device::cuda;
+  }
+  for (const nb::handle output : outputs) {
+    problem.outputs.push_back(to_output(output, problem.outputs.size()));
+  }
+  const nb::gil_scoped_release release;
+  new (self) Plan(problem, context);
+}
+
+void run_plan(const Plan& plan, const Arrays& inputs, const Arrays& outputs, nb::handle scratch) {
+  const std::vector<Tensor> sources = to_tensors(inputs, "input", Access::read);
+  const std::vector<Tensor> targets = to_tensors(outputs, "output", Access::write);
+  const Tensor room = to_tensor(scratch, "scratch", Access::write);
+  const nb::gil_scoped_release release;
+  if (!room) return plan.run(sources, targets);
+  if (room.spec() != Spec({room.count()}, DType::u8, {}, sources.at(0).device())) {
+    throw InvalidArgument("scratch is " + to_string(room) +
+                          ", expected a contiguous vector of u8 on the inputs' device");
+  }
+  const auto bytes = static_cast<std::size_t>(room.count());
+  plan.run(sources, targets, {static_cast<std::byte*>(room.mutable_data()), bytes});
+}
+
+std::vector<std::optional<Spec>> outputs_of(const Plan& plan) {
+  std::vector<std::optional<Spec>> specs;
+  specs.reserve(plan.outputs().size());
+  for (const Spec& spec : plan.outputs())
+    specs.push_back(spec ? std::optional(spec) : std::nullopt);
+  return specs;
+}
+
+Output make_output(const std::optional<Integers>& shape, const std::optional<std::string>& dtype,
+                   const std::optional<LayoutArgument>& layout) {
+  Output output = make();
+  if (shape) output.shape = Dims(*shape);
+  if (dtype) output.dtype = to_dtype(*dtype);
+  if (layout) output.layout = to_layout(layout);
+  return output;
+}
+
+}  // namespace
+
+void bind_plans(nb::module_& module) {
+  const nb::class_<Output> output(module, "Output", "What is asked of one of a plan's outputs.");
+  module.def("make", &make_output, "shape"_a = nb::none(), "dtype"_a = nb::none(),
+             "layout"_a = nb::none(), "Asks for an output, and leaves the rest to be deduced.");
+  module.def(
+      "accumulate", [](nb::handle array) { return accumulate(to_spec(array, "the sum")); },
+      "array"_a, "Asks that a result be added to an array like this array or spec.");
+
+  nb::class_<Plan>(module, "Plan", "A kernel call without its data. Threads may share one.")
+      .def("__init__", &make_plan, "op"_a, "inputs"_a, "outputs"_a, "options"_a, "threads"_a = 0,
+           "precision"_a = "normal", "stream"_a = 0)
+      .def_prop_ro("outputs", &outputs_of)
+      .def_prop_ro("scratch_bytes", &Plan::scratch_bytes)
+      .def_prop_ro("implementation", &Plan::implementation)
+      .def("run", &run_plan, "inputs"_a, "outputs"_a, "scratch"_a = nb::none())
+      .def("__str__", &Plan::to_string);
+}
+
+}  // namespace gradine::python

@@ -1,0 +1,3 @@
+"""The operators that train convolutional networks and detectors."""
+
+from . import _openmp  # noqa: F401

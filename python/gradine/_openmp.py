@@ -1,0 +1,27 @@
+"""Importing this loads the OpenMP runtime that PyTorch uses or will use, if it is installed.
+
+Two pools of spinning threads would ruin each other. The first runtime to enter the global scope
+serves every library that is loaded later, whatever its file is called.
+"""
+
+import ctypes
+import importlib.util
+import sys
+from pathlib import Path
+
+
+def _runtimes() -> list[Path]:
+    """The copies that PyTorch's wheels bundle, and then that of a conda environment."""
+    try:
+        torch = importlib.util.find_spec("torch")
+    except ValueError:  # A stand-in without a spec, as documentation tools install.
+        return []
+    if torch is None or torch.origin is None:
+        return []
+    package = Path(torch.origin).parent
+    folders = [package / "lib", package.with_name("torch.libs"), Path(sys.prefix, "lib")]
+    return [file for folder in folders for file in sorted(folder.glob("libgomp*.so.1*"))]
+
+
+if _found := _runtimes():
+    ctypes.CDLL(str(_found[0]), mode=ctypes.RTLD_GLOBAL)
