@@ -88,6 +88,8 @@ class Planner {
     return signature_.options<Options>();
   }
   Isa isa() const { return isa_; }
+  /// It may shape the tasks, but never the order of a sum.
+  int threads() const { return threads_; }
 
   /// The caller's tensors, as they are.
   Buffer input(std::size_t position) const;
