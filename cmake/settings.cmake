@@ -34,7 +34,7 @@ endif()
 
 # In a unity build GCC takes a source file for a header, and warns about its unnamed namespace.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND GRADINE_UNITY)
-  add_compile_options(-Wno-subobject-linkage)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
 endif()
 
 # Lists the .cpp files in the given folders. Adding a file needs no edit to the build.

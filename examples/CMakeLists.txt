@@ -1,18 +1,37 @@
 # A project of its own, which builds against an installed Gradine or as a part of Gradine's build.
+# Each program checks its own results, and is a test.
 cmake_minimum_required(VERSION 3.25)
-project(gradine_examples LANGUAGES CXX)
+project(gradine_examples LANGUAGES C CXX)
 enable_testing()
 
 if(NOT TARGET gradine::gradine)
-  find_package(gradine REQUIRED)
+  find_package(gradine 0.1 REQUIRED)
 endif()
-find_package(PNG REQUIRED)
 
-set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "Fashion-MNIST's four IDX files")
+function(add_example source)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE gradine::gradine)
+  add_test(NAME example.${name} COMMAND ${name} ${ARGN})
+endfunction()
 
-add_executable(deformable_head deformable_head.cpp)
-target_link_libraries(deformable_head PRIVATE gradine::gradine gradine::io PNG::PNG)
-add_test(NAME example.deformable_head COMMAND deformable_head --steps 20 --data ${FASHION_MNIST})
-if(NOT EXISTS ${FASHION_MNIST})
-  set_property(TEST example.deformable_head PROPERTY DISABLED true)
+add_example(own_memory.cpp)
+add_example(expressions.cpp)
+add_example(training.cpp)
+add_example(own_kernel.cpp)
+
+find_package(Threads REQUIRED)
+add_example(own_threads.c)
+target_link_libraries(own_threads PRIVATE Threads::Threads)
+# Linked as C++ only to get the flags that a library with sanitizers needs.
+set_target_properties(own_threads PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINKER_LANGUAGE CXX)
+
+find_package(PNG)
+if(PNG_FOUND AND TARGET gradine::io)
+  set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "Fashion-MNIST's four IDX files")
+  add_example(deformable_head.cpp --steps 20 --data ${FASHION_MNIST})
+  target_link_libraries(deformable_head PRIVATE gradine::io PNG::PNG)
+  if(NOT EXISTS ${FASHION_MNIST})
+    set_property(TEST example.deformable_head PROPERTY DISABLED true)
+  endif()
 endif()
