@@ -30,7 +30,7 @@ gradine_status run(const Call& call, const ReadOptions& options,
 /// `extra` goes to `to_options`.
 template <class Options, class... Extra>
 gradine_status run(const Call& call, const Options* options, const gradine_context* context,
-                   Extra... extra) noexcept {
+                   Extra... extra) {
   const auto read = [&] { return to_options(read_struct(options, "options"), extra...); };
   // A std::function takes a reference wrapper without allocating.
   return run(call, ReadOptions(std::cref(read)), context);

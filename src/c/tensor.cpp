@@ -26,7 +26,7 @@ template <class Make>
 gradine_status hand_over(gradine_tensor** tensor, const Make& make) noexcept {
   return guarded([&] {
     pointee(tensor, "tensor") = nullptr;
-    *tensor = new gradine_tensor(make());
+    *tensor = std::make_unique<gradine_tensor>(make()).release();
   });
 }
 
