@@ -1,0 +1,90 @@
+"""PyTorch's conventions for options, batch axes and memory formats."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Ints = int | Sequence[int]
+
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def per_axis(op: str, name: str, value: Any, axes: int) -> list[Any]:
+    """One value for each spatial axis, from a number, or from a sequence of one or of `axes`."""
+    if not isinstance(value, (tuple, list)):
+        return [value] * axes
+    if len(value) == axes:
+        return list(value)
+    if len(value) != 1:
+        raise ValueError(f"{op}: {name} is {value}, expected one value, or {axes}")
+    return [value[0]] * axes
+
+
+def is_batched(op: str, x: Tensor, axes: int) -> bool:
+    rank = x.dim()
+    if rank != axes + 1 and rank != axes + 2:
+        raise ValueError(
+            f"{op}: input has shape {list(x.shape)}, "
+            f"expected {axes + 2} axes, or {axes + 1} without a batch"
+        )
+    return rank == axes + 2
+
+
+def check_rank(op: str, name: str, tensor: Tensor, rank: int) -> None:
+    if tensor.dim() != rank:
+        raise ValueError(f"{op}: {name} has shape {list(tensor.shape)}, expected {rank} axes")
+
+
+def check_at_least(op: str, name: str, values: Sequence[int], lowest: int) -> None:
+    for value in values:
+        if value < lowest:
+            raise ValueError(f"{op}: {name} is {list(values)}, expected {lowest} or more")
+
+
+def window_extents(
+    op: str,
+    x: Tensor,
+    kernel: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    ceil_mode: bool = False,
+) -> list[int]:
+    """How many windows fit along each spatial axis. As in PyTorch, there must be one."""
+    check_at_least(op, "stride", stride, 1)
+    extents = []
+    for n, k, s, p, d in zip(x.shape[2:], kernel, stride, padding, dilation, strict=True):
+        room = n + 2 * p - (k - 1) * d - 1
+        if ceil_mode:
+            # The last window may overhang, but starts before the end padding.
+            room = torch.sym_min(room + s - 1, n + p - 1)
+        if room < 0:
+            raise ValueError(
+                f"{op}: kernel {list(kernel)} at dilation {list(dilation)} does not fit "
+                f"the input's extents {list(x.shape[2:])} with padding {list(padding)}"
+            )
+        extents.append(room // s + 1)
+    return extents
+
+
+def is_channels_last(tensor: Tensor) -> bool:
+    """Goes by the strides, as PyTorch does, so that the format outlives an axis of extent 1."""
+    strides = tensor.stride()
+    return len(strides) in _CHANNELS_LAST and bool(0 < strides[1] < strides[2] <= strides[0])
+
+
+def empty(
+    like: Tensor, shape: Sequence[int], channels_last: bool, dtype: torch.dtype | None = None
+) -> Tensor:
+    """On the device of `like`, and by default of its type."""
+    memory_format = _CHANNELS_LAST[len(shape)] if channels_last else None
+    return torch.empty(
+        shape, dtype=dtype or like.dtype, device=like.device, memory_format=memory_format
+    )
+
+
+def empty_if(like: Tensor | None, needed: bool) -> Tensor | None:
+    """An optional result. Keeping the strides saves autograd a copy into `.grad`."""
+    return torch.empty_like(like) if needed and like is not None else None

@@ -1,0 +1,238 @@
+"""Convolution and transposed convolution."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradine.torch._arguments import (
+    Ints,
+    check_at_least,
+    check_rank,
+    empty,
+    empty_if,
+    is_batched,
+    is_channels_last,
+    per_axis,
+    window_extents,
+)
+from gradine.torch._launch import Run, Tensors
+from gradine.torch._library import Pullback, define
+
+# A `padding` of None means "same". Only a transposed convolution has an `output_padding`.
+_WINDOW = "int[] stride, int[]? padding, int[] dilation, int groups, int[]? output_padding"
+
+# A copy of fewer elements takes less time than one more call.
+_FEWEST_TO_SHARE = 1 << 15
+
+
+def _problem(
+    stride: Any, padding: Any, dilation: Any, groups: int, output_padding: Any
+) -> tuple[str, dict[str, Any]]:
+    """The forward kernel, and the options of all three passes."""
+    return "conv" if output_padding is None else "conv_transpose", {
+        "stride": stride,
+        "padding": padding or "same",
+        "dilation": dilation,
+        "groups": groups,
+        "output_padding": output_padding,
+    }
+
+
+def _result_shape(
+    x: Tensor, w: Tensor, stride: Any, padding: Any, dilation: Any, groups: int, output_padding: Any
+) -> list[int]:
+    x_shape, w_shape = x.shape, w.shape
+    if padding is None:
+        return [x_shape[0], w_shape[0], *x_shape[2:]]
+    if output_padding is None:
+        extents = window_extents("conv", x, w_shape[2:], stride, padding, dilation)
+        return [x_shape[0], w_shape[0], *extents]
+    axes = zip(x_shape[2:], w_shape[2:], stride, padding, dilation, output_padding, strict=True)
+    extents = [(n - 1) * s - 2 * p + (k - 1) * d + 1 + extra for n, k, s, p, d, extra in axes]
+    check_at_least("conv_transpose", "the size of the output", extents, 1)
+    check_at_least("conv_transpose", "groups", [groups], 1)
+    return [x_shape[0], w_shape[1] * groups, *extents]
+
+
+def _gradient(
+    needs: Sequence[bool], y: Tensor, x: Tensor, w: Tensor, bias: Any, *window: Any
+) -> Pullback:
+    # A frozen layer keeps no activation alive.
+    like_x = x.shape, is_channels_last(x)
+    saved = x if needs[1] else None, w
+    return saved, lambda dy, x, w: _backward(dy, x, w, *like_x, needs[:3], *window)
+
+
+@define(
+    f"conv(Tensor x, Tensor w, Tensor? bias, {_WINDOW}) -> Tensor",
+    _gradient,
+    autocast=lambda x: torch.get_autocast_dtype(x.device.type),
+)
+def _forward(run: Run, x: Tensor, w: Tensor, bias: Tensor | None, *window: Any) -> Tensor:
+    kernel, options = _problem(*window)
+    check_rank(kernel, "weight", w, x.dim())
+    for name, parameter in ("weight", w), ("bias", bias):
+        if parameter is not None and parameter.dtype != x.dtype:
+            raise TypeError(f"{kernel}: {name} is {parameter.dtype}, but input is {x.dtype}")
+    y = empty(x, _result_shape(x, w, *window), is_channels_last(x) or is_channels_last(w))
+    run(kernel, (x, w, bias), (y,), **options)
+    return y
+
+
+def _with_channels_last(run: Run, dy: Tensor) -> Tensor:
+    """`dy` in the layout that the CPU kernels compute in, at any rank."""
+    if dy.is_cuda or dy.numel() < _FEWEST_TO_SHARE or (pixels := dy.movedim(1, -1)).is_contiguous():
+        return dy
+    converted = dy.new_empty(pixels.shape).movedim(-1, 1)
+    run("reorder", (dy,), (converted,))
+    return converted
+
+
+@define(
+    "conv_backward(Tensor dy, Tensor? x, Tensor w, SymInt[] x_shape, bool channels_last, "
+    f"bool[3] needs, {_WINDOW}) -> (Tensor?, Tensor?, Tensor?)"
+)
+def _backward(
+    run: Run,
+    dy: Tensor,
+    x: Tensor | None,
+    w: Tensor,
+    x_shape: Sequence[int],
+    channels_last: bool,
+    needs: Sequence[bool],
+    *window: Any,
+) -> Tensors:
+    kernel, options = _problem(*window)
+    dx = empty(dy, x_shape, channels_last) if needs[0] else None
+    dw = empty_if(w, needs[1])
+    db = dy.new_empty(dy.shape[1]) if needs[2] else None
+    if needs[0] and (needs[1] or needs[2]):
+        dy = _with_channels_last(run, dy)
+    if needs[0]:
+        run(kernel + "_backward_data", (dy, w), (dx,), **options)
+    if needs[1] or needs[2]:
+        # db alone does not depend on x.
+        run(kernel + "_backward_weights", (dy if x is None else x, dy), (dw, db), **options)
+    return dx, dw, db
+
+
+def _padding(op: str, padding: Ints | str, stride: list[int], transposed: bool) -> list[int] | None:
+    axes = len(stride)
+    if not isinstance(padding, str):
+        return per_axis(op, "padding", padding, axes)
+    if transposed or padding not in ("same", "valid"):
+        names = "" if transposed else ", 'same' or 'valid'"
+        raise ValueError(f"{op}: padding is {padding!r}, expected numbers{names}")
+    if padding == "same" and stride != [1] * axes:
+        raise ValueError(f"{op}: stride is {stride}, expected 1 with padding 'same'")
+    return None if padding == "same" else [0] * axes
+
+
+def convolve(
+    axes: int,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    groups: int,
+    output_padding: Ints | None = None,
+) -> Tensor:
+    """Any convolution, from PyTorch's forms of its arguments. `output_padding` transposes it."""
+    transposed = output_padding is not None
+    op = "conv_transpose" if transposed else "conv"
+    stride = per_axis(op, "stride", stride, axes)
+    window = (
+        stride,
+        _padding(op, padding, stride, transposed),
+        per_axis(op, "dilation", dilation, axes),
+        groups,
+        per_axis(op, "output_padding", output_padding, axes) if transposed else None,
+    )
+    if is_batched(op, x, axes):
+        return _forward(x, w, bias, *window)
+    return _forward(x.unsqueeze(0), w, bias, *window).squeeze(0)
+
+
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """As ``torch.nn.functional.conv1d``."""
+    return convolve(1, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """As ``torch.nn.functional.conv2d``."""
+    return convolve(2, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints | str = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Tensor:
+    """As ``torch.nn.functional.conv3d``."""
+    return convolve(3, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    """As ``torch.nn.functional.conv_transpose1d``."""
+    return convolve(1, input, weight, bias, stride, padding, dilation, groups, output_padding)
+
+
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    """As ``torch.nn.functional.conv_transpose2d``."""
+    return convolve(2, input, weight, bias, stride, padding, dilation, groups, output_padding)
+
+
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Tensor:
+    """As ``torch.nn.functional.conv_transpose3d``."""
+    return convolve(3, input, weight, bias, stride, padding, dilation, groups, output_padding)

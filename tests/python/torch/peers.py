@@ -1,0 +1,97 @@
+"""Draws problems, and compares our functions with PyTorch's and torchvision's."""
+
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from torch.profiler import ProfilerActivity, profile
+
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def problems(count):
+    """Runs a test on `count` seeded problems, which it draws from its argument `data`."""
+    seeded = settings(
+        max_examples=count,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    return lambda test: seeded(given(data=st.data())(test))
+
+
+def randn(*shape, seed=0):
+    generator = torch.Generator().manual_seed(seed + sum(shape))
+    return torch.randn(shape, dtype=torch.float64, generator=generator)
+
+
+@st.composite
+def tensors(draw, *shape):
+    """In float64: contiguous, channels-last, or with gaps."""
+    layout = draw(st.sampled_from(["contiguous", "channels_last", "gaps"]))
+    seed = draw(st.integers(0, 99))
+    if layout == "gaps":
+        return randn(*shape[:-1], 2 * shape[-1], seed=seed)[..., ::2]
+    tensor = randn(*shape, seed=seed)
+    if layout == "channels_last" and len(shape) in CHANNELS_LAST:
+        return tensor.to(memory_format=CHANNELS_LAST[len(shape)])
+    return tensor
+
+
+def lists(axes, low, high):
+    return st.lists(st.integers(low, high), min_size=axes, max_size=axes)
+
+
+def ints(axes, low, high):
+    """An option in any of PyTorch's forms."""
+    return st.integers(low, high) | lists(axes, low, high) | lists(axes, low, high).map(tuple)
+
+
+@st.composite
+def images(draw, axes, channels=None, smallest=1):
+    """[N, C, spatial], or [C, spatial]."""
+    batch = draw(st.sampled_from([(2,), (1,), (3,), ()]))
+    channels = channels or draw(st.sampled_from([3, 1, 9, 20]))
+    extents = draw(lists(axes, smallest, smallest + (14, 9, 4)[axes - 1]))
+    return draw(tensors(*batch, channels, *extents))
+
+
+def results_and_gradients(function, arguments, options):
+    """Differentiates the first result for every floating tensor in `arguments`."""
+    leaves = [None if a is None else a.detach().requires_grad_() for a in arguments]
+    results = function(*leaves, **options)
+    results = results if isinstance(results, tuple) else (results,)
+    dy = randn(*results[0].shape, seed=100).to(results[0])
+    return results, torch.autograd.grad(results[0], [a for a in leaves if a is not None], dy)
+
+
+def assert_same(actual, expected, tolerance=1e-11):
+    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def assert_agree(ours, theirs, *arguments, **options):
+    """The same values and gradients, or an error from both."""
+    contiguous = [None if a is None else a.contiguous() for a in arguments]
+    try:
+        expected = results_and_gradients(theirs, contiguous, options)
+    except RuntimeError as refusal:
+        try:
+            ours(*arguments, **options)
+        except ValueError:
+            return
+        raise AssertionError("we take what the peer refuses") from refusal
+    assert_same(results_and_gradients(ours, arguments, options), expected)
+
+
+def profiled(work):
+    """The names of the operators that `work` calls."""
+    with profile(activities=[ProfilerActivity.CPU]) as profiler:
+        work()
+    return {event.name() for event in profiler.profiler.kineto_results.events()}
+
+
+def peer_kernels(names):
+    """Those of the names that are PyTorch's or torchvision's versions of our operators."""
+    words = "conv", "pool", "batch_norm", "upsample", "permute_copy", "roi_", "nms"
+    theirs = [name for name in names if name.startswith(("aten::", "torchvision::"))]
+    return {name for name in theirs if any(word in name for word in words)}
