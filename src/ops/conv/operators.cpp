@@ -4,6 +4,7 @@
 
 #include "ops/call.h"
 #include "ops/conv/direct.h"
+#include "ops/conv/grouped.h"
 #include "ops/conv/reference.h"
 #include "ops/reduction.h"
 
@@ -164,6 +165,7 @@ Operator describe(std::string_view name, const std::vector<Port>& inputs,
           .infer = Pass::infer,
           .implementations =
               {
+                  implementation<Pass, GroupedConv>("grouped"),
                   implementation<Pass, DirectConv>("gemm"),
               },
           .reference = Pass::reference,

@@ -1,0 +1,74 @@
+#include "ops/conv/grouped_lines.h"
+
+#include <numeric>
+
+namespace gradine {
+
+ChannelLines::ChannelLines(const Spec& w, Index line, Index lanes)
+    : line_(line),
+      lanes_(lanes),
+      outputs_(w.shape()[1]),
+      inputs_(w.shape()[2]),
+      input_stride_(w.strides()[2]),
+      channels_(w.shape()[0] * outputs_),
+      width_(std::max(channels_, line)),
+      ring_(std::gcd(std::gcd(inputs_, outputs_), lanes)),
+      spreads_((ring_ < inputs_ || ring_ < outputs_) && (ring_ < lanes || outputs_ % line != 0)) {
+  for (Index first = 0; first < width_; first += line) {
+    const Index channel = std::min(first, width_ - line);
+    lines_.push_back({channel, spreads_ ? channel : channel / outputs_ * inputs_});
+  }
+  for (Index group = 0; group < w.shape()[0]; ++group) {
+    for (Index output = 0; output < outputs_; ++output) {
+      filters_.push_back(group * w.strides()[0] + output * w.strides()[1]);
+    }
+  }
+  // Lanes beyond the channels compute with the first filter, and their results are dropped.
+  filters_.resize(width_);
+}
+
+Buffer ChannelLines::aligned(Planner& plan, const Buffer& x) const {
+  if (!spreads_) return readable(plan, x);
+  Shape shape = x.shape();
+  shape[1] = planes() * channels_;
+  const Buffer result = with_slack(plan, Spec(shape, x.dtype(), Layout::channels_last(x.rank())));
+  const Shape parts{x.count() / x.shape()[1], planes(), channels_ / outputs_, outputs_ / ring_,
+                    ring_};
+  plan.copy(x.view(parts, {x.shape()[1], ring_, inputs_, 0, 1}),
+            result.view(Spec(parts, x.dtype())));
+  return result;
+}
+
+Buffer ChannelLines::readable(Planner& plan, const Buffer& data) const {
+  if (!data || channels_ == width_) return data;
+  const Buffer result = with_slack(plan, data);
+  plan.copy(data, result);
+  return result;
+}
+
+Buffer ChannelLines::writable(Planner& plan, const Buffer& y) const {
+  if (channels_ == width_) return y;
+  Shape shape = y.shape();
+  shape[1] = width_;
+  const Buffer wide = plan.temporary(Spec(shape, y.dtype(), Layout::channels_last(y.rank())));
+  return wide.view(y.shape(), wide.strides());
+}
+
+void ChannelLines::list_weights(Index line, Index turn, Index plane, Index* offsets) const {
+  const Index* const filters = &filters_[lines_[line].y];
+  const Index within_ring = ring_ - 1;
+  for (Index lane = 0; lane < line_; ++lane) {
+    const Index output = (lane & ~within_ring) | ((lane + turn + 1) & within_ring);
+    offsets[lane] = filters[output] + (plane * ring_ + (lane & within_ring)) * input_stride_;
+  }
+}
+
+std::pair<Index, Index> ChannelLines::own_lanes(Index line) const {
+  return {line * line_ - lines_[line].y, std::min(line_, channels_)};
+}
+
+Buffer ChannelLines::with_slack(Planner& plan, const Spec& spec) const {
+  return plan.temporary(Spec({spec.count() + line_}, spec.dtype())).view(spec);
+}
+
+}  // namespace gradine

@@ -1,0 +1,135 @@
+// Depthwise convolution and small groups, which have kernels of their own.
+#include <cmath>
+
+#include "support/property.h"
+
+namespace test {
+namespace {
+
+/// The three passes of one layer, on channels-last data.
+std::array<gr::Problem, 3> passes_of(const gr::Shape& x_shape, const gr::Shape& w_shape,
+                                     const gr::ConvOptions& options,
+                                     gr::DType dtype = gr::DType::f32) {
+  const gr::Layout layout = gr::Layout::channels_last(x_shape.size());
+  const gr::Spec x(x_shape, dtype, layout);
+  const gr::Spec w(w_shape, dtype);
+  const gr::Spec y(gr::Plan({"conv", {x, w}, {}, options}).outputs()[0].shape(), dtype, layout);
+  return {{{"conv", {x, w, gr::Spec({y.shape()[1]}, dtype)}, {y}, options},
+           {"conv_backward_data", {y, w}, {x}, options},
+           {"conv_backward_weights", {x, y}, {w}, options}}};
+}
+
+void expect_exact(const gr::Shape& x, const gr::Shape& w, const gr::ConvOptions& options,
+                  gr::DType dtype = gr::DType::f32) {
+  for (const gr::Problem& pass : passes_of(x, w, options, dtype)) {
+    EXPECT_TRUE(agrees(gr::check::Case(pass).to_string() + " ~integers exact=true"));
+  }
+}
+
+TEST(GroupedConv, IsExactAtEveryWidthOfTileAndKernel) {
+  for (std::int64_t width = 1; width <= 9; ++width) {
+    for (const std::int64_t kernel : {1, 2, 3, 4, 7}) {
+      expect_exact({1, 19, 2, width}, {19, 1, 1, 2, kernel}, {.padding = gr::Padding::same()});
+    }
+  }
+}
+
+TEST(GroupedConv, IsExactForEveryKindOfGroup) {
+  using Group = std::array<std::int64_t, 2>;
+  for (const auto [outs, ins] : {Group{1, 1},
+                                 {2, 2},
+                                 {4, 4},
+                                 {8, 8},
+                                 {16, 16},
+                                 {2, 1},
+                                 {1, 2},
+                                 {3, 1},
+                                 {1, 3},
+                                 {4, 2},
+                                 {2, 8},
+                                 {8, 16}}) {
+    // Fewer channels than a cache line holds, and a ragged last line.
+    for (const std::int64_t groups : {2, 19}) {
+      for (const gr::DType dtype : {gr::DType::f32, gr::DType::f64}) {
+        expect_exact({1, groups * ins, 3, 5}, {groups, outs, ins, 2, 3}, {.padding = 1}, dtype);
+      }
+    }
+  }
+}
+
+TEST(GroupedConv, IsExactAcrossSegmentsBlocksAndTasks) {
+  expect_exact({1, 17, 5000}, {17, 1, 1, 5}, {.stride = 2, .padding = 2});
+  expect_exact({2, 330, 9, 9}, {330, 1, 1, 7, 7}, {.padding = 3});
+  expect_exact({1, 300, 3, 131}, {75, 4, 4, 3, 3}, {.stride = 2, .padding = 1});
+  expect_exact({2, 18, 5, 6, 7}, {18, 1, 1, 3, 3, 3}, {.stride = {2, 1, 2}, .padding = 1});
+}
+
+TEST(GroupedConv, Properties) {
+  for_all(60, [](Draw& draw) {
+    const auto axes = static_cast<int>(draw.between(1, 3));
+    const std::int64_t groups = draw.between(2, 20);
+    const auto ins = draw.one_of<std::int64_t>({1, 1, 2, 4});
+    const gr::Dims stride = draw.dims(axes, 1, draw.between(1, 4));
+    const gr::Dims dilation = draw.dims(axes, 1, draw.between(1, 4));
+    gr::Shape x{draw.between(1, 2), groups * ins};
+    gr::Shape w{groups, ins * draw.one_of({1, 1, 1, 2}), ins};
+    for (int i = 0; i < axes; ++i) {
+      w.push_back(draw.between(1, 9 / axes));
+      x.push_back((w[3 + i] - 1) * dilation[i] + draw.between(1, 40 / (axes * axes)));
+    }
+    const auto padding = gr::Padding::sides(draw.dims(axes, 0, 5 - axes), draw.dims(axes, 0, 3));
+    expect_exact(x, w, {stride, padding, dilation});
+  });
+}
+
+TEST(GroupedConv, LongSumsStayWithinTheBound) {
+  EXPECT_TRUE(
+      agrees("conv_backward_weights x=100x16x2000 dy=100x16x2000 dw=16x1x1x1 precision=high"));
+}
+
+/// A large result is written past the caches if it is aligned, as the checker's buffers are not.
+TEST(GroupedConv, LargeAlignedResultsAreWhole) {
+  const gr::Tensor x = filled(gr::Spec({1, 32, 256, 256}, gr::DType::f32, "nhwc"), 1);
+  const gr::Tensor y = filled(gr::Spec({1, 32, 258, 258}, gr::DType::f32, "nhwc"), kNan);
+  gr::ops::conv(x, filled(gr::Spec({32, 1, 1, 3, 3}), 1), {}, y, {.padding = 2});
+  const auto taps = [](std::int64_t at) { return std::min<std::int64_t>({at + 1, 258 - at, 3}); };
+  Values expected;
+  for (std::int64_t i = 0; i < y.count(); ++i)
+    expected.push_back(taps(i % 258) * taps(i / 258 % 258));
+  EXPECT_TRUE(y.values() == expected);
+}
+
+/// Ones, but `special` in the elements `[first, first + count)`.
+gr::Tensor ones_with(const gr::Shape& shape, std::int64_t first, std::int64_t count,
+                     double special) {
+  Values values(shape.product(), 1);
+  std::fill_n(values.begin() + first, count, special);
+  return tensor(shape, values);
+}
+
+TEST(GroupedConv, NanAndInfinityStayInTheirGroup) {
+  constexpr std::int64_t kGroups = 19;
+  const gr::ConvOptions options{.padding = 1};
+  for (const double special : {kNan, kInfinity}) {
+    for (const std::int64_t channels : {1, 2, 4, 8}) {
+      // One image, so each tensor has its groups outermost.
+      const gr::Shape data{1, kGroups * channels, 4, 7};
+      const gr::Shape weights{kGroups, channels, channels, 3, 3};
+      const auto spoilt = [&](const gr::Shape& shape) {
+        return ones_with(shape, 5 * shape.product() / kGroups, shape.product() / kGroups, special);
+      };
+      const gr::Tensor ones = filled(gr::Spec(data), 1);
+      for (const gr::Tensor& result :
+           {gr::ops::conv(spoilt(data), filled(gr::Spec(weights), 1), {}, {}, options),
+            gr::ops::conv_backward_data(ones, spoilt(weights), data, options),
+            gr::ops::conv_backward_weights(ones, spoilt(data), weights, {}, options).dw}) {
+        Values marked = result.values();
+        for (double& value : marked) value = std::isfinite(value) ? 1 : value;
+        EXPECT_TRUE(near(marked, spoilt(result.shape()).values()));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace test
