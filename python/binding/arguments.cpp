@@ -1,8 +1,6 @@
 // Names and options, from Python's values.
 #include <gradine/check.h>
 
-#include <bit>
-
 #include "binding.h"
 
 namespace gradine::python {
@@ -54,12 +52,10 @@ Layout to_layout(const std::optional<LayoutArgument>& layout) {
 DType to_dtype(std::string_view name) { return named("dtype", name, DType::u8); }
 Device to_device(std::string_view name) { return named("device", name, Device::cuda); }
 
-Context to_context(int threads, std::string_view precision, std::string_view device,
-                   std::uintptr_t stream) {
+Context to_context(int threads, std::string_view precision, std::string_view device) {
   return {.threads = threads,
           .precision = named("precision", precision, Precision::bf16),
-          .device = to_device(device),
-          .stream = std::bit_cast<void*>(stream)};
+          .device = to_device(device)};
 }
 
 std::any to_options(const std::string& op, const nb::dict& options) {

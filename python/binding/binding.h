@@ -21,6 +21,18 @@ using Integers = std::vector<std::int64_t>;
 using LayoutArgument = std::variant<std::string, Integers>;
 using OptionsArgument = nb::typed<nb::dict, nb::str, nb::any>;
 
+/// Lets other Python threads run while it lives.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 enum class Access : std::uint8_t { read, write };
 
 /// The memory of a `Tensor`, a DLPack capsule or an array, which the result keeps alive. `None`
@@ -36,9 +48,7 @@ Layout to_layout(const std::optional<LayoutArgument>& layout);
 DType to_dtype(std::string_view name);
 Device to_device(std::string_view name);
 
-/// `stream` is the address of a CUDA stream, or 0.
-Context to_context(int threads, std::string_view precision, std::string_view device,
-                   std::uintptr_t stream);
+Context to_context(int threads, std::string_view precision, std::string_view device);
 
 /// The options struct of `op`. Names are those of problem strings, and `None` keeps a default.
 std::any to_options(const std::string& op, const nb::dict& options);

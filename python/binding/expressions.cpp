@@ -118,7 +118,7 @@ Var arithmetic(const std::string& op, A a, B b) {
 }
 
 void bind_leaves(nb::module_& module) {
-  const auto released = nb::call_guard<nb::gil_scoped_release>();
+  const auto released = nb::call_guard<WithoutGil>();
   nb::class_<Var>(module, "Var", "An expression.")
       .def("spec", &Var::spec)
       .def("storage", &Var::storage, released)
@@ -171,12 +171,12 @@ void bind_expressions(nb::module_& module) {
   module.def(
       "within",
       [](const nb::callable& build, int threads, std::string_view precision,
-         std::string_view device, std::uintptr_t stream) {
-        const Scope scope(to_context(threads, precision, device, stream));
+         std::string_view device) {
+        const Scope scope(to_context(threads, precision, device));
         return build();
       },
       nb::sig("def within(build: collections.abc.Callable[[], typing.Any], threads: int, "
-              "precision: str, device: str, stream: int, /) -> typing.Any"),
+              "precision: str, device: str, /) -> typing.Any"),
       "Calls `build`, whose expressions will run in this context.");
 }
 

@@ -1,4 +1,6 @@
 // `gradine._core`: the library's generic calls. The package around it spells out each operator.
+#include <unistd.h>
+
 #include "binding.h"
 
 namespace gradine::python {
@@ -24,12 +26,31 @@ void bind_library(nb::module_& module) {
       .def_ro("openmp", &Info::openmp)
       .def_ro("devices", &Info::devices)
       .def_ro("operators", &Info::operators);
-  module.def("info", &info);
+  module.def("info", &info, "What this build of the library can do on this machine.");
+  module.def(
+      "check_context",
+      [](int threads, std::string_view precision, std::string_view device) {
+        const Context context = to_context(threads, precision, device);
+        const Spec scalar({}, DType::f32, {}, context.device);
+        const Plan plan({"reorder", {scalar}, {scalar}}, context);
+      },
+      "Raises what the library would, if it were to plan in this context.");
   module.def("release_cached_memory", &release_cached_memory,
              "Returns to the system the freed memory that the library keeps for reuse.");
 }
 
 }  // namespace
+
+WithoutGil::~WithoutGil() {
+  try {
+    PyEval_RestoreThread(state_);
+  } catch (...) {
+    // Python is exiting, and before 3.14 it ends a daemon thread by unwinding it from here, which
+    // would abort the process. The thread sleeps instead, as it does in later versions.
+    for (;;) pause();
+  }
+}
+
 }  // namespace gradine::python
 
 NB_MODULE(_core, module) {

@@ -1,4 +1,6 @@
 // Plans, through which every kernel call goes.
+#include <bit>
+
 #include "binding.h"
 
 namespace gradine::python {
@@ -26,17 +28,17 @@ std::vector<Tensor> to_tensors(const Arrays& arrays, std::string_view kind, Acce
 
 void make_plan(Plan* self, const std::string& op, const Arrays& inputs, const Arrays& outputs,
                const OptionsArgument& options, int threads, std::string_view precision,
-               std::uintptr_t stream) {
+               std::uintptr_t stream, std::string_view device) {
   Problem problem{.op = op, .options = to_options(op, options)};
-  Context context = to_context(threads, precision, "cpu", stream);
+  Context context = to_context(threads, precision, device);
+  context.stream = std::bit_cast<void*>(stream);
   for (const nb::handle input : inputs) {
     problem.inputs.push_back(to_spec(input, numbered("input", problem.inputs.size())));
-    if (problem.inputs.back().device() == Device::cuda) context.device = Device::cuda;
   }
   for (const nb::handle output : outputs) {
     problem.outputs.push_back(to_output(output, problem.outputs.size()));
   }
-  const nb::gil_scoped_release release;
+  const WithoutGil release;
   new (self) Plan(problem, context);
 }
 
@@ -44,7 +46,7 @@ void run_plan(const Plan& plan, const Arrays& inputs, const Arrays& outputs, nb:
   const std::vector<Tensor> sources = to_tensors(inputs, "input", Access::read);
   const std::vector<Tensor> targets = to_tensors(outputs, "output", Access::write);
   const Tensor room = to_tensor(scratch, "scratch", Access::write);
-  const nb::gil_scoped_release release;
+  const WithoutGil release;
   if (!room) return plan.run(sources, targets);
   if (room.spec() != Spec({room.count()}, DType::u8, {}, sources.at(0).device())) {
     throw InvalidArgument("scratch is " + to_string(room) +
@@ -63,11 +65,13 @@ std::vector<std::optional<Spec>> outputs_of(const Plan& plan) {
 }
 
 Output make_output(const std::optional<Integers>& shape, const std::optional<std::string>& dtype,
-                   const std::optional<LayoutArgument>& layout) {
+                   const std::optional<LayoutArgument>& layout,
+                   const std::optional<std::string>& device) {
   Output output = make();
   if (shape) output.shape = Dims(*shape);
   if (dtype) output.dtype = to_dtype(*dtype);
   if (layout) output.layout = to_layout(layout);
+  if (device) output.device = to_device(*device);
   return output;
 }
 
@@ -76,14 +80,22 @@ Output make_output(const std::optional<Integers>& shape, const std::optional<std
 void bind_plans(nb::module_& module) {
   const nb::class_<Output> output(module, "Output", "What is asked of one of a plan's outputs.");
   module.def("make", &make_output, "shape"_a = nb::none(), "dtype"_a = nb::none(),
-             "layout"_a = nb::none(), "Asks for an output, and leaves the rest to be deduced.");
+             "layout"_a = nb::none(), "device"_a = nb::none(),
+             "Asks for an output, and leaves the rest to be deduced.");
   module.def(
       "accumulate", [](nb::handle array) { return accumulate(to_spec(array, "the sum")); },
       "array"_a, "Asks that a result be added to an array like this array or spec.");
+  module.def(
+      "split_tensor",
+      [](const Tensor& x, std::int64_t axis, const Integers& sizes, std::int64_t parts, int threads,
+         std::string_view precision, std::string_view device) {
+        return ops::split(x, {}, {axis, sizes, parts}, to_context(threads, precision, device));
+      },
+      nb::call_guard<WithoutGil>(), "The one kernel call that has no plan of its own.");
 
   nb::class_<Plan>(module, "Plan", "A kernel call without its data. Threads may share one.")
       .def("__init__", &make_plan, "op"_a, "inputs"_a, "outputs"_a, "options"_a, "threads"_a = 0,
-           "precision"_a = "normal", "stream"_a = 0)
+           "precision"_a = "normal", "stream"_a = 0, "device"_a = "cpu")
       .def_prop_ro("outputs", &outputs_of)
       .def_prop_ro("scratch_bytes", &Plan::scratch_bytes)
       .def_prop_ro("implementation", &Plan::implementation)

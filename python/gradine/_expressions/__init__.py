@@ -1,0 +1,1 @@
+"""The expression of each operator. `gradine` exports them all."""

@@ -1,0 +1,52 @@
+"""How kernels run."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from . import _core
+from ._types import Device, Precision
+
+
+class Settings(NamedTuple):
+    threads: int = 0
+    precision: Precision = "normal"
+    device: Device = "cpu"
+
+
+DEFAULTS = Settings()
+#: None outside any scope, where an expression takes the settings of its operands.
+innermost: ContextVar[Settings | None] = ContextVar("gradine.scope", default=None)
+
+
+def current() -> Settings:
+    return innermost.get() or DEFAULTS
+
+
+@contextlib.contextmanager
+def scope(
+    *,
+    threads: int | None = None,
+    precision: Precision | None = None,
+    device: Device | None = None,
+) -> Iterator[None]:
+    """Sets how this thread's kernel calls run, and the expressions that it builds, in a `with`.
+
+    What is left out stays as it is. `threads` of 0, the default, is one for each core, or
+    `OMP_NUM_THREADS`. `precision` is "normal" by default, "high" for direct algorithms only, or
+    "f16" or "bf16" to store new results in 16 bits. On the `device` "cuda", expressions
+    keep their values on the GPU, and kernels refuse arrays that are not there.
+    """
+    outer = current()
+    settings = Settings(
+        outer.threads if threads is None else threads,
+        outer.precision if precision is None else precision,
+        outer.device if device is None else device,
+    )
+    _core.check_context(*settings)
+    token = innermost.set(settings)
+    try:
+        yield
+    finally:
+        innermost.reset(token)

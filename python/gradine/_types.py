@@ -1,0 +1,56 @@
+"""The kinds of argument that signatures name."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+class Array(Protocol):
+    """Any array that DLPack can export: NumPy's, PyTorch's, CuPy's, or a `gradine.Tensor`."""
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+#: The array that was passed for this result. Otherwise a new NumPy array, or a `gradine.Tensor`
+#: for what NumPy cannot hold: bf16, a blocked layout, CUDA memory.
+Result: TypeAlias = NDArray[Any] | Any
+#: "f32", "f64", "f16", "bf16", "i32", "i64" or "u8", or NumPy's or PyTorch's type.
+DType: TypeAlias = DTypeLike | Any
+#: A tag such as "nhwc" or "nChw16c", or strides in elements.
+Layout: TypeAlias = str | Sequence[int]
+Shape: TypeAlias = Sequence[int]
+#: One value for all axes, or one for each.
+Ints: TypeAlias = int | Sequence[int]
+Scales: TypeAlias = float | Sequence[float]
+#: As `Ints`, or a pair (begin, end) for each axis, or "same" for ceil(input / stride) outputs.
+Padding: TypeAlias = Ints | Sequence[tuple[int, int]] | Literal["same", "valid"]
+
+Device: TypeAlias = Literal["cpu", "cuda"]
+Precision: TypeAlias = Literal["high", "normal", "f16", "bf16"]
+GeluForm: TypeAlias = Literal["erf", "tanh"]
+Interpolation: TypeAlias = Literal["nearest", "nearest_exact", "linear"]
+PadMode: TypeAlias = Literal["constant", "reflect", "replicate"]
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+Ties: TypeAlias = Literal["first", "all"]
+
+NUMPY_NAMES = {
+    "f32": "float32",
+    "f64": "float64",
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "i32": "int32",
+    "i64": "int64",
+    "u8": "uint8",
+}
+_OWN_NAMES = {theirs: ours for ours, theirs in NUMPY_NAMES.items()}
+
+
+def dtype_name(dtype: DType) -> str:
+    """The library's name for a type. Its own names come first: to NumPy, "f16" has 16 bytes."""
+    name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+    name = _OWN_NAMES.get(name, name)
+    if name not in NUMPY_NAMES:
+        raise TypeError(f"dtype is {dtype!r}, expected one of {', '.join(NUMPY_NAMES)}")
+    return name
