@@ -1,0 +1,34 @@
+# The Python package's compiled files. pyproject.toml installs their component, `python`.
+#
+# This is a part of the whole project, as `pip install` builds it, or a project of its own that
+# packages an installed Gradine, as scripts/wheel does.
+if(NOT TARGET gradine::gradine)
+  cmake_minimum_required(VERSION 3.25)
+  project(gradine_python LANGUAGES CXX)
+  include(GNUInstallDirs)
+  include(../cmake/settings.cmake)
+  find_package(gradine REQUIRED COMPONENTS io)
+  find_program(program gradine REQUIRED NO_DEFAULT_PATH PATHS ${gradine_ROOT}/bin)
+else()
+  set(program $<TARGET_FILE:gradine_cli>)
+endif()
+
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "Gradine's module needs Python's headers. On Debian, run:\n"
+                      "  apt-get install python3-dev\n")
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+gradine_sources(sources binding)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_core PRIVATE gradine::gradine)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+
+install(TARGETS _core LIBRARY DESTINATION gradine COMPONENT python)
+install(PROGRAMS ${program} DESTINATION gradine/bin COMPONENT python)
+# A wheel holds no links, so each library goes once, under the name that the loader asks for.
+foreach(library IN ITEMS gradine::gradine gradine::io)
+  install(FILES $<TARGET_FILE:${library}> RENAME $<TARGET_SONAME_FILE_NAME:${library}>
+          DESTINATION gradine/${CMAKE_INSTALL_LIBDIR} COMPONENT python)
+endforeach()
