@@ -17,8 +17,9 @@ from gradine.torch._arguments import (
     per_axis,
     window_extents,
 )
+from gradine.torch._autograd import Pullback
 from gradine.torch._launch import Run, Tensors
-from gradine.torch._library import Pullback, define
+from gradine.torch._library import define
 
 # A `padding` of None means "same". Only a transposed convolution has an `output_padding`.
 _WINDOW = "int[] stride, int[]? padding, int[] dilation, int groups, int[]? output_padding"

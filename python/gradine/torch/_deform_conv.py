@@ -14,8 +14,9 @@ from gradine.torch._arguments import (
     per_axis,
     window_extents,
 )
+from gradine.torch._autograd import Pullback
 from gradine.torch._launch import Run, Tensors
-from gradine.torch._library import Pullback, define
+from gradine.torch._library import define
 
 _OP = "deform_conv2d"
 _INPUTS = "Tensor x, Tensor offset, Tensor? mask, Tensor w"

@@ -22,72 +22,85 @@ Body = Callable[..., Any]
 # A deep network has some 200 distinct layers, each with a forward and a backward recipe.
 MOST_RECIPES = 512
 
+FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+_INTEGERS = (torch.uint8, torch.int32, torch.int64)
+
+
+def _check_inputs(kernel: str, inputs: Tensors, device: torch.device) -> None:
+    """What the plan cannot tell from DLPack capsules, or not in PyTorch's words."""
+    for tensor in inputs:
+        if tensor is not None and tensor.device != device:
+            raise ValueError(f"{kernel}: got tensors on {device} and {tensor.device}")
+        if tensor is not None and tensor.dtype not in FLOATS + _INTEGERS:
+            raise NotImplementedError(f"{kernel}: {tensor.dtype} is not supported")
+
 
 def _capsules(tensors: Tensors) -> list[Any]:
     return [None if tensor is None else to_dlpack(tensor) for tensor in tensors]
 
 
-class _Recipe:
+def _stream(first: Tensor) -> int:
+    return torch.cuda.current_stream(first.device).cuda_stream if first.is_cuda else 0
+
+
+class Recipe:
     """What a body does for arguments like these, to be replayed without its checks.
 
     A tensor is known by its position in [None, *arguments, *new tensors], and is not kept.
     """
 
-    def __init__(self, body: Body, args: Sequence[Any], threads: int, stream: int) -> None:
+    def __init__(self, body: Body, args: Sequence[Any]) -> None:
         # One tensor may be two arguments now, and not the next time.
         known = [None, *[arg.detach() if isinstance(arg, Tensor) else arg for arg in args]]
-        self.device = args[0].device
-        self.new: list[tuple[Sequence[int], Sequence[int], torch.dtype]] = []
-        self.steps: list[tuple[Plan, list[int], list[int]]] = []
+        context = {"threads": torch.get_num_threads(), "stream": _stream(args[0])}
+        self._device = args[0].device
+        self._new: list[tuple[Sequence[int], Sequence[int], torch.dtype]] = []
+        self._steps: list[tuple[Plan, list[int], list[int]]] = []
 
         def position(tensor: Any) -> int:
             if not any(tensor is other for other in known):
                 known.append(tensor)
-                self.new.append((tensor.shape, tensor.stride(), tensor.dtype))
+                self._new.append((tensor.shape, tensor.stride(), tensor.dtype))
             return next(i for i, other in enumerate(known) if other is tensor)
 
         def record(kernel: str, inputs: Tensors, outputs: Tensors, /, **options: Any) -> None:
-            for tensor in inputs:
-                if tensor is not None and tensor.device != self.device:
-                    raise ValueError(f"{kernel}: got tensors on {self.device} and {tensor.device}")
+            _check_inputs(kernel, inputs, self._device)
             given = {name: value for name, value in options.items() if value is not None}
-            capsules = _capsules(inputs), _capsules(outputs)
-            plan = Plan(kernel, *capsules, given, threads=threads, stream=stream)
-            self.steps.append((plan, [*map(position, inputs)], [*map(position, outputs)]))
+            with torch.cuda.device_of(args[0]):
+                plan = Plan(kernel, _capsules(inputs), _capsules(outputs), given, **context)
+            self._steps.append((plan, [*map(position, inputs)], [*map(position, outputs)]))
 
         result = body(record, *known[1:])
-        self.result = position(result) if isinstance(result, Tensor) else [*map(position, result)]
+        self._result = position(result) if isinstance(result, Tensor) else [*map(position, result)]
 
-    def replay(self, args: Sequence[Any], on_cuda: bool) -> Any:
-        device = self.device
+    def replay(self, args: Sequence[Any]) -> Any:
         tensors = [None, *args]
-        for shape, strides, dtype in self.new:
-            tensors.append(torch.empty_strided(shape, strides, dtype=dtype, device=device))
-        for plan, inputs, outputs in self.steps:
-            # PyTorch reuses a GPU's freed memory only for later work on the same stream. On the
-            # CPU, scratch comes from the library's allocator, which keeps its pages mapped.
-            scratch = None
-            if on_cuda:
-                scratch = to_dlpack(args[0].new_empty(plan.scratch_bytes, dtype=torch.uint8))
-            plan.run(
-                [to_dlpack(tensors[i]) if i else None for i in inputs],
-                [to_dlpack(tensors[i]) if i else None for i in outputs],
-                scratch,
-            )
-        if isinstance(self.result, int):
-            return tensors[self.result]
-        return tuple([tensors[i] for i in self.result])
+        for shape, strides, dtype in self._new:
+            tensors.append(torch.empty_strided(shape, strides, dtype=dtype, device=self._device))
+        for plan, inputs, outputs in self._steps:
+            sources = [to_dlpack(tensors[i]) if i else None for i in inputs]
+            targets = [to_dlpack(tensors[i]) if i else None for i in outputs]
+            if args[0].is_cuda:
+                # PyTorch reuses the freed scratch only for later work on the same stream.
+                scratch = args[0].new_empty(plan.scratch_bytes, dtype=torch.uint8)
+                with torch.cuda.device(self._device):
+                    plan.run(sources, targets, to_dlpack(scratch))
+            else:
+                # Scratch comes from the library's allocator, which keeps its pages mapped.
+                plan.run(sources, targets)
+        if type(self._result) is int:
+            return tensors[self._result]
+        return tuple([tensors[i] for i in self._result])
 
 
 @lru_cache(maxsize=MOST_RECIPES)
-def _slot(*problem: object) -> list[_Recipe]:
+def _slots(*problem: object) -> list[Recipe]:
     """The place of a problem's recipe, empty at first. It takes no lock, so forks are safe."""
     return []
 
 
-def _recipe(body: Body, args: Sequence[Any], stream: int) -> _Recipe:
-    threads = torch.get_num_threads()
-    problem: list[object] = []
+def _slot(body: Body, args: Sequence[Any]) -> list[Recipe]:
+    problem: list[object] = [body, torch.get_num_threads(), _stream(args[0])]
     for arg in args:
         if type(arg) is list:
             problem.append(tuple(arg))
@@ -95,15 +108,18 @@ def _recipe(body: Body, args: Sequence[Any], stream: int) -> _Recipe:
             problem.append((arg.shape, arg.stride(), arg.dtype, arg.device))
         else:
             problem.append(arg)
-    slot = _slot(body, threads, stream, *problem)
-    if not slot:
-        slot.append(_Recipe(body, args, threads, stream))
-    return slot[0]
+    return _slots(*problem)
+
+
+def known_recipe(body: Body, args: Sequence[Any]) -> Recipe | None:
+    """The recipe that `launch` made for arguments like these, if it is still there."""
+    slot = _slot(body, args)
+    return slot[0] if slot else None
 
 
 def launch(body: Body, *args: Any) -> Any:
     """Computes what `body` describes, on the device of the first argument."""
-    if not args[0].is_cuda:
-        return _recipe(body, args, 0).replay(args, False)
-    with torch.cuda.device(args[0].device):
-        return _recipe(body, args, torch.cuda.current_stream().cuda_stream).replay(args, True)
+    slot = _slot(body, args)
+    if not slot:
+        slot.append(Recipe(body, args))
+    return slot[0].replay(args)

@@ -1,19 +1,16 @@
 """Registers operators as ``torch.ops.gradine``, with fake tensors, autograd and autocast."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.autograd import forward_ad
+from torch import DispatchKey, DispatchKeySet, Tensor
 
-from gradine.torch._launch import Body, Tensors, launch
+from gradine.torch._autograd import Gradient, with_autograd
+from gradine.torch._launch import Body, known_recipe, launch
 
-# What to save, and the function from (dy, *saved) to the gradients of the leading arguments.
-Pullback = tuple[Tensors, Callable[..., Tensors]]
-# Takes (which arguments need gradients, the result, *the arguments).
-Gradient = Callable[..., Pullback]
 # Takes the first argument, and gives the type for the floating tensors, or None to leave them.
 Autocast = Callable[[Tensor], torch.dtype | None]
 
@@ -21,37 +18,34 @@ _library = torch.library.Library("gradine", "DEF")
 # A result's memory format follows its operands', so the compiler must keep theirs.
 _TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order)
 _DEVICES = ("CPU", "CUDA")
-# With these, nothing lies between autograd and the kernel, and a second dispatch can be saved.
-_PLAIN_KEYS = {
-    torch.DispatchKeySet(getattr(torch.DispatchKey, device))
-    .add(getattr(torch.DispatchKey, "Autograd" + device))
-    .raw_repr()
-    for device in _DEVICES
-}
 
 
-def define(
-    schema: str, gradient: Gradient | None = None, autocast: Autocast | None = None
-) -> Callable[[Body], Any]:
-    """Turns a body into the operator of this schema, whose first argument is a tensor.
+def _bits(*names: str) -> int:
+    keys = DispatchKeySet(DispatchKey.ADInplaceOrView)
+    for name in names:
+        keys = keys.add(getattr(DispatchKey, name))
+    return keys.raw_repr()
 
-    Only the first result is differentiable. Without a `gradient`, none is.
-    """
 
-    def register(body: Body) -> Any:
-        name = schema.partition("(")[0]
-        _library.define(schema, tags=_TAGS)
-        op = getattr(torch.ops.gradine, name).default
-        torch.library.register_fake(op, partial(body, lambda *_, **__: None), lib=_library)
-        autograd = _autograd_kernel(name, op, body, gradient)
-        _library.impl(name, autograd, "Autograd", with_keyset=True)
-        for device in _DEVICES:
-            _library.impl(name, partial(launch, body), device)
-            if autocast:
-                _library.impl(name, partial(_autocast_kernel, op, autocast), "Autocast" + device)
-        return op
+# The dispatch keys of a thread in no mode, and of an ordinary dense tensor.
+_PLAIN_THREAD = _bits("BackendSelect")
+_PLAIN_TENSORS = {_bits(device, "Autograd" + device, "Autocast" + device) for device in _DEVICES}
 
-    return register
+
+def _is_plain(tensors: Sequence[Tensor | None]) -> bool:
+    """Whether the dispatcher would only hand the call back to us, with nobody watching."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._dispatch_tls_local_include_set().raw_repr() != _PLAIN_THREAD
+        or torch._C._is_any_autocast_enabled()
+        or torch.autograd._profiler_enabled()
+        or torch.overrides.has_torch_function(tensors)
+    ):
+        return False
+    for tensor in tensors:
+        if tensor is not None and torch._C._dispatch_keys(tensor).raw_repr() not in _PLAIN_TENSORS:
+            return False
+    return True
 
 
 def _autocast_kernel(op: Any, autocast: Autocast, *args: Any) -> Any:
@@ -65,51 +59,47 @@ def _autocast_kernel(op: Any, autocast: Autocast, *args: Any) -> Any:
         return op(*map(cast, args))
 
 
-def _autograd_kernel(
-    name: str, op: Any, body: Body, gradient: Gradient | None
+def _untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps the compiler out of a kernel's Python, without the seconds that importing it takes."""
+    hidden = torch._disable_dynamo(kernel)
+    return lambda *args: (hidden if "torch._dynamo" in sys.modules else kernel)(*args)
+
+
+def _below_autograd(op: Any, keys: DispatchKeySet, args: Sequence[Any]) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return op.redispatch(keys & torch._C._after_autograd_keyset, *args)
+
+
+def _register(
+    schema: str, gradient: Gradient | None, autocast: Autocast | None, body: Body
 ) -> Callable[..., Any]:
-    """Unlike `torch.library.register_autograd`, never drops a forward-mode tangent in silence."""
+    name = _library.define(schema, tags=_TAGS)
+    op = getattr(torch.ops.gradine, name).default
+    tensor_count = sum("Tensor" in str(argument.type) for argument in op._schema.arguments)
+    differentiably = with_autograd(name, tensor_count, gradient)
 
-    def refuse(what: str, *_: object) -> Any:
-        raise NotImplementedError(f"gradine::{name} does not support {what}")
+    def autograd_kernel(keys: DispatchKeySet, *args: Any) -> Any:
+        return differentiably(partial(_below_autograd, op, keys), args)
 
-    def compute(keys: Any, *args: Any) -> Any:
-        if keys.raw_repr() in _PLAIN_KEYS:
-            return launch(body, *args)
-        with torch._C._AutoDispatchBelowAutograd():
-            return op.redispatch(keys & torch._C._after_autograd_keyset, *args)
+    torch.library.register_fake(op, partial(body, lambda *_, **__: None), lib=_library)
+    _library.impl(name, _untraced(autograd_kernel), "Autograd", with_keyset=True)
+    for device in _DEVICES:
+        _library.impl(name, _untraced(partial(launch, body)), device)
+        if autocast:
+            _library.impl(name, partial(_autocast_kernel, op, autocast), "Autocast" + device)
 
-    def forward(ctx: Any, keys: Any, *args: Any) -> Any:
-        result = compute(keys, *args)
-        ctx.set_materialize_grads(False)
-        if gradient:
-            saved, ctx.pullback = gradient(ctx.needs_input_grad[1:], result, *args)
-            ctx.save_for_backward(*saved)
-            if isinstance(result, tuple):
-                ctx.mark_non_differentiable(*[t for t in result[1:] if t is not None])
-        return result
+    def call(*args: Any) -> Any:
+        # Each pass through the dispatcher converts all arguments to C++ and back, which takes
+        # longer than the rest of a small call. It has checked those of a known recipe before.
+        if _is_plain(args[:tensor_count]) and (recipe := known_recipe(body, args)):
+            return differentiably(recipe.replay, args)
+        return op(*args)
 
-    def backward(ctx: Any, dy: Tensor | None, *_: Tensor | None) -> tuple[Tensor | None, ...]:
-        if not gradient:
-            refuse("double backward: it has no gradient of its own")
-        gradients = () if dy is None else ctx.pullback(dy, *ctx.saved_tensors)
-        return None, *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients) - 1)
+    return call
 
-    methods = {"forward": forward, "backward": backward}
-    methods["jvp"] = partial(refuse, "forward-mode differentiation")
-    # The class's name is that of the `grad_fn`.
-    node: Any = type(
-        "Gradine" + name.title().replace("_", ""),
-        (torch.autograd.Function,),
-        {key: staticmethod(method) for key, method in methods.items()},
-    )
 
-    def kernel(keys: Any, *args: Any) -> Any:
-        recorded = torch.is_grad_enabled() and torch._C._any_requires_grad(*args)
-        if not recorded and forward_ad._current_level < 0:
-            return compute(keys, *args)
-        if torch._C._are_functorch_transforms_active():
-            refuse("differentiation by torch.func; use torch.autograd")
-        return node.apply(keys, *args)
-
-    return kernel
+def define(
+    schema: str, gradient: Gradient | None = None, autocast: Autocast | None = None
+) -> Callable[[Body], Callable[..., Any]]:
+    """Turns a body into the operator of this schema, whose tensors come before its options."""
+    return partial(_register, schema, gradient, autocast)

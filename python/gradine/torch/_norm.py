@@ -1,55 +1,50 @@
 """Batch normalisation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gradine.torch._arguments import empty, empty_if, is_channels_last
+from gradine.torch._autograd import Pullback
 from gradine.torch._launch import Run, Tensors
-from gradine.torch._library import Pullback, define
+from gradine.torch._library import define
 
 
 def _gradient(
-    needs: Sequence[bool], result: Any, x: Tensor, weight: Tensor | None, *rest: Any
+    training: bool, needs: Sequence[bool], results: Any, x: Tensor, weight: Any, *rest: Any
 ) -> Pullback:
-    training, _, eps = rest[-3:]
-    options = is_channels_last(x), needs[:3], training, eps
+    options = is_channels_last(x), needs[:3], training, rest[-1]
     # With running statistics dx is dy, scaled, so a frozen layer keeps no activation alive.
-    saved = x if training or needs[1] else None, weight, result[1], result[2]
+    saved = x if training or needs[1] else None, weight, results[1], results[2]
     return saved, lambda dy, *saved: _backward(dy, *saved, *options)
 
 
-@define(
-    "batch_norm(Tensor x, Tensor? weight, Tensor? bias, Tensor? running_mean, "
-    "Tensor? running_var, bool training, float momentum, float eps) "
-    "-> (Tensor, Tensor, Tensor, Tensor?, Tensor?)",
-    _gradient,
-)
-def _forward(
-    run: Run,
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    training: bool,
-    momentum: float,
-    eps: float,
-) -> Tensors:
-    """y, the mean and inverse deviation that made it, and the next running statistics."""
+def _forward(training: bool, run: Run, x: Tensor, *args: Any) -> Tensors:
+    """y, and the mean and inverse deviation that made it."""
+    weight, bias, *running, momentum, eps = args
     mean = x.new_empty(x.shape[1], dtype=torch.promote_types(x.dtype, torch.float32))
-    results = (
-        empty(x, x.shape, is_channels_last(x)),
-        mean,
-        torch.empty_like(mean),
-        empty_if(running_mean, training),
-        empty_if(running_var, training),
-    )
-    inputs = x, weight, bias, running_mean, running_var
-    run("batch_norm", inputs, results, training=training, momentum=momentum, epsilon=eps)
+    results = empty(x, x.shape, is_channels_last(x)), mean, torch.empty_like(mean)
+    inputs, outputs = (x, weight, bias, *running), (*results, *running) if training else results
+    run("batch_norm", inputs, outputs, training=training, momentum=momentum, epsilon=eps)
     return results
+
+
+def _define_mode(name: str, running: str, training: bool) -> Callable[..., Any]:
+    schema = (
+        f"{name}(Tensor x, Tensor? weight, Tensor? bias, {running}, float momentum, float eps) "
+        "-> (Tensor, Tensor, Tensor)"
+    )
+    return define(schema, partial(_gradient, training))(partial(_forward, training))
+
+
+# Two operators, because only one of them writes to its arguments.
+_evaluate = _define_mode("batch_norm", "Tensor? running_mean, Tensor? running_var", False)
+_train = _define_mode(
+    "batch_norm_training", "Tensor(a!)? running_mean, Tensor(b!)? running_var", True
+)
 
 
 @define(
@@ -95,12 +90,7 @@ def batch_norm(
         # A detector's heads may get no boxes. An empty batch has no statistics, and needs none.
         running_mean = running_var = input.new_ones(input.shape[1])
         training = False
+    normalize = _train if training else _evaluate
     x = input if rank <= 5 else input.flatten(2)
-    y, _, _, next_mean, next_var = _forward(
-        x, weight, bias, running_mean, running_var, training, momentum, eps
-    )
-    if training and running_mean is not None:
-        running_mean.copy_(next_mean)
-    if training and running_var is not None:
-        running_var.copy_(next_var)
+    y = normalize(x, weight, bias, running_mean, running_var, momentum, eps)[0]
     return y if rank <= 5 else y.view(input.shape)

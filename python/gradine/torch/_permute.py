@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gradine.torch._launch import Run
-from gradine.torch._library import Pullback, define
+from gradine.torch._autograd import Pullback
+from gradine.torch._launch import FLOATS, Run
+from gradine.torch._library import define
 
-_TYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 # The kernel only moves bytes, so other types travel as one of their size.
 _CARRIERS = {1: torch.uint8, 2: torch.bfloat16, 4: torch.int32, 8: torch.int64}
 
@@ -31,7 +31,7 @@ def _permute(run: Run, x: Tensor, dims: Sequence[int]) -> Tensor:
 
 def permute_copy(input: Tensor, dims: Sequence[int]) -> Tensor:
     """As ``torch.permute_copy``: ``input.permute(dims)`` in new, contiguous memory."""
-    if input.dtype in _TYPES:
+    if input.dtype in FLOATS:
         return _permute(input, dims)
     if input.is_complex():
         parts = torch.view_as_real(input.resolve_conj())

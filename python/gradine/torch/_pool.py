@@ -15,8 +15,9 @@ from gradine.torch._arguments import (
     per_axis,
     window_extents,
 )
+from gradine.torch._autograd import Pullback
 from gradine.torch._launch import Run
-from gradine.torch._library import Pullback, define
+from gradine.torch._library import define
 
 # Adaptive pooling has an `output_size` and empty lists for the rest; sliding pooling the reverse.
 _WINDOW = (

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from gradine.torch._arguments import Ints, check_at_least, empty, is_channels_last, per_axis
+from gradine.torch._autograd import Pullback
 from gradine.torch._launch import Run
-from gradine.torch._library import Pullback, define
+from gradine.torch._library import define
 from gradine.torch._pool import adaptive, averages
 
 _OPTIONS = "float[]? scales, str mode, bool align_corners"

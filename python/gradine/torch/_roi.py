@@ -15,8 +15,9 @@ from gradine.torch._arguments import (
     is_channels_last,
     per_axis,
 )
+from gradine.torch._autograd import Pullback
 from gradine.torch._launch import Run, Tensors
-from gradine.torch._library import Pullback, define
+from gradine.torch._library import define
 
 # [R, 5] as (image, x1, y1, x2, y2), or one [L, 4] for each image.
 Boxes = Tensor | Sequence[Tensor]
