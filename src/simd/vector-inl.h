@@ -63,17 +63,23 @@ HWY_INLINE Vec<T> zeros() {
   return hn::Zero(Tag<T>());
 }
 
+/// Whether the set has moves that leave the memory of the other lanes alone. Highway's own may
+/// read or write a whole vector where it has none.
+template <class T>
+inline constexpr bool kMaskedMoves =
+    HWY_TARGET == HWY_AVX3 || (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4);
+
 /// Reads `count` lanes at any alignment and nothing beyond them. The other lanes are zero.
 template <class T>
 HWY_INLINE Vec<T> load(const T* from, Index count = kLanes<T>) {
   if (count == kLanes<T>) return hn::LoadU(Tag<T>(), from);
-#if HWY_TARGET == HWY_AVX3
-  return hn::MaskedLoad(hn::FirstN(Tag<T>(), count), Tag<T>(), from);
-#else
-  std::array<T, kLanes<T>> lanes{};
-  std::memcpy(lanes.data(), from, count * sizeof(T));
-  return hn::LoadU(Tag<T>(), lanes.data());
-#endif
+  if constexpr (kMaskedMoves<T>) {
+    return hn::MaskedLoad(hn::FirstN(Tag<T>(), count), Tag<T>(), from);
+  } else {
+    std::array<T, kLanes<T>> lanes{};
+    std::memcpy(lanes.data(), from, count * sizeof(T));
+    return hn::LoadU(Tag<T>(), lanes.data());
+  }
 }
 
 /// Writes `count` lanes at any alignment and nothing beyond them.
@@ -81,15 +87,13 @@ template <class T>
 HWY_INLINE void store(Vec<T> value, T* to, Index count = kLanes<T>) {
   if (count == kLanes<T>) {
     hn::StoreU(value, Tag<T>(), to);
-    return;
+  } else if constexpr (kMaskedMoves<T>) {
+    hn::BlendedStore(value, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
+  } else {
+    std::array<T, kLanes<T>> lanes;
+    hn::StoreU(value, Tag<T>(), lanes.data());
+    std::memcpy(to, lanes.data(), count * sizeof(T));
   }
-#if HWY_TARGET == HWY_AVX3
-  hn::BlendedStore(value, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
-#else
-  std::array<T, kLanes<T>> lanes;
-  hn::StoreU(value, Tag<T>(), lanes.data());
-  std::memcpy(to, lanes.data(), count * sizeof(T));
-#endif
 }
 
 /// Covers `size` elements with `body(first, count)`: whole vectors, then one part of a vector.
