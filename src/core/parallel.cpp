@@ -7,6 +7,7 @@
 #include <exception>
 #include <thread>
 
+#include "core/cache.h"
 #include "core/text.h"
 
 #ifdef _OPENMP
@@ -46,6 +47,7 @@ class Team {
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
+    finish_streams();
     std::fesetenv(&own_mode);
   }
 
@@ -98,6 +100,7 @@ void parallel_for(const Context& context, Index tasks, TaskRef task) {
   const auto workers = static_cast<int>(std::min<Index>(tasks, threads));
   if (workers <= 1 || (forked && !context.parallel_for)) {
     for (Index index = 0; index < tasks; ++index) task(index, 0);
+    finish_streams();
     return;
   }
 

@@ -7,9 +7,6 @@
 namespace gradine {
 namespace {
 
-constexpr std::size_t kTo = 0;
-constexpr std::size_t kFrom = 1;
-
 struct Nest {
   std::array<Index, 2> origin{};
   std::vector<Loop<2>> loops{};
@@ -68,9 +65,8 @@ std::vector<Nest> padding_of(const Spec& to, int padded_axis) {
 
 /// A tile's columns are the target's innermost loop. If the source is denser along another loop,
 /// that one gives the rows, and the tile is nearly square so that both sides use whole cache lines.
-Tiling<2> tile(const Nest& nest) {
+Tiling<2> tile(std::vector<Loop<2>> loops) {
   constexpr Index kSide = 64;
-  std::vector<Loop<2>> loops = simplified(nest.loops);
   const auto source_step = [](const Loop<2>& loop) {
     const Index stride = std::abs(loop.strides[kFrom]);
     return stride == 0 ? std::numeric_limits<Index>::max() : stride;
@@ -95,8 +91,7 @@ bool Copy::is_direct(const Spec& from, const Spec& to) {
 }
 
 Copy::Copy(const Spec& from, const Spec& to, bool accumulate, Isa isa)
-    : from_size_(size_of(from.dtype())),
-      to_size_(size_of(to.dtype())),
+    : count_(to.count()),
       copy_tile_(from.dtype(), to.dtype(), accumulate, isa),
       zero_tile_(to.dtype(), to.dtype(), false, isa) {
   if (to.count() == 0) return;
@@ -105,31 +100,47 @@ Copy::Copy(const Spec& from, const Spec& to, bool accumulate, Isa isa)
     if (to.shape()[axis] == 1) continue;
     nests = combine(nests, split_axis(to.shape()[axis], axis_map(to, axis), axis_map(from, axis)));
   }
-  for (const Nest& nest : nests) pieces_.push_back({nest.origin, tile(nest)});
+  for (const Nest& nest : nests) {
+    const std::vector<Loop<2>> loops = simplified(nest.loops);
+    if (auto transposition = Transposition::of(loops, copy_tile_)) {
+      pieces_.push_back({nest.origin, std::move(*transposition)});
+    } else {
+      pieces_.push_back({nest.origin, tile(loops)});
+    }
+  }
 
   for (const Layout::Block& block : to.layout().blocks()) {
     if (to.shape()[block.axis] % block.size == 0) continue;
     for (const Nest& nest : padding_of(to, block.axis))
-      padding_.push_back({nest.origin, tile(nest)});
+      padding_.push_back({nest.origin, tile(simplified(nest.loops))});
   }
 }
 
 void Copy::operator()(const Context& context, const std::byte* from, std::byte* to) const {
   alignas(double) static constexpr std::array<std::byte, sizeof(double)> kZero{};
-  for (const Piece& piece : pieces_)
-    run(context, piece, copy_tile_, from, from_size_, to, to_size_);
-  for (const Piece& piece : padding_) {
-    run(context, piece, zero_tile_, kZero.data(), to_size_, to, to_size_);
-  }
+  const Index bytes = count_ * (copy_tile_.from_size() + copy_tile_.to_size());
+  const bool streams = outgrows_cache(bytes, thread_count(context));
+  for (const Piece& piece : pieces_) run(context, piece, copy_tile_, from, to, streams);
+  for (const Piece& piece : padding_) run(context, piece, zero_tile_, kZero.data(), to, false);
 }
 
-void Copy::run(const Context& context, const Piece& piece, const TileCopy& tile,
-               const std::byte* from, Index from_size, std::byte* to, Index to_size) {
-  const auto& row = piece.tiling.row_strides();
-  const auto& column = piece.tiling.column_strides();
-  piece.tiling.for_each_tile(context, [&](const auto& offsets, Index rows, Index columns) {
-    tile({from + (piece.origin[kFrom] + offsets[kFrom]) * from_size, row[kFrom], column[kFrom]},
-         {to + (piece.origin[kTo] + offsets[kTo]) * to_size, row[kTo], column[kTo]}, rows, columns);
+void Copy::run(const Context& context, const Piece& piece, const TileCopy& copy,
+               const std::byte* from, std::byte* to, bool streams) {
+  from += piece.origin[kFrom] * copy.from_size();
+  to += piece.origin[kTo] * copy.to_size();
+  if (const auto* const transposition = std::get_if<Transposition>(&piece.walk)) {
+    return (*transposition)(context, from, to, streams);
+  }
+  const auto& tiling = std::get<Tiling<2>>(piece.walk);
+  const auto& row = tiling.row_strides();
+  const auto& column = tiling.column_strides();
+  tiling.for_each_tile(context, [&](const auto& offsets, Index rows, Index columns) {
+    const std::byte* const source = from + offsets[kFrom] * copy.from_size();
+    std::byte* const target = to + offsets[kTo] * copy.to_size();
+    if (rows == 1 && column[kFrom] == 1 && column[kTo] == 1) {
+      return copy.run(source, target, columns, streams);
+    }
+    copy({source, row[kFrom], column[kFrom]}, {target, row[kTo], column[kTo]}, rows, columns);
   });
 }
 

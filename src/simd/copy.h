@@ -3,8 +3,9 @@
 
 #include <gradine/spec.h>
 
-#include "simd/tile_copy.h"
-#include "simd/tiling.h"
+#include <variant>
+
+#include "simd/transposition.h"
 
 namespace gradine {
 
@@ -24,14 +25,13 @@ class Copy {
   /// A part of the index space on which both offsets are linear. Strides are {to, from}.
   struct Piece {
     std::array<Index, 2> origin;
-    Tiling<2> tiling;
+    std::variant<Transposition, Tiling<2>> walk;
   };
 
-  static void run(const Context& context, const Piece& piece, const TileCopy& tile,
-                  const std::byte* from, Index from_size, std::byte* to, Index to_size);
+  static void run(const Context& context, const Piece& piece, const TileCopy& copy,
+                  const std::byte* from, std::byte* to, bool streams);
 
-  Index from_size_;
-  Index to_size_;
+  Index count_;
   TileCopy copy_tile_;
   TileCopy zero_tile_;
   std::vector<Piece> pieces_;

@@ -6,67 +6,38 @@
 #define HWY_TARGET_INCLUDE "simd/copy_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.h"
+#include "simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
 namespace {
 
-/// Transposes whole squares of `kSide`; those at the edges overlap their neighbours. Taking the
-/// even and the odd lanes apart rotates an element's index by one bit, so log2(side) rounds of it
-/// swap the row bits with the column bits, on any target and at any width.
-template <class T, int kSide>
-bool transpose(const T* from, Index from_stride, T* to, Index to_stride, Index rows,
-               Index columns) {
-  if constexpr (kSide < 2 || kSide * sizeof(T) < 16) {
-    return false;
-  } else {
-    if (rows < kSide || columns < kSide) {
-      return transpose<T, kSide / 2>(from, from_stride, to, to_stride, rows, columns);
-    }
-    using Square = std::array<hn::Vec<hn::CappedTag<T, kSide>>, kSide>;
-    const hn::CappedTag<T, kSide> tag;
-    for (Index next_row = 0; next_row < rows; next_row += kSide) {
-      const Index row = std::min(next_row, rows - kSide);
-      for (Index next_column = 0; next_column < columns; next_column += kSide) {
-        const Index column = std::min(next_column, columns - kSide);
-        Square square;
-        unrolled<kSide>([&](int i) GRADINE_INLINE {
-          square[i] = hn::LoadU(tag, from + (column + i) * from_stride + row);
-        });
-        unrolled<std::countr_zero(unsigned{kSide})>([&](int) GRADINE_INLINE {
-          const Square before = square;
-          unrolled<kSide / 2>([&](std::size_t i) GRADINE_INLINE {
-            square[i] = ConcatEven(tag, before[2 * i + 1], before[2 * i]);
-            square[kSide / 2 + i] = ConcatOdd(tag, before[2 * i + 1], before[2 * i]);
-          });
-        });
-        unrolled<kSide>([&](int i) GRADINE_INLINE {
-          hn::StoreU(square[i], tag, to + (row + i) * to_stride + column);
-        });
-      }
-    }
-    return true;
-  }
+/// Copies `kPiece` to twice as many bytes, as two pieces that may overlap.
+template <Index kPiece>
+HWY_INLINE void copy_ends(const std::byte* from, std::byte* to, Index bytes) {
+  std::memcpy(to, from, kPiece);
+  std::memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
 }
 
-/// Short rows, such as channel blocks, would spend their time calling `memcpy`.
-void copy_row(const std::byte* from, std::byte* to, Index bytes) {
+/// Short rows, such as channel blocks and pixels, would spend their time calling `memcpy`.
+HWY_INLINE void copy_row(const std::byte* from, std::byte* to, Index bytes) {
   constexpr Index kPiece = 16;
-  if (bytes < kPiece || bytes > 16 * kPiece) {
+  if (bytes >= kPiece && bytes <= 16 * kPiece) {
+    for (Index i = 0; i < bytes - kPiece; i += kPiece) std::memcpy(to + i, from + i, kPiece);
+    std::memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
+  } else if (bytes > kPiece || bytes < 2) {
     std::memcpy(to, from, bytes);
-    return;
-  }
-  for (Index next = 0; next < bytes; next += kPiece) {
-    const Index first = std::min(next, bytes - kPiece);
-    std::memcpy(to + first, from + first, kPiece);
+  } else {
+    (bytes >= 8   ? copy_ends<8>(from, to, bytes)
+     : bytes >= 4 ? copy_ends<4>(from, to, bytes)
+                  : copy_ends<2>(from, to, bytes));
   }
 }
 
 template <class T>
 void move(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index columns) {
   constexpr Index kSize = sizeof(T);
-  if (from.column_stride == 1 && to.column_stride == 1 && columns * kSize >= 16) {
+  if (from.column_stride == 1 && to.column_stride == 1) {
     for (Index row = 0; row < rows; ++row) {
       copy_row(from.data + row * from.row_stride * kSize, to.data + row * to.row_stride * kSize,
                columns * kSize);
@@ -75,10 +46,16 @@ void move(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index 
   }
   const auto* const source = reinterpret_cast<const T*>(from.data);
   auto* const target = reinterpret_cast<T*>(to.data);
-  if (from.row_stride == 1 && to.column_stride == 1 &&
-      transpose<T, std::min<Index>(kLanes<T>, 8)>(source, from.column_stride, target, to.row_stride,
-                                                  rows, columns)) {
-    return;
+  if (from.row_stride == 1 && to.column_stride == 1) {
+    if (from.column_stride == rows && deinterleave(source, target, to.row_stride, rows, columns))
+      return;
+    if (to.row_stride == columns && interleave(source, from.column_stride, target, rows, columns))
+      return;
+    return transpose<T>(
+        [=](Index column)
+            GRADINE_INLINE { return from.data + column * from.column_stride * kSize; },
+        [=](Index row) GRADINE_INLINE { return to.data + row * to.row_stride * kSize; }, rows,
+        columns);
   }
   for (Index row = 0; row < rows; ++row) {
     const T* const source_row = source + row * from.row_stride;
@@ -91,6 +68,23 @@ void move(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index 
     }
     for (Index column = 0; column < columns; ++column) {
       target_row[column * to.column_stride] = source_row[column * from.column_stride];
+    }
+  }
+}
+
+void transpose_cells(Lines<const std::byte> from, Lines<std::byte> to, Index rows, Index columns,
+                     Index cell) {
+  const auto column_at = [from](Index column)
+                             GRADINE_INLINE { return from.data + from.starts[column]; };
+  const auto row_at = [to](Index row) GRADINE_INLINE { return to.data + to.starts[row]; };
+  if (cell == 1) return transpose<std::uint8_t>(column_at, row_at, rows, columns);
+  if (cell == 2) return transpose<std::uint16_t>(column_at, row_at, rows, columns);
+  if (cell == 4) return transpose<std::uint32_t>(column_at, row_at, rows, columns);
+  if (cell == 8) return transpose<std::uint64_t>(column_at, row_at, rows, columns);
+  for (Index row = 0; row < rows; ++row) {
+    std::byte* const target = row_at(row);
+    for (Index column = 0; column < columns; ++column) {
+      copy_row(column_at(column) + row * cell, target + column * cell, cell);
     }
   }
 }
@@ -159,6 +153,7 @@ void add(const void* from, void* to, Index size) {
 
 constexpr CopyKernels kCopyKernels{
     .move = {move<std::uint8_t>, move<std::uint16_t>, move<std::uint32_t>, move<std::uint64_t>},
+    .transpose = transpose_cells,
     .f16_to_f32 = f16_to_f32,
     .f32_to_f16 = f32_to_f16,
     .bf16_to_f32 = bf16_to_f32,

@@ -15,6 +15,13 @@ struct Matrix {
   Index column_stride;
 };
 
+/// A matrix whose rows, or whose columns, are contiguous and start these many bytes after `data`.
+template <class Byte>
+struct Lines {
+  Byte* data;
+  const Index* starts;
+};
+
 struct CopyKernels {
   using Move = void(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index columns);
   using Convert = void(const void* from, void* to, Index count);
@@ -22,6 +29,9 @@ struct CopyKernels {
   /// Copies elements of 1, 2, 4 and 8 bytes. It transposes in registers where the source's rows
   /// and the target's columns are contiguous.
   std::array<Move*, 4> move;
+  /// Copies a matrix from its columns to its rows. A cell is any number of bytes.
+  void (*transpose)(Lines<const std::byte> from, Lines<std::byte> to, Index rows, Index columns,
+                    Index cell);
   /// Narrowing rounds to nearest even.
   Convert* f16_to_f32;
   Convert* f32_to_f16;

@@ -40,8 +40,11 @@ bool is_dense(const Matrix<Byte>& matrix, Index rows, Index columns) {
 }  // namespace
 
 TileCopy::TileCopy(DType from, DType to, bool accumulate, Isa isa)
-    : moves_(from == to && !accumulate) {
-  const CopyKernels& kernels = CopyKernels::get(isa);
+    : kernels_(&CopyKernels::get(isa)),
+      moves_(from == to && !accumulate),
+      from_size_(size_of(from)),
+      to_size_(size_of(to)) {
+  const CopyKernels& kernels = *kernels_;
   const DType wide = fits_f32(from) && fits_f32(to) ? DType::f32 : DType::f64;
   move_from_ = kernels.mover(from);
   move_to_ = kernels.mover(to);
@@ -74,6 +77,23 @@ void TileCopy::operator()(Matrix<const std::byte> from, Matrix<std::byte> to, In
   }
   convert(from.data, result.bytes.data(), rows * columns);
   move_to_({result.bytes.data(), columns, 1}, to, rows, columns);
+}
+
+void TileCopy::run_in_pieces(const std::byte* from, std::byte* to, Index count,
+                             bool streams) const {
+  if (moves_) {
+    std::memcpy(to, from, count * to_size_);
+    return;
+  }
+  // A sum has read its target's lines anyway.
+  const bool direct = !streams || add_ != nullptr;
+  TileBuffer result;
+  for (Index first = 0; first < count; first += kMaxElements) {
+    const Index size = std::min(kMaxElements, count - first);
+    std::byte* const target = to + first * to_size_;
+    convert(from + first * from_size_, direct ? target : result.bytes.data(), size);
+    if (!direct) stream(result.bytes.data(), target, size * to_size_);
+  }
 }
 
 void TileCopy::convert(const std::byte* from, std::byte* to, Index count) const {

@@ -2,6 +2,7 @@
 
 #include <gradine/dtype.h>
 
+#include "core/cache.h"
 #include "simd/copy_kernels.h"
 
 namespace gradine {
@@ -18,10 +19,26 @@ class TileCopy {
   void operator()(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows,
                   Index columns) const;
 
+  /// Copies any number of elements that are contiguous on both sides. `streams` is advice.
+  void run(const std::byte* from, std::byte* to, Index count, bool streams) const {
+    if (moves_ && streams) return stream(from, to, count * to_size_);
+    run_in_pieces(from, to, count, streams);
+  }
+
+  /// True if the bytes stay as they are.
+  bool only_moves() const { return moves_; }
+  Index from_size() const { return from_size_; }
+  Index to_size() const { return to_size_; }
+  const CopyKernels& kernels() const { return *kernels_; }
+
  private:
+  void run_in_pieces(const std::byte* from, std::byte* to, Index count, bool streams) const;
   void convert(const std::byte* from, std::byte* to, Index count) const;
 
+  const CopyKernels* kernels_;
   bool moves_;
+  Index from_size_;
+  Index to_size_;
   CopyKernels::Move* move_from_;
   CopyKernels::Move* move_to_;
   /// A conversion passes through f32 or f64. These are null where there is nothing to do.

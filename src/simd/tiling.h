@@ -42,12 +42,21 @@ class Tiling {
  public:
   using Offsets = std::array<Index, N>;
 
-  Tiling(std::vector<Loop<N>> loops, Index tile_rows, Index tile_columns)
+  struct Tile {
+    Offsets offsets{};
+    Index rows = 0;
+    Index columns = 0;
+    Index first_column = 0;
+  };
+
+  /// A step of the nest stands for `cost` elements of work.
+  Tiling(std::vector<Loop<N>> loops, Index tile_rows, Index tile_columns, Index cost = 1)
       : loops_(std::move(loops)),
         rows_(loops_[loops_.size() - 2]),
         columns_(loops_.back()),
         tile_rows_(std::clamp<Index>(rows_.extent, 1, tile_rows)),
-        tile_columns_(std::clamp<Index>(columns_.extent, 1, tile_columns)) {
+        tile_columns_(std::clamp<Index>(columns_.extent, 1, tile_columns)),
+        tile_cost_(tile_rows_ * tile_columns_ * cost) {
     cut(loops_[loops_.size() - 2], tile_rows_);
     cut(loops_.back(), tile_columns_);
     for (const Loop<N>& loop : loops_) tiles_ *= loop.extent;
@@ -56,10 +65,11 @@ class Tiling {
   const Offsets& row_strides() const { return rows_.strides; }
   const Offsets& column_strides() const { return columns_.strides; }
 
-  /// Calls `visit(offsets, rows, columns)` for every tile, on the context's threads.
+  /// Calls `visit(tile, next)` for every tile, on the context's threads. The thread will most
+  /// likely come to `next` after it. The first tile follows the last.
   template <class Visit>
-  void for_each_tile(const Context& context, const Visit& visit) const {
-    parallel_ranges(context, tiles_, tile_rows_ * tile_columns_, [&](Index begin, Index end) {
+  void walk(const Context& context, const Visit& visit) const {
+    parallel_ranges(context, tiles_, tile_cost_, [&](Index begin, Index end) {
       const std::size_t last = loops_.size() - 1;
       std::array<Index, kMaxLoops> index{};
       Offsets offsets{};
@@ -68,17 +78,29 @@ class Tiling {
         rest /= loops_[i].extent;
         shift(offsets, loops_[i], index[i]);
       }
-      for (Index tile = begin; tile < end; ++tile) {
-        visit(offsets, std::min(tile_rows_, rows_.extent - index[last - 1] * tile_rows_),
-              std::min(tile_columns_, columns_.extent - index[last] * tile_columns_));
+      const auto here = [&] {
+        const Index column = index[last] * tile_columns_;
+        return Tile{offsets, std::min(tile_rows_, rows_.extent - index[last - 1] * tile_rows_),
+                    std::min(tile_columns_, columns_.extent - column), column};
+      };
+      for (Index number = begin; number < end; ++number) {
+        const Tile tile = here();
         for (std::size_t i = last; i <= last; --i) {
           shift(offsets, loops_[i], 1);
           if (++index[i] < loops_[i].extent) break;
           shift(offsets, loops_[i], -index[i]);
           index[i] = 0;
         }
+        visit(tile, here());
       }
     });
+  }
+
+  /// The same as `visit(offsets, rows, columns)`.
+  template <class Visit>
+  void for_each_tile(const Context& context, const Visit& visit) const {
+    walk(context,
+         [&](const Tile& tile, const Tile&) { visit(tile.offsets, tile.rows, tile.columns); });
   }
 
  private:
@@ -99,6 +121,7 @@ class Tiling {
   Loop<N> columns_;
   Index tile_rows_;
   Index tile_columns_;
+  Index tile_cost_;
   Index tiles_ = 1;
 };
 

@@ -44,6 +44,25 @@ TEST(Permute, ARampIsExactInEveryLayoutTypeAndPrecision) {
   }
 }
 
+TEST(Permute, TransposesEveryWidthOfEveryElementSize) {
+  for (const std::string dtype : {"u8", "f16", "f32", "f64"}) {
+    // Pixels that are interleaved, sides around each vector's length, and cells of a few elements.
+    for (const std::string shape :
+         {"2x131x1", "3x131x1", "4x131x1", "131x2x1", "131x3x1", "131x4x1", "3x5x1", "5x17x1",
+          "17x9x1", "33x67x1", "9x21x2", "9x21x3"}) {
+      EXPECT_TRUE(
+          agrees("permute x=" + shape + ":" + dtype + " order=1,0,2 x~uniform:0,250 exact=true"));
+    }
+  }
+}
+
+TEST(Permute, JoinsSmallAxesIntoRowsAndColumns) {
+  EXPECT_TRUE(agrees("permute x=70x30x3x3 order=2,3,1,0 exact=true"));
+  EXPECT_TRUE(agrees("permute x=3x3x30x70 order=3,2,0,1 exact=true"));
+  EXPECT_TRUE(agrees("permute x=3x4x5x3x7x4 order=5,4,3,2,1,0 exact=true"));
+  EXPECT_TRUE(agrees("reorder x=6x40x30:@-1200,1,40 exact=true"));
+}
+
 TEST(Reorder, ZeroesTheLanesThatPadABlockAndNeverTrustsThem) {
   std::vector<float> from(32, NAN);
   std::fill_n(from.begin(), 17, 1.0F);

@@ -134,9 +134,9 @@ void Footprints<T>::prefetch(const Run& run, const Bins& bins) const {
   for (const auto strip : {&Footprints::strip_down, &Footprints::strip_across}) {
     const Index begin = first + (this->*strip)(bins.rows.begin, bins.columns.begin);
     const Index end = first + (this->*strip)(bins.rows.end - 1, bins.columns.end - 1) + 1;
-    roi::prefetch(run.data<Strip>(strips_) + begin, (end - begin) * sizeof(Strip));
-    roi::prefetch(run.data<Tap<T>>(taps_) + begin * capacity_,
-                  (end - begin) * capacity_ * sizeof(Tap<T>));
+    gradine::prefetch(run.data<Strip>(strips_) + begin, (end - begin) * sizeof(Strip));
+    gradine::prefetch(run.data<Tap<T>>(taps_) + begin * capacity_,
+                      (end - begin) * capacity_ * sizeof(Tap<T>));
   }
 }
 

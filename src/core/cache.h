@@ -1,0 +1,62 @@
+// Moving data that does not fit the caches. None of this bears on a result.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+
+#include "core/index.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+namespace gradine {
+
+/// Asks for the lines that hold these bytes.
+inline void prefetch(const void* data, Index bytes) {
+  const auto first = reinterpret_cast<std::uintptr_t>(data);
+  for (auto line = first - first % kCacheLine; line < first + bytes; line += kCacheLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(data) + static_cast<Index>(line - first));
+    asm volatile("");  // GCC deletes a loop that does nothing but prefetch.
+  }
+}
+
+/// True if a pass that reads and writes this many bytes in all should `stream` its output, since
+/// the caches would not keep it. Servers have about 4 MiB of L2 and L3 a core, and a few cores get
+/// more than their share. The sizes that a system reports are those of the whole socket.
+inline bool outgrows_cache(Index bytes, int threads) {
+  constexpr Index kShare = Index{4} << 20;
+  return bytes > kShare * std::max(threads, 5);
+}
+
+/// A `memcpy` whose whole lines go straight to memory, which saves reading them first. Call it in
+/// a task of `parallel_for` only. Arm cores do this on their own when they see a run of stores.
+inline void stream(const void* from, void* to, Index bytes) {
+  const auto* source = static_cast<const std::byte*>(from);
+  auto* target = static_cast<std::byte*>(to);
+#ifdef __SSE2__
+  const auto head = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(to) % kCacheLine);
+  if (bytes >= head + kCacheLine) {
+    if (head > 0) std::memcpy(target, source, head);
+    source += head;
+    target += head;
+    for (bytes -= head; bytes >= kCacheLine; bytes -= kCacheLine) {
+#pragma GCC unroll 4
+      for (int quarter = 0; quarter < 4; ++quarter, source += 16, target += 16) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(target),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(source)));
+      }
+    }
+  }
+#endif
+  if (bytes > 0) std::memcpy(target, source, bytes);
+}
+
+/// Shows other threads what this one has streamed.
+inline void finish_streams() {
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
+}
+
+}  // namespace gradine

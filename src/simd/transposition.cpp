@@ -1,0 +1,204 @@
+#include "simd/transposition.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace gradine {
+namespace {
+
+/// This gives f32 runs of four lines on both sides, and leaves room in L1 for the next tile.
+constexpr Index kTransposedBytes = 16 << 10;
+/// A tile is written in bands of rows, and a share of the next is fetched for each. Reading and
+/// writing memory overlap best when they alternate about this often.
+constexpr Index kBandBytes = 4 << 10;
+constexpr Index kMostBandBytes = 8 * kBandBytes;
+/// Runs of more bytes need no help. Shorter rows are better written whole.
+constexpr Index kLongRun = 1 << 10;
+/// Narrower matrices are interleaved, by `TileCopy`.
+constexpr Index kNarrowest = 5;
+
+Index side_of_tile(Index cell) {
+  return std::bit_ceil(static_cast<unsigned>(std::sqrt(kTransposedBytes / cell)));
+}
+
+Index past_line(const std::byte* address) {
+  return static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) % kCacheLine);
+}
+
+}  // namespace
+
+/// The loops of the rows or of the columns, from the innermost.
+struct Transposition::Chain {
+  /// The tensor in which they are contiguous.
+  std::size_t tensor;
+  std::vector<Loop<2>> loops{};
+  Index cells = 1;
+  /// Of the outermost loop, in a tile.
+  Index steps = 1;
+
+  /// Takes the loop that continues the run of memory, if one of `free` does.
+  bool extend(std::vector<Loop<2>>& free, Index run) {
+    const auto next = std::ranges::find_if(free, [&](const Loop<2>& loop) {
+      return loop.extent > 1 && loop.strides[tensor] == cells * run;
+    });
+    if (next == free.end()) return false;
+    cells *= next->extent;
+    loops.push_back(*next);
+    free.erase(next);
+    return true;
+  }
+
+  Index period() const { return cells / loops.back().extent; }
+
+  /// Gives a tile about `wanted` cells, and a multiple of `line` if that is near.
+  void cut(Index wanted, Index line) {
+    const Index unit = line / std::gcd(line, period());
+    steps = cells < 2 * wanted
+                ? loops.back().extent
+                : round_up(ceil_div(wanted, period()), unit * period() <= wanted ? unit : 1);
+  }
+
+  /// The bytes from a tile's corner to its cells from `first` on, in the other tensor.
+  std::vector<Index> starts(Index first, Index element_size) const {
+    std::vector<Index> all;
+    for (Index cell = first; cell < steps * period(); ++cell) {
+      const Index step = floor_div(cell, period());
+      Index offset = step * loops.back().strides[1 - tensor];
+      for (Index rest = cell - step * period(); const Loop<2>& loop : loops) {
+        offset += rest % loop.extent * loop.strides[1 - tensor];
+        rest /= loop.extent;
+      }
+      all.push_back(offset * element_size);
+    }
+    return all;
+  }
+};
+
+struct Transposition::Tile {
+  const std::byte* from;
+  std::byte* to;
+  Index rows;
+  Index columns;
+  Index first_column;
+  /// The next tile's columns, of which `fetched` have been asked for.
+  Lines<const std::byte> next;
+  Index next_columns;
+  Index next_bytes;
+  Index fetched = 0;
+
+  /// Keeps the next tile as far along as this one is at row `end`.
+  void fetch_up_to(Index end) {
+    for (; fetched * rows < end * next_columns; ++fetched) {
+      prefetch(next.data + next.starts[fetched], next_bytes);
+    }
+  }
+};
+
+std::optional<Transposition> Transposition::of(std::vector<Loop<2>> loops, const TileCopy& copy) {
+  Index run = 1;
+  if (loops.back().strides == std::array<Index, 2>{1, 1}) {
+    run = loops.back().extent;
+    loops.pop_back();
+  }
+  const Index cell = run * copy.from_size();
+  Chain rows{kFrom};
+  Chain columns{kTo};
+  if (cell > kLongRun || !rows.extend(loops, run) || !columns.extend(loops, run)) return {};
+
+  const Index side = side_of_tile(cell);
+  const auto grow = [&](Chain& chain) { return chain.cells < side && chain.extend(loops, run); };
+  for (bool grown = true; grown;) {
+    grown = rows.cells < columns.cells ? grow(rows) || grow(columns) : grow(columns) || grow(rows);
+  }
+  if (run == 1 && std::min(rows.cells, columns.cells) < kNarrowest) return {};
+
+  // The lines at the ends of a row cannot be streamed, so a short one that ends within a line is
+  // joined with the next: by the next loop if that is free, and else by writing it whole.
+  const Index line = kCacheLine / std::gcd(kCacheLine, cell);
+  const Index widest = std::max(side, kLongRun / cell);
+  const bool ragged = columns.cells <= widest && columns.cells % line != 0;
+  const bool whole = ragged && !columns.extend(loops, run);
+  // Where one side is short, the other makes up for it.
+  const Index volume = kTransposedBytes / cell;
+  rows.cut(std::max(side, volume / columns.cells), line);
+  columns.cut(whole ? widest : std::clamp(volume / rows.cells, side, widest), line);
+  return Transposition(copy, run, rows, columns, std::move(loops));
+}
+
+Transposition::Transposition(const TileCopy& copy, Index run, const Chain& rows,
+                             const Chain& columns, std::vector<Loop<2>> outer)
+    : copy_(copy),
+      run_(run),
+      cell_(run * copy.from_size()),
+      row_period_(rows.period()),
+      column_period_(columns.period()),
+      all_columns_(columns.cells),
+      lead_(ceil_div(kCacheLine, run * copy.to_size())),
+      row_starts_(rows.starts(0, copy.to_size())),
+      column_starts_(columns.starts(-lead_, copy.from_size())),
+      rows_align_(std::ranges::all_of(row_starts_, [](Index at) { return at % kCacheLine == 0; })),
+      tiling_([&] {
+        outer.insert(outer.end(), {rows.loops.back(), columns.loops.back()});
+        return Tiling<2>(outer, rows.steps, columns.steps, run * row_period_ * column_period_);
+      }()) {
+  // A band takes whole lines from each column. Only tiles that follow another have a lead.
+  const Index own = columns.steps * column_period_;
+  const Index row = cell_ * (own < all_columns_ ? lead_ + own : own);
+  const Index height = round_up(ceil_div(kBandBytes, row), ceil_div(kCacheLine, cell_));
+  for (Index i = 0; i < std::min(height, kMostBandBytes / row); ++i) band_.push_back(i * row);
+}
+
+void Transposition::move(Tile& tile) const {
+  for (Index first = 0, end = 0; first < tile.rows; first = end) {
+    end = std::min(tile.rows, first + std::ssize(band_));
+    tile.fetch_up_to(end);
+    copy_.kernels().transpose({tile.from + first * cell_, &column_starts_[lead_]},
+                              {tile.to, &row_starts_[first]}, end - first, tile.columns, cell_);
+  }
+}
+
+/// To stream whole lines, a tile leaves the line in which a row ends to its right neighbour, which
+/// transposes the leading columns again.
+void Transposition::write_through_buffer(Tile& tile, bool streams) const {
+  alignas(kCacheLine) std::array<std::byte, kMostBandBytes> buffer;
+  const bool takes = streams && tile.first_column > 0 && !(rows_align_ && past_line(tile.to) == 0);
+  const bool leaves = streams && tile.first_column + tile.columns < all_columns_;
+  const Index lead = takes ? lead_ : 0;
+  const Index row_bytes = tile.columns * run_ * copy_.to_size();
+  const bool joins = tile.columns == all_columns_ && row_bytes % kCacheLine != 0;
+  const int shift = std::countr_zero(static_cast<unsigned>(copy_.to_size()));
+
+  for (Index first = 0, end = 0; first < tile.rows; first = end) {
+    end = std::min(tile.rows, first + std::ssize(band_));
+    copy_.kernels().transpose({tile.from + first * cell_, &column_starts_[lead_ - lead]},
+                              {buffer.data(), band_.data()}, end - first, lead + tile.columns,
+                              cell_);
+    for (Index row = first, next = 0; row < end; row = next) {
+      next = row + 1;
+      while (joins && next < end && row_starts_[next] == row_starts_[next - 1] + row_bytes) ++next;
+      tile.fetch_up_to(next);
+      std::byte* const to = tile.to + row_starts_[row];
+      const Index taken = takes ? past_line(to) : 0;
+      const Index left = leaves ? past_line(to + row_bytes) : 0;
+      copy_.run(&buffer[band_[row - first] + lead * cell_ - (taken >> shift) * copy_.from_size()],
+                to - taken, (taken + (next - row) * row_bytes - left) >> shift, streams);
+    }
+  }
+}
+
+void Transposition::operator()(const Context& context, const std::byte* from, std::byte* to,
+                               bool streams) const {
+  tiling_.walk(context, [&](const Tiling<2>::Tile& now, const Tiling<2>::Tile& next) {
+    Tile tile{.from = from + now.offsets[kFrom] * copy_.from_size(),
+              .to = to + now.offsets[kTo] * copy_.to_size(),
+              .rows = now.rows * row_period_,
+              .columns = now.columns * column_period_,
+              .first_column = now.first_column * column_period_,
+              .next = {from + next.offsets[kFrom] * copy_.from_size(), &column_starts_[lead_]},
+              .next_columns = next.columns * column_period_,
+              .next_bytes = next.rows * row_period_ * cell_};
+    copy_.only_moves() && !streams ? move(tile) : write_through_buffer(tile, streams);
+  });
+}
+
+}  // namespace gradine
