@@ -1,20 +1,23 @@
 // The one matrix product, under convolution, matmul and everything else that multiplies.
 #pragma once
 
+#include <vector>
+
 #include "core/index.h"
 #include "simd/isa.h"
+#include "simd/upcoming.h"
 
 namespace gradine {
 
 /// C = A·B, where the elements of A and the rows of C are found through tables of offsets:
 ///
 ///     A(i, k) = a[a_rows[i] + a_depth[k]]
-///     B(k, j) = b[j / panel * b_panel_stride + k * panel + j % panel]
+///     B(k, j) = b[j / panel * b_panel_stride + k * b_row_stride + j % panel]
 ///     C(i, j) = c[c_rows[i] + j]
 ///
 /// An offset that splits into a row's part and a depth's part covers a strided matrix, a
 /// convolution's pixels by taps, and its transpose, so none of them is ever copied out as a matrix.
-/// B is packed in panels of `GemmKernels::panel` columns, and its last panel is readable in full.
+/// B is in panels of `GemmKernels::panel` columns, and is read in whole vectors.
 template <class T>
 struct Product {
   Index rows = 0;
@@ -25,6 +28,8 @@ struct Product {
   const Index* a_depth = nullptr;
   const T* b = nullptr;
   Index b_panel_stride = 0;
+  /// 0 means `panel`: B is packed.
+  Index b_row_stride = 0;
   T* c = nullptr;
   const Index* c_rows = nullptr;
   /// Adds to C. Otherwise C is overwritten, with `bias[j]` added if there is one.
@@ -32,18 +37,33 @@ struct Product {
   const T* bias = nullptr;
   /// Each column has an A of its own, at `a + j`. This is depthwise convolution.
   bool lanewise = false;
+  /// Is fetched meanwhile, and used up.
+  Upcoming* upcoming = nullptr;
 };
+
+/// `0, stride, 2 * stride...`: a table of offsets for a `Product`.
+inline std::vector<Index> multiples(Index count, Index stride) {
+  std::vector<Index> table(count);
+  for (Index i = 0; i < count; ++i) table[i] = i * stride;
+  return table;
+}
+
+/// The vectors in a panel's row. The tile's sums, one row of B and one element of A must fit the
+/// registers: 6·2 + 2 + 1 of 16, or 6·4 + 4 + 1 of 32.
+constexpr int panel_vectors(int registers) { return registers / 8; }
 
 template <class T>
 struct GemmKernels {
   /// The rows of the register tile. Other row counts waste a part of the last tile.
   static constexpr Index kTileRows = 6;
   /// Terms that are summed in registers before they are added to C. It keeps long sums within
-  /// the error bound, and one panel's share of B (16 KB with AVX2) in L1.
+  /// the error bound, and a tile's share of A in L1.
   static constexpr Index kDepthBlock = 256;
 
   /// The columns of the register tile.
   Index panel;
+  /// The columns of one vector.
+  Index lanes;
   /// Each element of C is the same bits however rows and columns are shared out among calls.
   void (*multiply)(const Product<T>& product);
   /// Packs B(k, j) = from[rows[k] + j] into panels that lie `depth * panel` apart.

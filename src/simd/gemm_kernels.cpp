@@ -10,103 +10,129 @@ HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
 namespace {
 
-constexpr int kRows = GemmKernels<float>::kTileRows;
-/// The sums, one row of B and one element of A must fit the registers: 6·2 + 2 + 1 of 16, or
-/// 6·4 + 4 + 1 of 32.
-constexpr int kPanelVectors = kRegisters / 8;
+constexpr int kPanelVectors = panel_vectors(kRegisters);
 template <class T>
 constexpr Index kPanel = kPanelVectors * kLanes<T>;
 
-/// Rows of a tile that does not fill its registers go through memory.
+/// The rows of a tile that is `vectors` wide. One that is wider than a panel has fewer.
+constexpr int tile_rows(int vectors) {
+  return vectors > kPanelVectors ? 4 : GemmKernels<float>::kTileRows;
+}
+
+/// A tile that does not fill its registers goes through memory.
 template <class T>
-HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, const T* sums) {
-  for (Index i = row; i < std::min(row + kRows, p.rows); ++i, sums += kPanel<T>) {
-    T* const c = p.c + p.c_rows[i];
-    const T* const start = p.accumulate ? c : p.bias;
-    for_vectors<T>(p.columns, [&](Index j, Index count) GRADINE_INLINE {
+HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, Index column, int vectors,
+                                     const T* sums) {
+  const Index width = vectors * kLanes<T>;
+  for (Index i = row; i < std::min(row + tile_rows(vectors), p.rows); ++i, sums += width) {
+    T* const c = p.c + p.c_rows[i] + column;
+    const T* const start = p.accumulate ? c : (p.bias != nullptr ? p.bias + column : nullptr);
+    for_vectors<T>(std::min(width, p.columns - column), [&](Index j, Index count) GRADINE_INLINE {
       store(start ? load(sums + j) + load(start + j, count) : load(sums + j), c + j, count);
     });
   }
 }
 
-/// All rows against one panel, of which `kVectors` vectors hold columns. With `kRagged`, the last
-/// of them is not full and a lanewise A must not be read past it.
+/// All rows against the columns from `first` to `last`, in tiles that are `kVectors` wide. A tile's
+/// rows of A stay in L1 while B streams past them, and C is written row by row. With `kRagged`, the
+/// last vector may not be full, and a lanewise A must not be read past it.
 template <class T, int kVectors, bool kLanewise, bool kRagged = false>
-HWY_NOINLINE void multiply_panel(const Product<T>& p) {
-  const Index last_lanes = p.columns - (kVectors - 1) * kLanes<T>;
+HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, Index pace) {
+  constexpr int kRows = tile_rows(kVectors);
+  constexpr Index kWidth = kVectors * kLanes<T>;
+  const Index last_lanes = last - first - (kWidth - kLanes<T>);
   for (Index row = 0; row < p.rows; row += kRows) {
-    std::array<const T*, kRows> a;
-    std::array<std::array<Vec<T>, kVectors>, kRows> sums;
-    const auto for_tile = [&](const auto& body) GRADINE_INLINE {
-      unrolled<kRows>([&](int i) GRADINE_INLINE {
-        unrolled<kVectors>([&](int j) GRADINE_INLINE { body(i, j); });
-      });
-    };
     // Rows past the last repeat it, and are not stored.
-    unrolled<kRows>([&](int i)
-                        GRADINE_INLINE { a[i] = p.a + p.a_rows[std::min(row + i, p.rows - 1)]; });
-    for_tile([&](int i, int j) GRADINE_INLINE { sums[i][j] = zeros<T>(); });
-    // The rows of C lie far apart, where no hardware prefetcher looks.
-    for_tile([&](int i, int j) GRADINE_INLINE {
-      const Index column = std::min(j * kLanes<T>, p.columns - 1);
-      __builtin_prefetch(p.c + p.c_rows[std::min(row + i, p.rows - 1)] + column, 1);
-    });
-
-    const T* b = p.b;
-    for (const Index* k = p.a_depth; k != p.a_depth + p.depth; ++k, b += kPanel<T>) {
-      for_tile([&](int i, int j) GRADINE_INLINE {
-        const Index lanes = kRagged && j == kVectors - 1 ? last_lanes : kLanes<T>;
-        const auto left = kLanewise ? load(a[i] + *k + j * kLanes<T>, lanes) : splat(a[i][*k]);
-        sums[i][j] = hn::MulAdd(left, load(b + j * kLanes<T>), sums[i][j]);
-      });
-    }
-
-    if (row + kRows > p.rows || last_lanes < kLanes<T>) {
-      std::array<T, kRows * kPanel<T>> spilled;
-      for_tile([&](int i, int j)
-                   GRADINE_INLINE { store(sums[i][j], &spilled[i * kPanel<T> + j * kLanes<T>]); });
-      store_partial_tile(p, row, spilled.data());
-      continue;
-    }
+    std::array<const T*, kRows> a;
     std::array<T*, kRows> c;
-    unrolled<kRows>([&](int i) GRADINE_INLINE { c[i] = p.c + p.c_rows[row + i]; });
-    if (p.accumulate) {
-      for_tile([&](int i, int j) GRADINE_INLINE { sums[i][j] += load(c[i] + j * kLanes<T>); });
-    } else if (p.bias != nullptr) {
-      for_tile([&](int i, int j) GRADINE_INLINE { sums[i][j] += load(p.bias + j * kLanes<T>); });
+    unrolled<kRows>([&](int i) GRADINE_INLINE {
+      a[i] = p.a + p.a_rows[std::min(row + i, p.rows - 1)];
+      c[i] = p.c + p.c_rows[std::min(row + i, p.rows - 1)];
+    });
+    const T* panel = p.b + first / kPanel<T> * p.b_panel_stride;
+    for (Index column = first; column < last; column += kWidth, panel += p.b_panel_stride) {
+      std::array<std::array<Vec<T>, kVectors>, kRows> sums;
+      const auto for_tile = [&](const auto& body) GRADINE_INLINE {
+        unrolled<kRows>([&](int i) GRADINE_INLINE {
+          unrolled<kVectors>([&](int j) GRADINE_INLINE { body(sums[i][j], i, j * kLanes<T>); });
+        });
+      };
+      // The rows of C may lie far apart, where no hardware prefetcher looks.
+      for_tile([&](Vec<T>& sum, int i, Index j) GRADINE_INLINE {
+        sum = zeros<T>();
+        if (j * sizeof(T) % kCacheLine == 0) __builtin_prefetch(c[i] + column + j, 1);
+      });
+
+      const T* b = panel;
+      std::uintptr_t ahead = p.upcoming->take(p.depth * pace);
+      for (const Index k : std::span(p.a_depth, p.depth)) {
+        prefetch(ahead);
+        for_tile([&](Vec<T>& sum, int i, Index j) GRADINE_INLINE {
+          const Index lanes = kRagged && j == kWidth - kLanes<T> ? last_lanes : kLanes<T>;
+          const auto left = kLanewise ? load(a[i] + k + column + j, lanes) : splat(a[i][k]);
+          sum = hn::MulAdd(left, load(b + j / kPanel<T> * p.b_panel_stride + j % kPanel<T>), sum);
+        });
+        b += p.b_row_stride;
+        ahead += pace;
+      }
+
+      if (row + kRows > p.rows || last_lanes < kLanes<T>) {
+        std::array<T, kRows * kWidth> spilled;
+        for_tile([&](Vec<T> sum, int i, Index j)
+                     GRADINE_INLINE { store(sum, &spilled[i * kWidth + j]); });
+        store_partial_tile(p, row, column, kVectors, spilled.data());
+        continue;
+      }
+      if (p.accumulate) {
+        for_tile([&](Vec<T>& sum, int i, Index j)
+                     GRADINE_INLINE { sum += load(c[i] + column + j); });
+      } else if (p.bias != nullptr) {
+        for_tile([&](Vec<T>& sum, int, Index j)
+                     GRADINE_INLINE { sum += load(p.bias + column + j); });
+      }
+      for_tile([&](Vec<T> sum, int i, Index j) GRADINE_INLINE { store(sum, c[i] + column + j); });
     }
-    for_tile([&](int i, int j) GRADINE_INLINE { store(sums[i][j], c[i] + j * kLanes<T>); });
   }
 }
 
-/// Takes the narrowest tile that holds the panel's columns.
-template <class T, int kVectors = kPanelVectors>
-void multiply_narrowest(const Product<T>& p) {
+/// Takes the narrowest tile that holds the columns from `first` on.
+template <class T, int kVectors = kPanelVectors + 1>
+void multiply_rest(const Product<T>& p, Index first, Index pace) {
   if constexpr (kVectors > 1) {
-    if (p.columns <= (kVectors - 1) * kLanes<T>) return multiply_narrowest<T, kVectors - 1>(p);
+    if (p.columns - first <= (kVectors - 1) * kLanes<T>) {
+      return multiply_rest<T, kVectors - 1>(p, first, pace);
+    }
   }
-  if (!p.lanewise) return multiply_panel<T, kVectors, false>(p);
-  if (p.columns == kVectors * kLanes<T>) return multiply_panel<T, kVectors, true>(p);
-  return multiply_panel<T, kVectors, true, true>(p);
+  if (p.lanewise) return multiply_tiles<T, kVectors, true, true>(p, first, p.columns, pace);
+  multiply_tiles<T, kVectors, false>(p, first, p.columns, pace);
 }
 
 template <class T>
 void multiply(const Product<T>& whole) {
-  const Index block = even_part(whole.depth, GemmKernels<T>::kDepthBlock);
+  // A tile of one vector has too few sums to hide their latency, so it joins the last panel.
+  const Index spare = whole.columns % kPanel<T>;
+  const bool joins = spare > 0 && spare <= kLanes<T> && whole.columns > spare;
+  const Index in_panels = whole.columns - spare - (joins ? kPanel<T> : 0);
+
+  Upcoming nothing;
   Product<T> part = whole;
+  if (part.upcoming == nullptr) part.upcoming = &nothing;
+  if (part.b_row_stride == 0) part.b_row_stride = kPanel<T>;
+  const Index block = even_part(whole.depth, GemmKernels<T>::kDepthBlock);
+  const Index tiles = ceil_div(whole.rows, tile_rows(1)) * ceil_div(whole.columns, kPanel<T>);
+  const Index pace = part.upcoming->pace(tiles * ceil_div(whole.depth, block), block);
   // One pass even at no depth, which still writes C.
   for (Index k = 0; k < std::max<Index>(whole.depth, 1); k += block) {
     part.depth = std::min(block, whole.depth - k);
     part.a_depth = whole.a_depth + k;
+    part.b = whole.b + k * part.b_row_stride;
     part.accumulate = whole.accumulate || k > 0;
-    for (Index j = 0; j < whole.columns; j += kPanel<T>) {
-      part.columns = std::min(kPanel<T>, whole.columns - j);
-      part.a = whole.a + (whole.lanewise ? j : 0);
-      part.b = whole.b + j / kPanel<T> * whole.b_panel_stride + k * kPanel<T>;
-      part.c = whole.c + j;
-      part.bias = whole.bias ? whole.bias + j : nullptr;
-      multiply_narrowest(part);
+    if (in_panels > 0) {
+      const auto panels = part.lanewise ? multiply_tiles<T, kPanelVectors, true>
+                                        : multiply_tiles<T, kPanelVectors, false>;
+      panels(part, 0, in_panels, pace);
     }
+    if (in_panels < whole.columns) multiply_rest(part, in_panels, pace);
   }
 }
 
@@ -122,7 +148,7 @@ void pack(const T* from, const Index* rows, Index depth, Index columns, T* to) {
 
 template <class T>
 double spin(Index rounds) {
-  constexpr int kChains = kRows * kPanelVectors;
+  constexpr int kChains = tile_rows(kPanelVectors) * kPanelVectors;
   volatile T opaque = 0.5;
   const auto half = splat<T>(opaque);
   std::array<Vec<T>, kChains> chains;
@@ -135,7 +161,7 @@ double spin(Index rounds) {
 }
 
 template <class T>
-constexpr GemmKernels<T> kGemmKernels{kPanel<T>, multiply<T>, pack<T>, spin<T>};
+constexpr GemmKernels<T> kGemmKernels{kPanel<T>, kLanes<T>, multiply<T>, pack<T>, spin<T>};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -65,6 +65,16 @@ std::vector<Correlation> phases_of(const Correlation& data_gradient) {
   return parts;
 }
 
+Buffer with_reversed_taps(const Buffer& w) {
+  Dims strides = w.strides();
+  Index last_tap = 0;
+  for (int axis = 3; axis < w.rank(); ++axis) {
+    last_tap += (w.shape()[axis] - 1) * strides[axis];
+    strides[axis] *= -1;
+  }
+  return w.view(w.shape(), strides, last_tap);
+}
+
 void ConvStaging::forward(Correlate algorithm, const Buffer& x, const Buffer& w, const Buffer& bias,
                           const Buffer& y) const {
   correlate(algorithm, x, grouped(plan_.unblocked(w)), bias, y);

@@ -37,6 +37,9 @@ struct Correlation {
 /// has its own pixels of dx, a stride apart. Their padding may be negative, and their taps none.
 std::vector<Correlation> phases_of(const Correlation& data_gradient);
 
+/// A view of weights in which the first tap is the last.
+Buffer with_reversed_taps(const Buffer& w);
+
 /// Neither x nor dy is empty. `dw` may accumulate, so write it by a copy or a reduction.
 struct WeightGradient {
   ConvShape shape;

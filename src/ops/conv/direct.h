@@ -13,10 +13,11 @@ struct DirectConv {
   static void backward_weights(Planner& plan, const WeightGradient& problem);
 };
 
-/// The width of even blocks of `columns`, in whole panels and at most `widest`.
-inline Index even_panels(Index columns, Index widest, Index panel) {
-  return even_part(ceil_div(columns, panel), widest / panel) * panel;
-}
+/// Enough pixels in a box to pay for streaming the weights past them, and few enough that a depth
+/// block of them (200 x 256 floats) stays in L2. It holds 14 x 14 and four 7 x 7 images whole.
+inline constexpr Index kBoxPixels = 200;
+/// A block of channels in both directions (256 x 256 floats) stays in L2 as well.
+inline constexpr Index kBlockChannels = 256;
 
 /// How many groups one task takes, so that a patch's pixels are a few cache lines long.
 inline Index groups_a_task(Index groups, Index channels) {

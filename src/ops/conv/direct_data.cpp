@@ -1,5 +1,6 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
 // pixels, its columns are output channels, and its depth is input channels by taps.
+#include "ops/conv/blocks.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/patches.h"
 #include "simd/gemm.h"
@@ -13,20 +14,19 @@ class CorrelationStep {
   CorrelationStep(Planner& plan, const Correlation& problem)
       : problem_(problem),
         gemm_(&GemmKernels<T>::get(plan.isa())),
-        groups_(problem.w.shape()[0]),
-        out_channels_(problem.w.shape()[1]),
-        in_channels_(problem.w.shape()[2]),
-        group_block_(groups_a_task(groups_, in_channels_)),
-        patches_(problem.window, problem.x, group_block_ * in_channels_, plan.isa()),
+        groups_(problem.groups(), groups_a_task(problem.groups(), problem.in_channels())),
+        columns_(problem.out_channels(), kBlockChannels, gemm_->panel),
+        patches_(problem.window, problem.x, groups_.longest() * problem.in_channels(), kBoxPixels,
+                 Patches::Reads::along_channels, plan.isa()),
         packed_(pack_weights(plan)) {
     std::vector<Index> taps = patches_.tap_offsets();
     if (problem.flipped) std::ranges::reverse(taps);
-    for (Index i = 0; i < in_channels_; ++i) {
+    for (Index i = 0; i < problem.in_channels(); ++i) {
       for (const Index tap : taps) depth_offsets_.push_back(tap + i);
     }
-    column_block_ = choose_column_block();
-    tasks_ = {patches_.count(), ceil_div(groups_, group_block_),
-              ceil_div(out_channels_, column_block_)};
+    balance(plan, {&columns_}, patches_.count() * groups_.count(),
+            static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
+    tasks_ = {patches_.count(), groups_.count(), columns_.count()};
   }
 
   /// Adds the steps of several correlations. They run in turn, so they share workers' scratch.
@@ -63,48 +63,56 @@ class CorrelationStep {
     return plan.converted(problem_.w, dtype_of<T>(), Layout::ordered(identity_order(6), panels));
   }
 
-  /// Each block gathers its patch anew, so blocks are narrow only where boxes are too few to
-  /// keep the cores busy. At the widest, a box's outputs (200 x 256 floats) stay in L2.
-  Index choose_column_block() const {
-    constexpr Index kNarrowest = 64;
-    constexpr Index kWidest = 256;
-    const Index wanted = ceil_div(kConvTasks, patches_.count() * ceil_div(groups_, group_block_));
-    const Index width = std::clamp(ceil_div(out_channels_, wanted), kNarrowest, kWidest);
-    return even_panels(out_channels_, width, gemm_->panel);
+  /// A worker's next task is nearly always the one after this.
+  void announce_task(const Run& run, const Dims& current, Upcoming& upcoming) const {
+    Dims task = current;
+    if (!advance(task, tasks_)) return;
+    const Box box = patches_.box(task[0]);
+    const Block groups = groups_[task[1]];
+    const Block columns = columns_[task[2]];
+    if (task[2] == 0) {
+      patches_.announce(inputs(run, groups), box, groups.count * problem_.in_channels(), upcoming);
+    }
+    announce(run.data<T>(problem_.y) + groups.first * problem_.out_channels() + columns.first, box,
+             pixel_strides(problem_.y), groups.count * columns.count, upcoming);
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {
     const Box box = patches_.box(task[0]);
-    const Index first_group = task[1] * group_block_;
-    const Index groups = std::min(group_block_, groups_ - first_group);
-    const Index first_column = task[2] * column_block_;
+    const Block groups = groups_[task[1]];
+    const Block columns = columns_[task[2]];
 
-    T* const patch = run.data(patch_, worker);
+    const T* const patch = patches_.gather(
+        inputs(run, groups), box, groups.count * problem_.in_channels(), run.data(patch_, worker));
     Index* const patch_rows = run.data(offsets_, worker);
     Index* const y_rows = patch_rows + box.pixels();
-    patches_.gather(advanced(run.data<T>(problem_.x), first_group * in_channels_), box,
-                    groups * in_channels_, patch);
     patches_.list_positions(box, patch_rows);
     list_offsets(box, pixel_strides(problem_.y), y_rows);
+    Upcoming upcoming;
+    announce_task(run, task, upcoming);
 
-    const Index panel_stride = packed_.strides()[1];
-    for (Index g = 0; g < groups; ++g) {
-      const Index group = first_group + g;
-      const Index channel = group * out_channels_ + first_column;
+    for (Index g = 0; g < groups.count; ++g) {
+      const Index group = groups.first + g;
+      const Index channel = group * problem_.out_channels() + columns.first;
       gemm_->multiply({
           .rows = box.pixels(),
-          .columns = std::min(column_block_, out_channels_ - first_column),
+          .columns = columns.count,
           .depth = std::ssize(depth_offsets_),
-          .a = patch + g * in_channels_,
+          .a = patch + g * problem_.in_channels(),
           .a_rows = patch_rows,
           .a_depth = depth_offsets_.data(),
-          .b = advanced(run.data<T>(packed_), packed_.offset({group, first_column, 0, 0, 0, 0})),
-          .b_panel_stride = packed_.count() > 0 ? panel_stride : 0,
+          .b = advanced(run.data<T>(packed_), packed_.offset({group, columns.first, 0, 0, 0, 0})),
+          .b_panel_stride = packed_.count() > 0 ? packed_.strides()[1] : 0,
           .c = run.data<T>(problem_.y) + channel,
           .c_rows = y_rows,
           .bias = advanced(run.data<T>(problem_.bias), channel),
+          .upcoming = &upcoming,
       });
     }
+  }
+
+  const T* inputs(const Run& run, const Block& groups) const {
+    return advanced(run.data<T>(problem_.x), groups.first * problem_.in_channels());
   }
 
   /// Null stays null.
@@ -114,14 +122,11 @@ class CorrelationStep {
 
   Correlation problem_;
   const GemmKernels<T>* gemm_;
-  Index groups_;
-  Index out_channels_;
-  Index in_channels_;
-  Index group_block_;
+  Blocks groups_;
+  Blocks columns_;
   Patches patches_;
   Buffer packed_;
   std::vector<Index> depth_offsets_;
-  Index column_block_ = 0;
   /// Boxes, blocks of groups, blocks of columns.
   Shape tasks_;
   WorkerBuffer<T> patch_;

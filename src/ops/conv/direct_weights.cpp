@@ -1,53 +1,54 @@
 // The weight gradient. Rows of the GEMM are taps by input channels, its columns are output
 // channels, and its depth is pixels.
-//
-// Tasks take blocks of channels. Only where those are too few are the pixels also cut into
-// shares, each with a partial sum of its own; the reduction engine then adds the shares.
+#include "ops/conv/blocks.h"
 #include "ops/conv/direct.h"
+#include "ops/conv/partial_sums.h"
 #include "ops/conv/patches.h"
-#include "ops/reduction.h"
 #include "simd/gemm.h"
 
 namespace gradine {
 namespace {
 
-/// A task's sums (at most 576 x 64 or 128 x 128 floats) stay in L2 beside its patch.
+/// The most rows in a task's block of sums: 3 x 3 taps of 64 channels.
 constexpr Index kBlockRows = 576;
-constexpr Index kBlockChannels = 128;
+/// The elements of a box's patch and its dy, which share L2 with the sums and the next box.
+constexpr Index kBoxElements = 1 << 16;
+/// Below this, too few tiles read each row of dy to pay for packing it.
+constexpr Index kRowsWorthPacking = 96;
 /// More boxes than this in one f32 sum would near the error bound.
 constexpr Index kMostBoxesAShare = 2048;
 
 template <class T>
 class WeightsStep {
  public:
-  WeightsStep(Planner& plan, const ConvShape& shape, const Buffer& x, const Buffer& dy)
-      : shape_(shape),
-        x_(x),
-        dy_(dy),
+  WeightsStep(Planner& plan, const WeightGradient& problem)
+      : shape_(problem.shape),
+        x_(problem.x),
+        dy_(problem.dy),
         gemm_(&GemmKernels<T>::get(plan.isa())),
-        in_block_(even_part(shape.in_channels,
-                            std::clamp<Index>(kBlockRows / shape.taps(), 16, kBlockChannels))),
-        out_block_(choose_out_block()),
-        group_block_(in_block_ < shape.in_channels ? 1 : groups_a_task(shape.groups, in_block_)),
-        patches_(shape.window, x, group_block_ * in_block_, plan.isa()),
-        tap_offsets_(patches_.tap_offsets()) {
-    const Shape blocks{ceil_div(shape.groups, group_block_), ceil_div(shape.in_channels, in_block_),
-                       ceil_div(shape.out_channels, out_block_)};
-    tasks_ = joined({choose_shares(blocks.product())}, blocks);
-    partial_ = plan.temporary(
-        Spec({tasks_[0], shape.in_channels, shape.taps(), shape.groups * shape.out_channels},
-             dtype_of<T>()));
+        ins_(shape_.in_channels, std::clamp<Index>(kBlockRows / shape_.taps(), 16, kBlockChannels)),
+        outs_(shape_.out_channels, kBlockChannels, gemm_->panel),
+        groups_(shape_.groups, ins_.count() > 1 ? 1 : groups_a_task(shape_.groups, ins_.longest())),
+        patches_(shape_.window, x_, groups_.longest() * ins_.longest(), box_pixels(),
+                 Patches::Reads::down_channels, plan.isa()),
+        tap_offsets_(patches_.tap_offsets()),
+        sums_(plan, problem, dtype_of<T>(), {2, 3, 4, 5, 0, 1},
+              ceil_div(patches_.count(), kMostBoxesAShare),
+              std::min(patches_.count(),
+                       ceil_div(kConvTasks, groups_.count() * ins_.count() * outs_.count()))) {
+    balance(plan, {&ins_, &outs_}, sums_.shares() * groups_.count(), shape_.flops() / 2);
+    tasks_ = {sums_.shares(), groups_.count(), ins_.count(), outs_.count()};
+    const Index rows = shape_.taps() * ins_.longest();
+    packs_dy_ = rows >= kRowsWorthPacking || shape_.out_channels % gemm_->lanes != 0 ||
+                !patches_.boxes_are_ranges();
 
-    const Index columns = round_up(out_block_, gemm_->panel);
     const Index pixels = patches_.most_pixels();
     patch_ = plan.worker_scratch<T>(patches_.size(), tasks_.product());
-    packed_dy_ = plan.worker_scratch<T>(pixels * columns, tasks_.product());
-    offsets_ =
-        plan.worker_scratch<Index>(2 * (pixels + shape.taps() * in_block_), tasks_.product());
+    packed_dy_ = plan.worker_scratch<T>(packs_dy_ ? pixels * outs_.longest() : 0, tasks_.product());
+    offsets_ = plan.worker_scratch<Index>(2 * (pixels + rows), tasks_.product());
   }
 
-  /// [shares, I/G, taps, O], from which the usual oihw is one plain transposition.
-  const Buffer& partial_sums() const { return partial_; }
+  const PartialSums& sums() const { return sums_; }
 
   void operator()(const Run& run) const {
     parallel_for(run.context(), tasks_.product(),
@@ -55,62 +56,64 @@ class WeightsStep {
   }
 
  private:
-  Index choose_out_block() const {
-    const Index width = shape_.taps() * in_block_ > kBlockRows / 2 ? 64 : kBlockChannels;
-    return even_panels(shape_.out_channels, width, gemm_->panel);
-  }
-
-  /// Partial sums are written and read again, so they stay within a quarter of the data.
-  Index choose_shares(Index blocks) const {
-    const Index affordable = (x_.count() + dy_.count()) / 4 / shape_.grouped_weights().product();
-    const Index shares = std::min(ceil_div(kConvTasks, blocks), affordable);
-    return std::clamp(shares, ceil_div(patches_.count(), kMostBoxesAShare), patches_.count());
+  Index box_pixels() const {
+    Index inputs = groups_.longest() * ins_.longest();
+    for (const WindowAxis& axis : shape_.window) inputs *= std::min(axis.stride, axis.kernel);
+    return std::clamp(kBoxElements / (inputs + outs_.longest()), kBoxPixels / 2, kBoxPixels);
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {
-    const Index first_group = task[1] * group_block_;
-    const Index first_in = task[2] * in_block_;
-    const Index first_out = task[3] * out_block_;
-    const Index groups = std::min(group_block_, shape_.groups - first_group);
-    const Index ins = std::min(in_block_, shape_.in_channels - first_in);
-    const Index outs = std::min(out_block_, shape_.out_channels - first_out);
-    const Index rows = shape_.taps() * ins;
+    const Block groups = groups_[task[1]];
+    const Block ins = ins_[task[2]];
+    const Block outs = outs_[task[3]];
+    const Index rows = shape_.taps() * ins.count;
+    const Index all_outs = dy_.shape()[1];
 
     Index* const patch_rows = run.data(offsets_, worker);
     Index* const sum_rows = patch_rows + rows;
     Index* const patch_pixels = sum_rows + rows;
     Index* const dy_pixels = patch_pixels + patches_.most_pixels();
-    for (Index tap = 0, row = 0; tap < std::ssize(tap_offsets_); ++tap) {
-      for (Index i = 0; i < ins; ++i, ++row) {
+    for (Index tap = 0, row = 0; tap < shape_.taps(); ++tap) {
+      for (Index i = 0; i < ins.count; ++i, ++row) {
         patch_rows[row] = tap_offsets_[tap] + i;
-        sum_rows[row] = (first_in + i) * partial_.strides()[1] + tap * partial_.strides()[2];
+        sum_rows[row] = ((ins.first + i) * shape_.taps() + tap) * all_outs;
       }
     }
 
-    const T* const x = run.data<T>(x_) + first_group * shape_.in_channels + first_in;
-    T* const sums = run.data<T>(partial_) + task[0] * partial_.strides()[0];
-    T* const patch = run.data(patch_, worker);
+    const Index first_out = groups.first * shape_.out_channels + outs.first;
+    const Index x_channels = groups.count * ins.count;
+    const T* const x = run.data<T>(x_) + groups.first * shape_.in_channels + ins.first;
+    const T* const dy = run.data<T>(dy_) + first_out;
+    T* const sums = run.data<T>(sums_.first()) + task[0] * sums_.stride() + first_out;
     T* const packed_dy = run.data(packed_dy_, worker);
-    const Index first_box = task[0] * patches_.count() / tasks_[0];
-    for (Index index = first_box; index < (task[0] + 1) * patches_.count() / tasks_[0]; ++index) {
+    const auto [first_box, end_box] = share_of(patches_.count(), task[0], tasks_[0]);
+    for (Index index = first_box; index < end_box; ++index) {
       const Box box = patches_.box(index);
-      patches_.gather(x, box, groups * ins, patch);
+      const T* const patch = patches_.gather(x, box, x_channels, run.data(patch_, worker));
       patches_.list_positions(box, patch_pixels);
       list_offsets(box, pixel_strides(dy_), dy_pixels);
-      for (Index g = 0; g < groups; ++g) {
-        const Index channel = (first_group + g) * shape_.out_channels + first_out;
-        gemm_->pack(run.data<T>(dy_) + channel, dy_pixels, box.pixels(), outs, packed_dy);
+      Upcoming upcoming;
+      if (index + 1 < end_box) {
+        const Box next = patches_.box(index + 1);
+        patches_.announce(x, next, x_channels, upcoming);
+        announce(dy, next, pixel_strides(dy_), groups.count * outs.count, upcoming);
+      }
+      for (Index g = 0; g < groups.count; ++g) {
+        const Index channel = g * shape_.out_channels;
+        if (packs_dy_) gemm_->pack(dy + channel, dy_pixels, box.pixels(), outs.count, packed_dy);
         gemm_->multiply({.rows = rows,
-                         .columns = outs,
+                         .columns = outs.count,
                          .depth = box.pixels(),
-                         .a = patch + g * ins,
+                         .a = patch + g * ins.count,
                          .a_rows = patch_rows,
                          .a_depth = patch_pixels,
-                         .b = packed_dy,
-                         .b_panel_stride = box.pixels() * gemm_->panel,
+                         .b = packs_dy_ ? packed_dy : dy + channel + dy_pixels[0],
+                         .b_panel_stride = gemm_->panel * (packs_dy_ ? box.pixels() : 1),
+                         .b_row_stride = packs_dy_ ? gemm_->panel : all_outs,
                          .c = sums + channel,
                          .c_rows = sum_rows,
-                         .accumulate = index > first_box});
+                         .accumulate = index > first_box,
+                         .upcoming = &upcoming});
       }
     }
   }
@@ -119,14 +122,16 @@ class WeightsStep {
   Buffer x_;
   Buffer dy_;
   const GemmKernels<T>* gemm_;
-  Index in_block_;
-  Index out_block_;
-  Index group_block_;
+  Blocks ins_;
+  Blocks outs_;
+  Blocks groups_;
   Patches patches_;
   std::vector<Index> tap_offsets_;
+  /// Each share is [I/G, taps, O], from which the usual oihw is one plain transposition.
+  PartialSums sums_;
   /// Shares, then blocks of groups, of input channels and of output channels.
   Shape tasks_;
-  Buffer partial_;
+  bool packs_dy_ = true;
   WorkerBuffer<T> patch_;
   WorkerBuffer<T> packed_dy_;
   WorkerBuffer<Index> offsets_;
@@ -136,12 +141,9 @@ class WeightsStep {
 
 template <class T>
 void DirectConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
-  const WeightsStep<T> step(plan, problem.shape, problem.x, problem.dy);
+  const WeightsStep<T> step(plan, problem);
   plan.step(step);
-  const Buffer& sums = step.partial_sums();
-  const Spec shares(joined({sums.shape()[0]}, problem.dw.shape()), dtype_of<T>(),
-                    Layout::ordered({0, 3, 4, 5, 6, 1, 2}));
-  add_reduction<T>(plan, Reduction::sum, sums.view(shares), {0}, problem.dw);
+  step.sums().add_up(plan);
 }
 
 template void DirectConv<float>::backward_weights(Planner&, const WeightGradient&);

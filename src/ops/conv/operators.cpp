@@ -6,6 +6,8 @@
 #include "ops/conv/direct.h"
 #include "ops/conv/grouped.h"
 #include "ops/conv/reference.h"
+#include "ops/conv/scatter.h"
+#include "ops/conv/winograd.h"
 #include "ops/reduction.h"
 
 namespace gradine {
@@ -148,6 +150,17 @@ Implementation implementation(std::string_view name) {
   return {name, by_type(in_type(float{}), in_type(double{})), declines};
 }
 
+template <class Pass>
+std::vector<Implementation> algorithms_of() {
+  std::vector<Implementation> list{implementation<Pass, GroupedConv>("grouped")};
+  if constexpr (Pass::kPass != ConvPass::backward_weights) {
+    list.push_back(implementation<Pass, ScatterConv>("scatter"));
+  }
+  list.push_back(implementation<Pass, WinogradConv>("winograd"));
+  list.push_back(implementation<Pass, DirectConv>("gemm"));
+  return list;
+}
+
 template <template <class> class Kind, class Options>
 Operator describe(std::string_view name, const std::vector<Port>& inputs,
                   const std::vector<Port>& outputs, const std::vector<std::string>& examples) {
@@ -163,11 +176,7 @@ Operator describe(std::string_view name, const std::vector<Port>& inputs,
           .outputs = outputs,
           .options = std::move(options),
           .infer = Pass::infer,
-          .implementations =
-              {
-                  implementation<Pass, GroupedConv>("grouped"),
-                  implementation<Pass, DirectConv>("gemm"),
-              },
+          .implementations = algorithms_of<Pass>(),
           .reference = Pass::reference,
           .flops = [](const Signature& call) { return Pass::shape(call).flops(); },
           .examples = examples};
@@ -189,27 +198,34 @@ std::vector<Operator> conv_operators() {
           {"x=2x5x9x8 w=19x5x3x3 bias=19 padding=1",
            "x=2x19x9x8:nhwc w=19x1x3x2 bias=19 stride=2,1 padding=same groups=19",
            "x=2x6x23 w=2x5x3x4 stride=3 dilation=2 padding=1/-1",
+           "x=2x24x8x7:nhwc w=17x24x3x3 bias=17 padding=1", "x=2x9x6x5 w=3x9x3x2 bias=3 padding=1",
            "x=1x3x4x5x6:nCdhw4c w=4x3x2x3x1 padding=1,0,2 stride=1,2,2"}),
       describe<BackwardData, ConvOptions>(
           "conv_backward_data", {{"dy"}, {"w"}}, {{"dx"}},
           {"dy=2x7x5x4 w=7x19x3x3 dx=2x19x9x8 stride=2 padding=1",
+           "dy=2x24x8x7 w=24x16x3x3 dx=2x16x8x7 padding=1",
+           "dy=2x9x4x3 w=9x3x5x5 dx=2x3x8x6 stride=2 padding=2",
            "dy=2x19x7x6:nhwc w=19x1x3x3 dx+=2x19x9x8:nhwc groups=19"}),
       describe<BackwardWeights, ConvOptions>(
           "conv_backward_weights", {{"x"}, {"dy"}}, weights,
           {"x=2x5x9x8 dy=2x19x9x8 dw=19x5x3x3 db=auto padding=1",
+           "x=2x24x8x7 dy=2x17x8x7 dw=17x24x3x3 padding=1",
            "x=2x19x9x8:nhwc dy=2x19x4x3:nChw8c dw+=19x1x1x3x3:Goihw8g stride=2"}),
       describe<Forward, ConvTransposeOptions>(
           "conv_transpose", forward, {{"y"}},
           {"x=2x5x4x3 w=5x19x3x3 bias=19 stride=2 padding=1 output_padding=1,0",
+           "x=3x24x8x8 w=24x16x3x3 bias=16 padding=1",
+           "x=2x9x4x3 w=9x3x4x4 bias=3 stride=2 padding=1",
            "x=2x9x5 w=9x1x4 stride=2 padding=same groups=9",
            "x=1x4x3x3 w=2x2x3x2x2 dilation=3 output_padding=2"}),
       describe<BackwardData, ConvTransposeOptions>(
           "conv_transpose_backward_data", {{"dy"}, {"w"}}, {{"dx"}},
-          {"dy=2x7x8x6 w=5x7x2x2 dx=2x5x4x3 stride=2", "dy=2x9x7 w=9x1x3 dx=2x9x5 groups=9"}),
+          {"dy=2x7x8x6 w=5x7x2x2 dx=2x5x4x3 stride=2", "dy=2x9x7 w=9x1x3 dx=2x9x5 groups=9",
+           "dy=2x24x10x9 w=16x24x3x3 dx=2x16x8x7", "dy=2x9x7 w=3x9x3 dx=2x3x5"}),
       describe<BackwardWeights, ConvTransposeOptions>(
           "conv_transpose_backward_weights", {{"x"}, {"dy"}}, weights,
-          {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 db=auto stride=2",
-           "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9"}),
+          {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 db=auto stride=2", "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9",
+           "x=2x16x8x7 dy=2x24x10x9 dw=16x24x3x3"}),
   };
 }
 

@@ -6,46 +6,42 @@
 // bound that is independent of the tensors.
 #pragma once
 
-#include "ops/window.h"
+#include "ops/conv/box.h"
 #include "simd/copy_kernels.h"
 
 namespace gradine {
 
-/// Image, depth, height, width.
-using Pixel = std::array<Index, 1 + kSpatialAxes>;
-
-struct Box {
-  Pixel first;
-  Pixel extents;
-
-  Index pixels() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
-};
-
-/// The strides between the pixels of a tensor [N, C, depth, height, width].
-inline Pixel pixel_strides(const Spec& spec) {
-  return {spec.strides()[0], spec.strides()[2], spec.strides()[3], spec.strides()[4]};
-}
-
-/// Writes the offset in such a tensor of each of the box's pixels, in row-major order.
-void list_offsets(const Box& box, const Pixel& strides, Index* offsets);
-
 class Patches {
  public:
-  /// A patch has room for `channels` channels of `x`, whose own channels are contiguous.
-  Patches(const Window& window, const Spec& x, Index channels, Isa isa);
+  /// How the GEMM walks a patch: along each pixel's channels, or down one channel of all pixels.
+  enum class Reads : std::uint8_t { along_channels, down_channels };
+
+  /// A patch has room for `channels` channels of `x`, whose own channels are contiguous. Under a
+  /// window of one tap that meets no padding, x may serve as its own patch.
+  Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Reads reads,
+          Isa isa);
 
   Index count() const { return counts_.product(); }
   Box box(Index index) const;
   Index most_pixels() const { return Box{{}, box_extents_}.pixels(); }
-  /// The elements of one patch.
-  Index size() const { return box_extents_[0] * strides_[0]; }
+  /// The elements of room for one patch.
+  Index size() const { return in_place_ ? 0 : box_extents_[0] * strides_[0]; }
+  /// True if each box's positions follow each other in row-major order.
+  bool boxes_are_ranges() const;
 
   /// The offsets in a patch, in row-major order, of the window's taps and of a box's positions.
   std::vector<Index> tap_offsets() const;
   void list_positions(const Box& box, Index* offsets) const;
 
-  /// Fills `patch` with `channels` channels, of which `x` points at the first.
-  void gather(const void* x, const Box& box, Index channels, void* patch) const;
+  /// The patch of `channels` channels, of which `x` points at the first.
+  template <class T>
+  const T* gather(const T* x, const Box& box, Index channels, T* room) const {
+    if (in_place_) return x;
+    copy(reinterpret_cast<const std::byte*>(x), box, channels, reinterpret_cast<std::byte*>(room));
+    return room;
+  }
+  /// Lists what `gather` will read.
+  void announce(const void* x, const Box& box, Index channels, Upcoming& upcoming) const;
 
  private:
   /// Along one axis, a patch holds either the stretch of the input that the box covers, or each
@@ -60,9 +56,20 @@ class Patches {
     Index tap_step() const { return by_taps ? 1 : window.dilation; }
   };
 
-  void gather_row(const std::byte* row, const Box& box, Index channels, std::byte* to) const;
-  void copy_pixels(const std::byte* row, Index first, Index step, Index count, Index channels,
-                   std::byte* to) const;
+  /// `count` pixels of a patch's row, from offset `to` on. Those from `begin` to `end` lie `step`
+  /// apart in x, from offset `from` on, and the others are padding.
+  struct Line {
+    Index to;
+    Index count;
+    Index begin;
+    Index end;
+    Index from;
+    Index step;
+  };
+
+  template <class Visit>
+  void for_each_line(const Box& box, const Visit& visit) const;
+  void copy(const std::byte* x, const Box& box, Index channels, std::byte* patch) const;
 
   std::array<Axis, kSpatialAxes> axes_;
   Pixel outputs_;
@@ -71,6 +78,7 @@ class Patches {
   Pixel strides_{};
   Pixel x_strides_;
   Index element_;
+  bool in_place_;
   CopyKernels::Move* move_;
 };
 

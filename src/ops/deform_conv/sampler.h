@@ -57,13 +57,6 @@ struct Channels {
   Index end;
 };
 
-/// `0, stride, 2 * stride...`: a table of offsets for a `Product`.
-inline std::vector<Index> multiples(Index count, Index stride) {
-  std::vector<Index> table(count);
-  for (Index i = 0; i < count; ++i) table[i] = i * stride;
-  return table;
-}
-
 /// As `parallel_for`, but items of little `work` (multiply-adds) share a task.
 template <class Body>
 void parallel_items(const Run& run, Index items, Index work, const Body& body) {

@@ -49,12 +49,9 @@ struct ProductStep {
     const Index shares =
         std::clamp(kEnoughTasks / tiles.product(), ceil_div(calls, kMostCallsAShare), calls);
     tasks = joined({shares}, tiles);
-    for (Index k = 0; k < std::min(depth, kCallDepth); ++k)
-      a_depth.push_back(k * a.strides().back());
-    for (Index i = 0; i < std::min(rows, task_rows); ++i) {
-      a_rows.push_back(i * a.strides()[rank - 2]);
-      c_rows.push_back(i * columns);
-    }
+    a_depth = multiples(std::min(depth, kCallDepth), a.strides().back());
+    a_rows = multiples(std::min(rows, task_rows), a.strides()[rank - 2]);
+    c_rows = multiples(std::min(rows, task_rows), columns);
   }
 
   void operator()(const Run& run) const {

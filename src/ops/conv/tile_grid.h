@@ -1,0 +1,34 @@
+// Cuts the images of a tensor into Winograd's tiles.
+#pragma once
+
+#include "ops/conv/winograd_kernels.h"
+#include "ops/window.h"
+
+namespace gradine {
+
+/// The tiles, numbered in row-major order, under which a window gives `step` x `step` outputs each.
+/// With dilation, a tile's pixels lie that far apart and neighbouring tiles interleave. The
+/// window's depth is not transformed: each of its taps has tiles of its own.
+class TileGrid {
+ public:
+  /// `data` is [N, C, depth, height, width], and is the window's input.
+  TileGrid(const Spec& data, const Window& window, Index step);
+
+  /// The tiles along height or width.
+  static Index count_along(const WindowAxis& axis, Index step);
+
+  Index count() const { return counts_.product(); }
+  Index row_stride() const { return strides_[3] * window_[1].dilation; }
+  Index column_stride() const { return strides_[4] * window_[2].dilation; }
+
+  /// Fills `tiles`, beginning with number `first`.
+  void list(Index first, Index depth_tap, std::span<Tile> tiles) const;
+
+ private:
+  Window window_;
+  Index step_;
+  Dims strides_;
+  Shape counts_;
+};
+
+}  // namespace gradine

@@ -1,0 +1,127 @@
+// The algorithms for dense convolution, across the borders of their tiles, blocks and shares.
+#include "support/property.h"
+
+namespace test {
+namespace {
+
+using gr::DType;
+using gr::Spec;
+
+/// A convolution, from which its three passes follow.
+struct Layer {
+  gr::Shape x;
+  gr::Shape w;
+  gr::ConvOptions options{};
+
+  std::array<gr::Problem, 3> passes(const gr::Layout& weights = {}) const {
+    const auto data = [](const gr::Shape& shape) {
+      return Spec(shape, DType::f32, gr::Layout::channels_last(shape.size()));
+    };
+    const Spec kernel(w, DType::f32, weights);
+    const gr::Shape y = gr::Plan({"conv", {data(x), kernel}, {}, options}).outputs()[0].shape();
+    return {gr::Problem{"conv", {data(x), kernel, Spec({y[1]})}, {data(y)}, options},
+            gr::Problem{"conv_backward_data", {data(y), kernel}, {data(x)}, options},
+            gr::Problem{"conv_backward_weights", {data(x), data(y)}, {kernel}, options}};
+  }
+};
+
+/// The named algorithm takes the problem, and agrees with the reference at so many threads that
+/// its blocks are cut finely.
+Result runs_as(const std::string& algorithm, const gr::Problem& problem,
+               gr::Precision precision = gr::Precision::normal) {
+  gr::check::Case what(problem);
+  what.implementation = algorithm;
+  what.precision = precision;
+  return passed(gr::check::compare(what, {.threads = 7}));
+}
+
+TEST(Winograd, AgreesAcrossItsBlocks) {
+  for (const Layer& layer : std::initializer_list<Layer>{
+           {{2, 70, 9, 10}, {19, 70, 3, 3}, {.padding = 1}},
+           {{3, 17, 9, 10}, {150, 17, 3, 3}},
+           {{2, 190, 8, 8}, {160, 190, 3, 3}, {.padding = 1}},
+           {{3, 16, 55, 54}, {9, 16, 3, 3}, {.padding = 1}},
+           {{2, 32, 15, 17}, {32, 16, 3, 3}, {.padding = 3, .dilation = {2, 1}, .groups = 2}},
+           {{3, 24, 9, 10}, {24, 24, 5, 5}, {.padding = 2}},
+           {{3, 24, 11, 8}, {24, 24, 4, 4}, {.padding = gr::Padding::sides({4, 0}, {1, 4})}},
+           {{4, 24, 11, 11}, {24, 24, 2, 2}},
+           {{1, 16, 4, 8, 8}, {16, 16, 3, 3, 3}, {.padding = {2, 1, 1}, .dilation = {2, 1, 1}}},
+       }) {
+    for (const gr::Problem& pass : layer.passes()) EXPECT_TRUE(runs_as("winograd", pass));
+  }
+}
+
+TEST(Winograd, Properties) {
+  for_all(12, [](Draw& draw) {
+    const std::int64_t kernel = draw.between(2, 5);
+    const std::int64_t groups = draw.one_of({1, 1, 2});
+    const std::int64_t ins = draw.between(32, 40);
+    const Layer layer{
+        {2, groups * ins, draw.between(14, 17), draw.between(14, 17)},
+        {groups * draw.between(32, 40), ins, kernel, kernel},
+        {.padding = gr::Padding::sides(draw.dims(2, 0, 3), draw.dims(2, 0, 3)), .groups = groups}};
+    gr::Problem pass = layer.passes()[draw.between(0, 2)];
+    const DType dtype = draw.dtype();
+    for (Spec& input : pass.inputs) input = draw.spec(input.shape(), dtype);
+    gr::check::Case what = draw.with_outputs(pass, dtype);
+    what.implementation = "winograd";
+    what.precision = gr::Precision::normal;
+    EXPECT_TRUE(passed(gr::check::compare(what)));
+  });
+}
+
+TEST(Winograd, IsTakenWhereItPaysAndNeverAtHighPrecision) {
+  const auto algorithm = [](const gr::Problem& problem, gr::Precision precision) {
+    const std::string name = gr::Plan(problem, {.precision = precision}).implementation();
+    return name.substr(0, name.find(':'));
+  };
+  for (const gr::Problem& pass : Layer{{8, 64, 28, 28}, {64, 64, 3, 3}}.passes()) {
+    EXPECT_EQ(algorithm(pass, gr::Precision::normal), "winograd");
+    EXPECT_EQ(algorithm(pass, gr::Precision::high), "gemm");
+  }
+  for (const gr::Problem& pass : Layer{{1, 64, 3, 3}, {64, 64, 3, 3}}.passes()) {
+    EXPECT_EQ(algorithm(pass, gr::Precision::normal), "gemm");
+  }
+}
+
+TEST(Winograd, LongSumsStayWithinTheBound) {
+  EXPECT_TRUE(runs_as("winograd", Layer{{4, 8, 250, 250}, {8, 8, 3, 3}}.passes()[2]));
+}
+
+TEST(Scatter, IsExactAcrossItsBoxes) {
+  for (const std::string problem : {
+           "conv_backward_data dy=1x9x70x67 w=9x3x7x7 dx=1x3x140x133 stride=2 padding=3",
+           "conv_backward_data dy=2x5x4x3 w=5x7x2x3 dx=2x7x14x15 stride=4,5",
+           "conv_backward_data dy=1x4x13x25x9 w=4x2x3x3x3 dx=1x2x26x25x27 stride=2,1,3 padding=1",
+           "conv_backward_data dy=1x3x17000 w=3x1x9 dx=1x1x17000 padding=4",
+           "conv x=2x20x131x6 w=3x20x3x5 bias=3 padding=4,0/0,5",
+           "conv_transpose x=2x10x9x9 w=10x3x4x4 bias=3 stride=2 padding=1",
+       }) {
+    EXPECT_TRUE(
+        passed(gr::check::compare(problem + " impl=scatter ~integers exact=true", {.threads = 7})));
+  }
+}
+
+TEST(Scatter, KeepsNanWhereTheTapsReach) {
+  const gr::Tensor dx =
+      gr::ops::conv_backward_data(tensor({1, 1, 3}, {1, kNan, 2}), tensor({1, 1, 2}, {1, 3}),
+                                  gr::Shape{1, 1, 8}, {.stride = 3});
+  EXPECT_TRUE(near(dx.values(), {1, 3, 0, kNan, kNan, 0, 2, 6}));
+}
+
+TEST(DirectConv, AgreesWhereItReadsTheCallersMemoryInPlace) {
+  for (const Layer& layer : std::initializer_list<Layer>{
+           {{3, 24, 15, 15}, {40, 24, 1, 1}},
+           {{2, 64, 21, 21}, {24, 64, 1, 1}, {.stride = 2}},
+           {{2, 300, 5, 5}, {280, 300, 1, 1}},
+           {{2, 48, 230}, {64, 24, 1}, {.groups = 2}},
+           {{2, 9, 6, 6}, {16, 9, 1, 1}, {.padding = gr::Padding::sides({0, 0}, {0, 1})}},
+           {{2, 3, 20, 70}, {16, 3, 3, 3}, {.padding = 1}},
+       }) {
+    for (const gr::Problem& pass : layer.passes())
+      EXPECT_TRUE(runs_as("gemm", pass, gr::Precision::high));
+  }
+}
+
+}  // namespace
+}  // namespace test
