@@ -19,14 +19,11 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 }
 
 void bind_library(nb::module_& module) {
-  nb::class_<Info>(module, "Info", "What this build of the library can do on this machine.")
-      .def_ro("version", &Info::version)
-      .def_ro("instruction_sets", &Info::instruction_sets)
-      .def_ro("threads", &Info::threads)
-      .def_ro("openmp", &Info::openmp)
-      .def_ro("devices", &Info::devices)
-      .def_ro("operators", &Info::operators);
-  module.def("info", &info, "What this build of the library can do on this machine.");
+  module.def("info", [] {
+    const Info it = info();
+    return std::tuple(it.version, it.instruction_sets, it.threads, it.openmp, it.devices,
+                      it.operators);
+  });
   module.def(
       "check_context",
       [](int threads, std::string_view precision, std::string_view device) {

@@ -1,25 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-class Info:
-    """What this build of the library can do on this machine."""
-
-    @property
-    def version(self) -> str: ...
-    @property
-    def instruction_sets(self) -> list[str]: ...
-    @property
-    def threads(self) -> int: ...
-    @property
-    def openmp(self) -> bool: ...
-    @property
-    def devices(self) -> list[str]: ...
-    @property
-    def operators(self) -> list[str]: ...
-
-def info() -> Info:
-    """What this build of the library can do on this machine."""
-
+def info() -> tuple[str, list[str], int, bool, list[str], list[str]]: ...
 def check_context(arg0: int, arg1: str, arg2: str, /) -> None:
     """Raises what the library would, if it were to plan in this context."""
 

@@ -6,12 +6,11 @@ serves every library that is loaded later, whatever its file is called.
 
 import ctypes
 import importlib.util
-import sys
 from pathlib import Path
 
 
 def _runtimes() -> list[Path]:
-    """The copies that PyTorch's wheels bundle, and then that of a conda environment."""
+    """The copies that PyTorch's wheels bundle, and then that in the `lib` of a conda environment."""
     try:
         torch = importlib.util.find_spec("torch")
     except ValueError:  # A stand-in without a spec, as documentation tools install.
@@ -19,7 +18,7 @@ def _runtimes() -> list[Path]:
     if torch is None or torch.origin is None:
         return []
     package = Path(torch.origin).parent
-    folders = [package / "lib", package.with_name("torch.libs"), Path(sys.prefix, "lib")]
+    folders = [package / "lib", package.with_name("torch.libs"), package / "../../.."]
     return [file for folder in folders for file in sorted(folder.glob("libgomp*.so.1*"))]
 
 

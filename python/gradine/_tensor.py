@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _scope
-from ._types import NUMPY_NAMES, Array, DType, Layout, Result, Shape, dtype_name
+from ._types import NUMPY_NAMES, Array, DType, Layout, Result, Shape, dtype_name, extents
 
 
 class Described:
@@ -82,14 +82,15 @@ def wrap(array: Array, shape: Shape, layout: Layout | None = None, dtype: DType 
     """
     memory = borrow(array, "wrap: array")
     name = memory.dtype if dtype is None else dtype_name(dtype)
-    return Tensor(memory.reinterpret(_core.Spec(shape, name, layout, memory.device)))
+    spec = _core.Spec(extents(shape, "wrap: shape"), name, layout, memory.device)
+    return Tensor(memory.reinterpret(spec))
 
 
 def to_handle(array: object, name: str, writable: bool = False) -> _core.Tensor:
     """The library's view of an array. Errors call it `name`."""
     if array is None:
         raise TypeError(f"{name} is None, expected an array")
-    if isinstance(array, np.generic):
+    if isinstance(array, np.generic) and not writable:
         array = np.asarray(array)
     handle = _core.Tensor(array._handle if isinstance(array, Tensor) else array, name, writable)
     place = getattr(array, "__dlpack_device__", None) if handle.device == "cuda" else None
@@ -102,7 +103,7 @@ def borrow(array: object, name: str) -> _core.Tensor:
     """The same, and writable if the array is."""
     try:
         return to_handle(array, name, writable=True)
-    except ValueError:
+    except (TypeError, ValueError):
         return to_handle(array, name)
 
 

@@ -1,5 +1,6 @@
 """The kinds of argument that signatures name."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -45,6 +46,14 @@ NUMPY_NAMES = {
     "u8": "uint8",
 }
 _OWN_NAMES = {theirs: ours for ours, theirs in NUMPY_NAMES.items()}
+
+
+def extents(shape: Shape, name: str) -> list[int]:
+    """A shape as the binding takes it. Errors call it `name`."""
+    try:
+        return [operator.index(extent) for extent in shape]
+    except TypeError:
+        raise TypeError(f"{name} is {shape!r}, expected a sequence of integers") from None
 
 
 def dtype_name(dtype: DType) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _core, _scope, _tensor
 from ._declaration import Declaration, spelt
 from ._guard import Graph, exclusive
-from ._types import Array, DType, Layout, Result, Shape, dtype_name
+from ._types import Array, DType, Layout, Result, Shape, dtype_name, extents
 
 __all__ = ["Var", "constant", "detach", "grad", "input", "parameter"]
 
@@ -64,7 +64,7 @@ class Var(_tensor.Described):
     def resize(self, shape: Shape) -> None:
         """Gives an input another shape, after which it must be written again."""
         with exclusive([self._graph]):
-            self._handle.resize(shape)
+            self._handle.resize(extents(shape, "resize: shape"))
 
     def __array__(self, dtype: DType = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -146,7 +146,7 @@ def apply(op: str, operands: dict[str, Any], options: dict[str, Any] | None = No
     }
     if numbers := {name: x for name, x in operands.items() if _tensor.is_number(x)}:
         dtype = _tensor.number_type([x.dtype for x in given.values()])
-        given |= {name: constant(x, dtype) for name, x in numbers.items()}
+        given |= {name: constant(float(x), dtype) for name, x in numbers.items()}
     return build(lambda *xs: _core.apply(op, xs, spelt(options or {})), *map(given.get, operands))
 
 
@@ -182,7 +182,7 @@ def _leaf(
 
 def input(shape: Shape, dtype: DType = "f32", layout: Layout | None = None) -> Var:
     """A leaf that is written or bound before it is read, and may be resized."""
-    spec = _core.Spec(shape, dtype_name(dtype), layout)
+    spec = _core.Spec(extents(shape, "input: shape"), dtype_name(dtype), layout)
     return build(lambda: _core.input(spec))[0]
 
 

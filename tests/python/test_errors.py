@@ -30,6 +30,7 @@ FAULTS = {
         "relu: x is i32": lambda: ops.relu(X.astype(np.int32)),
         "relu: y has shape": lambda: ops.relu(X, y=X[0].copy()),
         "relu: y is read-only": lambda: ops.relu(X, y=FROZEN),
+        "sum: y is read-only": lambda: ops.sum(X, y=np.float32(0)),
         "its elements overlap": lambda: ops.relu(X, y=OVERLAPPING),
         "overlaps the input": lambda: ops.relu(X, y=X[..., ::-1]),
         "wraps const memory": lambda: ops.relu(X, y=gr.wrap(VAR.storage(), X.shape)),
@@ -54,6 +55,7 @@ FAULTS = {
     },
     TypeError: {
         "relu: x is None": lambda: ops.relu(None),
+        r"input: shape is \(2.5,\)": lambda: gr.input((2.5,)),
         "relu: x is list": lambda: ops.relu([1.0]),
         "x is .*ndarray of int16": lambda: ops.relu(X.astype(np.int16)),
         "of bool": lambda: ops.relu(X > 0),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .. import _core
-from .._types import DType, Ints, PadMode, Shape, dtype_name
+from .._types import DType, Ints, PadMode, Shape, dtype_name, extents
 from .._var import Operand, Var, build, expression, to_var
 
 __all__ = [
@@ -36,11 +36,13 @@ def cast(x: Operand, dtype: DType) -> Var:
 
 def permute(x: Operand, order: Sequence[int]) -> Var:
     """Axis i of the result is axis `order[i]` of `x`."""
+    order = extents(order, "permute: order")
     return build(lambda x: _core.permute(x, order), to_var(x, "permute: x"))[0]
 
 
 def reshape(x: Operand, shape: Shape) -> Var:
     """The same elements in logical row-major order. One extent may be -1."""
+    shape = extents(shape, "reshape: shape")
     return build(lambda x: _core.reshape(x, shape), to_var(x, "reshape: x"))[0]
 
 
@@ -51,6 +53,7 @@ def flatten(x: Operand, axis: int = 1) -> Var:
 
 def broadcast(x: Operand, shape: Shape) -> Var:
     """Stretches `x` to `shape`, by NumPy's rule."""
+    shape = extents(shape, "broadcast: shape")
     return build(lambda x: _core.broadcast(x, shape), to_var(x, "broadcast: x"))[0]
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from .. import _core, _scope, _tensor
 from .._declaration import Declaration, spelt
-from .._types import Array, Device, DType, Layout, Result, Shape, dtype_name
+from .._types import Array, Device, DType, Layout, Result, Shape, dtype_name, extents
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +30,7 @@ def make(
     device: Device | None = None,
 ) -> Request:
     """Has the library make a result, even an optional one. What is left out, it deduces."""
+    shape = None if shape is None else extents(shape, "the shape of a result")
     return Request(_core.make(shape, None if dtype is None else dtype_name(dtype), layout, device))
 
 
@@ -48,7 +49,9 @@ def _to_inputs(op: str, inputs: Mapping[str, Any]) -> list[_core.Tensor | None]:
         dtype = _tensor.number_type([x.dtype for x in given.values()])
         device = next((x.device for x in given.values()), "cpu")
         for name, x in numbers.items():
-            given[name] = _tensor.converted(_tensor.from_values(x, name, dtype), dtype, device)
+            given[name] = _tensor.converted(
+                _tensor.from_values(float(x), name, dtype), dtype, device
+            )
     return [given.get(name) for name in inputs]
 
 

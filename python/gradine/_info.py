@@ -1,0 +1,21 @@
+"""What this build of the library can do on this machine."""
+
+from typing import NamedTuple
+
+from . import _core
+
+
+class Info(NamedTuple):
+    version: str
+    #: Those that kernels can use here. The first is used.
+    instruction_sets: list[str]
+    #: The threads that kernels use outside any scope.
+    threads: int
+    openmp: bool
+    devices: list[str]
+    operators: list[str]
+
+
+def info() -> Info:
+    """What this build of the library can do on this machine."""
+    return Info(*_core.info())
