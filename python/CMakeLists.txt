@@ -24,6 +24,9 @@ gradine_sources(sources binding)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE gradine::gradine)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+# RPATH, unlike RUNPATH, lets the interpreter's own count too. Under conda that finds the newer
+# libstdc++ that PyTorch will need, if it is imported later.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 
 install(TARGETS _core LIBRARY DESTINATION gradine COMPONENT python)
 install(PROGRAMS ${program} DESTINATION gradine/bin COMPONENT python)
@@ -32,3 +35,5 @@ foreach(library IN ITEMS gradine::gradine gradine::io)
   install(FILES $<TARGET_FILE:${library}> RENAME $<TARGET_SONAME_FILE_NAME:${library}>
           DESTINATION gradine/${CMAKE_INSTALL_LIBDIR} COMPONENT python)
 endforeach()
+install(FILES $<TARGET_FILE_DIR:gradine::gradine>/libgradine_cuda.so OPTIONAL
+        DESTINATION gradine/${CMAKE_INSTALL_LIBDIR} COMPONENT python)
