@@ -3,12 +3,17 @@ list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
 gradine_sources(sources core simd ops ${families} graph graph/ops check train c)
 
-add_library(gradine SHARED ${sources})
+# What plans and launches GPU kernels is in the core, and needs nothing of CUDA. It is one
+# translation unit.
+file(GLOB gpu_plans CONFIGURE_DEPENDS ops/cuda/*.cpp ops/*/cuda/*.cpp)
+set_source_files_properties(${gpu_plans} PROPERTIES UNITY_GROUP gpu_plans)
+
+add_library(gradine SHARED ${sources} ${gpu_plans})
 add_library(gradine::gradine ALIAS gradine)
 target_compile_features(gradine PUBLIC cxx_std_20)
 target_include_directories(gradine PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                    PRIVATE .)
-target_link_libraries(gradine PRIVATE hwy::hwy fmt::fmt-header-only)
+target_link_libraries(gradine PRIVATE hwy::hwy fmt::fmt-header-only ${CMAKE_DL_LIBS})
 target_compile_definitions(gradine PRIVATE GRADINE_VERSION="${PROJECT_VERSION}")
 
 # Only these targets: SVE vectors cannot be array elements, and the others are not worth their size.
@@ -36,6 +41,13 @@ if(GRADINE_OPENMP)
 endif()
 
 gradine_library(gradine)
+
+# The kernels themselves. nvcc compiles them for the back end, and the tests' compiler for the host.
+file(GLOB gpu_kernels CONFIGURE_DEPENDS gpu/*.cu ops/cuda/*.cu ops/*/cuda/*.cu)
+set(GRADINE_GPU_KERNELS ${gpu_kernels} PARENT_SCOPE)
+if(GRADINE_CUDA)
+  add_subdirectory(gpu/cuda)
+endif()
 
 # Files are a library of their own, so that the core needs none of their dependencies.
 if(GRADINE_IO)

@@ -6,6 +6,7 @@
 #include "check/sample.h"
 #include "core/element.h"
 #include "core/parallel.h"
+#include "ops/placement.h"
 
 namespace gradine::check {
 namespace {
@@ -31,12 +32,25 @@ Index draws_for(const Signature& signature) {
   return draws;
 }
 
-std::vector<Tensor> tensors_of(const std::vector<Guarded>& guarded) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(guarded.size());
-  for (const Guarded& each : guarded) tensors.push_back(each.tensor());
-  return tensors;
-}
+/// A kernel, and how it gets tensors that are on a GPU.
+struct Subject {
+  Kernel kernel;
+  Context context{};
+  bool aligned = false;
+
+  void run(std::vector<Guarded>& inputs, std::vector<Guarded>& outputs) const {
+    kernel(lend(inputs), lend(outputs));
+    for (Guarded& each : inputs) each.take_back(context);
+    for (Guarded& each : outputs) each.take_back(context);
+  }
+
+  std::vector<Tensor> lend(std::vector<Guarded>& guarded) const {
+    std::vector<Tensor> tensors;
+    tensors.reserve(guarded.size());
+    for (Guarded& each : guarded) tensors.push_back(each.lend(context, aligned));
+    return tensors;
+  }
+};
 
 /// One draw: its inputs, the reference's outputs, and what accumulated outputs start as.
 class Trial {
@@ -56,7 +70,7 @@ class Trial {
   }
 
   /// Returns the outputs. What the kernel did wrong, other than their values, goes to `failure`.
-  std::vector<Guarded> run(const Kernel& kernel, std::string& failure) const {
+  std::vector<Guarded> run(const Subject& subject, std::string& failure) const {
     std::vector<Guarded> inputs;
     std::vector<std::vector<std::byte>> pristine(arrays_.inputs.size());
     for (std::size_t i = 0; i < arrays_.inputs.size(); ++i) {
@@ -69,7 +83,7 @@ class Trial {
     }
 
     const Index references = reference_runs();
-    kernel(tensors_of(inputs), tensors_of(outputs));
+    subject.run(inputs, outputs);
     if (reference_runs() != references)
       failure = "it is the reference itself, which proves nothing";
 
@@ -102,8 +116,8 @@ class Trial {
   std::vector<std::vector<double>> starts_;
 };
 
-/// Compares `kernel` with the reference, and `twin`, if there is one, with `kernel` bit for bit.
-Report compare(const Case& what, const Kernel& kernel, const Kernel& twin) {
+/// Compares `first` with the reference, and `twin`, if there is one, with `first` bit for bit.
+Report compare_subjects(const Case& what, const Subject& first, const Subject& twin) {
   const Signature signature = resolve(what.problem, what.precision);
   const std::vector<Port>& ports = signature.op->outputs;
   Report report;
@@ -112,13 +126,14 @@ Report compare(const Case& what, const Kernel& kernel, const Kernel& twin) {
 
   for (Index draw = 0; draw < draws_for(signature) && report; ++draw) {
     const Trial trial(what, signature, draw);
-    const std::vector<Guarded> results = trial.run(kernel, report.failure);
+    const std::vector<Guarded> results = trial.run(first, report.failure);
     const std::vector<Guarded> twins =
-        twin && draw == 0 ? trial.run(twin, report.failure) : results;
+        twin.kernel && draw == 0 ? trial.run(twin, report.failure) : results;
     for (std::size_t i = 0; i < ports.size(); ++i) {
       trial.measure(i, results[i].tensor(), what.exact, distances[i]);
       if (report && results[i].bytes() != twins[i].bytes()) {
-        report.failure = text("{} has other bits at another thread count", ports[i].name);
+        report.failure = text("{} has other bits {}", ports[i].name,
+ device_of(signature) == Device::cpu ? "at another thread count" : "in a second run");
       }
     }
   }
@@ -131,36 +146,44 @@ Report compare(const Case& what, const Kernel& kernel, const Kernel& twin) {
 }
 
 /// Runs the plan on poisoned scratch with guards.
-Kernel as_kernel(const Plan& plan, bool& overran) {
-  return [&plan, &overran](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-    const Guarded scratch(Spec({static_cast<Index>(plan.scratch_bytes())}, DType::u8));
-    auto* const begin = static_cast<std::byte*>(scratch.tensor().mutable_data());
+Kernel as_kernel(const Plan& plan, Device device, const Context& context, bool& overran) {
+  return [=, &overran](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+    Guarded scratch(Spec({static_cast<Index>(plan.scratch_bytes())}, DType::u8, {}, device));
+    const auto* const begin = static_cast<const std::byte*>(scratch.tensor().data());
     const std::span<const std::byte> all = scratch.bytes();
     const auto guards = [&] {
-      std::vector<std::byte> bytes(all.data(), static_cast<const std::byte*>(begin));
+      std::vector<std::byte> bytes(all.data(), begin);
       bytes.insert(bytes.end(), all.begin() + std::ssize(bytes) + scratch.tensor().count(),
                    all.end());
       return bytes;
     };
     const std::vector<std::byte> before = guards();
-    plan.run(inputs, outputs, {begin, plan.scratch_bytes()});
+    void* const lent = scratch.lend(context, false).mutable_data();
+    plan.run(inputs, outputs, {static_cast<std::byte*>(lent), plan.scratch_bytes()});
+    scratch.take_back(context);
     overran = overran || guards() != before;
   };
 }
 
 }  // namespace
 
-Report compare(const Case& what, const Kernel& kernel) { return compare(what, kernel, nullptr); }
+Report compare(const Case& what, const Kernel& kernel) {
+  return compare_subjects(what, {kernel}, {});
+}
 
 Report compare(const Case& what, const Context& context) {
+  Case there = what;
+  there.problem = placed(what.problem, context);
+  const Device device = device_of(resolve(there.problem, what.precision));
   Context own = context;
   own.precision = what.precision;
-  const Plan plan(what.problem, own, what.implementation);
+  const Plan plan(there.problem, own, what.implementation);
   own.threads = thread_count(own) == 1 ? 3 : 1;
-  const Plan twin(what.problem, own, what.implementation);
+  const Plan twin(there.problem, own, what.implementation);
 
   bool overran = false;
-  Report report = compare(what, as_kernel(plan, overran), as_kernel(twin, overran));
+  Report report = compare_subjects(there, {as_kernel(plan, device, own, overran), own},
+                                   {as_kernel(twin, device, own, overran), own, true});
   report.implementation = plan.implementation();
   if (overran) report.failure = "memory outside the scratch was written";
   return report;

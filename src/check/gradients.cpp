@@ -5,6 +5,7 @@
 
 #include "check/distance.h"
 #include "check/sample.h"
+#include "core/device.h"
 #include "core/random.h"
 #include "graph/rule.h"
 
@@ -87,7 +88,7 @@ Report check_gradients(const Var& y, const std::vector<Var>& xs,
 
 Spec in_f64(const Spec& spec) {
   if (!spec || !is_floating(spec.dtype())) return spec;
-  return Spec(spec.shape(), DType::f64, spec.layout().dense());
+  return Spec(spec.shape(), DType::f64, spec.layout().dense(), spec.device());
 }
 
 }  // namespace
@@ -122,13 +123,16 @@ Report gradients(const Case& what) {
   std::vector<std::string> names;
   for (const Tensor& point : sample_tensors(what, signature)) {
     const Port& port = signature.op->input(operands.size());
-    operands.push_back(point ? parameter(point) : Var());
+    const Device device = signature.inputs[operands.size()].device();
+    operands.push_back(point ? parameter(moved_to(device, point)) : Var());
     if (!point || port.constant || !is_floating(point.dtype())) continue;
     xs.push_back(operands.back());
     names.emplace_back(port.name);
   }
-  const Var y = graph::apply(what.problem.op, operands, what.problem.options,
-                             {Output(in_f64(signature.outputs[0]))});
+  // The result lies where the operands do, which a scope may decide.
+  Output result = in_f64(signature.outputs[0]);
+  result.device.reset();
+  const Var y = graph::apply(what.problem.op, operands, what.problem.options, {result});
   Report report = check_gradients(y, xs, names);
   report.problem = what.to_string();
   return report;

@@ -1,7 +1,9 @@
 #include "check/guarded.h"
 
+#include "core/device.h"
 #include "core/element.h"
 #include "core/geometry.h"
+#include "core/memory.h"
 
 namespace gradine::check {
 namespace {
@@ -28,16 +30,30 @@ bool is_all(std::span<const std::byte> bytes, std::byte value) {
 
 }  // namespace
 
-Guarded::Guarded(const Spec& spec, std::span<const double> values) {
+Guarded::Guarded(const Spec& spec, std::span<const double> values) : device_(spec.device()) {
   if (!spec) return;
   const Index size = size_of(spec.dtype());
   origin_ = kGuardBytes + size - lowest_offset(spec) * size;
   bytes_->assign(spec.size_bytes() + 2 * kGuardBytes + size, kPoison);
   std::byte* const origin = bytes_->data() + origin_;
-  tensor_ = Tensor::wrap(static_cast<void*>(origin), spec, bytes_);
+  tensor_ = Tensor::wrap(static_cast<void*>(origin), on_device(spec, Device::cpu), bytes_);
   if (values.empty()) return;
   write_values(spec, values.data(), origin);
   for_each_slot(spec, origin, true, poison);
+}
+
+Tensor Guarded::lend(const Context& context, bool aligned) {
+  if (device_ == Device::cpu) return tensor_;
+  const Index shift = aligned ? round_up(origin_, kCacheLine) - origin_ : 0;
+  const auto memory = allocate(shift + std::ssize(*bytes_), context, device_);
+  lent_ = {memory, memory.get() + shift};
+  gpu::upload(lent_.get(), bytes_->data(), std::ssize(*bytes_), context.stream);
+  return Tensor::wrap(static_cast<void*>(lent_.get() + origin_), on_device(tensor_, device_), lent_);
+}
+
+void Guarded::take_back(const Context& context) {
+  if (lent_) gpu::download(bytes_->data(), lent_.get(), std::ssize(*bytes_), context.stream);
+  lent_.reset();
 }
 
 std::string_view Guarded::damage() const {

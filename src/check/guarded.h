@@ -13,8 +13,14 @@ class Guarded {
   /// The elements hold `values`, given in row-major order, or poison if there are none.
   explicit Guarded(const Spec& spec, std::span<const double> values = {});
 
-  /// False for `Spec()`.
+  /// The tensor in host memory. False for `Spec()`.
   const Tensor& tensor() const { return tensor_; }
+
+  /// The tensor on its spec's device, for a kernel to work on. On a GPU that is a copy, guards and
+  /// all, which may be `aligned` for vectors instead. `take_back` then fetches the bytes.
+  Tensor lend(const Context& context, bool aligned);
+  void take_back(const Context& context);
+
   /// The tensor and its guards.
   const std::vector<std::byte>& bytes() const { return *bytes_; }
 
@@ -25,6 +31,8 @@ class Guarded {
   std::shared_ptr<std::vector<std::byte>> bytes_ = std::make_shared<std::vector<std::byte>>();
   Index origin_ = 0;
   Tensor tensor_;
+  Device device_ = Device::cpu;
+  std::shared_ptr<std::byte> lent_;
 };
 
 }  // namespace gradine::check

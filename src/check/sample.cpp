@@ -1,5 +1,6 @@
 #include "check/sample.h"
 
+#include "core/device.h"
 #include "core/element.h"
 #include "core/random.h"
 
@@ -9,7 +10,7 @@ namespace {
 /// Makes the array hold what a tensor of this spec would: rounded, and repeated at zero strides.
 void make_storable(const Spec& spec, const Array& array) {
   if (spec.count() == 0) return;
-  const Tensor tensor = Tensor::empty(spec);
+  const Tensor tensor = Tensor::empty(on_device(spec, Device::cpu));
   write_values(spec, array.values.data(), tensor.mutable_data());
   read_values(spec, tensor.data(), array.values.data());
 }
@@ -45,7 +46,7 @@ std::vector<Tensor> sample_tensors(const Case& what, const Signature& signature)
   std::vector<Tensor> tensors(arrays.inputs.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (!arrays.inputs[i]) continue;
-    tensors[i] = Tensor::zeros(signature.inputs[i]);
+    tensors[i] = Tensor::zeros(on_device(signature.inputs[i], Device::cpu));
     write_values(tensors[i], arrays.inputs[i].values.data(), tensors[i].mutable_data());
   }
   return tensors;

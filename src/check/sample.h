@@ -9,7 +9,7 @@ namespace gradine::check {
 /// Fills the inputs with the case's `draw`-th random values, valid and rounded to their types.
 void sample_inputs(const Case& what, Index draw, const Arrays& arrays);
 
-/// The same as tensors of the signature's specs.
+/// The same as tensors of the signature's specs, but in host memory.
 std::vector<Tensor> sample_tensors(const Case& what, const Signature& signature);
 
 }  // namespace gradine::check

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/device.h"
 #include "core/text.h"
 
 namespace gradine {
@@ -109,23 +110,32 @@ class CachingAllocator final : public Allocator {
   std::size_t peak_ = 0;
 };
 
-}  // namespace
-
-std::shared_ptr<std::byte> allocate(Index bytes, const Context& context) {
-  if (bytes == 0) return nullptr;
-  Allocator& source = context.allocator ? *context.allocator : CachingAllocator::instance();
-  auto* const memory = static_cast<std::byte*>(source.allocate(bytes));
-  require<OutOfMemory>(memory != nullptr, "out of memory: could not allocate {} bytes", bytes);
-  return {memory, [&source, owner = context.allocator, bytes](std::byte* block) {
-            source.deallocate(block, bytes);
-          }};
+std::shared_ptr<std::byte> allocate_on_stream(Index bytes, gpu::Stream stream) {
+  auto* const memory = static_cast<std::byte*>(gpu::back_end().allocate(bytes, stream));
+  require<OutOfMemory>(memory != nullptr, "out of memory: could not allocate {} bytes on the GPU",
+                       bytes);
+  return {memory, [stream](std::byte* block) { gpu::back_end().deallocate(block, stream); }};
 }
 
-void release_cached_memory() { CachingAllocator::instance().release(); }
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(Index bytes, const Context& context, Device device) {
+  if (bytes == 0) return nullptr;
+  const std::shared_ptr<Allocator> owner = context.device == device ? context.allocator : nullptr;
+  if (!owner && device == Device::cuda) return allocate_on_stream(bytes, context.stream);
+  Allocator& source = owner ? *owner : CachingAllocator::instance();
+  auto* const memory = static_cast<std::byte*>(source.allocate(bytes));
+  require<OutOfMemory>(memory != nullptr, "out of memory: could not allocate {} bytes", bytes);
+  return {memory, [&source, owner, bytes](std::byte* block) { source.deallocate(block, bytes); }};
+}
+
+void release_cached_memory() {
+  CachingAllocator::instance().release();
+  if (gpu::BackEnd* const back_end = gpu::loaded_back_end()) back_end->trim();
+}
 
 void require_back_end(Device device) {
-  require<Unsupported>(device == Device::cpu,
-                       "device {} was asked for, but this build has no back end for it", device);
+  if (device != Device::cpu) gpu::back_end();
 }
 
 }  // namespace gradine

@@ -6,11 +6,12 @@
 
 namespace gradine {
 
-/// Memory from the context's allocator, given back when the last copy of the pointer goes.
-/// Null for 0 bytes. Throws `OutOfMemory`.
-std::shared_ptr<std::byte> allocate(Index bytes, const Context& context);
+/// Memory that is given back when the last copy of the pointer goes. The context's allocator
+/// serves the context's device only. Null for 0 bytes. Throws `OutOfMemory`.
+std::shared_ptr<std::byte> allocate(Index bytes, const Context& context,
+                                    Device device = Device::cpu);
 
-/// Throws `Unsupported` unless this build has a back end for the device.
+/// Throws `Unsupported`, saying what is missing, unless the device can be used.
 void require_back_end(Device device);
 
 }  // namespace gradine

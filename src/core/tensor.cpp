@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/device.h"
 #include "core/element.h"
 #include "core/geometry.h"
 #include "core/memory.h"
@@ -11,13 +12,19 @@ namespace gradine {
 
 Tensor Tensor::empty(const Spec& spec, const Context& context) {
   require_back_end(spec.device());
-  const std::shared_ptr<std::byte> memory = allocate(spec.size_bytes(), context);
+  const std::shared_ptr<std::byte> memory = allocate(spec.size_bytes(), context, spec.device());
   return wrap(memory.get() - lowest_offset(spec) * size_of(spec.dtype()), spec, memory);
 }
 
 Tensor Tensor::zeros(const Spec& spec, const Context& context) {
   Tensor tensor = empty(spec, context);
-  if (spec.count() > 0) std::memset(const_cast<void*>(tensor.owner_.get()), 0, spec.size_bytes());
+  if (spec.count() == 0) return tensor;
+  void* const memory = const_cast<void*>(tensor.owner_.get());
+  if (spec.device() == Device::cpu) {
+    std::memset(memory, 0, spec.size_bytes());
+  } else {
+    gpu::back_end().zero(memory, spec.size_bytes(), context.stream);
+  }
   return tensor;
 }
 
@@ -25,9 +32,9 @@ Tensor Tensor::from_values(const Spec& spec, const std::vector<double>& values,
                            const Context& context) {
   require(std::ssize(values) == spec.count(), "from_values: got {} values, but {} needs {}",
           values.size(), spec.shape(), spec.count());
-  Tensor tensor = zeros(spec, context);
+  const Tensor tensor = zeros(on_device(spec, Device::cpu), context);
   write_values(spec, values.data(), tensor.mutable_data());
-  return tensor;
+  return moved_to(spec.device(), tensor, context);
 }
 
 Tensor Tensor::wrap(const void* data, const Spec& spec, std::shared_ptr<const void> owner) {
@@ -48,7 +55,11 @@ Tensor Tensor::wrap(void* data, const Spec& spec, std::shared_ptr<const void> ow
 }
 
 std::vector<double> Tensor::values() const {
-  require_back_end(device());
+  if (device() != Device::cpu) {
+    // A tensor does not know which stream writes it.
+    gpu::back_end().wait_for_all_streams();
+    return moved_to(Device::cpu, *this).values();
+  }
   std::vector<double> result(count());
   if (count() > 0) read_values(*this, data_, result.data());
   return result;

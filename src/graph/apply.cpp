@@ -3,6 +3,27 @@
 #include "graph/evaluate.h"
 
 namespace gradine::graph {
+namespace {
+
+bool is_on_gpu(const Var& var) { return var && current_spec(var).device() == Device::cuda; }
+
+/// Constants, such as the 2 of `x * 2`, follow the rest to a GPU. They are copied once.
+void bring_constants(Node& node) {
+  if (node.op->name == "reorder") return;
+  const bool on_gpu = node.run_context().device == Device::cuda ||
+                      std::ranges::any_of(node.operands, is_on_gpu) ||
+                      std::ranges::any_of(node.requests, is_on_gpu, &Request::like);
+  for (Var& operand : node.operands) {
+    if (!on_gpu || !operand || is_on_gpu(operand)) continue;
+    if (node_of(operand).role != Node::Role::constant) continue;
+    Output there = make({}, operand.dtype());
+    there.device = Device::cuda;
+    operand = apply("reorder", {operand}, {}, {there});
+    node_of(operand).context = node.context;
+  }
+}
+
+}  // namespace
 
 Var apply(std::string_view op, std::vector<Var> operands, std::any options,
           std::vector<Request> requests) {
@@ -22,6 +43,7 @@ Var apply(std::string_view op, std::vector<Var> operands, std::any options,
   for (const Request& request : node->requests) {
     if (request.like) current_spec(request.like);
   }
+  bring_constants(*node);
   infer(*node);
   return Access::make(node);
 }

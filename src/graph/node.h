@@ -72,6 +72,7 @@ struct Node {
   // A leaf's: what `Var::write` handed out, if that is not the storage itself.
   Tensor draft;
   bool draft_pending = false;
+  Stamp draft_made = 0;
 };
 
 struct Access {

@@ -1,6 +1,7 @@
 #include <gradine/ops/layout.h>
 #include <gradine/var.h>
 
+#include "core/device.h"
 #include "core/memory.h"
 #include "graph/apply.h"
 #include "graph/evaluate.h"
@@ -16,15 +17,17 @@ Var make_leaf(Node::Role role, const Spec& spec) {
   const auto node = std::make_shared<Node>();
   node->role = role;
   node->context = graph::scope_context();
-  require_back_end(node->run_context().device);
-  node->specs = {spec};
+  const Device device = node->run_context().device;
+  require_back_end(device);
+  node->specs = {device == Device::cpu ? spec : on_device(spec, device)};
   node->values.resize(1);
   return Access::make(node);
 }
 
 Var copy_into_leaf(Node::Role role, const Tensor& value) {
   require(static_cast<bool>(value), "a constant or a parameter needs a tensor, got Tensor()");
-  Var leaf = make_leaf(role, Spec(value.shape(), value.dtype(), value.layout().dense()));
+  Var leaf =
+      make_leaf(role, Spec(value.shape(), value.dtype(), value.layout().dense(), value.device()));
   Node& node = node_of(leaf);
   node.values[0] = ops::reorder(value, node.specs[0], node.run_context());
   return leaf;
@@ -90,15 +93,19 @@ Tensor Var::row_major(DType dtype) const {
 }
 
 Tensor Var::mutable_row_major(DType dtype) const {
+  Node& node = node_of(*this);
+  // A draft that holds the storage's values spares a copy back, and on a GPU a wait.
+  const bool mirrors = node.draft_made == node.value_state.changed && dtype == this->dtype();
   const Spec wanted(begin_write(*this).shape(), dtype);
-  if (node_->draft_pending && node_->draft.spec() == wanted) return node_->draft;
-  const Tensor& storage = graph::current_value(*this);
-  if (storage.spec() == wanted) return storage;
-
-  const Output draft = node_->draft.spec() == wanted ? Output(node_->draft) : Output(wanted);
-  node_->draft = ops::reorder(storage, draft, node_->run_context());
-  node_->draft_pending = true;
-  return node_->draft;
+  if (!(node.draft_pending || mirrors) || node.draft.spec() != wanted) {
+    const Tensor& storage = graph::current_value(*this);
+    if (storage.spec() == wanted) return storage;
+    const Output draft = node.draft.spec() == wanted ? Output(node.draft) : Output(wanted);
+    node.draft = ops::reorder(storage, draft, node.run_context());
+  }
+  node.draft_pending = true;
+  node.draft_made = node.value_state.changed;
+  return node.draft;
 }
 
 void Var::bind(const Tensor& tensor) const {
@@ -116,7 +123,7 @@ void Var::resize(const Shape& shape) const {
   const Spec& old = node.specs[0];
   if (shape == old.shape()) return;
   const Layout layout = shape.size() == old.rank() ? old.layout().dense() : Layout();
-  replace_storage(node, Spec(shape, old.dtype(), layout), {});
+  replace_storage(node, Spec(shape, old.dtype(), layout, old.device()), {});
 }
 
 Var input(const Shape& shape, DType dtype, const Layout& layout) {

@@ -1,5 +1,9 @@
 #include "ops/choice.h"
 
+#include "core/device.h"
+#include "ops/cuda/registry.h"
+#include "ops/placement.h"
+
 namespace gradine {
 namespace {
 
@@ -8,10 +12,16 @@ std::string_view why_declined(const Choice& choice, const Signature& signature) 
   return declines != nullptr ? declines(signature) : std::string_view();
 }
 
-std::vector<Choice> choices_for(const Operator& op) {
+std::vector<Choice> choices_for(const Signature& signature) {
   std::vector<Choice> choices;
-  for (const Implementation& implementation : op.implementations) {
-    for (const Isa isa : usable_isas()) choices.push_back({&implementation, isa});
+  if (device_of(signature) == Device::cuda) {
+    for (const gpu::Entry& entry : gpu::entries_for(signature.op->name)) {
+      choices.push_back({&entry.implementation, usable_isas().front(), gpu::back_end().name()});
+    }
+    return choices;
+  }
+  for (const Implementation& implementation : signature.op->implementations) {
+    for (const Isa isa : usable_isas()) choices.push_back({&implementation, isa, name_of(isa)});
   }
   return choices;
 }
@@ -20,19 +30,20 @@ bool matches(const Choice& choice, std::string_view wanted) {
   const std::size_t colon = wanted.find(':');
   const std::string_view name = wanted.substr(0, colon);
   return (name.empty() || name == choice.implementation->name) &&
-         (colon == std::string_view::npos || wanted.substr(colon + 1) == name_of(choice.isa));
+         (colon == std::string_view::npos || wanted.substr(colon + 1) == choice.target);
 }
 
 }  // namespace
 
 std::string Choice::name() const {
   if (implementation == nullptr) return std::string(kReferenceName);
-  return std::string(implementation->name).append(":").append(name_of(isa));
+  return std::string(implementation->name).append(":").append(target);
 }
 
 Choice choose(const Signature& signature, std::string_view wanted) {
-  if (wanted == kReferenceName) return {};
-  const std::vector<Choice> choices = choices_for(*signature.op);
+  const bool on_cpu = device_of(signature) == Device::cpu;
+  if (wanted == kReferenceName && on_cpu) return {};
+  const std::vector<Choice> choices = choices_for(signature);
   std::string_view reason;
   for (const Choice& choice : choices) {
     if (!matches(choice, wanted)) continue;
@@ -44,17 +55,18 @@ Choice choose(const Signature& signature, std::string_view wanted) {
   std::vector<std::string> names;
   names.reserve(choices.size());
   for (const Choice& choice : choices) names.push_back(choice.name());
-  fail<Unsupported>("{}: there is no implementation '{}' here, only {} and {}", signature.op->name,
-                    wanted, join(names, ", "), kReferenceName);
+  if (on_cpu) names.emplace_back(kReferenceName);
+  fail<Unsupported>("{}: there is no implementation '{}' here, only {}", signature.op->name, wanted,
+                    join(names, ", "));
 }
 
 std::vector<Candidate> implementations(const Problem& problem, const Context& context) {
-  const Signature signature = resolve(problem, context.precision);
+  const Signature signature = resolve(placed(problem, context), context.precision);
   std::vector<Candidate> candidates;
-  for (const Choice& choice : choices_for(*signature.op)) {
+  for (const Choice& choice : choices_for(signature)) {
     candidates.push_back({choice.name(), std::string(why_declined(choice, signature))});
   }
-  candidates.push_back({Choice().name(), {}});
+  if (device_of(signature) == Device::cpu) candidates.push_back({Choice().name(), {}});
   return candidates;
 }
 

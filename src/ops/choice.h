@@ -1,4 +1,4 @@
-// Which implementation runs a problem. The choice rests on the problem and the CPU, never on time.
+// Which implementation runs a problem. The choice rests on the problem and the chip, never on time.
 #pragma once
 
 #include "ops/signature.h"
@@ -12,6 +12,8 @@ struct Choice {
   /// Null for the reference.
   const Implementation* implementation = nullptr;
   Isa isa = Isa::scalar;
+  /// The name of the instruction set, or of the GPU's back end.
+  std::string_view target{};
 
   /// "gemm:avx2"
   std::string name() const;

@@ -1,12 +1,15 @@
+#include <gradine/cuda.h>
 #include <gradine/plan.h>
 
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/device.h"
 #include "core/memory.h"
 #include "core/stopwatch.h"
 #include "ops/binding.h"
 #include "ops/choice.h"
+#include "ops/placement.h"
 #include "ops/planner.h"
 #include "ops/reference.h"
 
@@ -26,6 +29,7 @@ bool verbose() {
 struct Plan::State {
   Signature signature;
   Context context;
+  Device device = Device::cpu;
   std::string implementation;
   Planner::Result planned;
   /// Empty unless somebody listens.
@@ -45,6 +49,10 @@ Plan::Plan(const Problem& problem, const Context& context, std::string_view impl
   require_back_end(context.device);
   const auto state = std::make_shared<State>();
   state->signature = resolve(problem, context.precision);
+  state->device = device_of(state->signature);
+  require(context.device == Device::cpu || context.device == state->device,
+          "{}: the context is for {}, but the tensors are on the {}; reorder copies them over",
+          problem.op, context.device, state->device);
   state->context = context;
   state->context.threads = thread_count(context);
 
@@ -82,6 +90,10 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
           state.signature.op->name, scratch.size(), scratch_bytes());
   check_binding(state.signature, inputs, outputs, scratch.first(scratch_bytes()));
 
+  // A GPU works behind the host's back: it may have met a fault, and it must be waited for before
+  // a time is printed.
+  const bool on_gpu = state.device == Device::cuda;
+  if (on_gpu) gpu::throw_if_faulted();
   const Stopwatch stopwatch;
   try {
     if (state.implementation == kReferenceName) run_reference(state.signature, inputs, outputs);
@@ -91,14 +103,17 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
     const Run run(state.context, inputs, outputs, static_cast<std::byte*>(start));
     for (const Step& step : state.planned.steps) step(run);
   } catch (const InvalidArgument& error) {
-    // Some faults, such as a label out of range, show only in the data.
+    // Some faults, such as a label out of range, show only in the data. A GPU's are an earlier
+    // kernel's, and name it.
+    if (on_gpu) throw;
     fail("{}: {}", state.signature.op->name, error.what());
   }
+  if (on_gpu && verbose()) cuda::synchronize(state.context);
   state.report(Event::Kind::run, stopwatch.seconds());
 }
 
 void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
-  const auto scratch = allocate(static_cast<Index>(scratch_bytes()), state_->context);
+  const auto scratch = allocate(static_cast<Index>(scratch_bytes()), state_->context, state_->device);
   run(inputs, outputs, {scratch.get(), scratch_bytes()});
 }
 

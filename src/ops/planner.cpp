@@ -1,14 +1,23 @@
 #include "ops/planner.h"
 
+#include "core/device.h"
 #include "core/element.h"
 #include "core/geometry.h"
+#include "ops/cuda/copy.h"
+#include "ops/placement.h"
 #include "simd/copy.h"
 
 namespace gradine {
+namespace {
+
+/// Buffers lie where their plan runs, so their specs name no device and compare without one.
+Spec placeless(const Spec& spec) { return on_device(spec, Device::cpu); }
+
+}  // namespace
 
 Buffer Buffer::view(const Spec& spec, Index offset) const {
   Buffer result = *this;
-  static_cast<Spec&>(result) = spec;
+  static_cast<Spec&>(result) = placeless(spec);
   result.byte_offset_ += offset * size_of(dtype());
   return result;
 }
@@ -27,11 +36,11 @@ std::byte* Run::address(const Buffer& buffer) const {
 }
 
 Buffer Planner::input(std::size_t position) const {
-  return {signature_.inputs[position], Buffer::Home::input, position};
+  return {placeless(signature_.inputs[position]), Buffer::Home::input, position};
 }
 
 Buffer Planner::output(std::size_t position) const {
-  Buffer buffer(signature_.outputs[position], Buffer::Home::output, position);
+  Buffer buffer(placeless(signature_.outputs[position]), Buffer::Home::output, position);
   buffer.accumulates_ = signature_.accumulates[position];
   return buffer;
 }
@@ -63,7 +72,7 @@ Buffer Planner::stand_in(const Buffer& buffer, DType dtype, const Layout& layout
 }
 
 Buffer Planner::temporary(const Spec& spec) {
-  Buffer buffer(spec, Buffer::Home::scratch, 0);
+  Buffer buffer(placeless(spec), Buffer::Home::scratch, 0);
   buffer.byte_offset_ = reserve(spec.size_bytes()) - lowest_offset(spec) * size_of(spec.dtype());
   return buffer;
 }
@@ -72,6 +81,7 @@ void Planner::copy(const Buffer& from, const Buffer& to) {
   const bool same_place =
       from.home_ == to.home_ && from.slot_ == to.slot_ && from.byte_offset_ == to.byte_offset_;
   if (to.count() == 0 || (same_place && from == to)) return;
+  if (device_of(signature_) == Device::cuda) return gpu::add_copy(*this, from, to);
   const Buffer source = Copy::is_direct(from, to) ? from : unblocked(from);
   step([source, to, copy = Copy(source, to, to.accumulates_, isa_)](const Run& run) {
     copy(run.context(), run.data<const std::byte>(source), run.data<std::byte>(to));
@@ -81,7 +91,11 @@ void Planner::copy(const Buffer& from, const Buffer& to) {
 void Planner::fill(double value, const Buffer& to) {
   if (to.count() == 0) return;
   const Buffer scalar = temporary(Spec({}, to.dtype()));
-  step([scalar, value](const Run& run) { write_values(scalar, &value, run.data<void>(scalar)); });
+  if (device_of(signature_) == Device::cuda) {
+    gpu::add_constant(*this, value, scalar);
+  } else {
+    step([scalar, value](const Run& run) { write_values(scalar, &value, run.data<void>(scalar)); });
+  }
   copy(scalar.view(to.shape(), Dims::filled(to.rank(), 0)), to);
 }
 

@@ -7,11 +7,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define GRADINE_HOST_DEVICE __host__ __device__
-#else
-#define GRADINE_HOST_DEVICE
-#endif
+#include "gpu/host_device.h"
 
 namespace gradine {
 

@@ -2,6 +2,7 @@
 
 #include "core/geometry.h"
 #include "core/memory.h"
+#include "ops/placement.h"
 
 namespace gradine {
 namespace {
@@ -51,6 +52,7 @@ Signature resolve(const Operator& op, const Problem& problem, Precision precisio
     require(!call.accumulates[i] || is_floating(spec.dtype()),
             "{} is {}, but only floating types accumulate", port.name, spec.dtype());
   }
+  check_placement(call);
   return std::move(static_cast<Signature&>(call));
 }
 

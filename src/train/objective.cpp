@@ -36,6 +36,8 @@ Objective::Objective(const Var& loss, const std::vector<Var>& parameters) : loss
 
 std::optional<std::vector<Tensor>> Objective::gradients(double scale) const {
   if (scale_) scale_.write<float>()[0] = static_cast<float>(scale);
+  // On a GPU, all the work is under way before the first read waits.
+  for (const Var& sum : gradient_sums_) sum.storage();
   for (const Var& sum : gradient_sums_) {
     if (!std::isfinite(sum.read<float>()[0])) return {};
   }

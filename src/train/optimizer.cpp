@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/element.h"
+#include "core/device.h"
 #include "core/index.h"
 #include "train/objective.h"
 
@@ -36,8 +36,6 @@ class LossScale {
 /// What an optimiser keeps for one parameter.
 struct Slot {
   std::vector<Tensor> averages;
-  /// The rate, the gradient's scale and the step's number, as far as the operator takes them.
-  std::vector<Tensor> scalars;
   CachedPlan update;
 };
 
@@ -54,7 +52,7 @@ class Optimizer::State {
               "an optimiser takes only floating parameters, but number {} is none", slots_.size());
       require(std::ranges::count(parameters_, var) == 1, "parameter number {} is listed twice",
               slots_.size());
-      slots_.push_back(make_slot(var.spec()));
+      slots_.push_back(make_slot(var.spec(), graph::node_of(var).run_context()));
     }
     // Bad options are reported now, and not after the first backward pass.
     Problem probe{.op = std::string(op), .options = options_};
@@ -67,7 +65,7 @@ class Optimizer::State {
       objective_ = Objective(loss, parameters_);
       for (Slot& slot : slots_) slot.update = {};
     }
-    const double value = loss.storage().values().front();
+    const double value = moved_to(Device::cpu, loss.storage(), objective_->context()).values()[0];
     require<Diverged>(std::isfinite(value), "the loss is {}", value);
 
     const auto gradients = objective_->gradients(loss_scale());
@@ -76,8 +74,13 @@ class Optimizer::State {
     if (!gradients) return value;
 
     ++steps;
+    std::vector<Tensor> scalars;
     for (std::size_t i = 0; i < slots_.size(); ++i) {
-      update(parameters_[i].mutable_storage(), (*gradients)[i], slots_[i]);
+      // Neighbours share their scalars, so that a GPU mostly gets them once a step.
+      const Tensor& like = slots_[i].averages.front();
+      const Spec scalar({}, like.dtype(), {}, like.device());
+      if (scalars.empty() || scalars.front().spec() != scalar) scalars = make_scalars(scalar);
+      update(parameters_[i].mutable_storage(), (*gradients)[i], scalars, slots_[i]);
     }
     if (objective_->needs_scaling()) scale_.after_clean_step();
     return value;
@@ -97,28 +100,32 @@ class Optimizer::State {
   Index steps = 0;
 
  private:
-  Slot make_slot(const Spec& parameter) const {
-    const DType dtype = parameter.dtype() == DType::f64 ? DType::f64 : DType::f32;
+  Slot make_slot(const Spec& parameter, const Context& context) const {
+    const Spec spec(parameter.shape(), parameter.dtype() == DType::f64 ? DType::f64 : DType::f32,
+                    parameter.layout().dense(), parameter.device());
     Slot slot;
     while (slot.averages.size() + 1 < op_.outputs.size()) {
-      slot.averages.push_back(
-          Tensor::zeros(Spec(parameter.shape(), dtype, parameter.layout().dense())));
-    }
-    while (2 + slot.averages.size() + slot.scalars.size() < op_.inputs.size()) {
-      slot.scalars.push_back(Tensor::zeros(Spec({}, dtype)));
+      slot.averages.push_back(Tensor::zeros(spec, context));
     }
     return slot;
   }
 
-  void update(const Tensor& w, const Tensor& dw, Slot& slot) const {
-    const std::array scalars{rate, 1 / loss_scale(), static_cast<double>(steps)};
-    for (std::size_t i = 0; i < slot.scalars.size(); ++i) {
-      write_values(slot.scalars[i], &scalars[i], slot.scalars[i].mutable_data());
+  /// The rate, the gradient's scale and the step's number, as far as the operator takes them.
+  std::vector<Tensor> make_scalars(const Spec& spec) const {
+    const std::array values{rate, 1 / loss_scale(), static_cast<double>(steps)};
+    std::vector<Tensor> scalars(op_.inputs.size() - op_.outputs.size() - 1);
+    for (std::size_t i = 0; i < scalars.size(); ++i) {
+      scalars[i] = Tensor::from_values(spec, {values[i]}, objective_->context());
     }
+    return scalars;
+  }
+
+  void update(const Tensor& w, const Tensor& dw, const std::vector<Tensor>& scalars,
+              Slot& slot) const {
     std::vector<Tensor> inputs{w, dw};
     std::vector<Tensor> outputs{w};
     inputs.insert(inputs.end(), slot.averages.begin(), slot.averages.end());
-    inputs.insert(inputs.end(), slot.scalars.begin(), slot.scalars.end());
+    inputs.insert(inputs.end(), scalars.begin(), scalars.end());
     outputs.insert(outputs.end(), slot.averages.begin(), slot.averages.end());
     slot.update.run(op_.name, options_, inputs, outputs, objective_->context());
   }

@@ -114,7 +114,6 @@ TEST_F(Program, BadFilesAndDevicesGetOneLine) {
   EXPECT_TRUE(
       refuses(train + "--checkpoint no/w.safetensors", 1, "no/w.safetensors: cannot write"));
   EXPECT_TRUE(refuses(train + "--checkpoint .", 1, "is a folder"));
-  EXPECT_TRUE(refuses(train + "--device cuda", 1, "no back end"));
   folder.write("t10k-labels-idx1-ubyte.gz", idx({2}, "ab"));
   EXPECT_TRUE(refuses(train, 1, "holds 2 labels, but t10k-images-idx3-ubyte holds 20 images"));
   resize_file(folder.path() / "train-images-idx3-ubyte", 100);

@@ -104,8 +104,6 @@ TEST(Threads, BadContextsAreRefused) {
   const gr::Context idle{.threads = 2, .parallel_for = [](int, const auto&) {}};
   EXPECT_TRUE(fails([&] { ops::relu(x, {}, {.threads = -1}); }, {"threads is -1"}));
   EXPECT_TRUE(fails([&] { ops::relu(x, {}, idle); }, {"without running its jobs"}));
-  EXPECT_TRUE(
-      fails<gr::Unsupported>([&] { ops::relu(x, {}, {.device = gr::Device::cuda}); }, {"cuda"}));
 }
 
 }  // namespace

@@ -32,13 +32,13 @@ TEST(Permute, ARampIsExactInEveryLayoutTypeAndPrecision) {
       {DType::f32, bf16, DType::bf16},
   }};
   for (const auto& [dtype, precision, stored] : ways) {
-    const gr::Scope scope({.precision = precision});
+    const gr::Scope scope({.precision = precision, .device = device()});
     const Values expected = permuted_ramp(stored);
     const gr::Var x = gr::input({10, 8, 37, 37}, dtype);
     std::ranges::copy(ramp(x.spec().count()), x.write<double>().begin());
     for (const std::string layout : {"nchw", "nChw4c", "Cnhw4c"}) {
       const gr::Var y = gr::permute(gr::to_layout(x, layout), {0, 3, 2, 1});
-      EXPECT_EQ(y.spec(), Spec({10, 37, 37, 8}, stored, layout));
+      EXPECT_EQ(y.spec(), Spec({10, 37, 37, 8}, stored, layout, device()));
       EXPECT_TRUE(near(values(gr::to_layout(y, "nchw")), expected)) << layout;
     }
   }

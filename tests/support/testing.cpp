@@ -1,5 +1,7 @@
 #include "support/testing.h"
 
+#include <gradine/cuda.h>
+
 #include <cmath>
 #include <numeric>
 
@@ -31,11 +33,12 @@ Result passed(const gr::check::Report& report) {
 
 Result agrees(const gr::check::Case& what) {
   gr::check::Case forced = what;
-  for (const gr::Candidate& candidate :
-       gr::implementations(what.problem, {.precision = what.precision})) {
+  gr::Context context = device_context();
+  context.precision = what.precision;
+  for (const gr::Candidate& candidate : gr::implementations(what.problem, context)) {
     if (candidate.name == "reference" || !candidate.declined.empty()) continue;
     forced.implementation = candidate.name;
-    if (Result result = passed(gr::check::compare(forced)); !result) return result;
+    if (Result result = passed(gr::check::compare(forced, context)); !result) return result;
   }
   if (!forced.implementation.empty()) return AssertionSuccess();
   return AssertionFailure() << "no implementation takes " << what.to_string();
@@ -80,6 +83,7 @@ template <class Exception>
 Result fails(const std::function<void()>& action, std::initializer_list<std::string_view> parts) {
   try {
     action();
+    if (device() == gr::Device::cuda) gr::cuda::synchronize();
   } catch (const Exception& error) {
     return holds(error.what(), parts);
   }
@@ -101,17 +105,17 @@ Result rejects(const std::string& problem, std::initializer_list<std::string_vie
 
 gr::Tensor tensor(const gr::Shape& shape, const Values& values, const gr::Layout& layout,
                   gr::DType dtype) {
-  return gr::Tensor::from_values(gr::Spec(shape, dtype, layout), values);
+  return gr::Tensor::from_values(gr::Spec(shape, dtype, layout, device()), values);
 }
 
 gr::Tensor filled(const gr::Spec& spec, double value) {
-  return gr::Tensor::from_values(spec, Values(spec.count(), value));
+  return gr::Tensor::from_values(on_device(spec), Values(spec.count(), value));
 }
 
 gr::Tensor random(const gr::Spec& spec, std::uint64_t seed) {
   Values values(spec.count());
   gr::check::normal().fill(values, spec.shape(), seed);
-  return gr::Tensor::from_values(spec, values);
+  return gr::Tensor::from_values(on_device(spec), values);
 }
 
 Values ramp(std::int64_t count, double first) {

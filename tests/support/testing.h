@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "support/device.h"
+
 namespace gr = gradine;
 
 namespace test {

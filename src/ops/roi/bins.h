@@ -12,7 +12,7 @@ struct Range {
   Index begin = 0;
   Index end = 0;
 
-  Index size() const { return end - begin; }
+  constexpr Index size() const { return end - begin; }
 };
 
 /// A box along one axis, in pixels.
@@ -24,9 +24,9 @@ struct Side {
 
 /// `low` and `high` are the box's coordinates, as `rois` has them.
 template <class T>
-Side<T> side_of(const Pooling& pooling, T low, T high) {
+GRADINE_HOST_DEVICE Side<T> side_of(const Pooling& pooling, T low, T high) {
   const auto scaled = [&](T coordinate) {
-    return std::clamp<T>(coordinate * static_cast<T>(pooling.spatial_scale), -kFarthest, kFarthest);
+    return std::clamp<T>(coordinate * static_cast<T>(pooling.spatial_scale), T(-kFarthest), T(kFarthest));
   };
   const auto between = [](T start, T end, T least) {
     return Side<T>{start, std::max(end - start, least)};
@@ -46,7 +46,7 @@ Side<T> side_of(const Pooling& pooling, T low, T high) {
 
 /// The whole pixels of a bin. An average never reads the last one, as in torchvision.
 template <class T>
-Range pixels_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> side, Index bin) {
+GRADINE_HOST_DEVICE Range pixels_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> side, Index bin) {
   const Index limit =
       pooling.method == Method::maximum ? axis.size : std::max<Index>(axis.size - 1, 0);
   const auto clipped = [&](T edge) {
@@ -66,12 +66,12 @@ struct Samples {
   T length;
   T divisor;
 
-  T operator[](Index i) const { return origin + (static_cast<T>(i) + phase) * length / divisor; }
+  constexpr T operator[](Index i) const { return origin + (static_cast<T>(i) + phase) * length / divisor; }
 };
 
 /// The samples of a bin that `offset` moves.
 template <class T>
-Samples<T> samples_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> side, Index bin,
+GRADINE_HOST_DEVICE Samples<T> samples_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> side, Index bin,
                       T offset) {
   const auto bins = static_cast<T>(axis.bins);
   const auto scale = static_cast<T>(pooling.offset_scale);
@@ -83,14 +83,14 @@ Samples<T> samples_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> s
   }
   const T step = side.length / bins;
   if (count <= 0) {
-    const Index most = std::max(kMostSamples, axis.size);
+    const Index most = std::max(Index{kMostSamples}, axis.size);
     count = static_cast<Index>(std::clamp<double>(std::ceil(step), 0, most));
   }
   return {count, side.start + shift + static_cast<T>(bin) * step, 0.5, step, static_cast<T>(count)};
 }
 
 /// The part whose offset moves a bin. MXNet finds it in f32 whatever the data's type.
-inline Index part_of_bin(const Pooling& pooling, const PoolingAxis& axis, Index bin) {
+constexpr Index part_of_bin(const Pooling& pooling, const PoolingAxis& axis, Index bin) {
   if (pooling.method != Method::corners) return axis.parts == 1 ? 0 : bin;
   const float part =
       static_cast<float>(bin) / static_cast<float>(axis.bins) * static_cast<float>(axis.parts);
@@ -98,7 +98,7 @@ inline Index part_of_bin(const Pooling& pooling, const PoolingAxis& axis, Index 
 }
 
 /// The bins that read the channels of a group. There may be none.
-inline Range bins_of_group(const PoolingAxis& axis, Index group) {
+constexpr Range bins_of_group(const PoolingAxis& axis, Index group) {
   return {ceil_div(group * axis.bins, axis.groups), ceil_div((group + 1) * axis.bins, axis.groups)};
 }
 

@@ -7,6 +7,7 @@
 #include "ops/planner.h"
 #include "ops/roi/bins.h"
 #include "ops/roi/kernels.h"
+#include "ops/roi/ports.h"
 
 namespace gradine::roi {
 

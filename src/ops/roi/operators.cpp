@@ -342,6 +342,13 @@ std::vector<Pair> pairs() {
 
 }  // namespace
 
+Pooling roi::pooling_of(const Signature& call) {
+  const std::vector<Pair> all = pairs();
+  const auto pair = std::ranges::find_if(
+      all, [&](const Pair& each) { return call.op->name.starts_with(each.forward.name); });
+  return gradine::pooling_of(call, pair->describe);
+}
+
 std::vector<Operator> roi_operators() {
   std::vector<Operator> operators;
   for (const Pair& pair : pairs()) {

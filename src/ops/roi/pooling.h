@@ -1,8 +1,8 @@
 // The six operators as one problem.
 #pragma once
 
+#include "core/index.h"
 #include "ops/sampling.h"
-#include "ops/signature.h"
 
 namespace gradine::roi {
 
@@ -48,47 +48,11 @@ struct Pooling {
   PoolingAxis down{};
   PoolingAxis across{};
 
-  Index pixels() const { return down.size * across.size; }
-  Index bins() const { return down.bins * across.bins; }
-  Index groups() const { return down.groups * across.groups; }
-  Index parts() const { return down.parts * across.parts; }
+  constexpr Index pixels() const { return down.size * across.size; }
+  constexpr Index bins() const { return down.bins * across.bins; }
+  constexpr Index groups() const { return down.groups * across.groups; }
+  constexpr Index parts() const { return down.parts * across.parts; }
   Shape pooled_shape() const { return {boxes, channels, down.bins, across.bins}; }
 };
-
-/// The position of the port of this name. The operators differ in the ports that they have.
-inline std::optional<std::size_t> find_port(const std::vector<Port>& ports, std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &Port::name);
-  if (found == ports.end()) return {};
-  return found - ports.begin();
-}
-
-/// The one of `items` at the port of this name, or one that is false.
-template <class Item>
-Item at_port(const std::vector<Port>& ports, const std::vector<Item>& items,
-             std::string_view name) {
-  const auto port = find_port(ports, name);
-  return port ? items[*port] : Item();
-}
-
-/// Throws `InvalidArgument` for the first bad row of row-major `rois`.
-template <class T>
-void check_boxes(const T* rois, const Pooling& pooling) {
-  for (Index row = 0; row < pooling.boxes; ++row) {
-    const T* const box = rois + row * kBoxValues;
-    require(is_image_index(box[0], pooling.images),
-            "row {} of rois names image {}, expected a whole number in [0, {})", row, box[0],
-            pooling.images);
-    require(has_finite_corners(box + 1),
-            "row {} of rois has the corners ({}, {}, {}, {}), expected finite ones", row, box[1],
-            box[2], box[3], box[4]);
-  }
-}
-
-/// Throws `InvalidArgument` unless `position` is -1 or a pixel.
-inline void check_argmax(Index position, Index row, const Pooling& pooling) {
-  require(position >= -1 && position < pooling.pixels(),
-          "argmax holds {} for row {} of rois, expected -1 to {}", position, row,
-          pooling.pixels() - 1);
-}
 
 }  // namespace gradine::roi

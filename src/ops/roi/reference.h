@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/reference.h"
-#include "ops/roi/pooling.h"
+#include "ops/roi/ports.h"
 
 namespace gradine::reference {
 

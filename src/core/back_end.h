@@ -1,0 +1,65 @@
+// The contract between the core and the CUDA back end, which is a library that it loads on demand.
+//
+// The core checks, plans and works out every launch. A back end holds the kernels' code and
+// forwards to the runtime, so it needs none of the core's symbols.
+#pragma once
+
+#include <gradine/api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace gradine::gpu {
+
+class Libraries;
+
+/// `Context::stream`. Work on one stream happens in order, some time after the call that asks.
+using Stream = void*;
+
+/// Functions throw `Error` if the runtime fails. They act on the calling thread's current GPU.
+class BackEnd {
+ public:
+  /// As implementation names end: "cuda".
+  virtual std::string_view name() const = 0;
+  /// The GPU's model, and the versions of what drives it.
+  virtual std::string describe() const = 0;
+
+  /// Pooled memory, aligned to 256 bytes, for work that `stream` gets from now on; or null.
+  virtual void* allocate(std::size_t bytes, Stream stream) = 0;
+  /// The memory is reused once the stream has come this far.
+  virtual void deallocate(void* memory, Stream stream) noexcept = 0;
+  /// Returns to the system what the pool holds unused.
+  virtual void trim() = 0;
+  /// Host memory that kernels and copies reach directly. It is never freed.
+  virtual void* allocate_pinned(std::size_t bytes) = 0;
+
+  /// Each side is device memory or pinned.
+  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
+  virtual void zero(void* to, std::size_t bytes, Stream stream) = 0;
+
+  /// The present end of the stream, to be passed once to `wait`, which returns when it is reached.
+  virtual void* mark(Stream stream) = 0;
+  virtual void wait(void* mark) = 0;
+  virtual void wait_for_all_streams() = 0;
+
+  /// The kernel whose arguments are a struct of this mangled name and size.
+  virtual const void* find_kernel(std::string_view type, std::size_t size) const = 0;
+  /// The most blocks in one launch.
+  virtual std::int64_t max_blocks() const = 0;
+  /// Runs `blocks` blocks, numbered from `first`. The arguments are copied at once.
+  virtual void launch(const void* kernel, const void* arguments, std::int64_t first,
+                      std::int64_t blocks, Stream stream) = 0;
+
+  virtual Libraries& libraries() = 0;
+
+ protected:
+  ~BackEnd() = default;
+};
+
+}  // namespace gradine::gpu
+
+/// The back end's only export. The number changes with the contract. Throws `Unsupported` if the
+/// core is of another version, or if there is no driver or no GPU.
+extern "C" GRADINE_API gradine::gpu::BackEnd* gradine_cuda_back_end_1(const char* core_version);

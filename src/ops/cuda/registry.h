@@ -1,0 +1,24 @@
+// The implementations that run on a GPU.
+#pragma once
+
+#include "ops/operator.h"
+
+namespace gradine::gpu {
+
+struct Entry {
+  /// The operator's name.
+  std::string_view op;
+  Implementation implementation;
+};
+
+/// In the order in which plans try them. The last takes every valid problem.
+std::span<const Entry> entries_for(std::string_view op);
+
+/// For an operator whose plan on the CPU is made of the planner's copies and fills alone.
+Entry as_on_cpu(std::string_view op);
+
+#define GRADINE_FAMILY(family) std::vector<Entry> family##_entries();
+#include "ops/families.def"
+#undef GRADINE_FAMILY
+
+}  // namespace gradine::gpu

@@ -1,0 +1,25 @@
+# The back end that runs the CUDA kernels on the host. A misaligned vector traps, as on a GPU.
+gradine_sources(sources host_run)
+add_library(gradine_host_run MODULE ${sources} ${GRADINE_GPU_KERNELS})
+gradine_unite(gradine_host_run)
+set_source_files_properties(${GRADINE_GPU_KERNELS} PROPERTIES LANGUAGE CXX)
+target_include_directories(gradine_host_run PRIVATE host_run ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(gradine_host_run PRIVATE GRADINE_VERSION="${PROJECT_VERSION}")
+target_compile_options(
+  gradine_host_run PRIVATE -O1 -U_FORTIFY_SOURCE -fno-strict-aliasing -Wno-unknown-pragmas
+                           -fno-sanitize=address -fsanitize=alignment
+                           -fsanitize-undefined-trap-on-error)
+target_link_libraries(gradine_host_run PRIVATE gradine)
+add_dependencies(gradine_tests gradine_host_run)
+target_compile_definitions(gradine_tests PRIVATE GRADINE_HOST_RUN="$<TARGET_FILE:gradine_host_run>")
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites.txt)
+file(STRINGS suites.txt taken REGEX "^[^#-]")
+file(STRINGS suites.txt left_out REGEX "^-")
+list(TRANSFORM left_out REPLACE "^-" "")
+string(REPLACE ";" ":" filter "${taken}-${left_out}")
+
+gtest_discover_tests(gradine_tests TEST_PREFIX HostRun. TEST_FILTER ${filter}
+                     EXTRA_ARGS --device=host-run DISCOVERY_MODE PRE_TEST)
+add_test(NAME Gpu.AllSuites COMMAND gradine_tests --device=cuda --gtest_filter=${filter})
+set_tests_properties(Gpu.AllSuites PROPERTIES SKIP_RETURN_CODE 77)

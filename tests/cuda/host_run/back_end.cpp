@@ -1,0 +1,88 @@
+// A back end that runs the CUDA kernels on the host. It is test equipment, and is not installed.
+#include "core/back_end.h"
+
+#include <gradine/error.h>
+
+#include <cstring>
+#include <memory>
+
+#include "block.h"
+#include "device.h"
+#include "gpu/libraries.h"
+#include "gpu/table.h"
+#include "stream.h"
+
+namespace gradine::gpu::host_run {
+namespace {
+
+struct Mark {
+  std::uint64_t work;
+  Stream* stream;
+};
+
+class HostRun final : public BackEnd {
+ public:
+  std::string_view name() const override { return "host-run"; }
+  std::string describe() const override { return "no GPU: the tests' run of kernels on the host"; }
+
+  void* allocate(std::size_t bytes, void* /*stream*/) override { return host_run::allocate(bytes); }
+  void deallocate(void* memory, void* /*stream*/) noexcept override {
+    host_run::deallocate(memory);
+  }
+  void trim() override {}
+  void* allocate_pinned(std::size_t bytes) override { return new std::byte[bytes]; }
+
+  void copy(void* to, const void* from, std::size_t bytes, void* /*stream*/) override {
+    if (!is_device_memory(to) && !is_device_memory(from)) {
+      throw Error("host run: neither side of a copy is device memory");
+    }
+    enqueue([=] { std::memcpy(to, from, bytes); });
+  }
+
+  void zero(void* to, std::size_t bytes, void* /*stream*/) override {
+    enqueue([=] { std::memset(to, 0, bytes); });
+  }
+
+  void* mark(void* stream) override { return new Mark{enqueue({}), static_cast<Stream*>(stream)}; }
+
+  void wait(void* mark) override {
+    const std::unique_ptr<Mark> own(static_cast<Mark*>(mark));
+    if (finish(own->work) && own->stream != nullptr) ++own->stream->waits;
+  }
+
+  void wait_for_all_streams() override { finish(enqueue({})); }
+
+  const void* find_kernel(std::string_view type, std::size_t size) const override {
+    return find_in_tables(type, size).function;
+  }
+
+  /// So few that small problems need several grids.
+  std::int64_t max_blocks() const override { return 7; }
+
+  void launch(const void* kernel, const void* arguments, Index first, Index blocks,
+              void* stream) override {
+    if (blocks < 1 || blocks > max_blocks()) throw Error("host run: the grid is out of range");
+    const auto* const program = static_cast<const Program*>(kernel);
+    const auto* const bytes = static_cast<const std::byte*>(arguments);
+    const bool descending = stream != nullptr && static_cast<Stream*>(stream)->descending;
+    enqueue([=, copy = std::vector(bytes, bytes + program->argument_bytes)] {
+      for (Index i = 0; i < blocks; ++i) {
+        run_block(*program, copy.data(), first + (descending ? blocks - 1 - i : i), descending);
+      }
+    });
+  }
+
+  Libraries& libraries() override { return libraries_; }
+
+ private:
+  Libraries libraries_;
+};
+
+}  // namespace
+}  // namespace gradine::gpu::host_run
+
+gradine::gpu::BackEnd* gradine_cuda_back_end_1(const char* core_version) {
+  gradine::gpu::require_version(core_version);
+  static auto* const back_end = new gradine::gpu::host_run::HostRun;
+  return back_end;
+}

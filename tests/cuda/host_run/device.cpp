@@ -1,0 +1,94 @@
+#include "device.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <system_error>
+
+namespace gradine::gpu::host_run {
+namespace {
+
+constexpr std::size_t kCapacity = std::size_t{32} << 30;
+constexpr std::size_t kAlignment = 256;
+/// Bounds the memory of a loop that never waits.
+constexpr std::size_t kMostQueued = 4096;
+
+struct Gpu {
+  static Gpu& instance() {
+    static auto* const gpu = new Gpu;
+    return *gpu;
+  }
+
+  void protect(int rights) const {
+    if (mprotect(memory, used, rights) != 0) throw std::system_error(errno, std::generic_category());
+  }
+
+  std::recursive_mutex mutex;
+  std::byte* memory = static_cast<std::byte*>(
+      mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  std::size_t used = 0;
+  std::map<void*, std::size_t> sizes;
+  std::multimap<std::size_t, void*> freed;
+
+  std::deque<std::function<void()>> queue;
+  std::uint64_t finished = 0;
+};
+
+void poison(void* memory, std::size_t bytes) {
+  enqueue([=] { std::memset(memory, 0xff, bytes); });
+}
+
+}  // namespace
+
+void* allocate(std::size_t bytes) {
+  Gpu& gpu = Gpu::instance();
+  const std::lock_guard lock(gpu.mutex);
+  const std::size_t size = (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  const auto fit = gpu.freed.lower_bound(size);
+  if (fit != gpu.freed.end() && fit->first <= 2 * size) return gpu.freed.extract(fit).mapped();
+  if (gpu.memory == MAP_FAILED || size > kCapacity - gpu.used) return nullptr;
+  void* const memory = gpu.memory + gpu.used;
+  gpu.used += gpu.sizes[memory] = size;
+  poison(memory, size);
+  return memory;
+}
+
+void deallocate(void* memory) {
+  Gpu& gpu = Gpu::instance();
+  const std::lock_guard lock(gpu.mutex);
+  poison(memory, gpu.sizes.at(memory));
+  gpu.freed.emplace(gpu.sizes.at(memory), memory);
+}
+
+bool is_device_memory(const void* memory) {
+  const std::byte* const begin = Gpu::instance().memory;
+  return std::less_equal<>()(begin, memory) && std::less<>()(memory, begin + kCapacity);
+}
+
+std::uint64_t enqueue(std::function<void()> work) {
+  Gpu& gpu = Gpu::instance();
+  const std::lock_guard lock(gpu.mutex);
+  if (gpu.queue.size() >= kMostQueued) finish(gpu.finished + gpu.queue.size());
+  if (work) gpu.queue.push_back(std::move(work));
+  return gpu.finished + gpu.queue.size();
+}
+
+bool finish(std::uint64_t number) {
+  Gpu& gpu = Gpu::instance();
+  const std::lock_guard lock(gpu.mutex);
+  if (gpu.finished >= number) return false;
+  gpu.protect(PROT_READ | PROT_WRITE);
+  while (gpu.finished < number) {
+    const std::function<void()> work = std::move(gpu.queue.front());
+    gpu.queue.pop_front();
+    ++gpu.finished;
+    work();
+  }
+  gpu.protect(PROT_NONE);
+  return true;
+}
+
+}  // namespace gradine::gpu::host_run

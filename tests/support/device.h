@@ -1,0 +1,24 @@
+// The device under test. `gradine_tests --device=cuda` or `--device=host-run` puts there all that
+// `agrees` and `differentiates` check, the tensors that testing.h makes, and every expression.
+#pragma once
+
+#include <gradine/tensor.h>
+
+#include "cuda/host_run/stream.h"
+
+namespace test {
+
+gradine::Device device();
+inline bool on_cpu() { return device() == gradine::Device::cpu; }
+gradine::Spec on_device(const gradine::Spec& spec);
+/// A copy, for the reference or for a pointer.
+gradine::Tensor on_host(const gradine::Tensor& tensor);
+
+/// Null unless this is the host run.
+gradine::gpu::host_run::Stream* host_run_stream();
+
+/// On the host run, threads take the opposite order after each call. So the checker's second run,
+/// which must give the bits of its first, has the other order.
+gradine::Context device_context();
+
+}  // namespace test

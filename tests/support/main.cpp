@@ -1,0 +1,65 @@
+#include <gradine/cuda.h>
+
+#include <cstdlib>
+#include <iostream>
+
+#include "support/testing.h"
+
+namespace test {
+namespace {
+
+/// What CTest takes for a skipped test.
+constexpr int kSkipped = 77;
+
+enum class Target : std::uint8_t { cpu, cuda, host_run };
+Target target = Target::cpu;
+
+}  // namespace
+
+gr::Device device() { return target == Target::cpu ? gr::Device::cpu : gr::Device::cuda; }
+
+gr::Spec on_device(const gr::Spec& spec) {
+  return spec ? gr::Spec(spec.shape(), spec.dtype(), spec.layout(), device()) : spec;
+}
+
+gr::Tensor on_host(const gr::Tensor& tensor) {
+  return gr::ops::reorder(tensor,
+                          gr::Spec(tensor.shape(), tensor.dtype(), tensor.layout().dense()));
+}
+
+gr::gpu::host_run::Stream* host_run_stream() {
+  static gr::gpu::host_run::Stream stream;
+  return target == Target::host_run ? &stream : nullptr;
+}
+
+gr::Context device_context() {
+  gr::Context context{.device = device(), .stream = host_run_stream()};
+  if (context.stream == nullptr) return context;
+  context.observer = [](const gr::Event& event) {
+    if (event.kind == gr::Event::Kind::run) host_run_stream()->descending ^= true;
+  };
+  return context;
+}
+
+}  // namespace test
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  const std::string_view flag = argc > 1 ? argv[1] : "";
+  if (flag.empty()) return RUN_ALL_TESTS();
+  if (flag != "--device=cuda" && flag != "--device=host-run") {
+    std::cerr << "expected --device=cuda or --device=host-run, got " << flag << "\n";
+    return 2;
+  }
+
+  test::target = flag == "--device=cuda" ? test::Target::cuda : test::Target::host_run;
+  if (test::target == test::Target::host_run) setenv("GRADINE_CUDA_BACK_END", GRADINE_HOST_RUN, 1);
+  try {
+    std::cout << gr::cuda::describe() << "\n";
+  } catch (const gr::Unsupported& missing) {
+    std::cout << missing.what() << "\n";
+    return test::target == test::Target::cuda ? test::kSkipped : 1;
+  }
+  const gr::Scope scope(test::device_context());
+  return RUN_ALL_TESTS();
+}
