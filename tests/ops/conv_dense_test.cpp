@@ -123,5 +123,18 @@ TEST(DirectConv, AgreesWhereItReadsTheCallersMemoryInPlace) {
   }
 }
 
+TEST(DirectConv, AgreesWhereEachTaskMovesItsOwnWeights) {
+  for (const Layer& layer : std::initializer_list<Layer>{
+           {{1, 70, 3, 3}, {270, 70, 3, 3}, {.padding = 1}},
+           {{1, 600, 4, 4}, {500, 300, 2, 2}, {.stride = 2, .groups = 2}},
+       }) {
+    for (const char* weights : {"oihw", "ohwi", "hwio"}) {
+      for (const gr::Problem& pass : layer.passes(weights)) {
+        EXPECT_TRUE(runs_as("gemm", pass, gr::Precision::high));
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace test

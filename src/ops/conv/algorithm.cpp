@@ -65,6 +65,14 @@ std::vector<Correlation> phases_of(const Correlation& data_gradient) {
   return parts;
 }
 
+Dims outputs_last(const Spec& w) {
+  Dims order;
+  for (const Index axis : memory_order(w)) {
+    if (axis != 1) order.push_back(axis);
+  }
+  return joined(order, {1});
+}
+
 Buffer with_reversed_taps(const Buffer& w) {
   Dims strides = w.strides();
   Index last_tap = 0;

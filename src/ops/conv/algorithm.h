@@ -37,6 +37,10 @@ struct Correlation {
 /// has its own pixels of dx, a stride apart. Their padding may be negative, and their taps none.
 std::vector<Correlation> phases_of(const Correlation& data_gradient);
 
+/// The order of the weights' axes in memory, but with output channels last, as kernels want them.
+/// Between the two there is one plain transposition at most.
+Dims outputs_last(const Spec& w);
+
 /// A view of weights in which the first tap is the last.
 Buffer with_reversed_taps(const Buffer& w);
 

@@ -21,6 +21,9 @@ class Blocks {
         units_(ceil_div(length, unit)),
         count_(std::max<Index>(ceil_div(units_, std::max<Index>(longest / unit, 1)), 1)) {}
 
+  /// One block.
+  explicit Blocks(Index length) : Blocks(length, length) {}
+
   Index count() const { return count_; }
   /// No block is longer, even when rounded up to a whole unit.
   Index longest() const { return ceil_div(units_, count_) * unit_; }

@@ -1,8 +1,8 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
 // pixels, its columns are output channels, and its depth is input channels by taps.
-#include "ops/conv/blocks.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/patches.h"
+#include "ops/conv/weight_blocks.h"
 #include "simd/gemm.h"
 
 namespace gradine {
@@ -18,7 +18,7 @@ class CorrelationStep {
         columns_(problem.out_channels(), kBlockChannels, gemm_->panel),
         patches_(problem.window, problem.x, groups_.longest() * problem.in_channels(), kBoxPixels,
                  Patches::Reads::along_channels, plan.isa()),
-        packed_(pack_weights(plan)) {
+        ins_(problem.in_channels()) {
     std::vector<Index> taps = patches_.tap_offsets();
     if (problem.flipped) std::ranges::reverse(taps);
     for (Index i = 0; i < problem.in_channels(); ++i) {
@@ -27,24 +27,29 @@ class CorrelationStep {
     balance(plan, {&columns_}, patches_.count() * groups_.count(),
             static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
     tasks_ = {patches_.count(), groups_.count(), columns_.count()};
+    pack_weights(plan);
   }
 
   /// Adds the steps of several correlations. They run in turn, so they share workers' scratch.
   static void add_all(Planner& plan, const std::vector<Correlation>& problems) {
     std::vector<CorrelationStep> steps;
     Index patch = 0;
+    Index room = 0;
     Index pixels = 0;
     Index tasks = 0;
     for (const Correlation& problem : problems) {
       const CorrelationStep& step = steps.emplace_back(plan, problem);
       patch = std::max(patch, step.patches_.size());
+      if (!step.packed_) room = std::max(room, step.blocks_.room().size_bytes() / Index{sizeof(T)});
       pixels = std::max(pixels, step.patches_.most_pixels());
       tasks = std::max(tasks, step.tasks_.product());
     }
     const auto patches = plan.worker_scratch<T>(patch, tasks);
+    const auto rooms = plan.worker_scratch<T>(room, tasks);
     const auto offsets = plan.worker_scratch<Index>(2 * pixels, tasks);
     for (CorrelationStep& step : steps) {
       step.patch_ = patches;
+      step.room_ = rooms;
       step.offsets_ = offsets;
       plan.step(std::move(step));
     }
@@ -56,12 +61,30 @@ class CorrelationStep {
   }
 
  private:
-  /// Panels of output channels, each [input channels, taps, panel].
-  /// From the usual oihw, that is one plain transposition.
-  Buffer pack_weights(Planner& plan) const {
-    const std::array panels{Layout::Block{1, static_cast<int>(gemm_->panel)}};
-    return plan.converted(problem_.w, dtype_of<T>(), Layout::ordered(identity_order(6), panels));
+  /// Weights are packed beforehand, unless they are large and so few boxes use them that each task
+  /// had better pack its own, a depth block at a time.
+  void pack_weights(Planner& plan) {
+    constexpr Index kFewBoxes = 2;
+    const Shape& w = problem_.w.shape();
+    if (patches_.count() > kFewBoxes || part_of(w, 1).product() < kBlockChannels * kBlockChannels) {
+      packed_ = plan.converted(problem_.w, dtype_of<T>(), in_panels(gemm_->panel));
+      return;
+    }
+    ins_ = Blocks(problem_.in_channels(), GemmKernels<T>::kDepthBlock / taps());
+    blocks_ = WeightBlocks(problem_.w, {Blocks(w[0], 1), columns_, ins_, Blocks(w[3])},
+                           WeightBlocks::Direction::read, dtype_of<T>(), plan.isa(), gemm_->panel);
   }
+
+  const T* panels(const Run& run, Index group, const Block& columns, const Block& ins,
+                  int worker) const {
+    if (packed_)
+      return advanced(run.data<T>(packed_), packed_.offset({group, columns.first, 0, 0, 0, 0}));
+    T* const room = run.data(room_, worker);
+    blocks_.copy(run, {Block{group, 1}, columns, ins, {0, problem_.w.shape()[3]}}, room);
+    return room;
+  }
+
+  Index taps() const { return part_of(problem_.w.shape(), 3).product(); }
 
   /// A worker's next task is nearly always the one after this.
   void announce_task(const Run& run, const Dims& current, Upcoming& upcoming) const {
@@ -94,20 +117,24 @@ class CorrelationStep {
     for (Index g = 0; g < groups.count; ++g) {
       const Index group = groups.first + g;
       const Index channel = group * problem_.out_channels() + columns.first;
-      gemm_->multiply({
-          .rows = box.pixels(),
-          .columns = columns.count,
-          .depth = std::ssize(depth_offsets_),
-          .a = patch + g * problem_.in_channels(),
-          .a_rows = patch_rows,
-          .a_depth = depth_offsets_.data(),
-          .b = advanced(run.data<T>(packed_), packed_.offset({group, columns.first, 0, 0, 0, 0})),
-          .b_panel_stride = packed_.count() > 0 ? packed_.strides()[1] : 0,
-          .c = run.data<T>(problem_.y) + channel,
-          .c_rows = y_rows,
-          .bias = advanced(run.data<T>(problem_.bias), channel),
-          .upcoming = &upcoming,
-      });
+      for (Index k = 0; k < ins_.count(); ++k) {
+        const Block ins = ins_[k];
+        gemm_->multiply({
+            .rows = box.pixels(),
+            .columns = columns.count,
+            .depth = ins.count * taps(),
+            .a = patch + g * problem_.in_channels(),
+            .a_rows = patch_rows,
+            .a_depth = depth_offsets_.data() + ins.first * taps(),
+            .b = panels(run, group, columns, ins, worker),
+            .b_panel_stride = ins.count * taps() * gemm_->panel,
+            .c = run.data<T>(problem_.y) + channel,
+            .c_rows = y_rows,
+            .accumulate = k > 0,
+            .bias = advanced(run.data<T>(problem_.bias), channel),
+            .upcoming = &upcoming,
+        });
+      }
     }
   }
 
@@ -125,11 +152,15 @@ class CorrelationStep {
   Blocks groups_;
   Blocks columns_;
   Patches patches_;
+  /// All the weights, or else blocks of them by input channels.
   Buffer packed_;
+  Blocks ins_;
+  WeightBlocks blocks_;
   std::vector<Index> depth_offsets_;
   /// Boxes, blocks of groups, blocks of columns.
   Shape tasks_;
   WorkerBuffer<T> patch_;
+  WorkerBuffer<T> room_;
   WorkerBuffer<Index> offsets_;
 };
 

@@ -1,9 +1,9 @@
 // The weight gradient. Rows of the GEMM are taps by input channels, its columns are output
 // channels, and its depth is pixels.
-#include "ops/conv/blocks.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/partial_sums.h"
 #include "ops/conv/patches.h"
+#include "ops/conv/weight_blocks.h"
 #include "simd/gemm.h"
 
 namespace gradine {
@@ -32,8 +32,7 @@ class WeightsStep {
         patches_(shape_.window, x_, groups_.longest() * ins_.longest(), box_pixels(),
                  Patches::Reads::down_channels, plan.isa()),
         tap_offsets_(patches_.tap_offsets()),
-        sums_(plan, problem, dtype_of<T>(), {2, 3, 4, 5, 0, 1},
-              ceil_div(patches_.count(), kMostBoxesAShare),
+        sums_(plan, problem, dtype_of<T>(), ceil_div(patches_.count(), kMostBoxesAShare),
               std::min(patches_.count(),
                        ceil_div(kConvTasks, groups_.count() * ins_.count() * outs_.count()))) {
     balance(plan, {&ins_, &outs_}, sums_.shares() * groups_.count(), shape_.flops() / 2);
@@ -42,7 +41,16 @@ class WeightsStep {
     packs_dy_ = rows >= kRowsWorthPacking || shape_.out_channels % gemm_->lanes != 0 ||
                 !patches_.boxes_are_ranges();
 
+    blocks_ = WeightBlocks(sums_.first(), {groups_, outs_, ins_, Blocks(shape_.window[0].kernel)},
+                           WeightBlocks::Direction::write, dtype_of<T>(), plan.isa());
+    const Dims& strides = blocks_.room().strides();
+    tap_sums_.resize(shape_.taps());
+    list_offsets(
+        {{}, {1, shape_.window[0].kernel, shape_.window[1].kernel, shape_.window[2].kernel}},
+        {0, strides[3], strides[4], strides[5]}, tap_sums_.data());
+
     const Index pixels = patches_.most_pixels();
+    room_ = plan.worker_scratch<T>(blocks_.room().count(), tasks_.product());
     patch_ = plan.worker_scratch<T>(patches_.size(), tasks_.product());
     packed_dy_ = plan.worker_scratch<T>(packs_dy_ ? pixels * outs_.longest() : 0, tasks_.product());
     offsets_ = plan.worker_scratch<Index>(2 * (pixels + rows), tasks_.product());
@@ -76,7 +84,7 @@ class WeightsStep {
     for (Index tap = 0, row = 0; tap < shape_.taps(); ++tap) {
       for (Index i = 0; i < ins.count; ++i, ++row) {
         patch_rows[row] = tap_offsets_[tap] + i;
-        sum_rows[row] = ((ins.first + i) * shape_.taps() + tap) * all_outs;
+        sum_rows[row] = tap_sums_[tap] + i * blocks_.room().strides()[2];
       }
     }
 
@@ -84,7 +92,7 @@ class WeightsStep {
     const Index x_channels = groups.count * ins.count;
     const T* const x = run.data<T>(x_) + groups.first * shape_.in_channels + ins.first;
     const T* const dy = run.data<T>(dy_) + first_out;
-    T* const sums = run.data<T>(sums_.first()) + task[0] * sums_.stride() + first_out;
+    T* const sums = run.data(room_, worker);
     T* const packed_dy = run.data(packed_dy_, worker);
     const auto [first_box, end_box] = share_of(patches_.count(), task[0], tasks_[0]);
     for (Index index = first_box; index < end_box; ++index) {
@@ -110,12 +118,13 @@ class WeightsStep {
                          .b = packs_dy_ ? packed_dy : dy + channel + dy_pixels[0],
                          .b_panel_stride = gemm_->panel * (packs_dy_ ? box.pixels() : 1),
                          .b_row_stride = packs_dy_ ? gemm_->panel : all_outs,
-                         .c = sums + channel,
+                         .c = sums + g * blocks_.room().strides()[0],
                          .c_rows = sum_rows,
                          .accumulate = index > first_box,
                          .upcoming = &upcoming});
       }
     }
+    blocks_.copy(run, {groups, outs, ins, {0, shape_.window[0].kernel}}, sums, task[0]);
   }
 
   ConvShape shape_;
@@ -126,12 +135,15 @@ class WeightsStep {
   Blocks outs_;
   Blocks groups_;
   Patches patches_;
+  /// In a patch, and in a block of sums.
   std::vector<Index> tap_offsets_;
-  /// Each share is [I/G, taps, O], from which the usual oihw is one plain transposition.
+  std::vector<Index> tap_sums_;
   PartialSums sums_;
   /// Shares, then blocks of groups, of input channels and of output channels.
   Shape tasks_;
   bool packs_dy_ = true;
+  WeightBlocks blocks_;
+  WorkerBuffer<T> room_;
   WorkerBuffer<T> patch_;
   WorkerBuffer<T> packed_dy_;
   WorkerBuffer<Index> offsets_;

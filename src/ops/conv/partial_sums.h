@@ -9,28 +9,28 @@ namespace gradine {
 
 class PartialSums {
  public:
-  /// Each share has the axes of dw, in `order`. There are `fewest` shares, or as many up to
-  /// `wanted` as stay within a quarter of the data, since they are written and read again.
-  PartialSums(Planner& plan, const WeightGradient& problem, DType dtype, const Dims& order,
-              Index fewest, Index wanted)
+  /// There are `fewest` shares, or as many up to `wanted` as stay within a quarter of the data,
+  /// since they are written and read again. A single share is dw itself.
+  PartialSums(Planner& plan, const WeightGradient& problem, DType dtype, Index fewest, Index wanted)
       : dw_(problem.dw) {
     const Index affordable = (problem.x.count() + problem.dy.count()) / 4 / dw_.count();
-    Dims shares_first{0};
-    for (const Index axis : order) shares_first.push_back(axis + 1);
-    sums_ =
-        plan.temporary(Spec(joined({std::max(fewest, std::min(wanted, affordable))}, dw_.shape()),
-                            dtype, Layout::ordered(shares_first)));
+    const Index shares = std::max(fewest, std::min(wanted, affordable));
+    if (shares == 1) return;
+    Dims order{0};
+    for (const Index axis : outputs_last(dw_)) order.push_back(axis + 1);
+    sums_ = plan.temporary(Spec(joined({shares}, dw_.shape()), dtype, Layout::ordered(order)));
   }
 
-  Index shares() const { return sums_.shape()[0]; }
-  /// The first share. The others follow it, `stride()` apart.
-  Buffer first() const { return sums_.view(dw_.shape(), part_of(sums_.strides(), 1)); }
-  Index stride() const { return dw_.count(); }
+  Index shares() const { return sums_ ? sums_.shape()[0] : 1; }
+  /// The first share, which the others follow.
+  Buffer first() const {
+    return sums_ ? sums_.view(dw_.shape(), part_of(sums_.strides(), 1)) : dw_;
+  }
 
   /// Adds the steps that give dw.
   void add_up(Planner& plan) const {
     const auto reduce = sums_.dtype() == DType::f64 ? add_reduction<double> : add_reduction<float>;
-    reduce(plan, Reduction::sum, sums_, {0}, dw_, 1);
+    if (sums_) reduce(plan, Reduction::sum, sums_, {0}, dw_, 1);
   }
 
  private:

@@ -1,6 +1,5 @@
 #include "ops/conv/winograd.h"
 
-#include "core/geometry.h"
 #include "ops/conv/partial_sums.h"
 #include "ops/conv/winograd_step.h"
 
@@ -10,48 +9,20 @@ namespace {
 /// The side of a tile of outputs.
 Index tile_step(const Window& window) { return kWinogradSide + 1 - window.back().kernel; }
 
-Tiled tiled_data(const Buffer& data, const Window& window, Index step, Index groups) {
-  Shape shape = data.shape();
-  shape[1] /= groups;
-  return {data.view(shape, data.strides()), TileGrid(data, window, step),
-          step + window.back().kernel - 1, shape[1]};
+Tiled tiled_inputs(const Buffer& x, const Window& window) {
+  return {x, TileGrid(x, window, tile_step(window))};
 }
 
-Tiled tiled_inputs(const Buffer& x, const Window& window, Index groups) {
-  return tiled_data(x, window, tile_step(window), groups);
-}
-
-Tiled tiled_outputs(const Buffer& y, const Window& window, Index groups) {
+Tiled tiled_outputs(const Buffer& y, const Window& window) {
   Window pointwise;
   for (int i = 0; i < kSpatialAxes; ++i) {
     pointwise[i] = {.in = window[i].out, .out = window[i].out, .dilation = window[i].dilation};
   }
-  return tiled_data(y, pointwise, tile_step(window), groups);
-}
-
-/// `w` is [G, O/G, I/G, depth, height, width], with contiguous output channels.
-Tiled tiled_weights(const Buffer& w) {
-  Window whole;
-  for (int i = 0; i < kSpatialAxes; ++i)
-    whole[i] = {.in = w.shape()[3 + i], .kernel = w.shape()[3 + i]};
-  const Buffer images =
-      w.view(part_of(w.shape(), 1), part_of(w.strides(), 1)).permuted({1, 0, 2, 3, 4});
-  return {images, TileGrid(images, whole, 1), whole.back().kernel, w.strides()[0]};
-}
-
-/// The order of the weights' axes in memory, but with output channels last. Between the two there
-/// is one plain transposition at most.
-Dims outputs_last(const Spec& w) {
-  Dims order;
-  for (const Index axis : memory_order(w)) {
-    if (axis != 1) order.push_back(axis);
-  }
-  return joined(order, {1});
+  return {y, TileGrid(y, pointwise, tile_step(window))};
 }
 
 /// Counts multiply-adds, for each tap of the depth. A transform takes as long as 8 of them for each
-/// of its points, and works on whole vectors. The weights' is half as long again, for their
-/// packing.
+/// of its points, and works on whole vectors.
 bool saves_time(ConvShape shape, ConvPass pass) {
   if (pass == ConvPass::backward_data) std::swap(shape.in_channels, shape.out_channels);
   constexpr double kTransform = 8;
@@ -65,10 +36,11 @@ bool saves_time(ConvShape shape, ConvPass pass) {
   const double ins = real(shape.in_channels);
   const double outs = real(round_up(shape.out_channels, kVector));
   const double transforms =
-      tiles * (real(round_up(shape.in_channels, kVector)) + outs) + 1.5 * ins * outs;
+      tiles * (real(round_up(shape.in_channels, kVector)) + outs) + ins * outs;
   const double direct =
       images * real(height.out * width.out) * real(height.kernel * width.kernel) * ins * outs;
-  return kWinogradPoints * (tiles * ins * outs + kTransform * transforms) < direct;
+  return shape.x_shape().product() > 0 &&
+         kWinogradPoints * (tiles * ins * outs + kTransform * transforms) < direct;
 }
 
 }  // namespace
@@ -89,14 +61,11 @@ std::string_view WinogradConv<T>::declines(const ConvShape& shape, ConvPass pass
 
 template <class T>
 void WinogradConv<T>::forward(Planner& plan, const Correlation& problem) {
-  const Buffer w =
-      plan.converted(problem.w, dtype_of<T>(), Layout::ordered(outputs_last(problem.w)));
-  add_winograd_steps<T>(plan, {.x = tiled_inputs(problem.x, problem.window, problem.groups()),
-                               .right = tiled_weights(problem.flipped ? with_reversed_taps(w) : w),
-                               .result = tiled_outputs(problem.y, problem.window, problem.groups()),
-                               .bias = problem.bias,
-                               .groups = problem.groups(),
-                               .depth_taps = problem.window[0].kernel});
+  add_winograd_steps<T>(plan, {.x = tiled_inputs(problem.x, problem.window),
+                               .y = tiled_outputs(problem.y, problem.window),
+                               .w = problem.w,
+                               .flipped = problem.flipped,
+                               .bias = problem.bias});
 }
 
 template <class T>
@@ -107,22 +76,18 @@ void WinogradConv<T>::backward_data(Planner& plan, const Correlation& problem) {
 template <class T>
 void WinogradConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
   const auto& [shape, x, dy, dw] = problem;
-  const Tiled inputs = tiled_inputs(x, shape.window, shape.groups);
+  const Tiled inputs = tiled_inputs(x, shape.window);
   // A share's transform back costs as much as 8 more tiles, and its f32 sum must not grow too long.
   constexpr Index kFewestTilesAShare = 256;
   constexpr Index kMostTilesAShare = 1 << 16;
   const Index tiles = inputs.grid.count();
-  const PartialSums sums(plan, problem, dtype_of<T>(), outputs_last(dw),
-                         ceil_div(tiles, kMostTilesAShare),
+  const PartialSums sums(plan, problem, dtype_of<T>(), ceil_div(tiles, kMostTilesAShare),
                          std::min(tiles / kFewestTilesAShare, kConvTasks));
   add_winograd_steps<T>(plan, {.x = inputs,
-                               .right = tiled_outputs(dy, shape.window, shape.groups),
-                               .result = tiled_weights(sums.first()),
-                               .groups = shape.groups,
-                               .depth_taps = shape.window[0].kernel,
+                               .y = tiled_outputs(dy, shape.window),
+                               .w = sums.first(),
                                .is_gradient = true,
-                               .shares = sums.shares(),
-                               .share_stride = sums.stride()});
+                               .shares = sums.shares()});
   sums.add_up(plan);
 }
 

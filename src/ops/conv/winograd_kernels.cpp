@@ -143,7 +143,7 @@ struct Remainder {
 template <class T>
 HWY_INLINE T* points_of(const Transform<T>& job, Index tile, Index channel) {
   constexpr Index kPanel = panel_vectors(kRegisters) * kLanes<T>;
-  return job.points + tile * job.tile_stride + channel / kPanel * job.panel_stride +
+  return job.points + tile * job.layout.tile_stride + channel / kPanel * job.layout.panel_stride +
          channel % kPanel;
 }
 
@@ -179,12 +179,12 @@ void to_points(const Transform<T>& job) {
       T* const points = points_of(job, t, c);
       if (count == kLanes<T>) {
         return vector_to_points<T, Axis>(pixels.data(), c, ahead + c * sizeof(T), points,
-                                         job.point_stride);
+                                         job.layout.point_stride);
       }
       for (std::size_t i = 0; i < pixels.size(); ++i) {
         store(load(pixels[i] + c, count), remainder.pixels[i]);
       }
-      vector_to_points<T, Axis>(remainder.pixels.data(), 0, 0, points, job.point_stride);
+      vector_to_points<T, Axis>(remainder.pixels.data(), 0, 0, points, job.layout.point_stride);
     });
   }
 }
@@ -211,10 +211,11 @@ void to_pixels(const Transform<T>& job) {
       const T* const points = points_of(job, t, c);
       const auto bias = job.bias != nullptr ? load(job.bias + c, count) : zeros<T>();
       if (count == kLanes<T>) {
-        return vector_to_pixels<T, kSide>(points, job.point_stride, bias, pixels.data(), c,
+        return vector_to_pixels<T, kSide>(points, job.layout.point_stride, bias, pixels.data(), c,
                                           ahead + c * sizeof(T));
       }
-      vector_to_pixels<T, kSide>(points, job.point_stride, bias, remainder.pixels.data(), 0, 0);
+      vector_to_pixels<T, kSide>(points, job.layout.point_stride, bias, remainder.pixels.data(), 0,
+                                 0);
       for (std::size_t i = 0; i < pixels.size(); ++i) {
         store(load(remainder.pixels[i]), pixels[i] + c, count);
       }

@@ -28,9 +28,18 @@ struct Tile {
   std::uint8_t columns;
 };
 
-/// Tiles of a tensor with contiguous channels, and their points: channel `c` of tile `t` at point
-/// `p` is `points[p * point_stride + t * tile_stride + c / panel * panel_stride + c % panel]`,
-/// where `panel` is the GEMM's. Points are read and written in whole vectors.
+/// How points lie in scratch. Channel `c` of tile `t` at point `p` is at
+/// `p * point_stride + t * tile_stride + c / panel * panel_stride + c % panel`, where `panel` is
+/// the GEMM's. They are read and written in whole vectors.
+struct Points {
+  Index point_stride = 0;
+  Index tile_stride = 0;
+  Index panel_stride = 0;
+
+  Index size() const { return point_stride * kWinogradPoints; }
+};
+
+/// Tiles of a tensor with contiguous channels, and their points.
 template <class T>
 struct Transform {
   static constexpr Index kMostChannels = 256;
@@ -41,9 +50,7 @@ struct Transform {
   std::span<const Tile> tiles;
   Index channels;
   T* points;
-  Index point_stride;
-  Index tile_stride;
-  Index panel_stride;
+  Points layout;
   /// Added to the pixels that are written, unless it is null.
   const T* bias;
 };

@@ -1,6 +1,7 @@
 #include "ops/conv/winograd_step.h"
 
 #include "ops/conv/partial_sums.h"
+#include "ops/conv/weight_blocks.h"
 
 namespace gradine {
 namespace {
@@ -15,33 +16,27 @@ constexpr Index kDepth = 64;
 constexpr Index kSharedWeightBytes = 4 << 20;
 constexpr Index kRowsBesideSharedWeights = 24;
 
-/// How a block's points lie in scratch, as `Transform` takes it.
 template <class T>
-struct Points {
-  Points() = default;
-  Points(Index tile_step, Index panel_step, Index at_one_point)
-      : point_stride(odd_lines(at_one_point)), tile_stride(tile_step), panel_stride(panel_step) {}
+constexpr Index kLine = kCacheLine / sizeof(T);
 
-  /// A row of channels for each tile, as the GEMM's A and C.
-  static Points in_rows(Index tiles, Index channels, Index panel) {
-    const Index pitch = channels > kDepth ? odd_lines(channels) : round_up(channels, kLine);
-    return {pitch, panel, tiles * pitch};
-  }
-  /// As the GEMM's B. The channels are whole panels.
-  static Points in_panels(Index tiles, Index channels, Index panel) {
-    return {panel, tiles * panel, tiles * channels};
-  }
+/// Rows that lie an odd number of cache lines apart spread over all of the cache's sets.
+template <class T>
+Index odd_lines(Index elements) {
+  return (ceil_div(elements, kLine<T>) | 1) * kLine<T>;
+}
 
-  static constexpr Index kLine = kCacheLine / sizeof(T);
-  /// Rows that lie an odd number of cache lines apart spread over all of the cache's sets.
-  static Index odd_lines(Index elements) { return (ceil_div(elements, kLine) | 1) * kLine; }
+/// A row of channels for each tile, as the GEMM's A and C.
+template <class T>
+Points points_in_rows(Index tiles, Index channels, Index panel) {
+  const Index pitch = channels > kDepth ? odd_lines<T>(channels) : round_up(channels, kLine<T>);
+  return {odd_lines<T>(tiles * pitch), pitch, panel};
+}
 
-  Index size() const { return point_stride * kWinogradPoints; }
-
-  Index point_stride = 0;
-  Index tile_stride = 0;
-  Index panel_stride = 0;
-};
+/// As the GEMM's B. The channels are whole panels.
+template <class T>
+Points points_in_panels(Index tiles, Index channels, Index panel) {
+  return {odd_lines<T>(tiles * channels), panel, tiles * panel};
+}
 
 /// A block of rows or of depth. Input channels come once for each tap of the window's depth.
 struct Slice : Block {
@@ -55,103 +50,105 @@ class WinogradStep {
       : product_(product),
         kernels_(&WinogradKernels<T>::get(plan.isa())),
         gemm_(&GemmKernels<T>::get(plan.isa())),
-        shares_weights_(!product.is_gradient &&
-                        whole_weights() * Index{sizeof(T)} <= kSharedWeightBytes),
-        rows_(product.is_gradient ? in_channels() : tiles(),
+        shares_weights_(!is_gradient() && weight_points() <= kSharedWeightBytes / Index{sizeof(T)}),
+        rows_(is_gradient() ? in_channels() : tiles(),
               shares_weights_ ? kRowsBesideSharedWeights : kMostRows, GemmKernels<T>::kTileRows),
-        depth_(product.is_gradient ? Blocks(tiles(), kDepth)
-                                   : Blocks(in_channels(), kDepth, Points<T>::kLine)),
+        depth_(is_gradient() ? Blocks(tiles(), kDepth) : Blocks(in_channels(), kDepth, kLine<T>)),
         columns_(out_channels(), kMostColumns, gemm_->panel) {
-    const Index row_taps = product.is_gradient ? product.depth_taps : 1;
-    balance(plan, {&rows_, &columns_}, product.groups * product.shares * row_taps,
-            static_cast<double>(whole_weights()) * static_cast<double>(tiles()));
-    tasks_ = {product.groups, product.shares, row_taps * rows_.count(), columns_.count()};
+    const Index row_taps = is_gradient() ? depth_taps() : 1;
+    balance(plan, {&rows_, &columns_}, groups() * product.shares * row_taps,
+            static_cast<double>(weight_points()) * static_cast<double>(tiles()));
+    tasks_ = {groups(), product.shares, row_taps * rows_.count(), columns_.count()};
 
-    const Blocks& x_tiles = product.is_gradient ? depth_ : rows_;
-    const Blocks& x_channels = product.is_gradient ? rows_ : depth_;
-    left_ = Points<T>::in_rows(x_tiles.longest(), x_channels.longest(), gemm_->panel);
-    sums_ = Points<T>::in_rows(rows_.longest(), columns_.longest(), gemm_->panel);
-    right_ = Points<T>::in_panels(depth_.longest(), columns_.longest(), gemm_->panel);
-    a_rows_ = multiples(rows_.longest(), product.is_gradient ? 1 : left_.tile_stride);
-    a_depth_ = multiples(depth_.longest(), product.is_gradient ? left_.tile_stride : 1);
+    const Blocks& x_tiles = is_gradient() ? depth_ : rows_;
+    const Blocks& x_channels = is_gradient() ? rows_ : depth_;
+    left_ = points_in_rows<T>(x_tiles.longest(), x_channels.longest(), gemm_->panel);
+    right_ = points_in_panels<T>(depth_.longest(), columns_.longest(), gemm_->panel);
+    sums_ = points_in_rows<T>(rows_.longest(), columns_.longest(), gemm_->panel);
+    a_rows_ = multiples(rows_.longest(), is_gradient() ? 1 : left_.tile_stride);
+    a_depth_ = multiples(depth_.longest(), is_gradient() ? left_.tile_stride : 1);
     c_rows_ = multiples(rows_.longest(), sums_.tile_stride);
 
-    scratch_ = plan.worker_scratch<T>(
-        left_.size() + sums_.size() + (shares_weights_ ? 0 : right_.size()), tasks_.product());
+    using enum WeightBlocks::Direction;
+    weights_ = WeightBlocks(product.w,
+                            {Blocks(groups(), 1), columns_, x_channels, Blocks(depth_taps(), 1)},
+                            is_gradient() ? write : read, dtype_of<T>(), plan.isa());
     if (shares_weights_) {
-      weights_ = plan.temporary(
-          Spec({product.groups, columns_.count(), depth_slices(), right_.size()}, dtype_of<T>()));
+      shared_ = plan.temporary(
+          Spec({groups(), columns_.count(), depth_slices(), right_.size()}, dtype_of<T>()));
     }
+    const Index tasks = tasks_.product() * (shares_weights_ ? depth_slices() : 1);
+    room_ = plan.worker_scratch<T>(weights_.room().count(), tasks);
+    points_ = plan.worker_scratch<T>(
+        left_.size() + sums_.size() + (shares_weights_ ? 0 : right_.size()), tasks_.product());
   }
 
   void operator()(const Run& run) const {
-    if (shares_weights_) transform_weights(run);
+    if (shares_weights_) share_weights(run);
     parallel_for(run.context(), tasks_.product(),
                  [&](Index task, int worker) { compute(run, unravel(task, tasks_), worker); });
   }
 
  private:
+  bool is_gradient() const { return product_.is_gradient; }
+  Index groups() const { return product_.w.shape()[0]; }
+  Index out_channels() const { return product_.w.shape()[1]; }
+  Index in_channels() const { return product_.w.shape()[2]; }
+  Index depth_taps() const { return product_.w.shape()[3]; }
+  Index kernel_side() const { return product_.w.shape().back(); }
+  Index output_side() const { return kWinogradSide + 1 - kernel_side(); }
   Index tiles() const { return product_.x.grid.count(); }
-  Index in_channels() const { return product_.x.data.shape()[1]; }
-  Index out_channels() const { return product_.result.data.shape()[1]; }
-  Index whole_weights() const {
-    return product_.groups * product_.depth_taps * in_channels() * out_channels() * kWinogradPoints;
+  Index weight_points() const {
+    return part_of(product_.w.shape(), 0, 4).product() * kWinogradPoints;
   }
-  Index depth_slices() const {
-    return depth_.count() * (product_.is_gradient ? 1 : product_.depth_taps);
-  }
+  Index depth_slices() const { return depth_.count() * (is_gradient() ? 1 : depth_taps()); }
   static Slice slice(const Blocks& blocks, Index index) {
     return {blocks[index % blocks.count()], index / blocks.count()};
   }
 
-  /// A block of a tensor's tiles and channels.
-  struct Part {
-    const Tiled& tensor;
-    Index group;
-    Index depth_tap;
-    Block tiles;
-    Block channels;
-    Index offset = 0;
-  };
+  using Kernel = typename WinogradKernels<T>::Kernel;
+  using TileList = std::array<Tile, std::max(kMostRows, kDepth)>;
 
-  void transform(const Run& run, typename WinogradKernels<T>::Kernel* kernel, const Part& part,
-                 const Points<T>& layout, T* points, const T* bias = nullptr) const {
-    const Tiled& tensor = part.tensor;
-    std::array<Tile, std::max(kMostRows, kDepth)> room;
-    const std::span tiles(room.data(), part.tiles.count);
-    tensor.grid.list(part.tiles.first, part.depth_tap, tiles);
-    kernel({.pixels = run.data<T>(tensor.data) + part.group * tensor.group_stride +
-                      part.channels.first + part.offset,
-            .row_stride = tensor.grid.row_stride(),
-            .column_stride = tensor.grid.column_stride(),
-            .tiles = tiles,
-            .channels = part.channels.count,
-            .points = points,
-            .point_stride = layout.point_stride,
-            .tile_stride = layout.tile_stride,
-            .panel_stride = layout.panel_stride,
-            .bias = bias});
+  /// Transforms some tiles and channels of x, y or dy. The channels are those of one group.
+  void transform(const Run& run, Kernel* kernel, const Tiled& tensor, Index group,
+                 const Block& tiles, const Slice& channels, const Points& layout, T* points,
+                 const T* bias = nullptr) const {
+    TileList list;
+    const std::span listed = std::span(list).first(tiles.count);
+    tensor.grid.list(tiles.first, channels.depth_tap, listed);
+    const Index channel = group * (tensor.data.shape()[1] / groups()) + channels.first;
+    kernel({run.data<T>(tensor.data) + channel, tensor.grid.row_stride(),
+            tensor.grid.column_stride(), listed, channels.count, points, layout,
+            bias != nullptr ? bias + channel : nullptr});
   }
 
-  void transform_right(const Run& run, Index group, const Slice& depth, const Block& columns,
-                       T* points) const {
-    transform(run, kernels_->evaluate[product_.right.side],
-              {product_.right, group, depth.depth_tap, depth, columns}, right_, points);
+  /// In `room`, a block of weights is one tile for each input channel.
+  void transform_weights(Kernel* kernel, T* room, Index ins, Index outs, const Points& layout,
+                         T* points) const {
+    const Dims& strides = weights_.room().strides();
+    const Index sign = product_.flipped ? -1 : 1;
+    const Index corner = product_.flipped ? (kernel_side() - 1) * (strides[4] + strides[5]) : 0;
+    TileList list;
+    for (Index i = 0; i < ins; ++i) list[i] = {corner + i * strides[2], UINT8_MAX, UINT8_MAX};
+    kernel({room, sign * strides[4], sign * strides[5], std::span(list).first(ins), outs, points,
+            layout, nullptr});
   }
 
-  /// In pieces of a few input channels, since the blocks may be fewer than the threads.
-  void transform_weights(const Run& run) const {
-    const Blocks pieces(depth_.longest(), kDepth / 4);
-    const Shape tasks = joined(part_of(weights_.shape(), 0, 3), {pieces.count()});
-    parallel_for(run.context(), tasks.product(), [&](Index index, int) {
-      const Dims task = unravel(index, tasks);
-      const Block piece = pieces[task[3]];
-      Slice depth = slice(depth_, task[2]);
-      depth.first += piece.first;
-      depth.count = std::clamp<Index>(depth.count - piece.first, 0, piece.count);
-      transform_right(run, task[0], depth, columns_[task[1]],
-                      run.data<T>(weights_) + index / pieces.count() * right_.size() +
-                          piece.first * right_.tile_stride);
+  void read_weights(const Run& run, Index group, const Slice& ins, const Block& outs, T* points,
+                    int worker) const {
+    T* const room = run.data(room_, worker);
+    const Index tap = product_.flipped ? depth_taps() - 1 - ins.depth_tap : ins.depth_tap;
+    weights_.copy(run, {Block{group, 1}, outs, ins, {tap, 1}}, room);
+    transform_weights(kernels_->evaluate[kernel_side()], room, ins.count, outs.count, right_,
+                      points);
+  }
+
+  void share_weights(const Run& run) const {
+    const Shape blocks = part_of(shared_.shape(), 0, 3);
+    parallel_for(run.context(), blocks.product(), [&](Index index, int worker) {
+      const Dims block = unravel(index, blocks);
+      read_weights(run, block[0], slice(depth_, block[2]), columns_[block[1]],
+                   run.data<T>(shared_) + index * right_.size(), worker);
     });
   }
 
@@ -181,32 +178,38 @@ class WinogradStep {
   void compute(const Run& run, const Dims& task, int worker) const {
     const Index group = task[0];
     const Slice rows = slice(rows_, task[2]);
-    const Block columns = columns_[task[3]];
-    T* const left = run.data(scratch_, worker);
+    const Slice columns{columns_[task[3]]};
+    T* const left = run.data(points_, worker);
     T* const sums = left + left_.size();
+    T* right = sums + sums_.size();
 
     const auto [first, end] = share_of(depth_slices(), task[1], product_.shares);
     for (Index k = first; k < end; ++k) {
       const Slice depth = slice(depth_, k);
-      const Slice& channels = product_.is_gradient ? rows : depth;
-      transform(
-          run, kernels_->interpolate,
-          {product_.x, group, channels.depth_tap, product_.is_gradient ? depth : rows, channels},
-          left_, left);
-      T* right = sums + sums_.size();
-      if (shares_weights_) {
-        right = run.data<T>(weights_) + weights_.offset({group, task[3], k, 0});
+      if (is_gradient()) {
+        transform(run, kernels_->interpolate, product_.x, group, depth, rows, left_, left);
+        transform(run, kernels_->evaluate[output_side()], product_.y, group, depth, columns, right_,
+                  right);
       } else {
-        transform_right(run, group, depth, columns, right);
+        transform(run, kernels_->interpolate, product_.x, group, rows, depth, left_, left);
+        if (shares_weights_) {
+          right = run.data<T>(shared_) + shared_.offset({group, task[3], k, 0});
+        } else {
+          read_weights(run, group, depth, columns, right, worker);
+        }
       }
       multiply(left, right, sums, {rows.count, columns.count, depth.count}, k > first);
     }
 
-    const T* const bias = run.data<T>(product_.bias);
-    transform(
-        run, kernels_->project[product_.result.side],
-        {product_.result, group, rows.depth_tap, rows, columns, task[1] * product_.share_stride},
-        sums_, sums, bias ? bias + group * out_channels() + columns.first : nullptr);
+    if (is_gradient()) {
+      T* const room = run.data(room_, worker);
+      transform_weights(kernels_->project[kernel_side()], room, rows.count, columns.count, sums_,
+                        sums);
+      weights_.copy(run, {Block{group, 1}, columns, rows, {rows.depth_tap, 1}}, room, task[1]);
+    } else {
+      transform(run, kernels_->project[output_side()], product_.y, group, rows, columns, sums_,
+                sums, run.data<T>(product_.bias));
+    }
   }
 
   WinogradProduct product_;
@@ -218,15 +221,17 @@ class WinogradStep {
   Blocks columns_;
   /// Groups, shares, slices of rows, blocks of columns.
   Shape tasks_;
-  Points<T> left_;
-  Points<T> right_;
-  Points<T> sums_;
+  Points left_;
+  Points right_;
+  Points sums_;
   std::vector<Index> a_rows_;
   std::vector<Index> a_depth_;
   std::vector<Index> c_rows_;
-  WorkerBuffer<T> scratch_;
-  /// [groups, blocks of columns, slices of depth, points]
-  Buffer weights_;
+  WeightBlocks weights_;
+  /// The weights' points: [groups, blocks of columns, slices of depth, points].
+  Buffer shared_;
+  WorkerBuffer<T> room_;
+  WorkerBuffer<T> points_;
 };
 
 }  // namespace

@@ -16,27 +16,23 @@
 
 namespace gradine {
 
-/// One of the three tensors. Weights count as an image of one tile for each input channel.
+/// x, y or dy.
 struct Tiled {
-  /// The first group, as [N, C, depth, height, width].
   Buffer data;
   TileGrid grid;
-  /// Of a tile, in pixels.
-  Index side;
-  Index group_stride;
 };
 
 struct WinogradProduct {
   Tiled x;
-  Tiled right;
-  Tiled result;
-  Buffer bias{};
-  Index groups;
-  Index depth_taps;
+  Tiled y;
+  /// Is read by a correlation, and written by a gradient.
+  Buffer w;
   bool is_gradient = false;
-  /// A gradient's tiles are cut into shares, whose results lie `share_stride` apart.
+  /// As in `Correlation`.
+  bool flipped = false;
+  Buffer bias{};
+  /// A gradient's tiles are cut into shares, whose results follow each other.
   Index shares = 1;
-  Index share_stride = 0;
 };
 
 template <class T>
