@@ -26,9 +26,18 @@ void expect_exact(const gr::Shape& x, const gr::Shape& w, const gr::ConvOptions&
   }
 }
 
+TEST(GroupedConv, IsChosenForNarrowGroups) {
+  for (const std::int64_t channels : {1, 2, 4, 8}) {
+    for (const gr::Problem& pass :
+         passes_of({2, 32 * channels, 14, 14}, {32, channels, channels, 3, 3}, {})) {
+      EXPECT_TRUE(gr::Plan(pass).implementation().starts_with("grouped")) << channels;
+    }
+  }
+}
+
 TEST(GroupedConv, IsExactAtEveryWidthOfTileAndKernel) {
   for (std::int64_t width = 1; width <= 9; ++width) {
-    for (const std::int64_t kernel : {1, 2, 3, 4, 7}) {
+    for (const std::int64_t kernel : {1, 2, 3, 5, 7, 11}) {
       expect_exact({1, 19, 2, width}, {19, 1, 1, 2, kernel}, {.padding = gr::Padding::same()});
     }
   }
@@ -40,14 +49,14 @@ TEST(GroupedConv, IsExactForEveryKindOfGroup) {
                                  {2, 2},
                                  {4, 4},
                                  {8, 8},
-                                 {16, 16},
+                                 {6, 6},
                                  {2, 1},
                                  {1, 2},
                                  {3, 1},
-                                 {1, 3},
+                                 {3, 2},
                                  {4, 2},
-                                 {2, 8},
-                                 {8, 16}}) {
+                                 {4, 8},
+                                 {16, 1}}) {
     // Fewer channels than a cache line holds, and a ragged last line.
     for (const std::int64_t groups : {2, 19}) {
       for (const gr::DType dtype : {gr::DType::f32, gr::DType::f64}) {
@@ -59,9 +68,21 @@ TEST(GroupedConv, IsExactForEveryKindOfGroup) {
 
 TEST(GroupedConv, IsExactAcrossSegmentsBlocksAndTasks) {
   expect_exact({1, 17, 5000}, {17, 1, 1, 5}, {.stride = 2, .padding = 2});
-  expect_exact({2, 330, 9, 9}, {330, 1, 1, 7, 7}, {.padding = 3});
+  expect_exact({1, 330, 14, 14}, {330, 1, 1, 7, 7}, {.padding = 3});
   expect_exact({1, 300, 3, 131}, {75, 4, 4, 3, 3}, {.stride = 2, .padding = 1});
   expect_exact({2, 18, 5, 6, 7}, {18, 1, 1, 3, 3, 3}, {.stride = {2, 1, 2}, .padding = 1});
+}
+
+TEST(GroupedConv, ServesTransposedConvolution) {
+  for (const std::string problem : {
+           "conv_transpose x=2x19x5x9:nhwc w=19x1x4x4 bias=19 y=nhwc groups=19 stride=2 padding=1",
+           "conv_transpose x=1x6x3x4 w=6x2x2x2 bias=6 groups=3 stride=3 output_padding=2",
+           "conv_transpose_backward_weights x=2x20x5 dy=2x20x11 dw=20x4x3 groups=5 stride=2",
+           // No tap meets any pixel of dx.
+           "conv_backward_data dy=1x19x2 w=19x1x1 dx=1x19x1 groups=19 stride=2 padding=1",
+       }) {
+    EXPECT_TRUE(agrees(problem + " ~integers exact=true"));
+  }
 }
 
 TEST(GroupedConv, Properties) {
@@ -83,8 +104,7 @@ TEST(GroupedConv, Properties) {
 }
 
 TEST(GroupedConv, LongSumsStayWithinTheBound) {
-  EXPECT_TRUE(
-      agrees("conv_backward_weights x=100x16x2000 dy=100x16x2000 dw=16x1x1x1 precision=high"));
+  EXPECT_TRUE(agrees("conv_backward_weights x=200x2x2000 dy=200x2x2000 dw=2x1x1x1 precision=high"));
 }
 
 /// A large result is written past the caches if it is aligned, as the checker's buffers are not.

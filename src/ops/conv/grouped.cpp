@@ -6,8 +6,19 @@
 namespace gradine {
 namespace {
 
-/// Pixels in one f32 sum of the weight gradient. Its error is then about 1e-6.
-constexpr Index kMostPixelsAShare = 4096;
+constexpr Index kMostOutputs = 8;
+
+/// Into how many shares the pixels of a weight gradient are cut, each with `sums` sums of its own.
+Index count_shares(const Correlation& problem, Index sums) {
+  // Clearing a sum and adding it to the others costs as much as a few pixels do.
+  constexpr Index kFewestPixels = 96;
+  // The error of an f32 sum this long is about 1e-6.
+  constexpr Index kMostPixels = 4096;
+  const Index pixels = problem.y.count() / problem.y.shape()[1];
+  const Index affordable = (problem.x.count() + problem.y.count()) / 2 / sums;
+  return std::max(std::min({kConvTasks, pixels / kFewestPixels, affordable}),
+                  ceil_div(pixels, kMostPixels));
+}
 
 template <class T>
 ChannelLines lines_of(const Planner& plan, const Buffer& w) {
@@ -37,10 +48,20 @@ void add_sweep(Planner& plan, Correlation problem, ConvPass pass) {
 }  // namespace
 
 template <class T>
-std::string_view GroupedConv<T>::declines(const ConvShape& shape, ConvPass, Precision) {
+std::string_view GroupedConv<T>::declines(const ConvShape& shape, ConvPass pass, Precision) {
   if (shape.groups == 1) return "it needs several groups";
   if (shape.x_shape().product() == 0 || shape.y_shape().product() == 0) return "it needs data";
-  if (std::max(shape.in_channels, shape.out_channels) > 16) return "its groups are too wide";
+  const bool backward = pass == ConvPass::backward_data;
+  const Index inputs = backward ? shape.out_channels : shape.in_channels;
+  const Index outputs = backward ? shape.in_channels : shape.out_channels;
+  // The GEMM's vectors run along a group's outputs, and it wins once they fill most of one.
+  if (outputs > kMostOutputs || inputs * outputs > kMostOutputs * kMostOutputs) {
+    return "it needs narrow groups";
+  }
+  // With rings of one lane, x would be copied once for each output of a group.
+  if ((inputs % 2 != 0 || outputs % 2 != 0) && std::min(inputs, outputs) > 2) {
+    return "it needs groups of even width, or of one or two channels";
+  }
   return {};
 }
 
@@ -65,10 +86,7 @@ void GroupedConv<T>::backward_weights(Planner& plan, const WeightGradient& probl
                           lines.readable(plan, problem.dy)};
   Sweep<T> sweep(plan, lines, whole, {whole});
 
-  // Each share's sums are cleared, written and read again, so they stay a small part of the data.
-  const Index affordable = (whole.x.count() + whole.y.count()) / 16 / sweep.packed_size();
-  const Index needed = ceil_div(sweep.bands() * sweep.band_pixels(), kMostPixelsAShare);
-  const Index shares = std::min(std::max(std::min(affordable, kConvTasks), needed), sweep.bands());
+  const Index shares = std::min(count_shares(whole, sweep.packed_size()), sweep.bands());
   sweep.share_out(plan, shares);
 
   const Buffer sums = plan.temporary(Spec({shares, sweep.packed_size()}, dtype_of<T>()));

@@ -14,10 +14,10 @@ namespace {
 
 template <class T>
 constexpr int kVectors = kLineChannels<T> / kLanes<T>;
-/// The tile, a slide's taps and one column of x must fit the registers: 6·2 + 3 + 1 of 16. Eight
-/// pixels already keep two multiply-add units busy, and each size is more code.
-template <class T>
-constexpr int kMostPixels = std::clamp((kRegisters - Slide::kMostTaps - 1) / kVectors<T>, 1, 8);
+/// The tile, a slide's taps and one column of x must fit the registers: 6·2 + 3 + 1 or 4·2 + 7 + 1
+/// of 16. Eight pixels already keep two multiply-add units busy, and each size is more code.
+template <class T, int kTaps>
+constexpr int kMostPixels = std::clamp((kRegisters - kTaps - 1) / kVectors<T>, 1, 8);
 
 /// Hides a value's origin from the optimiser. Otherwise it works out every address and test of a
 /// tile ahead of the loop, runs out of registers, and loads them all back at each use.
@@ -68,20 +68,28 @@ class Tile {
     });
   }
 
-  /// `x` and `w` have the slide's offsets already. Vector `i` reads `apart * i` further on in x.
-  template <int kTaps = Slide::kMostTaps>
-  HWY_INLINE void meet(const Slide& slide, const T* x, Index apart, Index step, T* w) {
-    if constexpr (kTaps > 1) {
-      if (slide.taps < kTaps) return meet<kTaps - 1>(slide, x, apart, step, w);
+  /// Vector `i` of the line reads `apart * i` further on in x.
+  template <int kTaps>
+  HWY_INLINE void slide(const T* x, Index apart, Index step, unsigned padding, T* w) {
+    unrolled<kVectors<T>>([&](int i) GRADINE_INLINE {
+      multiply<kTaps>(vectors_[i], x + i * apart, step, opaque(padding), w + i * kLanes<T>);
+    });
+  }
+
+  /// The same for one tap, where registers allow the vectors to share each test.
+  HWY_INLINE void single(const T* x, Index apart, Index step, unsigned padding, T* w) {
+    std::array<Vec<T>, kVectors<T>> taps;
+    unrolled<kVectors<T>>([&](int i) GRADINE_INLINE { taps[i] = load(w + i * kLanes<T>); });
+    unrolled<kPixels>([&](int j) GRADINE_INLINE {
+      if (HWY_LIKELY((padding & (1U << j)) == 0)) {
+        unrolled<kVectors<T>>(
+            [&](int i) GRADINE_INLINE { meet(load(x + i * apart), taps[i], vectors_[i][j]); });
+      }
+      x = opaque(x + step);
+    });
+    if constexpr (kGradient) {
+      unrolled<kVectors<T>>([&](int i) GRADINE_INLINE { store(taps[i], w + i * kLanes<T>); });
     }
-    const auto multiply_all = [&](const auto& skips) GRADINE_INLINE {
-      unrolled<kVectors<T>>([&](int i) GRADINE_INLINE {
-        multiply<kTaps>(vectors_[i], x + i * apart, step, skips, w + i * kLanes<T>);
-      });
-    };
-    const unsigned padding = slide.padding;
-    if (padding == 0) return multiply_all([](int) { return false; });
-    multiply_all([&](int column) { return (opaque(padding) & (1U << column)) != 0; });
   }
 
  private:
@@ -96,21 +104,37 @@ class Tile {
     });
   }
 
-  template <int kTaps, class Skips>
-  static HWY_INLINE void multiply(Pixels& y, const T* x, Index step, const Skips& skips, T* w) {
+  static HWY_INLINE void meet(Vec<T> x, Vec<T>& w, Vec<T>& y) {
+    if constexpr (kGradient) {
+      w = hn::MulAdd(x, y, w);
+    } else {
+      y = hn::MulAdd(x, w, y);
+    }
+  }
+
+  template <int kTaps>
+  static HWY_INLINE void multiply(Pixels& y, const T* x, Index step, unsigned padding, T* w) {
     std::array<Vec<T>, kTaps> taps;
     unrolled<kTaps>([&](int t) GRADINE_INLINE { taps[t] = load(w + t * kLineChannels<T>); });
-    unrolled<kPixels + kTaps - 1>([&](int j) GRADINE_INLINE {
-      if (HWY_LIKELY(!skips(j))) {
-        const Vec<T> column = kTaps > 1 ? load_once(x + j % 2 * step) : load(x + j % 2 * step);
-        unrolled<kTaps>([&](int t) GRADINE_INLINE {
-          if (j < t || j - t >= kPixels) return;
-          Vec<T>& sum = kGradient ? taps[t] : y[j - t];
-          sum = hn::MulAdd(column, kGradient ? y[j - t] : taps[t], sum);
-        });
-      }
-      if (j % 2 == 1) x = opaque(x + 2 * step);
+    const auto take = [&](int j, const T* from) GRADINE_INLINE {
+      const Vec<T> column = load_once(from);
+      unrolled<kTaps>([&](int t) GRADINE_INLINE {
+        if (j >= t && j - t < kPixels) meet(column, taps[t], y[j - t]);
+      });
+    };
+    constexpr int kFringe = fringe(kTaps);
+    constexpr int kLastFringe = kPixels + kTaps - 1 - kFringe;
+    if (HWY_LIKELY((padding & 1) == 0)) {
+      unrolled<kFringe>([&](int j) GRADINE_INLINE { take(j, x + j * step); });
+    }
+    x += kFringe * step;
+    unrolled<kLastFringe - kFringe>([&](int j) GRADINE_INLINE {
+      take(kFringe + j, x);
+      x = opaque(x + step);
     });
+    if (HWY_LIKELY((padding & (1U << kLastFringe)) == 0)) {
+      unrolled<kFringe>([&](int j) GRADINE_INLINE { take(kLastFringe + j, x + j * step); });
+    }
     if constexpr (kGradient) {
       unrolled<kTaps>([&](int t) GRADINE_INLINE { store(taps[t], w + t * kLineChannels<T>); });
     }
@@ -121,65 +145,105 @@ class Tile {
 
 template <int kPixels>
 HWY_INLINE void prefetch(Prefetcher& ahead) {
-  for (Index round = ahead.rounds; round > 0; --round) {
-    unrolled<kPixels>(
-        [&](int i) GRADINE_INLINE { __builtin_prefetch(ahead.next + i * kCacheLine, 0, 2); });
-    ahead.next += kPixels * ahead.step;
+  const char* const earned = ahead.earned += kPixels * ahead.step;
+  const Index gap = ahead.gap;
+  for (const char* next = ahead.next; next < earned; ahead.next = next += kCacheLine) {
+    const char* address = next;
+    unrolled<Prefetcher::kStreams>([&](int) GRADINE_INLINE {
+      __builtin_prefetch(address, 0, 2);
+      address = opaque(address + gap);
+    });
   }
 }
 
-template <class T, bool kGradient, int kPixels>
-HWY_NOINLINE void run_tiles(TileRun<T>& run) {
+/// One tile, whose first pixel and line are at `x`, `y` and `w`.
+template <class T, bool kGradient, int kTaps, int kPixels>
+HWY_INLINE void run_tile(const TileRun<T>& run, const T* x, T* y, T* w, const T* bias,
+                         const hwy::MakeSigned<T>* next_lanes) {
+  Tile<T, kPixels, kGradient> tile;
+  if constexpr (kGradient) {
+    tile.read(y, run.y_step);
+  } else {
+    tile.fill(bias);
+  }
+  const auto through_rows = [&](std::span<const Slide> slides, const auto& body) GRADINE_INLINE {
+    for (const Slide& slide : slides) {
+      const unsigned padding = slide.padding;
+      const T* x_row = x + slide.x;
+      T* w_row = w + slide.w;
+      for (Index rows = run.rows;; x_row += run.x_pitch, w_row += run.w_pitch) {
+        body(x_row, padding, w_row);
+        if (--rows == 0) break;
+      }
+    }
+  };
+  for (Index turns = run.ring;; w += run.turn_size) {
+    if (run.ring > 1) tile.turn(next_lanes);
+    if constexpr (kTaps > 1) {
+      through_rows(run.slides, [&](const T* x_row, unsigned padding, T* w_row) GRADINE_INLINE {
+        tile.template slide<kTaps>(x_row, run.apart, run.x_step, padding, w_row);
+      });
+    }
+    through_rows(run.singles, [&](const T* x_row, unsigned padding, T* w_row) GRADINE_INLINE {
+      tile.single(x_row, run.apart, run.x_step, padding, w_row);
+    });
+    if (--turns == 0) break;
+  }
+  if constexpr (!kGradient) run.streams ? tile.stream(y, run.y_step) : tile.write(y, run.y_step);
+}
+
+template <class T, bool kGradient, int kTaps, int kPixels>
+HWY_NOINLINE void run_tiles(const TileRun<T>& shared) {
+  // No vector store can alias a copy, so what follows from it is worked out only once.
+  const TileRun<T> run = shared;
   static constexpr std::array<T, kLineChannels<T>> kNoBias{};
   std::array<hwy::MakeSigned<T>, kLanes<T>> next_lanes;
-  const Index within_ring = run.ring - 1;
-  for (Index l = 0; l < kLanes<T>; ++l)
-    next_lanes[l] = (l & ~within_ring) | ((l + 1) & within_ring);
+  for (Index lane = 0; lane < kLanes<T>; ++lane) next_lanes[lane] = along_ring(lane, 1, run.ring);
 
-  const Index x_step = run.x_step;
-  const Index apart = run.apart;
   for (Index pixel = 0; pixel < run.tiles * kPixels; pixel += kPixels) {
-    const T* const x_tile = run.x + pixel * x_step;
-    T* const y_tile = run.y + pixel * run.y_step;
+    const T* const x = run.x + pixel * run.x_step;
+    T* const y = run.y + pixel * run.y_step;
     T* w = run.w;
     for (const Line& line : run.lines) {
-      prefetch<kPixels>(run.x_ahead);
-      prefetch<kPixels>(run.y_ahead);
-      const T* const x = x_tile + line.x;
-      T* const y = y_tile + line.y;
-      Tile<T, kPixels, kGradient> tile;
-      if constexpr (kGradient) {
-        tile.read(y, run.y_step);
-      } else {
-        tile.fill(run.bias != nullptr ? run.bias + line.y : kNoBias.data());
+      if (run.ahead != nullptr) {
+        prefetch<kPixels>(run.ahead->x);
+        prefetch<kPixels>(run.ahead->y);
       }
-      Index turns = run.ring;
-      do {
-        if (run.ring > 1) tile.turn(next_lanes.data());
-        for (const Slide& slide : run.slides)
-          tile.meet(slide, x + slide.x, apart, x_step, w + slide.w);
-        w += run.turn_size;
-      } while (--turns > 0);
-      if constexpr (!kGradient)
-        run.streams ? tile.stream(y, run.y_step) : tile.write(y, run.y_step);
+      const T* const bias = run.bias != nullptr ? run.bias + line.y : kNoBias.data();
+      run_tile<T, kGradient, kTaps, kPixels>(run, x + line.x, y + line.y, w, bias,
+                                             next_lanes.data());
+      w += run.ring * run.turn_size;
     }
   }
 }
 
-template <class T, bool kGradient, int kPixels = kMostPixels<T>>
-void run_tiles_of_any_size(TileRun<T>& run) {
+template <class T, bool kGradient, int kTaps, int kPixels = kMostPixels<T, kTaps>>
+void run_tiles_of_any_size(const TileRun<T>& run) {
   if constexpr (kPixels > 1) {
-    if (run.pixels < kPixels) return run_tiles_of_any_size<T, kGradient, kPixels - 1>(run);
+    if (run.pixels < kPixels) return run_tiles_of_any_size<T, kGradient, kTaps, kPixels - 1>(run);
   }
-  run_tiles<T, kGradient, kPixels>(run);
+  run_tiles<T, kGradient, kTaps, kPixels>(run);
+}
+
+template <class T, int... kTaps>
+constexpr std::array<SlideKernels<T>, sizeof...(kTaps)> kSlideKernels{
+    {{kTaps, kMostPixels<T, kTaps>, run_tiles_of_any_size<T, false, kTaps>,
+      run_tiles_of_any_size<T, true, kTaps>}...}};
+
+/// Slides are most of this file's code, so only vectors of f32 get them.
+template <class T>
+constexpr std::span<const SlideKernels<T>> by_taps() {
+  if constexpr (std::is_same_v<T, float> && kLanes<T> > 1) {
+    return kSlideKernels<T, 2, 3, 5, 7>;
+  } else {
+    return kSlideKernels<T, 1>;
+  }
 }
 
 void end_streaming() { hwy::FlushStream(); }
 
 template <class T>
-constexpr GroupedKernels<T> kGroupedKernels{kLanes<T>, kMostPixels<T>,
-                                            run_tiles_of_any_size<T, false>,
-                                            run_tiles_of_any_size<T, true>, end_streaming};
+constexpr GroupedKernels<T> kGroupedKernels{kLanes<T>, by_taps<T>(), end_streaming};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -17,6 +17,11 @@ namespace gradine {
 template <class T>
 inline constexpr Index kLineChannels = kCacheLine / sizeof(T);
 
+/// The lane that lies `steps` further round a ring of `ring` lanes, which is a power of two.
+constexpr Index along_ring(Index lane, Index steps, Index ring) {
+  return (lane & -ring) | ((lane + steps) & (ring - 1));
+}
+
 /// The first channel of a line in y, and that of its inputs in x.
 struct Line {
   Index y;
@@ -26,21 +31,32 @@ struct Line {
 /// Taps of one kernel row that lie as far apart in x as the tile's pixels do, so that they share
 /// their loads: tap `t` of pixel `i` meets column `i + t`. Offsets are in elements.
 struct Slide {
-  static constexpr int kMostTaps = 3;
-
   Index x;
   Index w;
-  int taps;
   /// Bit `j` says that column `j` lies in the padding, and is skipped.
   unsigned padding;
 };
 
-/// Walks through memory ahead of the tiles: each of their pixels fetches `rounds` addresses that
-/// lie `step` bytes apart. The tiles' own accesses jump too much for a hardware prefetcher.
+/// The columns that `same` padding takes from either end of a slide. Tests for padding cost time,
+/// so a slide of several taps can skip only these, and all of one end together.
+constexpr Index fringe(Index taps) { return taps / 2; }
+
+/// Fetches memory ahead of the tiles, whose own accesses jump too much for a hardware prefetcher.
+/// A core gets only half its bandwidth from one run of addresses, so it follows several.
 struct Prefetcher {
+  static constexpr int kStreams = 8;
+
+  /// In the first stream, the next line to fetch and how far the tiles have earned.
   const char* next = nullptr;
+  const char* earned = nullptr;
+  /// The bytes from stream to stream, and those that one line of one pixel earns in each.
+  Index gap = 0;
   Index step = 0;
-  Index rounds = 0;
+};
+
+struct Prefetchers {
+  Prefetcher x;
+  Prefetcher y;
 };
 
 /// Tiles of one size that follow each other in a row of y, over some lines of channels.
@@ -48,14 +64,20 @@ template <class T>
 struct TileRun {
   Index pixels = 0;
   Index tiles = 0;
-  std::span<const Slide> slides;
+  /// Those that have as many taps as the kernel takes, and those that have one.
+  std::span<const Slide> slides{};
+  std::span<const Slide> singles{};
+  /// Each is taken through this many kernel rows, at least one, which lie a pitch apart.
+  Index rows = 0;
+  Index x_pitch = 0;
+  Index w_pitch = 0;
   /// At the first pixel and channel 0. The steps lead to the next pixel.
   const T* x = nullptr;
   T* y = nullptr;
   Index x_step = 0;
   Index y_step = 0;
 
-  std::span<const Line> lines;
+  std::span<const Line> lines{};
   /// From one vector of a line to the next, in x.
   Index apart = 0;
   /// [lines, ring, turn_size]. Before each turn, lane `l` takes the next lane of its ring.
@@ -66,21 +88,26 @@ struct TileRun {
   const T* bias = nullptr;
   /// Writes y past the caches. Its lines must then be aligned.
   bool streams = false;
-  Prefetcher x_ahead;
-  Prefetcher y_ahead;
+  /// Null for tensors that are in the cache already.
+  Prefetchers* ahead = nullptr;
+};
+
+/// The kernels for one length of slide.
+template <class T>
+struct SlideKernels {
+  Index taps;
+  Index most_pixels;
+  /// y = bias + x·w
+  void (*correlate)(const TileRun<T>& run);
+  /// w += x·y
+  void (*add_weight_gradient)(const TileRun<T>& run);
 };
 
 template <class T>
 struct GroupedKernels {
-  /// Advances the prefetchers, and leaves the rest of its argument alone.
-  using Kernel = void (*)(TileRun<T>& run);
-
   Index lanes;
-  Index most_pixels;
-  /// y = bias + x·w
-  Kernel correlate;
-  /// w += x·y
-  Kernel add_weight_gradient;
+  /// From the shortest slide to the longest.
+  std::span<const SlideKernels<T>> by_taps;
   /// Makes this thread's streamed writes visible to the others.
   void (*end_streaming)();
 

@@ -56,10 +56,9 @@ Buffer ChannelLines::writable(Planner& plan, const Buffer& y) const {
 
 void ChannelLines::list_weights(Index line, Index turn, Index plane, Index* offsets) const {
   const Index* const filters = &filters_[lines_[line].y];
-  const Index within_ring = ring_ - 1;
   for (Index lane = 0; lane < line_; ++lane) {
-    const Index output = (lane & ~within_ring) | ((lane + turn + 1) & within_ring);
-    offsets[lane] = filters[output] + (plane * ring_ + (lane & within_ring)) * input_stride_;
+    const Index input = plane * ring_ + (lane & (ring_ - 1));
+    offsets[lane] = filters[along_ring(lane, turn + 1, ring_)] + input * input_stride_;
   }
 }
 

@@ -12,57 +12,59 @@ namespace gradine {
 template <class T>
 class Sweep {
  public:
-  /// Some bands by some lines of channels.
-  struct Part {
-    Index first_band;
-    Index last_band;
-    Index first_line;
-    Index last_line;
-  };
-
   /// The phases are views of `whole`, whose tensors `lines` has made readable or writable.
   Sweep(Planner& plan, ChannelLines lines, const Correlation& whole,
         const std::vector<Correlation>& phases);
 
-  const ChannelLines& lines() const { return lines_; }
   Index bands() const { return ceil_div(segments_.product(), band_); }
-  /// The most pixels of y in a band.
-  Index band_pixels() const { return band_ * segment_pixels_; }
-  /// The elements of the packed weights, which are [phases, lines, ring, planes, taps, line].
+  /// The elements of the packed weights, which are [phases, lines, turns, ...] and then as
+  /// `RowTiles` has them.
   Index packed_size() const { return packed_size_; }
 
   /// Cuts the bands into `shares`, and the lines too where that leaves a large problem too few
   /// tasks. Call it once, before the steps run.
   void share_out(Planner& plan, Index shares);
 
-  /// Copies the phases' weights to `packed`.
+  /// Copies the phases' weights to `packed`, and back.
   void pack(const Run& run, T* packed) const;
-  /// The reverse, for one phase.
   void unpack(const Run& run, const T* packed) const;
 
   /// y = bias + x·w
   void correlate(const Run& run, T* packed) const;
-  /// Gives each share its own x·y, `packed_size()` apart.
+  /// Gives each share its own x·y, `packed_size()` apart. There must be one phase.
   void weight_gradients(const Run& run, T* sums) const;
 
  private:
   struct Phase {
     Correlation problem;
+    SlideKernels<T> kernels;
     RowTiles tiles;
     /// Where its packed weights begin, and how many a line has.
     Index packed;
     Index line_size;
   };
-  using Kernel = typename GroupedKernels<T>::Kernel;
 
+  /// What one worker does to some bands and some lines of channels.
+  struct Task {
+    const Run& run;
+    int worker;
+    Index first_band;
+    Index last_band;
+    Index first_line;
+    Index last_line;
+    decltype(&SlideKernels<T>::correlate) kernel = nullptr;
+    T* packed = nullptr;
+    bool streams = false;
+  };
+
+  void add_phase(const Correlation& phase, Index segment);
   template <class Visit>
   void for_each_packed_line(const Run& run, const Visit& visit) const;
-  Part part_of_task(Index task) const;
-  Prefetcher prefetcher(const T* data, Index count, Index segment, Index first_line) const;
-  void sweep(const Run& run, const Part& part, Kernel kernel, T* packed, bool streams,
-             int worker) const;
-  void sweep_segment(const Run& run, const Dims& segment, Index first_line, Kernel kernel,
-                     T* packed, TileRun<T>& tiles, int worker) const;
+  Task task_at(const Run& run, Index index, int worker) const;
+  Prefetcher prefetcher(const Task& task, const Buffer& data, Index lead, Index band) const;
+  void sweep(const Task& task) const;
+  void sweep_segment(const Task& task, const Phase& phase, const Dims& segment, Index first_line,
+                     TileRun<T>& tiles) const;
 
   const GroupedKernels<T>* kernels_;
   ChannelLines lines_;
@@ -71,14 +73,13 @@ class Sweep {
   Index packed_size_ = 0;
   /// Images, depth, height, and segments in a row.
   Shape segments_;
-  Index segment_pixels_ = 0;
+  /// The segments of a band, and about how many pixels of y they hold in all phases.
   Index band_ = 0;
-  Index block_ = 0;
+  Index band_pixels_ = 0;
   /// How far the last tap runs ahead of a segment's own part of x, in elements.
   Index x_lead_ = 0;
   Index shares_ = 0;
   Index splits_ = 0;
-  WorkerBuffer<KernelRow> rows_;
   WorkerBuffer<Slide> slides_;
 };
 
