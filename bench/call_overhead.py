@@ -9,9 +9,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import gradine.torch
 import torch
 import torchvision
+
+import gradine.torch
 
 ROUNDS = 15
 CALLS = 40
@@ -68,7 +69,7 @@ def microseconds(calls: list[Callable[[], object]]) -> list[float]:
 
 
 def main() -> None:
-    print("| µs | Forward | PyTorch's | More | With backward | PyTorch's | More |")
+    print("| Function | Forward | PyTorch's | More | With backward | PyTorch's | More |")
     print("|---|---|---|---|---|---|---|")
     for name, (call, shapes) in CASES.items():
         leaves = [torch.randn(shape, requires_grad=True) for shape in shapes]

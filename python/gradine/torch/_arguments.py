@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,8 +14,11 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 def per_axis(op: str, name: str, value: Any, axes: int) -> list[Any]:
     """One value for each spatial axis, from a number, or from a sequence of one or of `axes`."""
-    if not isinstance(value, (tuple, list)):
+    if isinstance(value, int):
         return [value] * axes
+    if not isinstance(value, (tuple, list)):
+        is_array = isinstance(value, (np.ndarray, Tensor))
+        return per_axis(op, name, value.tolist(), axes) if is_array else [value] * axes
     if len(value) == axes:
         return list(value)
     if len(value) != 1:
@@ -23,6 +27,8 @@ def per_axis(op: str, name: str, value: Any, axes: int) -> list[Any]:
 
 
 def is_batched(op: str, x: Tensor, axes: int) -> bool:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{op}: input is a {type(x).__name__}, expected a tensor")
     rank = x.dim()
     if rank != axes + 1 and rank != axes + 2:
         raise ValueError(

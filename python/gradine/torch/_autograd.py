@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ Gradient = Callable[..., Pullback]
 # From the arguments to the results.
 Compute = Callable[[Sequence[Any]], Any]
 # That, the arguments, and a list for the results that have no gradient and go around the graph.
-_Call = tuple[Compute, Sequence[Any], list[Tensor | None]]
+_Call: TypeAlias = tuple[Compute, Sequence[Any], list[Tensor | None]]
 
 
 def _refuse(name: str, what: str, *_: object) -> Any:

@@ -140,10 +140,10 @@ def convolve(
     padding: Ints | str,
     dilation: Ints,
     groups: int,
-    output_padding: Ints | None = None,
+    output_padding: Ints = 0,
+    transposed: bool = False,
 ) -> Tensor:
-    """Any convolution, from PyTorch's forms of its arguments. `output_padding` transposes it."""
-    transposed = output_padding is not None
+    """Any convolution, from PyTorch's forms of its arguments."""
     op = "conv_transpose" if transposed else "conv"
     stride = per_axis(op, "stride", stride, axes)
     window = (
@@ -208,7 +208,7 @@ def conv_transpose1d(
     dilation: Ints = 1,
 ) -> Tensor:
     """As ``torch.nn.functional.conv_transpose1d``."""
-    return convolve(1, input, weight, bias, stride, padding, dilation, groups, output_padding)
+    return convolve(1, input, weight, bias, stride, padding, dilation, groups, output_padding, True)
 
 
 def conv_transpose2d(
@@ -222,7 +222,7 @@ def conv_transpose2d(
     dilation: Ints = 1,
 ) -> Tensor:
     """As ``torch.nn.functional.conv_transpose2d``."""
-    return convolve(2, input, weight, bias, stride, padding, dilation, groups, output_padding)
+    return convolve(2, input, weight, bias, stride, padding, dilation, groups, output_padding, True)
 
 
 def conv_transpose3d(
@@ -236,4 +236,4 @@ def conv_transpose3d(
     dilation: Ints = 1,
 ) -> Tensor:
     """As ``torch.nn.functional.conv_transpose3d``."""
-    return convolve(3, input, weight, bias, stride, padding, dilation, groups, output_padding)
+    return convolve(3, input, weight, bias, stride, padding, dilation, groups, output_padding, True)

@@ -14,7 +14,8 @@ class _Pooling(nn.Module):
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self._option_names = tuple(options)
-        vars(self).update(options)
+        for name, value in options.items():
+            setattr(self, name, value)
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._option_names}

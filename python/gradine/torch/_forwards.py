@@ -20,7 +20,7 @@ class Conv:
 
     def _conv_forward(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self._leaves_cuda and input.is_cuda:
-            return super()._conv_forward(input, weight, bias)
+            return super()._conv_forward(input, weight, bias)  # type: ignore[misc]
         padding = self.padding
         if self.padding_mode != "zeros":
             sides = self._reversed_padding_repeated_twice
@@ -34,11 +34,11 @@ class ConvTranspose:
 
     def forward(self: Any, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         if self._leaves_cuda and input.is_cuda:
-            return super().forward(input, output_size)
+            return super().forward(input, output_size)  # type: ignore[misc]
         geometry = self.stride, self.padding, self.kernel_size, self._axes, self.dilation
         output_padding = self._output_padding(input, output_size, *geometry)
         window = self.stride, self.padding, self.dilation, self.groups, output_padding
-        return convolve(self._axes, input, self.weight, self.bias, *window)
+        return convolve(self._axes, input, self.weight, self.bias, *window, transposed=True)
 
 
 class MaxPool:

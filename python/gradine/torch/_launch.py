@@ -19,8 +19,9 @@ Run = Callable[..., None]
 # them, and returns them. It reads no data, and gives `run` only arguments and new tensors.
 Body = Callable[..., Any]
 
-# A deep network has some 200 distinct layers, each with a forward and a backward recipe.
-MOST_RECIPES = 512
+# The deepest networks have some 500 distinct layers, with a recipe for training, one for the
+# backward pass and one for evaluation.
+MOST_RECIPES = 2048
 
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _INTEGERS = (torch.uint8, torch.int32, torch.int64)
@@ -60,7 +61,7 @@ class Recipe:
         def position(tensor: Any) -> int:
             if not any(tensor is other for other in known):
                 known.append(tensor)
-                self._new.append((tensor.shape, tensor.stride(), tensor.dtype))
+                self._new.append((tuple(tensor.shape), tensor.stride(), tensor.dtype))
             return next(i for i, other in enumerate(known) if other is tensor)
 
         def record(kernel: str, inputs: Tensors, outputs: Tensors, /, **options: Any) -> None:
@@ -88,7 +89,7 @@ class Recipe:
             else:
                 # Scratch comes from the library's allocator, which keeps its pages mapped.
                 plan.run(sources, targets)
-        if type(self._result) is int:
+        if isinstance(self._result, int):
             return tensors[self._result]
         return tuple([tensors[i] for i in self._result])
 
@@ -99,27 +100,19 @@ def _slots(*problem: object) -> list[Recipe]:
     return []
 
 
-def _slot(body: Body, args: Sequence[Any]) -> list[Recipe]:
-    problem: list[object] = [body, torch.get_num_threads(), _stream(args[0])]
-    for arg in args:
-        if type(arg) is list:
-            problem.append(tuple(arg))
-        elif hasattr(arg, "stride"):  # Several times faster than isinstance(arg, Tensor).
-            problem.append((arg.shape, arg.stride(), arg.dtype, arg.device))
-        else:
-            problem.append(arg)
+def slot_for(body: Body, tensors: Sequence[Any], options: Sequence[Any]) -> list[Recipe]:
+    """Holds the recipe that `launch` made for arguments like these, or nothing."""
+    problem = [body, torch.get_num_threads(), _stream(tensors[0])]
+    for t in tensors:
+        problem.append(t if t is None else (t.shape, t.stride(), t.dtype, t.get_device()))
+    for option in options:
+        problem.append(tuple(option) if type(option) is list else option)
     return _slots(*problem)
 
 
-def known_recipe(body: Body, args: Sequence[Any]) -> Recipe | None:
-    """The recipe that `launch` made for arguments like these, if it is still there."""
-    slot = _slot(body, args)
-    return slot[0] if slot else None
-
-
-def launch(body: Body, *args: Any) -> Any:
+def launch(body: Body, tensor_count: int, *args: Any) -> Any:
     """Computes what `body` describes, on the device of the first argument."""
-    slot = _slot(body, args)
+    slot = slot_for(body, args[:tensor_count], args[tensor_count:])
     if not slot:
         slot.append(Recipe(body, args))
     return slot[0].replay(args)

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from torch import DispatchKey, DispatchKeySet, Tensor
+from torch._C import _dispatch_keys, _dispatch_tls_local_include_set, _is_any_autocast_enabled
 
 from gradine.torch._autograd import Gradient, with_autograd
-from gradine.torch._launch import Body, known_recipe, launch
+from gradine.torch._launch import Body, launch, slot_for
 
 # Takes the first argument, and gives the type for the floating tensors, or None to leave them.
 Autocast = Callable[[Tensor], torch.dtype | None]
@@ -30,20 +31,24 @@ def _bits(*names: str) -> int:
 # The dispatch keys of a thread in no mode, and of an ordinary dense tensor.
 _PLAIN_THREAD = _bits("BackendSelect")
 _PLAIN_TENSORS = {_bits(device, "Autograd" + device, "Autocast" + device) for device in _DEVICES}
+_PLAIN_CLASSES = (Tensor, torch.nn.Parameter)
 
 
 def _is_plain(tensors: Sequence[Tensor | None]) -> bool:
     """Whether the dispatcher would only hand the call back to us, with nobody watching."""
     if (
         torch.compiler.is_compiling()
-        or torch._C._dispatch_tls_local_include_set().raw_repr() != _PLAIN_THREAD
-        or torch._C._is_any_autocast_enabled()
+        or _dispatch_tls_local_include_set().raw_repr() != _PLAIN_THREAD
+        or _is_any_autocast_enabled()
         or torch.autograd._profiler_enabled()
         or torch.overrides.has_torch_function(tensors)
     ):
         return False
     for tensor in tensors:
-        if tensor is not None and torch._C._dispatch_keys(tensor).raw_repr() not in _PLAIN_TENSORS:
+        if tensor is not None and (
+            type(tensor) not in _PLAIN_CLASSES
+            or _dispatch_keys(tensor).raw_repr() not in _PLAIN_TENSORS
+        ):
             return False
     return True
 
@@ -84,15 +89,16 @@ def _register(
     torch.library.register_fake(op, partial(body, lambda *_, **__: None), lib=_library)
     _library.impl(name, _untraced(autograd_kernel), "Autograd", with_keyset=True)
     for device in _DEVICES:
-        _library.impl(name, _untraced(partial(launch, body)), device)
+        _library.impl(name, _untraced(partial(launch, body, tensor_count)), device)
         if autocast:
             _library.impl(name, partial(_autocast_kernel, op, autocast), "Autocast" + device)
 
     def call(*args: Any) -> Any:
         # Each pass through the dispatcher converts all arguments to C++ and back, which takes
-        # longer than the rest of a small call. It has checked those of a known recipe before.
-        if _is_plain(args[:tensor_count]) and (recipe := known_recipe(body, args)):
-            return differentiably(recipe.replay, args)
+        # longer than the rest of a small call. Where there is a recipe, it has checked their types.
+        tensors = args[:tensor_count]
+        if _is_plain(tensors) and (slot := slot_for(body, tensors, args[tensor_count:])):
+            return differentiably(slot[0].replay, args)
         return op(*args)
 
     return call

@@ -1,7 +1,7 @@
 """The six poolings over regions of interest."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ from gradine.torch._launch import Run, Tensors
 from gradine.torch._library import define
 
 # [R, 5] as (image, x1, y1, x2, y2), or one [L, 4] for each image.
-Boxes = Tensor | Sequence[Tensor]
+Boxes: TypeAlias = Tensor | Sequence[Tensor]
 
 
 def _pooled(op: str, x: Tensor, rois: Tensor, options: dict[str, Any]) -> Tensor:

@@ -1,5 +1,7 @@
 """torchvision's layers on our kernels. Each replaces only the forward pass of its base class."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torchvision import ops as vision
@@ -50,7 +52,7 @@ class FrozenBatchNorm2d(vision.FrozenBatchNorm2d):
 class MultiScaleRoIAlign(vision.MultiScaleRoIAlign):
     """The result is contiguous whatever the features' format, as torchvision's is."""
 
-    scales: list[float] | None
+    scales: Any
 
     def forward(
         self, x: dict[str, Tensor], boxes: list[Tensor], image_shapes: list[tuple[int, int]]

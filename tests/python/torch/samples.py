@@ -1,9 +1,10 @@
 """One small call of every differentiable operator."""
 
 import torch
+from peers import randn
+
 from gradine.torch import functional as F
 from gradine.torch import ops
-from peers import randn
 
 
 def boxes_for(x):

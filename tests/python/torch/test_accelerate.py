@@ -3,14 +3,15 @@
 import copy
 import pickle
 
-import gradine.torch
 import pytest
 import torch
 import torchvision
-from gradine.torch import accelerate
 from peers import assert_same, peer_kernels, profiled, randn, results_and_gradients
 from torch import nn
 from torch._subclasses import FakeTensorMode
+
+import gradine.torch
+from gradine.torch import accelerate
 
 ROIS = torch.tensor([[0, 0.5, 1.2, 3.3, 4.1], [1, 0, 0, 2.6, 3.2]], dtype=torch.float64)
 
@@ -178,6 +179,7 @@ def test_the_layers_of_a_symbolic_trace_are_swapped():
     assert not peer_kernels(profiled(lambda: traced(x)))
 
 
+@pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="needs fake CUDA parameters")
 @pytest.mark.parametrize("asked", [False, True])
 @pytest.mark.parametrize("device_at_first", ["cuda", "cpu"])
 def test_cuda_keeps_pytorchs_dense_convolution_unless_asked(asked, device_at_first):

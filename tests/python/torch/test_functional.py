@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pytest
 import torch
-from gradine.torch import functional as ours
 from hypothesis import strategies as st
 from peers import assert_agree, assert_same, images, ints, lists, problems, randn, tensors
 from torch.nn import functional as theirs
+
+from gradine.torch import functional as ours
 
 each_rank = pytest.mark.parametrize("axes", [1, 2, 3])
 

@@ -2,11 +2,12 @@
 
 import pytest
 import torch
+from peers import assert_same, randn, results_and_gradients
+from samples import SAMPLES, boxes_for, sample
+
 from gradine import _core
 from gradine.torch import functional as F
 from gradine.torch import ops
-from peers import assert_same, randn, results_and_gradients
-from samples import SAMPLES, boxes_for, sample
 
 pytestmark = pytest.mark.skipif(
     not (torch.cuda.is_available() and "cuda" in _core.info().devices), reason="needs CUDA"

@@ -6,11 +6,12 @@ from functools import partial
 
 import pytest
 import torch
-from gradine.torch import accelerate
 from peers import assert_same, peer_kernels, profiled, randn
 from torchvision import models
 from torchvision.models import detection
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
+
+from gradine.torch import accelerate
 
 SMALL = {"num_classes": 3, "min_size": 64, "max_size": 96}
 FEW_BOXES = {"box_batch_size_per_image": 16, "rpn_post_nms_top_n_test": 10}

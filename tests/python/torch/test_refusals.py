@@ -4,9 +4,10 @@ import math
 
 import pytest
 import torch
+from peers import randn
+
 from gradine.torch import accelerate, ops
 from gradine.torch import functional as F
-from peers import randn
 
 X, W, C = randn(2, 4, 6, 6), randn(3, 4, 3, 3), randn(4)
 ROIS = torch.tensor([[0.0, 0, 0, 3, 3], [1, 1, 1, 4, 4]])
@@ -62,10 +63,16 @@ INVALID = [
     (lambda: ops.nms(ROIS, C[:2], 0.5), r"expected \[R, 4\]"),
 ]
 MISTYPED = [
+    (lambda: F.conv2d(X.numpy(), W), "input is a ndarray, expected a tensor"),
     (lambda: F.conv2d(X, W.float()), "weight is torch.float32, but input is torch.float64"),
     (lambda: F.conv2d(X, W, C[:3].float()), "bias is torch.float32"),
     (lambda: ops.roi_align(X, ROIS.tolist(), 2), "expected a tensor or a list of them"),
     (lambda: accelerate(F.conv2d), "expected a module"),
+]
+OFF_SCHEMA = [
+    (lambda: F.conv2d(X, W.numpy()), "type 'Tensor' for argument 'w'"),
+    (lambda: F.conv2d(X, W, stride=1.5), "for argument 'stride'"),
+    (lambda: F.conv_transpose2d(X[:, :3], W, output_padding=None), "argument 'output_padding'"),
 ]
 UNSUPPORTED = [
     (lambda: F.interpolate(X, 2, mode="bicubic"), "mode is 'bicubic'"),
@@ -79,6 +86,7 @@ UNSUPPORTED = [
 @pytest.mark.parametrize(
     ("kind", "call", "message"),
     [(ValueError, *case) for case in INVALID]
+    + [(RuntimeError, *case) for case in OFF_SCHEMA]
     + [(TypeError, *case) for case in MISTYPED]
     + [(NotImplementedError, *case) for case in UNSUPPORTED],
 )

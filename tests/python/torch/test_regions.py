@@ -3,9 +3,9 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 import torch
-from gradine.torch import ops as ours
 from hypothesis import strategies as st
 from peers import (
     assert_agree,
@@ -18,6 +18,8 @@ from peers import (
     tensors,
 )
 from torchvision import ops as theirs
+
+from gradine.torch import ops as ours
 
 
 def random_corners(count, seed, side):
@@ -179,6 +181,14 @@ def test_where_torchvision_gives_no_meaningful_value():
     assert ours.ps_roi_align(x, point, 2).tolist() == [[[[0, 0], [0, 0]]]]
     assert ours.roi_pool(x * math.nan, point, 1).isnan().all()
     assert (ours.roi_pool(x - math.inf, point, 1) == -math.inf).all()
+
+
+def test_forms_that_torchvision_takes():
+    x, boxes = randn(1, 2, 5, 5), (random_corners(3, 0, 5),)
+    agree("roi_align", x, boxes=boxes, output_size=np.array([2, 3]))
+    nothing = [torch.empty(0)] * 3
+    assert_same(ours.batched_nms(*nothing, 0.5), theirs.batched_nms(*nothing, 0.5))
+    assert_same(ours.DeformRoIPool(2)(x, boxes), theirs.roi_align(x, boxes, 2, aligned=True))
 
 
 def test_a_list_of_16_bit_boxes_reaches_every_image():

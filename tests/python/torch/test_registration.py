@@ -4,14 +4,15 @@ import weakref
 
 import pytest
 import torch
-from gradine.torch import functional as F
-from gradine.torch import ops
 from peers import CHANNELS_LAST, assert_same, peer_kernels, profiled, randn, results_and_gradients
 from samples import SAMPLES, boxes_for, sample
 from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
+
+from gradine.torch import functional as F
+from gradine.torch import ops
 
 each_sample = pytest.mark.parametrize("name", SAMPLES)
 
@@ -169,6 +170,12 @@ def test_every_function_compiles_into_one_graph():
     actual, expected = torch.compile(loss, fullgraph=True, backend="aot_eager")(), loss()
     assert_same(actual, expected)
     assert_same(torch.autograd.grad(actual, leaves), torch.autograd.grad(expected, leaves))
+
+
+def test_nms_compiles():
+    boxes, scores = boxes_for(randn(1))[:, 1:], randn(3)
+    compiled = torch.compile(ops.nms, backend="aot_eager")
+    assert_same(compiled(boxes, scores, 0.1), ops.nms(boxes, scores, 0.1))
 
 
 @each_sample

@@ -5,14 +5,18 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
-from gradine.torch import _launch, accelerate
-from gradine.torch import functional as F
 from peers import assert_same, randn, results_and_gradients
 from samples import SAMPLES, sample
+
+from gradine import _core
+from gradine.torch import _launch, accelerate
+from gradine.torch import functional as F
 
 
 def resident_megabytes():
@@ -50,10 +54,10 @@ def test_memory_stays_bounded_with_a_new_size_at_every_step():
         for size in sizes:
             model(torch.ones(1, 3, *size)).sum().backward()
 
-    train(sizes[:200])
+    train(sizes[:300])
     assert _launch._slots.cache_info().currsize == _launch.MOST_RECIPES
     before = resident_megabytes()
-    train(sizes[200:])
+    train(sizes[300:])
     assert resident_megabytes() - before < 4
 
 
@@ -72,6 +76,37 @@ def test_a_call_does_not_take_the_place_of_one_that_differs():
         assert F.conv2d(x.float(), x.float()).dtype == torch.bfloat16
     with torch.inference_mode():
         assert_same(F.conv2d(x + 0, other), torch.conv2d(x, other))
+
+
+def test_a_cuda_call_takes_its_stream_and_scratch_from_pytorch(monkeypatch):
+    class OnCuda(torch.Tensor):
+        is_cuda = True
+
+    runs = []
+
+    class CpuPlan:
+        def __init__(self, *problem, threads, stream):
+            self.plan, self.stream = _core.Plan(*problem, threads), stream
+            self.scratch_bytes = self.plan.scratch_bytes
+
+        def run(self, inputs, outputs, scratch):
+            runs.append(self.stream)
+            self.plan.run(inputs, outputs, scratch)
+
+    def body(run, x, w):
+        y = x.new_empty(1, 2, 2, 2)
+        run("conv", (x, w), (y,))
+        return y
+
+    stream = SimpleNamespace()
+    monkeypatch.setattr(_launch, "Plan", CpuPlan)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    x, w = randn(1, 2, 4, 4), randn(2, 2, 3, 3)
+    for handle in 7, 8, 7:
+        stream.cuda_stream = handle
+        assert_same(_launch.launch(body, 2, x.as_subclass(OnCuda), w), torch.conv2d(x, w))
+    assert runs == [7, 8, 7]
 
 
 def large_problem(seed):

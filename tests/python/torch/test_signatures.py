@@ -6,6 +6,7 @@ import re
 import pytest
 import torch
 import torchvision
+
 from gradine.torch import functional, nn, ops
 
 OUR_OWN = {
