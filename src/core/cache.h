@@ -12,11 +12,15 @@
 
 namespace gradine {
 
+/// The bytes from the start of its cache line to this address.
+inline Index past_line(const void* address) {
+  return static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) % kCacheLine);
+}
+
 /// Asks for the lines that hold these bytes.
 inline void prefetch(const void* data, Index bytes) {
-  const auto first = reinterpret_cast<std::uintptr_t>(data);
-  for (auto line = first - first % kCacheLine; line < first + bytes; line += kCacheLine) {
-    __builtin_prefetch(static_cast<const std::byte*>(data) + static_cast<Index>(line - first));
+  for (Index byte = -past_line(data); byte < bytes; byte += kCacheLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(data) + byte);
     asm volatile("");  // GCC deletes a loop that does nothing but prefetch.
   }
 }
@@ -35,7 +39,7 @@ inline void stream(const void* from, void* to, Index bytes) {
   const auto* source = static_cast<const std::byte*>(from);
   auto* target = static_cast<std::byte*>(to);
 #ifdef __SSE2__
-  const auto head = static_cast<Index>(-reinterpret_cast<std::uintptr_t>(to) % kCacheLine);
+  const Index head = -past_line(to) & (kCacheLine - 1);
   if (bytes >= head + kCacheLine) {
     if (head > 0) std::memcpy(target, source, head);
     source += head;

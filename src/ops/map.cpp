@@ -1,6 +1,7 @@
 #include "ops/map.h"
 
 #include "core/geometry.h"
+#include "core/streamer.h"
 #include "ops/broadcast.h"
 #include "simd/tile_copy.h"
 #include "simd/tiling.h"
@@ -74,6 +75,7 @@ class MapStep {
       const bool is_output = copies_.size() < outputs_;
       copies_.emplace_back(is_output ? dtype_of<T>() : operand.dtype(),
                            is_output ? operand.dtype() : dtype_of<T>(), operand.accumulates(), isa);
+      bytes_ += operand.size_bytes();
     }
   }
 
@@ -81,38 +83,56 @@ class MapStep {
     Addresses origins{};
     for (std::size_t i = 0; i < operands_.size(); ++i)
       origins[i] = run.data<std::byte>(operands_[i]);
-    tiles_.for_each_tile(run.context(), [&](const auto& offsets, Index rows, Index columns) {
-      Addresses corners{};
-      for (std::size_t i = 0; i < operands_.size(); ++i) {
-        corners[i] = origins[i] + offsets[i] * size_of(operands_[i].dtype());
-      }
-      map_tile(corners, rows, columns);
+    // An output that is also an input has its lines in the cache anyway.
+    const auto inputs = std::span(origins).subspan(outputs_);
+    const bool streams =
+        outgrows_cache(bytes_, thread_count(run.context())) &&
+        std::ranges::find_first_of(inputs, std::span(origins).first(outputs_)) == inputs.end();
+    tiles_.walk(run.context(), [&](const Tiles::Tile& tile, const Tiles::Tile& next) {
+      map_tile(origins, tile, streams ? &next : nullptr);
     });
   }
 
  private:
   using Addresses = std::array<std::byte*, kMaxMapOperands>;
 
-  /// An operand that is not contiguous `T` already goes through a buffer.
-  void map_tile(const Addresses& corners, Index rows, Index columns) const {
+  /// An operand that is not contiguous `T` already goes through a buffer. With a `next` tile, the
+  /// first output does too: it is streamed while the inputs of that tile are fetched.
+  void map_tile(const Addresses& origins, const Tiles::Tile& tile, const Tiles::Tile* next) const {
     alignas(kCacheLine) std::array<std::array<std::byte, kTileBytes>, kMaxMapOperands> buffers;
     const auto& row = tiles_.row_strides();
     const auto& column = tiles_.column_strides();
+    const Index rows = tile.rows;
+    const Index columns = tile.columns;
+    const auto corner = [&](const Tiles::Tile& of, std::size_t i) {
+      return origins[i] + of.offsets[i] * size_of(operands_[i].dtype());
+    };
     const auto is_direct = [&](std::size_t i) {
       return operands_[i].dtype() == dtype_of<T>() && !operands_[i].accumulates() &&
              column[i] == 1 && (rows == 1 || row[i] == columns);
     };
+    const bool streams =
+        next != nullptr && is_direct(0) && rows * columns * 2 * sizeof(T) > kTileBytes;
 
     std::array<T*, kMaxMapOperands> spans{};
+    std::array<const void*, kMaxMapOperands> upcoming{};
     for (std::size_t i = 0; i < operands_.size(); ++i) {
-      spans[i] = reinterpret_cast<T*>(is_direct(i) ? corners[i] : buffers[i].data());
-      if (i < outputs_ || is_direct(i)) continue;
-      copies_[i]({corners[i], row[i], column[i]}, {buffers[i].data(), columns, 1}, rows, columns);
+      const bool in_place = is_direct(i) && !(streams && i == 0);
+      spans[i] = reinterpret_cast<T*>(in_place ? corner(tile, i) : buffers[i].data());
+      if (streams && in_place) upcoming[i] = corner(*next, i);
+      if (i < outputs_ || in_place) continue;
+      copies_[i]({corner(tile, i), row[i], column[i]}, {buffers[i].data(), columns, 1}, rows,
+                 columns);
     }
     leaf_({spans.data() + outputs_, spans.data(), rows * columns, constants_});
+    if (streams) {
+      stream(buffers[0].data(), corner(tile, 0), rows * columns * sizeof(T),
+             std::span(upcoming).subspan(1, operands_.size() - 1));
+    }
     for (std::size_t i = 0; i < outputs_; ++i) {
       if (is_direct(i)) continue;
-      copies_[i]({buffers[i].data(), columns, 1}, {corners[i], row[i], column[i]}, rows, columns);
+      copies_[i]({buffers[i].data(), columns, 1}, {corner(tile, i), row[i], column[i]}, rows,
+                 columns);
     }
   }
 
@@ -122,6 +142,7 @@ class MapStep {
   std::size_t outputs_;
   Tiles tiles_;
   std::vector<TileCopy> copies_;
+  Index bytes_ = 0;
 };
 
 }  // namespace

@@ -21,10 +21,6 @@ Index side_of_tile(Index cell) {
   return std::bit_ceil(static_cast<unsigned>(std::sqrt(kTransposedBytes / cell)));
 }
 
-Index past_line(const std::byte* address) {
-  return static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) % kCacheLine);
-}
-
 }  // namespace
 
 /// The loops of the rows or of the columns, from the innermost.

@@ -2,6 +2,7 @@
 // problem must give the bytes of its images run one at a time, and one image must agree with it.
 #include <cstring>
 #include <regex>
+#include <sstream>
 
 #include "support/testing.h"
 
@@ -98,6 +99,26 @@ TEST(Streaming, ConvertsAndAccumulatesOnTheWay) {
   EXPECT_TRUE(streams_rightly("permute x=Nx301x70 y+=Nx70x301 order=0,2,1"));
   EXPECT_TRUE(streams_rightly("reorder x=Nx9001 y=f16"));
   EXPECT_TRUE(streams_rightly("reorder x=Nx9001"));
+}
+
+TEST(Streaming, NormalizesRunsAndRows) {
+  for (const std::string x : {"5x53x47", "37x13x13", "300x7x7", "37x13x13:nhwc", "1100x3x3:nhwc"}) {
+    const std::string channels = x.substr(0, x.find('x'));
+    std::ostringstream problem;
+    problem << "batch_norm x=Nx" << x << " running_mean=" << channels
+            << " running_variance=" << channels;
+    EXPECT_TRUE(streams_rightly(problem.str()));
+  }
+  EXPECT_TRUE(streams_rightly("group_norm x=Nx6x41x43:f64 groups=3"));
+  EXPECT_TRUE(
+      streams_rightly("group_norm_backward x=Nx6x41x43:nhwc dy=Nx6x41x43:nhwc mean=Nx3 "
+                      "inverse_deviation=Nx3 dx=auto groups=3"));
+}
+
+TEST(Streaming, MapsElements) {
+  EXPECT_TRUE(streams_rightly("relu x=Nx9001"));
+  EXPECT_TRUE(streams_rightly("mul a=Nx7x27x27 b=Nx7x1x1"));
+  EXPECT_TRUE(streams_rightly("add a=Nx70x9x9:nhwc:f64 b=Nx70x1x1:f64", 0));
 }
 
 }  // namespace

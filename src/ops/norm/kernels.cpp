@@ -11,13 +11,10 @@ namespace gradine::HWY_NAMESPACE {
 namespace {
 
 using norm::Affine;
+using norm::kStreams;
 using norm::LayerRows;
 using norm::Panel;
 using norm::Slopes;
-
-/// Rows that are summed in registers between two visits to the sums in memory. With two inputs,
-/// rows at a stride of 4 KiB then still fit the eight ways of an L1 set.
-constexpr Index kStreams = 4;
 
 /// Calls `body` with whether there is a `dy`, as a constant.
 template <class Body>
@@ -25,29 +22,34 @@ HWY_INLINE void with_or_without(const void* dy, const Body& body) {
   dy != nullptr ? body(std::true_type()) : body(std::false_type());
 }
 
+/// Calls `body(first, apart, streams)` for rows `first`, `first + apart`... of which there are
+/// `streams`, a constant. Each row comes once.
+template <class Body>
+HWY_INLINE void for_streams(Index rows, const Body& body) {
+  const Index apart = rows / kStreams;
+  for (Index row = 0; row < apart; ++row) body(row, apart, std::integral_constant<int, kStreams>());
+  for (Index row = apart * kStreams; row < rows; ++row)
+    body(row, 0, std::integral_constant<int, 1>());
+}
+
 /// Adds u to `sums` and u·v to `products` down each column, where `factors(row, column, count)`
 /// returns u and v.
 template <class T, class Factors>
 HWY_INLINE void add_columns(Index rows, Index columns, T* sums, T* products,
                             const Factors& factors) {
-  const auto add_rows = [&](Index first, auto streams) GRADINE_INLINE {
+  for_streams(rows, [&](Index first, Index apart, auto streams) GRADINE_INLINE {
     for_vectors<T>(columns, [&](Index j, Index count) GRADINE_INLINE {
       auto sum = zeros<T>();
       auto product = zeros<T>();
       unrolled<streams()>([&](int i) GRADINE_INLINE {
-        const auto [u, v] = factors(first + i, j, count);
+        const auto [u, v] = factors(first + i * apart, j, count);
         sum += u;
         product = hn::MulAdd(u, v, product);
       });
       store(load(sums + j, count) + sum, sums + j, count);
       store(load(products + j, count) + product, products + j, count);
     });
-  };
-  Index row = 0;
-  for (; row + kStreams <= rows; row += kStreams) {
-    add_rows(row, std::integral_constant<int, kStreams>());
-  }
-  for (; row < rows; ++row) add_rows(row, std::integral_constant<int, 1>());
+  });
 }
 
 template <class T>
@@ -62,17 +64,33 @@ void sum_columns(const T* x, const T* dy, Panel panel, const T* centers, T* sums
   });
 }
 
-template <class T>
-Slopes sum_run(const T* x, const T* dy, Index size, T center) {
-  std::array<double, 2> sums;
-  with_or_without(dy, [&](auto has_dy) GRADINE_INLINE {
-    sums = sum_row<T, 2>(size, [&](Index i, Index count) GRADINE_INLINE {
-      const auto deviation = load(x + i, count) - splat(center);
-      const auto u = has_dy ? load(dy + i, count) : deviation;
-      return std::array{u, u * deviation};
+/// The sums of `kRuns` runs that lie `stride` apart.
+template <class T, int kRuns, bool kHasDy>
+HWY_INLINE Slopes sum_side_by_side(const T* x, const T* dy, Index size, Index stride, T center) {
+  const auto sums = sum_row<T, 2>(size, [&](Index j, Index count) GRADINE_INLINE {
+    std::array<Vec<T>, 2> terms;
+    unrolled<kRuns>([&](int i) GRADINE_INLINE {
+      const auto deviation = load(x + i * stride + j, count) - splat(center);
+      const auto u = kHasDy ? load(dy + i * stride + j, count) : deviation;
+      terms[0] = i == 0 ? u : terms[0] + u;
+      terms[1] = i == 0 ? u * deviation : hn::MulAdd(u, deviation, terms[1]);
     });
+    return terms;
   });
   return {sums[0], sums[1]};
+}
+
+template <class T>
+Slopes sum_runs(const T* x, const T* dy, Panel panel, T center) {
+  Slopes sums;
+  with_or_without(dy, [&](auto has_dy) GRADINE_INLINE {
+    for_streams(panel.rows, [&](Index first, Index apart, auto streams) GRADINE_INLINE {
+      const Index at = first * panel.stride;
+      sums += sum_side_by_side<T, streams(), has_dy()>(x + at, has_dy ? dy + at : dy, panel.columns,
+                                                       apart * panel.stride, center);
+    });
+  });
+  return sums;
 }
 
 template <class T>
@@ -81,17 +99,14 @@ HWY_INLINE Vec<T> mapped(Vec<T> x, const Affine<T>& affine) {
 }
 
 template <class T>
-void map_columns(const T* x, const T* dy, Panel panel, const Affine<T*>& columns, T* out) {
+void map_columns(const T* x, const T* dy, Index size, const Affine<T*>& columns, T* out) {
   with_or_without(dy, [=](auto has_dy) GRADINE_INLINE {
-    for (Index row = 0; row < panel.rows; ++row) {
-      cover_row<T>(panel.columns, [&](Index j, Index count) GRADINE_INLINE {
-        const Index at = row * panel.stride + j;
-        auto value = hn::MulAdd(load(x + at, count) - load(columns.center + j, count),
-                                load(columns.slope + j, count), load(columns.offset + j, count));
-        if (has_dy) value = hn::MulAdd(load(dy + at, count), load(columns.gain + j, count), value);
-        store(value, out + at, count);
-      });
-    }
+    cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {
+      auto value = hn::MulAdd(load(x + j, count) - load(columns.center + j, count),
+                              load(columns.slope + j, count), load(columns.offset + j, count));
+      if (has_dy) value = hn::MulAdd(load(dy + j, count), load(columns.gain + j, count), value);
+      store(value, out + j, count);
+    });
   });
 }
 
@@ -127,7 +142,7 @@ void layer_forward(const LayerRows<T>& rows, const T* bias, double epsilon, T* y
   const auto prepare = [=](Index row) GRADINE_INLINE {
     const T* const x = rows.x + row * size;
     const T center = norm::center_of(x[0], x[size / 3], x[2 * size / 3]);
-    const auto [sum, squares] = sum_run<T>(x, nullptr, size, center);
+    const auto [sum, squares] = sum_side_by_side<T, 1, false>(x, nullptr, size, 0, center);
     const norm::Moments moments{static_cast<double>(size), center, sum, squares};
     const auto affine = norm::normalizer<T>(
         moments.mean(), norm::inverse_deviation_of(moments.variance(), epsilon), 0);
@@ -181,7 +196,7 @@ void layer_parameters(const LayerRows<T>& rows, const T* dy, T* dscale, T* dbias
 }
 
 template <class T>
-constexpr norm::Kernels<T> kNormKernels{sum_columns<T>,     sum_run<T>,       map_columns<T>,
+constexpr norm::Kernels<T> kNormKernels{sum_columns<T>,     sum_runs<T>,      map_columns<T>,
                                         map_run<T>,         layer_forward<T>, layer_backward<T>,
                                         layer_parameters<T>};
 

@@ -6,6 +6,10 @@
 
 namespace gradine::norm {
 
+/// Rows that are summed side by side. Memory gives several distant streams half as much again as
+/// one, and with two inputs, rows at a stride of 4 KiB still fit the eight ways of an L1 set.
+inline constexpr int kStreams = 4;
+
 /// `rows` rows of `columns` elements that lie `stride` apart.
 struct Panel {
   Index rows;
@@ -32,8 +36,9 @@ template <class T>
 struct Kernels {
   /// Adds each column's sums to `sums` and `products`.
   void (*sum_columns)(const T* x, const T* dy, Panel panel, const T* centers, T* sums, T* products);
-  Slopes (*sum_run)(const T* x, const T* dy, Index size, T center);
-  void (*map_columns)(const T* x, const T* dy, Panel panel, const Affine<T*>& columns, T* out);
+  /// Sums the whole panel.
+  Slopes (*sum_runs)(const T* x, const T* dy, Panel panel, T center);
+  void (*map_columns)(const T* x, const T* dy, Index size, const Affine<T*>& columns, T* out);
   void (*map_run)(const T* x, const T* dy, Index size, const Affine<T>& affine, T* out);
 
   /// Sets the statistics and `y`.

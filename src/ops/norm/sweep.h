@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/parallel.h"
+#include "core/streamer.h"
 #include "ops/norm/kernels.h"
 
 namespace gradine::norm {
@@ -73,19 +74,21 @@ class Sweep {
     });
   }
 
-  /// `affines` is [sets, channels], and `dy` may be null. It goes backwards, to begin with what the
-  /// pass before it left in the cache.
+  /// `affines` is [sets, channels], and `dy` may be null. Each thread goes backwards, to begin with
+  /// what the pass before left in its cache.
   void map(const Context& context, const T* x, const T* dy, const Affine<T>* affines,
            T* out) const {
+    const Index bytes = whole_.sets * whole_.rows * stride() * sizeof(T) * (dy != nullptr ? 3 : 2);
+    const bool streams = outgrows_cache(bytes, thread_count(context));
     for_tiles(context, true, [&](const Tile& tile) {
+      Streamer streamer(streams);
+      // Has `leaf` map `size` elements from `at` on.
+      const auto apply = [&](auto leaf, Index at, Index size, const auto& coefficients) {
+        const std::array<const void*, 2> inputs{x + at, moved(dy, at)};
+        leaf(x + at, moved(dy, at), size, coefficients, streamer.room(out + at, size, inputs));
+      };
       const Affine<T>* const own = affines + tile.coefficient;
-      if (by_columns_) return map_columns(tile, x, dy, own, out);
-      for (Index row = 0; row < tile.rows; ++row) {
-        for (Index c = 0; c < tile.channels; ++c) {
-          const Index at = tile.offset + row * stride() + c * whole_.positions;
-          kernels_->map_run(x + at, moved(dy, at), tile.positions, own[c], out + at);
-        }
-      }
+      by_columns_ ? map_columns(tile, own, dy != nullptr, apply) : map_runs(tile, own, apply);
     });
   }
 
@@ -120,10 +123,11 @@ class Sweep {
   }
 
   static Extents tile_of_runs(const Extents& whole) {
-    const Index positions = even_part(whole.positions, kTaskElements);
+    const Index rows = std::clamp<Index>(whole.rows, 1, kStreams);
+    const Index positions = even_part(whole.positions, kTaskElements / rows);
     const Index runs = kTaskElements / positions;
-    const Index channels = even_part(whole.channels, std::min(runs, kColumns));
-    return {1, even_part(whole.rows, runs / channels), channels, positions};
+    const Index channels = even_part(whole.channels, std::min(runs / rows, kColumns));
+    return {1, runs / channels / rows * rows, channels, positions};
   }
 
   static const T* moved(const T* data, Index by) { return data != nullptr ? data + by : nullptr; }
@@ -134,8 +138,12 @@ class Sweep {
   void for_tiles(const Context& context, bool backwards, const Visit& visit) const {
     const Index count = grid_.product();
     const Index size = std::min(tile_.rows, whole_.rows) * tile_.channels * tile_.positions;
+    const Index share = ceil_div(count, thread_count(context));
+    const auto mirrored = [&](Index i) {
+      return std::min(count, i - i % share + share) - 1 - i % share;
+    };
     parallel_ranges(context, count, size, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) visit(tile_at(backwards ? count - 1 - i : i));
+      for (Index i = begin; i < end; ++i) visit(tile_at(backwards ? mirrored(i) : i));
     });
   }
 
@@ -191,12 +199,9 @@ class Sweep {
   void sum(const Tile& tile, const T* x, const T* dy, const T* centers, const Keep& keep) const {
     if (by_columns_) return sum_columns(tile, x, dy, centers, keep);
     for (Index c = 0; c < tile.channels; ++c) {
-      Slopes sums;
-      for (Index row = 0; row < tile.rows; ++row) {
-        const Index at = row * stride() + c * whole_.positions;
-        sums += kernels_->sum_run(x + at, moved(dy, at), tile.positions, centers[c]);
-      }
-      keep(c, sums);
+      const Index at = c * whole_.positions;
+      keep(c, kernels_->sum_runs(x + at, moved(dy, at), {tile.rows, tile.positions, stride()},
+                                 centers[c]));
     }
   }
 
@@ -224,21 +229,36 @@ class Sweep {
     }
   }
 
-  void map_columns(const Tile& tile, const T* x, const T* dy, const Affine<T>* affines,
-                   T* out) const {
+  template <class Apply>
+  void map_runs(const Tile& tile, const Affine<T>* affines, const Apply& apply) const {
+    const Index piece = round_up(even_part(tile.positions, kColumns), kLine);
+    for (Index row = 0; row < tile.rows; ++row) {
+      for (Index c = 0; c < tile.channels; ++c) {
+        const Index at = tile.offset + row * stride() + c * whole_.positions;
+        for (Index first = 0; first < tile.positions; first += piece) {
+          apply(kernels_->map_run, at + first, std::min(piece, tile.positions - first), affines[c]);
+        }
+      }
+    }
+  }
+
+  template <class Apply>
+  void map_columns(const Tile& tile, const Affine<T>* affines, bool has_dy,
+                   const Apply& apply) const {
     const Index fold = fold_of(tile);
     std::array<Row, 4> rows;
     const auto column = [&](Row& row, T Affine<T>::* member) {
       spread(tile, fold, row, [&](Index c) { return affines[c].*member; });
       return row.data();
     };
-    const Affine<T*> columns{column(rows[0], &Affine<T>::center),
-                             column(rows[1], &Affine<T>::slope),
-                             column(rows[2], &Affine<T>::offset),
-                             dy != nullptr ? column(rows[3], &Affine<T>::gain) : nullptr};
+    const Affine<T*> columns{
+        column(rows[0], &Affine<T>::center), column(rows[1], &Affine<T>::slope),
+        column(rows[2], &Affine<T>::offset), has_dy ? column(rows[3], &Affine<T>::gain) : nullptr};
     for_panels(tile, fold, [&](Index offset, Panel panel) {
-      const Index at = tile.offset + offset;
-      kernels_->map_columns(x + at, moved(dy, at), panel, columns, out + at);
+      for (Index row = 0; row < panel.rows; ++row) {
+        apply(kernels_->map_columns, tile.offset + offset + row * panel.stride, panel.columns,
+              columns);
+      }
     });
   }
 
