@@ -302,6 +302,52 @@ TEST(Pool, SplitsLargeProblemsOverTasksAndStrips) {
              "count_padding=false"));
 }
 
+TEST(Pool, SlidesAlongRowMajorRowsOfEveryLength) {
+  // Rows around one and two vectors of outputs, in so few planes that some are done twice.
+  for (const std::int64_t width : {7, 8, 15, 16, 17, 31, 33, 34, 65, 67}) {
+    for (const std::string window :
+         {"kernel=3 stride=2 padding=1", "kernel=2 round_up=true", "kernel=1 stride=2",
+          "kernel=2,5 stride=1 padding=0,3/1,1", "kernel=4 stride=3,2 padding=2"}) {
+      const std::string x = "1x5x4x" + std::to_string(width);
+      EXPECT_TRUE(agrees("max_pool x=" + x + " positions=auto ~integers exact=true " + window));
+      for (const std::string counts : {" count_padding=true ", " count_padding=false "}) {
+        const gr::check::Case forward("avg_pool x=" + x + counts + window);
+        EXPECT_TRUE(agrees(forward));
+        const std::string y = to_string(gr::Plan(forward.problem).outputs()[0]);
+        EXPECT_TRUE(agrees(std::string("avg_pool_backward dy=")
+                               .append(y)
+                               .append(" dx=")
+                               .append(x)
+                               .append(counts)
+                               .append(window)));
+      }
+    }
+  }
+}
+
+TEST(Pool, CutsRowMajorPlanesIntoSheets) {
+  EXPECT_TRUE(agrees("max_pool x=1x3x2101 positions=auto kernel=3 stride=1 dilation=2 padding=2"));
+  EXPECT_TRUE(agrees("max_pool x=1x2x3x270x9 kernel=2 stride=1,2,2"));
+  EXPECT_TRUE(agrees("max_pool_backward x=3x111x14x14 dy=3x111x7x7 kernel=3 stride=2 padding=1"));
+  EXPECT_TRUE(agrees("avg_pool x=1x2x4103 kernel=3 stride=2 padding=1 count_padding=false"));
+  EXPECT_TRUE(agrees("avg_pool_backward dy=1x2x2052 dx=1x2x4103 kernel=3 stride=2 padding=1"));
+}
+
+TEST(Pool, KeepsNanAndInfinityOutOfTheNeighbouringRows) {
+  Values x(24, -kInfinity);
+  x[6] = x[7] = x[16] = kNan;
+  const gr::Tensor planes = tensor({1, 1, 3, 8}, x);
+  const auto [y, positions] = gr::ops::max_pool(
+      planes, {}, gr::make(), {.kernel = {1, 3}, .stride = {1, 2}, .padding = {0, 1}});
+  constexpr double kLow = -kInfinity;
+  EXPECT_TRUE(
+      near(y.values(), {kLow, kLow, kLow, kNan, kLow, kLow, kLow, kLow, kNan, kLow, kLow, kLow}));
+  EXPECT_TRUE(near(positions.values(), {0, 1, 3, 7, 8, 9, 11, 13, 16, 17, 19, 21}));
+  const Values means =
+      gr::ops::avg_pool(planes, {}, {.kernel = {1, 3}, .stride = 1, .padding = {0, 1}}).values();
+  EXPECT_TRUE(near(Values(means.begin() + 8, means.begin() + 16), Values(8, kLow)));
+}
+
 /// The result takes 9 GB.
 TEST(SlowPool, ReachesTheFarEndOfAHugeTensor) {
   constexpr std::int64_t kBatch = (1 << 15) + 1;

@@ -3,10 +3,8 @@
 #include <limits>
 
 #include "ops/broadcast.h"
-#include "ops/pool/kernels.h"
-#include "ops/pool/pooling.h"
+#include "ops/pool/planar.h"
 #include "ops/reduction.h"
-#include "ops/strips.h"
 
 namespace gradine::pool {
 namespace {
@@ -28,21 +26,39 @@ StripAxis strip_axis(const Axis& axis, Gather gather, double divisor) {
   return {axis.out, axis.in, span, axis.most_outputs(), axis.output_step()};
 }
 
+StripAxes strip_axes(const Pooling& pooling, Gather gather) {
+  return {strip_axis(pooling.axes[0], gather, pooling.divisor),
+          strip_axis(pooling.axes[1], gather, 1), strip_axis(pooling.axes[2], gather, 1)};
+}
+
+/// The same windows, with one divisor for all.
+Pooling with_divisor(Pooling pooling, double divisor) {
+  pooling.divisor = divisor;
+  for (Axis& axis : pooling.axes) axis.counts = Axis::Counts::nothing;
+  return pooling;
+}
+
 /// Plans passes in arithmetic of type `T`.
 template <class T>
 class Passes {
  public:
   Passes(Planner& plan, const Pooling& pooling, const Spec& x)
-      : plan_(plan), pooling_(pooling), pixels_(x), kernels_(Kernels<T>::get(plan.isa())) {}
+      : plan_(plan),
+        pooling_(pooling),
+        pixels_(x),
+        planar_(std::is_same_v<T, float> && slides_along_rows(pooling, x)),
+        kernels_(Kernels<T>::get(plan.isa())) {}
 
   void max() {
     const Buffer x = input(0);
-    add_max(x, output(0), plan_.output(1, dtype_of<P>(), pixels_.layout));
+    add_max(x, output(0), plan_.output(1, dtype_of<P>(), layout()));
   }
 
   void max_backward() {
+    const bool first = plan_.options<MaxPoolOptions>().ties == Ties::first;
+    planar_ = planar_ && first;
     const Buffer x = input(0);
-    if (plan_.options<MaxPoolOptions>().ties == Ties::first) {
+    if (first) {
       const Buffer positions = pooled(dtype_of<P>());
       add_max(x, pooled(dtype_of<T>()), positions);
       return add_sum_chosen(positions, input(2));
@@ -56,10 +72,10 @@ class Passes {
 
   void max_backward_saved() {
     const Buffer dx = plan_.output(0);
-    const bool planar = dx == Spec(dx.shape(), dx.dtype());
-    const Buffer positions = plan_.input(0, dtype_of<P>(), planar ? Layout() : pixels_.layout);
+    // A scatter within each plane costs less than transposing, whatever the windows.
+    planar_ = dx == Spec(dx.shape(), dx.dtype());
+    const Buffer positions = plan_.input(0, dtype_of<P>(), layout());
     add_position_check(positions);
-    if (planar) return add_scatter(positions, plan_.input(1, dtype_of<T>()));
     add_sum_chosen(positions, input(1));
   }
 
@@ -69,7 +85,8 @@ class Passes {
       const Dims spatial = part_of(identity_order(x.rank()), 2);
       return add_reduction<T>(plan_, Reduction::sum, x, spatial, plan_.output(0), *divisor);
     }
-    add(pooling_, Gather::inputs, kernels_.average, input(0), output(0));
+    const Buffer x = input(0);
+    add_average(pooling_, Gather::inputs, x, output(0));
   }
 
   void average_backward() {
@@ -79,58 +96,48 @@ class Passes {
       return plan_.copy(broadcast(plan_, shares, plan_.output(0).shape()), plan_.output(0));
     }
     Buffer dy = input(0);
-    Pooling sums = pooling_;
     const std::optional<double> divisor = pooling_.common_divisor();
-    sums.divisor = divisor.value_or(1);
     if (!divisor) {
       const Buffer shares = pooled(dtype_of<T>());
-      add(pooling_, Gather::itself, kernels_.average, dy, shares);
+      add_average(pooling_, Gather::itself, dy, shares);
       dy = shares;
     }
-    add(sums, Gather::outputs, kernels_.average, dy, output(0));
+    add_average(with_divisor(pooling_, divisor.value_or(1)), Gather::outputs, dy, output(0));
   }
 
  private:
   using P = Position<T>;
 
-  Buffer input(std::size_t port) { return plan_.input(port, dtype_of<T>(), pixels_.layout); }
-  Buffer output(std::size_t port) { return plan_.output(port, dtype_of<T>(), pixels_.layout); }
-  Buffer pooled(DType dtype) {
-    return plan_.temporary(Spec(pooling_.y_shape, dtype, pixels_.layout));
-  }
+  Layout layout() const { return planar_ ? Layout() : pixels_.layout; }
+  Buffer input(std::size_t port) { return plan_.input(port, dtype_of<T>(), layout()); }
+  Buffer output(std::size_t port) { return plan_.output(port, dtype_of<T>(), layout()); }
+  Buffer pooled(DType dtype) { return plan_.temporary(Spec(pooling_.y_shape, dtype, layout())); }
 
   template <class Kernel, class... Buffers>
   void add(const Pooling& pooling, Gather gather, Kernel kernel, const Buffers&... buffers) {
-    const StripAxes axes{strip_axis(pooling.axes[0], gather, pooling.divisor),
-                         strip_axis(pooling.axes[1], gather, 1),
-                         strip_axis(pooling.axes[2], gather, 1)};
-    add_strips(plan_, pixels_, axes, kernel, buffers...);
+    add_strips(plan_, pixels_, strip_axes(pooling, gather), kernel, buffers...);
+  }
+
+  void add_average(const Pooling& pooling, Gather gather, const Buffer& from, const Buffer& to) {
+    if (!planar_) return add(pooling, gather, kernels_.average, from, to);
+    const Axis& width = pooling.axes.back();
+    const Slide slide = gather == Gather::itself
+                            ? Slide{.sources = width.out, .targets = width.out, .taps = {0, 1}}
+                            : slide_of(width, gather == Gather::outputs);
+    const std::optional<double> divisor = pooling.common_divisor();
+    const StripAxes axes = strip_axes(divisor ? with_divisor(pooling, *divisor) : pooling, gather);
+    add_planar_average(plan_, axes, slide, !divisor, from, to);
   }
 
   void add_max(const Buffer& x, const Buffer& y, const Buffer& positions) {
-    add(pooling_, Gather::inputs, kernels_.max, x, y, positions);
+    if (!planar_) return add(pooling_, Gather::inputs, kernels_.max, x, y, positions);
+    add_planar_max(plan_, strip_axes(pooling_, Gather::inputs),
+                   slide_of(pooling_.axes.back(), false), x, y, positions);
   }
 
   void add_sum_chosen(const Buffer& positions, const Buffer& dy) {
+    if (planar_) return add_scatter<T>(plan_, positions, dy, output(0));
     add(pooling_, Gather::outputs, kernels_.sum_chosen, positions, dy, output(0));
-  }
-
-  /// For row-major tensors, where a scatter within each plane costs less than transposing.
-  void add_scatter(const Buffer& positions, const Buffer& dy) {
-    const Buffer dx = plan_.output(0, dtype_of<T>());
-    const Index in = pooling_.product(&Axis::in);
-    const Index out = pooling_.product(&Axis::out);
-    plan_.step([=](const Run& run) {
-      const P* const chosen = run.data<P>(positions);
-      const T* const from = run.data<T>(dy);
-      parallel_ranges(run.context(), dx.count() / in, in + out, [&](Index begin, Index end) {
-        for (Index plane = begin; plane < end; ++plane) {
-          T* const to = run.data<T>(dx) + plane * in;
-          std::fill_n(to, in, 0);
-          for (Index i = plane * out; i < (plane + 1) * out; ++i) to[chosen[i]] += from[i];
-        }
-      });
-    });
   }
 
   void add_position_check(const Buffer& positions) {
@@ -148,6 +155,8 @@ class Passes {
   Planner& plan_;
   const Pooling& pooling_;
   PixelLayout pixels_;
+  /// Whether the tensors are taken row-major, and not in the layout of strips.
+  bool planar_;
   const Kernels<T>& kernels_;
 };
 

@@ -1,0 +1,170 @@
+#include "ops/pool/planar.h"
+
+#include "core/cache.h"
+
+namespace gradine::pool {
+namespace {
+
+/// Cuts a gather into sheets and hands them to threads.
+class Sheets {
+ public:
+  /// The spans of a sheet's rows, and the divisors of its columns, lie on the stack.
+  static constexpr Index kMostRows = 128;
+  static constexpr Index kMostColumns = 1024;
+
+  Sheets(StripAxes axes, const Slide& slide, const Spec& sources)
+      : axes_(std::move(axes)), planes_(sources.shape()[0] * sources.shape()[1]) {
+    const auto& [depth, height, width] = axes_;
+    const Index layer = height.sources * width.sources;
+    whole_ = {.slide = slide,
+              .source_plane = depth.sources * layer,
+              .target_plane = depth.targets * height.targets * width.targets,
+              .all_sources = sources.count(),
+              .steps = {depth.step * layer, height.step * width.sources}};
+    // A box takes about as long as a quarter of its elements take to come from memory.
+    const Index cost = ceil_div(depth.most * height.most * width.most + 1, 4);
+    columns_ = round_up(even_part(width.targets, kMostColumns), 2);
+    rows_ = even_part(height.targets,
+                      std::min(kMostRows, 2 * kTaskElements / kPlanesAtOnce / columns_));
+    group_ = round_up(even_part(planes_, kTaskElements / (rows_ * columns_ * cost)), kPlanesAtOnce);
+    grid_ = {ceil_div(planes_, group_), depth.targets, ceil_div(height.targets, rows_),
+             ceil_div(width.targets, columns_)};
+  }
+
+  template <class Visit>
+  void for_each(const Context& context, const Visit& visit) const {
+    parallel_for(context, grid_.product(), [&](Index task, int) {
+      std::array<Span, kMostRows> storage;
+      visit(sheet(unravel(task, grid_), storage));
+    });
+  }
+
+ private:
+  Sheet sheet(const Dims& at, std::span<Span> storage) const {
+    const auto& [depth, height, width] = axes_;
+    Sheet result = whole_;
+    result.first_plane = at[0] * group_;
+    result.planes = std::min(group_, planes_ - result.first_plane);
+    Index row = at[2] * rows_;
+    result.first_row = (at[1] * height.targets + row) * width.targets;
+    result.first_column = at[3] * columns_;
+    result.columns = std::min(columns_, width.targets - result.first_column);
+    result.depth = depth.span(at[1]);
+    result.depth.first *= height.sources * width.sources;
+    result.heights = storage = storage.first(std::min(rows_, height.targets - row));
+    for (Span& span : storage) {
+      span = height.span(row++);
+      span.first *= width.sources;
+    }
+    return result;
+  }
+
+  StripAxes axes_;
+  Index planes_;
+  /// What all sheets share.
+  Sheet whole_;
+  /// The most planes, rows and columns in a sheet, and the sheets by plane, layer, row and column.
+  Index group_;
+  Index rows_;
+  Index columns_;
+  Shape grid_;
+};
+
+/// Sets a plane of `dx`. If another `follows`, its lines are fetched meanwhile.
+template <class T, class P>
+void scatter(const P* positions, const T* dy, Index count, T* dx, Index size, bool follows) {
+  constexpr Index kPiece = 64;
+  const Index share = follows && count > 0 ? size / ceil_div(count, kPiece) : 0;
+  const T* next = dx + size;
+  std::fill_n(dx, size, 0);
+  for (Index first = 0; first < count; first += kPiece, next += share) {
+    prefetch(next, share * sizeof(T));
+    const Index end = std::min(first + kPiece, count);
+    for (Index i = first; i < end; ++i) dx[positions[i]] += dy[i];
+  }
+}
+
+}  // namespace
+
+bool slides_along_rows(const Pooling& pooling, const Spec& x) {
+  // Fewer outputs leave most lanes idle. Taps in the padding take time too, and columns are i32.
+  constexpr Index kFewestOutputs = 4;
+  const Axis& width = pooling.axes.back();
+  return x == Spec(x.shape(), x.dtype()) && x.count() > 0 && !width.adaptive && width.stride <= 2 &&
+         width.out >= kFewestOutputs && width.pad_end >= 0 && width.in < (1 << 28) &&
+         std::max({width.reach(), width.pad_begin, width.pad_end}) <= 2 * width.in;
+}
+
+Slide slide_of(const Axis& width, bool backward) {
+  if (!backward) {
+    return {.sources = width.in,
+            .targets = width.out,
+            .source_stride = width.stride,
+            .step = width.dilation,
+            .taps = {-width.pad_begin, width.kernel}};
+  }
+  // Only averages come here, which have no dilation.
+  const auto begin = [&](Index input) {
+    return ceil_div(input + width.pad_begin - width.kernel + 1, width.stride);
+  };
+  const auto end = [&](Index input) { return (input + width.pad_begin) / width.stride + 1; };
+  return {.sources = width.out,
+          .targets = width.in,
+          .target_stride = width.stride,
+          .taps = {begin(0), end(width.stride - 1) - begin(0)},
+          .even_end = end(0) - begin(0),
+          .odd_begin = begin(1) - begin(0)};
+}
+
+void add_planar_average(Planner& plan, const StripAxes& axes, const Slide& slide, bool divisors,
+                        const Buffer& from, const Buffer& to) {
+  const PlanarKernels& kernels = PlanarKernels::get(plan.isa());
+  const auto kernel =
+      slide.target_stride == 2 ? kernels.spread : kernels.average[slide.source_stride - 1];
+  plan.step([=, sheets = Sheets(axes, slide, from), span = axes.back().span](const Run& run) {
+    sheets.for_each(run.context(), [&](const Sheet& sheet) {
+      constexpr Index kLine = kCacheLine / sizeof(float);
+      std::array<float, Sheets::kMostColumns + kLine> factors;
+      for (Index i = 0; divisors && i < sheet.columns + kLine; ++i) {
+        factors[i] = i < sheet.columns ? span(sheet.first_column + i).divisor : 1;
+      }
+      kernel(sheet, divisors ? factors.data() : nullptr, run.data<float>(from),
+             run.data<float>(to));
+    });
+  });
+}
+
+void add_planar_max(Planner& plan, const StripAxes& axes, const Slide& slide, const Buffer& x,
+                    const Buffer& y, const Buffer& positions) {
+  const PlanarKernels& kernels = PlanarKernels::get(plan.isa());
+  const auto kernel =
+      (positions ? kernels.max_with_positions : kernels.max)[slide.source_stride - 1];
+  plan.step([=, sheets = Sheets(axes, slide, x)](const Run& run) {
+    sheets.for_each(run.context(), [&](const Sheet& sheet) {
+      kernel(sheet, run.data<float>(x), run.data<float>(y), run.data<std::int32_t>(positions));
+    });
+  });
+}
+
+template <class T>
+void add_scatter(Planner& plan, const Buffer& positions, const Buffer& dy, const Buffer& dx) {
+  const Index planes = dx.shape()[0] * dx.shape()[1];
+  const Index in = part_of(dx.shape(), 2).product();
+  const Index out = part_of(dy.shape(), 2).product();
+  plan.step([=](const Run& run) {
+    const auto* const chosen = run.data<Position<T>>(positions);
+    const T* const from = run.data<T>(dy);
+    T* const to = run.data<T>(dx);
+    parallel_ranges(run.context(), planes, in + out, [&](Index begin, Index end) {
+      for (Index plane = begin; plane < end; ++plane) {
+        scatter(chosen + plane * out, from + plane * out, out, to + plane * in, in,
+                plane + 1 < planes);
+      }
+    });
+  });
+}
+
+template void add_scatter<float>(Planner&, const Buffer&, const Buffer&, const Buffer&);
+template void add_scatter<double>(Planner&, const Buffer&, const Buffer&, const Buffer&);
+
+}  // namespace gradine::pool

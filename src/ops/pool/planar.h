@@ -1,0 +1,27 @@
+// The passes over row-major tensors that need no transposition.
+#pragma once
+
+#include "ops/pool/kernels.h"
+#include "ops/pool/planar_kernels.h"
+#include "ops/pool/pooling.h"
+#include "ops/strips.h"
+
+namespace gradine::pool {
+
+/// True if `x` is row-major, and its windows slide along rows that vectors can follow.
+bool slides_along_rows(const Pooling& pooling, const Spec& x);
+
+/// The sources of each output, or `backward`, of each input.
+Slide slide_of(const Axis& width, bool backward);
+
+/// These add a step on row-major f32 buffers. `divisors` says whether the width's spans have any.
+void add_planar_average(Planner& plan, const StripAxes& axes, const Slide& slide, bool divisors,
+                        const Buffer& from, const Buffer& to);
+void add_planar_max(Planner& plan, const StripAxes& axes, const Slide& slide, const Buffer& x,
+                    const Buffer& y, const Buffer& positions);
+
+/// Adds the step that sets `dx` to the sum of the `dy` whose position is there, for any windows.
+template <class T>
+void add_scatter(Planner& plan, const Buffer& positions, const Buffer& dy, const Buffer& dx);
+
+}  // namespace gradine::pool

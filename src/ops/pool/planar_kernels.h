@@ -1,0 +1,62 @@
+// Pooling of row-major planes in f32, with vectors along their rows.
+#pragma once
+
+#include "simd/isa.h"
+#include "simd/strip.h"
+
+namespace gradine::pool {
+
+/// The sources of each target in a row. Those of target `j` are `taps.count` from
+/// `j·source_stride + taps.first` on and `step` apart, less any that miss the row. With a target
+/// stride of 2, targets `2j` and `2j + 1` share them: the first has the taps before `even_end`, and
+/// the second those from `odd_begin` on.
+struct Slide {
+  Index sources = 0;
+  Index targets = 0;
+  Index source_stride = 1;
+  Index target_stride = 1;
+  Index step = 1;
+  Span taps{};
+  Index even_end = 0;
+  Index odd_begin = 0;
+};
+
+/// Planes that are pooled side by side. They share the cost of the loops and of the borders, and
+/// memory gives several distant streams more than one.
+inline constexpr int kPlanesAtOnce = 4;
+
+/// The same rectangle of targets, in one layer of each of some planes.
+struct Sheet {
+  Slide slide;
+  /// The elements in a plane, and in the whole tensor of sources.
+  Index source_plane = 0;
+  Index target_plane = 0;
+  Index all_sources = 0;
+  Index first_plane = 0;
+  Index planes = 0;
+  /// Within its plane, the pixel at which the first row starts. The first column is even.
+  Index first_row = 0;
+  Index first_column = 0;
+  Index columns = 0;
+  /// The sources of the layer and of each row, with `first` in pixels, and the steps within them.
+  Span depth{};
+  std::span<const Span> heights{};
+  std::array<Index, 2> steps{};
+};
+
+struct PlanarKernels {
+  /// `divisors` has the width's factor for each column and a cache line more, or is null for 1.
+  using Average = void(const Sheet&, const float* divisors, const float* from, float* to);
+  /// No box is empty.
+  using Max = void(const Sheet&, const float* x, float* y, std::int32_t* positions);
+
+  /// Arrays are for source strides of 1 and 2. `spread` is for a target stride of 2.
+  std::array<Average*, 2> average;
+  Average* spread;
+  std::array<Max*, 2> max;
+  std::array<Max*, 2> max_with_positions;
+
+  static const PlanarKernels& get(Isa isa);
+};
+
+}  // namespace gradine::pool
