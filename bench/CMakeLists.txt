@@ -1,7 +1,3 @@
-# What the Python benchmarks load. Build it with `--target gradine_bridge`.
-add_library(gradine_bridge MODULE EXCLUDE_FROM_ALL bridge.cpp)
-target_link_libraries(gradine_bridge PRIVATE gradine::gradine)
-
 # Convolution beside oneDNN, which nothing else links. bench/run installs it and sets this.
 set(GRADINE_ONEDNN "" CACHE PATH "The prefix of oneDNN 3.13 or later, for the benchmarks")
 if(GRADINE_ONEDNN)

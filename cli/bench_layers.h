@@ -2,7 +2,7 @@
 // given no problem.
 #pragma once
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gradine/shape.h>
 
 #include <array>

@@ -58,6 +58,11 @@ std::vector<Layer> find_layers(const std::string& word) {
   return found.empty() ? std::vector{parse(word)} : found;
 }
 
+std::string class_of(const Layer& layer) {
+  if (layer.groups > 1) return "grouped";
+  return layer.kernel == 3 && layer.stride == 1 ? "3x3" : "dense";
+}
+
 std::string spell(const Layer& layer) {
   return fmt::format("{},o{},k{},s{},g{}", fmt::join(layer.x, "x"), layer.out_channels,
                      layer.kernel, layer.stride, layer.groups);

@@ -11,6 +11,9 @@ using Layer = cli::BenchLayer;
 /// groups: "16x64x56x56,o128,k3,s2,g4". Throws `std::invalid_argument` for anything else.
 std::vector<Layer> find_layers(const std::string& word);
 
+/// "3x3" at stride 1, other "dense" layers, or "grouped": each has its own target.
+std::string class_of(const Layer& layer);
+
 /// The layer as `find_layers` reads it.
 std::string spell(const Layer& layer);
 

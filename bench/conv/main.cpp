@@ -24,6 +24,7 @@ struct Request {
   std::string rival = "onednn";
   Rules rules;
   bool json = false;
+  bool list = false;
 };
 
 /// The operations of the direct algorithm.
@@ -39,19 +40,19 @@ Json to_json(const Entry& entry) {
           {"scratch_bytes", entry.scratch_bytes}};
 }
 
-Json to_json(const Layer& layer, const std::string& pass, const Outcome& outcome) {
-  return {{"class", layer.kind},
-          {"name", layer.name},
-          {"layer", spell(layer)},
-          {"x", layer.x},
-          {"w", layer.w()},
-          {"stride", layer.stride},
-          {"groups", layer.groups},
-          {"pass", pass},
-          {"flops", flops_of(layer)},
-          {"ours", to_json(outcome.ours)},
-          {"rival", to_json(outcome.rival)},
-          {"difference", outcome.difference}};
+Json to_json(const Layer& layer) {
+  return {{"class", class_of(layer)}, {"name", layer.name},
+          {"layer", spell(layer)},    {"x", layer.x},
+          {"w", layer.w()},           {"y", layer.y()},
+          {"stride", layer.stride},   {"padding", layer.padding()},
+          {"groups", layer.groups},   {"flops", flops_of(layer)}};
+}
+
+/// Of a parallel copy of as many bytes as the layer's three tensors hold.
+double copy_seconds(const Layer& layer, const Rules& rules) {
+  const auto count = layer.x.product() + layer.w().product() + layer.y().product();
+  const double bytes = static_cast<double>(count) * (rules.dtype == "f32" ? 4 : 2);
+  return bytes / check::copy_bandwidth(bytes);
 }
 
 void print_text(const Request& request, const std::vector<Layer>& layers) {
@@ -77,8 +78,15 @@ void print_text(const Request& request, const std::vector<Layer>& layers) {
 void print_json(const Request& request, const std::vector<Layer>& layers) {
   Json races = Json::array();
   for (const Layer& layer : layers) {
+    Json row = to_json(layer);
+    row["copy_seconds"] = copy_seconds(layer, request.rules);
     for (const std::string& pass : request.passes) {
-      races.push_back(to_json(layer, pass, race(layer, kPasses.at(pass), request.rules)));
+      const auto [ours, rival, difference] = race(layer, kPasses.at(pass), request.rules);
+      row.update({{"pass", pass},
+                  {"ours", to_json(ours)},
+                  {"rival", to_json(rival)},
+                  {"difference", difference}});
+      races.push_back(row);
     }
   }
   const Json all{{"onednn", onednn_version()},
@@ -86,6 +94,12 @@ void print_json(const Request& request, const std::vector<Layer>& layers) {
                  {"threads", info().threads},
                  {"peak_flops", check::peak_flops()},
                  {"races", races}};
+  fmt::print("{}\n", all.dump());
+}
+
+void print_list(const Request&, const std::vector<Layer>& layers) {
+  Json all = Json::array();
+  for (const Layer& layer : layers) all.push_back(to_json(layer));
   fmt::print("{}\n", all.dump());
 }
 
@@ -105,6 +119,7 @@ int run(int argc, char** argv) {
   app.add_option("--budget", request.rules.budget, "Seconds for each layer and pass")
       ->check(CLI::Range(0.0, 3600.0));
   app.add_flag("--json", request.json);
+  app.add_flag("--list", request.list, "Only describes the layers, in JSON");
   CLI11_PARSE(app, argc, argv);
 
   request.rules.rival = kRivals.at(request.rival);
@@ -112,7 +127,7 @@ int run(int argc, char** argv) {
   for (const std::string& word : request.layers) {
     std::ranges::copy(find_layers(word), std::back_inserter(layers));
   }
-  (request.json ? print_json : print_text)(request, layers);
+  (request.list ? print_list : request.json ? print_json : print_text)(request, layers);
   return 0;
 }
 

@@ -82,15 +82,22 @@ Memory::desc port_of(const dnnl::primitive_desc& description, int port) {
 
 Runner set_up(const dnnl::primitive_desc& description, const std::array<int, 3>& ports,
               std::span<const Tensor> inputs, const Spec& output) {
-  Arguments arguments{{DNNL_ARG_SCRATCHPAD, Memory(description.scratchpad_desc(), cpu())}};
-  for (const int port : ports) arguments[port] = Memory(port_of(description, port), cpu());
+  // Our allocator asks for huge pages, so oneDNN must have them too.
+  std::vector<Tensor> owners;
+  Arguments arguments;
+  for (const int port : {ports[0], ports[1], ports[2], DNNL_ARG_SCRATCHPAD}) {
+    const Memory::desc layout = port_of(description, port);
+    const auto bytes = static_cast<std::int64_t>(layout.get_size());
+    owners.push_back(Tensor::zeros(Spec({bytes}, DType::u8)));
+    arguments[port] = Memory(layout, cpu(), owners.back().mutable_data());
+  }
   for (const int input : {0, 1}) {
     const Memory& own = arguments[ports[input]];
     reorder(view(inputs[input], own.get_desc()), own);
   }
   return {.implementation = description.impl_info_str(),
-          .run = [primitive = dnnl::primitive(description),
-                  arguments] { execute(primitive, arguments); },
+          .run = [primitive = dnnl::primitive(description), arguments,
+                  owners] { execute(primitive, arguments); },
           .result =
               [made = arguments[ports[2]], output] {
                 Tensor result = Tensor::empty(output);

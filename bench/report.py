@@ -1,0 +1,154 @@
+"""The tables of the performance page, in Markdown."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from race import Race
+from targets import Results, Verdict
+
+PASSES = {"forward": "Forward", "data": "Backward data", "weights": "Backward weights"}
+
+
+def table(header: list[str], rows: Iterable[list[str]], texts: int = 1) -> str:
+    """All but the first `texts` columns hold numbers."""
+    rule = ["---"] * texts + ["--:"] * (len(header) - texts)
+    lines = [f"| {' | '.join(row)} |" for row in [header, *rows]]
+    return "\n".join([lines[0], f"|{'|'.join(rule)}|", *lines[1:]])
+
+
+def ms(seconds: float) -> str:
+    return f"{1e3 * seconds:.{2 if seconds < 0.01 else 1 if seconds < 1 else 0}f}"
+
+
+def ratio(race: Race) -> str:
+    """Losses are bold."""
+    return f"{race.ratio:.2f}" if round(race.ratio, 2) >= 1 else f"**{race.ratio:.2f}**"
+
+
+def by_name(races: list[Race], cell: Callable[[Race], str]) -> dict[str, list[str]]:
+    rows: dict[str, list[str]] = {}
+    for race in races:
+        rows.setdefault(race.name, []).append(cell(race))
+    return rows
+
+
+def with_limit(race: Race) -> str:
+    """The higher of the two limits is the one that binds."""
+    if (race.copy or 0) > (race.peak or 0):
+        return f"{ms(race.ours)}, {race.share:.0%} copy, {ratio(race)}"
+    return f"{ms(race.ours)}, {(race.peak or 0) / race.ours:.0%} FMA, {ratio(race)}"
+
+
+def convolution(results: Results, layers: dict[str, str]) -> str:
+    through = by_name(results["torch"], ratio)
+    listed = [
+        [name, layers[name], *cells, " / ".join(through[name])]
+        for name, cells in by_name(results["listed"], with_limit).items()
+    ]
+    unlisted = [
+        [name, layers[name], *cells]
+        for name, cells in by_name(results["unlisted"], with_limit).items()
+    ]
+    header = ["Layer", "Input, outputs, kernel, stride, groups", *PASSES.values()]
+    parts = [
+        table([*header, "`gradine.torch` over PyTorch"], listed, 2),
+        "Layers outside the list:",
+        table(header, unlisted, 2),
+    ]
+    for section, title in ("bf16", "In bf16:"), ("capped", "Both capped to AVX2:"):
+        if rows := by_name(results[section], lambda race: f"{ms(race.ours)}, {ratio(race)}"):
+            parts += [title, table(["Layer", *PASSES.values()], ([n, *c] for n, c in rows.items()))]
+    return "\n\n".join(parts)
+
+
+def memory(results: Results) -> str:
+    def cell(race: Race) -> str:
+        return f"{ms(race.ours)}, {race.share:.0%}, {ratio(race)}"
+
+    rows = [[name, *cells] for name, cells in by_name(results["pooling"], cell).items()]
+    rows += [
+        [f"batch norm, {name}", *cells]
+        for name, cells in by_name(results["batch_norm"], cell).items()
+    ]
+    header = ["Operator", "`nchw` forward", "backward", "`nhwc` forward", "backward"]
+    permutations = ([race.name, cell(race)] for race in results["permute"])
+    return table(header, rows) + "\n\n" + table(["Permutation", ""], permutations)
+
+
+def regions(races: list[Race]) -> str:
+    def row(race: Race) -> list[str]:
+        limit = (
+            f"{ms(race.copy)} (copy)"
+            if race.copy
+            else f"{ms(race.peak)} (FMA)"
+            if race.peak
+            else "-"
+        )
+        name = f"`{race.name}`" + (" (no backward)" if race.part == "forward" else "")
+        return [
+            name,
+            race.group,
+            ms(race.peer),
+            ms(race.ours),
+            ratio(race),
+            limit,
+            f"{race.difference:.0e}",
+        ]
+
+    header = ["Operator", "Peer", "Peer, ms", "Ours, ms", "Ratio", "Limit, ms", "Difference"]
+    return table(header, map(row, races), 2)
+
+
+def steps(races: list[Race]) -> str:
+    rows = ([race.name, race.group, ms(race.peer), ms(race.ours), ratio(race)] for race in races)
+    return table(["Model", "Through", "PyTorch, ms", "Ours, ms", "Ratio"], rows, 2)
+
+
+def summary(verdicts: list[Verdict]) -> str:
+    met = {True: "yes", False: "**no**", None: "-"}
+    rows = ([v.work, v.target, v.measured, met[v.met]] for v in verdicts)
+    return table(["Work", "Target", "Measured", "Met"], rows, 4)
+
+
+def page(results: Results, verdicts: list[Verdict], machine: dict[str, Any], chart: str) -> str:
+    return f"""\
+## Targets
+
+From `make bench` on {machine["threads"]} threads of {machine["cpu"]} ({machine["isa"]}), whose \
+multiply-adds peak at {machine["peak_flops"] / 1e9:.0f} GFLOP/s and whose copy moves
+{machine["copy_bandwidth"] / 1e9:.0f} GB/s, read plus written. The peers are oneDNN \
+{machine["onednn"]}, PyTorch {machine["torch"]} and torchvision {machine["torchvision"]}.
+Figures are geometric means over cases and passes, in f32. [The method](../bench/README.md) says \
+what is inside the clock.
+
+{summary(verdicts)}
+
+![Each case's speed over its peer's, with the means and the targets]({chart})
+
+## Convolution
+
+Each cell has our time in ms, our share of the limit that binds, and our speed over oneDNN's. \
+Losses are bold.
+The FMA share counts the direct algorithm's operations, so Winograd can pass 100%.
+
+{convolution(results, machine["layers"])}
+
+## Operators that memory bounds
+
+Each cell has our time in ms through `gradine.torch`, our share of the speed of a copy that moves \
+each tensor once, and
+our speed over PyTorch's.
+
+{memory(results)}
+
+## Region and deformable operators
+
+Forward plus backward, `nchw` in and out. The difference is the largest relative L2 error among \
+the results.
+
+{regions(results["regions"])}
+
+## Training steps
+
+{steps(results["detector"] + results["small_cnn"])}
+"""
