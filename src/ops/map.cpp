@@ -57,7 +57,13 @@ Tiles tiles_of(const std::vector<Buffer>& operands) {
   loops = simplified(loops);
   const Index elements = kTileBytes / sizeof(T);
   const Index columns = std::min(loops.back().extent, elements);
-  return {loops, columns >= kLongRow ? 1 : elements / columns, columns};
+  const auto& row = loops[loops.size() - 2].strides;
+  const auto has_strided_rows = [&](Index column_stride, Index row_stride) {
+    return column_stride == 1 && row_stride != columns;
+  };
+  const bool strided =
+      !std::ranges::equal(loops.back().strides, row, std::not_fn(has_strided_rows));
+  return {loops, strided && columns >= kLongRow ? 1 : elements / columns, columns};
 }
 
 /// The operands are the outputs and then the inputs, all at plain strides and of one shape.

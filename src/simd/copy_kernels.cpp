@@ -62,8 +62,8 @@ void move(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index 
     T* const target_row = target + row * to.row_stride;
     if (from.column_stride == 0 && to.column_stride == 1) {
       const auto value = splat(*source_row);
-      for_vectors<T>(columns, [&](Index i, Index count)
-                                  GRADINE_INLINE { store(value, target_row + i, count); });
+      cover_row<T>(columns, [&](Index i, Index count)
+                                GRADINE_INLINE { store(value, target_row + i, count); });
       continue;
     }
     for (Index column = 0; column < columns; ++column) {
