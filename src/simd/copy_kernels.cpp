@@ -46,7 +46,7 @@ void move(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index 
   }
   const auto* const source = reinterpret_cast<const T*>(from.data);
   auto* const target = reinterpret_cast<T*>(to.data);
-  if (from.row_stride == 1 && to.column_stride == 1) {
+  if (from.row_stride == 1 && from.column_stride != 0 && to.column_stride == 1) {
     if (from.column_stride == rows && deinterleave(source, target, to.row_stride, rows, columns))
       return;
     if (to.row_stride == columns && interleave(source, from.column_stride, target, rows, columns))
