@@ -22,6 +22,7 @@
 #include <gradine/ops/softmax.h>
 #include <gradine/optimizer.h>
 #include <gradine/plan.h>
+#include <gradine/program.h>
 #include <gradine/tensor.h>
 #include <gradine/trainer.h>
 #include <gradine/var.h>

@@ -1,9 +1,18 @@
 #pragma once
 
 #include <gradine/ops/optimizer.h>
-#include <gradine/var.h>
+#include <gradine/program.h>
 
 namespace gradine {
+
+/// Joins the gradients of several workers that train one model.
+struct GradientExchange {
+  /// Is called during the backward pass, once for each parameter, by its number, in an order that
+  /// is the same for all workers. The gradient may be changed until `finish` returns.
+  std::function<void(std::size_t parameter, const Tensor& gradient)> ready{};
+  /// Leaves the workers' average in each gradient, and returns the average of their losses.
+  std::function<double(double loss)> finish{};
+};
 
 /// Lowers a loss by changing parameters. It runs in the context of the loss.
 class GRADINE_API Optimizer {
@@ -17,20 +26,42 @@ class GRADINE_API Optimizer {
                          const AdamWOptions& options = {});
 
   /// One training step, which returns the loss as it was before. It is the only thing that
-  /// advances parameters, running statistics and random counters. The gradients' graph is built
-  /// when `loss` is first seen, and kept. A loss that is not finite throws `Diverged`.
+  /// advances parameters, running statistics and random counters. Its program is compiled
+  /// when `loss` is first seen, and kept, so further steps allocate nothing. A loss that is not
+  /// finite throws `Diverged`.
   ///
   /// At `Precision::f16` the loss is scaled so that small gradients survive. A step whose
   /// gradients overflow leaves the parameters alone, and halves the scale.
   double step(const Var& loss);
 
+  /// What `step` runs for this loss, before it changes the parameters.
+  Program program(const Var& loss);
+
   double rate() const;
   /// Throws `InvalidArgument` unless the rate is finite and not negative.
   void set_rate(double rate);
-  /// The steps that changed the parameters.
-  std::int64_t steps() const;
-  /// 1, except at `Precision::f16`.
-  double loss_scale() const;
+  /// These parameters take `factor` times the rate.
+  void set_rate_factor(const std::vector<Var>& parameters, double factor);
+  void set_exchange(GradientExchange exchange);
+
+  /// "sgd" or "adamw".
+  std::string_view name() const;
+  const std::vector<Var>& parameters() const;
+
+  /// With the averages, this is all that the optimiser has learnt.
+  struct Counters {
+    /// The steps that changed the parameters.
+    std::int64_t steps = 0;
+    /// It is used only at `Precision::f16`.
+    double loss_scale = 0x1p14;
+    /// Steps since the last overflow.
+    std::int64_t clean_steps = 0;
+  };
+  Counters counters() const;
+  void set_counters(const Counters& counters);
+  /// The running averages of a parameter's gradient, to read or to change: SGD's velocity, or
+  /// AdamW's mean and square.
+  std::vector<Tensor> averages(const Var& parameter) const;
 
  private:
   class State;

@@ -45,6 +45,7 @@ Var apply(std::string_view op, std::vector<Var> operands, std::any options,
   }
   bring_constants(*node);
   infer(*node);
+  node->born = node->spec_state.computed;
   return Access::make(node);
 }
 

@@ -18,20 +18,6 @@ std::atomic<Stamp> resizes{1};
 const Spec& spec_of(const Var& var) { return node_of(var).specs[Access::output(var)]; }
 const Tensor& value_of(const Var& var) { return node_of(var).values[Access::output(var)]; }
 
-Problem problem_of(const Node& node) {
-  Problem problem{.op = std::string(node.op->name), .options = node.options};
-  for (const Var& operand : node.operands) {
-    problem.inputs.push_back(operand ? spec_of(operand) : Spec());
-  }
-  for (const Request& request : node.requests) {
-    Output& output = problem.outputs.emplace_back(request.output);
-    if (!request.like) continue;
-    output = spec_of(request.like);
-    output.layout = spec_of(request.like).layout().dense();
-  }
-  return problem;
-}
-
 bool changed_since(const Var& var, Freshness Node::* state, Stamp stamp) {
   return var && (node_of(var).*state).changed > stamp;
 }
@@ -68,7 +54,7 @@ void run(Node& node) {
     for (std::size_t i = 0; i < node.specs.size(); ++i) {
       if (node.specs[i]) node.values[i] = Tensor::empty(node.specs[i], node.run_context());
     }
-    node.plan.emplace(problem_of(node), node.run_context());
+    node.plan.emplace(problem_of(node, spec_of), node.run_context());
   }
   std::vector<Tensor> inputs;
   inputs.reserve(node.operands.size());
@@ -91,6 +77,20 @@ void refresh_value(Node& node) {
 
 }  // namespace
 
+Problem problem_of(const Node& node, const std::function<Spec(const Var&)>& specs) {
+  Problem problem{.op = std::string(node.op->name), .options = node.options};
+  for (const Var& operand : node.operands) {
+    problem.inputs.push_back(operand ? specs(operand) : Spec());
+  }
+  for (const Request& request : node.requests) {
+    Output& output = problem.outputs.emplace_back(request.output);
+    if (!request.like) continue;
+    output = specs(request.like);
+    output.layout = specs(request.like).layout().dense();
+  }
+  return problem;
+}
+
 void mark_written(Node& node) {
   node.value_state.changed = ++clock;
   ++writes;
@@ -103,7 +103,8 @@ void mark_resized(Node& node) {
 }
 
 void infer(Node& node) {
-  std::vector<Spec> specs = resolve(problem_of(node), node.run_context().precision).outputs;
+  std::vector<Spec> specs =
+      resolve(problem_of(node, spec_of), node.run_context().precision).outputs;
   node.spec_state.computed = ++clock;
   for (std::size_t i = 0; i < node.specs.size(); ++i) {
     if (node.specs[i] && node.specs[i] != specs[i]) node.spec_state.changed = clock;
@@ -126,6 +127,10 @@ const Spec& current_spec(const Var& var) {
 }
 
 const Tensor& current_value(const Var& var) {
+  if (node_of(var).is_leaf()) {
+    refresh_leaf(node_of(var));
+    return value_of(var);
+  }
   current_spec(var);
   const Stamp now = writes;
   // Leaves are never marked as checked, so that graphs on several threads can share them.

@@ -9,6 +9,9 @@ namespace gradine::graph {
 void mark_written(Node& node);
 void mark_resized(Node& node);
 
+/// What a node asks for, where `specs` gives those of the expressions that it refers to.
+Problem problem_of(const Node& node, const std::function<Spec(const Var&)>& specs);
+
 /// Deduces the specs of a node whose operands' specs are up to date.
 void infer(Node& node);
 

@@ -23,7 +23,7 @@ Node::~Node() {
   }
 }
 
-const Context& Node::run_context() const {
+const Context& context_or_default(const std::shared_ptr<const Context>& context) {
   static const Context standard;
   return context ? *context : standard;
 }

@@ -40,6 +40,9 @@ struct Reading {
   Stamp made = 0;
 };
 
+/// The default context for null.
+const Context& context_or_default(const std::shared_ptr<const Context>& context);
+
 struct Node {
   enum class Role : std::uint8_t { input, constant, parameter, result };
 
@@ -50,7 +53,7 @@ struct Node {
   ~Node();
 
   bool is_leaf() const { return role != Role::result; }
-  const Context& run_context() const;
+  const Context& run_context() const { return context_or_default(context); }
 
   Role role = Role::result;
   /// Null outside any scope.
@@ -62,6 +65,8 @@ struct Node {
   std::vector<Reading> readings;
 
   // A result's.
+  /// It is later than that of each operand.
+  Stamp born = 0;
   const Operator* op = nullptr;
   std::any options;
   std::vector<Var> operands;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <unordered_set>
 
 #include "graph/node.h"
@@ -14,7 +15,10 @@ enum class Edges : std::uint8_t { values, values_and_specs };
 template <class IsDone, class Visit>
 void walk(const Var& root, Edges edges, const IsDone& is_done, const Visit& visit) {
   if (is_done(node_of(root))) return;
-  std::vector<std::pair<const Var*, std::size_t>> path{{&root, 0}};
+  // A short walk stays off the heap.
+  std::array<std::byte, 1024> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<std::pair<const Var*, std::size_t>> path({{&root, 0}}, &memory);
   while (!path.empty()) {
     const Var& var = *path.back().first;
     const Node& node = node_of(var);

@@ -4,25 +4,39 @@
 
 #include <algorithm>
 
+#include "core/memory.h"
+
 namespace gradine {
 
 /// One kernel call that is made again and again, and planned anew only if its tensors' specs
-/// change. The operator, the options and the context must stay the same.
+/// change. All other arguments must stay the same.
 class CachedPlan {
  public:
   void run(std::string_view op, const std::any& options, std::span<const Tensor> inputs,
-           std::span<const Tensor> outputs, const Context& context) {
+           std::span<const Tensor> outputs, const Context& context, bool accumulates = false) {
     if (!plan_ || !std::ranges::equal(inputs, inputs_, {}, &Tensor::spec) ||
         !std::ranges::equal(outputs, plan_->outputs(), {}, &Tensor::spec)) {
       plan_.reset();
       inputs_.assign(inputs.begin(), inputs.end());
-      plan_.emplace(Problem{std::string(op), inputs_, {outputs.begin(), outputs.end()}, options},
-                    context);
+      Problem problem{std::string(op), inputs_, {outputs.begin(), outputs.end()}, options};
+      problem.outputs[0].accumulate = accumulates;
+      plan_.emplace(problem, context);
+      const auto is_on_gpu = [](const Tensor& tensor) { return tensor.device() == Device::cuda; };
+      const bool on_gpu =
+          std::ranges::any_of(inputs, is_on_gpu) || std::ranges::any_of(outputs, is_on_gpu);
+      const auto bytes = static_cast<Index>(plan_->scratch_bytes());
+      scratch_ = bytes <= kMostKept ? allocate(bytes, context, on_gpu ? Device::cuda : Device::cpu)
+                                    : nullptr;
     }
-    plan_->run(inputs, outputs);
+    if (!scratch_) return plan_->run(inputs, outputs);
+    plan_->run(inputs, outputs, {scratch_.get(), plan_->scratch_bytes()});
   }
 
  private:
+  /// Larger scratch comes from the allocator's cache at each run.
+  static constexpr Index kMostKept = 1 << 16;
+
+  std::shared_ptr<std::byte> scratch_;
   std::vector<Spec> inputs_;
   std::optional<Plan> plan_;
 };

@@ -9,15 +9,14 @@ namespace gradine {
 
 using graph::node_of;
 
-Objective::Objective(const Var& loss, const std::vector<Var>& parameters) : loss_(loss) {
+Objective::Objective(const Var& loss, const std::vector<Var>& parameters)
+    : loss_(loss), parameter_count_(parameters.size()) {
   require(loss.spec().count() == 1, "step: the loss has shape {}, expected one element",
           loss.shape());
   const Scope scope(context());
   if (needs_scaling()) scale_ = input(loss.shape());
-  gradients_ = grad(loss, parameters, scale_);
-  for (const Var& gradient : needs_scaling() ? gradients_ : std::vector<Var>()) {
-    gradient_sums_.push_back(graph::apply("sum", {gradient}, {}, {make({}, DType::f32)}));
-  }
+  std::vector<Var> outputs = grad(loss, parameters, scale_);
+  outputs.insert(outputs.begin(), loss);
 
   for (const Var& var : graph::topological_order(loss)) {
     const graph::Node& node = node_of(var);
@@ -29,33 +28,45 @@ Objective::Objective(const Var& loss, const std::vector<Var>& parameters) : loss
       require(role == graph::Node::Role::parameter || role == graph::Node::Role::input,
               "step: {} advances its {}, which must be a parameter or an input", node.op->name,
               node.op->input(*port.advances).name);
-      advances_.push_back({state, graph::Access::sibling(var, i)});
+      advances_.push_back({state});
+      outputs.push_back(graph::Access::sibling(var, i));
     }
   }
+  program_.emplace(std::move(outputs));
 }
 
-std::optional<std::vector<Tensor>> Objective::gradients(double scale) const {
+double Objective::compute(double scale, const GradientExchange& exchange) {
   if (scale_) scale_.write<float>()[0] = static_cast<float>(scale);
-  // On a GPU, all the work is under way before the first read waits.
-  for (const Var& sum : gradient_sums_) sum.storage();
-  for (const Var& sum : gradient_sums_) {
-    if (!std::isfinite(sum.read<float>()[0])) return {};
+  program_->run([&](std::size_t output) {
+    const bool is_gradient = output >= 1 && output <= parameter_count_;
+    if (is_gradient && exchange.ready) exchange.ready(output - 1, gradient(output - 1));
+  });
+  const double loss = number_in(program_->output(0), read_loss_);
+  return exchange.finish ? exchange.finish(loss) : loss;
+}
+
+bool Objective::overflowed() {
+  if (!needs_scaling()) return false;
+  if (!total_) total_ = Tensor::empty(Spec({}, DType::f32, {}, gradient(0).device()), context());
+  add_to_total_.resize(parameter_count_);
+  for (std::size_t i = 0; i < parameter_count_; ++i) {
+    add_to_total_[i].run("sum", {}, {&gradient(i), 1}, {&total_, 1}, context(), i > 0);
   }
-  std::vector<Tensor> values;
-  values.reserve(gradients_.size());
-  for (const Var& gradient : gradients_) values.push_back(gradient.storage());
-  return values;
+  return !std::isfinite(number_in(total_, read_total_));
 }
 
 void Objective::advance_state() {
-  // All are read before any is written, since a write would have the others computed anew.
-  std::vector<Tensor> next;
-  next.reserve(advances_.size());
-  for (const Advance& advance : advances_) next.push_back(advance.next.storage());
-  for (std::size_t i = 0; i < next.size(); ++i) {
-    const std::array state{advances_[i].state.mutable_storage()};
-    advances_[i].copy.run("reorder", {}, {&next[i], 1}, state, context());
+  for (std::size_t output = 1 + parameter_count_; Advance & advance : advances_) {
+    const std::array state{advance.state.mutable_storage()};
+    advance.copy.run("reorder", {}, {&program_->output(output++), 1}, state, context());
   }
+}
+
+double Objective::number_in(const Tensor& tensor, CachedPlan& copy) const {
+  double number = 0;
+  const std::array here{Tensor::wrap(&number, tensor.shape())};
+  copy.run("reorder", {}, {&tensor, 1}, here, context());
+  return number;
 }
 
 }  // namespace gradine

@@ -1,39 +1,52 @@
 #pragma once
 
+#include <gradine/optimizer.h>
+
 #include "graph/node.h"
 #include "train/cached_plan.h"
 
 namespace gradine {
 
-/// The graph of one training step: a loss, its gradients, and the state that it advances.
+/// The program of one training step: a loss, its gradients, and the state that it advances.
 class Objective {
  public:
   Objective(const Var& loss, const std::vector<Var>& parameters);
 
   const Var& loss() const { return loss_; }
+  const Program& program() const { return *program_; }
   const Context& context() const { return graph::node_of(loss_).run_context(); }
   /// f16 gradients would underflow unless the loss is scaled.
   bool needs_scaling() const { return context().precision == Precision::f16; }
 
-  /// The gradients of `scale` times the loss, or nothing if scaling made one overflow.
-  std::optional<std::vector<Tensor>> gradients(double scale) const;
+  /// Computes the gradients of `scale` times the loss, and returns the loss.
+  double compute(double scale, const GradientExchange& exchange);
+  const Tensor& gradient(std::size_t parameter) const { return program_->output(1 + parameter); }
+  /// True if scaling made a gradient overflow.
+  bool overflowed();
 
-  /// Stores the next running statistics and random counters, which outdates the gradients.
+  /// Stores the next running statistics and random counters.
   void advance_state();
 
  private:
   struct Advance {
     Var state;
-    Var next;
     CachedPlan copy{};
   };
 
+  /// The one element of a tensor of any type, on any device.
+  double number_in(const Tensor& tensor, CachedPlan& copy) const;
+
   Var loss_;
   Var scale_;
-  std::vector<Var> gradients_;
-  /// Finite if and only if each gradient is.
-  std::vector<Var> gradient_sums_;
+  std::size_t parameter_count_;
   std::vector<Advance> advances_;
+  /// Its outputs are the loss, the gradients, and the next value of each state.
+  std::optional<Program> program_;
+  CachedPlan read_loss_;
+  /// The sum of all gradients, which is finite if and only if each of them is.
+  Tensor total_;
+  std::vector<CachedPlan> add_to_total_;
+  CachedPlan read_total_;
 };
 
 }  // namespace gradine

@@ -1,141 +1,160 @@
 #include <gradine/optimizer.h>
 
 #include <cmath>
+#include <unordered_map>
 
-#include "core/device.h"
 #include "core/index.h"
 #include "train/objective.h"
 
 namespace gradine {
 namespace {
 
-/// Finds the largest power of two by which the loss can be scaled without overflow in f16.
-class LossScale {
- public:
-  double value() const { return value_; }
+// The loss is scaled by the largest power of two at which no f16 gradient overflows.
+constexpr double kSmallestScale = 0x1p-14;
+constexpr double kLargestScale = 0x1p24;
+constexpr Index kStepsToGrow = 1000;
 
-  void after_overflow() {
-    require<Diverged>(value_ > kSmallest, "the gradients overflow f16 at any scale of the loss");
-    value_ /= 2;
-    clean_steps_ = 0;
-  }
-
-  void after_clean_step() {
-    if (++clean_steps_ % kStepsToGrow == 0) value_ = std::min(2 * value_, kLargest);
-  }
-
- private:
-  static constexpr double kSmallest = 0x1p-14;
-  static constexpr double kLargest = 0x1p24;
-  static constexpr Index kStepsToGrow = 1000;
-
-  double value_ = 0x1p14;
-  Index clean_steps_ = 0;
-};
+void check_rate(std::string_view name, double value) {
+  require(value >= 0 && std::isfinite(value), "{} is {}, expected a finite 0 or more", name, value);
+}
 
 /// What an optimiser keeps for one parameter.
 struct Slot {
-  std::vector<Tensor> averages;
-  CachedPlan update;
+  /// The parameter and its averages.
+  std::vector<Tensor> outputs;
+  /// The parameter, its gradient, its averages, and the scalars.
+  std::vector<Tensor> inputs;
+  double rate_factor = 1;
+  CachedPlan update{};
+};
+
+/// The rate, the gradient's scale and the step's number, where a kernel can read them.
+class Scalars {
+ public:
+  /// On a GPU, neighbours with equal values share one transfer.
+  void give(std::span<Tensor> to, const Tensor& like, const std::array<double, 3>& values,
+            const Context& context) {
+    if (on_device_.device() != like.device() || !on_device_ || values != values_) {
+      values_ = values;
+      const std::array host{Tensor::wrap(values_.data(), {3})};
+      if (!on_device_ || on_device_.device() != like.device()) {
+        on_device_ = Tensor::empty(Spec({3}, like.dtype(), {}, like.device()), context);
+      }
+      copy_.run("reorder", {}, host, {&on_device_, 1}, context);
+    }
+    const auto* element = static_cast<const std::byte*>(on_device_.data());
+    for (Tensor& scalar : to) {
+      scalar = Tensor::wrap(element, Spec({}, like.dtype(), {}, like.device()));
+      element += size_of(like.dtype());
+    }
+  }
+
+ private:
+  std::array<double, 3> values_{};
+  Tensor on_device_;
+  CachedPlan copy_;
 };
 
 }  // namespace
 
 class Optimizer::State {
  public:
-  State(std::string_view op, std::any options, std::vector<Var> parameters, double first_rate)
-      : op_(find_operator(op)), options_(std::move(options)), parameters_(std::move(parameters)) {
-    set_rate(first_rate);
-    require(!parameters_.empty(), "an optimiser needs at least one parameter");
-    for (const Var& var : parameters_) {
-      require(graph::node_of(var).role == graph::Node::Role::parameter && is_floating(var.dtype()),
+  State(std::string_view op_name, std::any options, std::vector<Var> list, double first_rate)
+      : op(find_operator(op_name)),
+        parameters(std::move(list)),
+        rate(first_rate),
+        options_(std::move(options)) {
+    check_rate("the learning rate", rate);
+    require(!parameters.empty(), "an optimiser needs at least one parameter");
+    for (const Var& var : parameters) {
+      const graph::Node& node = graph::node_of(var);
+      require(node.role == graph::Node::Role::parameter && is_floating(var.dtype()),
               "an optimiser takes only floating parameters, but number {} is none", slots_.size());
-      require(std::ranges::count(parameters_, var) == 1, "parameter number {} is listed twice",
+      require(numbers_.emplace(&node, slots_.size()).second, "parameter number {} is listed twice",
               slots_.size());
-      slots_.push_back(make_slot(var.spec(), graph::node_of(var).run_context()));
+      slots_.push_back(make_slot(var.spec(), node.run_context()));
     }
     // Bad options are reported now, and not after the first backward pass.
-    Problem probe{.op = std::string(op), .options = options_};
-    probe.inputs.resize(op_.inputs.size(), Spec(Shape()));
+    Problem probe{.op = std::string(op_name), .options = options_};
+    probe.inputs.resize(op.inputs.size(), Spec(Shape()));
     static_cast<void>(Plan(probe));
   }
 
-  double step(const Var& loss) {
+  Objective& objective(const Var& loss) {
     if (!objective_ || objective_->loss() != loss) {
-      objective_ = Objective(loss, parameters_);
+      objective_.emplace(loss, parameters);
       for (Slot& slot : slots_) slot.update = {};
+      scalars_ = {};
     }
-    const double value = moved_to(Device::cpu, loss.storage(), objective_->context()).values()[0];
+    return *objective_;
+  }
+
+  double step(const Var& loss) {
+    const bool scales = objective(loss).needs_scaling();
+    const double scale = scales ? counters.loss_scale : 1;
+    const double value = objective_->compute(scale, exchange);
     require<Diverged>(std::isfinite(value), "the loss is {}", value);
-
-    const auto gradients = objective_->gradients(loss_scale());
-    if (!gradients) scale_.after_overflow();
+    const bool overflowed = objective_->overflowed();
+    require<Diverged>(!overflowed || scale > kSmallestScale,
+                      "the gradients overflow f16 at any scale of the loss");
     objective_->advance_state();
-    if (!gradients) return value;
-
-    ++steps;
-    std::vector<Tensor> scalars;
-    for (std::size_t i = 0; i < slots_.size(); ++i) {
-      // Neighbours share their scalars, so that a GPU mostly gets them once a step.
-      const Tensor& like = slots_[i].averages.front();
-      const Spec scalar({}, like.dtype(), {}, like.device());
-      if (scalars.empty() || scalars.front().spec() != scalar) scalars = make_scalars(scalar);
-      update(parameters_[i].mutable_storage(), (*gradients)[i], scalars, slots_[i]);
+    if (overflowed) {
+      counters = {counters.steps, scale / 2, 0};
+      return value;
     }
-    if (objective_->needs_scaling()) scale_.after_clean_step();
+
+    ++counters.steps;
+    for (std::size_t i = 0; i < slots_.size(); ++i) update(i, scale);
+    if (scales && ++counters.clean_steps % kStepsToGrow == 0) {
+      counters.loss_scale = std::min(2 * scale, kLargestScale);
+    }
     return value;
   }
 
-  void set_rate(double value) {
-    require(value >= 0 && std::isfinite(value),
-            "the learning rate is {}, expected a finite 0 or more", value);
-    rate = value;
+  Slot& slot_of(const Var& parameter) {
+    const auto found = numbers_.find(&graph::node_of(parameter));
+    require(found != numbers_.end(), "the optimiser was not given this parameter, of shape {}",
+            parameter.shape());
+    return slots_[found->second];
   }
 
-  double loss_scale() const {
-    return objective_ && objective_->needs_scaling() ? scale_.value() : 1;
-  }
-
-  double rate = 0;
-  Index steps = 0;
+  const Operator& op;
+  const std::vector<Var> parameters;
+  double rate;
+  Counters counters;
+  GradientExchange exchange;
 
  private:
   Slot make_slot(const Spec& parameter, const Context& context) const {
     const Spec spec(parameter.shape(), parameter.dtype() == DType::f64 ? DType::f64 : DType::f32,
                     parameter.layout().dense(), parameter.device());
-    Slot slot;
-    while (slot.averages.size() + 1 < op_.outputs.size()) {
-      slot.averages.push_back(Tensor::zeros(spec, context));
+    Slot slot{std::vector<Tensor>(op.outputs.size()), std::vector<Tensor>(op.inputs.size())};
+    for (std::size_t i = 1; i < slot.outputs.size(); ++i) {
+      slot.inputs[i + 1] = slot.outputs[i] = Tensor::zeros(spec, context);
     }
     return slot;
   }
 
-  /// The rate, the gradient's scale and the step's number, as far as the operator takes them.
-  std::vector<Tensor> make_scalars(const Spec& spec) const {
-    const std::array values{rate, 1 / loss_scale(), static_cast<double>(steps)};
-    std::vector<Tensor> scalars(op_.inputs.size() - op_.outputs.size() - 1);
-    for (std::size_t i = 0; i < scalars.size(); ++i) {
-      scalars[i] = Tensor::from_values(spec, {values[i]}, objective_->context());
-    }
-    return scalars;
+  void update(std::size_t number, double scale) {
+    Slot& slot = slots_[number];
+    const Context& context = objective_->context();
+    const Tensor& average = slot.outputs.back();
+    slot.inputs[0] = slot.outputs[0] = parameters[number].mutable_storage();
+    slot.inputs[1] = objective_->gradient(number);
+    scalars_[average.dtype() == DType::f64 ? 1 : 0].give(
+        std::span(slot.inputs).subspan(slot.outputs.size() + 1), average,
+        {rate * slot.rate_factor, 1 / scale, static_cast<double>(counters.steps)}, context);
+    slot.update.run(op.name, options_, slot.inputs, slot.outputs, context);
+    // A gradient holds the whole arena, which a resize must be able to free.
+    slot.inputs[1] = {};
   }
 
-  void update(const Tensor& w, const Tensor& dw, const std::vector<Tensor>& scalars,
-              Slot& slot) const {
-    std::vector<Tensor> inputs{w, dw};
-    std::vector<Tensor> outputs{w};
-    inputs.insert(inputs.end(), slot.averages.begin(), slot.averages.end());
-    inputs.insert(inputs.end(), scalars.begin(), scalars.end());
-    outputs.insert(outputs.end(), slot.averages.begin(), slot.averages.end());
-    slot.update.run(op_.name, options_, inputs, outputs, objective_->context());
-  }
-
-  const Operator& op_;
   std::any options_;
-  std::vector<Var> parameters_;
   std::vector<Slot> slots_;
+  std::unordered_map<const graph::Node*, std::size_t> numbers_;
+  /// In f32 and in f64.
+  std::array<Scalars, 2> scalars_;
   std::optional<Objective> objective_;
-  LossScale scale_;
 };
 
 Optimizer::Optimizer(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -152,9 +171,41 @@ Optimizer Optimizer::adamw(std::vector<Var> parameters, double rate, const AdamW
 }
 
 double Optimizer::step(const Var& loss) { return state_->step(loss); }
+Program Optimizer::program(const Var& loss) { return state_->objective(loss).program(); }
 double Optimizer::rate() const { return state_->rate; }
-void Optimizer::set_rate(double rate) { state_->set_rate(rate); }
-Index Optimizer::steps() const { return state_->steps; }
-double Optimizer::loss_scale() const { return state_->loss_scale(); }
+
+void Optimizer::set_rate(double rate) {
+  check_rate("the learning rate", rate);
+  state_->rate = rate;
+}
+
+void Optimizer::set_rate_factor(const std::vector<Var>& parameters, double factor) {
+  check_rate("the rate's factor", factor);
+  for (const Var& parameter : parameters) state_->slot_of(parameter);
+  for (const Var& parameter : parameters) state_->slot_of(parameter).rate_factor = factor;
+}
+
+void Optimizer::set_exchange(GradientExchange exchange) { state_->exchange = std::move(exchange); }
+
+std::string_view Optimizer::name() const {
+  return state_->op.name.substr(0, state_->op.name.find('_'));
+}
+const std::vector<Var>& Optimizer::parameters() const { return state_->parameters; }
+Optimizer::Counters Optimizer::counters() const { return state_->counters; }
+
+void Optimizer::set_counters(const Counters& counters) {
+  require(counters.steps >= 0 && counters.clean_steps >= 0,
+          "the counts of steps are {} and {}, expected 0 or more", counters.steps,
+          counters.clean_steps);
+  require(counters.loss_scale >= kSmallestScale && counters.loss_scale <= kLargestScale,
+          "the loss scale is {}, expected {} to {}", counters.loss_scale, kSmallestScale,
+          kLargestScale);
+  state_->counters = counters;
+}
+
+std::vector<Tensor> Optimizer::averages(const Var& parameter) const {
+  const std::vector<Tensor>& outputs = state_->slot_of(parameter).outputs;
+  return {outputs.begin() + 1, outputs.end()};
+}
 
 }  // namespace gradine

@@ -63,7 +63,7 @@ TEST(Optimizer, OnlyAStepWithAFiniteLossAdvancesState) {
   EXPECT_TRUE(near(state(), {0, 0, 1}));
   optimizer.step(loss);
   EXPECT_TRUE(near(state(), {-2, 2, 4.5}, 1e-6));
-  EXPECT_EQ(optimizer.steps(), 1);
+  EXPECT_EQ(optimizer.counters().steps, 1);
 }
 
 TEST(Optimizer, ScalesTheLossInF16) {
@@ -78,12 +78,12 @@ TEST(Optimizer, ScalesTheLossInF16) {
   EXPECT_TRUE(near(values(w), {0.75}));
   EXPECT_EQ(w.dtype(), DType::f32);
 
-  const double scale = optimizer.loss_scale();
+  const double scale = optimizer.counters().loss_scale;
   factor.write<float>()[0] = 100;
   optimizer.step(loss);
   EXPECT_TRUE(near(values(w), {0.75}));
-  EXPECT_EQ(optimizer.loss_scale(), scale / 2);
-  EXPECT_EQ(optimizer.steps(), 1);
+  EXPECT_EQ(optimizer.counters().loss_scale, scale / 2);
+  EXPECT_EQ(optimizer.counters().steps, 1);
 }
 
 TEST(Schedule, WarmsUpAndThenFallsAlongACosine) {
@@ -154,7 +154,7 @@ TEST(Trainer, LearnsAtEveryPrecisionAndPlansOnlyItsFirstStep) {
     Optimizer optimizer = Optimizer::adamw(model.parameters(), 0.02);
     gr::Trainer trainer(model, optimizer, bright_spots(50),
                         {.batch = 16, .steps = 40, .context = context});
-    while (optimizer.steps() == 0) trainer.step();
+    while (optimizer.counters().steps == 0) trainer.step();
     plans = 0;
     trainer.run();
     EXPECT_EQ(plans, 0) << to_string(precision);
@@ -190,6 +190,30 @@ TEST(Evaluate, DoesNotDependOnTheBatchAndKeepsEachLayersMode) {
   EXPECT_NEAR(parts.loss, whole.loss, 1e-6);
   EXPECT_FALSE(model.children()[0].second->training());
   EXPECT_TRUE(model.children()[1].second->training());
+}
+
+TEST(Optimizer, GivesParametersTheirOwnRates) {
+  const gr::Var a = gr::parameter(tensor({1}, {1}));
+  const gr::Var b = gr::parameter(tensor({1}, {1}));
+  auto optimizer = gr::Optimizer::sgd({a, b}, 0.5, {.momentum = 0});
+  optimizer.set_rate_factor({b}, 0.25);
+  optimizer.step(gr::sum(a + b));
+  EXPECT_TRUE(near(values(a), {0.5}));
+  EXPECT_TRUE(near(values(b), {0.875}));
+  EXPECT_TRUE(fails([&] { optimizer.set_rate_factor({a}, -1); }, {"factor is -1"}));
+  EXPECT_TRUE(fails([&] { optimizer.averages(gr::parameter(tensor({1}, {1}))); }, {"not given"}));
+}
+
+TEST(Optimizer, StepsByWhatTheExchangeLeaves) {
+  const gr::Var a = gr::parameter(tensor({1}, {1}));
+  auto optimizer = gr::Optimizer::sgd({a}, 1);
+  optimizer.set_exchange(
+      {.ready = [](std::size_t,
+                   const gr::Tensor& gradient) { *gradient.mutable_data<float>() += 4; },
+       .finish = [](double loss) { return loss + 10; }});
+  EXPECT_EQ(optimizer.step(gr::sum(a * 3)), 13);
+  EXPECT_TRUE(near(values(a), {-6}));
+  EXPECT_TRUE(near(optimizer.averages(a)[0].values(), {7}));
 }
 
 }  // namespace

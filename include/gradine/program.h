@@ -1,0 +1,43 @@
+// Expressions, compiled to be computed again and again.
+#pragma once
+
+#include <gradine/var.h>
+
+namespace gradine {
+
+/// Computes its outputs from the present values of the leaves behind them.
+///
+/// Where reading a `Var` keeps every intermediate result, a program keeps none: it shares and fuses
+/// work, chooses layouts, and plans one arena for all. Results may therefore differ from those
+/// that are read, by rounding. It compiles itself anew after an input is resized. Copies are one
+/// program, which only one thread may use at a time.
+class GRADINE_API Program {
+ public:
+  /// Compiles, but takes no memory for the arena until it runs.
+  explicit Program(std::vector<Var> outputs);
+
+  /// A run at the shapes of the last allocates nothing. It calls `ready` with the number of each
+  /// output as soon as it is done with it, in an order that depends on the expressions alone.
+  void run(const std::function<void(std::size_t output)>& ready = {}) const;
+
+  /// The result of the last run, with its expression's spec. The next run overwrites it.
+  const Tensor& output(std::size_t number) const;
+
+  struct Kernel {
+    /// As `gradine check` and `gradine bench` take it.
+    std::string problem;
+    std::string implementation;
+    /// Operations of the direct algorithm; 0 for a kernel that is bound by memory.
+    double flops = 0;
+  };
+  /// In the order in which they run.
+  std::vector<Kernel> kernels() const;
+  /// The size of the arena: results, outputs and scratch, but no leaves.
+  std::size_t planned_bytes() const;
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace gradine

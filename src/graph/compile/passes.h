@@ -1,0 +1,21 @@
+// The compiler, in the order in which it runs.
+#pragma once
+
+#include "graph/compile/code.h"
+
+namespace gradine::graph {
+
+/// Turns expressions into calls, in the order in which they were built. Layouts follow the data,
+/// so that permutations and reshapes are views. Equal calls are shared, and constants folded.
+Code lower(const std::vector<Var>& outputs);
+
+/// Drops the calls and the optional outputs that nothing reads.
+void prune(Code& code);
+
+/// Takes a batch norm with running statistics into the weights of the convolution before it.
+void fold_norms(Code& code);
+
+/// Computes cheap values again in the backward pass, instead of keeping them.
+void recompute(Code& code);
+
+}  // namespace gradine::graph

@@ -1,0 +1,216 @@
+#include "support/allocations.h"
+#include "support/property.h"
+
+namespace test {
+namespace {
+
+using gr::DType;
+using gr::Program;
+using gr::Spec;
+using gr::Var;
+using Names = std::vector<std::string>;
+
+Var drawn(const gr::Shape& shape, std::uint64_t seed, const gr::Layout& layout = {}) {
+  return gr::parameter(random(Spec(shape, DType::f64, layout), seed));
+}
+
+Names operators_of(const Program& program) {
+  Names names;
+  for (const Program::Kernel& kernel : program.kernels()) {
+    names.push_back(kernel.problem.substr(0, kernel.problem.find(' ')));
+  }
+  return names;
+}
+
+/// A run gives what reading each expression gives.
+Result agrees_with_reading(const Program& program, const std::vector<Var>& outputs) {
+  program.run();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (program.output(i).spec() != outputs[i].spec()) {
+      return testing::AssertionFailure() << "output " << i << " has another spec";
+    }
+    if (Result result = near(program.output(i).values(), values(outputs[i]), 1e-9); !result) {
+      return result << " in output " << i;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+std::vector<Var> with_gradients(const Var& loss, const std::vector<Var>& parameters) {
+  std::vector<Var> outputs = gr::grad(loss, parameters);
+  outputs.insert(outputs.begin(), loss);
+  return outputs;
+}
+
+TEST(Compiler, SharesEqualCallsAndFoldsConstants) {
+  const Var x = drawn({3, 4}, 1);
+  const Var two = gr::sqrt(gr::constant(4, DType::f64));
+  const std::vector outputs{gr::exp(x) * two + gr::exp(x)};
+  const Program program(outputs);
+  EXPECT_EQ(operators_of(program), (Names{"exp", "mul", "add"}));
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+}
+
+TEST(Compiler, TellsCallsApartByTheirOptions) {
+  const Var x = drawn({9}, 1);
+  const std::vector outputs{gr::leaky_relu(x, {.slope = 0.1}) -
+                            gr::leaky_relu(x, {.slope = 0.1 + 1e-7})};
+  EXPECT_TRUE(agrees_with_reading(Program(outputs), outputs));
+}
+
+TEST(Compiler, PermutesAndReshapesWithoutCopies) {
+  const Var x = drawn({2, 6, 3, 3}, 1, "nhwc");
+  const Var w = drawn({6, 6}, 2);
+  const Var mixed = gr::permute(gr::linear(gr::permute(x, {0, 2, 3, 1}), w, {}), {0, 3, 1, 2});
+  const Var loss =
+      gr::sum(gr::tanh(gr::flatten(gr::mean(mixed, {.axes = {2, 3}, .keep_dims = true}))));
+  const std::vector<Var> outputs = with_gradients(loss, {x, w});
+  const Program program(outputs);
+  for (const char* copy : {"permute", "reshape", "reorder"}) {
+    EXPECT_EQ(std::ranges::count(operators_of(program), copy), 0) << copy;
+  }
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+}
+
+TEST(Compiler, GivesEachOutputMemoryOfItsOwn) {
+  const Var a = drawn({5}, 1);
+  const Var b = drawn({5}, 2);
+  std::vector<Var> outputs = with_gradients(gr::sum(gr::tanh(a + b)), {a, b});
+  outputs.push_back(a);
+  const Program program(outputs);
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+  EXPECT_NE(program.output(1).data(), program.output(2).data());
+  EXPECT_NE(program.output(3).data(), a.storage().data());
+}
+
+TEST(Compiler, IsDoneWithAnOutputWhenItSaysSo) {
+  const Var first = gr::exp(drawn({5}, 1));
+  const Var second = gr::sqrt(first);
+  const Program program({first, second});
+  std::vector<std::size_t> order;
+  program.run([&](std::size_t output) {
+    order.push_back(output);
+    if (output == 0) std::fill_n(program.output(0).mutable_data<double>(), 5, kNan);
+  });
+  EXPECT_EQ(order, (std::vector<std::size_t>{0, 1}));
+  EXPECT_TRUE(near(program.output(1).values(), values(second)));
+}
+
+TEST(Compiler, FollowsWritesBindingsAndResizes) {
+  const Var x = gr::input({2}, DType::f64);
+  const Program program({gr::sum(x * x)});
+  EXPECT_TRUE(fails([&] { program.output(0); }, {"has not run"}));
+  EXPECT_TRUE(fails([&] { program.run(); }, {"before it was written"}));
+  x.write<float>()[0] = 3;
+  program.run();
+  EXPECT_TRUE(near(program.output(0).values(), {9}));
+  x.bind(tensor({2}, {1, 2}, {}, DType::f64));
+  program.run();
+  EXPECT_TRUE(near(program.output(0).values(), {5}));
+  x.resize({3});
+  std::ranges::fill(x.write<double>(), 2);
+  program.run();
+  EXPECT_TRUE(near(program.output(0).values(), {12}));
+  EXPECT_TRUE(fails([&] { program.output(1); }, {"1 outputs"}));
+  EXPECT_TRUE(fails([] { Program({}); }, {"at least one output"}));
+}
+
+TEST(Compiler, ReusesMemory) {
+  Var x = drawn({64, 64}, 1);
+  const Var w = drawn({64, 64}, 2);
+  for (int i = 0; i < 40; ++i) x = gr::tanh(gr::matmul(x, w));
+  EXPECT_LT(Program({x}).planned_bytes(), 6U * 64 * 64 * sizeof(double));
+}
+
+TEST(Compiler, FoldsRunningStatisticsIntoTheWeights) {
+  const Var w = drawn({5, 3, 3, 3}, 2);
+  const Var variance = gr::parameter(filled(Spec({5}, DType::f64), 2));
+  const Var y = gr::conv(drawn({2, 3, 6, 6}, 1), w, drawn({5}, 3));
+  const std::vector outputs{gr::batch_norm(y, drawn({5}, 4), drawn({5}, 5), drawn({5}, 6), variance,
+                                           {.training = false})};
+  const Program program(outputs);
+  EXPECT_EQ(operators_of(program), Names{"conv"});
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+  variance.write<double>()[1] = 9;
+  w.write<double>()[0] = 4;
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+  EXPECT_TRUE(agrees_with_reading(Program({outputs[0], y}), {outputs[0], y}));
+}
+
+TEST(Compiler, ComputesCheapValuesAgainInsteadOfKeepingThem) {
+  const Var w = drawn({512, 512}, 2);
+  const Var hidden = gr::gelu(gr::linear(drawn({96, 512}, 1), w, {}));
+  const std::vector<Var> outputs = with_gradients(gr::mean(gr::linear(hidden, w, {})), {w});
+  const Program program(outputs);
+  EXPECT_EQ(std::ranges::count(operators_of(program), "gelu"), 2);
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+}
+
+/// Networks of drawn layers, in which any earlier value may be used again.
+TEST(Compiler, AgreesOnDrawnNetworks) {
+  for_all(60, [](Draw& draw) {
+    const std::int64_t c = draw.one_of({3, 6, 24});
+    std::vector<Var> parameters;
+    const auto learnt = [&](const gr::Shape& shape) {
+      return parameters.emplace_back(drawn(shape, parameters.size()));
+    };
+    std::vector pool{gr::to_layout(learnt({2, c, 5, 5}), draw.one_of({"nchw", "nhwc", "nChw4c"}))};
+    const auto layer = [&](const Var& x, const Var& other) -> Var {
+      switch (draw.between(0, 11)) {
+        case 0:
+        case 1: return gr::conv(x, learnt({c, c, 3, 3}) * 0.1, {}, {.padding = 1});
+        case 2:
+        case 3:
+          return gr::batch_norm(x, learnt({c}), learnt({c}), drawn({c}, 1), gr::exp(drawn({c}, 2)),
+                                {.training = !draw.one_in(3)});
+        case 4:
+        case 5: return draw.one_in(2) ? x + other : other + x;
+        case 6:
+        case 7: return gr::relu(x);
+        case 8:
+          return draw.one_of<Var (*)(const Var&)>({gr::relu6, gr::silu, gr::hard_swish, gr::tanh})(
+              x);
+        case 9: return gr::permute(x, {0, 1, 3, 2});
+        case 10: return x * learnt({c, 1, 1});
+        default: return gr::reshape(gr::layer_norm(gr::flatten(x), {}, {}), x.shape());
+      }
+    };
+    for (std::int64_t i = draw.between(3, 14); i > 0; --i) {
+      pool.push_back(layer(pool.back(), pool[draw.between(0, std::ssize(pool) - 1)]));
+    }
+    std::vector<Var> outputs = with_gradients(gr::mean(gr::tanh(pool.back())), parameters);
+    if (draw.one_in(3)) outputs.push_back(pool[draw.between(0, std::ssize(pool) - 1)]);
+    EXPECT_TRUE(agrees_with_reading(Program(outputs), outputs));
+    EXPECT_TRUE(agrees_with_reading(Program({pool.back()}), {pool.back()}));
+  });
+}
+
+TEST(Compiler, ASteadyTrainingStepAllocatesNothing) {
+  for (const gr::Precision precision : {gr::Precision::normal, gr::Precision::f16}) {
+    const gr::Scope scope({.precision = precision});
+    gr::nn::Initializer init;
+    const gr::nn::Sequential model(
+        gr::nn::Conv(init, 16, 16, {3, 3}), gr::nn::BatchNorm(init, 16), gr::relu,
+        gr::nn::Dropout(init), [](const Var& x) { return gr::flatten(x); },
+        gr::nn::Linear(init, 1024, 3));
+    const Var x = gr::input({4, 16, 10, 10});
+    const Var labels = gr::input({4}, DType::i64);
+    const Var loss = gr::cross_entropy(model(x), labels);
+    auto optimizer = gr::Optimizer::adamw(model.parameters(), 1e-3);
+    optimizer.set_counters({.loss_scale = 4});
+    const auto step = [&] {
+      x.write<float>()[7] += 1;
+      labels.write<std::int64_t>()[0] = 2;
+      optimizer.step(loss);
+    };
+    step();
+    step();
+    const std::int64_t before = allocations();
+    step();
+    EXPECT_EQ(allocations(), before);
+    EXPECT_EQ(optimizer.counters().steps, 3);
+  }
+}
+
+}  // namespace
+}  // namespace test
