@@ -68,6 +68,7 @@ TEST(GroupedConv, IsExactForEveryKindOfGroup) {
 
 TEST(GroupedConv, IsExactAcrossSegmentsBlocksAndTasks) {
   expect_exact({1, 17, 5000}, {17, 1, 1, 5}, {.stride = 2, .padding = 2});
+  expect_exact({1, 670, 3, 7}, {670, 1, 1, 15, 15}, {.padding = 7});
   expect_exact({1, 330, 14, 14}, {330, 1, 1, 7, 7}, {.padding = 3});
   expect_exact({1, 300, 3, 131}, {75, 4, 4, 3, 3}, {.stride = 2, .padding = 1});
   expect_exact({2, 18, 5, 6, 7}, {18, 1, 1, 3, 3, 3}, {.stride = {2, 1, 2}, .padding = 1});
@@ -105,6 +106,16 @@ TEST(GroupedConv, Properties) {
 
 TEST(GroupedConv, LongSumsStayWithinTheBound) {
   EXPECT_TRUE(agrees("conv_backward_weights x=200x2x2000 dy=200x2x2000 dw=2x1x1x1 precision=high"));
+}
+
+TEST(GroupedConv, ScratchIsASmallPartOfTheData) {
+  for (const std::int64_t batch : {16, 160}) {
+    for (const gr::Problem& pass :
+         passes_of({batch, 96, 56, 56}, {96, 1, 1, 7, 7}, {.padding = 3})) {
+      const auto bytes = static_cast<std::size_t>(pass.inputs[0].size_bytes());
+      EXPECT_LT(gr::Plan(pass, {.threads = 64}).scratch_bytes(), bytes / 10);
+    }
+  }
 }
 
 /// A large result is written past the caches if it is aligned, as the checker's buffers are not.

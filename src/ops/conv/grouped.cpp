@@ -6,7 +6,8 @@
 namespace gradine {
 namespace {
 
-constexpr Index kMostOutputs = 8;
+/// The GEMM's vectors run along a group's outputs, and it wins once they fill most of one.
+constexpr Index kWidestGroup = 8;
 
 /// Into how many shares the pixels of a weight gradient are cut, each with `sums` sums of its own.
 Index count_shares(const Correlation& problem, Index sums) {
@@ -54,8 +55,7 @@ std::string_view GroupedConv<T>::declines(const ConvShape& shape, ConvPass pass,
   const bool backward = pass == ConvPass::backward_data;
   const Index inputs = backward ? shape.out_channels : shape.in_channels;
   const Index outputs = backward ? shape.in_channels : shape.out_channels;
-  // The GEMM's vectors run along a group's outputs, and it wins once they fill most of one.
-  if (outputs > kMostOutputs || inputs * outputs > kMostOutputs * kMostOutputs) {
+  if (outputs > kWidestGroup || inputs * outputs > kWidestGroup * kWidestGroup) {
     return "it needs narrow groups";
   }
   // With rings of one lane, x would be copied once for each output of a group.
@@ -79,11 +79,9 @@ template <class T>
 void GroupedConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
   const Buffer dw = plan.stand_in(problem.dw, dtype_of<T>());
   const ChannelLines lines = lines_of<T>(plan, dw);
-  const Correlation whole{problem.shape.window,
-                          lines.aligned(plan, problem.x),
-                          dw,
-                          {},
-                          lines.readable(plan, problem.dy)};
+  const Buffer x = lines.aligned(plan, problem.x);
+  const Buffer dy = lines.readable(plan, problem.dy);
+  const Correlation whole{problem.shape.window, x, dw, {}, dy};
   Sweep<T> sweep(plan, lines, whole, {whole});
 
   const Index shares = std::min(count_shares(whole, sweep.packed_size()), sweep.bands());

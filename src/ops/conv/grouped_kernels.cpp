@@ -68,22 +68,22 @@ class Tile {
     });
   }
 
-  /// Vector `i` of the line reads `apart * i` further on in x.
+  /// Multiplies one slide of one kernel row. Its columns lie `step` apart.
   template <int kTaps>
-  HWY_INLINE void slide(const T* x, Index apart, Index step, unsigned padding, T* w) {
+  HWY_INLINE void slide(const T* x, Index step, unsigned padding, T* w) {
     unrolled<kVectors<T>>([&](int i) GRADINE_INLINE {
-      multiply<kTaps>(vectors_[i], x + i * apart, step, opaque(padding), w + i * kLanes<T>);
+      multiply<kTaps>(vectors_[i], x + i * kLanes<T>, step, opaque(padding), w + i * kLanes<T>);
     });
   }
 
   /// The same for one tap, where registers allow the vectors to share each test.
-  HWY_INLINE void single(const T* x, Index apart, Index step, unsigned padding, T* w) {
+  HWY_INLINE void single(const T* x, Index step, unsigned padding, T* w) {
     std::array<Vec<T>, kVectors<T>> taps;
     unrolled<kVectors<T>>([&](int i) GRADINE_INLINE { taps[i] = load(w + i * kLanes<T>); });
     unrolled<kPixels>([&](int j) GRADINE_INLINE {
       if (HWY_LIKELY((padding & (1U << j)) == 0)) {
         unrolled<kVectors<T>>(
-            [&](int i) GRADINE_INLINE { meet(load(x + i * apart), taps[i], vectors_[i][j]); });
+            [&](int i) GRADINE_INLINE { meet(load(x + i * kLanes<T>), taps[i], vectors_[i][j]); });
       }
       x = opaque(x + step);
     });
@@ -145,13 +145,12 @@ class Tile {
 
 template <int kPixels>
 HWY_INLINE void prefetch(Prefetcher& ahead) {
-  const char* const earned = ahead.earned += kPixels * ahead.step;
-  const Index gap = ahead.gap;
-  for (const char* next = ahead.next; next < earned; ahead.next = next += kCacheLine) {
-    const char* address = next;
+  constexpr int kToL2 = 2;
+  for (ahead.earned += kPixels * ahead.step; ahead.next < ahead.earned; ahead.next += kCacheLine) {
+    const char* address = ahead.next;
     unrolled<Prefetcher::kStreams>([&](int) GRADINE_INLINE {
-      __builtin_prefetch(address, 0, 2);
-      address = opaque(address + gap);
+      __builtin_prefetch(address, 0, kToL2);
+      address = opaque(address + ahead.gap);
     });
   }
 }
@@ -181,11 +180,11 @@ HWY_INLINE void run_tile(const TileRun<T>& run, const T* x, T* y, T* w, const T*
     if (run.ring > 1) tile.turn(next_lanes);
     if constexpr (kTaps > 1) {
       through_rows(run.slides, [&](const T* x_row, unsigned padding, T* w_row) GRADINE_INLINE {
-        tile.template slide<kTaps>(x_row, run.apart, run.x_step, padding, w_row);
+        tile.template slide<kTaps>(x_row, run.x_step, padding, w_row);
       });
     }
     through_rows(run.singles, [&](const T* x_row, unsigned padding, T* w_row) GRADINE_INLINE {
-      tile.single(x_row, run.apart, run.x_step, padding, w_row);
+      tile.single(x_row, run.x_step, padding, w_row);
     });
     if (--turns == 0) break;
   }
@@ -204,13 +203,13 @@ HWY_NOINLINE void run_tiles(const TileRun<T>& shared) {
     const T* const x = run.x + pixel * run.x_step;
     T* const y = run.y + pixel * run.y_step;
     T* w = run.w;
-    for (const Line& line : run.lines) {
+    for (const Index channel : run.lines) {
       if (run.ahead != nullptr) {
         prefetch<kPixels>(run.ahead->x);
         prefetch<kPixels>(run.ahead->y);
       }
-      const T* const bias = run.bias != nullptr ? run.bias + line.y : kNoBias.data();
-      run_tile<T, kGradient, kTaps, kPixels>(run, x + line.x, y + line.y, w, bias,
+      const T* const bias = run.bias != nullptr ? run.bias + channel : kNoBias.data();
+      run_tile<T, kGradient, kTaps, kPixels>(run, x + channel, y + channel, w, bias,
                                              next_lanes.data());
       w += run.ring * run.turn_size;
     }

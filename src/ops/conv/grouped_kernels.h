@@ -22,12 +22,6 @@ constexpr Index along_ring(Index lane, Index steps, Index ring) {
   return (lane & -ring) | ((lane + steps) & (ring - 1));
 }
 
-/// The first channel of a line in y, and that of its inputs in x.
-struct Line {
-  Index y;
-  Index x;
-};
-
 /// Taps of one kernel row that lie as far apart in x as the tile's pixels do, so that they share
 /// their loads: tap `t` of pixel `i` meets column `i + t`. Offsets are in elements.
 struct Slide {
@@ -67,7 +61,7 @@ struct TileRun {
   /// Those that have as many taps as the kernel takes, and those that have one.
   std::span<const Slide> slides{};
   std::span<const Slide> singles{};
-  /// Each is taken through this many kernel rows, at least one, which lie a pitch apart.
+  /// Each is taken through this many kernel rows, a pitch apart. With no rows there are no slides.
   Index rows = 0;
   Index x_pitch = 0;
   Index w_pitch = 0;
@@ -77,9 +71,8 @@ struct TileRun {
   Index x_step = 0;
   Index y_step = 0;
 
-  std::span<const Line> lines{};
-  /// From one vector of a line to the next, in x.
-  Index apart = 0;
+  /// The first channel of each line, in x as in y.
+  std::span<const Index> lines{};
   /// [lines, ring, turn_size]. Before each turn, lane `l` takes the next lane of its ring.
   T* w = nullptr;
   Index ring = 1;

@@ -2,22 +2,21 @@
 
 #include <numeric>
 
+#include "ops/conv/grouped_kernels.h"
+
 namespace gradine {
 
 ChannelLines::ChannelLines(const Spec& w, Index line, Index lanes)
     : line_(line),
-      lanes_(lanes),
+
       outputs_(w.shape()[1]),
       inputs_(w.shape()[2]),
       input_stride_(w.strides()[2]),
       channels_(w.shape()[0] * outputs_),
       width_(std::max(channels_, line)),
-      ring_(std::gcd(std::gcd(inputs_, outputs_), lanes)),
-      spreads_((ring_ < inputs_ || ring_ < outputs_) && (ring_ < lanes || outputs_ % line != 0)) {
-  for (Index first = 0; first < width_; first += line) {
-    const Index channel = std::min(first, width_ - line);
-    lines_.push_back({channel, spreads_ ? channel : channel / outputs_ * inputs_});
-  }
+      ring_(std::gcd(std::gcd(inputs_, outputs_), lanes)) {
+  for (Index first = 0; first < width_; first += line)
+    starts_.push_back(std::min(first, width_ - line));
   for (Index group = 0; group < w.shape()[0]; ++group) {
     for (Index output = 0; output < outputs_; ++output) {
       filters_.push_back(group * w.strides()[0] + output * w.strides()[1]);
@@ -28,7 +27,7 @@ ChannelLines::ChannelLines(const Spec& w, Index line, Index lanes)
 }
 
 Buffer ChannelLines::aligned(Planner& plan, const Buffer& x) const {
-  if (!spreads_) return readable(plan, x);
+  if (ring_ == inputs_ && ring_ == outputs_) return readable(plan, x);
   Shape shape = x.shape();
   shape[1] = planes() * channels_;
   const Buffer result = with_slack(plan, Spec(shape, x.dtype(), Layout::channels_last(x.rank())));
@@ -55,7 +54,7 @@ Buffer ChannelLines::writable(Planner& plan, const Buffer& y) const {
 }
 
 void ChannelLines::list_weights(Index line, Index turn, Index plane, Index* offsets) const {
-  const Index* const filters = &filters_[lines_[line].y];
+  const Index* const filters = &filters_[starts_[line]];
   for (Index lane = 0; lane < line_; ++lane) {
     const Index input = plane * ring_ + (lane & (ring_ - 1));
     offsets[lane] = filters[along_ring(lane, turn + 1, ring_)] + input * input_stride_;
@@ -63,7 +62,7 @@ void ChannelLines::list_weights(Index line, Index turn, Index plane, Index* offs
 }
 
 std::pair<Index, Index> ChannelLines::own_lanes(Index line) const {
-  return {line * line_ - lines_[line].y, std::min(line_, channels_)};
+  return {line * line_ - starts_[line], std::min(line_, channels_)};
 }
 
 Buffer ChannelLines::with_slack(Planner& plan, const Spec& spec) const {

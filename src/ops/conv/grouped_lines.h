@@ -1,8 +1,7 @@
 // How the channels of small groups lie in the lanes of the kernels in grouped_kernels.h.
 #pragma once
 
-#include "ops/conv/algorithm.h"
-#include "ops/conv/grouped_kernels.h"
+#include "ops/planner.h"
 
 namespace gradine {
 
@@ -16,15 +15,14 @@ class ChannelLines {
 
   Index ring() const { return ring_; }
   Index planes() const { return inputs_ / ring_; }
-  /// If the channels are ragged, the last line overlaps the one before.
-  std::span<const Line> all() const { return lines_; }
-  Index count() const { return std::ssize(lines_); }
+  /// Each line's first channel. If the channels are ragged, the last line overlaps the one before.
+  std::span<const Index> starts() const { return starts_; }
+  Index count() const { return std::ssize(starts_); }
   /// The lines that may go to different tasks: all but one that overlaps.
   Index separate() const { return width_ / line_; }
 
-  /// In `aligned(x)`, the distances between the vectors of a line, and between planes.
-  Index vector_stride() const { return outputs_ % line_ == 0 && !spreads_ ? 0 : lanes_; }
-  Index plane_stride() const { return spreads_ ? channels_ : ring_; }
+  /// From one plane to the next in a pixel of `aligned(x)`.
+  Index plane_stride() const { return channels_; }
 
   /// x, or a copy in which the lanes of each plane lie as they do in y.
   Buffer aligned(Planner& plan, const Buffer& x) const;
@@ -43,7 +41,7 @@ class ChannelLines {
   Buffer with_slack(Planner& plan, const Spec& spec) const;
 
   Index line_;
-  Index lanes_;
+
   Index outputs_;
   Index inputs_;
   Index input_stride_;
@@ -51,9 +49,7 @@ class ChannelLines {
   /// The channels, or a line if they are fewer.
   Index width_;
   Index ring_;
-  /// A vector's inputs are not neighbours in x.
-  bool spreads_;
-  std::vector<Line> lines_;
+  std::vector<Index> starts_;
   /// The offset in `w` of each channel's filter.
   std::vector<Index> filters_;
 };

@@ -165,8 +165,7 @@ template <class T>
 void Sweep<T>::sweep(const Task& task) const {
   Prefetchers ahead;
   const bool cached = whole_.x.size_bytes() + whole_.y.size_bytes() < kCachedBytes;
-  TileRun<T> tiles{.apart = lines_.vector_stride(),
-                   .ring = lines_.ring(),
+  TileRun<T> tiles{.ring = lines_.ring(),
                    .bias = task.run.template data<T>(whole_.bias),
                    .streams = task.streams,
                    .ahead = cached ? nullptr : &ahead};
@@ -178,7 +177,7 @@ void Sweep<T>::sweep(const Task& task) const {
     const Dims start = unravel(band * band_, segments_);
     const Index count = std::min(band_, segments_.product() - band * band_);
     for (Index line = task.first_line; line < task.last_line; line += block) {
-      tiles.lines = lines_.all().subspan(line, std::min(block, task.last_line - line));
+      tiles.lines = lines_.starts().subspan(line, std::min(block, task.last_line - line));
       Dims segment = start;
       for (Index i = 0; i < count; ++i, advance(segment, segments_)) {
         for (const Phase& phase : phases_) sweep_segment(task, phase, segment, line, tiles);
