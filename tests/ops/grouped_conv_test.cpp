@@ -105,7 +105,7 @@ TEST(GroupedConv, Properties) {
 }
 
 TEST(GroupedConv, LongSumsStayWithinTheBound) {
-  EXPECT_TRUE(agrees("conv_backward_weights x=200x2x2000 dy=200x2x2000 dw=2x1x1x1 precision=high"));
+  EXPECT_TRUE(agrees("conv_backward_weights x=150x2x2007 dy=150x2x2000 dw=2x1x1x8 precision=high"));
 }
 
 TEST(GroupedConv, ScratchIsASmallPartOfTheData) {

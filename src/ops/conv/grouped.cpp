@@ -35,8 +35,8 @@ void add_sweep(Planner& plan, Correlation problem, ConvPass pass) {
   problem.bias = lines.readable(plan, problem.bias);
   problem.y = lines.writable(plan, y);
 
-  Sweep<T> sweep(plan, lines, problem,
-                 pass == ConvPass::forward ? std::vector{problem} : phases_of(problem));
+  TileSweep<T> sweep(plan, lines, problem,
+                     pass == ConvPass::forward ? std::vector{problem} : phases_of(problem));
   sweep.share_out(plan, sweep.bands());
   const Buffer packed = plan.temporary(Spec({sweep.packed_size()}, dtype_of<T>()));
   plan.step([packed, sweep = std::move(sweep)](const Run& run) {
@@ -82,14 +82,14 @@ void GroupedConv<T>::backward_weights(Planner& plan, const WeightGradient& probl
   const Buffer x = lines.aligned(plan, problem.x);
   const Buffer dy = lines.readable(plan, problem.dy);
   const Correlation whole{problem.shape.window, x, dw, {}, dy};
-  Sweep<T> sweep(plan, lines, whole, {whole});
+  TileSweep<T> sweep(plan, lines, whole, {whole});
 
   const Index shares = std::min(count_shares(whole, sweep.packed_size()), sweep.bands());
   sweep.share_out(plan, shares);
 
   const Buffer sums = plan.temporary(Spec({shares, sweep.packed_size()}, dtype_of<T>()));
   const Buffer total = plan.temporary(Spec({sweep.packed_size()}, dtype_of<T>()));
-  const auto shared = std::make_shared<const Sweep<T>>(std::move(sweep));
+  const auto shared = std::make_shared<const TileSweep<T>>(std::move(sweep));
   plan.step([=](const Run& run) { shared->weight_gradients(run, run.data<T>(sums)); });
   add_reduction<T>(plan, Reduction::sum, sums, {0}, total);
   plan.step([=](const Run& run) { shared->unpack(run, run.data<T>(total)); });

@@ -22,8 +22,8 @@ constexpr double kSplitProducts = 32 * kTaskElements;
 }  // namespace
 
 template <class T>
-Sweep<T>::Sweep(Planner& plan, ChannelLines lines, const Correlation& whole,
-                const std::vector<Correlation>& phases)
+TileSweep<T>::TileSweep(Planner& plan, ChannelLines lines, const Correlation& whole,
+                        const std::vector<Correlation>& phases)
     : kernels_(&GroupedKernels<T>::get(plan.isa())), lines_(std::move(lines)), whole_(whole) {
   // The first phase has the most pixels along each axis.
   const Dims out = extents(phases[0].window, &WindowAxis::out);
@@ -38,7 +38,7 @@ Sweep<T>::Sweep(Planner& plan, ChannelLines lines, const Correlation& whole,
 }
 
 template <class T>
-void Sweep<T>::add_phase(const Correlation& phase, Index segment) {
+void TileSweep<T>::add_phase(const Correlation& phase, Index segment) {
   const auto slides = [&](const auto& each) { return count_slides(phase.window[2], each.taps); };
   const SlideKernels<T> kernels = std::ranges::min(kernels_->by_taps, {}, slides);
   RowTiles tiles(phase, {kLineChannels<T>, lines_.planes(), lines_.plane_stride(), kernels.taps,
@@ -57,7 +57,7 @@ void Sweep<T>::add_phase(const Correlation& phase, Index segment) {
 }
 
 template <class T>
-void Sweep<T>::share_out(Planner& plan, Index shares) {
+void TileSweep<T>::share_out(Planner& plan, Index shares) {
   const double products =
       static_cast<double>(bands()) * band_pixels_ / phases_.size() * packed_size_;
   const auto tasks = static_cast<Index>(std::min<double>(products / kSplitProducts, kConvTasks));
@@ -71,7 +71,7 @@ void Sweep<T>::share_out(Planner& plan, Index shares) {
 /// at offset `packed` is `w[offsets[l]]`.
 template <class T>
 template <class Visit>
-void Sweep<T>::for_each_packed_line(const Run& run, const Visit& visit) const {
+void TileSweep<T>::for_each_packed_line(const Run& run, const Visit& visit) const {
   const auto visit_line = [&](const Phase& phase, Index line) {
     T* const w = run.data<T>(phase.problem.w);
     Index packed = phase.packed + line * phase.line_size;
@@ -96,14 +96,14 @@ void Sweep<T>::for_each_packed_line(const Run& run, const Visit& visit) const {
 }
 
 template <class T>
-void Sweep<T>::pack(const Run& run, T* packed) const {
+void TileSweep<T>::pack(const Run& run, T* packed) const {
   for_each_packed_line(run, [&](const T* w, const auto& offsets, Index at, Index) {
     for (Index lane = 0; lane < kLineChannels<T>; ++lane) packed[at + lane] = w[offsets[lane]];
   });
 }
 
 template <class T>
-void Sweep<T>::unpack(const Run& run, const T* packed) const {
+void TileSweep<T>::unpack(const Run& run, const T* packed) const {
   for_each_packed_line(run, [&](T* w, const auto& offsets, Index at, Index line) {
     const auto [first, last] = lines_.own_lanes(line);
     for (Index lane = first; lane < last; ++lane) w[offsets[lane]] = packed[at + lane];
@@ -111,7 +111,7 @@ void Sweep<T>::unpack(const Run& run, const T* packed) const {
 }
 
 template <class T>
-void Sweep<T>::correlate(const Run& run, T* packed) const {
+void TileSweep<T>::correlate(const Run& run, T* packed) const {
   const bool streams = whole_.y.size_bytes() >= kCachedBytes &&
                        whole_.y.shape()[1] % kLineChannels<T> == 0 &&
                        reinterpret_cast<std::uintptr_t>(run.data<T>(whole_.y)) % kCacheLine == 0;
@@ -126,7 +126,7 @@ void Sweep<T>::correlate(const Run& run, T* packed) const {
 }
 
 template <class T>
-void Sweep<T>::weight_gradients(const Run& run, T* sums) const {
+void TileSweep<T>::weight_gradients(const Run& run, T* sums) const {
   parallel_for(run.context(), shares_ * splits_, [&](Index index, int worker) {
     Task task = task_at(run, index, worker);
     task.kernel = &SlideKernels<T>::add_weight_gradient;
@@ -138,7 +138,7 @@ void Sweep<T>::weight_gradients(const Run& run, T* sums) const {
 }
 
 template <class T>
-auto Sweep<T>::task_at(const Run& run, Index index, int worker) const -> Task {
+auto TileSweep<T>::task_at(const Run& run, Index index, int worker) const -> Task {
   const auto [first_band, last_band] = share_of(bands(), index / splits_, shares_);
   const auto [first_line, last_line] = share_of(lines_.separate(), index % splits_, splits_);
   return {run,       worker,     first_band,
@@ -148,8 +148,8 @@ auto Sweep<T>::task_at(const Run& run, Index index, int worker) const -> Task {
 /// Fetches a band's part of `data` in step with the tiles of the band before it. Tasks that split
 /// the lines split this work too.
 template <class T>
-Prefetcher Sweep<T>::prefetcher(const Task& task, const Buffer& data, Index lead,
-                                Index band) const {
+Prefetcher TileSweep<T>::prefetcher(const Task& task, const Buffer& data, Index lead,
+                                    Index band) const {
   const double band_bytes = static_cast<double>(data.size_bytes()) * band_ / segments_.product();
   // Strides beyond the kernel's reach leave most of x unread.
   if (band_bytes > static_cast<double>(band_pixels_) * packed_size_ * sizeof(T)) return {};
@@ -162,7 +162,7 @@ Prefetcher Sweep<T>::prefetcher(const Task& task, const Buffer& data, Index lead
 }
 
 template <class T>
-void Sweep<T>::sweep(const Task& task) const {
+void TileSweep<T>::sweep(const Task& task) const {
   Prefetchers ahead;
   const bool cached = whole_.x.size_bytes() + whole_.y.size_bytes() < kCachedBytes;
   TileRun<T> tiles{.ring = lines_.ring(),
@@ -187,8 +187,8 @@ void Sweep<T>::sweep(const Task& task) const {
 }
 
 template <class T>
-void Sweep<T>::sweep_segment(const Task& task, const Phase& phase, const Dims& segment,
-                             Index first_line, TileRun<T>& tiles) const {
+void TileSweep<T>::sweep_segment(const Task& task, const Phase& phase, const Dims& segment,
+                                 Index first_line, TileRun<T>& tiles) const {
   const Correlation& problem = phase.problem;
   if (segment[1] >= problem.window[0].out || segment[2] >= problem.window[1].out) return;
   const Run& run = task.run;
@@ -216,7 +216,7 @@ void Sweep<T>::sweep_segment(const Task& task, const Phase& phase, const Dims& s
   }
 }
 
-template class Sweep<float>;
-template class Sweep<double>;
+template class TileSweep<float>;
+template class TileSweep<double>;
 
 }  // namespace gradine

@@ -10,11 +10,11 @@ namespace gradine {
 /// data gradient together, so that each tensor passes through the cache once. A band is as many
 /// segments as stay in L2 while the lines of channels go by in blocks whose weights stay in L1.
 template <class T>
-class Sweep {
+class TileSweep {
  public:
   /// The phases are views of `whole`, whose tensors `lines` has made readable or writable.
-  Sweep(Planner& plan, ChannelLines lines, const Correlation& whole,
-        const std::vector<Correlation>& phases);
+  TileSweep(Planner& plan, ChannelLines lines, const Correlation& whole,
+            const std::vector<Correlation>& phases);
 
   Index bands() const { return ceil_div(segments_.product(), band_); }
   /// The elements of the packed weights, which are [phases, lines, turns, ...] and then as
