@@ -32,8 +32,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL G
   target_compile_options(gradine PRIVATE -march=armv8-a+crypto)
 endif()
 
-# Unless its tile stays in registers, the GEMM makes the debug and sanitizer tests crawl.
-set_property(SOURCE simd/gemm_kernels.cpp PROPERTY COMPILE_OPTIONS
+# Unless their tiles stay in registers, these make the debug and sanitizer tests crawl.
+set_property(SOURCE simd/gemm_kernels.cpp ops/conv/grouped_kernels.cpp PROPERTY COMPILE_OPTIONS
              "$<$<CONFIG:Debug>:-O2;-fno-sanitize-address-use-after-scope>")
 
 if(GRADINE_OPENMP)
