@@ -1,7 +1,7 @@
 file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
 list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
-gradine_sources(sources core simd ops ${families} graph graph/compile graph/ops check train c)
+gradine_sources(sources core simd ops ${families} ops/fused graph graph/compile graph/ops check train c)
 
 # What plans and launches GPU kernels is in the core, and needs nothing of CUDA. It is one
 # translation unit.

@@ -11,8 +11,6 @@ namespace {
 
 using Tiles = Tiling<kMaxMapOperands>;
 
-/// An operand's share of the stack. All of them together stay in L1 for the usual few.
-constexpr Index kTileBytes = 4096;
 /// Rows this long make a tile on their own, so that strided rows need no gathering.
 constexpr Index kLongRow = 128;
 
@@ -55,7 +53,7 @@ Tiles tiles_of(const std::vector<Buffer>& operands) {
     }
   }
   loops = simplified(loops);
-  const Index elements = kTileBytes / sizeof(T);
+  const Index elements = kMapTileBytes / sizeof(T);
   const Index columns = std::min(loops.back().extent, elements);
   const auto& row = loops[loops.size() - 2].strides;
   const auto has_strided_rows = [&](Index column_stride, Index row_stride) {
@@ -70,9 +68,9 @@ Tiles tiles_of(const std::vector<Buffer>& operands) {
 template <class T>
 class MapStep {
  public:
-  MapStep(MapLeaf<T>* leaf, std::vector<Buffer> operands, std::size_t outputs,
+  MapStep(AnyMapLeaf<T> leaf, std::vector<Buffer> operands, std::size_t outputs,
           const MapConstants& constants, Isa isa)
-      : leaf_(leaf),
+      : leaf_(std::move(leaf)),
         constants_(constants),
         operands_(std::move(operands)),
         outputs_(outputs),
@@ -105,7 +103,7 @@ class MapStep {
   /// An operand that is not contiguous `T` already goes through a buffer. With a `next` tile, the
   /// first output does too: it is streamed while the inputs of that tile are fetched.
   void map_tile(const Addresses& origins, const Tiles::Tile& tile, const Tiles::Tile* next) const {
-    alignas(kCacheLine) std::array<std::array<std::byte, kTileBytes>, kMaxMapOperands> buffers;
+    alignas(kCacheLine) std::array<std::array<std::byte, kMapTileBytes>, kMaxMapOperands> buffers;
     const auto& row = tiles_.row_strides();
     const auto& column = tiles_.column_strides();
     const Index rows = tile.rows;
@@ -118,7 +116,7 @@ class MapStep {
              column[i] == 1 && (rows == 1 || row[i] == columns);
     };
     const bool streams =
-        next != nullptr && is_direct(0) && rows * columns * 2 * sizeof(T) > kTileBytes;
+        next != nullptr && is_direct(0) && rows * columns * 2 * sizeof(T) > kMapTileBytes;
 
     std::array<T*, kMaxMapOperands> spans{};
     std::array<const void*, kMaxMapOperands> upcoming{};
@@ -142,7 +140,7 @@ class MapStep {
     }
   }
 
-  MapLeaf<T>* leaf_;
+  AnyMapLeaf<T> leaf_;
   MapConstants constants_;
   std::vector<Buffer> operands_;
   std::size_t outputs_;
@@ -154,7 +152,7 @@ class MapStep {
 }  // namespace
 
 template <class T>
-void add_map(Planner& plan, MapLeaf<T>* leaf, const std::vector<Buffer>& inputs,
+void add_map(Planner& plan, const AnyMapLeaf<T>& leaf, const std::vector<Buffer>& inputs,
              const std::vector<Buffer>& outputs, const MapConstants& constants) {
   if (outputs.front().count() == 0) return;
   std::vector<Buffer> operands = outputs;
@@ -177,9 +175,9 @@ void add_map(Planner& plan, MapLeaf<T>* leaf, const std::vector<Buffer>& inputs,
   for (std::size_t i = 0; i < outputs.size(); ++i) plan.copy(operands[i], originals[i]);
 }
 
-template void add_map(Planner&, MapLeaf<float>*, const std::vector<Buffer>&,
+template void add_map(Planner&, const AnyMapLeaf<float>&, const std::vector<Buffer>&,
                       const std::vector<Buffer>&, const MapConstants&);
-template void add_map(Planner&, MapLeaf<double>*, const std::vector<Buffer>&,
+template void add_map(Planner&, const AnyMapLeaf<double>&, const std::vector<Buffer>&,
                       const std::vector<Buffer>&, const MapConstants&);
 
 }  // namespace gradine

@@ -1,5 +1,6 @@
 #include "ops/operator.h"
 
+#include "ops/fused/fused.h"
 #include "ops/planner.h"
 
 namespace gradine {
@@ -26,9 +27,11 @@ const std::vector<Operator>& all_operators() {
 const Operator& find_operator(std::string_view name) {
   const std::vector<Operator>& all = all_operators();
   const auto found = std::ranges::lower_bound(all, name, {}, &Operator::name);
-  require(found != all.end() && found->name == name,
-          "there is no operator '{}'; `gradine info` lists them", name);
-  return *found;
+  if (found != all.end() && found->name == name) return *found;
+  const auto other = std::ranges::find(fused::operators(), name, &Operator::name);
+  require(other != fused::operators().end(), "there is no operator '{}'; `gradine info` lists them",
+          name);
+  return *other;
 }
 
 }  // namespace gradine

@@ -47,7 +47,7 @@ TEST(Compiler, SharesEqualCallsAndFoldsConstants) {
   const Var two = gr::sqrt(gr::constant(4, DType::f64));
   const std::vector outputs{gr::exp(x) * two + gr::exp(x)};
   const Program program(outputs);
-  EXPECT_EQ(operators_of(program), (Names{"exp", "mul", "add"}));
+  EXPECT_EQ(operators_of(program), (Names{"exp", "chain"}));
   EXPECT_TRUE(agrees_with_reading(program, outputs));
 }
 
@@ -143,6 +143,24 @@ TEST(Compiler, ComputesCheapValuesAgainInsteadOfKeepingThem) {
   const std::vector<Var> outputs = with_gradients(gr::mean(gr::linear(hidden, w, {})), {w});
   const Program program(outputs);
   EXPECT_EQ(std::ranges::count(operators_of(program), "gelu"), 2);
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+}
+
+TEST(Compiler, FusesNormsWithWhatFollowsThem) {
+  const Var x = drawn({3, 20, 4, 4}, 1, "nhwc");
+  const Var scale = drawn({20}, 2);
+  const auto norm = [&](const Var& of) {
+    return gr::batch_norm(of, scale, drawn({20}, 3), {}, {}, {.training = true});
+  };
+  const Var y = gr::relu(x + norm(gr::silu(norm(x))));
+  const std::vector<Var> outputs = with_gradients(gr::sum(y), {x, scale});
+  const Program program(outputs);
+  Names forward = operators_of(program);
+  EXPECT_EQ(std::ranges::count(forward, "normalize_backward"), 1);
+  EXPECT_EQ(std::ranges::count(forward, "silu_backward"), 0);
+  forward.resize(5);
+  EXPECT_EQ(forward,
+            (Names{"batch_statistics", "normalize", "batch_statistics", "normalize", "sum"}));
   EXPECT_TRUE(agrees_with_reading(program, outputs));
 }
 

@@ -15,6 +15,15 @@ void prune(Code& code);
 /// Takes a batch norm with running statistics into the weights of the convolution before it.
 void fold_norms(Code& code);
 
+/// Has a batch norm's gradient take that of the activation after it.
+void fuse_norm_gradients(Code& code);
+
+/// Has a batch norm add to its result and activate it, in the same pass.
+void fuse_norms(Code& code);
+
+/// Joins elementwise calls, each of which alone reads the one before.
+void fuse_chains(Code& code);
+
 /// Computes cheap values again in the backward pass, instead of keeping them.
 void recompute(Code& code);
 

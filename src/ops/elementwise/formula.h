@@ -15,6 +15,9 @@ struct Formula {
   MapConstants constants{};
 };
 
+/// True for an operator with one output, to which its inputs broadcast as they are.
+bool is_formula(const Operator& op);
+
 inline Formula formula_of(const Signature& call) {
   const std::string name(call.op->name);
   if (const auto* const leaky = std::any_cast<LeakyReluOptions>(&call.any_options)) {

@@ -4,6 +4,7 @@
 
 #include "ops/broadcast.h"
 #include "ops/elementwise/cpu.h"
+#include "ops/elementwise/formula.h"
 #include "ops/elementwise/reference.h"
 
 namespace gradine {
@@ -146,6 +147,11 @@ Operator with(const Settings& settings, Operator op) {
 }
 
 }  // namespace
+
+bool is_formula(const Operator& op) {
+  const auto* const definition = op.reference.target<void (*)(const Arrays&)>();
+  return op.outputs.size() == 1 && definition != nullptr && *definition == reference::elementwise;
+}
 
 std::vector<Operator> elementwise_operators() {
   const Settings slope{{{"slope", &LeakyReluOptions::slope}}, "slope=-0.5"};

@@ -117,24 +117,40 @@ Real evaluate(const Function& function, const Arguments& v) {
   }
 }
 
+const Definition& definition_of(const Formula& formula) {
+  const auto found = std::ranges::find(kDefinitions, formula.name, &Definition::name);
+  require<Unsupported>(found != kDefinitions.end(), "{} has no reference", formula.name);
+  return *found;
+}
+
+/// With the constants in their places after the inputs.
+Arguments arguments_of(const Formula& formula, std::size_t inputs) {
+  Arguments arguments{};
+  std::copy_n(formula.constants.begin(), arguments.size() - inputs, arguments.begin() + inputs);
+  return arguments;
+}
+
 /// An output that broadcasts to `shape` gets the sum of the values that meet it.
 void evaluate_all(const Signature& call, const Shape& shape, const std::vector<Array>& inputs,
                   const std::vector<Array>& outputs) {
   const Formula formula = formula_of(call);
-  const auto definition = std::ranges::find(kDefinitions, formula.name, &Definition::name);
-  require<Unsupported>(definition != kDefinitions.end(), "{} has no reference", formula.name);
-  Arguments arguments{};
-  std::copy_n(formula.constants.begin(), arguments.size() - inputs.size(),
-              arguments.begin() + inputs.size());
+  const Definition& definition = definition_of(formula);
+  Arguments arguments = arguments_of(formula, inputs.size());
   for_each_index(shape, [&](const Dims& index) {
     for (std::size_t i = 0; i < inputs.size(); ++i) arguments[i] = inputs[i].broadcast_at(index);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i]) outputs[i].broadcast_at(index) += evaluate(definition->outputs[i], arguments);
+      if (outputs[i]) outputs[i].broadcast_at(index) += evaluate(definition.outputs[i], arguments);
     }
   });
 }
 
 }  // namespace
+
+double apply_formula(const Formula& formula, const std::vector<double>& inputs) {
+  Arguments arguments = arguments_of(formula, inputs.size());
+  std::ranges::copy(inputs, arguments.begin());
+  return evaluate(definition_of(formula).outputs[0], arguments);
+}
 
 void elementwise(const Arrays& arrays) {
   const bool has_gradients = arrays.outputs.size() > 1;

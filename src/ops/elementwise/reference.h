@@ -1,8 +1,12 @@
 #pragma once
 
+#include "ops/elementwise/formula.h"
 #include "ops/reference.h"
 
 namespace gradine::reference {
+
+/// One element of the first output.
+double apply_formula(const Formula& formula, const std::vector<double>& inputs);
 
 /// Any operator of the family whose inputs broadcast as they are.
 void elementwise(const Arrays& arrays);

@@ -29,17 +29,15 @@ struct Group {
 /// How one problem's data is swept and grouped.
 template <class T>
 struct Grouping {
-  static Grouping of_batch(const Planner& plan) {
-    return {plan, 1, plan.input(0).shape()[0], plan.input(0).shape()[1]};
+  static Grouping of_batch(const Planner& plan, bool channels_last = false) {
+    const Spec x = plan.input(0);
+    return {x, 1, x.shape()[0], x.shape()[1], !channels_last && channels_first(x), plan.isa()};
   }
   static Grouping of_images(const Planner& plan) {
-    return {plan, plan.input(0).shape()[0], 1, plan.options<GroupNormOptions>().groups};
+    const Spec x = plan.input(0);
+    return {x,         x.shape()[0], 1, plan.options<GroupNormOptions>().groups, channels_first(x),
+            plan.isa()};
   }
-
-  Grouping(const Planner& plan, Index sets, Index images, Index groups_of_set)
-      : layout(layout_for(plan.input(0))),
-        sweep(extents_for(plan.input(0), sets, images), plan.isa()),
-        groups(groups_of_set) {}
 
   Index channels() const { return sweep.extents().channels; }
   Index coefficient_count() const { return sweep.extents().sets * channels(); }
@@ -63,14 +61,25 @@ struct Grouping {
   Index groups;
 
  private:
-  static Layout layout_for(const Spec& x) {
-    return channels_first(x) ? Layout() : Layout::channels_last(x.rank());
-  }
-  static Extents extents_for(const Spec& x, Index sets, Index images) {
+  Grouping(const Spec& x, Index sets, Index images, Index groups_of_set, bool planar, Isa isa)
+      : layout(planar ? Layout() : Layout::channels_last(x.rank())),
+        sweep(extents_for(x, sets, images, planar), isa),
+        groups(groups_of_set) {}
+
+  static Extents extents_for(const Spec& x, Index sets, Index images, bool planar) {
     const Index positions = part_of(x.shape(), 2).product();
-    if (channels_first(x)) return {sets, images, x.shape()[1], positions};
+    if (planar) return {sets, images, x.shape()[1], positions};
     return {sets, images * positions, x.shape()[1], 1};
   }
+};
+
+/// A `Gate` at plan time. By default there is none.
+template <class T>
+struct GatePlan {
+  Buffer affines{};
+  Activation<T> gradient{};
+
+  Gate<T> in(const Run& run) const { return {run.data<Affine<T>>(affines), gradient}; }
 };
 
 /// The mean and the biased variance of one group.
@@ -125,7 +134,7 @@ void add_normalization(Planner& plan, const Grouping<T>& grouping, const Buffer&
         affines[group.row + c] = normalizer<T>(own.mean, scales[c] * r, biases[c]);
       }
     });
-    grouping.sweep.map(run.context(), run.data<T>(x), nullptr, affines, run.data<T>(y));
+    if (y) grouping.sweep.map(run.context(), run.data<T>(x), nullptr, affines, run.data<T>(y));
   });
 }
 
@@ -149,7 +158,8 @@ void add_running_update(Planner& plan, std::size_t output, const Buffer& running
 
 /// Adds the step that sums the `Slopes` of each set and channel, and returns them.
 template <class T>
-Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved) {
+Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
+                  const GatePlan<T>& gate) {
   const Buffer centers = scratch_of<T>(plan, grouping.coefficient_count());
   const Buffer partials = scratch_of<Slopes>(plan, grouping.sweep.partial_count());
   const Buffer totals = scratch_of<Slopes>(plan, grouping.coefficient_count());
@@ -163,7 +173,7 @@ Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved
       std::fill_n(spread + i * size, size, means[i]);
     }
     grouping.sweep.slopes(run.context(), run.data<T>(saved.x), run.data<T>(saved.dy), spread,
-                          parts);
+                          gate.in(run), parts);
     grouping.for_groups(run, [&](const Group& group) {
       for (Index c = group.begin; c < group.end; ++c) {
         slopes[group.row + c] = grouping.sweep.total(parts, group.set, c);
@@ -203,7 +213,7 @@ void add_parameter_gradients(Planner& plan, const Grouping<T>& grouping, const S
 /// For statistics that came from the data.
 template <class T>
 void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
-                       const Buffer& totals) {
+                       const Buffer& totals, const GatePlan<T>& gate) {
   const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
   const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.coefficient_count());
   const Index count = dx.count() / grouping.statistic_count();
@@ -225,33 +235,41 @@ void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& 
       }
     });
     grouping.sweep.map(run.context(), run.data<T>(saved.x), run.data<T>(saved.dy), affines,
-                       run.data<T>(dx));
+                       run.data<T>(dx), gate.in(run));
   });
 }
 
 /// For running statistics, which do not depend on the data: dx is dy, scaled.
 template <class T>
-void add_frozen_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved) {
+void add_frozen_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
+                         const GatePlan<T>& gate) {
   const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
   const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.channels());
   plan.step([=](const Run& run) {
     const T* const scales = run.data<T>(saved.scale);
     const T* const inverses = run.data<T>(saved.inverse_deviation);
     auto* const affines = run.data<Affine<T>>(coefficients);
-    for (Index c = 0; c < grouping.channels(); ++c) affines[c] = {.slope = scales[c] * inverses[c]};
-    grouping.sweep.map(run.context(), run.data<T>(saved.dy), nullptr, affines, run.data<T>(dx));
+    for (Index c = 0; c < grouping.channels(); ++c) {
+      const T factor = scales[c] * inverses[c];
+      affines[c] = gate.affines ? Affine<T>{.gain = factor} : Affine<T>{.slope = factor};
+    }
+    // Only a gate needs x.
+    const T* const dy = run.data<T>(saved.dy);
+    grouping.sweep.map(run.context(), gate.affines ? run.data<T>(saved.x) : dy,
+                       gate.affines ? dy : nullptr, affines, run.data<T>(dx), gate.in(run));
   });
 }
 
 template <class T>
-void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen) {
+void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen,
+                   const GatePlan<T>& gate = {}) {
   const Saved saved = saved_inputs<T>(plan, grouping.layout, grouping.channels());
   const Buffer totals =
-      !frozen || wants_parameters(plan) ? add_slopes(plan, grouping, saved) : Buffer();
+      !frozen || wants_parameters(plan) ? add_slopes(plan, grouping, saved, gate) : Buffer();
   if (wants_parameters(plan)) add_parameter_gradients(plan, grouping, saved, totals);
   if (plan.output(backward::kDx).count() == 0) return;
-  if (frozen) return add_frozen_gradient(plan, grouping, saved);
-  add_data_gradient(plan, grouping, saved, totals);
+  if (frozen) return add_frozen_gradient(plan, grouping, saved, gate);
+  add_data_gradient(plan, grouping, saved, totals, gate);
 }
 
 }  // namespace gradine::norm

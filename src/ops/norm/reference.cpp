@@ -73,7 +73,7 @@ void normalize(const Arrays& a, const Sharing& sharing, const Statistics& statis
     if (a.outputs[kMean]) a.outputs[kMean][s] = statistics.mean[s];
     if (a.outputs[kInverseDeviation]) a.outputs[kInverseDeviation][s] = inverse(s);
   }
-  for (Index i = 0; i < a.inputs[kX].count(); ++i) {
+  for (Index i = 0; i < a.outputs[kY].count(); ++i) {
     const Index s = sharing.statistic(i);
     const Index p = sharing.parameter(i);
     const double unit = (a.inputs[kX][i] - statistics.mean[s]) * inverse(s);

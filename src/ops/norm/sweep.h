@@ -5,10 +5,12 @@
 #pragma once
 
 #include <numeric>
+#include <optional>
 
 #include "core/parallel.h"
 #include "core/streamer.h"
 #include "ops/norm/kernels.h"
+#include "simd/map.h"
 
 namespace gradine::norm {
 
@@ -17,6 +19,25 @@ struct Extents {
   Index rows;
   Index channels;
   Index positions;
+};
+
+/// A function of the normalised values, or its gradient. The leaf is null if there is none.
+template <class T>
+struct Activation {
+  MapLeaf<T>* leaf = nullptr;
+  MapConstants constants{};
+
+  void operator()(const std::array<const T*, 2>& inputs, T* out, Index size) const {
+    leaf({inputs.data(), &out, size, constants});
+  }
+};
+
+/// Takes dy back through the activation that followed the map `affines` of x. Data must be
+/// channels-last.
+template <class T>
+struct Gate {
+  const Affine<T>* affines = nullptr;
+  Activation<T> gradient{};
 };
 
 /// Cuts a tensor into tiles by its shape alone. Vectors run along a channel's positions where there
@@ -59,36 +80,61 @@ class Sweep {
         centers[c] = center_of(values[0], values[second], values[third]);
       }
       const auto count = static_cast<double>(tile.rows * tile.positions);
-      sum(tile, from, nullptr, centers.data(), [&](Index c, const Slopes& sums) {
+      sum(tile, from, nullptr, centers.data(), {}, [&](Index c, const Slopes& sums) {
         partials[tile.partial + c] = {count, centers[c], sums.sum, sums.product};
       });
     });
   }
 
   /// `means` is [sets, channels].
-  void slopes(const Context& context, const T* x, const T* dy, const T* means,
+  void slopes(const Context& context, const T* x, const T* dy, const T* means, const Gate<T>& gate,
               Slopes* partials) const {
     for_tiles(context, false, [&](const Tile& tile) {
-      sum(tile, x + tile.offset, dy + tile.offset, means + tile.coefficient,
+      sum(tile, x + tile.offset, dy + tile.offset, means + tile.coefficient, gate,
           [&](Index c, const Slopes& sums) { partials[tile.partial + c] = sums; });
     });
   }
 
   /// `affines` is [sets, channels], and `dy` may be null. Each thread goes backwards, to begin with
   /// what the pass before left in its cache.
-  void map(const Context& context, const T* x, const T* dy, const Affine<T>* affines,
-           T* out) const {
-    const Index bytes = whole_.sets * whole_.rows * stride() * sizeof(T) * (dy != nullptr ? 3 : 2);
-    const bool streams = outgrows_cache(bytes, thread_count(context));
+  void map(const Context& context, const T* x, const T* dy, const Affine<T>* affines, T* out,
+           const Gate<T>& gate = {}) const {
+    const bool streams = outgrows_cache(bytes() * (dy != nullptr ? 3 : 2), thread_count(context));
     for_tiles(context, true, [&](const Tile& tile) {
       Streamer streamer(streams);
+      Gated gated(*this, tile, gate);
       // Has `leaf` map `size` elements from `at` on.
       const auto apply = [&](auto leaf, Index at, Index size, const auto& coefficients) {
         const std::array<const void*, 2> inputs{x + at, moved(dy, at)};
-        leaf(x + at, moved(dy, at), size, coefficients, streamer.room(out + at, size, inputs));
+        T* const room = streamer.room(out + at, size, inputs);
+        leaf(x + at, gated(x + at, moved(dy, at), size), size, coefficients, room);
       };
       const Affine<T>* const own = affines + tile.coefficient;
       by_columns_ ? map_columns(tile, own, dy != nullptr, apply) : map_runs(tile, own, apply);
+    });
+  }
+
+  /// Maps channels-last x, adds the addend if there is one, and activates the sum. `out` may be
+  /// either input.
+  void activate(const Context& context, const T* x, const Affine<T>* affines, MapLeaf<T>* add,
+                const T* addend, const Activation<T>& activation, T* out) const {
+    const bool streams =
+        out != x && out != addend &&
+        outgrows_cache(bytes() * (addend != nullptr ? 3 : 2), thread_count(context));
+    for_tiles(context, true, [&](const Tile& tile) {
+      Streamer streamer(streams);
+      Row z;
+      map_columns(tile, affines + tile.coefficient, false,
+                  [&](auto leaf, Index at, Index size, const auto& columns) {
+                    const std::array<const void*, 2> inputs{x + at, moved(addend, at)};
+                    T* const room = streamer.room(out + at, size, inputs);
+                    leaf(x + at, nullptr, size, columns, z.data());
+                    if (addend != nullptr) {
+                      Activation<T>{add}({z.data(), addend + at},
+                                         activation.leaf != nullptr ? z.data() : room, size);
+                    }
+                    if (activation.leaf != nullptr) activation({z.data()}, room, size);
+                  });
     });
   }
 
@@ -114,6 +160,48 @@ class Sweep {
     Index coefficient;
     Index partial;
   };
+
+  /// The coefficients of each column of a tile's folded row.
+  struct Columns : Affine<T*> {
+    Columns(const Tile& tile, Index fold, const Affine<T>* affines, bool has_gain) {
+      const auto column = [&](Row& row, T Affine<T>::* member) {
+        spread(tile, fold, row, [&](Index c) { return affines[c].*member; });
+        return row.data();
+      };
+      this->center = column(rows[0], &Affine<T>::center);
+      this->slope = column(rows[1], &Affine<T>::slope);
+      this->offset = column(rows[2], &Affine<T>::offset);
+      if (has_gain) this->gain = column(rows[3], &Affine<T>::gain);
+    }
+    Columns(const Columns&) = delete;
+
+    std::array<Row, 4> rows;
+  };
+
+  /// A gate for the folded rows of one tile. Without a gate, dy passes as it is.
+  class Gated {
+   public:
+    Gated(const Sweep& sweep, const Tile& tile, const Gate<T>& gate)
+        : kernels_(sweep.kernels_), gate_(gate) {
+      if (gate.affines != nullptr)
+        columns_.emplace(tile, sweep.fold_of(tile), gate.affines + tile.coefficient, false);
+    }
+
+    const T* operator()(const T* x, const T* dy, Index size) {
+      if (!columns_) return dy;
+      kernels_->map_columns(x, nullptr, size, *columns_, row_.data());
+      gate_.gradient({row_.data(), dy}, row_.data(), size);
+      return row_.data();
+    }
+
+   private:
+    const Kernels<T>* kernels_;
+    const Gate<T>& gate_;
+    std::optional<Columns> columns_;
+    Row row_;
+  };
+
+  Index bytes() const { return whole_.sets * whole_.rows * stride() * Index{sizeof(T)}; }
 
   static Extents tile_of_columns(const Extents& whole) {
     const Index positions = std::max<Index>(whole.positions, 1);
@@ -196,8 +284,9 @@ class Sweep {
 
   /// Calls `keep(c, sums)` for each of the tile's channels. The pointers are the tile's own.
   template <class Keep>
-  void sum(const Tile& tile, const T* x, const T* dy, const T* centers, const Keep& keep) const {
-    if (by_columns_) return sum_columns(tile, x, dy, centers, keep);
+  void sum(const Tile& tile, const T* x, const T* dy, const T* centers, const Gate<T>& gate,
+           const Keep& keep) const {
+    if (by_columns_) return sum_columns(tile, x, dy, centers, gate, keep);
     for (Index c = 0; c < tile.channels; ++c) {
       const Index at = c * whole_.positions;
       keep(c, kernels_->sum_runs(x + at, moved(dy, at), {tile.rows, tile.positions, stride()},
@@ -206,7 +295,7 @@ class Sweep {
   }
 
   template <class Keep>
-  void sum_columns(const Tile& tile, const T* x, const T* dy, const T* centers,
+  void sum_columns(const Tile& tile, const T* x, const T* dy, const T* centers, const Gate<T>& gate,
                    const Keep& keep) const {
     const Index fold = fold_of(tile);
     const Index width = tile.channels * tile.positions;
@@ -216,9 +305,20 @@ class Sweep {
     spread(tile, fold, columns, [&](Index c) { return centers[c]; });
     std::fill_n(sums.data(), fold * width, 0);
     std::fill_n(products.data(), fold * width, 0);
+    Gated gated(*this, tile, gate);
     for_panels(tile, fold, [&](Index at, Panel panel) {
-      kernels_->sum_columns(x + at, moved(dy, at), panel, columns.data(), sums.data(),
-                            products.data());
+      const auto add = [&](const T* from, const T* u, Index rows) {
+        kernels_->sum_columns(from, u, {rows, panel.columns, panel.stride}, columns.data(),
+                              sums.data(), products.data());
+      };
+      if (gate.affines == nullptr) return add(x + at, moved(dy, at), panel.rows);
+      for (Index row = 0; row < panel.rows; ++row, at += panel.stride) {
+        if (const Index ahead = ceil_div(kColumns / 2, panel.columns); row + ahead < panel.rows) {
+          for (const T* input : {x, dy})
+            prefetch(input + at + ahead * panel.stride, panel.columns * sizeof(T));
+        }
+        add(x + at, gated(x + at, dy + at, panel.columns), 1);
+      }
     });
     for (Index c = 0; c < tile.channels; ++c) {
       Slopes own;
@@ -246,14 +346,7 @@ class Sweep {
   void map_columns(const Tile& tile, const Affine<T>* affines, bool has_dy,
                    const Apply& apply) const {
     const Index fold = fold_of(tile);
-    std::array<Row, 4> rows;
-    const auto column = [&](Row& row, T Affine<T>::* member) {
-      spread(tile, fold, row, [&](Index c) { return affines[c].*member; });
-      return row.data();
-    };
-    const Affine<T*> columns{
-        column(rows[0], &Affine<T>::center), column(rows[1], &Affine<T>::slope),
-        column(rows[2], &Affine<T>::offset), has_dy ? column(rows[3], &Affine<T>::gain) : nullptr};
+    const Columns columns(tile, fold, affines, has_dy);
     for_panels(tile, fold, [&](Index offset, Panel panel) {
       for (Index row = 0; row < panel.rows; ++row) {
         apply(kernels_->map_columns, tile.offset + offset + row * panel.stride, panel.columns,

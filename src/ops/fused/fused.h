@@ -1,0 +1,60 @@
+// Operators that do the work of several in one pass over memory. Only the graph compiler calls
+// them, and only on the CPU, so they are no part of the interface and belong to no family.
+#pragma once
+
+#include "ops/elementwise/formula.h"
+#include "ops/planner.h"
+#include "ops/reference.h"
+
+namespace gradine::fused {
+
+/// A function of one element of each operand.
+struct Stage {
+  /// Among the operands, the result of the stage before.
+  static constexpr Index kPrevious = -1;
+
+  Formula formula;
+  /// The numbers of the chain's inputs.
+  Dims operands;
+};
+
+/// "chain": the last stage's result, from inputs that broadcast to it.
+struct ChainOptions {
+  std::vector<Stage> stages{};
+};
+
+/// "normalize": y = activation((x - mean)·inverse_deviation·scale + bias + addend), by channels.
+/// "normalize_backward" is "batch_norm_backward" from the gradient of such a y without an addend.
+/// "batch_statistics" is "batch_norm" without y.
+struct NormalizeOptions {
+  /// It has no name if there is none.
+  Formula activation{};
+  /// The statistics came from x, so gradients flow through them.
+  bool training = false;
+};
+
+/// Those of both `normalize` and its gradient. The second input is the addend, or dy.
+enum NormalizeInput : std::size_t { kX, kOther, kScale, kMean, kInverseDeviation, kBias };
+
+/// True for a function whose gradient can be had from its argument.
+bool is_activation(const Formula& formula);
+inline Formula gradient_of(const Formula& activation) {
+  return {activation.name + "_backward", activation.constants};
+}
+
+const std::vector<Operator>& operators();
+
+template <class T>
+struct Cpu {
+  static void chain(Planner& plan);
+  static void normalize(Planner& plan);
+  static void normalize_backward(Planner& plan);
+};
+
+namespace reference {
+void chain(const Arrays& arrays);
+void normalize(const Arrays& arrays);
+void normalize_backward(const Arrays& arrays);
+}  // namespace reference
+
+}  // namespace gradine::fused

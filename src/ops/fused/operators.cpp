@@ -1,0 +1,163 @@
+#include "ops/broadcast.h"
+#include "ops/fused/fused.h"
+
+namespace gradine {
+
+/// "relu", "clip@0,6", or "none".
+template <>
+struct Spelling<Formula> {
+  static std::string print(const Formula& formula) {
+    std::span<const double> constants = formula.constants;
+    while (!constants.empty() && constants.back() == 0)
+      constants = constants.first(constants.size() - 1);
+    if (formula.name.empty()) return "none";
+    return constants.empty() ? formula.name : text("{}@{}", formula.name, join(constants, ","));
+  }
+
+  static Formula parse(std::string_view word) {
+    const auto parts = split(word, '@');
+    Formula formula{word == "none" ? "" : std::string(parts.front())};
+    if (parts.size() == 1) return formula;
+    const auto constants = split(parts.back(), ',');
+    require(parts.size() == 2 && constants.size() <= formula.constants.size(),
+            "'{}' is no function", word);
+    std::ranges::transform(constants, formula.constants.begin(), parse_real);
+    return formula;
+  }
+};
+
+/// "add:0,1/relu:-1"
+template <>
+struct Spelling<std::vector<fused::Stage>> {
+  static std::string print(const std::vector<fused::Stage>& stages) {
+    std::vector<std::string> words;
+    words.reserve(stages.size());
+    for (const auto& [formula, operands] : stages) {
+      words.push_back(text("{}:{}", Spelling<Formula>::print(formula), join(operands, ",")));
+    }
+    return join(words, "/");
+  }
+
+  static std::vector<fused::Stage> parse(std::string_view word) {
+    std::vector<fused::Stage> stages;
+    for (const std::string_view stage : split(word, '/')) {
+      const auto parts = split(stage, ':');
+      require(parts.size() == 2, "'{}' is no stage, such as add:0,1", stage);
+      stages.push_back({Spelling<Formula>::parse(parts[0]), Spelling<Dims>::parse(parts[1])});
+    }
+    return stages;
+  }
+};
+
+namespace fused {
+namespace {
+
+void check_stage(const Stage& stage, bool is_first, Index inputs) {
+  std::string_view name = stage.formula.name;
+  if (name.starts_with("tanh_gelu")) name.remove_prefix(name.find('_') + 1);
+  const Operator& op = find_operator(name);
+  require(is_formula(op), "{} cannot be a stage", name);
+  const auto exists = [&](Index operand) {
+    return operand >= (is_first ? 0 : Stage::kPrevious) && operand < inputs;
+  };
+  require(
+      stage.operands.size() == std::ssize(op.inputs) && std::ranges::all_of(stage.operands, exists),
+      "{} has the operands {}, expected {} of the {} inputs", name, stage.operands,
+      op.inputs.size(), inputs);
+}
+
+void infer_chain(Inference& call) {
+  const std::vector<Stage>& stages = call.options<ChainOptions>().stages;
+  require(!stages.empty(), "there are no stages");
+  require(call.inputs.size() < kMaxMapOperands, "got {} inputs, expected fewer than {}",
+          call.inputs.size(), kMaxMapOperands);
+  for (const Stage& stage : stages)
+    check_stage(stage, &stage == stages.data(), std::ssize(call.inputs));
+  const Shape& shape = call.given_shape(0);
+  for (const Spec& input : call.inputs) {
+    require(broadcasts_to(input.shape(), shape),
+            "an input has shape {}, which does not broadcast to {}", input.shape(), shape);
+  }
+  call.deduce_like(0, shape, call.inputs[0]);
+}
+
+/// Forward or backward.
+void infer_normalize(Inference& call) {
+  const Formula& activation = call.options<NormalizeOptions>().activation;
+  const bool only_adds = activation.name.empty() && call.outputs.size() == 1 && call.inputs[kOther];
+  require(only_adds || is_activation(activation), "'{}' is no activation", activation.name);
+  call.expect_rank(kX, 2, 5);
+  const Spec& x = call.inputs[kX];
+  call.expect_shape(kOther, x.shape());
+  for (std::size_t i = kScale; i <= kBias; ++i) call.expect_shape(i, {x.shape()[1]});
+  call.deduce_like(0, x.shape(), x);
+  for (std::size_t i = 1; i < call.outputs.size(); ++i)
+    call.deduce(i, {x.shape()[1]}, call.compute_type());
+}
+
+std::vector<Operator> describe() {
+  const Operator& backward = find_operator("batch_norm_backward");
+  std::vector<Port> gradient_inputs = backward.inputs;
+  gradient_inputs.push_back({.name = "bias", .optional = true});
+  std::vector<Port> inputs = gradient_inputs;
+  inputs[kOther] = {.name = "addend", .optional = true};
+  const std::vector<Option> options{{"activation", &NormalizeOptions::activation},
+                                    {"training", &NormalizeOptions::training}};
+
+  Operator statistics = find_operator("batch_norm");
+  statistics.name = "batch_statistics";
+  statistics.outputs[0].optional = true;
+  return {
+      statistics,
+      {.name = "chain",
+       .inputs = {{"x"}},
+       .outputs = {{"y"}},
+       .options = {{"stages", &ChainOptions::stages}},
+       .infer = infer_chain,
+       .implementations = {{"map",
+                            [](Planner& plan) {
+                              (plan.output(0).dtype() == DType::f64 ? Cpu<double>::chain
+                                                                    : Cpu<float>::chain)(plan);
+                            }}},
+       .reference = reference::chain,
+       .variadic = true,
+       .in_place = true,
+       .examples = {}},
+      {.name = "normalize",
+       .inputs = inputs,
+       .outputs = {{"y"}},
+       .options = options,
+       .infer = infer_normalize,
+       .implementations = {{"tiles", by_type(Cpu<float>::normalize, Cpu<double>::normalize)}},
+       .reference = reference::normalize,
+       .in_place = true,
+       .examples = {}},
+      {.name = "normalize_backward",
+       .inputs = gradient_inputs,
+       .outputs = backward.outputs,
+       .options = options,
+       .infer = infer_normalize,
+       .implementations = {{"tiles", by_type(Cpu<float>::normalize_backward,
+                                             Cpu<double>::normalize_backward)}},
+       .reference = reference::normalize_backward,
+       .examples = {}},
+  };
+}
+
+}  // namespace
+
+bool is_activation(const Formula& formula) {
+  constexpr std::array<std::string_view, 9> kActivations{"relu",      "relu6",        "leaky_relu",
+                                                         "clip",      "silu",         "gelu",
+                                                         "tanh_gelu", "hard_sigmoid", "hard_swish"};
+  return std::ranges::count(kActivations, formula.name) > 0;
+}
+
+const std::vector<Operator>& operators() {
+  // Never destroyed, like the others.
+  static const auto* const all = new std::vector<Operator>(describe());
+  return *all;
+}
+
+}  // namespace fused
+}  // namespace gradine

@@ -1,0 +1,71 @@
+#include "ops/elementwise/reference.h"
+
+#include "ops/fused/fused.h"
+
+namespace gradine::fused::reference {
+namespace {
+
+using gradine::reference::apply_formula;
+
+/// The data as [images, channels, positions], and what belongs to each element's channel.
+struct Channels {
+  Index channel(Index i) const { return i / positions % x.shape[1]; }
+  double of(NormalizeInput input, Index i, double otherwise = 0) const {
+    return arrays.inputs[input] ? arrays.inputs[input][channel(i)] : otherwise;
+  }
+  double unit(Index i) const { return (x[i] - of(kMean, i)) * of(kInverseDeviation, i); }
+  double normalized(Index i) const { return unit(i) * of(kScale, i, 1) + of(kBias, i); }
+
+  const Arrays& arrays;
+  const Array& x = arrays.inputs[kX];
+  Index positions = part_of(x.shape, 2).product();
+};
+
+}  // namespace
+
+void chain(const Arrays& arrays) {
+  for_each_index(arrays.outputs[0].shape, [&](const Dims& index) {
+    double& result = arrays.outputs[0].at(index);
+    for (const auto& [formula, operands] : arrays.options<ChainOptions>().stages) {
+      std::vector<double> arguments;
+      for (const Index i : operands) {
+        arguments.push_back(i == Stage::kPrevious ? result : arrays.inputs[i].broadcast_at(index));
+      }
+      result = apply_formula(formula, arguments);
+    }
+  });
+}
+
+void normalize(const Arrays& arrays) {
+  const Channels data{arrays};
+  const Formula& activation = arrays.options<NormalizeOptions>().activation;
+  for (Index i = 0; i < data.x.count(); ++i) {
+    const double z = data.normalized(i) + (arrays.inputs[kOther] ? arrays.inputs[kOther][i] : 0);
+    arrays.outputs[0][i] = activation.name.empty() ? z : apply_formula(activation, {z});
+  }
+}
+
+void normalize_backward(const Arrays& arrays) {
+  const Channels data{arrays};
+  const auto& [activation, training] = arrays.options<NormalizeOptions>();
+  const Index channels = data.x.shape[1];
+  std::vector<double> dz(data.x.count());
+  std::vector<double> dscale(channels);
+  std::vector<double> dbias(channels);
+  for (Index i = 0; i < data.x.count(); ++i) {
+    dz[i] = apply_formula(gradient_of(activation), {data.normalized(i), arrays.inputs[kOther][i]});
+    dscale[data.channel(i)] += dz[i] * data.unit(i);
+    dbias[data.channel(i)] += dz[i];
+  }
+  const auto count = static_cast<double>(data.x.shape[0] * data.positions);
+  for (Index i = 0; i < arrays.outputs[0].count(); ++i) {
+    const Index c = data.channel(i);
+    const double through_statistics = training ? (dbias[c] + data.unit(i) * dscale[c]) / count : 0;
+    arrays.outputs[0][i] =
+        (dz[i] - through_statistics) * data.of(kScale, i, 1) * data.of(kInverseDeviation, i);
+  }
+  if (arrays.outputs[1]) std::ranges::copy(dscale, arrays.outputs[1].values.begin());
+  if (arrays.outputs[2]) std::ranges::copy(dbias, arrays.outputs[2].values.begin());
+}
+
+}  // namespace gradine::fused::reference

@@ -1,0 +1,64 @@
+// The kernels that only the graph compiler calls. Problem strings reach them all the same.
+#include "support/property.h"
+
+namespace test {
+namespace {
+
+/// The problem's tensors, in this shape and layout.
+std::string norm_problem(const std::string& op, const std::string& data,
+                         const std::string& channels) {
+  const bool forward = op == "normalize";
+  return op + " x=" + data + (forward ? "" : " dy=" + data) + " scale=" + channels +
+         " bias=" + channels + " mean=" + channels + " inverse_deviation=" + channels +
+         (forward ? "" : " dx=auto dscale=auto dbias=auto");
+}
+
+TEST(Fused, NormsAgreeForEveryActivation) {
+  for (const std::string activation : {"relu", "relu6", "leaky_relu@0.1", "clip@-0.5,1", "silu",
+                                       "gelu", "tanh_gelu", "hard_sigmoid", "hard_swish"}) {
+    for (const auto& [data, channels] :
+         {std::pair("3x19x5x7:nhwc", "19"), {"40x1100:f64", "1100"}, {"2x3x9x9:bf16", "3"}}) {
+      const std::string option = " activation=" + activation;
+      EXPECT_TRUE(agrees(norm_problem("normalize", data, channels) + option));
+      EXPECT_TRUE(agrees(norm_problem("normalize", data, channels) + option + " addend=" + data));
+      EXPECT_TRUE(agrees(norm_problem("normalize_backward", data, channels) + option));
+      EXPECT_TRUE(
+          agrees(norm_problem("normalize_backward", data, channels) + option + " training=true"));
+    }
+  }
+}
+
+TEST(Fused, NormsAgreeWhereTheyStream) {
+  const std::string data = "4x72x96x96:nhwc";
+  EXPECT_TRUE(
+      passed(gr::check::compare(norm_problem("normalize", data, "72") + " addend=" + data)));
+  EXPECT_TRUE(passed(gr::check::compare(norm_problem("normalize_backward", data, "72") +
+                                        " activation=silu training=true")));
+}
+
+TEST(Fused, StatisticsAreThoseOfBatchNorm) {
+  EXPECT_TRUE(
+      agrees("batch_statistics x=4x19x5x7:nhwc running_mean=19 running_variance=19 mean=auto "
+             "inverse_deviation=auto next_mean=auto next_variance=auto training=true"));
+}
+
+TEST(Fused, ChainsAgree) {
+  EXPECT_TRUE(
+      agrees("chain x=2x19x9x9:nhwc x=19x1x1 x=2x19x9x9 y=2x19x9x9:nhwc "
+             "stages=mul:0,1/sub:2,-1/clip@-1,2:-1"));
+  EXPECT_TRUE(
+      agrees("chain x=3001:f64 x=scalar y=3001:f64 stages=add:0,1/tanh_gelu_backward:0,-1"));
+}
+
+TEST(Fused, RejectWhatIsNoStageOrActivation) {
+  EXPECT_TRUE(rejects("chain x=3 y=3", {"no stages"}));
+  EXPECT_TRUE(rejects("chain x=3 y=3 stages=relu:-1", {"operands"}));
+  EXPECT_TRUE(rejects("chain x=3 y=3 stages=add:0,1", {"operands"}));
+  EXPECT_TRUE(rejects("chain x=3 y=3 stages=sum:0", {"cannot be a stage"}));
+  EXPECT_TRUE(rejects("chain x=4 y=3 stages=relu:0", {"broadcast"}));
+  EXPECT_TRUE(
+      rejects("normalize x=2x3 mean=3 inverse_deviation=3 activation=exp", {"no activation"}));
+}
+
+}  // namespace
+}  // namespace test
