@@ -1,4 +1,5 @@
 // Arrays in and out, by DLPack and without a copy.
+#include <gradine/cuda.h>
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
@@ -88,6 +89,11 @@ nb::object export_array(nb::pointer_and_handle<Tensor> self) {
     const std::string message =
         "DLPack has no blocked layouts: reorder the tensor from " + tensor.layout().to_string();
     throw nb::buffer_error(message.c_str());
+  }
+  if (tensor.device() == Device::cuda) {
+    // The consumer may read on another stream.
+    const WithoutGil release;
+    cuda::synchronize();
   }
   return tensor.writable() ? export_as<>(tensor, self.h) : export_as<nb::ro>(tensor, self.h);
 }
