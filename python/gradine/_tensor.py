@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from . import _core, _scope
 from ._types import NUMPY_NAMES, Array, DType, Layout, Result, Shape, dtype_name, extents
 
+_NUMBERS = (int, float, np.integer, np.floating)
+
 
 class Described:
     """What tensors and expressions tell of their values."""
@@ -108,7 +110,7 @@ def borrow(array: object, name: str) -> _core.Tensor:
 
 
 def is_number(value: object) -> TypeGuard[float]:
-    return isinstance(value, int | float | np.integer | np.floating)
+    return isinstance(value, _NUMBERS)
 
 
 def number_type(others: Iterable[str]) -> str:

@@ -58,7 +58,7 @@ def _to_inputs(op: str, inputs: Mapping[str, Any]) -> list[_core.Tensor | None]:
 def _to_request(out: Out) -> Request | Array | None:
     if out is None or isinstance(out, bool):
         return make() if out else None
-    return make(out) if isinstance(out, tuple | list) else cast(Request | Array, out)
+    return make(out) if isinstance(out, tuple | list) else cast("Request | Array", out)
 
 
 class Call:
