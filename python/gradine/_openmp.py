@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def _runtimes() -> list[Path]:
-    """The copies that PyTorch's wheels bundle, and then that in the `lib` of a conda environment."""
+    """The copies that PyTorch's wheels bundle, and then that in conda's `lib`."""
     try:
         torch = importlib.util.find_spec("torch")
     except ValueError:  # A stand-in without a spec, as documentation tools install.

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from . import _core, _scope
 from ._types import NUMPY_NAMES, Array, DType, Layout, Result, Shape, dtype_name, extents
 
+_DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
 _NUMBERS = (int, float, np.integer, np.floating)
 
 
@@ -73,8 +74,7 @@ class Tensor(Described):
         return self._handle.export().__dlpack__(**kwargs)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        device: tuple[int, int] = self._handle.export().__dlpack_device__()
-        return device
+        return _DLPACK_DEVICES[self.device], 0
 
 
 def wrap(array: Array, shape: Shape, layout: Layout | None = None, dtype: DType = None) -> Tensor:
