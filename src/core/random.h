@@ -19,10 +19,10 @@ constexpr std::uint64_t scramble(std::uint64_t bits) {
 /// between vendors, which would tie a training run, or a failing check, to one of them.
 class Random {
  public:
-  explicit Random(std::uint64_t seed, std::uint64_t stream = 0)
+  constexpr explicit Random(std::uint64_t seed, std::uint64_t stream = 0)
       : counter_(scramble(scramble(seed + kStep) + stream)) {}
 
-  std::uint64_t bits() { return scramble(counter_ += kStep); }
+  constexpr std::uint64_t bits() { return scramble(counter_ += kStep); }
   /// In [0, 1).
   double uniform() { return static_cast<double>(bits() >> 11) * 0x1p-53; }
   double uniform(double low, double high) { return low + (high - low) * uniform(); }

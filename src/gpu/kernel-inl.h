@@ -64,22 +64,41 @@ struct alignas(sizeof(Stored) < 4 ? kQuad * sizeof(Stored) : 16) Packed {
   }
 };
 
-/// `count` elements from each of several places, at any alignment, and then zeros.
+/// The quad of `element(i)`.
+template <class Element>
+GRADINE_DEVICE auto quad_of(const Element& element) {
+  return std::array{element(0), element(1), element(2), element(3)};
+}
+
+/// `count` elements at any alignment, and then zeros.
+template <class Stored>
+GRADINE_DEVICE Packed<Stored> load_packed(const Stored* data, int count, Index stride) {
+  if (Packed<Stored>::fits(data, count, stride)) {
+    return *reinterpret_cast<const Packed<Stored>*>(data);
+  }
+  return {quad_of([&](int i) { return i < count ? data[i * stride] : Stored{}; })};
+}
+
+template <class Stored>
+GRADINE_DEVICE void store_packed(Stored* data, int count, Index stride,
+                                 const Packed<Stored>& packed) {
+  if (Packed<Stored>::fits(data, count, stride)) {
+    *reinterpret_cast<Packed<Stored>*>(data) = packed;
+    return;
+  }
+  for (int i = 0; i < kQuad; ++i) {
+    if (i < count) data[i * stride] = packed.values[i];
+  }
+}
+
+/// `count` elements from each of several places, and then zeros.
 template <std::size_t N, class T>
 GRADINE_DEVICE std::array<Quad<T>, N> load_quads(const Reals<T>& from,
                                                  const std::array<Index, N>& at, int count,
                                                  Index stride = 1) {
   return with_elements(from, [&]<class Stored>(const Stored* data) {
-    std::array<Packed<Stored>, N> packed{};
-    for (std::size_t n = 0; n < N; ++n) {
-      if (Packed<Stored>::fits(data + at[n], count, stride)) {
-        packed[n] = *reinterpret_cast<const Packed<Stored>*>(data + at[n]);
-        continue;
-      }
-      for (int i = 0; i < kQuad; ++i) {
-        if (i < count) packed[n].values[i] = data[at[n] + i * stride];
-      }
-    }
+    std::array<Packed<Stored>, N> packed;
+    for (std::size_t n = 0; n < N; ++n) packed[n] = load_packed(data + at[n], count, stride);
     std::array<Quad<T>, N> quads;
     for (std::size_t n = 0; n < N; ++n) {
       for (int i = 0; i < kQuad; ++i) quads[n][i] = widen(packed[n].values[i]);
@@ -97,15 +116,8 @@ template <class T>
 GRADINE_DEVICE void store_quad(const Reals<T>& to, Index at, int count, const Quad<T>& quad,
                                Index stride = 1) {
   with_elements(to, [&]<class Stored>(Stored* data) {
-    Packed<Stored> packed;
-    for (int i = 0; i < kQuad; ++i) packed.values[i] = narrow<Stored>(quad[i]);
-    if (packed.fits(data + at, count, stride)) {
-      *reinterpret_cast<Packed<Stored>*>(data + at) = packed;
-      return;
-    }
-    for (int i = 0; i < kQuad; ++i) {
-      if (i < count) data[at + i * stride] = packed.values[i];
-    }
+    store_packed(data + at, count, stride,
+                 {quad_of([&](int i) { return narrow<Stored>(quad[i]); })});
   });
 }
 
@@ -177,6 +189,20 @@ GRADINE_DEVICE void for_lanes_where(const Thread& thread, bool condition, const 
   for (std::uint32_t lanes = thread.ballot(condition); lanes != 0; lanes &= lanes - 1) {
     visit(lowest_bit(lanes));
   }
+}
+
+/// The first of `begin` to `end` for which `holds`, given that it holds for all after that.
+template <class Holds>
+GRADINE_DEVICE Index first_where(Index begin, Index end, const Holds& holds) {
+  while (begin < end) {
+    const Index middle = (begin + end) / 2;
+    if (holds(middle)) {
+      end = middle;
+    } else {
+      begin = middle + 1;
+    }
+  }
+  return begin;
 }
 
 /// Has the host throw the fault, unless another is waiting. The kernel must still stay in bounds.

@@ -45,5 +45,6 @@ void require_version(std::string_view core_version);
 
 KernelTable copy_kernels();
 KernelTable reduction_kernels();
+KernelTable sort_kernels();
 
 }  // namespace gradine::gpu

@@ -4,30 +4,9 @@
 #include <gradine/padding.h>
 
 #include "ops/planner.h"
+#include "ops/window_axis.h"
 
 namespace gradine {
-
-/// Tap `t` of output `o` meets input `o * stride + t * dilation - pad_begin`.
-struct WindowAxis {
-  Index in = 1;
-  Index out = 1;
-  Index kernel = 1;
-  Index stride = 1;
-  Index dilation = 1;
-  Index pad_begin = 0;
-  Index pad_end = 0;
-
-  Index input_at(Index output, Index tap) const {
-    return output * stride + tap * dilation - pad_begin;
-  }
-  /// From the first tap to the last, both included.
-  Index reach() const { return (kernel - 1) * dilation + 1; }
-};
-
-/// Depth, height and width. A problem with fewer axes has leading ones of extent 1, so every
-/// kernel is written once, for three.
-inline constexpr int kSpatialAxes = 3;
-using Window = std::array<WindowAxis, kSpatialAxes>;
 
 struct WindowOptions {
   Ints kernel;

@@ -11,6 +11,11 @@ gr::Tensor state_of(double seed, double counter) {
   return tensor({2}, {seed, counter}, {}, gr::DType::i64);
 }
 
+gr::Tensor seeded(std::uint64_t seed) {
+  const gr::Tensor state = gr::dropout_state(seed);
+  return gr::ops::reorder(state, on_device(state));
+}
+
 Values dropped_ones(const gr::Spec& spec, const gr::Tensor& state, double probability = 0.5) {
   return gr::ops::dropout(filled(spec, 1), state, {}, {}, {probability}).y.values();
 }
@@ -21,7 +26,7 @@ TEST(Dropout, TheMaskOfAStateIsFixed) {
 }
 
 TEST(Dropout, TheMaskDependsOnLogicalPositionsAlone) {
-  const gr::Tensor state = gr::dropout_state(1);
+  const gr::Tensor state = seeded(1);
   const Values expected = dropped_ones(gr::Spec({630}), state);
   for (const char* const layout : {"nchw", "nhwc", "nChw8c", "whcn"}) {
     for (const gr::DType dtype : {gr::DType::f32, gr::DType::f64, gr::DType::bf16}) {
@@ -57,14 +62,14 @@ TEST(Dropout, KeepsAllOrNothingAtTheEnds) {
 
 TEST(Dropout, AdvancesItsStateInPlaceAndKeepsEveryBitOfTheSeed) {
   constexpr std::int64_t kSeed = -0x123456789abcdef1;
-  const gr::Tensor state = gr::dropout_state(kSeed);
+  const gr::Tensor state = seeded(kSeed);
   const gr::Tensor x = filled(gr::Spec({64}), 1);
   const Values expected = dropped_ones(x, state);
   gr::ops::dropout(x, state, x, state);
   EXPECT_TRUE(near(x.values(), expected));
-  EXPECT_EQ(state.data<std::int64_t>()[0], kSeed);
-  EXPECT_EQ(state.data<std::int64_t>()[1], 1);
-  EXPECT_NE(expected, dropped_ones(x, gr::dropout_state(kSeed + 1)));
+  EXPECT_EQ(on_host(state).data<std::int64_t>()[0], kSeed);
+  EXPECT_EQ(on_host(state).data<std::int64_t>()[1], 1);
+  EXPECT_NE(expected, dropped_ones(x, seeded(kSeed + 1)));
 }
 
 TEST(Dropout, AnExpressionSharesItsMaskWithItsGradientAndLeavesTheState) {

@@ -68,13 +68,13 @@ TEST(Loss, AReducedLossIsF32AtSixteenBits) {
   const auto mse = [&](LossReduction reduction) {
     return gr::ops::mse_loss(filled(spec, 10), filled(spec, 0), {}, {reduction}, half);
   };
-  EXPECT_EQ(mse(LossReduction::sum).spec(), gr::Spec(gr::Shape()));
+  EXPECT_EQ(mse(LossReduction::sum).spec(), on_device(gr::Spec(gr::Shape())));
   EXPECT_TRUE(near(mse(LossReduction::sum).values(), {100000}));
-  EXPECT_EQ(mse(LossReduction::none).spec(), spec);
+  EXPECT_EQ(mse(LossReduction::none).spec(), on_device(spec));
 }
 
 TEST(Loss, OfNothingIsZeroOrNan) {
-  const gr::Tensor empty = gr::Tensor::empty(gr::Spec({0, 4}));
+  const gr::Tensor empty = tensor({0, 4}, {});
   EXPECT_TRUE(near(gr::ops::smooth_l1_loss(empty, empty, {}, {LossReduction::sum}).values(), {0}));
   EXPECT_TRUE(std::isnan(gr::ops::binary_cross_entropy(empty, empty).values()[0]));
 }

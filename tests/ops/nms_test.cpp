@@ -41,7 +41,7 @@ TEST(Nms, EmptyInvertedAndHugeBoxesAreKept) {
 
 TEST(Nms, NoBoxesGiveNoIndices) {
   const gr::Tensor keep = gr::ops::nms(tensor({0, 4}, {}), tensor({0}, {}));
-  EXPECT_EQ(keep.spec(), gr::Spec({0}, gr::DType::i64));
+  EXPECT_EQ(keep.spec(), on_device(gr::Spec({0}, gr::DType::i64)));
   EXPECT_TRUE(agrees("batched_nms boxes=0x4 scores=0 classes=0:i32"));
 }
 

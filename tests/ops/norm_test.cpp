@@ -92,8 +92,8 @@ TEST(BatchNorm, WithOneValueAChannelIsAnErrorThatChangesNothing) {
   const gr::Tensor variance = tensor({2}, {3, 4});
   for (const gr::Shape& shape : {gr::Shape{1, 2}, {1, 2, 1, 1}, {0, 2, 4, 4}, {4, 2, 0}}) {
     const auto train = [&] {
-      gr::ops::batch_norm(gr::Tensor::zeros(gr::Spec(shape)), {}, {}, mean, variance, {}, {}, {},
-                          mean, variance, kTraining);
+      gr::ops::batch_norm(filled(gr::Spec(shape), 0), {}, {}, mean, variance, {}, {}, {}, mean,
+                          variance, kTraining);
     };
     EXPECT_TRUE(fails(train, {"batch_norm", "x has shape", "more than one value a channel"}));
   }

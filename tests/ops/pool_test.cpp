@@ -51,7 +51,7 @@ using Gradient = std::function<gr::Var(const gr::Var& x, const gr::Var& dy)>;
 /// From `nchw` to either form of NC4HW4 and back, in f32 and f64, at every precision.
 void expect_mnn_answer(const Gradient& gradient, const Values& expected, double tolerance) {
   for (const gr::Precision precision : kPrecisions) {
-    const gr::Scope scope({.precision = precision});
+    const gr::Scope scope({.precision = precision, .device = device()});
     const bool narrow = precision == gr::Precision::f16 || precision == gr::Precision::bf16;
     for (const gr::DType dtype : {f32, f64}) {
       for (const char* const packed : {"nChw4c", "Cnhw4c"}) {
@@ -125,14 +125,17 @@ void expect_daphne_answers(const gr::Context& context) {
   const std::vector<T> inputs = matrix(ramp(54, 1));
   const std::vector<T> slopes = matrix(twice(ramp(12, 1)));
   std::vector<T> result(54, -1);
-  const gr::Tensor x = gr::Tensor::wrap(inputs.data(), {2, 3, 3, 3});
-  const gr::Tensor dy = gr::Tensor::wrap(slopes.data(), {2, 3, 2, 2});
-  const gr::Tensor dx = gr::Tensor::wrap(result.data(), {2, 3, 3, 3});
+  const auto placed = [](const gr::Tensor& own) {
+    return on_cpu() ? own : tensor(own.shape(), own.values(), {}, own.dtype());
+  };
+  const gr::Tensor x = placed(gr::Tensor::wrap(inputs.data(), {2, 3, 3, 3}));
+  const gr::Tensor dy = placed(gr::Tensor::wrap(slopes.data(), {2, 3, 2, 2}));
+  const gr::Tensor dx = placed(gr::Tensor::wrap(result.data(), {2, 3, 3, 3}));
 
   gr::ops::avg_pool_backward(dy, dx, {.kernel = 2, .padding = 1, .divisor = 4}, context);
-  EXPECT_EQ(result, matrix(twice(kDaphneAverageDx)));
+  EXPECT_EQ(dx.values(), twice(kDaphneAverageDx));
   gr::ops::max_pool_backward(x, dy, dx, {.kernel = 2, .padding = 1}, context);
-  EXPECT_EQ(result, matrix(twice(kDaphneMaxDx)));
+  EXPECT_EQ(dx.values(), twice(kDaphneMaxDx));
 }
 
 TEST(Pool, GivesDaphnesGradients) {
@@ -242,7 +245,7 @@ TEST(Pool, GivesATieToTheFirstOrToAll) {
 
 TEST(Pool, FindsTiesWhereTheMaximaWereRounded) {
   const gr::Var x = plane({2}, {0.1, 0.3});
-  const gr::Scope scope({.precision = gr::Precision::bf16});
+  const gr::Scope scope({.precision = gr::Precision::bf16, .device = device()});
   EXPECT_TRUE(near(slope_of_sum(gr::max_pool(x, {.kernel = 2, .ties = gr::Ties::all}), x), {0, 1}));
 }
 

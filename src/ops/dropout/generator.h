@@ -19,8 +19,18 @@ inline constexpr int kDrawBits = 24;
 
 inline constexpr std::array<std::uint32_t, 2> kMixFactors{0x85ebca6b, 0xc2b2ae35};
 
-inline std::uint64_t dropout_key(std::int64_t seed, std::int64_t counter, Index position) {
+constexpr std::uint64_t dropout_key(std::int64_t seed, std::int64_t counter, Index position) {
   return scramble(Random(seed, counter).bits() + position / kDropoutSegment);
 }
+
+/// An element whose number is below `threshold` is dropped, and the others are scaled.
+struct DropRule {
+  explicit DropRule(double probability)
+      : threshold(static_cast<std::uint32_t>(std::ceil(std::ldexp(probability, kDrawBits)))),
+        scale(probability < 1 ? 1 / (1 - probability) : 0) {}
+
+  std::uint32_t threshold;
+  double scale;
+};
 
 }  // namespace gradine

@@ -81,7 +81,7 @@ struct DropStep {
 template <class T>
 void plan_backward(Planner& plan) {
   if (plan.input(0).count() == 0) return;
-  const double probability = plan.options<DropoutOptions>().probability;
+  const DropRule rule(plan.options<DropoutOptions>().probability);
   const Layout order = Layout::ordered(memory_order(plan.input(0)));
   const Buffer x = plan.input(0, dtype_of<T>(), order);
   plan.step(DropStep<T>{.kernels = DropoutKernels<T>::get(plan.isa()),
@@ -89,8 +89,8 @@ void plan_backward(Planner& plan) {
                         .y = plan.output(0, dtype_of<T>(), order),
                         .state = plan.input(1, DType::i64),
                         .tiles = tiles_of(x),
-                        .threshold = static_cast<T>(std::ceil(std::ldexp(probability, kDrawBits))),
-                        .scale = static_cast<T>(probability < 1 ? 1 / (1 - probability) : 0)});
+                        .threshold = static_cast<T>(rule.threshold),
+                        .scale = static_cast<T>(rule.scale)});
 }
 
 /// The state advances last, since the next one may overwrite it.

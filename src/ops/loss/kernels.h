@@ -1,11 +1,10 @@
 #pragma once
 
+#include "ops/loss/kind.h"
 #include "simd/isa.h"
 #include "simd/map.h"
 
 namespace gradine {
-
-enum class Loss : std::uint8_t { mse, smooth_l1, binary_cross_entropy, with_logits };
 
 template <class T>
 struct LossKernels {

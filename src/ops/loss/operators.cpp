@@ -41,11 +41,6 @@ void infer_backward(Inference& call) {
   for (const std::size_t i : {0, 1}) call.deduce_like(i, call.inputs[i].shape(), call.inputs[i]);
 }
 
-double divisor_of(const Signature& call) {
-  const bool is_mean = settings_of(call).reduction == LossReduction::mean;
-  return is_mean ? static_cast<double>(call.inputs[0].count()) : 1;
-}
-
 /// An input as dense `T`, after a step that throws unless all its values are from 0 to 1.
 template <class T>
 Buffer probabilities(Planner& plan, std::size_t position) {
@@ -55,7 +50,7 @@ Buffer probabilities(Planner& plan, std::size_t position) {
     const T* const data = run.data<T>(values);
     parallel_ranges(run.context(), values.count(), 1, [&](Index begin, Index end) {
       for (const T value : std::span(data + begin, data + end)) {
-        require(value >= 0 && value <= 1, "{} holds {}, expected values from 0 to 1", name, +value);
+        require(value >= 0 && value <= 1, kBadProbability, name, +value);
       }
     });
   });

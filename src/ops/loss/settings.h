@@ -12,4 +12,11 @@ inline SmoothL1Options settings_of(const Signature& call) {
   return {.reduction = call.options<LossOptions>().reduction};
 }
 
+inline double divisor_of(const Signature& call) {
+  const bool is_mean = settings_of(call).reduction == LossReduction::mean;
+  return is_mean ? static_cast<double>(call.inputs[0].count()) : 1;
+}
+
+inline constexpr std::string_view kBadProbability = "{} holds {}, expected values from 0 to 1";
+
 }  // namespace gradine

@@ -2,10 +2,8 @@
 
 #include <gradine/ops/nms.h>
 
-#include <cmath>
-#include <limits>
-
 #include "ops/nms/kernels.h"
+#include "ops/nms/rules.h"
 #include "ops/sampling.h"
 
 namespace gradine {
@@ -25,14 +23,6 @@ struct Entry {
     return is_nan(a.score) == is_nan(b.score) ? a.row < b.row : is_nan(a.score);
   }
 };
-
-/// The greatest `T` that is not above `value`, so that a `T` exceeds both or neither.
-template <class T>
-T rounded_down(double value) {
-  constexpr double kMost = std::numeric_limits<T>::max();
-  const auto nearest = static_cast<T>(std::clamp(value, -kMost, kMost));
-  return nearest > value ? std::nextafter(nearest, -std::numeric_limits<T>::infinity()) : nearest;
-}
 
 /// Sorts the boxes by class and score, and goes through each class in waves. Threads test a wave
 /// against the boxes that earlier waves kept, which is nearly all the work. One thread then settles
@@ -82,9 +72,7 @@ class Suppression {
     const std::span entries(run.data<Entry<T>>(entries_), scores_.count());
     for (Index row = 0; row < scores_.count(); ++row) {
       const T* const box = boxes + 4 * row;
-      require(has_finite_corners(box),
-              "row {} of boxes is ({}, {}, {}, {}), expected finite coordinates", row, box[0],
-              box[1], box[2], box[3]);
+      require(has_finite_corners(box), kBadNmsBox, row, box[0], box[1], box[2], box[3]);
       entries[row] = {classes ? classes[row] : 0, row, scores[row], false};
     }
     std::ranges::sort(entries, [](const Entry<T>& a, const Entry<T>& b) {

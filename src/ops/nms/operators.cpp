@@ -1,5 +1,6 @@
 #include <gradine/ops/nms.h>
 
+#include "core/device.h"
 #include "core/random.h"
 #include "ops/call.h"
 #include "ops/nms/cpu.h"
@@ -45,10 +46,11 @@ Operator suppression(std::string_view name, std::vector<Port> inputs,
           .examples = std::move(examples)};
 }
 
-/// The first `count` elements of `keep`, in the same memory.
-Tensor trimmed(const std::vector<Tensor>& results) {
+/// The first `count` elements of `keep`, in the same memory. On a GPU, this waits for the stream.
+Tensor trimmed(const std::vector<Tensor>& results, const Context& context) {
   const auto keep = std::make_shared<const Tensor>(results[0]);
-  return Tensor::wrap(keep->mutable_data(), Spec({*results[1].data<Index>()}, DType::i64), keep);
+  const Index count = *moved_to(Device::cpu, results[1], context).data<Index>();
+  return Tensor::wrap(keep->mutable_data(), Spec({count}, DType::i64, {}, keep->device()), keep);
 }
 
 }  // namespace
@@ -65,12 +67,12 @@ std::vector<Operator> nms_operators() {
 
 Tensor ops::nms(const Tensor& boxes, const Tensor& scores, const NmsOptions& options,
                 const Context& context) {
-  return trimmed(call("nms", {boxes, scores}, {}, options, context));
+  return trimmed(call("nms", {boxes, scores}, {}, options, context), context);
 }
 
 Tensor ops::batched_nms(const Tensor& boxes, const Tensor& scores, const Tensor& classes,
                         const NmsOptions& options, const Context& context) {
-  return trimmed(call("batched_nms", {boxes, scores, classes}, {}, options, context));
+  return trimmed(call("batched_nms", {boxes, scores, classes}, {}, options, context), context);
 }
 
 }  // namespace gradine

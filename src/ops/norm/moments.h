@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "gpu/host_device.h"
+
 namespace gradine::norm {
 
 /// Sums of the deviations of some values from a center, and of their squares. The nearer the
@@ -23,20 +25,22 @@ struct Moments {
   }
 
   /// Of no values, the mean and the variance are 0.
-  double mean() const { return center + sum * share(); }
-  double variance() const { return std::max((squares - sum * sum * share()) * share(), 0.0); }
+  constexpr double mean() const { return center + sum * share(); }
+  constexpr double variance() const {
+    return std::max((squares - sum * sum * share()) * share(), 0.0);
+  }
 
  private:
-  double share() const { return 1 / std::max(count, 1.0); }
+  constexpr double share() const { return 1 / std::max(count, 1.0); }
 };
 
 /// A center for `Moments` from three of the values. It is their median, so one outlier is harmless.
 template <class T>
-T center_of(T a, T b, T c) {
+constexpr T center_of(T a, T b, T c) {
   return std::max(std::min(a, b), std::min(std::max(a, b), c));
 }
 
-inline double inverse_deviation_of(double variance, double epsilon) {
+GRADINE_HOST_DEVICE inline double inverse_deviation_of(double variance, double epsilon) {
   return 1 / std::sqrt(variance + epsilon);
 }
 
@@ -45,7 +49,7 @@ struct Slopes {
   double sum = 0;
   double product = 0;
 
-  Slopes& operator+=(const Slopes& other) {
+  constexpr Slopes& operator+=(const Slopes& other) {
     sum += other.sum;
     product += other.product;
     return *this;
@@ -63,7 +67,7 @@ struct Affine {
 
 /// (x - mean)·slope + offset. What the mean loses in rounding to `T` goes into the offset.
 template <class T>
-Affine<T> normalizer(double mean, double slope, double offset) {
+constexpr Affine<T> normalizer(double mean, double slope, double offset) {
   const auto center = static_cast<T>(mean);
   return {center, static_cast<T>(slope), static_cast<T>(offset + (center - mean) * slope)};
 }
@@ -71,7 +75,7 @@ Affine<T> normalizer(double mean, double slope, double offset) {
 /// dx = r·(g - mean(g) - r²·(x - mean)·mean(g·(x - mean))) for `count` values that share their
 /// statistics, where r is the inverse deviation and g = dy·scale. The gain leaves out the scale.
 template <class T>
-Affine<T> differentiator(const Slopes& slopes, double count, T mean, T r) {
+constexpr Affine<T> differentiator(const Slopes& slopes, double count, T mean, T r) {
   const double share = r / count;
   return {mean, static_cast<T>(-slopes.product * share * r * r),
           static_cast<T>(-slopes.sum * share), r};

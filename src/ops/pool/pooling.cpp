@@ -5,23 +5,6 @@
 namespace gradine::pool {
 namespace {
 
-/// The cells of `other` equal ones that overlap cell `index` of `own`, on one line.
-Span overlapping(Index index, Index own, Index other) {
-  const Index first = index * other / own;
-  return {first, ceil_div((index + 1) * other, own) - first};
-}
-
-/// A negative end padding leaves the last inputs unread.
-Index readable(const Axis& axis) { return axis.in + std::min<Index>(axis.pad_end, 0); }
-
-Span sliding(const Axis& axis, Index output) {
-  const Index start = axis.input_at(output, 0);
-  if (start >= 0 && start + axis.reach() <= readable(axis)) return {start, axis.kernel};
-  const Index first_tap = std::max<Index>(ceil_div(-start, axis.dilation), 0);
-  const Index end_tap = std::min(ceil_div(readable(axis) - start, axis.dilation), axis.kernel);
-  return {axis.input_at(output, first_tap), std::max<Index>(end_tap - first_tap, 0)};
-}
-
 Window adaptive_window(const Shape& spatial, const Ints& output_size) {
   const Dims sizes = per_axis("output_size", output_size, spatial.size(), 0);
   Window window;
@@ -52,28 +35,6 @@ Window checked_window(const Shape& spatial, WindowOptions options, const Ints& o
 }
 
 }  // namespace
-
-Span Axis::inputs_of(Index output) const {
-  Span span = adaptive ? overlapping(output, out, in) : sliding(*this, output);
-  if (counts == Counts::nothing) return span;
-  const Index counted =
-      counts == Counts::inside ? span.count : std::min(kernel, in + pad_end - input_at(output, 0));
-  span.divisor = static_cast<double>(std::max<Index>(counted, 1));
-  return span;
-}
-
-Span Axis::outputs_of(Index input) const {
-  if (adaptive) return overlapping(input, in, out);
-  if (input >= readable(*this)) return {};
-  const Index padded = input + pad_begin;
-  const Index last = std::min(padded / stride, out - 1);
-  Index first = std::max<Index>(ceil_div(padded - reach() + 1, stride), 0);
-  if (dilation == 1) return {first, std::max<Index>(last - first + 1, 0)};
-  while (first <= last && (padded - first * stride) % dilation != 0) ++first;
-  return {first, first <= last ? (last - first) / output_step() + 1 : 0};
-}
-
-Index Axis::output_step() const { return dilation / std::gcd(stride, dilation); }
 
 Index Axis::most_outputs() const {
   if (adaptive) return std::min(out, out / std::max<Index>(in, 1) + 2);

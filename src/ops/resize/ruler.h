@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/index.h"
+#include "gpu/host_device.h"
 
 namespace gradine {
 
@@ -13,7 +14,7 @@ namespace gradine {
 struct Ruler {
   /// A coordinate from 0 to `in` - 1 that never falls as `output` rises. It is whole unless the
   /// mode is linear.
-  double operator()(Index output) const {
+  GRADINE_HOST_DEVICE double operator()(Index output) const {
     const auto o = static_cast<double>(output);
     const auto last = static_cast<double>(in - 1);
     if (mode == Interpolation::linear) {

@@ -1,7 +1,7 @@
 #include "core/geometry.h"
 #include "ops/call.h"
-#include "ops/slicing/cpu.h"
 #include "ops/slicing/cuts.h"
+#include "ops/slicing/plans.h"
 #include "ops/slicing/reference.h"
 
 namespace gradine {
@@ -172,7 +172,8 @@ std::vector<Operator> slicing_operators() {
        .outputs = {{"dx"}},
        .options = pad_options,
        .infer = infer_backward<enlarged_shape>,
-       .implementations = {{"tiles", slicing::plan_pad_backward}},
+       .implementations = {{"tiles", slicing::planned_with(slicing::plan_pad_backward,
+                                                           slicing::kCpuRowSteps)}},
        .reference = reference::pad_backward,
        .examples = {"dy=5x7 dx=4x6 before=1,2 after=0,-1",
                     "dy=2x5x9x9 dx=2x5x4x6:nhwc before=3,1 after=2 mode=reflect"}},
@@ -181,7 +182,8 @@ std::vector<Operator> slicing_operators() {
        .outputs = {y},
        .options = {{"axis", &GatherOptions::axis}},
        .infer = infer_forward<gathered_shape>,
-       .implementations = {{"rows", slicing::plan_gather}},
+       .implementations = {{"rows",
+                            slicing::planned_with(slicing::plan_gather, slicing::kCpuRowSteps)}},
        .reference = reference::gather,
        .make_valid = [](const Arrays& a,
                         Random& random) { reference::draw_indices(a, a.inputs[0].shape, random); },
@@ -191,7 +193,8 @@ std::vector<Operator> slicing_operators() {
        .outputs = {{"dx"}},
        .options = {{"axis", &GatherOptions::axis}},
        .infer = infer_backward<gathered_shape>,
-       .implementations = {{"rows", slicing::plan_gather_backward}},
+       .implementations = {{"rows", slicing::planned_with(slicing::plan_gather_backward,
+                                                          slicing::kCpuRowSteps)}},
        .reference = reference::gather_backward,
        .make_valid = [](const Arrays& a,
                         Random& random) { reference::draw_indices(a, a.outputs[0].shape, random); },

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/element.h"
+#include "ops/slicing/cuts.h"
 
 namespace gradine::slicing {
 namespace {
@@ -85,13 +86,22 @@ void sum_rows(const Run& run, const Rows& rows, const T* picked, const Index* st
   for_each_piece(run, rows, rows.extent, 1 + count / std::max<Index>(rows.extent, 1), sum_piece);
 }
 
-}  // namespace
+void add_index_check(Planner& plan, const Buffer& indices, Index extent) {
+  plan.step([=](const Run& run) {
+    Index* const all = run.data<Index>(indices);
+    for (Index i = 0; i < indices.count(); ++i) {
+      all[i] = checked_index(all[i], extent, i, indices.shape());
+    }
+  });
+}
 
-Rows::Rows(const Shape& shape, const Dims& order, int axis) : extent(shape[axis]) {
-  const Shape stored = permuted(shape, order);
-  const auto place = static_cast<int>(inverse(order)[axis]);
-  outer = part_of(stored, 0, place).product();
-  inner = part_of(stored, place + 1).product();
+void add_source_list(Planner& plan, const Stretches& stretches, const Buffer& sources) {
+  plan.step([=](const Run& run) {
+    Index* next = run.data<Index>(sources);
+    for (const Stretch& stretch : stretches) {
+      for (Index i = 0; i < stretch.count; ++i) *next++ = stretch.first_source + i * stretch.step;
+    }
+  });
 }
 
 void add_row_copies(Planner& plan, const Rows& rows, const Buffer& x, const Buffer& indices,
@@ -116,6 +126,17 @@ void add_row_sums(Planner& plan, const Rows& rows, const Buffer& picked, const B
     };
     return sums.dtype() == DType::f64 ? sum(double{}) : sum(float{});
   });
+}
+
+}  // namespace
+
+const RowSteps kCpuRowSteps{add_index_check, add_source_list, add_row_copies, add_row_sums};
+
+Rows::Rows(const Shape& shape, const Dims& order, int axis) : extent(shape[axis]) {
+  const Shape stored = permuted(shape, order);
+  const auto place = static_cast<int>(inverse(order)[axis]);
+  outer = part_of(stored, 0, place).product();
+  inner = part_of(stored, place + 1).product();
 }
 
 }  // namespace gradine::slicing

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/planner.h"
+#include "ops/slicing/stretch.h"
 
 namespace gradine::slicing {
 
@@ -15,12 +16,20 @@ struct Rows {
   Index inner;
 };
 
-/// Adds the step `picked[:, i, :] = x[:, indices[i], :]`. The indices are i64, and in range.
-void add_row_copies(Planner& plan, const Rows& rows, const Buffer& x, const Buffer& indices,
+/// These add a device's steps. Indices are dense i64.
+struct RowSteps {
+  /// Checks scratch that holds the indices, and counts them from the start.
+  void (*check_indices)(Planner&, const Buffer& indices, Index extent);
+  /// Sets the source of each index on a padded axis.
+  void (*list_sources)(Planner&, const Stretches&, const Buffer& sources);
+  /// `picked[:, i, :] = x[:, indices[i], :]`, for indices that are in range.
+  void (*copy_rows)(Planner&, const Rows&, const Buffer& x, const Buffer& indices,
                     const Buffer& picked);
+  /// Its transpose, in f32 or f64. Sums are made in f64 and in a fixed order.
+  void (*sum_rows)(Planner&, const Rows&, const Buffer& picked, const Buffer& indices,
+                   const Buffer& sums);
+};
 
-/// Adds the steps of its transpose, in f32 or f64. Sums are made in f64 and in order.
-void add_row_sums(Planner& plan, const Rows& rows, const Buffer& picked, const Buffer& indices,
-                  const Buffer& sums);
+extern const RowSteps kCpuRowSteps;
 
 }  // namespace gradine::slicing

@@ -11,7 +11,9 @@ using roi::Method;
 /// A bin's coordinates, from its number.
 struct BinPlace {
   constexpr BinPlace(const RoiGrid& grid, Index number)
-      : box(number), j(grid.bins_across.peel(box)), i(grid.bins_down.peel(box)),
+      : box(number),
+        j(grid.bins_across.peel(box)),
+        i(grid.bins_down.peel(box)),
         label(grid.classes.peel(box)) {}
 
   /// Of the first channel of its class, in y.
@@ -35,20 +37,6 @@ struct BinPlace {
   Index i;
   Index label;
 };
-
-/// The first of `begin` to `end` for which `holds`, given that it holds for all after that.
-template <class Holds>
-GRADINE_DEVICE Index first_where(Index begin, Index end, const Holds& holds) {
-  while (begin < end) {
-    const Index middle = (begin + end) / 2;
-    if (holds(middle)) {
-      end = middle;
-    } else {
-      begin = middle + 1;
-    }
-  }
-  return begin;
-}
 
 constexpr bool takes_whole_pixels(Method method) {
   return method == Method::average || method == Method::maximum;
@@ -102,10 +90,11 @@ GRADINE_DEVICE void for_each_sample(const roi::Pooling& pooling, const TracedBin
       const auto at = [&](Index row, Index column) {
         return plane + (row * pooling.across.size + column) * pooling.channels;
       };
-      visit(Corners<T>{v, u,
-                       load_quads<4>(x, {at(v.low, u.low), at(v.low, u.high), at(v.high, u.low),
-                                         at(v.high, u.high)},
-                                     count)});
+      visit(Corners<T>{
+          v, u,
+          load_quads<4>(
+              x, {at(v.low, u.low), at(v.low, u.high), at(v.high, u.low), at(v.high, u.high)},
+              count)});
     }
   }
 }

@@ -1,11 +1,10 @@
 // Slices, concats and pads are copies between strided views. Gathers move rows.
-#include "ops/slicing/cpu.h"
+#include "ops/slicing/plans.h"
 
 #include <utility>
 
 #include "core/geometry.h"
 #include "ops/slicing/cuts.h"
-#include "ops/slicing/rows.h"
 
 namespace gradine::slicing {
 namespace {
@@ -38,17 +37,9 @@ Cut part_along(const Shape& part, int axis, Index first) {
   return cut;
 }
 
-/// A stretch of a padded axis whose sources lie at one step: a margin, or the middle.
-struct Stretch {
-  Index first;
-  Index count;
-  Index first_source;
-  Index step;
-};
-
 constexpr Index kMiddle = 1;
 
-std::array<Stretch, 3> stretches_of(Index extent, Index before, Index padded, PadMode mode) {
+Stretches stretches_of(Index extent, Index before, Index padded, PadMode mode) {
   const Index begin = std::clamp<Index>(before, 0, padded);
   const Index end = std::clamp<Index>(before + extent, 0, padded);
   const Index step = mode == PadMode::reflect ? -1 : 0;
@@ -77,20 +68,8 @@ struct Patch {
   Cut source;
 };
 
-/// The source of each index on a padded axis.
-Buffer sources_of(Planner& plan, const std::array<Stretch, 3>& stretches, Index padded) {
-  Buffer sources = plan.temporary(Spec({padded}, DType::i64));
-  plan.step([sources, stretches](const Run& run) {
-    Index* next = run.data<Index>(sources);
-    for (const Stretch& stretch : stretches) {
-      for (Index i = 0; i < stretch.count; ++i) *next++ = stretch.first_source + i * stretch.step;
-    }
-  });
-  return sources;
-}
-
 /// The backward pass of a pad that repeats elements is that of a gather on each axis in turn.
-void fold_margins(Planner& plan, const Margins& margins, PadMode mode) {
+void fold_margins(Planner& plan, const RowSteps& steps, const Margins& margins, PadMode mode) {
   const Buffer dx = plan.output(0);
   const Dims order = memory_order(dx);
   Buffer sums = plan.input(0, plan.signature().compute_type(), Layout::ordered(order));
@@ -99,8 +78,10 @@ void fold_margins(Planner& plan, const Margins& margins, PadMode mode) {
     const Index padded = std::exchange(shape[axis], dx.shape()[axis]);
     if (padded == shape[axis] && margins.before[axis] == 0) continue;
     const Buffer folded = plan.temporary(Spec(shape, sums.dtype(), Layout::ordered(order)));
-    const auto stretches = stretches_of(shape[axis], margins.before[axis], padded, mode);
-    add_row_sums(plan, Rows(shape, order, axis), sums, sources_of(plan, stretches, padded), folded);
+    const Buffer sources = plan.temporary(Spec({padded}, DType::i64));
+    steps.list_sources(plan, stretches_of(shape[axis], margins.before[axis], padded, mode),
+                       sources);
+    steps.sum_rows(plan, Rows(shape, order, axis), sums, sources, folded);
     sums = folded;
   }
   plan.copy(sums, dx);
@@ -109,18 +90,13 @@ void fold_margins(Planner& plan, const Margins& margins, PadMode mode) {
 /// What both passes of a gather work on. A list of indices leaves the axes as they are, so the
 /// tensors may keep their order in memory.
 struct Picking {
-  Picking(Planner& plan, const Spec& x)
+  Picking(Planner& plan, const RowSteps& steps, const Spec& x)
       : order(plan.input(1).rank() == 1 ? memory_order(x) : identity_order(x.rank())),
         layout(plan.input(1).rank() == 1 ? Layout::ordered(order) : Layout()),
         rows(x.shape(), order, resolve_axis(plan.options<GatherOptions>().axis, x.rank())),
         indices(plan.temporary(Spec(plan.input(1).shape(), DType::i64))) {
     plan.copy(plan.input(1), indices);
-    plan.step([checked = indices, extent = rows.extent](const Run& run) {
-      Index* const all = run.data<Index>(checked);
-      for (Index i = 0; i < checked.count(); ++i) {
-        all[i] = checked_index(all[i], extent, i, checked.shape());
-      }
-    });
+    steps.check_indices(plan, indices, rows.extent);
   }
 
   Dims order;
@@ -182,25 +158,27 @@ void plan_pad(Planner& plan) {
   });
 }
 
-void plan_pad_backward(Planner& plan) {
+void plan_pad_backward(Planner& plan, const RowSteps& steps) {
   const auto& options = plan.options<PadOptions>();
   const Shape x = plan.output(0).shape();
   const Margins margins(x, options);
-  if (options.mode != PadMode::constant) return fold_margins(plan, margins, options.mode);
+  if (options.mode != PadMode::constant) return fold_margins(plan, steps, margins, options.mode);
   const Patch middle(x, margins, options.mode, Dims::filled(x.size(), kMiddle));
   embed(plan, view_of(plan.unblocked(plan.input(0)), middle.padded), middle.source);
 }
 
-void plan_gather(Planner& plan) {
-  const Picking picking(plan, plan.input(0));
+void plan_gather(Planner& plan, const RowSteps& steps) {
+  const Picking picking(plan, steps, plan.input(0));
   const Buffer x = plan.input(0, plan.input(0).dtype(), picking.layout);
-  add_row_copies(plan, picking.rows, x, picking.indices, plan.output(0, x.dtype(), picking.layout));
+  steps.copy_rows(plan, picking.rows, x, picking.indices,
+                  plan.output(0, x.dtype(), picking.layout));
 }
 
-void plan_gather_backward(Planner& plan) {
-  const Picking picking(plan, plan.output(0));
+void plan_gather_backward(Planner& plan, const RowSteps& steps) {
+  const Picking picking(plan, steps, plan.output(0));
   const Buffer dy = plan.input(0, plan.signature().compute_type(), picking.layout);
-  add_row_sums(plan, picking.rows, dy, picking.indices, plan.output(0, dy.dtype(), picking.layout));
+  steps.sum_rows(plan, picking.rows, dy, picking.indices,
+                 plan.output(0, dy.dtype(), picking.layout));
 }
 
 }  // namespace gradine::slicing

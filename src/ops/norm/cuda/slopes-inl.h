@@ -1,0 +1,45 @@
+// What the kernels of channels and of rows share.
+#pragma once
+
+#include "gpu/teams-inl.h"
+#include "ops/norm/cuda/kernels.h"
+
+namespace gradine::gpu {
+
+KernelTable row_norm_kernels();
+
+/// A thread's share of some `Slopes`. Threads are joined in f64.
+template <class T>
+struct RunningSlopes {
+  GRADINE_DEVICE norm::Slopes value() const { return {sum.value(), product.value()}; }
+
+  Sum<T> sum;
+  Sum<T> product;
+};
+
+struct JoinSlopes {
+  constexpr norm::Slopes operator()(norm::Slopes a, const norm::Slopes& b) const { return a += b; }
+};
+
+/// A center for moments, from `value(fifths)` at three places that are not at the edges.
+template <class Value>
+GRADINE_DEVICE auto center_from(const Value& value) {
+  return norm::center_of(value(1), value(2), value(4));
+}
+
+template <class T>
+GRADINE_DEVICE T load_or(const Reals<T>& from, Index at, std::type_identity_t<T> otherwise) {
+  return from ? load(from, at) : otherwise;
+}
+
+template <class T>
+GRADINE_DEVICE void store_if_wanted(const Reals<T>& to, Index at, double value) {
+  if (to) store(to, at, static_cast<T>(value));
+}
+
+template <class T>
+GRADINE_DEVICE T mapped(const norm::Affine<T>& affine, T x) {
+  return std::fma(x - affine.center, affine.slope, affine.offset);
+}
+
+}  // namespace gradine::gpu

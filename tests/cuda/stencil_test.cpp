@@ -1,0 +1,51 @@
+// What only a GPU's kernels for pooling and resizing do. Their other tests are the CPU's.
+#include "support/testing.h"
+
+namespace test {
+namespace {
+
+TEST(CudaPool, SharesLargeWindowsAmongLanes) {
+  for (const std::string layout : {"", ":nhwc"}) {
+    const std::string x = " x=2x5x23x41" + layout;
+    for (const char* const window :
+         {" output_size=1", " output_size=2,3", " kernel=20,2", " kernel=9 stride=3 padding=2"}) {
+      EXPECT_TRUE(agrees("max_pool positions=auto x~integers" + x + window));
+      EXPECT_TRUE(agrees("avg_pool" + x + window));
+    }
+    const std::string dy = " dy=2x5x23x41" + layout + " kernel=7 stride=1 padding=3";
+    EXPECT_TRUE(agrees("max_pool_backward x~integers" + x + dy));
+    EXPECT_TRUE(agrees("max_pool_backward x~integers ties=all" + x + dy));
+    EXPECT_TRUE(agrees("avg_pool_backward count_padding=false dx=2x5x23x41" + layout + dy));
+  }
+}
+
+TEST(CudaPool, GivesTheLastNanOfAWindowThatLanesShare) {
+  Values pixels(300, -kInfinity);
+  const auto position = [&] {
+    return gr::ops::max_pool(tensor({1, 1, 300}, pixels), {}, gr::make(), {.output_size = 1})
+        .positions.values();
+  };
+  EXPECT_EQ(position(), Values{0});
+  pixels[70] = pixels[131] = kInfinity;
+  EXPECT_EQ(position(), Values{70});
+  pixels[63] = pixels[193] = kNan;
+  EXPECT_EQ(position(), Values{193});
+}
+
+TEST(CudaPool, ReadsBothLayoutsAsTheyLie) {
+  for (const char* const layout : {"nchw", "nhwc"}) {
+    const gr::Spec x = on_device(gr::Spec({8, 64, 56, 56}, gr::DType::f16, layout));
+    const gr::Plan plan({"max_pool", {x}, {{}, gr::make()}, gr::MaxPoolOptions{.kernel = 2}});
+    EXPECT_LT(plan.scratch_bytes(), 4096) << layout;
+  }
+}
+
+TEST(CudaResize, SharesTheManyOutputsOfAnInputAmongLanes) {
+  for (const std::string layout : {"", ":nhwc"}) {
+    EXPECT_TRUE(
+        agrees("resize_backward mode=linear dy=2x5x31x45" + layout + " dx=2x5x3x4" + layout));
+  }
+}
+
+}  // namespace
+}  // namespace test
