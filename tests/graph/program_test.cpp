@@ -164,10 +164,23 @@ TEST(Compiler, FusesNormsWithWhatFollowsThem) {
   EXPECT_TRUE(agrees_with_reading(program, outputs));
 }
 
+TEST(Compiler, FusesConvolutionsWithActivationsAndStatistics) {
+  const Var w = drawn({9, 9, 1, 1}, 2);
+  const Var hidden = gr::relu(gr::conv(drawn({3, 9, 4, 4}, 1), w, {}));
+  const Var y =
+      gr::relu(gr::batch_norm(gr::conv(hidden, w, {}), {}, {}, {}, {}, {.training = true}));
+  const std::vector<Var> outputs = with_gradients(gr::sum(y), {w});
+  const Program program(outputs);
+  Names forward = operators_of(program);
+  forward.resize(4);
+  EXPECT_EQ(forward, (Names{"conv_and", "conv_and", "normalize", "sum"}));
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+}
+
 /// Networks of drawn layers, in which any earlier value may be used again.
 TEST(Compiler, AgreesOnDrawnNetworks) {
   for_all(60, [](Draw& draw) {
-    const std::int64_t c = draw.one_of({3, 6, 24});
+    const std::int64_t c = draw.one_of({3, 9, 24});
     std::vector<Var> parameters;
     const auto learnt = [&](const gr::Shape& shape) {
       return parameters.emplace_back(drawn(shape, parameters.size()));

@@ -42,6 +42,20 @@ TEST(Fused, StatisticsAreThoseOfBatchNorm) {
              "inverse_deviation=auto next_mean=auto next_variance=auto training=true"));
 }
 
+TEST(Fused, ConvolutionsAgree) {
+  const std::string statistics =
+      " mean=auto inverse_deviation=auto next_mean=auto next_variance=auto momentum=0.3";
+  EXPECT_TRUE(
+      agrees("conv_and x=3x5x19x40:nhwc w=270x5x3x3 bias=270 running_mean=270 running_variance=270 "
+             "padding=1" +
+             statistics));
+  EXPECT_TRUE(agrees("conv_and x=2x6x230:f64 w=8x3x1 running_mean=8 running_variance=8 groups=2" +
+                     statistics));
+  EXPECT_TRUE(agrees("conv_and x=3x32x9x10:nhwc w=140x32x3x3 bias=140 padding=1 activation=relu"));
+  EXPECT_TRUE(
+      agrees("conv_and x=3x24x15x14:bf16 w=24x24x3x3 padding=2 dilation=2 activation=silu"));
+}
+
 TEST(Fused, ChainsAgree) {
   EXPECT_TRUE(
       agrees("chain x=2x19x9x9:nhwc x=19x1x1 x=2x19x9x9 y=2x19x9x9:nhwc "

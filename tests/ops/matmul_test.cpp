@@ -73,5 +73,13 @@ TEST(Matmul, Properties) {
   });
 }
 
+TEST(Linear, AgreesOverManyRows) {
+  EXPECT_TRUE(agrees("linear x=3x100x37 w=21x37 bias=21"));
+  EXPECT_TRUE(agrees("linear x=300x1:bf16 w=1x1 y+=300x1:ba"));
+  EXPECT_TRUE(
+      agrees("linear_backward x=3x100x37 w=21x37:ba dy=3x100x21 dx=auto dw+=21x37 db=auto"));
+  EXPECT_TRUE(agrees("matmul_backward a=300x9:f64 b=9x24 dy=300x24 da=auto db=9x24:ba"));
+}
+
 }  // namespace
 }  // namespace test

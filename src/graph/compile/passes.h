@@ -21,6 +21,10 @@ void fuse_norm_gradients(Code& code);
 /// Has a batch norm add to its result and activate it, in the same pass.
 void fuse_norms(Code& code);
 
+/// Has a convolution activate its result, or take its statistics, unless that costs it its
+/// algorithm.
+void fuse_convolutions(Code& code);
+
 /// Joins elementwise calls, each of which alone reads the one before.
 void fuse_chains(Code& code);
 

@@ -12,7 +12,8 @@ namespace {
 
 Code compile(const std::vector<Var>& outputs) {
   Code code = lower(outputs);
-  for (const auto pass : {fold_norms, fuse_norm_gradients, fuse_norms, fuse_chains, recompute}) {
+  for (const auto pass :
+       {fold_norms, fuse_norm_gradients, fuse_norms, fuse_convolutions, fuse_chains, recompute}) {
     prune(code);
     pass(code);
   }

@@ -21,7 +21,7 @@ double bytes_of(const Code& code, const Call& call) {
 }
 
 /// For each value to compute again, the call before which it is needed.
-std::map<ValueId, int> choose(const Code& code, const Uses& uses, int turn) {
+std::map<ValueId, int> choose_repeats(const Code& code, const Uses& uses, int turn) {
   std::vector<ValueId> held;
   double budget = 0;
   for (int position = 0; const Call& call : code.calls) {
@@ -61,7 +61,7 @@ void recompute(Code& code) {
   const Uses uses(code);
   const int turn = uses.producer(code.outputs.front());
   std::multimap<int, Call> repeats;
-  for (const auto& [y, needed] : choose(code, uses, turn)) {
+  for (const auto& [y, needed] : choose_repeats(code, uses, turn)) {
     Call repeat = code.calls[uses.producer(y)];
     std::ranges::fill(repeat.outputs, kNoValue);
     repeat.outputs[0] = code.add_value(Spec(code.spec(y)));

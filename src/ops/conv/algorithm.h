@@ -10,11 +10,21 @@
 // [G, O/G, I/G, depth, height, width], in any type and at any strides.
 #pragma once
 
+#include "ops/conv/blocks.h"
 #include "ops/conv/shape.h"
 
 namespace gradine {
 
 enum class ConvPass : std::uint8_t { forward, backward_data, backward_weights };
+
+/// Outputs that a task has just written for the last time.
+struct Finished {
+  /// The number of the box, in the direct algorithm.
+  Index part;
+  /// Offsets in y.
+  std::span<const Index> pixels;
+  Block channels;
+};
 
 /// Overwrites y. For a data gradient, the window is the convolution's, x is dy, y is dx, and the
 /// weights' O and I are exchanged.
@@ -27,6 +37,8 @@ struct Correlation {
   Buffer y;
   /// The window's first tap takes the last weight. Tables do this for free, and a copy would not.
   bool flipped = false;
+  /// The direct and the Winograd algorithm call it for each output once.
+  std::function<void(const Run&, const Finished&)> epilogue{};
 
   Index groups() const { return w.shape()[0]; }
   Index out_channels() const { return w.shape()[1]; }
@@ -62,7 +74,7 @@ class ConvStaging {
   ConvStaging(Planner& plan, const ConvShape& shape, DType dtype)
       : plan_(plan), shape_(shape), dtype_(dtype) {}
 
-  using Correlate = void (*)(Planner&, const Correlation&);
+  using Correlate = const std::function<void(Planner&, const Correlation&)>&;
   void forward(Correlate algorithm, const Buffer& x, const Buffer& w, const Buffer& bias,
                const Buffer& y) const;
   /// `bias` is added to the result, for transposed convolution.

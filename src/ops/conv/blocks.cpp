@@ -12,7 +12,7 @@ void balance(const Planner& plan, std::vector<Blocks*> cuts, Index others, doubl
     return 10 * tasks >= 9 * round_up(tasks, threads);
   };
   while (!is_balanced()) {
-    std::ranges::stable_sort(cuts, std::greater(), &Blocks::longest);
+    std::ranges::sort(cuts, std::greater(), &Blocks::longest);
     if (std::ranges::none_of(cuts, &Blocks::refine)) break;
   }
 }

@@ -19,6 +19,9 @@ inline constexpr Index kBoxPixels = 200;
 /// A block of channels in both directions (256 x 256 floats) stays in L2 as well.
 inline constexpr Index kBlockChannels = 256;
 
+/// The boxes of outputs in the forward pass. They go by the shape alone.
+Index count_boxes(const ConvShape& shape);
+
 /// How many groups one task takes, so that a patch's pixels are a few cache lines long.
 inline Index groups_a_task(Index groups, Index channels) {
   constexpr Index kChannels = 128;

@@ -135,6 +135,9 @@ class CorrelationStep {
             .upcoming = &upcoming,
         });
       }
+      if (problem_.epilogue)
+        problem_.epilogue(run,
+                          {task[0], std::span(y_rows, box.pixels()), {channel, columns.count}});
     }
   }
 
@@ -165,6 +168,10 @@ class CorrelationStep {
 };
 
 }  // namespace
+
+Index count_boxes(const ConvShape& shape) {
+  return Boxes(shape.batch, shape.window, kBoxPixels).count();
+}
 
 template <class T>
 void DirectConv<T>::forward(Planner& plan, const Correlation& problem) {

@@ -28,7 +28,7 @@ Index Patches::Axis::input_at(Index first_position, Index slot) const {
 
 Patches::Patches(const Window& window, const Spec& x, Index channels, Index most_pixels,
                  Reads reads, Isa isa)
-    : outputs_{x.shape()[0], window[0].out, window[1].out, window[2].out},
+    : Boxes(x.shape()[0], window, most_pixels),
       x_strides_(pixel_strides(x)),
       element_(size_of(x.dtype())),
       in_place_(std::ranges::all_of(window, is_pointwise_inside) &&
@@ -36,16 +36,6 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
                  !is_crowded(x_strides_.back() * (window.back().out > 1 ? window.back().stride : 1),
                              element_))),
       move_(CopyKernels::get(isa).mover(x.dtype())) {
-  Index room = most_pixels;
-  for (int axis = kSpatialAxes; axis >= 0; --axis) {
-    const bool is_narrow = axis == kSpatialAxes && window[1].kernel > 1 && window[1].out > 1;
-    box_extents_[axis] = even_part(outputs_[axis], is_narrow ? kBoxWidth : room);
-    room /= box_extents_[axis];
-  }
-  for (int axis = 0; axis <= kSpatialAxes; ++axis) {
-    counts_.push_back(ceil_div(outputs_[axis], box_extents_[axis]));
-  }
-
   strides_[kSpatialAxes] = channels + (is_crowded(channels, element_) ? kCacheLine / element_ : 0);
   for (int i = kSpatialAxes - 1; i >= 0; --i) {
     const Index positions = box_extents_[i + 1];
@@ -57,7 +47,20 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
   }
 }
 
-Box Patches::box(Index index) const {
+Boxes::Boxes(Index images, const Window& window, Index most_pixels)
+    : outputs_{images, window[0].out, window[1].out, window[2].out} {
+  Index room = most_pixels;
+  for (int axis = kSpatialAxes; axis >= 0; --axis) {
+    const bool is_narrow = axis == kSpatialAxes && window[1].kernel > 1 && window[1].out > 1;
+    box_extents_[axis] = even_part(outputs_[axis], is_narrow ? kBoxWidth : room);
+    room /= box_extents_[axis];
+  }
+  for (int axis = 0; axis <= kSpatialAxes; ++axis) {
+    counts_.push_back(ceil_div(outputs_[axis], box_extents_[axis]));
+  }
+}
+
+Box Boxes::box(Index index) const {
   const Dims place = unravel(index, counts_);
   Box box{};
   for (int axis = 0; axis <= kSpatialAxes; ++axis) {
@@ -67,7 +70,7 @@ Box Patches::box(Index index) const {
   return box;
 }
 
-bool Patches::boxes_are_ranges() const {
+bool Boxes::boxes_are_ranges() const {
   int axis = 0;
   while (axis < kSpatialAxes && box_extents_[axis] == 1) ++axis;
   return std::equal(box_extents_.begin() + axis + 1, box_extents_.end(),

@@ -11,7 +11,24 @@
 
 namespace gradine {
 
-class Patches {
+/// The positions of a window's outputs, in boxes of at most so many.
+class Boxes {
+ public:
+  Boxes(Index images, const Window& window, Index most_pixels);
+
+  Index count() const { return counts_.product(); }
+  Box box(Index index) const;
+  Index most_pixels() const { return Box{{}, box_extents_}.pixels(); }
+  /// True if each box's positions follow each other in row-major order.
+  bool boxes_are_ranges() const;
+
+ protected:
+  Pixel outputs_;
+  Pixel box_extents_{};
+  Shape counts_;
+};
+
+class Patches : public Boxes {
  public:
   /// How the GEMM walks a patch: along each pixel's channels, or down one channel of all pixels.
   enum class Reads : std::uint8_t { along_channels, down_channels };
@@ -21,13 +38,8 @@ class Patches {
   Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Reads reads,
           Isa isa);
 
-  Index count() const { return counts_.product(); }
-  Box box(Index index) const;
-  Index most_pixels() const { return Box{{}, box_extents_}.pixels(); }
   /// The elements of room for one patch.
   Index size() const { return in_place_ ? 0 : box_extents_[0] * strides_[0]; }
-  /// True if each box's positions follow each other in row-major order.
-  bool boxes_are_ranges() const;
 
   /// The offsets in a patch, in row-major order, of the window's taps and of a box's positions.
   std::vector<Index> tap_offsets() const;
@@ -72,9 +84,6 @@ class Patches {
   void copy(const std::byte* x, const Box& box, Index channels, std::byte* patch) const;
 
   std::array<Axis, kSpatialAxes> axes_;
-  Pixel outputs_;
-  Pixel box_extents_{};
-  Shape counts_;
   Pixel strides_{};
   Pixel x_strides_;
   Index element_;

@@ -65,7 +65,8 @@ void WinogradConv<T>::forward(Planner& plan, const Correlation& problem) {
                                .y = tiled_outputs(problem.y, problem.window),
                                .w = problem.w,
                                .flipped = problem.flipped,
-                               .bias = problem.bias});
+                               .bias = problem.bias,
+                               .epilogue = problem.epilogue});
 }
 
 template <class T>

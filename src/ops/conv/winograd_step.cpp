@@ -1,5 +1,7 @@
 #include "ops/conv/winograd_step.h"
 
+#include <bit>
+
 #include "ops/conv/partial_sums.h"
 #include "ops/conv/weight_blocks.h"
 
@@ -175,6 +177,22 @@ class WinogradStep {
     }
   }
 
+  void finish(const Run& run, const Block& tiles, const Block& channels) const {
+    const TileGrid& grid = product_.y.grid;
+    TileList list;
+    grid.list(tiles.first, 0, std::span(list).first(tiles.count));
+    for (const Tile& tile : std::span(list).first(tiles.count)) {
+      std::array<Index, kLargestTile * kLargestTile> pixels;
+      std::size_t count = 0;
+      for (int i = 0; i < std::popcount(tile.rows); ++i) {
+        for (int j = 0; j < std::popcount(tile.columns); ++j) {
+          pixels[count++] = tile.offset + i * grid.row_stride() + j * grid.column_stride();
+        }
+      }
+      product_.epilogue(run, {0, std::span(pixels).first(count), channels});
+    }
+  }
+
   void compute(const Run& run, const Dims& task, int worker) const {
     const Index group = task[0];
     const Slice rows = slice(rows_, task[2]);
@@ -209,6 +227,8 @@ class WinogradStep {
     } else {
       transform(run, kernels_->project[output_side()], product_.y, group, rows, columns, sums_,
                 sums, run.data<T>(product_.bias));
+      if (product_.epilogue)
+        finish(run, rows, {group * out_channels() + columns.first, columns.count});
     }
   }
 

@@ -10,7 +10,7 @@
 // much as 7 more rows and columns, which is less than reading them from memory would.
 #pragma once
 
-#include "ops/conv/blocks.h"
+#include "ops/conv/algorithm.h"
 #include "ops/conv/tile_grid.h"
 #include "simd/gemm.h"
 
@@ -31,6 +31,7 @@ struct WinogradProduct {
   /// As in `Correlation`.
   bool flipped = false;
   Buffer bias{};
+  decltype(Correlation::epilogue) epilogue{};
   /// A gradient's tiles are cut into shares, whose results follow each other.
   Index shares = 1;
 };

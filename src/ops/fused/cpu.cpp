@@ -1,17 +1,11 @@
 // Each fused kernel calls the leaves of the operators that it stands for, in turn, on pieces that
 // stay in L1.
-#include "ops/elementwise/kernels.h"
-#include "ops/fused/fused.h"
+#include "ops/fused/leaves.h"
 #include "ops/map.h"
 #include "ops/norm/by_channels.h"
 
 namespace gradine::fused {
 namespace {
-
-template <class T>
-MapLeaf<T>* leaf_of(const Planner& plan, std::string_view name) {
-  return name.empty() ? nullptr : ElementwiseKernels<T>::get(plan.isa())[name].leaves[0];
-}
 
 /// Adds the step that sets each channel's map from x to what the activation takes. The forward and
 /// the backward kernel make it alike, so they agree on which side of a kink an element falls.
@@ -40,7 +34,7 @@ void Cpu<T>::chain(Planner& plan) {
   const std::vector<Stage>& stages = plan.options<ChainOptions>().stages;
   std::vector<MapLeaf<T>*> leaves;
   leaves.reserve(stages.size());
-  for (const Stage& stage : stages) leaves.push_back(leaf_of<T>(plan, stage.formula.name));
+  for (const Stage& stage : stages) leaves.push_back(activation_of<T>(plan, stage.formula).leaf);
   const auto apply = [stages, leaves](const MapSpan<T>& span) {
     alignas(kCacheLine) std::array<T, kMapTileBytes / sizeof(T)> previous;
     for (std::size_t i = 0; i < stages.size(); ++i) {
@@ -67,8 +61,8 @@ void Cpu<T>::normalize(Planner& plan) {
   const Buffer addend = plan.input(kOther, dtype_of<T>(), grouping.layout);
   const Buffer y = plan.output(0, dtype_of<T>(), grouping.layout);
   const Buffer affines = add_affines<T>(plan);
-  const norm::Activation<T> function{leaf_of<T>(plan, activation.name), activation.constants};
-  plan.step([=, add = leaf_of<T>(plan, "add")](const Run& run) {
+  const auto function = activation_of<T>(plan, activation);
+  plan.step([=, add = activation_of<T>(plan, {"add"}).leaf](const Run& run) {
     grouping.sweep.activate(run.context(), run.data<T>(x), run.data<norm::Affine<T>>(affines), add,
                             run.data<T>(addend), function, run.data<T>(y));
   });
@@ -77,8 +71,8 @@ void Cpu<T>::normalize(Planner& plan) {
 template <class T>
 void Cpu<T>::normalize_backward(Planner& plan) {
   const auto& [activation, training] = plan.options<NormalizeOptions>();
-  const norm::GatePlan<T> gate{
-      add_affines<T>(plan), {leaf_of<T>(plan, gradient_of(activation).name), activation.constants}};
+  const norm::GatePlan<T> gate{add_affines<T>(plan),
+                               activation_of<T>(plan, gradient_of(activation))};
   norm::add_gradients(plan, norm::Grouping<T>::of_batch(plan, true), !training, gate);
 }
 

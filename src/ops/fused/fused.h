@@ -6,6 +6,17 @@
 #include "ops/planner.h"
 #include "ops/reference.h"
 
+namespace gradine {
+
+/// "relu", "clip@0,6", or "none".
+template <>
+struct Spelling<Formula> {
+  static std::string print(const Formula& formula);
+  static Formula parse(std::string_view word);
+};
+
+}  // namespace gradine
+
 namespace gradine::fused {
 
 /// A function of one element of each operand.

@@ -1,30 +1,26 @@
 #include "ops/broadcast.h"
-#include "ops/fused/fused.h"
+#include "ops/fused/conv.h"
 
 namespace gradine {
 
-/// "relu", "clip@0,6", or "none".
-template <>
-struct Spelling<Formula> {
-  static std::string print(const Formula& formula) {
-    std::span<const double> constants = formula.constants;
-    while (!constants.empty() && constants.back() == 0)
-      constants = constants.first(constants.size() - 1);
-    if (formula.name.empty()) return "none";
-    return constants.empty() ? formula.name : text("{}@{}", formula.name, join(constants, ","));
-  }
+std::string Spelling<Formula>::print(const Formula& formula) {
+  std::span<const double> constants = formula.constants;
+  while (!constants.empty() && constants.back() == 0)
+    constants = constants.first(constants.size() - 1);
+  if (formula.name.empty()) return "none";
+  return constants.empty() ? formula.name : text("{}@{}", formula.name, join(constants, ","));
+}
 
-  static Formula parse(std::string_view word) {
-    const auto parts = split(word, '@');
-    Formula formula{word == "none" ? "" : std::string(parts.front())};
-    if (parts.size() == 1) return formula;
-    const auto constants = split(parts.back(), ',');
-    require(parts.size() == 2 && constants.size() <= formula.constants.size(),
-            "'{}' is no function", word);
-    std::ranges::transform(constants, formula.constants.begin(), parse_real);
-    return formula;
-  }
-};
+Formula Spelling<Formula>::parse(std::string_view word) {
+  const auto parts = split(word, '@');
+  Formula formula{word == "none" ? "" : std::string(parts.front())};
+  if (parts.size() == 1) return formula;
+  const auto constants = split(parts.back(), ',');
+  require(parts.size() == 2 && constants.size() <= formula.constants.size(), "'{}' is no function",
+          word);
+  std::ranges::transform(constants, formula.constants.begin(), parse_real);
+  return formula;
+}
 
 /// "add:0,1/relu:-1"
 template <>
@@ -109,6 +105,7 @@ std::vector<Operator> describe() {
   statistics.outputs[0].optional = true;
   return {
       statistics,
+      conv_operator(),
       {.name = "chain",
        .inputs = {{"x"}},
        .outputs = {{"y"}},

@@ -1,6 +1,10 @@
 #include "ops/elementwise/reference.h"
 
-#include "ops/fused/fused.h"
+#include <cmath>
+
+#include "ops/conv/reference.h"
+#include "ops/fused/conv.h"
+#include "ops/norm/ports.h"
 
 namespace gradine::fused::reference {
 namespace {
@@ -34,6 +38,37 @@ void chain(const Arrays& arrays) {
       result = apply_formula(formula, arguments);
     }
   });
+}
+
+void conv_and(const Arrays& arrays, const ConvShape& shape) {
+  namespace port = norm::forward;
+  const auto& options = arrays.options<ConvAndOptions>();
+  const Array& y = arrays.outputs[0];
+  gradine::reference::conv_forward(shape, arrays.inputs[0], arrays.inputs[1], y);
+  gradine::reference::add_bias(arrays.inputs[2], y);
+  for (double& value : y.values) {
+    if (!options.activation.name.empty()) value = apply_formula(options.activation, {value});
+  }
+
+  const Channels data{arrays, y};
+  const auto count = static_cast<double>(y.shape[0] * data.positions);
+  std::vector<double> mean(y.shape[1]);
+  std::vector<double> squares(y.shape[1]);
+  for (Index i = 0; i < y.count(); ++i) mean[data.channel(i)] += y[i] / count;
+  for (Index i = 0; i < y.count(); ++i)
+    squares[data.channel(i)] += std::pow(y[i] - mean[data.channel(i)], 2);
+  for (Index c = 0; c < y.shape[1]; ++c) {
+    const auto set = [&](std::size_t output, double value) {
+      if (!arrays.outputs[output]) return;
+      const std::optional<int> running = arrays.signature.op->outputs[output].advances;
+      arrays.outputs[output][c] =
+          running ? std::lerp(arrays.inputs[*running][c], value, options.momentum) : value;
+    };
+    set(port::kMean, mean[c]);
+    set(port::kInverseDeviation, 1 / std::sqrt(squares[c] / count + options.epsilon));
+    set(port::kNextMean, mean[c]);
+    set(port::kNextVariance, squares[c] / (count - 1));
+  }
 }
 
 void normalize(const Arrays& arrays) {

@@ -2,6 +2,7 @@
 
 #include "core/geometry.h"
 #include "ops/broadcast.h"
+#include "ops/conv/direct.h"
 #include "ops/reduction.h"
 #include "simd/gemm.h"
 
@@ -107,6 +108,39 @@ struct ProductStep {
   std::vector<Index> c_rows;
 };
 
+/// A product with many rows, or over a long depth, of operands whose rows are contiguous is a
+/// pointwise convolution along them. That fetches its data ahead, and packs no large operand.
+template <class T>
+bool add_as_convolution(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias,
+                        const Buffer& y) {
+  constexpr Index kMany = 256;
+  if (y.rank() != 2 || is_blocked(a) || is_blocked(b) || is_blocked(y)) return false;
+  const auto is_tall = [](const Buffer& matrix) {
+    return matrix.shape()[0] >= kMany && matrix == Spec(matrix.shape(), matrix.dtype());
+  };
+  const auto pixels = [](const Buffer& matrix) {
+    return matrix.view({1, matrix.shape()[1], matrix.shape()[0]},
+                       {0, matrix.strides()[1], matrix.strides()[0]});
+  };
+  const auto filters = [](const Buffer& matrix) {
+    return matrix.view(joined(matrix.shape(), {1}), joined(matrix.strides(), {0}));
+  };
+  const auto staging = [&](const Buffer& x, const Buffer& w) {
+    return ConvStaging(plan, conv_shape({"x", x.shape()}, {"w", w.shape()}, ConvOptions()),
+                       dtype_of<T>());
+  };
+  if (is_tall(a)) {
+    const Buffer w = filters(b.permuted({1, 0}));
+    staging(pixels(a), w).forward(DirectConv<T>::forward, pixels(a), w, bias, pixels(y));
+    return true;
+  }
+  const Buffer dy = a.permuted({1, 0});
+  if (bias || !is_tall(dy) || !is_tall(b)) return false;
+  staging(pixels(b), filters(y))
+      .backward_weights(DirectConv<T>::backward_weights, pixels(b), pixels(dy), filters(y));
+  return true;
+}
+
 }  // namespace
 
 template <class T>
@@ -117,6 +151,7 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
     bias ? plan.copy(broadcast(plan, bias, y.shape()), y) : plan.fill(0, y);
     return;
   }
+  if (add_as_convolution<T>(plan, a, b, bias, y)) return;
   const int batch_rank = y.rank() - 2;
   const Shape batch =
       *common_shape(part_of(a.shape(), 0, batch_rank), part_of(b.shape(), 0, batch_rank));

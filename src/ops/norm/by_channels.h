@@ -138,22 +138,30 @@ void add_normalization(Planner& plan, const Grouping<T>& grouping, const Buffer&
   });
 }
 
-/// Adds the step that moves a running statistic towards `factor` times the batch's.
+/// Adds the steps that move the running statistics towards those of a batch of `count` values a
+/// channel. Without a momentum, they stay as they are.
 template <class T>
-void add_running_update(Planner& plan, std::size_t output, const Buffer& running,
-                        const Buffer& statistics, double Statistics::* member, double factor) {
-  if (!plan.output(output)) return;
-  const Buffer next = plan.output(output, dtype_of<T>());
-  const auto& options = plan.options<BatchNormOptions>();
-  if (!options.training) return plan.copy(running, next);
-  plan.step([=, momentum = options.momentum](const Run& run) {
-    const auto* const batch = run.data<Statistics>(statistics);
-    const T* const before = run.data<T>(running);
-    T* const after = run.data<T>(next);
-    for (Index c = 0; c < next.count(); ++c) {
-      after[c] = (1 - momentum) * before[c] + momentum * factor * (batch[c].*member);
-    }
-  });
+void add_running_updates(Planner& plan, const Buffer& statistics, Index count,
+                         std::optional<double> momentum) {
+  const auto add = [&](std::size_t input, std::size_t output, double Statistics::* member,
+                       double factor) {
+    if (!plan.output(output)) return;
+    const Buffer running = plan.input(input, dtype_of<T>());
+    const Buffer next = plan.output(output, dtype_of<T>());
+    if (!momentum) return plan.copy(running, next);
+    plan.step([=, share = *momentum](const Run& run) {
+      const auto* const batch = run.data<Statistics>(statistics);
+      const T* const before = run.data<T>(running);
+      T* const after = run.data<T>(next);
+      for (Index c = 0; c < next.count(); ++c) {
+        after[c] = (1 - share) * before[c] + share * factor * (batch[c].*member);
+      }
+    });
+  };
+  const double unbiased =
+      static_cast<double>(count) / static_cast<double>(std::max<Index>(count - 1, 1));
+  add(forward::kRunningMean, forward::kNextMean, &Statistics::mean, 1);
+  add(forward::kRunningVariance, forward::kNextVariance, &Statistics::variance, unbiased);
 }
 
 /// Adds the step that sums the `Slopes` of each set and channel, and returns them.

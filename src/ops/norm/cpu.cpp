@@ -12,23 +12,20 @@ void Cpu<T>::batch(Planner& plan) {
   const auto grouping = Grouping<T>::of_batch(plan);
   const Index channels = grouping.channels();
   const Buffer x = plan.input(kX, dtype_of<T>(), grouping.layout);
-  const Buffer mean = plan.input(kRunningMean, dtype_of<T>());
-  const Buffer variance = plan.input(kRunningVariance, dtype_of<T>());
   const Buffer statistics = scratch_of<Statistics>(plan, channels);
   if (options.training) {
     add_statistics(plan, grouping, x, statistics);
   } else {
+    const Buffer mean = plan.input(kRunningMean, dtype_of<T>());
+    const Buffer variance = plan.input(kRunningVariance, dtype_of<T>());
     plan.step([=](const Run& run) {
       std::transform(run.data<T>(mean), run.data<T>(mean) + channels, run.data<T>(variance),
                      run.data<Statistics>(statistics), [](T m, T v) { return Statistics{m, v}; });
     });
   }
   add_normalization(plan, grouping, x, statistics, options.epsilon);
-
-  const double count = static_cast<double>(x.count()) / channels;
-  const double unbiased = count / std::max(count - 1, 1.0);
-  add_running_update<T>(plan, kNextMean, mean, statistics, &Statistics::mean, 1);
-  add_running_update<T>(plan, kNextVariance, variance, statistics, &Statistics::variance, unbiased);
+  add_running_updates<T>(plan, statistics, x.count() / std::max<Index>(channels, 1),
+                         options.training ? std::optional(options.momentum) : std::nullopt);
 }
 
 template <class T>
