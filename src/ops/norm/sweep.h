@@ -149,10 +149,8 @@ class Sweep {
   /// From this length on, a run or a row outweighs the work at its ends.
   static constexpr Index kLongRun = 128;
 
-  /// A fused pass calls three leaves for each folded row.
-  static constexpr Index kFoldedRow = 384;
-
-  struct alignas(kCacheLine) Row : std::array<T, kColumns> {};
+  /// A pass walks a dozen of these in step, so they must not begin in one set of the cache.
+  struct alignas(kCacheLine) Row : std::array<T, kColumns + 9 * kLine> {};
 
   struct Tile {
     Index rows;
@@ -258,7 +256,7 @@ class Sweep {
   Index fold_of(const Tile& tile) const {
     if (tile.channels < whole_.channels) return 1;
     const Index aligned = kLine / std::gcd(stride(), kLine);
-    const Index wide = round_up(ceil_div(kFoldedRow, stride()), aligned);
+    const Index wide = round_up(ceil_div(kLongRun, stride()), aligned);
     return std::min({wide, kColumns / stride(), tile.rows});
   }
 
