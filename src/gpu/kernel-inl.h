@@ -62,6 +62,18 @@ struct alignas(sizeof(Stored) < 4 ? kQuad * sizeof(Stored) : 16) Packed {
     return count == kQuad && stride == 1 &&
            reinterpret_cast<std::uintptr_t>(data) % alignof(Packed) == 0;
   }
+
+  /// As integers, since nvcc may split the store of a struct and not join it again.
+  GRADINE_DEVICE void store_whole(Stored* data) const {
+    using Word = std::conditional_t<alignof(Packed) == 8, std::uint64_t, __uint128_t>;
+    if constexpr (sizeof(Packed) < sizeof(Word)) {
+      *reinterpret_cast<Packed*>(data) = *this;
+    } else {
+      std::array<Word, sizeof(Packed) / sizeof(Word)> words;
+      memcpy(&words, &values, sizeof(words));
+      for (std::size_t i = 0; i < words.size(); ++i) reinterpret_cast<Word*>(data)[i] = words[i];
+    }
+  }
 };
 
 /// The quad of `element(i)`.
@@ -82,10 +94,7 @@ GRADINE_DEVICE Packed<Stored> load_packed(const Stored* data, int count, Index s
 template <class Stored>
 GRADINE_DEVICE void store_packed(Stored* data, int count, Index stride,
                                  const Packed<Stored>& packed) {
-  if (Packed<Stored>::fits(data, count, stride)) {
-    *reinterpret_cast<Packed<Stored>*>(data) = packed;
-    return;
-  }
+  if (Packed<Stored>::fits(data, count, stride)) return packed.store_whole(data);
   for (int i = 0; i < kQuad; ++i) {
     if (i < count) data[i * stride] = packed.values[i];
   }

@@ -19,6 +19,17 @@ TEST(CudaPool, SharesLargeWindowsAmongLanes) {
   }
 }
 
+TEST(CudaPool, BundlesAnyNumberOfChannels) {
+  for (const int channels : {2, 4, 15, 16, 17, 20, 36, 47, 64, 132}) {
+    for (const char* const rest : {"x5", "x5:nwc", "x5:nwc:f16", "x5:nwc:f64"}) {
+      const std::string shape = "3x" + std::to_string(channels) + rest;
+      const std::string window = " kernel=3 stride=1 padding=1 x=" + shape;
+      EXPECT_TRUE(agrees("max_pool positions=auto" + window));
+      EXPECT_TRUE(agrees("max_pool_backward dy=" + shape + window));
+    }
+  }
+}
+
 TEST(CudaPool, GivesTheLastNanOfAWindowThatLanesShare) {
   Values pixels(300, -kInfinity);
   const auto position = [&] {

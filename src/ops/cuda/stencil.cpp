@@ -1,12 +1,14 @@
 #include "ops/cuda/stencil.h"
 
+#include "ops/strips.h"
+
 namespace gradine::gpu {
 namespace {
 
 using StencilSide = AxisReaches::Side AxisReaches::*;
 
 /// A lane should have this many sources before more lanes share a box.
-constexpr Index kLaneSources = 8;
+constexpr Index kLaneSources = 4;
 
 bool has_channels_last(const Spec& x) {
   if (x.shape()[1] == 1) return false;
@@ -32,7 +34,7 @@ void share_boxes(Stencil& stencil, const Dims& box) {
 }
 
 Stencil stencil_of(const Spec& x, const std::array<AxisReaches, 3>& axes, StencilSide targets,
-                   StencilSide sources) {
+                   StencilSide sources, int bundle) {
   Stencil stencil{.planar = !has_channels_last(x)};
   Index source_plane = 1;
   Index target_plane = 1;
@@ -46,12 +48,14 @@ Stencil stencil_of(const Spec& x, const std::array<AxisReaches, 3>& axes, Stenci
   }
   const Index images = x.shape()[0];
   stencil.channels = x.shape()[1] * (stencil.planar ? images : 1);
-  const Index quads = ceil_div(stencil.channels, kQuad);
-  stencil.pixel_quads = stencil.planar ? 1 : quads;
-  stencil.quads = target_plane * quads * (stencil.planar ? 1 : images);
-  const auto strides = [&](Index plane) {
-    return stencil.planar ? StencilStrides{kQuad * plane, 1, plane}
-                          : StencilStrides{plane * stencil.channels, stencil.channels, 1};
+  const Index bundles = ceil_div(stencil.channels, bundle);
+  stencil.pixel_bundles = stencil.planar ? 1 : bundles;
+  stencil.turn = !stencil.planar && stencil.channels % kQuad == 0 ? kQuad : 1;
+  stencil.bundles = target_plane * bundles * (stencil.planar ? 1 : images);
+  const auto strides = [&](Index plane) -> StencilStrides {
+    if (stencil.planar) return {bundle * plane, 1, kQuad * plane, plane};
+    return {plane * stencil.channels, stencil.channels, kQuad * bundles,
+            stencil.turn == kQuad ? 1 : bundles};
   };
   stencil.source = strides(source_plane);
   stencil.target = strides(target_plane);
@@ -61,10 +65,10 @@ Stencil stencil_of(const Spec& x, const std::array<AxisReaches, 3>& axes, Stenci
 
 }  // namespace
 
-Stencils::Stencils(const Spec& x, const std::array<AxisReaches, 3>& axes)
+Stencils::Stencils(const Spec& x, const std::array<AxisReaches, 3>& axes, int bundle)
     : layout(has_channels_last(x) ? Layout::channels_last(x.rank()) : Layout()),
-      forward(stencil_of(x, axes, &AxisReaches::outputs, &AxisReaches::inputs)),
-      backward(stencil_of(x, axes, &AxisReaches::inputs, &AxisReaches::outputs)) {
+      forward(stencil_of(x, axes, &AxisReaches::outputs, &AxisReaches::inputs, bundle)),
+      backward(stencil_of(x, axes, &AxisReaches::inputs, &AxisReaches::outputs, bundle)) {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     forward.axes[i].target_entry = backward.axes[i].source_entry = entries;
     entries += axes[i].outputs.extent;
@@ -75,14 +79,13 @@ Stencils::Stencils(const Spec& x, const std::array<AxisReaches, 3>& axes)
   }
 }
 
-PlanFunction by_type_and_plane(PlanFunction f32, PlanFunction f64) {
-  return [narrow = by_type(std::move(f32), f64), wide = std::move(f64)](Planner& plan) {
-    // A walk may step a warp's width, twice, past the end of a row.
-    const auto is_huge = [](const Spec& spec) {
-      return part_of(spec.shape(), 2).product() > INT32_MAX - 2 * kLanes;
-    };
-    (is_huge(plan.input(0)) || is_huge(plan.output(0)) ? wide : narrow)(plan);
+bool needs_double(const Signature& call, Index terms) {
+  // A walk may step a warp's width past the end of a row.
+  const auto is_huge = [](const Spec& spec) {
+    return part_of(spec.shape(), 2).product() > INT32_MAX - kLanes;
   };
+  return call.compute_type() == DType::f64 || is_huge(call.inputs[0]) || is_huge(call.outputs[0]) ||
+         terms > kMostF32Sources;
 }
 
 }  // namespace gradine::gpu

@@ -20,8 +20,8 @@ struct AxisReaches {
 };
 
 struct Stencils {
-  /// `x` is the input or its gradient.
-  Stencils(const Spec& x, const std::array<AxisReaches, 3>& axes);
+  /// `x` is the input or its gradient, and `bundle` is the kernels' `kBundle`.
+  Stencils(const Spec& x, const std::array<AxisReaches, 3>& axes, int bundle);
 
   /// Of all tensors: channels first or last, whichever `x` is nearer to.
   Layout layout;
@@ -31,7 +31,8 @@ struct Stencils {
   Index entries = 0;
 };
 
-/// As `by_type`, but planes whose pixels 32 bits cannot number go to `f64` too.
-PlanFunction by_type_and_plane(PlanFunction f32, PlanFunction f64);
+/// True if a call must be computed in `double`: for its type, for planes whose pixels 32 bits
+/// cannot number, or for sums of `terms` terms, which are too long for one f32 accumulator.
+bool needs_double(const Signature& call, Index terms);
 
 }  // namespace gradine::gpu

@@ -7,6 +7,7 @@ namespace {
 /// Up to four neighbours in a strand.
 struct StrandQuad {
   Index offset;
+  /// Within the set.
   Index image;
   int count;
 };
@@ -20,6 +21,7 @@ class Strand : public Member {
     part_ = sweep.parts.peel(set_);
     channels_ = sweep.planar() ? 1 : quad_size(first_channel_, sweep.channels);
     if (set_ >= sweep.sets) channels_ = 0;
+    origin_ = set_ * sweep.images * sweep.image_values + first_channel_ * sweep.positions;
   }
 
   GRADINE_DEVICE Index set() const { return set_; }
@@ -61,8 +63,7 @@ class Strand : public Member {
   GRADINE_DEVICE StrandQuad place(Index quad, Index end) const {
     if (quad >= end) return {};
     const Index position = sweep_.planar() ? sweep_.image_quads.peel(quad) * kQuad : 0;
-    const Index image = set_ * sweep_.images + quad;
-    return {(image * sweep_.channels + first_channel_) * sweep_.positions + position, image,
+    return {origin_ + quad * sweep_.image_values + position, quad,
             sweep_.planar() ? quad_size(position, sweep_.positions) : channels_};
   }
 
@@ -70,6 +71,7 @@ class Strand : public Member {
   Index set_;
   Index part_;
   Index first_channel_;
+  Index origin_;
   int channels_;
 };
 
@@ -136,15 +138,16 @@ GRADINE_DEVICE void SumChannels<T>::operator()(const Thread& thread, Shared& roo
     if (!mean) return group_center(sweep, x, strand.set(), group);
     return image_inverse ? 0 : load(mean, strand.set() * sweep.groups.value() + group);
   });
-  Quad<RunningSlopes<T>> sums;
+  Quad<T> sums{};
+  Quad<T> products{};
   strand.for_each_quad(x, dy, [&](const StrandQuad& place, const Quad<T>& xs, const Quad<T>& dys) {
     const T image_mean = image_inverse ? load(mean, place.image) : 0;
     const T inverse = load_or(image_inverse, place.image, 1);
     for (int c = 0; c < kQuad; ++c) {
       const T deviation = c < place.count ? (xs[c] - (centers[c] + image_mean)) * inverse : 0;
       const T g = dy ? dys[c] : deviation;
-      sums[c].sum.add(g);
-      sums[c].product.add(g * deviation);
+      sums[c] += g;
+      products[c] = std::fma(g, deviation, products[c]);
     }
   });
 
@@ -156,11 +159,11 @@ GRADINE_DEVICE void SumChannels<T>::operator()(const Thread& thread, Shared& roo
   };
   if (sweep.planar()) {
     norm::Slopes all;
-    for (const RunningSlopes<T>& one : sums) all += one.value();
+    for (int c = 0; c < kQuad; ++c) all += {sums[c], products[c]};
     return finish(0, all);
   }
 #pragma unroll
-  for (int c = 0; c < kQuad; ++c) finish(c, sums[c].value());
+  for (int c = 0; c < kQuad; ++c) finish(c, {sums[c], products[c]});
 }
 
 template <class T>

@@ -5,6 +5,7 @@
 // norm has a team for each row, whose second pass reads from the cache.
 //
 // Sums are `Slopes`. Forward, their g is x less a value from the data, which gives the moments.
+// Threads sum in the type of the arithmetic, and are joined in f64.
 #pragma once
 
 #include "gpu/teams.h"
@@ -27,6 +28,7 @@ struct ChannelSweep {
   Index channels;
   Index positions;
   Divisor groups;
+  Index image_values = channels * positions;
   Index group_channels = channels / groups.value();
   Divisor channel_groups = group_channels;
   Divisor strands = planar() ? channels : ceil_div(channels, kQuad);
@@ -48,7 +50,7 @@ struct SumChannels {
   /// These two are left out in the forward pass.
   Reals<T> dy;
   Reals<T> mean;
-  /// Given only if each image has its own statistics, by which x is then standardised.
+  /// Given only if each image of the one set has its own statistics, which then standardise x.
   Reals<T> image_inverse;
   norm::Slopes* partials;
 

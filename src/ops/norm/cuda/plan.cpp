@@ -8,11 +8,13 @@
 namespace gradine::gpu {
 namespace {
 
-/// Cuts the strands into parts until there is enough work for a GPU.
+/// Cuts the strands into parts until there is enough work for a GPU, and a thread's sums are short
+/// enough to need no compensation.
 ChannelSweep in_parts(ChannelSweep sweep) {
+  constexpr Index kMostTerms = 64;
   const Index wanted = ceil_div(kBusyBlocks, std::max<Index>(sweep.blocks(), 1));
-  const Index least = 2 * Teams::kMemberTerms * sweep.teams.size();
-  sweep.part_quads = round_up(std::max(ceil_div(sweep.quads, wanted), least), sweep.teams.size());
+  const Index terms = ceil_div(sweep.quads, wanted * sweep.teams.size());
+  sweep.part_quads = std::clamp(terms, 2 * Teams::kMemberTerms, kMostTerms) * sweep.teams.size();
   sweep.parts = ceil_div(sweep.quads, sweep.part_quads);
   return sweep;
 }

@@ -14,15 +14,16 @@ GRADINE_DEVICE Quad<T> parameters_or(const Reals<T>& from, const Piece& piece,
 template <class T, class G>
 GRADINE_DEVICE norm::Slopes row_slopes(const Line& row, const Reals<T>& x, T center,
                                        TeamRoom<norm::Slopes>& room, const G& g) {
-  RunningSlopes<T> sums;
+  Sum<T> sum;
+  Sum<T> product;
   row.for_each_piece([&](const Piece& piece) {
     const Quad<T> xs = row.load(x, piece);
     const Quad<T> deviations = quad_of([&](int i) { return xs[i] - center; });
     const Quad<T> gs = g(piece, deviations);
-    sums.sum.add(quad_sum(piece.count, [&](int i) { return gs[i]; }));
-    sums.product.add(quad_sum(piece.count, [&](int i) { return gs[i] * deviations[i]; }));
+    sum.add(quad_sum(piece.count, [&](int i) { return gs[i]; }));
+    product.add(quad_sum(piece.count, [&](int i) { return gs[i] * deviations[i]; }));
   });
-  return row.reduce(sums.value(), room, JoinSlopes());
+  return row.reduce(norm::Slopes{sum.value(), product.value()}, room, JoinSlopes());
 }
 
 }  // namespace

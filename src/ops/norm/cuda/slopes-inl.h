@@ -8,15 +8,6 @@ namespace gradine::gpu {
 
 KernelTable row_norm_kernels();
 
-/// A thread's share of some `Slopes`. Threads are joined in f64.
-template <class T>
-struct RunningSlopes {
-  GRADINE_DEVICE norm::Slopes value() const { return {sum.value(), product.value()}; }
-
-  Sum<T> sum;
-  Sum<T> product;
-};
-
 struct JoinSlopes {
   constexpr norm::Slopes operator()(norm::Slopes a, const norm::Slopes& b) const { return a += b; }
 };

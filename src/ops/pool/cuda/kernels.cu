@@ -43,77 +43,78 @@ GRADINE_DEVICE void TraceWindows<T>::operator()(const Thread& thread) const {
 template <class T>
 GRADINE_DEVICE void PoolMaxima<T>::operator()(const Thread& thread) const {
   const SourceBox<T> box(thread, stencil, table);
-  const Winner<T> none{-kInfinity<T>, box.tap(0, 0, 0).pixel};
-  Quad<Winner<T>> best{none, none, none, none};
-  box.for_each_value(x, [&](const BoxTap<T>& tap, const Quad<T>& values) {
-    for (int c = 0; c < kQuad; ++c) {
+  std::array<Winner<T>, kBundle<T>> best;
+  for (Winner<T>& winner : best) winner = {-kInfinity<T>, box.tap(0, 0, 0).pixel};
+  box.for_each_tap([&](const BoxTap<T>& tap) {
+    const auto values = box.load(x, tap);
+    for (int c = 0; c < kBundle<T>; ++c) {
       if (values[c] > best[c].value || is_nan(values[c])) best[c] = {values[c], tap.pixel};
     }
   });
-  best = box.joined(best, Stronger());
-  if (y) box.store(y, quad_of([&](int c) { return best[c].value; }));
-  if (positions.data == nullptr || !box.leads()) return;
-  with_positions(positions, [&]<class Stored>(Stored* data) {
-    store_packed(data + box.target(), box.size(), stencil.target.channel,
-                 {quad_of([&](int c) { return static_cast<Stored>(best[c].pixel); })});
-  });
+  box.join(best, Stronger());
+  if (y) {
+    with_elements(y, [&](auto* data) { box.store(data, [&](int c) { return best[c].value; }); });
+  }
+  if (positions.data == nullptr) return;
+  with_positions(positions,
+                 [&](auto* data) { box.store(data, [&](int c) { return best[c].pixel; }); });
 }
 
 template <class T>
 GRADINE_DEVICE void SumChosen<T>::operator()(const Thread& thread) const {
   const SourceBox<T> box(thread, stencil, table);
   const Pixel<T> own = box.pixel();
-  Quad<Sum<T>> sums;
+  std::array<T, kBundle<T>> sums{};
   // As unsigned numbers, negative positions are the highest.
   const Index highest = with_positions(positions, [&]<class Stored>(const Stored* data) -> Index {
     using Unsigned = std::make_unsigned_t<Stored>;
     Unsigned most = 0;
     box.for_each_tap([&](const BoxTap<T>& tap) {
-      const auto chosen = load_packed(data + box.source(tap), box.size(), stencil.source.channel);
-      const Quad<T> slopes = box.load(dy, tap);
-      for (int c = 0; c < kQuad; ++c) {
-        most = std::max(most, static_cast<Unsigned>(chosen.values[c]));
-        sums[c].add(chosen.values[c] == own ? slopes[c] : 0);
+      const auto chosen = box.load(data, tap);
+      const auto slopes = box.load(dy, tap);
+      for (int c = 0; c < kBundle<T>; ++c) {
+        most = std::max(most, static_cast<Unsigned>(chosen[c]));
+        if (chosen[c] == own) sums[c] += slopes[c];
       }
     });
     return static_cast<Stored>(most);
   });
   if (highest < 0 || highest >= plane) report(thread, bad_position, highest, plane - 1);
-  box.store(dx, box.joined(values_of(sums)));
+  box.join(sums);
+  box.store(dx, sums);
 }
 
 template <class T>
 GRADINE_DEVICE void SumTied<T>::operator()(const Thread& thread) const {
   const SourceBox<T> box(thread, stencil, table);
-  const Quad<T> own = load_quad(x, box.target(), box.size(), stencil.target.channel);
-  Quad<Sum<T>> sums;
+  const auto own = box.load_target(x);
+  std::array<T, kBundle<T>> sums{};
   box.for_each_tap([&](const BoxTap<T>& tap) {
-    const Quad<T> maxima = box.load(y, tap);
-    const Quad<T> slopes = box.load(dy, tap);
-    for (int c = 0; c < kQuad; ++c) {
-      sums[c].add(own[c] == maxima[c] || is_nan(own[c]) ? slopes[c] : 0);
+    const auto maxima = box.load(y, tap);
+    const auto slopes = box.load(dy, tap);
+    for (int c = 0; c < kBundle<T>; ++c) {
+      if (own[c] == maxima[c] || is_nan(own[c])) sums[c] += slopes[c];
     }
   });
-  box.store(dx, box.joined(values_of(sums)));
+  box.join(sums);
+  box.store(dx, sums);
 }
 
 template <class T>
 GRADINE_DEVICE void PoolSums<T>::operator()(const Thread& thread) const {
   const SourceBox<T> box(thread, stencil, table);
-  const auto factors = [](const auto& reach) {
-    return reach(0).factors[0] * reach(1).factors[0] * reach(2).factors[0];
+  const auto divisor_of = [&](const auto& reach) {
+    if (!varies) return divisor;
+    return divisor * reach(0).factors[0] * reach(1).factors[0] * reach(2).factors[0];
   };
-  Quad<Sum<T>> sums;
-  box.for_each_value(from, [&](const BoxTap<T>& tap, const Quad<T>& values) {
-    const T share = divisors == DivisorsOf::sources
-                        ? 1 / factors([&](int axis) { return box.reach_of(tap, axis); })
-                        : 1;
-    for (int c = 0; c < kQuad; ++c) sums[c].add(values[c] * share);
+  auto sums = box.weighted_sums(from, [&](const BoxTap<T>& tap) {
+    return backward ? 1 / divisor_of([&](int axis) { return box.reach_of(tap, axis); }) : 1;
   });
-  const Quad<T> totals = box.joined(values_of(sums));
-  const T own =
-      divisors == DivisorsOf::targets ? factors([&](int axis) { return box.reach(axis); }) : 1;
-  box.store(to, quad_of([&](int c) { return totals[c] / (divisor * own); }));
+  if (!backward) {
+    const T own = divisor_of([&](int axis) { return box.reach(axis); });
+    for (T& sum : sums) sum /= own;
+  }
+  box.store(to, sums);
 }
 
 KernelTable pool_kernels() {

@@ -60,9 +60,6 @@ struct SumTied {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// Where windows differ in their divisors, the side that has the outputs, and so the factors.
-enum class DivisorsOf : std::uint8_t { neither, targets, sources };
-
 /// Both passes of an average.
 template <class T>
 struct PoolSums {
@@ -70,8 +67,10 @@ struct PoolSums {
   const Reach<T>* table;
   Reals<T> from;
   Reals<T> to;
+  bool backward;
   T divisor;
-  DivisorsOf divisors;
+  /// If so, the factors in the table multiply the divisor.
+  bool varies;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };

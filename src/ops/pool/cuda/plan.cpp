@@ -7,13 +7,13 @@
 namespace gradine::gpu {
 namespace {
 
-Stencils stencils_of(const pool::Pooling& pooling, const Spec& x) {
+Stencils stencils_of(const pool::Pooling& pooling, const Spec& x, int bundle) {
   std::array<AxisReaches, kSpatialAxes> axes;
   std::ranges::transform(pooling.axes, axes.begin(), [](const pool::Axis& axis) {
     return AxisReaches{{axis.out, axis.most_inputs(), axis.dilation},
                        {axis.in, axis.most_outputs(), axis.output_step()}};
   });
-  return {x, axes};
+  return {x, axes, bundle};
 }
 
 Positions positions_in(const Run& run, const Buffer& buffer) {
@@ -51,21 +51,17 @@ class PoolPlan {
       const Dims spatial = part_of(identity_order(x.rank()), 2);
       return gpu::add_reduction<T>(plan, Reduction::sum, x, spatial, plan.output(0), *divisor);
     }
-    PoolPlan steps(plan, x);
-    steps.add_sums(steps.stencils_.forward, DivisorsOf::targets);
+    PoolPlan(plan, x).add_sums(false);
   }
 
-  static void average_backward(Planner& plan) {
-    PoolPlan steps(plan, plan.output(0));
-    steps.add_sums(steps.stencils_.backward, DivisorsOf::sources);
-  }
+  static void average_backward(Planner& plan) { PoolPlan(plan, plan.output(0)).add_sums(true); }
 
  private:
   /// Adds the step that traces the windows.
   PoolPlan(Planner& plan, const Spec& x)
       : plan_(plan),
         pooling_(plan.signature(), x.shape()),
-        stencils_(stencils_of(pooling_, x)),
+        stencils_(stencils_of(pooling_, x, kBundle<T>)),
         table_(array_of<Reach<T>>(plan, stencils_.entries)) {
     launch(plan, blocks_for(stencils_.entries),
            [axes = pooling_.axes, table = table_](const Run& run) {
@@ -118,16 +114,20 @@ class PoolPlan {
     });
   }
 
-  void add_sums(const Stencil& stencil, DivisorsOf outputs) {
+  void add_sums(bool backward) {
+    const Stencil stencil = backward ? stencils_.backward : stencils_.forward;
     const Buffer from = input(0);
     const Buffer to = output();
     const std::optional<double> common = pooling_.common_divisor();
     const auto divisor = static_cast<T>(common.value_or(pooling_.divisor));
-    const DivisorsOf divisors = common ? DivisorsOf::neither : outputs;
     launch(plan_, stencil.blocks(), [=, table = table_](const Run& run) {
-      return PoolSums<T>{
-          stencil, run.data<Reach<T>>(table), reals<T>(run, from), reals<T>(run, to), divisor,
-          divisors};
+      return PoolSums<T>{stencil,
+                         run.data<Reach<T>>(table),
+                         reals<T>(run, from),
+                         reals<T>(run, to),
+                         backward,
+                         divisor,
+                         !common};
     });
   }
 
@@ -137,19 +137,41 @@ class PoolPlan {
   Buffer table_;
 };
 
+/// The most terms in one of an operator's sums.
+using PoolTerms = Index (*)(const Planner&);
+
+Index no_terms(const Planner&) { return 0; }
+
+/// Those of global pooling go to the reduction engine.
+Index window_terms(const Planner& plan) {
+  const pool::Pooling pooling(plan.signature(), plan.input(0).shape());
+  return pooling.global_divisor() ? 0 : pooling.product(&pool::Axis::most_inputs);
+}
+
+Index gradient_terms(const Planner& plan) {
+  return pool::Pooling(plan.signature(), plan.output(0).shape()).product(&pool::Axis::most_outputs);
+}
+
+Entry pool_entry(std::string_view op, PoolTerms terms, void (*f32)(Planner&),
+                 void (*f64)(Planner&)) {
+  const auto build = [=](Planner& plan) {
+    (needs_double(plan.signature(), terms(plan)) ? f64 : f32)(plan);
+  };
+  return {op, {"gather", build}};
+}
+
 }  // namespace
 
 std::vector<Entry> pool_entries() {
   using F32 = PoolPlan<float>;
   using F64 = PoolPlan<double>;
-  const auto entry = [](std::string_view op, void (*f32)(Planner&), void (*f64)(Planner&)) {
-    return Entry{op, {"gather", by_type_and_plane(f32, f64)}};
-  };
-  return {entry("max_pool", F32::max, F64::max),
-          entry("max_pool_backward", F32::max_backward, F64::max_backward),
-          entry("max_pool_backward_saved", F32::max_backward_saved, F64::max_backward_saved),
-          entry("avg_pool", F32::average, F64::average),
-          entry("avg_pool_backward", F32::average_backward, F64::average_backward)};
+  return {pool_entry("max_pool", no_terms, F32::max, F64::max),
+          pool_entry("max_pool_backward", gradient_terms, F32::max_backward, F64::max_backward),
+          pool_entry("max_pool_backward_saved", gradient_terms, F32::max_backward_saved,
+                     F64::max_backward_saved),
+          pool_entry("avg_pool", window_terms, F32::average, F64::average),
+          pool_entry("avg_pool_backward", gradient_terms, F32::average_backward,
+                     F64::average_backward)};
 }
 
 }  // namespace gradine::gpu

@@ -39,16 +39,14 @@ GRADINE_DEVICE void TraceRulers<T>::operator()(const Thread& thread) const {
 template <class T>
 GRADINE_DEVICE void Resample<T>::operator()(const Thread& thread) const {
   const SourceBox<T> box(thread, stencil, table);
-  Quad<Sum<T>> sums;
-  box.for_each_value(from, [&](const BoxTap<T>& tap, const Quad<T>& values) {
+  const auto weight = [&](const BoxTap<T>& tap) {
     const auto along = [&](int axis) {
       return backward ? weight_between(box.reach_of(tap, axis), box.at(axis))
                       : weight_between(box.reach(axis), tap.at[axis]);
     };
-    const T weight = linear ? along(0) * along(1) * along(2) : 1;
-    for (int c = 0; c < kQuad; ++c) sums[c].add(weight * values[c]);
-  });
-  box.store(to, box.joined(values_of(sums)));
+    return linear ? along(0) * along(1) * along(2) : 1;
+  };
+  box.store(to, box.weighted_sums(from, weight));
 }
 
 KernelTable resize_kernels() { return real_kernels<TraceRulers, Resample>(); }

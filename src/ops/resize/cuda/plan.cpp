@@ -5,45 +5,60 @@
 namespace gradine::gpu {
 namespace {
 
-template <class T, bool kBackward>
-void plan_resampling(Planner& plan) {
-  const Buffer x = kBackward ? plan.output(0) : plan.input(0);
-  const Buffer y = kBackward ? plan.input(0) : plan.output(0);
-  const auto& options = plan.options<ResizeOptions>();
-  const bool linear = options.mode == Interpolation::linear;
+struct Resampling {
+  Resampling(const Planner& plan, bool is_backward)
+      : backward(is_backward), x(backward ? plan.output(0) : plan.input(0)) {
+    const Shape y = (backward ? plan.input(0) : plan.output(0)).shape();
+    const auto& options = plan.options<ResizeOptions>();
+    linear = options.mode == Interpolation::linear;
+    for (int i = 0, axis = x.rank() - 3; i < 3; ++i, ++axis) {
+      if (axis >= 2) rulers[i] = ruler_of(options, x.shape(), y, axis);
+      const Ruler& ruler = rulers[i];
+      const Index inputs = std::min<Index>(linear ? 2 : 1, ruler.in);
+      axes[i] = {{ruler.out, inputs}, {ruler.in, ceil_div(inputs * ruler.out, ruler.in)}};
+      terms *= (backward ? axes[i].inputs : axes[i].outputs).most;
+    }
+  }
+
+  template <class T>
+  void add_steps(Planner& plan) const {
+    const Stencils stencils(x, axes, kBundle<T>);
+    const Buffer table = array_of<Reach<T>>(plan, stencils.entries);
+    launch(plan, blocks_for(stencils.entries), [=, *this](const Run& run) {
+      return TraceRulers<T>{rulers, run.data<Reach<T>>(table)};
+    });
+
+    const Stencil stencil = backward ? stencils.backward : stencils.forward;
+    const Buffer from = readable<T>(plan, plan.input(0), stencils.layout);
+    const Buffer to = writable<T>(plan, 0, stencils.layout);
+    launch(plan, stencil.blocks(), [=, *this](const Run& run) {
+      return Resample<T>{
+          stencil, run.data<Reach<T>>(table), reals<T>(run, from), reals<T>(run, to), linear,
+          backward};
+    });
+  }
+
+  bool backward;
+  Spec x;
+  bool linear;
   std::array<Ruler, 3> rulers;
   std::array<AxisReaches, 3> axes;
-  for (int i = 0, axis = x.rank() - 3; i < 3; ++i, ++axis) {
-    if (axis >= 2) rulers[i] = ruler_of(options, x.shape(), y.shape(), axis);
-    const Ruler& ruler = rulers[i];
-    const Index inputs = std::min<Index>(linear ? 2 : 1, ruler.in);
-    axes[i] = {{ruler.out, inputs}, {ruler.in, ceil_div(inputs * ruler.out, ruler.in)}};
-  }
-  const Stencils stencils(x, axes);
-  const Buffer table = array_of<Reach<T>>(plan, stencils.entries);
-  launch(plan, blocks_for(stencils.entries),
-         [=](const Run& run) { return TraceRulers<T>{rulers, run.data<Reach<T>>(table)}; });
-
-  const Stencil stencil = kBackward ? stencils.backward : stencils.forward;
-  const Buffer from = readable<T>(plan, plan.input(0), stencils.layout);
-  const Buffer to = writable<T>(plan, 0, stencils.layout);
-  launch(plan, stencil.blocks(), [=](const Run& run) {
-    return Resample<T>{
-        stencil,  run.data<Reach<T>>(table), reals<T>(run, from), reals<T>(run, to), linear,
-        kBackward};
-  });
-}
+  /// About the most in one sum.
+  Index terms = 1;
+};
 
 template <bool kBackward>
-Implementation resampling() {
-  return {"gather",
-          by_type_and_plane(plan_resampling<float, kBackward>, plan_resampling<double, kBackward>)};
+void plan_resampling(Planner& plan) {
+  const Resampling resampling(plan, kBackward);
+  if (needs_double(plan.signature(), resampling.terms)) return resampling.add_steps<double>(plan);
+  resampling.add_steps<float>(plan);
 }
 
 }  // namespace
 
 std::vector<Entry> resize_entries() {
-  return {{"resize", resampling<false>()}, {"resize_backward", resampling<true>()}};
+  return {{"resize", {"gather", plan_resampling<false>}},
+          {"resize_backward", {"gather", plan_resampling<true>}}};
 }
 
 }  // namespace gradine::gpu
