@@ -1,16 +1,19 @@
-"""Operators that memory bounds, through gradine.torch beside PyTorch and beside a copy.
+"""Operators that memory bounds: gradine.torch beside PyTorch, and our planned run beside a copy.
 
-The copy moves each tensor once, although batch norm cannot do without reading x twice.
+The copy moves each of the plan's tensors once, although batch norm has to read x twice.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 from race import Race, Step, backward_step, compare, copy_of, leaves, take_turns
 from torch import Tensor
+from torch.utils.dlpack import to_dlpack
 
+from gradine import _core
 from gradine.torch import functional
 
 BUDGET = 0.25
@@ -51,46 +54,88 @@ PERMUTATIONS = [
 ]
 
 
+Tensors = list[Tensor | None]
+
+
+@dataclass
+class Kernel:
+    """A plan on its own tensors. With cold caches, a call through PyTorch's dispatcher and our
+    Python layer takes some tenths of a millisecond more."""
+
+    op: str
+    inputs: Tensors
+    outputs: Tensors
+    options: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        self.plan = _core.Plan(self.op, *self.capsules(), self.options)
+        self.run()
+
+    def capsules(self) -> tuple[list[Any], list[Any]]:
+        inputs, outputs = (
+            [t if t is None else to_dlpack(t) for t in side] for side in (self.inputs, self.outputs)
+        )
+        return inputs, outputs
+
+    def run(self) -> None:
+        self.plan.run(*self.capsules())
+
+    def size(self) -> int:
+        return sum(tensor.nbytes for tensor in self.inputs + self.outputs if tensor is not None)
+
+
 def spell(shape: tuple[int, ...]) -> str:
     return "x".join(map(str, shape))
 
 
-def race(group: str, name: str, part: str, ours: Step, peer: Step, size: int) -> Race:
-    # PyTorch adds up the gradients of batch norm's parameters with less care than we do.
+def race(group: str, name: str, part: str, ours: Step, peer: Step, kernel: Kernel) -> Race:
+    # Wider than our bounds, for PyTorch's long sums in batch norm.
     error = compare(f"{group} {name}", ours, peer, 1e-4)
-    own, theirs, copy = take_turns([ours, peer, copy_of(size)], BUDGET)
-    return Race(group, name, part, own, theirs, copy, difference=error)
+    # The other three share their inputs, so a copy comes before each: all then start as cold.
+    copies = [copy_of(kernel.size()) for _ in range(3)]
+    steps = [copies[0], ours, copies[1], peer, copies[2], kernel.run]
+    copy, own, _, theirs, _, planned = take_turns(steps, BUDGET)
+    return Race(group, name, part, own, theirs, copy, planned=planned, difference=error)
 
 
 def both_passes(
-    group: str, name: str, op: Callable[..., Tensor], inputs: list[Tensor], tensors: tuple[Any, Any]
+    group: str,
+    name: str,
+    op: Callable[..., Tensor],
+    inputs: list[Tensor],
+    dy: Tensor,
+    kernels: list[Kernel],
 ) -> Iterator[Race]:
-    """`op` takes the module of functions. `tensors` says, for each pass, how many of the size of x
-    and of the size of y must move."""
+    """`op` takes the module of functions, and then the inputs."""
     inputs = leaves(*inputs)
-    sides = [partial(op, module, *inputs) for module in (functional, torch.nn.functional)]
-    results = [side() for side in sides]
-    dy = torch.randn_like(results[1])
-    forward, backward = (xs * inputs[0].nbytes + ys * dy.nbytes for xs, ys in tensors)
-    yield race(group, name, "forward", lambda: [sides[0]()], lambda: [sides[1]()], forward)
-    ours, peer = (backward_step(y, inputs, dy) for y in results)
-    yield race(group, name, "backward", ours, peer, backward)
+    ours, peer = (partial(op, module, *inputs) for module in (functional, torch.nn.functional))
+    yield race(group, name, "forward", lambda: [ours()], lambda: [peer()], kernels[0])
+    steps = [backward_step(side(), inputs, dy) for side in (ours, peer)]
+    yield race(group, name, "backward", steps[0], steps[1], kernels[1])
 
 
-def pool(kind: str, window: list[int], module: Any, x: Tensor) -> Any:
-    return getattr(module, f"{kind}_pool2d")(x, *window)
+def pooling_races(layout: str, kind: str, x: Tensor, window: list[int]) -> Iterator[Race]:
+    def pool(module: Any, x: Tensor) -> Any:
+        return getattr(module, f"{kind}_pool2d")(x, *window)
+
+    y, dx = pool(functional, x), torch.empty_like(x)
+    dy = torch.randn_like(y)
+    saved: Tensors = [torch.empty_like(y, dtype=torch.int32)] if kind == "max" else []
+    options = dict(zip(("kernel", "stride", "padding"), window, strict=True))
+    kernels = [
+        Kernel(f"{kind}_pool", [x], [y, *saved], options),
+        Kernel(f"{kind}_pool_backward{'_saved' * len(saved)}", [*saved, dy], [dx], options),
+    ]
+    name = f"{kind} k{window[0]} s{window[1]}, {spell(x.shape)}"
+    return both_passes(layout, name, pool, [x], dy, kernels)
 
 
 def pooling() -> Iterator[Race]:
     for shape, *window in POOLINGS:
         for layout, memory_format in FORMATS.items():
             x = torch.randn(shape).contiguous(memory_format=memory_format)
-            # Maxima have positions too, which we keep in 32 bits.
-            for kind, moved in ("max", (1, 2)), ("avg", (1, 1)):
-                name = f"{kind} k{window[0]} s{window[1]}, {spell(shape)}"
-                yield from both_passes(
-                    layout, name, partial(pool, kind, window), [x], (moved, moved)
-                )
+            for kind in "max", "avg":
+                yield from pooling_races(layout, kind, x, window)
 
 
 def normalize(module: Any, x: Tensor, scale: Tensor, bias: Tensor) -> Any:
@@ -100,9 +145,19 @@ def normalize(module: Any, x: Tensor, scale: Tensor, bias: Tensor) -> Any:
 def batch_norm() -> Iterator[Race]:
     for shape in NORMS:
         for layout, memory_format in FORMATS.items():
-            x = torch.randn(shape).contiguous(memory_format=memory_format)
-            inputs = [x, *torch.randn(2, shape[1])]
-            yield from both_passes(layout, spell(shape), normalize, inputs, ((1, 1), (2, 1)))
+            x, dy = (torch.randn(shape).contiguous(memory_format=memory_format) for _ in range(2))
+            out, options = torch.empty_like(x), {"training": True}
+            scale, bias, mean, inverse, dscale, dbias = torch.randn(6, shape[1])
+            kernels = [
+                Kernel("batch_norm", [x, scale, bias], [out, mean, inverse], options),
+                Kernel(
+                    "batch_norm_backward",
+                    [x, dy, scale, mean, inverse],
+                    [out, dscale, dbias],
+                    options,
+                ),
+            ]
+            yield from both_passes(layout, spell(shape), normalize, [x, scale, bias], dy, kernels)
 
 
 def permutation(shape: tuple[int, ...], order: tuple[int, ...]) -> Race:
@@ -113,7 +168,7 @@ def permutation(shape: tuple[int, ...], order: tuple[int, ...]) -> Race:
         "forward",
         lambda: [functional.permute_copy(x, order)],
         lambda: [x.permute(order).contiguous()],
-        2 * x.nbytes,
+        Kernel("permute", [x], [x.permute(order).contiguous()], {"order": order}),
     )
 
 

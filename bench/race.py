@@ -28,6 +28,8 @@ class Race:
     # A parallel copy of the bytes that must move, and the direct algorithm at the FMA peak.
     copy: float | None = None
     peak: float | None = None
+    # Our planned run alone, where `ours` is a call through gradine.torch.
+    planned: float | None = None
     # The relative L2 distance between the results.
     difference: float = 0
     # The peer's scratch over ours, where the peer is we.
@@ -40,7 +42,7 @@ class Race:
     @property
     def share(self) -> float:
         """Of the speed of the copy."""
-        return (self.copy or 0) / self.ours
+        return (self.copy or 0) / (self.planned or self.ours)
 
 
 def geometric_mean(values: Iterable[float]) -> float:

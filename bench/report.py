@@ -63,7 +63,7 @@ def convolution(results: Results, layers: dict[str, str]) -> str:
 
 def memory(results: Results) -> str:
     def cell(race: Race) -> str:
-        return f"{ms(race.ours)}, {race.share:.0%}, {ratio(race)}"
+        return f"{ms(race.planned or race.ours)}, {race.share:.0%}, {ratio(race)}"
 
     rows = [[name, *cells] for name, cells in by_name(results["pooling"], cell).items()]
     rows += [
@@ -135,9 +135,9 @@ The FMA share counts the direct algorithm's operations, so Winograd can pass 100
 
 ## Operators that memory bounds
 
-Each cell has our time in ms through `gradine.torch`, our share of the speed of a copy that moves \
-each tensor once, and
-our speed over PyTorch's.
+Each cell has a planned run's time in ms, its share of the speed of a copy that moves each tensor \
+once, and the speed of
+a call through `gradine.torch` over PyTorch's.
 
 {memory(results)}
 
