@@ -11,6 +11,8 @@ constexpr Index kFewChannels = 8;
 constexpr int kPlanarBlock = 16;
 /// Boxes overlap, and this many reads from L1 take about as long as one from memory.
 constexpr Index kCachedReads = 4;
+/// Elements that a box may prefetch for the next, which must find them in L1.
+constexpr Index kMostFetched = 4096;
 
 int block_for(const Spec& x) {
   const auto own = static_cast<int>(axis_map(x, 1).block);
@@ -64,6 +66,12 @@ Strip Strips::strip(const Dims& at, std::span<const Span> widths) const {
                .height = height.span(at[3]),
                .widths = widths,
                .steps = {depth.step * layer, height.step * row, width.step}};
+  if (cost_ <= kMostFetched) {
+    const Span above = at[3] > 0 ? height.span(at[3] - 1) : Span();
+    const Index end = result.height.first + result.height.count;
+    result.fetches = true;
+    result.new_rows = std::clamp<Index>(end - above.first - above.count, 0, result.height.count);
+  }
   result.depth.first *= layer;
   result.height.first *= row;
   return result;

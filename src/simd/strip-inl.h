@@ -3,6 +3,9 @@
 //     State start(target, first_source_pixel)
 //     void add(State&, source, target)            for each source, in row-major order
 //     void finish(State, target, divisor)
+//     void fetch_sources(offset, count)           prefetches elements of its tensors
+//     void fetch_targets(offset, count)
+#include "core/cache.h"
 #include "simd/strip.h"
 #include "simd/vector-inl.h"
 
@@ -35,11 +38,18 @@ HWY_INLINE void write(Vec<T> value, T* tensor, const Place& place) {
   store(value, tensor + place.offset, place.count);
 }
 
+template <class... T>
+HWY_INLINE void fetch(Index offset, Index count, const T*... tensors) {
+  (prefetch(tensors + offset, count * sizeof(T)), ...);
+}
+
 /// All of a fold that sums, but its `add`.
 template <class T>
 struct BoxSum {
   HWY_INLINE Vec<T> start(const Place&, Index) const { return zeros<T>(); }
   HWY_INLINE void finish(Vec<T> sum, const Place& target, T) const { write(sum, to, target); }
+  HWY_INLINE void fetch_sources(Index offset, Index count) const { fetch(offset, count, from); }
+  HWY_INLINE void fetch_targets(Index offset, Index count) const { fetch(offset, count, to); }
 
   const T* from;
   T* to;
@@ -75,12 +85,32 @@ HWY_INLINE void fold_box(const Strip& strip, const Span& width, const Place& tar
                          GRADINE_INLINE { fold.finish(states[v], vector(target, v), divisor); });
 }
 
+/// Asks for what lies a little past the target at `offset`, and past the columns from `begin` to
+/// `end` that its box is the first to read. The processor would lose track at each page, and
+/// wherever a box reads neighbouring pixels side by side.
+template <class T, class Fold>
+HWY_INLINE void fetch_ahead(const Strip& strip, Index begin, Index end, Index offset,
+                            const Fold& fold) {
+  const Index ahead = std::max<Index>(1024 / sizeof(T), strip.channels);
+  Index row = strip.depth.first + (strip.depth.count - 1) * strip.steps[0] + strip.height.first +
+              (strip.height.count - 1) * strip.steps[1];
+  for (Index i = 0; i < strip.new_rows && begin < end; ++i, row -= strip.steps[1]) {
+    fold.fetch_sources(strip.source_plane + (row + begin) * strip.channels + ahead,
+                       (end - begin) * strip.channels);
+  }
+  fold.fetch_targets(offset + ahead, strip.channels);
+}
+
 /// The arguments are copied, since for all the compiler knows a vector store might change them.
 template <class T, class Fold>
 HWY_INLINE void fold_strip(const Strip& given, const Fold fold) {
   const Strip strip = given;
+  Index seen = strip.widths.front().first;
   for (Index pixel = strip.first_target; const Span width : strip.widths) {
     const Index offset = strip.target_plane + pixel * strip.channels;
+    const Index end = width.first + width.count;
+    if (strip.fetches) fetch_ahead<T>(strip, std::max(seen, width.first), end, offset, fold);
+    seen = end;
     Index c = 0;
     for (; c + 4 * kLanes<T> <= strip.channels; c += 4 * kLanes<T>) {
       fold_box<T, 4>(strip, width, {pixel, offset + c, kLanes<T>}, c, fold);

@@ -32,6 +32,9 @@ struct Strip {
   std::span<const Span> widths{};
   /// The pixels between two sources in depth, height and width.
   std::array<Index, 3> steps{};
+  /// Whether to prefetch, and how many of a box's last rows the strip above did not read.
+  bool fetches = false;
+  Index new_rows = 0;
 };
 
 }  // namespace gradine

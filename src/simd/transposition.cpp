@@ -12,6 +12,8 @@ constexpr Index kTransposedBytes = 16 << 10;
 /// writing memory overlap best when they alternate about this often.
 constexpr Index kBandBytes = 4 << 10;
 constexpr Index kMostBandBytes = 8 * kBandBytes;
+/// Rows that follow one another are collected until they have this many.
+constexpr Index kFewestBytes = 4 * kCacheLine;
 /// Runs of more bytes need no help. Shorter rows are better written whole.
 constexpr Index kLongRun = 1 << 10;
 /// Narrower matrices are interleaved, by `TileCopy`.
@@ -153,15 +155,15 @@ void Transposition::move(Tile& tile) const {
   }
 }
 
-/// To stream whole lines, a tile leaves the line in which a row ends to its right neighbour, which
-/// transposes the leading columns again.
+/// To stream whole lines, a row leaves the line in which it ends to what follows it: the next row
+/// if tiles are as wide as the matrix, and else the next tile, which transposes its lead again.
 void Transposition::write_through_buffer(Tile& tile, bool streams) const {
   alignas(kCacheLine) std::array<std::byte, kMostBandBytes> buffer;
   const bool takes = streams && tile.first_column > 0 && !(rows_align_ && past_line(tile.to) == 0);
   const bool leaves = streams && tile.first_column + tile.columns < all_columns_;
   const Index lead = takes ? lead_ : 0;
   const Index row_bytes = tile.columns * run_ * copy_.to_size();
-  const bool joins = tile.columns == all_columns_ && row_bytes % kCacheLine != 0;
+  const bool whole = tile.columns == all_columns_;
   const int shift = std::countr_zero(static_cast<unsigned>(copy_.to_size()));
 
   for (Index first = 0, end = 0; first < tile.rows; first = end) {
@@ -169,15 +171,19 @@ void Transposition::write_through_buffer(Tile& tile, bool streams) const {
     copy_.kernels().transpose({tile.from + first * cell_, &column_starts_[lead_ - lead]},
                               {buffer.data(), band_.data()}, end - first, lead + tile.columns,
                               cell_);
-    for (Index row = first, next = 0; row < end; row = next) {
-      next = row + 1;
-      while (joins && next < end && row_starts_[next] == row_starts_[next - 1] + row_bytes) ++next;
-      tile.fetch_up_to(next);
+    for (Index row = first, left = 0; row < end; ++row) {
       std::byte* const to = tile.to + row_starts_[row];
-      const Index taken = takes ? past_line(to) : 0;
-      const Index left = leaves ? past_line(to + row_bytes) : 0;
+      const Index taken = takes ? past_line(to) : whole ? left : 0;
+      const Index bytes = taken + row_bytes;
+      const bool joins =
+          whole && row + 1 < end && row_starts_[row + 1] - row_starts_[row] == row_bytes;
+      left = joins && bytes < kFewestBytes ? bytes
+             : joins || leaves             ? past_line(to + row_bytes)
+                                           : 0;
+      if (left == bytes) continue;
+      tile.fetch_up_to(row + 1);
       copy_.run(&buffer[band_[row - first] + lead * cell_ - (taken >> shift) * copy_.from_size()],
-                to - taken, (taken + (next - row) * row_bytes - left) >> shift, streams);
+                to - taken, (bytes - left) >> shift, streams);
     }
   }
 }

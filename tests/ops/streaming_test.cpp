@@ -87,6 +87,8 @@ TEST(Streaming, TransposesAtEveryAlignment) {
 
 TEST(Streaming, TransposesShortRowsSmallAxesAndCells) {
   EXPECT_TRUE(streams_rightly("reorder x=Nx150x7x7:nhwc y=nchw"));
+  EXPECT_TRUE(streams_rightly("permute x=Nx7x1001 order=0,2,1"));
+  EXPECT_TRUE(streams_rightly("permute x=Nx197x90:f16 y=f32 order=0,2,1"));
   EXPECT_TRUE(streams_rightly("permute x=Nx5x6x7x9x11 order=0,5,3,1,4,2"));
   EXPECT_TRUE(streams_rightly("permute x=Nx97x70x3 order=0,2,1,3"));
   EXPECT_TRUE(streams_rightly("permute x=Nx11x13x250 order=0,2,1,3"));

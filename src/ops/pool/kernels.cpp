@@ -35,6 +35,9 @@ struct SumChosen : BoxSum<T> {
     const auto chosen = hn::Eq(read(positions, source), splat_position<T>(target.pixel));
     sum = sum + hn::IfThenElseZero(hn::RebindMask(Tag<T>(), chosen), read(this->from, source));
   }
+  HWY_INLINE void fetch_sources(Index offset, Index count) const {
+    fetch(offset, count, this->from, positions);
+  }
 
   const Position<T>* positions;
 };
@@ -74,6 +77,11 @@ struct Max {
     write(best.value, y, target);
     if constexpr (kWithPositions) write(best.position, positions, target);
   }
+  HWY_INLINE void fetch_sources(Index offset, Index count) const { fetch(offset, count, x); }
+  HWY_INLINE void fetch_targets(Index offset, Index count) const {
+    fetch(offset, count, y);
+    if constexpr (kWithPositions) fetch(offset, count, positions);
+  }
 
   const T* x;
   T* y;
@@ -101,13 +109,17 @@ void sum_tied(const Strip& strip, const T* x, const T* y, const T* dy, T* dx) {
   fold_strip<T>(strip, SumTied<T>{{dy, dx}, x, y});
 }
 
-/// A position is outside if it, or what it leaves to `last`, has a sign bit.
+/// A position is outside if it, or what it leaves to `last`, has a sign bit. Memory serves four
+/// distant streams faster than one.
 template <class P>
 bool within(const P* positions, Index size, P last) {
   Vec<P> signs = zeros<P>();
-  for_vectors<P>(size, [&](Index i, Index count) GRADINE_INLINE {
-    const Vec<P> position = load(positions + i, count);
-    signs = hn::Or(signs, hn::Or(position, splat(last) - position));
+  const Index part = ceil_div(size, 4);
+  for_vectors<P>(part, [&](Index i, Index count) GRADINE_INLINE {
+    unrolled<4>([&](Index stream) GRADINE_INLINE {
+      const Vec<P> position = load(positions + std::min(stream * part, size - part) + i, count);
+      signs = hn::Or(signs, hn::Or(position, splat(last) - position));
+    });
   });
   return hn::AllFalse(Tag<P>(), hn::Lt(signs, zeros<P>()));
 }
