@@ -411,6 +411,19 @@ TEST(Pool, RejectsAPositionOutsideThePlaneBeforeItWrites) {
   EXPECT_TRUE(near(dx.values(), Values(4, 7)));
 }
 
+TEST(Pool, FindsABadPositionWhereverItIs) {
+  constexpr std::int64_t kCount = 75;
+  const gr::Tensor dy = filled(gr::Spec({1, 1, kCount}), 1);
+  for (std::int64_t at = 0; at < kCount; ++at) {
+    Values positions = ramp(kCount);
+    positions[at] = kCount;
+    const gr::Tensor saved = tensor(dy.shape(), positions, {}, gr::DType::i32);
+    EXPECT_TRUE(
+        fails([&] { gr::ops::max_pool_backward_saved(saved, dy, dy.shape(), {.kernel = 1}); },
+              {"positions holds 75"}));
+  }
+}
+
 TEST(Pool, CannotDifferentiateItsBackwardPasses) {
   const gr::Var x = plane({4}, ramp(4));
   const gr::Var dy = plane({2}, ramp(2));
