@@ -72,7 +72,7 @@ def memory(results: Results) -> str:
     ]
     header = ["Operator", "`nchw` forward", "backward", "`nhwc` forward", "backward"]
     permutations = ([race.name, cell(race)] for race in results["permute"])
-    return table(header, rows) + "\n\n" + table(["Permutation", ""], permutations)
+    return table(header, rows) + "\n\n" + table(["Shape and order", "`permute_copy`"], permutations)
 
 
 def regions(races: list[Race]) -> str:
@@ -137,7 +137,8 @@ The FMA share counts the direct algorithm's operations, so Winograd can pass 100
 
 Each cell has a planned run's time in ms, its share of the speed of a copy that moves each tensor \
 once, and the speed of
-a call through `gradine.torch` over PyTorch's.
+a call through `gradine.torch` over PyTorch's. Batch norm, in training, reads its inputs twice, \
+and the second time does not count.
 
 {memory(results)}
 

@@ -1,5 +1,6 @@
 """What the library aims at, and whether the races meet it."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ CLASSES = [
     ("3x3", None, 1.8, "3x3, stride 1"),
     ("dense", None, 1.0, "Other dense layers"),
     ("grouped", None, 1.8, "Grouped and depthwise"),
-    ("grouped", "weights", 3.0, "Their weight gradient alone"),
+    ("grouped", "weights", 3.0, "Grouped and depthwise, weight gradient"),
 ]
 FLOOR = 0.85
 
@@ -38,6 +39,11 @@ def mean_ratio(races: list[Race]) -> float:
     return geometric_mean(race.ratio for race in races)
 
 
+def shown(ratio: float) -> str:
+    """Rounded down, so that a miss never reads as its target."""
+    return f"{math.floor(100 * ratio) / 100:.2f}"
+
+
 def label(race: Race) -> str:
     return f"{race.group} {race.name}, {race.part}"
 
@@ -51,12 +57,12 @@ def judge(
         return "", measure(races) >= goal
     if not rest:
         return f"; all reach {AT_LIMIT:.0%} of a copy", True
-    return f"; {measure(rest):.2f} for those below {AT_LIMIT:.0%} of a copy", True
+    return f"; {shown(measure(rest))} for those below {AT_LIMIT:.0%} of a copy", True
 
 
 def on_average(work: str, races: list[Race], goal: float, peer: str) -> Verdict:
     remark, met = judge(races, goal, mean_ratio)
-    measured = f"{mean_ratio(races):.2f}{remark}"
+    measured = shown(mean_ratio(races)) + remark
     return Verdict(work, f"{goal:g} times {peer}", measured, met, tuple(races), goal)
 
 
@@ -65,13 +71,15 @@ def at_worst(work: str, races: list[Race], goal: float, peer: str) -> Verdict:
     worst = min(races, key=lambda race: race.ratio)
     below = sum(race.ratio < goal for race in races)
     count = f"; {below} of {len(races)} are below" if below else ""
-    measured = f"{worst.ratio:.2f} ({label(worst)}){count}{remark}"
+    measured = f"{shown(worst.ratio)} ({label(worst)}){count}{remark}"
     return Verdict(work, f"never below {goal:g} times {peer}", measured, met)
 
 
 def of_copy(work: str, races: list[Race]) -> Verdict:
     share = geometric_mean(race.share for race in races)
-    return Verdict(work, f"{AT_LIMIT:.0%} of a copy", f"{share:.0%}", share >= AT_LIMIT)
+    return Verdict(
+        work, f"{AT_LIMIT:.0%} of a copy", f"{math.floor(100 * share)}%", share >= AT_LIMIT
+    )
 
 
 def convolution(races: list[Race], peer: str, suffix: str = "") -> Iterator[Verdict]:
@@ -110,7 +118,7 @@ def memory(results: Results) -> Iterator[Verdict]:
 
 
 def scaling(results: Results) -> Iterator[Verdict]:
-    yield on_average("Two threads, on compute-bound layers", results["threads"], 1.85, "one")
+    yield on_average("Two threads, on compute-bound layers", results["threads"], 1.85, "one thread")
     times = [race.ratio / 10 for race in results["batch"]]
     measured = f"{min(times):.2f} to {max(times):.2f}"
     yield Verdict(
