@@ -1,6 +1,7 @@
 // The commands that look at kernels: check, bench and info.
 #include <fmt/format.h>
 #include <gradine/bench.h>
+#include <gradine/cuda.h>
 #include <gradine/error.h>
 #include <gradine/info.h>
 
@@ -34,7 +35,8 @@ std::vector<check::Report> check_case(const Case& what, const Context& context) 
   if (!what.implementation.empty()) return {check::compare(what, context)};
   std::vector<check::Report> reports;
   Case forced = what;
-  for (const Candidate& candidate : implementations(what.problem, {.precision = what.precision})) {
+  const Context own{.precision = what.precision, .device = context.device};
+  for (const Candidate& candidate : implementations(what.problem, own)) {
     if (candidate.name == "reference" || !candidate.declined.empty()) continue;
     forced.implementation = candidate.name;
     reports.push_back(check::compare(forced, context));
@@ -65,8 +67,11 @@ void bench_case(const Common& common, const Case& what) {
   const check::Timing timing = check::time(what, common.context);
   const bool computes = timing.flops > 0;
   const double speed = (computes ? timing.flops : timing.bytes) / timing.seconds;
-  const double limit = computes ? check::peak_flops(common.context)
-                                : check::copy_bandwidth(timing.bytes, common.context);
+  Context context = common.context;
+  // The problem itself may name the device.
+  if (timing.problem.find(":cuda") != std::string::npos) context.device = Device::cuda;
+  const double limit =
+      computes ? check::peak_flops(context) : check::copy_bandwidth(timing.bytes, context);
   print_result(common,
                fmt::format("{:9.3f} {:7.1f} {:7} {:4.0f}% of {:<6.1f} {:16} {}",
                            timing.seconds * 1e3, speed / 1e9, computes ? "GFLOP/s" : "GB/s",
@@ -77,6 +82,14 @@ void bench_case(const Common& common, const Case& what) {
                 {computes ? "flops_per_second" : "bytes_per_second", speed},
                 {"limit", limit},
                 {"share_of_limit", speed / limit}});
+}
+
+std::string gpu_or_what_is_missing() {
+  try {
+    return "cuda: " + cuda::describe();
+  } catch (const Error& missing) {
+    return missing.what();
+  }
 }
 
 }  // namespace
@@ -104,21 +117,21 @@ int bench_kernels(const Common& common, const std::vector<std::string>& problems
 }
 
 int show_info(const Common& common) {
-  // Fails for a device that is not there.
-  static_cast<void>(Plan(Case("relu x=1").problem, common.context));
   const Info build = info();
+  const std::string gpu = gpu_or_what_is_missing();
   const std::int64_t threads = common.context.threads > 0 ? common.context.threads : build.threads;
   print_result(common,
-               fmt::format("gradine {}\ninstruction sets: {}\nthreads: {} ({})\ndevices: {}\n"
+               fmt::format("gradine {}\ninstruction sets: {}\nthreads: {} ({})\ndevices: {}\n{}\n"
                            "operators: {}",
                            build.version, fmt::join(build.instruction_sets, ", "), threads,
                            build.openmp ? "OpenMP" : "built without OpenMP",
-                           fmt::join(build.devices, ", "), fmt::join(build.operators, ", ")),
+                           fmt::join(build.devices, ", "), gpu, fmt::join(build.operators, ", ")),
                {{"version", build.version},
                 {"instruction_sets", build.instruction_sets},
                 {"threads", threads},
                 {"openmp", build.openmp},
                 {"devices", build.devices},
+                {"gpu", gpu},
                 {"operators", build.operators}});
   return kDone;
 }

@@ -1,4 +1,5 @@
 // Parses the command line, and turns every failure into one line and an exit status.
+#include <gradine/cuda.h>
 #include <gradine/info.h>
 
 #include <CLI/CLI.hpp>
@@ -120,6 +121,8 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(std::string(error.what()) + " (see --help)");
   }
+  // It throws what is missing, before anything else is printed.
+  if (common.context.device == Device::cuda) cuda::describe();
   if (train_app) return train(common, train_flags);
   if (check_app) return check_kernels(common, problems);
   if (bench_app) return bench_kernels(common, problems);

@@ -1,7 +1,5 @@
 include(GoogleTest)
 
-set(GRADINE_TEST_DATA ${CMAKE_CURRENT_SOURCE_DIR}/data CACHE STRING "Where tests find their data")
-
 # Tests use the public headers only. Their own code is not worth optimising.
 gradine_sources(sources support core ops graph check train io c cli cuda)
 add_executable(gradine_tests ${sources})
@@ -9,7 +7,7 @@ gradine_unite(gradine_tests)
 target_include_directories(gradine_tests PRIVATE .)
 target_compile_options(gradine_tests PRIVATE -O0 -Wno-dangling-else)
 target_compile_definitions(
-  gradine_tests PRIVATE GRADINE_TEST_DATA="${GRADINE_TEST_DATA}"
+  gradine_tests PRIVATE GRADINE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
                         GRADINE_PROGRAM="$<TARGET_FILE:gradine_cli>")
 add_dependencies(gradine_tests gradine_cli)
 target_link_libraries(gradine_tests PRIVATE gradine::io GTest::gtest ZLIB::ZLIB)

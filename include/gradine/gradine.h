@@ -1,6 +1,7 @@
 // Everything but the checker (check.h, bench.h) and files (io/).
 #pragma once
 
+#include <gradine/cuda.h>
 #include <gradine/error.h>
 #include <gradine/info.h>
 #include <gradine/layers.h>

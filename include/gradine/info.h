@@ -16,6 +16,7 @@ struct Info {
   /// The threads that a default `Context` uses.
   int threads = 1;
   bool openmp = false;
+  /// "cpu", and "cuda" if its back end is there. `cuda::describe` says whether a GPU is.
   std::vector<std::string> devices;
   std::vector<std::string> operators;
 };

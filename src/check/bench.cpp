@@ -1,10 +1,14 @@
 #include <gradine/bench.h>
+#include <gradine/cuda.h>
 
 #include <cstring>
 
 #include "check/sample.h"
 #include "core/parallel.h"
 #include "core/stopwatch.h"
+#include "gpu/spin.h"
+#include "ops/cuda/launch.h"
+#include "ops/placement.h"
 #include "simd/gemm.h"
 
 namespace gradine::check {
@@ -24,26 +28,56 @@ double median_seconds(double budget, const std::function<void()>& work) {
   return times[times.size() / 2];
 }
 
+/// Work for a GPU is queued in batches of about a millisecond, so that the wait does not count.
+double median_seconds(Device device, const Context& context, double budget,
+                      const std::function<void()>& work) {
+  if (device == Device::cpu) return median_seconds(budget, work);
+  const auto batch = [&](int size) {
+    for (int i = 0; i < size; ++i) work();
+    cuda::synchronize(context);
+  };
+  const double alone = median_seconds(0, [&] { batch(1); });
+  const auto size = static_cast<int>(std::clamp(1e-3 / alone, 1.0, 100.0));
+  return median_seconds(budget, [&] { batch(size); }) / size;
+}
+
+double gpu_peak_flops(const Context& context) {
+  const Tensor sink = Tensor::empty(Spec({}, DType::f32, {}, Device::cuda), context);
+  const gpu::Spin spin{sink.mutable_data<float>()};
+  const void* const code = gpu::code_of<gpu::Spin>();
+  return gpu::Spin::kFlops / median_seconds(Device::cuda, context, kLimitBudget, [&] {
+           gpu::enqueue(code, &spin, gpu::Spin::kBlocks, context.stream);
+         });
+}
+
 }  // namespace
 
 Timing time(const Case& what, const Context& context, double budget) {
   Context own = context;
   own.precision = what.precision;
-  const Plan plan(what.problem, own, what.implementation);
-  const Signature signature = resolve(what.problem, what.precision);
-  Timing timing{.problem = what.to_string(), .implementation = plan.implementation()};
+  Case there = what;
+  there.problem = placed(what.problem, context);
+  const Plan plan(there.problem, own, what.implementation);
+  const Signature signature = resolve(there.problem, what.precision);
+  Timing timing{.problem = there.to_string(), .implementation = plan.implementation()};
   if (signature.op->flops != nullptr) timing.flops = signature.op->flops(signature);
 
-  const std::vector<Tensor> inputs = sample_tensors(what, signature);
+  std::vector<Tensor> inputs = sample_tensors(what, signature);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = moved_to(signature.inputs[i].device(), inputs[i], own);
+  }
   std::vector<Tensor> outputs;
-  for (const Spec& spec : plan.outputs()) outputs.push_back(spec ? Tensor::zeros(spec) : Tensor());
+  for (const Spec& spec : plan.outputs())
+    outputs.push_back(spec ? Tensor::zeros(spec, own) : Tensor());
   for (const Tensor& tensor : inputs) timing.bytes += static_cast<double>(tensor.size_bytes());
   for (const Tensor& tensor : outputs) timing.bytes += static_cast<double>(tensor.size_bytes());
-  timing.seconds = median_seconds(budget, [&] { plan.run(inputs, outputs); });
+  timing.seconds =
+      median_seconds(device_of(signature), own, budget, [&] { plan.run(inputs, outputs); });
   return timing;
 }
 
 double peak_flops(const Context& context) {
+  if (context.device == Device::cuda) return gpu_peak_flops(context);
   constexpr Index kRounds = 1 << 16;
   const auto spin = GemmKernels<float>::get(usable_isas().front()).spin;
   const Index tasks = Index{32} * thread_count(context);
@@ -54,11 +88,15 @@ double peak_flops(const Context& context) {
 
 double copy_bandwidth(double bytes, const Context& context) {
   require(bytes >= 0 && bytes < 0x1p62, "copy_bandwidth: bytes is {}, expected a size", bytes);
-  const Spec spec({std::max<Index>(static_cast<Index>(bytes / 2), 1)}, DType::u8);
+  const Spec spec({std::max<Index>(static_cast<Index>(bytes / 2), 1)}, DType::u8, {},
+                  context.device);
   const Tensor from = Tensor::zeros(spec, context);
   const Tensor to = Tensor::zeros(spec, context);
   const Index share = std::max(ceil_div(spec.count(), thread_count(context)), kTaskElements);
-  const double seconds = median_seconds(kLimitBudget, [&] {
+  const double seconds = median_seconds(context.device, context, kLimitBudget, [&] {
+    if (context.device == Device::cuda) {
+      return gpu::back_end().copy(to.mutable_data(), from.data(), spec.count(), context.stream);
+    }
     parallel_for(context, ceil_div(spec.count(), share), [&](Index task, int) {
       const Index begin = task * share;
       std::memcpy(to.mutable_data<std::uint8_t>() + begin, from.data<std::uint8_t>() + begin,

@@ -23,8 +23,8 @@ std::string back_end_path() {
 
 BackEnd* load_back_end() {
   const std::string path = back_end_path();
-  require<Unsupported>(access(path.c_str(), F_OK) == 0,
-                       "cuda: there is no back end at {}; `make cuda` builds it", path);
+  require<Unsupported>(has_back_end(), "cuda: there is no back end at {}; `make cuda` builds it",
+                       path);
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const entry = library != nullptr ? dlsym(library, "gradine_cuda_back_end_1") : nullptr;
   if (entry == nullptr) fail<Unsupported>("cuda: the back end cannot be loaded: {}", dlerror());
@@ -38,6 +38,8 @@ BackEnd& back_end() {
   static BackEnd* const instance = loaded = load_back_end();
   return *instance;
 }
+
+bool has_back_end() { return access(back_end_path().c_str(), F_OK) == 0; }
 
 BackEnd* loaded_back_end() { return loaded; }
 

@@ -11,6 +11,8 @@ namespace gradine::gpu {
 
 /// Loads it on the first call. Throws `Unsupported`, saying what is missing.
 BackEnd& back_end();
+/// True if there is one to load. This starts no driver, which a process that forks would regret.
+bool has_back_end();
 /// Null until `back_end` has succeeded.
 BackEnd* loaded_back_end();
 

@@ -1,8 +1,94 @@
-// What the core asks of cuDNN and cuBLAS.
+// What the core asks of cuBLAS and cuDNN, in their own terms, so that the back end only forwards.
 #pragma once
+
+#include <gradine/dtype.h>
+
+#include <memory>
+
+#include "core/back_end.h"
+#include "core/index.h"
 
 namespace gradine::gpu {
 
-class Libraries {};
+/// Tensors that the libraries get are aligned to this, and their workspaces to the next. Both
+/// libraries choose kernels by alignment, so results would otherwise depend on addresses.
+inline constexpr Index kLibraryAlignment = 16;
+inline constexpr Index kWorkspaceAlignment = 256;
+
+struct Workspace {
+  void* data = nullptr;
+  Index bytes = 0;
+};
+
+/// A stack of column-major matrices.
+struct BlasMatrices {
+  /// It is stored as its transpose. C never is.
+  bool transposed = false;
+  /// From one stored column to the next, and from one matrix to the next.
+  Index leading = 0;
+  Index stride = 0;
+};
+
+/// C = A·B for each matrix of a stack. A is m x k and B is k x n. Sums are f32, or f64 for f64.
+struct Gemm {
+  /// C has the operands' type, or is f32 beside 16-bit ones.
+  DType operands = DType::f32;
+  DType result = DType::f32;
+  Index m = 0;
+  Index n = 0;
+  Index k = 0;
+  Index count = 1;
+  BlasMatrices a{};
+  BlasMatrices b{};
+  BlasMatrices c{};
+};
+
+/// One pass of a convolution whose padding is the same on both sides. All three tensors are dense,
+/// of one type and one layout, and have elements, but fewer than 2³¹.
+struct Convolution {
+  enum class Result : std::uint8_t { y, dx, dw };
+  /// The first `axes` values count.
+  using PerAxis = std::array<int, 3>;
+
+  Result result = Result::y;
+  DType dtype = DType::f32;
+  bool channels_last = false;
+  bool allows_winograd = false;
+  /// 2 or 3.
+  int axes = 2;
+  int batch = 0;
+  int groups = 1;
+  /// Of all groups.
+  int in_channels = 0;
+  int out_channels = 0;
+  PerAxis in{};
+  PerAxis out{};
+  PerAxis kernel{};
+  PerAxis stride{};
+  PerAxis dilation{};
+  PerAxis padding{};
+};
+
+/// A convolution with a deterministic algorithm.
+class ConvolutionAlgorithm {
+ public:
+  virtual ~ConvolutionAlgorithm() = default;
+  virtual Index workspace_bytes() const = 0;
+  /// The result is overwritten, and the other two are read.
+  virtual void run(void* x, void* w, void* y, Workspace workspace, Stream stream) const = 0;
+};
+
+class Libraries {
+ public:
+  virtual void multiply(const Gemm& gemm, const void* a, const void* b, void* c, Stream stream) = 0;
+  /// Null if there is none. The choice never rests on timing.
+  virtual std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& convolution) = 0;
+
+ protected:
+  ~Libraries() = default;
+};
+
+/// Each back end defines it.
+Libraries& own_libraries();
 
 }  // namespace gradine::gpu

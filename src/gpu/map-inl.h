@@ -35,4 +35,10 @@ GRADINE_DEVICE void Map<Function>::operator()(const Thread& thread) const {
   }
 }
 
+/// The kernel of each function, for `float` and for `double`.
+template <template <class> class... Functions>
+KernelTable map_kernels() {
+  return kernels<Map<Functions<float>>..., Map<Functions<double>>...>();
+}
+
 }  // namespace gradine::gpu

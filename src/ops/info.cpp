@@ -1,5 +1,6 @@
 #include <gradine/info.h>
 
+#include "core/device.h"
 #include "core/parallel.h"
 #include "ops/operator.h"
 #include "simd/isa.h"
@@ -13,6 +14,7 @@ Info info() {
   result.threads = thread_count({});
   result.openmp = has_openmp();
   result.devices.emplace_back(name_of(Device::cpu));
+  if (gpu::has_back_end()) result.devices.emplace_back(name_of(Device::cuda));
   for (const Operator& op : all_operators()) result.operators.emplace_back(op.name);
   return result;
 }

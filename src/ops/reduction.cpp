@@ -3,6 +3,8 @@
 #include <limits>
 
 #include "core/geometry.h"
+#include "ops/cuda/reduction.h"
+#include "ops/placement.h"
 
 namespace gradine {
 namespace {
@@ -89,6 +91,9 @@ Buffer with_unit_axes(Planner& plan, const Buffer& buffer, const Shape& shape) {
 template <class T>
 void add_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
                    const Buffer& y, double divisor) {
+  if (device_of(plan.signature()) == Device::cuda) {
+    return gpu::add_reduction<T>(plan, kind, x, axes, y, divisor);
+  }
   using Limits = std::numeric_limits<double>;
   if (x.count() == 0) {
     const double sum = divisor == 0 ? Limits::quiet_NaN() : 0;

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <cmath>
+#include <sstream>
 
 #include "support/files.h"
 #include "support/testing.h"
@@ -34,8 +35,8 @@ class Program : public testing::Test {
 
   Outcome run(const std::string& arguments, const std::string& environment = "") const {
     const Folder streams;
-    const std::string command = "cd '" + folder.path().string() + "' && " + environment +
-                                " '" GRADINE_PROGRAM "' " + arguments + " >'" +
+    const std::string command = "cd '" + folder.path().string() + "' && " + environment + " '" +
+                                program().string() + "' " + arguments + " >'" +
                                 (streams.path() / "out").string() + "' 2>'" +
                                 (streams.path() / "err").string() + "'";
     const int status = std::system(command.c_str());
@@ -44,8 +45,9 @@ class Program : public testing::Test {
   }
 
   /// The program prints nothing but one line that holds `cause`, and exits with `status`.
-  Result refuses(const std::string& arguments, int status, std::string_view cause) const {
-    const Outcome outcome = run(arguments);
+  Result refuses(const std::string& arguments, int status, std::string_view cause,
+                 const std::string& environment = "") const {
+    const Outcome outcome = run(arguments, environment);
     if (outcome.status == status && outcome.out.empty() &&
         std::ranges::count(outcome.err, '\n') == 1) {
       return has(outcome.err, cause);
@@ -118,6 +120,56 @@ TEST_F(Program, BadFilesAndDevicesGetOneLine) {
   EXPECT_TRUE(refuses(train, 1, "holds 2 labels, but t10k-images-idx3-ubyte holds 20 images"));
   resize_file(folder.path() / "train-images-idx3-ubyte", 100);
   EXPECT_TRUE(refuses(train, 1, "train-images-idx3-ubyte: is truncated"));
+}
+
+TEST_F(Program, SaysWhenTheCudaBackEndIsMissingOrBroken) {
+  folder.write("broken.so", "no library");
+  for (const std::string command : {"train --data . --batch 8", "check", "bench", "info"}) {
+    EXPECT_TRUE(refuses(command + " --device cuda", 1, "there is no back end at ./none.so",
+                        "GRADINE_CUDA_BACK_END=./none.so"));
+  }
+  EXPECT_TRUE(refuses("info --device cuda", 1, "the back end cannot be loaded: ./broken.so",
+                      "GRADINE_CUDA_BACK_END=./broken.so"));
+  EXPECT_TRUE(has(run("info", "GRADINE_CUDA_BACK_END=./none.so").out, "devices: cpu\n"));
+}
+
+TEST_F(Program, SaysWhenTheCudaDriverOrTheGpuIsMissing) {
+  if (gr::info().devices.size() < 2) GTEST_SKIP() << "there is no CUDA back end";
+  const auto with_driver = [](const std::string& version) {
+    return "LD_PRELOAD='" GRADINE_MOCK_DRIVER "' MOCK_DRIVER_VERSION=" + version;
+  };
+  const std::string train = "train --data . --batch 8 --device cuda";
+  EXPECT_TRUE(refuses(train, 1, "there is no NVIDIA driver", with_driver("0")));
+  EXPECT_TRUE(refuses(train, 1, "driver is for CUDA 11.4, but", with_driver("11040")));
+  EXPECT_TRUE(refuses(train, 1, "there is no GPU", with_driver("99000")));
+}
+
+/// The program finds the back end that these tests run on.
+using CudaProgram = Program;
+
+TEST_F(CudaProgram, TrainsWithEveryKernelOnTheDeviceAndRepeatsItsBits) {
+  const std::string train =
+      "train --data . --batch 16 --epochs 3 --json --checkpoint w.safetensors --device ";
+  const Outcome outcome = run(train + "cuda", "GRADINE_VERBOSE=1");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_TRUE(has(outcome.err, "adamw_step"));
+  std::istringstream lines(outcome.err);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("gradine:")) EXPECT_TRUE(has(line, ":cuda"));
+  }
+  const std::string weights = checkpoint();
+  ASSERT_EQ(run(train + "cuda").status, 0);
+  EXPECT_TRUE(checkpoint() == weights);
+  EXPECT_NEAR(outcome.last("loss"), run(train + "cpu").last("loss"), 0.01);
+}
+
+TEST_F(CudaProgram, ChecksAndTimesOnTheDevice) {
+  const Outcome checked = run("check --device cuda 'relu x=3x5'");
+  EXPECT_EQ(checked.status, 0) << checked.err;
+  EXPECT_TRUE(has(checked.out, "relu x=3x5:cuda y=3x5:cuda"));
+  const Outcome timed = run("bench --device cuda --json 'relu x=3x5'");
+  EXPECT_TRUE(has(timed.out, "relu x=3x5:cuda"));
+  EXPECT_GT(timed.last("share_of_limit"), 0);
 }
 
 TEST_F(Program, DivergenceLeavesTheLastGoodCheckpoint) {

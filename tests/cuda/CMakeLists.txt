@@ -11,7 +11,19 @@ target_compile_options(
                            -fsanitize-undefined-trap-on-error)
 target_link_libraries(gradine_host_run PRIVATE gradine)
 add_dependencies(gradine_tests gradine_host_run)
-target_compile_definitions(gradine_tests PRIVATE GRADINE_HOST_RUN="$<TARGET_FILE:gradine_host_run>")
+
+# That the host run catches what it is there to catch.
+add_executable(gradine_host_run_tests host_run/self/block_test.cpp host_run/block.cpp)
+target_include_directories(gradine_host_run_tests PRIVATE host_run ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(gradine_host_run_tests PRIVATE -O0 -U_FORTIFY_SOURCE -fno-sanitize=address)
+target_link_libraries(gradine_host_run_tests PRIVATE gradine GTest::gtest_main)
+gtest_discover_tests(gradine_host_run_tests DISCOVERY_MODE PRE_TEST)
+
+add_library(gradine_mock_driver MODULE mock/driver.cpp)
+add_dependencies(gradine_tests gradine_mock_driver)
+target_compile_definitions(
+  gradine_tests PRIVATE GRADINE_HOST_RUN="$<TARGET_FILE:gradine_host_run>"
+                        GRADINE_MOCK_DRIVER="$<TARGET_FILE:gradine_mock_driver>")
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites.txt)
 file(STRINGS suites.txt taken REGEX "^[^#-]")

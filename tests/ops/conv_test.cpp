@@ -1,5 +1,6 @@
 #include <fstream>
 
+#include "support/files.h"
 #include "support/property.h"
 
 namespace test {
@@ -18,7 +19,7 @@ struct Awkward {
 };
 
 std::vector<Awkward> awkward_shapes() {
-  std::ifstream file(GRADINE_TEST_DATA "/conv-shapes.tsv");
+  std::ifstream file(data_file("conv-shapes.tsv"));
   std::string heading;
   std::getline(std::getline(file, heading), heading);
   std::vector<Awkward> rows;

@@ -218,7 +218,7 @@ TEST(Elementwise, BackwardCallsSkipWhatIsNotAskedFor) {
 }
 
 TEST(Elementwise, GradientsSummedOverNothingAreZero) {
-  const gr::Tensor empty = gr::Tensor::empty(gr::Spec({0, 2}));
+  const gr::Tensor empty = gr::Tensor::empty(on_device(gr::Spec({0, 2})));
   const gr::Tensor row = tensor({2}, {1, 2});
   EXPECT_TRUE(near(gr::ops::div_backward(empty, row, empty).db.values(), {0, 0}));
   EXPECT_TRUE(near(gr::ops::prelu_backward(empty, row, empty).dslope.values(), {0, 0}));

@@ -3,6 +3,7 @@
 #include <map>
 #include <sstream>
 
+#include "support/files.h"
 #include "support/property.h"
 
 namespace test {
@@ -110,7 +111,7 @@ Tensors read_tensors(std::istream& file, DType dtype) {
 }
 
 void expect_known_answers(DType dtype, std::string_view implementation, double tolerance) {
-  std::ifstream file(GRADINE_TEST_DATA "/roi.txt");
+  std::ifstream file(data_file("roi.txt"));
   int cases = 0;
   for (std::string line; std::getline(file >> std::ws, line);) {
     if (line.starts_with('#')) continue;

@@ -30,6 +30,10 @@ class Folder {
   Path path_;
 };
 
+/// A file of tests/data, and the `gradine` program. `GRADINE_BUNDLE` names a folder that has both.
+Path data_file(const std::string& name);
+Path program();
+
 std::string contents(const Path& file);
 std::string gzipped(const std::string& bytes);
 /// An IDX file's bytes. `type` 8 is unsigned bytes.

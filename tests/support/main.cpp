@@ -1,5 +1,3 @@
-#include <gradine/cuda.h>
-
 #include <cstdlib>
 #include <iostream>
 

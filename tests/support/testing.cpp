@@ -1,7 +1,5 @@
 #include "support/testing.h"
 
-#include <gradine/cuda.h>
-
 #include <cmath>
 #include <numeric>
 

@@ -1,30 +1,16 @@
 // The back end on the CUDA runtime. No test without a GPU gets past its entry point, so it does
 // nothing but forward and check.
-#include <cuda_runtime_api.h>
-#include <gradine/error.h>
-
 #include <atomic>
 #include <map>
 #include <mutex>
 
-#include "core/back_end.h"
+#include "gpu/cuda/runtime.h"
 #include "gpu/kernel.h"
 #include "gpu/libraries.h"
 #include "gpu/table.h"
 
 namespace gradine::gpu {
 namespace {
-
-void check(cudaError_t status, const char* call) {
-  if (status == cudaSuccess) return;
-  // The runtime would otherwise hand the same error to its next user, such as PyTorch.
-  static_cast<void>(cudaGetLastError());
-  const std::string message = std::string("cuda: ") + call + ": " + cudaGetErrorString(status);
-  if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
-  throw Error(message);
-}
-
-cudaStream_t native(Stream stream) { return static_cast<cudaStream_t>(stream); }
 
 /// "13.0"
 std::string dotted(int version) {
@@ -35,12 +21,6 @@ int driver_version() {
   int version = 0;
   check(cudaDriverGetVersion(&version), "cudaDriverGetVersion");
   return version;
-}
-
-int current_device() {
-  int device = 0;
-  check(cudaGetDevice(&device), "cudaGetDevice");
-  return device;
 }
 
 void require_gpu() {
@@ -138,7 +118,7 @@ class Runtime final : public BackEnd {
           "cudaLaunchKernel");
   }
 
-  Libraries& libraries() override { return libraries_; }
+  Libraries& libraries() override { return own_libraries(); }
 
  private:
   /// Our own for each GPU, since the default pool would give its memory back at every wait.
@@ -161,7 +141,6 @@ class Runtime final : public BackEnd {
   std::mutex mutex_;
   std::map<int, cudaMemPool_t> pools_;
   std::atomic<cudaError_t> failed_free_ = cudaSuccess;
-  Libraries libraries_;
 };
 
 }  // namespace

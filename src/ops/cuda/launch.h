@@ -10,6 +10,11 @@
 
 namespace gradine::gpu {
 
+template <class Kernel>
+const void* code_of() {
+  return back_end().find_kernel(typeid(Kernel).name(), sizeof(Kernel));
+}
+
 /// Launches any number of blocks, in as many grids as that takes.
 void enqueue(const void* kernel, const void* arguments, Index blocks, Stream stream);
 
@@ -20,8 +25,7 @@ void launch(Planner& plan, Index blocks, const Make& make) {
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4000,
                 "CUDA copies up to 4 KB of arguments as bytes");
   if (blocks == 0) return;
-  const void* const code = back_end().find_kernel(typeid(Kernel).name(), sizeof(Kernel));
-  plan.step([code, blocks, make](const Run& run) {
+  plan.step([code = code_of<Kernel>(), blocks, make](const Run& run) {
     const Kernel kernel = make(run);
     enqueue(code, &kernel, blocks, run.context().stream);
   });
@@ -61,6 +65,13 @@ template <class T>
 Buffer writable(Planner& plan, std::size_t position, const std::optional<Layout>& layout = {}) {
   const Buffer output = plan.output(position);
   return plan.output(position, stored_type<T>(output), layout.value_or(plain_layout(output)));
+}
+
+/// An output that can be seen at other shapes: itself, unless it has blocks.
+template <class T>
+Buffer unblocked_output(Planner& plan, std::size_t position) {
+  const Buffer output = plan.output(position);
+  return is_blocked(output) ? plan.output(position, stored_type<T>(output)) : output;
 }
 
 /// Of a buffer from `readable` or `writable`. False if that is left out or empty.

@@ -5,7 +5,7 @@
 
 namespace gradine::gpu {
 
-/// As `gradine::add_reduction`.
+/// What `gradine::add_reduction` does on a GPU.
 template <class T>
 void add_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
                    const Buffer& y, double divisor = 1);

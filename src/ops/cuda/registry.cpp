@@ -19,4 +19,12 @@ std::span<const Entry> entries_for(std::string_view op) {
 
 Entry as_on_cpu(std::string_view op) { return {op, find_operator(op).implementations.back()}; }
 
+std::vector<Entry> for_each_of(const std::vector<Operator>& family,
+                               const Implementation& implementation) {
+  std::vector<Entry> entries;
+  entries.reserve(family.size());
+  for (const Operator& op : family) entries.push_back({op.name, implementation});
+  return entries;
+}
+
 }  // namespace gradine::gpu

@@ -14,8 +14,13 @@ struct Entry {
 /// In the order in which plans try them. The last takes every valid problem.
 std::span<const Entry> entries_for(std::string_view op);
 
-/// For an operator whose plan on the CPU is made of the planner's copies and fills alone.
+/// For an operator whose plan on the CPU is made only of what serves every device: the planner's
+/// copies and fills, `add_reduction` and `add_product`.
 Entry as_on_cpu(std::string_view op);
+
+/// One implementation for all of a family.
+std::vector<Entry> for_each_of(const std::vector<Operator>& family,
+                               const Implementation& implementation);
 
 #define GRADINE_FAMILY(family) std::vector<Entry> family##_entries();
 #include "ops/families.def"

@@ -7,6 +7,7 @@
 
 namespace gradine::gpu {
 
+KernelTable spin_kernels();
 #define GRADINE_FAMILY(family) KernelTable family##_kernels();
 #include "ops/families.def"
 #undef GRADINE_FAMILY
@@ -14,7 +15,9 @@ namespace gradine::gpu {
 const KernelEntry& find_in_tables(std::string_view type, std::size_t size) {
   static const auto* const tables = new std::vector<KernelTable>{
       copy_kernels(),
-      reduction_kernels() + sort_kernels(),
+      reduction_kernels(),
+      sort_kernels(),
+      spin_kernels(),
 #define GRADINE_FAMILY(family) family##_kernels(),
 #include "ops/families.def"
 #undef GRADINE_FAMILY

@@ -14,17 +14,6 @@ std::vector<Buffer> inputs_of(const Planner& plan) {
   return inputs;
 }
 
-/// An f64 number beside narrower tensors does not make the arithmetic f64.
-bool computes_in_f64(const Signature& call) {
-  const auto is_wide = [](const Spec& spec) { return spec.dtype() == DType::f64; };
-  const auto has_axes = [](const Spec& spec) { return spec.rank() > 0; };
-  const bool all_numbers = std::ranges::none_of(call.inputs, has_axes);
-  return std::ranges::any_of(call.outputs, is_wide) ||
-         std::ranges::any_of(call.inputs, [&](const Spec& spec) {
-           return is_wide(spec) && (all_numbers || has_axes(spec));
-         });
-}
-
 /// Two outputs are the gradients of the first two inputs, and the last input is dy.
 template <class T>
 void add_formula(Planner& plan, std::vector<Buffer> inputs) {

@@ -30,6 +30,17 @@ inline Formula formula_of(const Signature& call) {
   return {gelu != nullptr && gelu->form == GeluForm::tanh ? "tanh_" + name : name};
 }
 
+/// An f64 number beside narrower tensors does not make the arithmetic f64.
+inline bool computes_in_f64(const Signature& call) {
+  const auto is_wide = [](const Spec& spec) { return spec.dtype() == DType::f64; };
+  const auto has_axes = [](const Spec& spec) { return spec.rank() > 0; };
+  const bool all_numbers = std::ranges::none_of(call.inputs, has_axes);
+  return std::ranges::any_of(call.outputs, is_wide) ||
+         std::ranges::any_of(call.inputs, [&](const Spec& spec) {
+           return is_wide(spec) && (all_numbers || has_axes(spec));
+         });
+}
+
 /// The shape at which the slopes of PReLU broadcast along axis 1 of `x`.
 inline Shape aligned_slopes(const Shape& x, Index slopes) {
   if (x.size() < 2) return {};

@@ -38,11 +38,10 @@ Buffer transposed(const Buffer& matrices) {
   return matrices.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
 }
 
-/// Row-major `T` of another shape with as many elements, unless `buffer` has that shape already.
-template <class T>
+/// Row-major, at another shape with as many elements, unless `buffer` has that shape already.
 Buffer reshaped(Planner& plan, const Buffer& buffer, const Shape& shape) {
   if (buffer.shape() == shape) return buffer;
-  return plan.converted(buffer, dtype_of<T>()).view(Spec(shape, dtype_of<T>()));
+  return plan.converted(buffer, buffer.dtype()).view(Spec(shape, buffer.dtype()));
 }
 
 /// y = a·b + bias, where `y` is seen at `shape`. It may be left out.
@@ -50,8 +49,9 @@ template <class T>
 void multiply(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias, const Buffer& y,
               const Shape& shape) {
   if (!y) return;
-  const Buffer result = y.shape() == shape ? y : plan.stand_in(y, dtype_of<T>());
-  add_product<T>(plan, a, b, bias, reshaped<T>(plan, result, shape));
+  const DType stored = y.accumulates() ? dtype_of<T>() : y.dtype();
+  const Buffer result = y.shape() == shape ? y : plan.stand_in(y, stored);
+  add_product<T>(plan, a, b, bias, reshaped(plan, result, shape));
   plan.copy(result, y);
 }
 
@@ -74,8 +74,8 @@ void infer_matmul(Inference& call) {
 template <class T>
 void plan_matmul(Planner& plan) {
   const MatmulShape shape = folded(MatmulShape(plan.signature()));
-  const Buffer a = reshaped<T>(plan, plan.input(0), shape.a);
-  multiply<T>(plan, a, reshaped<T>(plan, plan.input(1), shape.b), {}, plan.output(0), shape.y);
+  const Buffer a = reshaped(plan, plan.input(0), shape.a);
+  multiply<T>(plan, a, reshaped(plan, plan.input(1), shape.b), {}, plan.output(0), shape.y);
 }
 
 void infer_matmul_backward(Inference& call) {
@@ -87,9 +87,9 @@ void infer_matmul_backward(Inference& call) {
 template <class T>
 void plan_matmul_backward(Planner& plan) {
   const MatmulShape shape = folded(MatmulShape(plan.signature()));
-  const Buffer a = reshaped<T>(plan, plan.input(0), shape.a);
-  const Buffer b = reshaped<T>(plan, plan.input(1), shape.b);
-  const Buffer dy = reshaped<T>(plan, plan.input(2), shape.y);
+  const Buffer a = reshaped(plan, plan.input(0), shape.a);
+  const Buffer b = reshaped(plan, plan.input(1), shape.b);
+  const Buffer dy = reshaped(plan, plan.input(2), shape.y);
   multiply<T>(plan, dy, transposed(b), {}, plan.output(0), shape.a);
   multiply<T>(plan, transposed(a), dy, {}, plan.output(1), shape.b);
 }
@@ -122,7 +122,7 @@ void infer_linear(Inference& call) {
 
 template <class T>
 void plan_linear(Planner& plan) {
-  const Buffer x = reshaped<T>(plan, plan.input(0), as_matrix(plan.input(0)));
+  const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
   multiply<T>(plan, x, transposed(plan.input(1)), plan.input(2), plan.output(0),
               as_matrix(plan.output(0)));
 }
@@ -138,9 +138,9 @@ void infer_linear_backward(Inference& call) {
 
 template <class T>
 void plan_linear_backward(Planner& plan) {
-  const Buffer x = reshaped<T>(plan, plan.input(0), as_matrix(plan.input(0)));
+  const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
   const Buffer w = plan.input(1);
-  const Buffer dy = reshaped<T>(plan, plan.input(2), as_matrix(plan.input(2)));
+  const Buffer dy = reshaped(plan, plan.input(2), as_matrix(plan.input(2)));
   multiply<T>(plan, dy, w, {}, plan.output(0), x.shape());
   multiply<T>(plan, transposed(dy), x, {}, plan.output(1), w.shape());
   if (plan.output(2)) add_reduction<T>(plan, Reduction::sum, dy, {0}, plan.output(2));

@@ -3,6 +3,8 @@
 #include "core/geometry.h"
 #include "ops/broadcast.h"
 #include "ops/conv/direct.h"
+#include "ops/cuda/product.h"
+#include "ops/placement.h"
 #include "ops/reduction.h"
 #include "simd/gemm.h"
 
@@ -151,6 +153,7 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
     bias ? plan.copy(broadcast(plan, bias, y.shape()), y) : plan.fill(0, y);
     return;
   }
+  if (device_of(plan.signature()) == Device::cuda) return gpu::add_product<T>(plan, a, b, bias, y);
   if (add_as_convolution<T>(plan, a, b, bias, y)) return;
   const int batch_rank = y.rank() - 2;
   const Shape batch =

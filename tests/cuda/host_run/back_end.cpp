@@ -72,10 +72,7 @@ class HostRun final : public BackEnd {
     });
   }
 
-  Libraries& libraries() override { return libraries_; }
-
- private:
-  Libraries libraries_;
+  Libraries& libraries() override { return own_libraries(); }
 };
 
 }  // namespace

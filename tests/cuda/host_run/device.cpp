@@ -5,6 +5,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <system_error>
 
@@ -12,9 +13,19 @@ namespace gradine::gpu::host_run {
 namespace {
 
 constexpr std::size_t kCapacity = std::size_t{32} << 30;
+constexpr std::size_t kHugePage = 2 << 20;
 constexpr std::size_t kAlignment = 256;
 /// Bounds the memory of a loop that never waits.
 constexpr std::size_t kMostQueued = 4096;
+
+/// Huge pages, since changing rights takes time for each page.
+std::byte* reserve() {
+  std::size_t room = kCapacity + 2 * kHugePage;
+  void* memory = mmap(nullptr, room, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  madvise(memory, room, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(std::align(kHugePage, kCapacity, memory, room));
+}
 
 struct Gpu {
   static Gpu& instance() {
@@ -23,12 +34,12 @@ struct Gpu {
   }
 
   void protect(int rights) const {
-    if (mprotect(memory, used, rights) != 0) throw std::system_error(errno, std::generic_category());
+    if (mprotect(memory, (used / kHugePage + 1) * kHugePage, rights) == 0) return;
+    throw std::system_error(errno, std::generic_category(), "host run: mprotect");
   }
 
   std::recursive_mutex mutex;
-  std::byte* memory = static_cast<std::byte*>(
-      mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  std::byte* memory = reserve();
   std::size_t used = 0;
   std::map<void*, std::size_t> sizes;
   std::multimap<std::size_t, void*> freed;
@@ -49,7 +60,7 @@ void* allocate(std::size_t bytes) {
   const std::size_t size = (bytes + kAlignment - 1) / kAlignment * kAlignment;
   const auto fit = gpu.freed.lower_bound(size);
   if (fit != gpu.freed.end() && fit->first <= 2 * size) return gpu.freed.extract(fit).mapped();
-  if (gpu.memory == MAP_FAILED || size > kCapacity - gpu.used) return nullptr;
+  if (size > kCapacity - gpu.used) return nullptr;
   void* const memory = gpu.memory + gpu.used;
   gpu.used += gpu.sizes[memory] = size;
   poison(memory, size);

@@ -2,6 +2,10 @@
 
 namespace gradine::gpu {
 
-std::vector<Entry> matmul_entries() { return {}; }
+/// `add_product` goes to cuBLAS on a GPU.
+std::vector<Entry> matmul_entries() {
+  return {as_on_cpu("matmul"), as_on_cpu("matmul_backward"), as_on_cpu("linear"),
+          as_on_cpu("linear_backward")};
+}
 
 }  // namespace gradine::gpu

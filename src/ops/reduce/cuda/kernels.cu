@@ -1,7 +1,9 @@
-#include "gpu/table.h"
+#include "ops/reduce/cuda/kernels.h"
+
+#include "gpu/map-inl.h"
 
 namespace gradine::gpu {
 
-KernelTable reduce_kernels() { return {}; }
+KernelTable reduce_kernels() { return map_kernels<IsTie, TieShare>(); }
 
 }  // namespace gradine::gpu

@@ -1,7 +1,7 @@
 // How the region kernels walk a bin.
 #pragma once
 
-#include "gpu/kernel-inl.h"
+#include "ops/cuda/corners-inl.h"
 #include "ops/roi/cuda/kernels.h"
 
 namespace gradine::gpu {
@@ -57,28 +57,6 @@ GRADINE_DEVICE Neighbours<T> neighbours_of(Method method, const BinLine<T>& line
                                    : clamped_neighbours(position, size);
 }
 
-/// The four pixels of a sample, for a quad of channels.
-template <class T>
-struct Corners {
-  Neighbours<T> v;
-  Neighbours<T> u;
-  std::array<Quad<T>, 4> pixels;
-
-  GRADINE_DEVICE T mix(int channel, T up, T down, T left, T right) const {
-    return std::fma(up, std::fma(left, pixels[0][channel], right * pixels[1][channel]),
-                    down * std::fma(left, pixels[2][channel], right * pixels[3][channel]));
-  }
-  GRADINE_DEVICE T value(int c) const {
-    return mix(c, v.low_weight, v.high_weight, u.low_weight, u.high_weight);
-  }
-  GRADINE_DEVICE T slope_across(int c) const {
-    return mix(c, v.low_weight, v.high_weight, u.low_slope, u.high_slope);
-  }
-  GRADINE_DEVICE T slope_down(int c) const {
-    return mix(c, v.low_slope, v.high_slope, u.low_weight, u.high_weight);
-  }
-};
-
 /// Calls `visit(corners)` for each sample that counts. `plane` is the quad's place at pixel 0.
 template <class T, class Visit>
 GRADINE_DEVICE void for_each_sample(const roi::Pooling& pooling, const TracedBin<T>& bin,
@@ -87,14 +65,7 @@ GRADINE_DEVICE void for_each_sample(const roi::Pooling& pooling, const TracedBin
     const Neighbours<T> v = neighbours_of(pooling.method, bin.down, a, pooling.down.size);
     for (Index b = bin.across.begin; b < bin.across.end; ++b) {
       const Neighbours<T> u = neighbours_of(pooling.method, bin.across, b, pooling.across.size);
-      const auto at = [&](Index row, Index column) {
-        return plane + (row * pooling.across.size + column) * pooling.channels;
-      };
-      visit(Corners<T>{
-          v, u,
-          load_quads<4>(
-              x, {at(v.low, u.low), at(v.low, u.high), at(v.high, u.low), at(v.high, u.high)},
-              count)});
+      visit(Corners<T>(x, plane, count, pooling.across.size, pooling.channels, v, u));
     }
   }
 }

@@ -116,25 +116,24 @@ class RoiPlan {
     }
     const auto index = index_boxes(bins, rectangles);
 
-    const Buffer given = output("dx");
-    const Buffer target = by_groups(is_blocked(given) ? writable<T>(plan_, 0) : given);
+    const Buffer target = by_groups(unblocked_output<T>(plan_, 0));
     const Buffer dx = plan_.stand_in(target, stored_type<T>(target), grouped_);
     const Index chunks = ceil_div(grid.class_channels, GatherImageGradient<T>::kChannels);
     const Index warps = dx.count() / grid.class_channels * chunks;
-    launch(plan_, blocks_for_warps(warps), [=, chunks = Divisor(chunks),
-                                            width = Divisor(grid.pooling.across.size),
-                                            height = Divisor(grid.pooling.down.size)](const Run& run) {
-      return GatherImageGradient<T>{grid,
-                                    chunks,
-                                    width,
-                                    height,
-                                    run.data<TracedBin<T>>(bins),
-                                    index(run),
-                                    reals<T>(run, dy),
-                                    reals<T>(run, count),
-                                    run.data<std::int32_t>(argmax),
-                                    reals<T>(run, dx)};
-    });
+    launch(plan_, blocks_for_warps(warps),
+           [=, chunks = Divisor(chunks), width = Divisor(grid.pooling.across.size),
+            height = Divisor(grid.pooling.down.size)](const Run& run) {
+             return GatherImageGradient<T>{grid,
+                                           chunks,
+                                           width,
+                                           height,
+                                           run.data<TracedBin<T>>(bins),
+                                           index(run),
+                                           reals<T>(run, dy),
+                                           reals<T>(run, count),
+                                           run.data<std::int32_t>(argmax),
+                                           reals<T>(run, dx)};
+           });
     plan_.copy(dx, target);
   }
 
@@ -171,11 +170,7 @@ void plan_roi(Planner& plan) {
 }  // namespace
 
 std::vector<Entry> roi_entries() {
-  std::vector<Entry> entries;
-  for (const Operator& op : roi_operators()) {
-    entries.push_back({op.name, {"gather", by_type(plan_roi<float>, plan_roi<double>)}});
-  }
-  return entries;
+  return for_each_of(roi_operators(), {"gather", by_type(plan_roi<float>, plan_roi<double>)});
 }
 
 }  // namespace gradine::gpu
