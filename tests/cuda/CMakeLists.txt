@@ -26,12 +26,19 @@ target_compile_definitions(
                         GRADINE_MOCK_DRIVER="$<TARGET_FILE:gradine_mock_driver>")
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites.txt)
-file(STRINGS suites.txt taken REGEX "^[^#-]")
-file(STRINGS suites.txt left_out REGEX "^-")
-list(TRANSFORM left_out REPLACE "^-" "")
-string(REPLACE ";" ":" filter "${taken}-${left_out}")
+# Sets `variable` to the patterns whose lines start with `mark`, as one filter.
+function(gradine_patterns variable mark)
+  file(STRINGS suites.txt lines REGEX "^${mark}")
+  list(TRANSFORM lines REPLACE "^[-~]" "")
+  list(JOIN lines ":" filter)
+  set(${variable} ${filter} PARENT_SCOPE)
+endfunction()
+gradine_patterns(taken "[^#~-]")
+gradine_patterns(left_out "-")
+gradine_patterns(slow "~")
 
-gtest_discover_tests(gradine_tests TEST_PREFIX HostRun. TEST_FILTER ${filter}
-                     EXTRA_ARGS --device=host-run DISCOVERY_MODE PRE_TEST)
-add_test(NAME Gpu.AllSuites COMMAND gradine_tests --device=cuda --gtest_filter=${filter})
+set(on_host TEST_PREFIX HostRun. EXTRA_ARGS --device=host-run DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(gradine_tests TEST_FILTER ${taken}-${left_out}:${slow} ${on_host})
+gtest_discover_tests(gradine_tests TEST_FILTER ${slow} ${on_host} PROPERTIES LABELS slow)
+add_test(NAME Gpu.AllSuites COMMAND gradine_tests --device=cuda --gtest_filter=${taken}-${left_out})
 set_tests_properties(Gpu.AllSuites PROPERTIES SKIP_RETURN_CODE 77)

@@ -75,6 +75,17 @@ TEST_F(CudaKernels, CutsLongProductsToStayWithinTheBound) {
   expect_all_agree({"matmul a=4x400001 b=400001x4 precision=high"});
 }
 
+TEST_F(CudaKernels, ReachesElementsBeyond32Bits) {
+  constexpr std::int64_t kSide = 46400;
+  const gr::Tensor row = random(gr::Spec({kSide}, gr::DType::bf16));
+  const gr::Tensor square = gr::ops::broadcast(row, gr::Shape{kSide, kSide});
+  const gr::Tensor turned = gr::ops::permute(square, {}, {{1, 0}});
+  gr::ops::neg(turned, turned);
+  Values maxima = gr::ops::max(turned, {}, {.axes = 1}).values();
+  for (double& value : maxima) value = -value;
+  EXPECT_TRUE(near(maxima, row.values()));
+}
+
 /// The column matrix has just over 2²⁵ elements, and so two stretches that meet within an image.
 /// The reference would take minutes, so the CPU's kernels stand in for it.
 TEST_F(CudaKernels, WalksAColumnMatrixInStretches) {

@@ -67,7 +67,7 @@ TEST(Optimizer, OnlyAStepWithAFiniteLossAdvancesState) {
 }
 
 TEST(Optimizer, ScalesTheLossInF16) {
-  const gr::Scope scope({.precision = gr::Precision::f16});
+  const gr::Scope scope({.precision = gr::Precision::f16, .device = device()});
   const Var w = gr::parameter(tensor({1}, {1}));
   const Var factor = gr::input({1});
   // The gradient passes through f16 as factor², which is 0 there without scaling.
