@@ -1,0 +1,164 @@
+// A checkpoint's tensors are the model's under their own names, and the optimiser's under
+// "optimizer/". Its metadata holds the numbers, and the caller's notes under "note/".
+#include <gradine/io/checkpoint.h>
+#include <gradine/io/safetensors.h>
+#include <gradine/ops/layout.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "io/file.h"
+
+namespace gradine::io {
+namespace {
+
+constexpr const char* kVersionKey = "gradine_checkpoint";
+constexpr std::int64_t kCheckpointVersion = 1;
+constexpr std::string_view kNotePrefix = "note/";
+
+/// What the file must hold, by name.
+struct Contents {
+  std::map<std::string, Var> vars;
+  std::map<std::string, Tensor> averages;
+
+  Contents(const Path& file, const nn::Layer& model, const Optimizer& optimizer) {
+    const std::vector<nn::NamedVar> state = model.state();
+    for (const auto& [name, var] : state) {
+      if (!vars.emplace(name, var).second) fail(file, "the model has two tensors named '{}'", name);
+    }
+    for (int number = 0; const Var& parameter : optimizer.parameters()) {
+      // A parameter from outside the model, such as one of the loss, goes by its number.
+      const auto found = std::ranges::find(state, parameter, &nn::NamedVar::var);
+      const std::string name =
+          found != state.end() ? found->name : fmt::format("parameter/{}", number++);
+      vars.emplace(name, parameter);
+      for (int i = 0; const Tensor& average : optimizer.averages(parameter)) {
+        averages.emplace(fmt::format("optimizer/{}/{}", i++, name), average);
+      }
+    }
+  }
+
+  std::map<std::string, Tensor> tensors() const {
+    std::map<std::string, Tensor> all = averages;
+    for (const auto& [name, var] : vars) all.emplace(name, var.storage());
+    return all;
+  }
+};
+
+/// A checkpoint as it was read.
+class Saved {
+ public:
+  explicit Saved(const Path& file) : file_(file), archive_(read_safetensors(file)) {
+    if (!archive_.metadata.contains(kVersionKey)) fail(file, "is not a checkpoint of Gradine's");
+    if (const auto version = number<std::int64_t>(kVersionKey); version != kCheckpointVersion) {
+      fail(file, "is a checkpoint of format {}, and this release reads format {}", version,
+           kCheckpointVersion);
+    }
+  }
+
+  const Tensor& tensor(const std::string& name) const { return archive_.tensors.at(name); }
+
+  const std::string& text(const char* key) const {
+    const auto found = archive_.metadata.find(key);
+    if (found == archive_.metadata.end()) fail(file_, "is damaged: it has no '{}'", key);
+    return found->second;
+  }
+
+  /// Finite and not negative.
+  template <class T>
+  T number(const char* key) const {
+    const std::string& word = text(key);
+    T value{};
+    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+    if (error != std::errc() || stop != word.data() + word.size() || value < 0 ||
+        !std::isfinite(value)) {
+      fail(file_, "is damaged: its '{}' is '{}'", key, word);
+    }
+    return value;
+  }
+
+  Position position() const {
+    Position position{number<std::int64_t>("steps")};
+    for (const auto& [key, value] : archive_.metadata) {
+      if (key.starts_with(kNotePrefix)) position.notes[key.substr(kNotePrefix.size())] = value;
+    }
+    return position;
+  }
+
+  void require_same(const std::map<std::string, Tensor>& wanted) const {
+    for (const auto& [name, like] : wanted) {
+      if (!archive_.tensors.contains(name)) fail(file_, "is of another run: it lacks '{}'", name);
+      if (tensor(name).shape() == like.shape() && tensor(name).dtype() == like.dtype()) continue;
+      fail(file_, "is of another run: its '{}' is {}, expected {}", name, to_string(tensor(name)),
+           to_string(Spec(like.shape(), like.dtype())));
+    }
+    for (const auto& [name, unused] : archive_.tensors) {
+      if (!wanted.contains(name)) fail(file_, "is of another run: this one has no '{}'", name);
+    }
+  }
+
+ private:
+  Path file_;
+  Archive archive_;
+};
+
+}  // namespace
+
+void save_checkpoint(const Path& file, const nn::Layer& model, const Optimizer& optimizer,
+                     const Position& position) {
+  if (position.step < 0) {
+    throw InvalidArgument(fmt::format("the step is {}, expected 0 or more", position.step));
+  }
+  if (std::error_code ignored; exists(file, ignored)) {
+    try {
+      read_position(file);
+    } catch (const FileError& error) {
+      throw FileError(fmt::format("{}, so it is not overwritten", error.what()));
+    }
+  }
+  const Optimizer::Counters counters = optimizer.counters();
+  // fmt prints the shortest digits that give the same double again.
+  Archive archive{Contents(file, model, optimizer).tensors(),
+                  {{kVersionKey, fmt::to_string(kCheckpointVersion)},
+                   {"steps", fmt::to_string(position.step)},
+                   {"optimizer", std::string(optimizer.name())},
+                   {"optimizer_steps", fmt::to_string(counters.steps)},
+                   {"clean_steps", fmt::to_string(counters.clean_steps)},
+                   {"loss_scale", fmt::to_string(counters.loss_scale)},
+                   {"rate", fmt::to_string(optimizer.rate())}}};
+  for (const auto& [key, note] : position.notes) {
+    archive.metadata[std::string(kNotePrefix) + key] = note;
+  }
+  write_safetensors(file, archive);
+}
+
+Position load_checkpoint(const Path& file, nn::Layer& model, Optimizer& optimizer) {
+  const Saved saved(file);
+  if (saved.text("optimizer") != optimizer.name()) {
+    fail(file, "is of another run: its optimiser is {}, expected {}", saved.text("optimizer"),
+         optimizer.name());
+  }
+  const Contents contents(file, model, optimizer);
+  saved.require_same(contents.tensors());
+  Position position = saved.position();
+  const auto rate = saved.number<double>("rate");
+  try {
+    optimizer.set_counters({.steps = saved.number<std::int64_t>("optimizer_steps"),
+                            .loss_scale = saved.number<double>("loss_scale"),
+                            .clean_steps = saved.number<std::int64_t>("clean_steps")});
+  } catch (const InvalidArgument& error) {
+    fail(file, "is damaged: {}", error.what());
+  }
+  optimizer.set_rate(rate);
+  const auto restore = [&](const std::string& name, const Tensor& to) {
+    ops::reorder(saved.tensor(name), to, {.threads = 1, .device = to.device()});
+  };
+  for (const auto& [name, var] : contents.vars) restore(name, var.mutable_storage());
+  for (const auto& [name, average] : contents.averages) restore(name, average);
+  return position;
+}
+
+Position read_position(const Path& file) { return Saved(file).position(); }
+
+}  // namespace gradine::io
