@@ -14,14 +14,26 @@ struct Dataset {
   std::int64_t classes = 0;
   /// Writes an example in row-major order, and returns its label.
   std::function<std::int64_t(std::int64_t index, std::span<float> example)> load{};
+  /// If there is one, training calls it in place of `load`, to augment the example. `seed` depends
+  /// on the run's seed, the epoch and the index alone.
+  std::function<std::int64_t(std::int64_t index, std::uint64_t seed, std::span<float> example)>
+      load_varied{};
+  /// For loads that are slow. They then run on several threads at once, up to one batch before
+  /// their time, and some run twice.
+  bool load_ahead = false;
 };
 
 struct TrainOptions {
   std::int64_t batch = 128;
   /// An epoch is `size / batch` steps in a new order; the examples left over sit it out.
   std::int64_t steps = 0;
-  /// Decides the order of the examples.
+  /// The steps that an earlier run with these options has taken.
+  std::int64_t first_step = 0;
+  /// Decides the order of the examples, and how they are varied.
   std::uint64_t seed = 0;
+  /// This is number `worker` of those that divide each batch. See `Optimizer::set_exchange`.
+  int worker = 0;
+  int workers = 1;
   /// Without one, the optimiser keeps its rate.
   Schedule schedule{};
   Context context{};
@@ -35,7 +47,7 @@ struct Progress {
   std::int64_t epochs = 0;
   /// Of the latest step.
   double loss = 0;
-  /// Spent in steps, and not in callbacks.
+  /// Spent in this trainer's steps, and not in callbacks.
   double seconds = 0;
 };
 
@@ -49,9 +61,16 @@ struct TrainCallbacks {
 class GRADINE_API Trainer {
  public:
   Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data, TrainOptions options);
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
 
   const Progress& progress() const { return progress_; }
   bool done() const { return progress_.step >= progress_.steps; }
+  /// True after the last step of an epoch, and of the run.
+  bool at_end_of_epoch() const;
+  /// What a step runs. It takes no memory for batches before the first.
+  Program program() const;
 
   /// Throws `Diverged`, with the step's number, if the loss is not finite.
   void step();
@@ -59,15 +78,12 @@ class GRADINE_API Trainer {
   void run(const TrainCallbacks& callbacks = {});
 
  private:
-  std::int64_t steps_an_epoch() const { return data_.size / options_.batch; }
+  class Batches;
 
   Optimizer* optimizer_;
-  Dataset data_;
-  TrainOptions options_;
+  Schedule schedule_;
   Progress progress_;
-  std::vector<std::int64_t> order_;
-  Var examples_;
-  Var labels_;
+  std::unique_ptr<Batches> batches_;
   Var loss_;
 };
 
@@ -76,6 +92,9 @@ struct Metrics {
   double accuracy = 0;
   /// The mean cross-entropy.
   double loss = 0;
+  /// For each class: its examples, and those of them that the model got right.
+  std::vector<std::int64_t> examples{};
+  std::vector<std::int64_t> correct{};
 };
 
 /// Runs the model in evaluation mode over all the data. Each layer then has its old mode again.

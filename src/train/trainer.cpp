@@ -1,3 +1,4 @@
+#include <gradine/ops/elementwise.h>
 #include <gradine/ops/softmax.h>
 #include <gradine/trainer.h>
 
@@ -6,6 +7,7 @@
 #include "core/random.h"
 #include "core/stopwatch.h"
 #include "core/text.h"
+#include "train/loader.h"
 
 namespace gradine {
 namespace {
@@ -23,27 +25,10 @@ Var logits_of(const nn::Layer& model, const Var& examples, const Dataset& data) 
   return logits;
 }
 
-void load_batch(const Dataset& data, std::span<const Index> indices, const Var& examples,
-                const Var& labels) {
-  examples.resize(joined({std::ssize(indices)}, data.shape));
-  labels.resize({std::ssize(indices)});
-  const std::span<float> values = examples.write<float>();
-  const std::span<Index> answers = labels.write<Index>();
-  const std::size_t size = data.shape.product();
-  for (std::size_t i = 0; i < indices.size(); ++i) {
-    answers[i] = data.load(indices[i], values.subspan(i * size, size));
-  }
-}
-
-std::vector<Index> in_order(Index size) {
-  std::vector<Index> order(size);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 /// It depends on the seed and the epoch alone, so a run can be taken up at any step.
 std::vector<Index> shuffled(Index size, std::uint64_t seed, Index epoch) {
-  std::vector<Index> order = in_order(size);
+  std::vector<Index> order(size);
+  std::iota(order.begin(), order.end(), 0);
   Random random(~seed, epoch);
   for (Index i = size - 1; i > 0; --i) std::swap(order[i], order[random.below(i + 1)]);
   return order;
@@ -71,38 +56,109 @@ class EvaluationMode {
   std::vector<std::pair<nn::Layer*, bool>> modes_;
 };
 
+void check(const Dataset& data, const TrainOptions& options) {
+  check(data, options.batch);
+  require(options.batch <= data.size, "the batch is {}, but there are only {} examples",
+          options.batch, data.size);
+  require(options.steps >= 1, "steps is {}, expected 1 or more", options.steps);
+  require(options.first_step >= 0 && options.first_step <= options.steps,
+          "first_step is {}, expected 0 to {}", options.first_step, options.steps);
+  require(options.workers >= 1 && options.workers <= options.batch,
+          "workers is {}, expected 1 to the batch of {}", options.workers, options.batch);
+  require(options.worker >= 0 && options.worker < options.workers, "worker is {}, expected 0 to {}",
+          options.worker, options.workers - 1);
+}
+
+/// Up to `batch` examples in their own order, as they are.
+std::vector<Draw> draws_from(Index first, Index batch, const Dataset& data) {
+  std::vector<Draw> draws;
+  for (Index i = first; i < std::min(first + batch, data.size); ++i) draws.push_back({i});
+  return draws;
+}
+
 }  // namespace
 
-Trainer::Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data, TrainOptions options)
-    : optimizer_(&optimizer), data_(std::move(data)), options_(std::move(options)) {
-  check(data_, options_.batch);
-  require(options_.batch <= data_.size, "the batch is {}, but there are only {} examples",
-          options_.batch, data_.size);
-  require(options_.steps >= 1, "steps is {}, expected 1 or more", options_.steps);
-  progress_.steps = options_.steps;
-  progress_.epochs = ceil_div(options_.steps, steps_an_epoch());
+/// This worker's part of each step's batch.
+class Trainer::Batches {
+ public:
+  Batches(Dataset data, const TrainOptions& options)
+      : size_(data.size),
+        batch_(options.batch),
+        seed_(options.seed),
+        first_(batch_ * options.worker / options.workers),
+        count_(batch_ * (options.worker + 1) / options.workers - first_),
+        loader_(std::move(data), count_, options.context) {}
 
-  const Scope scope(options_.context);
-  examples_ = input(joined({options_.batch}, data_.shape));
-  labels_ = input({options_.batch}, DType::i64);
-  loss_ = cross_entropy(logits_of(model, examples_, data_), labels_);
+  Index steps_an_epoch() const { return size_ / batch_; }
+  Index count() const { return count_; }
+  Loader& loader() { return loader_; }
+
+  /// They last until the next call.
+  std::span<const Draw> draws(Index step) {
+    const Index epoch = step / steps_an_epoch() + 1;
+    if (epoch != epoch_) order_ = shuffled(size_, seed_, epoch);
+    epoch_ = epoch;
+    const std::uint64_t epochs_seed = Random(seed_, epoch).bits();
+    draws_.clear();
+    for (const Index index :
+         std::span(order_).subspan(step % steps_an_epoch() * batch_ + first_, count_)) {
+      draws_.push_back({index, Random(epochs_seed, index).bits()});
+    }
+    return draws_;
+  }
+
+ private:
+  Index size_;
+  Index batch_;
+  std::uint64_t seed_;
+  Index first_;
+  Index count_;
+  Index epoch_ = 0;
+  std::vector<Index> order_;
+  std::vector<Draw> draws_;
+  Loader loader_;
+};
+
+Trainer::Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data, TrainOptions options)
+    : optimizer_(&optimizer), schedule_(std::move(options.schedule)) {
+  check(data, options);
+  const Scope scope(options.context);
+  batches_ = std::make_unique<Batches>(std::move(data), options);
+  progress_ = {.step = options.first_step,
+               .steps = options.steps,
+               .epoch = ceil_div(options.first_step, batches_->steps_an_epoch()),
+               .epochs = ceil_div(options.steps, batches_->steps_an_epoch())};
+  const Loader& loader = batches_->loader();
+  loss_ = cross_entropy(logits_of(model, loader.examples(), loader.data()), loader.labels());
+  // Where parts differ in size, this makes the average over the workers the mean over the batch.
+  if (options.batch % options.workers != 0) {
+    loss_ = loss_ * (static_cast<double>(batches_->count()) * options.workers / options.batch);
+  }
 }
+
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+bool Trainer::at_end_of_epoch() const {
+  return done() || (progress_.step > 0 && progress_.step % batches_->steps_an_epoch() == 0);
+}
+
+Program Trainer::program() const { return optimizer_->program(loss_); }
 
 void Trainer::step() {
   const Stopwatch stopwatch;
-  const Index epoch = progress_.step / steps_an_epoch() + 1;
-  const Index first = progress_.step % steps_an_epoch() * options_.batch;
-  if (epoch != progress_.epoch) order_ = shuffled(data_.size, options_.seed, epoch);
-  load_batch(data_, std::span(order_).subspan(first, options_.batch), examples_, labels_);
-  if (options_.schedule) optimizer_->set_rate(options_.schedule(progress_.step));
+  Loader& loader = batches_->loader();
+  loader.load(batches_->draws(progress_.step));
+  if (progress_.step + 1 < progress_.steps) loader.expect(batches_->draws(progress_.step + 1));
+  if (schedule_) optimizer_->set_rate(schedule_(progress_.step));
   try {
     progress_.loss = optimizer_->step(loss_);
   } catch (const Diverged& error) {
     fail<Diverged>("training diverged at step {}: {}; try a lower learning rate",
                    progress_.step + 1, error.what());
   }
-  ++progress_.step;
-  progress_.epoch = epoch;
+  progress_.epoch = progress_.step++ / batches_->steps_an_epoch() + 1;
   progress_.seconds += stopwatch.seconds();
 }
 
@@ -110,8 +166,7 @@ void Trainer::run(const TrainCallbacks& callbacks) {
   while (!done()) {
     step();
     if (callbacks.after_step) callbacks.after_step(progress_);
-    const bool ends_epoch = done() || progress_.step % steps_an_epoch() == 0;
-    if (ends_epoch && callbacks.after_epoch) callbacks.after_epoch(progress_);
+    if (at_end_of_epoch() && callbacks.after_epoch) callbacks.after_epoch(progress_);
   }
 }
 
@@ -120,26 +175,29 @@ Metrics evaluate(nn::Layer& model, const Dataset& data, Index batch, const Conte
   batch = std::min(batch, data.size);
   const EvaluationMode mode(model);
   const Scope scope(context);
-  const Var examples = input(joined({batch}, data.shape));
-  const Var labels = input({batch}, DType::i64);
-  const Var logits = logits_of(model, examples, data);
-  const Var loss = cross_entropy(logits, labels, {.reduction = LossReduction::sum});
+  Loader loader(data, batch, context);
+  const Var logits = logits_of(model, loader.examples(), data);
+  const Program program(
+      {logits, cross_entropy(logits, loader.labels(), {.reduction = LossReduction::sum})});
 
-  const std::vector<Index> order = in_order(data.size);
   const Index classes = logits.shape()[1];
-  Metrics sums;
+  Metrics sums{.examples = std::vector<Index>(classes), .correct = std::vector<Index>(classes)};
   for (Index first = 0; first < data.size; first += batch) {
-    load_batch(data, std::span(order).subspan(first, std::min(batch, data.size - first)), examples,
-               labels);
-    sums.loss += loss.read<double>()[0];
-    const std::vector<double> answers = labels.storage().values();
-    const std::span<const float> scores = logits.read<float>();
-    for (Index i = 0; i < std::ssize(answers); ++i) {
-      const std::span<const float> row = scores.subspan(i * classes, classes);
-      if (std::ranges::max_element(row) - row.begin() == std::llround(answers[i])) ++sums.accuracy;
+    loader.load(draws_from(first, batch, data));
+    loader.expect(draws_from(first + batch, batch, data));
+    program.run();
+    sums.loss += program.output(1).values()[0];
+    const std::vector<double> scores = program.output(0).values();
+    for (auto row = scores.begin(); const Index label : loader.labels().read<Index>()) {
+      require(label >= 0 && label < classes, "a label is {}, expected 0 to {}", label, classes - 1);
+      ++sums.examples[label];
+      if (std::max_element(row, row + classes) == row + label) ++sums.correct[label];
+      row += classes;
     }
   }
-  return {sums.accuracy / data.size, sums.loss / data.size};
+  sums.accuracy = std::accumulate(sums.correct.begin(), sums.correct.end(), 0.0) / data.size;
+  sums.loss /= data.size;
+  return sums;
 }
 
 }  // namespace gradine

@@ -187,6 +187,8 @@ TEST(Evaluate, DoesNotDependOnTheBatchAndKeepsEachLayersMode) {
   const gr::Metrics whole = gr::evaluate(model, bright_spots(10), 100);
   const gr::Metrics parts = gr::evaluate(model, bright_spots(10), 3);
   EXPECT_EQ(parts.accuracy, whole.accuracy);
+  EXPECT_EQ(parts.examples, std::vector<std::int64_t>({3, 3, 2, 2}));
+  EXPECT_EQ(parts.correct, whole.correct);
   EXPECT_NEAR(parts.loss, whole.loss, 1e-6);
   EXPECT_FALSE(model.children()[0].second->training());
   EXPECT_TRUE(model.children()[1].second->training());
