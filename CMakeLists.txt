@@ -4,6 +4,7 @@ project(gradine VERSION 0.1.0 LANGUAGES CXX
 
 option(GRADINE_OPENMP "Run kernels on OpenMP threads" ON)
 option(GRADINE_IO "Build gradine::io, the library for files" ON)
+option(GRADINE_MPI "Build gradine::mpi, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
 option(GRADINE_PROGRAM "Build the gradine program" ${PROJECT_IS_TOP_LEVEL})
 option(GRADINE_TESTS "Build the tests, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GRADINE_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})

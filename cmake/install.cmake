@@ -24,13 +24,21 @@ function(gradine_install_library target name module requires description)
 endfunction()
 
 gradine_install_library(gradine gradine gradine "" "${PROJECT_DESCRIPTION}")
-install(DIRECTORY include/gradine TYPE INCLUDE COMPONENT development PATTERN io EXCLUDE)
+install(DIRECTORY include/gradine TYPE INCLUDE COMPONENT development PATTERN io EXCLUDE
+        PATTERN mpi.h EXCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/gradine COMPONENT development)
 
 if(GRADINE_IO)
   gradine_install_library(gradine_io io gradine-io "gradine = ${PROJECT_VERSION}"
                           "Data sets and model files for Gradine")
   install(DIRECTORY include/gradine/io DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradine
+          COMPONENT development)
+endif()
+
+if(GRADINE_MPI)
+  gradine_install_library(gradine_mpi mpi gradine-mpi "gradine = ${PROJECT_VERSION}"
+                          "Training on several machines for Gradine")
+  install(FILES include/gradine/mpi.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradine
           COMPONENT development)
 endif()
 

@@ -51,11 +51,23 @@ endif()
 
 # Files are a library of their own, so that the core needs none of their dependencies.
 if(GRADINE_IO)
-  gradine_sources(sources io)
+  gradine_sources(sources io io/images)
   add_library(gradine_io SHARED ${sources})
   add_library(gradine::io ALIAS gradine_io)
   target_include_directories(gradine_io PRIVATE .)
   target_link_libraries(gradine_io PUBLIC gradine PRIVATE fmt::fmt-header-only
                                    nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG)
+  target_compile_options(gradine_io PRIVATE -fopenmp-simd)
   gradine_library(gradine_io)
+endif()
+
+# The program loads this only under mpirun, so nothing else needs MPI.
+if(GRADINE_MPI)
+  gradine_sources(sources mpi)
+  add_library(gradine_mpi SHARED ${sources})
+  add_library(gradine::mpi ALIAS gradine_mpi)
+  target_include_directories(gradine_mpi PRIVATE .)
+  target_link_libraries(gradine_mpi PUBLIC gradine PRIVATE MPI::MPI_CXX)
+  gradine_library(gradine_mpi)
 endif()

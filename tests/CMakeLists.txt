@@ -10,7 +10,7 @@ target_compile_definitions(
   gradine_tests PRIVATE GRADINE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
                         GRADINE_PROGRAM="$<TARGET_FILE:gradine_cli>")
 add_dependencies(gradine_tests gradine_cli)
-target_link_libraries(gradine_tests PRIVATE gradine::io GTest::gtest ZLIB::ZLIB)
+target_link_libraries(gradine_tests PRIVATE gradine::io GTest::gtest ZLIB::ZLIB JPEG::JPEG PNG::PNG)
 
 gtest_discover_tests(gradine_tests TEST_FILTER -Slow*:Cuda* DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(gradine_tests TEST_FILTER Slow* DISCOVERY_MODE PRE_TEST

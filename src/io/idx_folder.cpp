@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "io/file.h"
+#include "io/folder.h"
 
 namespace gradine::io {
 namespace {
@@ -15,34 +15,15 @@ constexpr std::int64_t kMostClasses = 100'000;
 
 using Words = std::initializer_list<std::string_view>;
 
-std::string lower_name(const Path& file) {
-  std::string name = file.filename().string();
-  for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? letter + 32 : letter;
-  return name;
-}
-
-std::vector<Path> list(const Path& folder) {
-  std::error_code error;
-  std::vector<Path> files;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    std::error_code ignored;
-    const bool hidden = lower_name(entry->path()).starts_with('.');
-    if (!hidden && !entry->is_directory(ignored)) files.push_back(entry->path());
-  }
-  if (error) fail(folder, "cannot read the folder: {}", error.message());
-  std::ranges::sort(files);
-  return files;
+bool holds(const Path& file, Words words) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return lower_name(file).find(word) != std::string::npos;
+  });
 }
 
 /// The one file whose name holds `kind` and one of `parts`, or nothing. Names with "idx" or "ubyte"
 /// go before others, and an unpacked file before its gzipped twin.
 Path find(const std::vector<Path>& files, std::string_view kind, Words parts) {
-  const auto holds = [](const Path& file, Words words) {
-    return std::ranges::any_of(words, [&](std::string_view word) {
-      return lower_name(file).find(word) != std::string::npos;
-    });
-  };
   std::vector<Path> found;
   for (const Path& file : files) {
     const bool twin = !found.empty() && lower_name(file) == lower_name(found.back()) + ".gz";
@@ -108,7 +89,7 @@ std::vector<std::int64_t> read_labels(const Path& file) {
 
 /// Null if neither file is there and the split is not `required`.
 std::shared_ptr<Split> read_split(const Path& folder, Words parts, bool required) {
-  const std::vector<Path> files = list(folder);
+  const std::vector<Path> files = list_folder(folder).files;
   const Path images = find(files, "images", parts);
   const Path labels = find(files, "labels", parts);
   if (images.empty() && labels.empty() && !required) return nullptr;
@@ -147,11 +128,7 @@ Dataset as_dataset(const std::shared_ptr<const Split>& split, Scaling scaling,
                    std::int64_t classes) {
   const auto load = [split, scaling](std::int64_t index, std::span<float> example) {
     const std::int64_t size = split->images.strides()[0];
-    if (index < 0 || index >= std::ssize(split->labels) || std::ssize(example) != size) {
-      throw InvalidArgument(
-          fmt::format("load: asked for {} values of example {}, but there are {} of {}",
-                      example.size(), index, split->labels.size(), size));
-    }
+    require_example(index, std::ssize(split->labels), example, split->example_shape());
     const std::int64_t channels = split->images.shape()[3];
     split->with_pixels([&](const auto* pixels) {
       auto next = example.begin();
@@ -173,7 +150,8 @@ Datasets read_idx_folder(const Path& folder) {
   const auto test = read_split(folder, {"t10k", "test"}, false);
   const Scaling scaling = scaling_of(*train);
   const std::int64_t classes = std::ranges::max(train->labels) + 1;
-  if (!test) return {as_dataset(train, scaling, classes), {}};
+  const double deviation = 1.0 / scaling.factor;
+  if (!test) return {as_dataset(train, scaling, classes), {}, scaling.mean, deviation};
 
   const std::string train_name = train->images_file.filename().string();
   if (test->example_shape() != train->example_shape()) {
@@ -181,7 +159,16 @@ Datasets read_idx_folder(const Path& folder) {
          to_string(test->example_shape()), train_name, to_string(train->example_shape()));
   }
   const std::int64_t all_classes = std::max(classes, std::ranges::max(test->labels) + 1);
-  return {as_dataset(train, scaling, all_classes), as_dataset(test, scaling, all_classes)};
+  return {as_dataset(train, scaling, all_classes), as_dataset(test, scaling, all_classes), scaling.mean, deviation};
+}
+
+bool is_idx_folder(const Path& folder) {
+  const Listing listing = list_folder(folder);
+  return std::ranges::any_of(listing.files, [&](const Path& file) {
+    if (holds(file, {"idx", "ubyte"})) return holds(file, {"images", "labels"});
+    // Beside subfolders, a name such as train_labels.csv is no sign of IDX.
+    return listing.folders.empty() && holds(file, {"train"}) && holds(file, {"images"});
+  });
 }
 
 }  // namespace gradine::io

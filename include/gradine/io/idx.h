@@ -14,6 +14,9 @@ struct Datasets {
   Dataset train;
   /// Of size 0 if there is none.
   Dataset test;
+  /// An example holds `(stored - mean) / deviation`.
+  double mean = 0;
+  double deviation = 1;
 };
 
 /// Reads the images and labels in a folder, which are told apart by their names: each holds
@@ -21,5 +24,8 @@ struct Datasets {
 /// Both sets are scaled so that the training images have mean 0 and deviation 1.
 /// Throws `FileError`.
 GRADINE_API Datasets read_idx_folder(const std::filesystem::path& folder);
+
+/// True if the names of the folder's files speak of IDX. Throws `FileError`.
+GRADINE_API bool is_idx_folder(const std::filesystem::path& folder);
 
 }  // namespace gradine::io

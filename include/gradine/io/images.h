@@ -1,0 +1,95 @@
+// JPEG and PNG pictures, and folders of them, as a network's input. Part of gradine::io.
+// docs/pictures.md has the rules and the limits.
+#pragma once
+
+#include <gradine/trainer.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+namespace gradine::io {
+
+/// What becomes of a picture whose proportions are not the input's.
+enum class Fit : std::uint8_t {
+  crop,     ///< The largest part from its middle that has those proportions.
+  stretch,  ///< All of it.
+};
+
+/// From a picture to an example. The defaults are those of most networks from ImageNet.
+struct Preprocessing {
+  /// [3, H, W] for red, green and blue, or [1, H, W] for grey.
+  Shape shape{3, 224, 224};
+  Fit fit = Fit::crop;
+  /// Values from 0 to 1 become `(value - mean) / deviation`. Each has one number for each channel,
+  /// or one for all.
+  std::vector<double> mean{0.485, 0.456, 0.406};
+  std::vector<double> deviation{0.229, 0.224, 0.225};
+
+  bool operator==(const Preprocessing&) const = default;
+};
+
+/// How training varies pictures. `{0, 1}` leaves them as they are.
+struct Augmentation {
+  /// The chance that left and right change places.
+  double flip = 0.5;
+  /// An example shows a part of what it otherwise would, anywhere in the picture: from this share
+  /// of the area, to all.
+  double crop = 0.7;
+};
+
+/// Decodes a picture, turns it upright and resizes it. Returns f32 of `preprocessing.shape`.
+/// Throws `FileError`, or `InvalidArgument` for preprocessing that makes no sense.
+GRADINE_API Tensor read_image(const std::filesystem::path& file,
+                              const Preprocessing& preprocessing = {});
+
+struct LabelledImage {
+  std::filesystem::path file;
+  std::int64_t label = 0;
+};
+
+struct ImageFolder {
+  /// The subfolders' names in UTF-8, sorted by their bytes. A label is a place in this list.
+  std::vector<std::string> classes;
+  std::vector<LabelledImage> train;
+  /// May be empty.
+  std::vector<LabelledImage> validation;
+  /// For each picture that cannot be read, a line that gives its name and the cause.
+  std::vector<std::string> skipped;
+};
+
+struct FolderOptions {
+  /// Where there is no `val/`, this share of each class is held out, rounded to whole pictures.
+  /// One picture of each class always stays.
+  double validation_share = 0.2;
+  /// Decides which.
+  std::uint64_t seed = 0;
+  /// Leaves `train/` unread if there is a `val/`, which then gives the classes.
+  bool validation_only = false;
+  /// For its threads.
+  Context context{};
+};
+
+/// Lists a folder that has one subfolder for each class, with or without `train/` and `val/` above
+/// them. It decodes each picture once, so that all that it lists can be read. Throws `FileError`.
+GRADINE_API ImageFolder read_image_folder(const std::filesystem::path& folder,
+                                          const FolderOptions& options = {});
+
+/// Pictures that are decoded as they are needed, and ahead of that. Loading throws `FileError`.
+GRADINE_API Dataset image_dataset(std::vector<LabelledImage> images, std::int64_t classes,
+                                  const Preprocessing& preprocessing = {},
+                                  const Augmentation& augmentation = {});
+
+/// What it takes to use a classifier on pictures, beside the network.
+struct ImageTask {
+  std::vector<std::string> classes;
+  Preprocessing preprocessing;
+};
+
+/// Sets the keys "gradine.classes" and "gradine.preprocessing" of a model's metadata, to JSON.
+GRADINE_API void store_task(const ImageTask& task, std::map<std::string, std::string>& metadata);
+/// Nothing if neither key is there. Throws `InvalidArgument` if they hold anything else.
+GRADINE_API std::optional<ImageTask> stored_task(
+    const std::map<std::string, std::string>& metadata);
+
+}  // namespace gradine::io
