@@ -1,0 +1,27 @@
+// A look into expressions, for code that translates or rewrites them.
+#pragma once
+
+#include <gradine/var.h>
+
+#include <any>
+
+namespace gradine {
+
+/// What makes an expression.
+struct Operation {
+  /// A function in `gradine::ops`, or for a leaf "input", "constant" or "parameter". `cast`,
+  /// `to_layout` and `detach` are "reorder".
+  std::string_view op;
+  /// That function's inputs, in its order. Those that were left out are `Var()`.
+  std::vector<Var> operands;
+  /// Its options struct, if it has one.
+  std::any options;
+  /// Which of its outputs the expression is.
+  std::size_t output = 0;
+  /// The same for all outputs of one operation, and for no other operation that is alive.
+  const void* id = nullptr;
+};
+
+GRADINE_API Operation operation_of(const Var& var);
+
+}  // namespace gradine
