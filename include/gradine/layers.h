@@ -60,6 +60,8 @@ class GRADINE_API Layer {
   Var add_parameter(std::string name, const Tensor& initial);
   /// State that a training step advances, and no optimiser touches.
   Var add_state(std::string name, const Tensor& initial);
+  /// For a layer whose state changes after it is made: these take the place of all of its own.
+  void replace_state(std::vector<NamedVar> parameters, std::vector<NamedVar> other_state);
   template <std::derived_from<Layer> Child>
   Child& add_child(std::string name, Child child) {
     const auto shared = std::make_shared<Child>(std::move(child));
@@ -72,6 +74,18 @@ class GRADINE_API Layer {
   std::vector<NamedVar> other_state_;
   std::vector<std::pair<std::string, std::shared_ptr<Layer>>> children_;
   bool training_ = true;
+};
+
+/// Puts a model in evaluation mode while it lives. Each layer then has its old mode again.
+class GRADINE_API EvaluationMode {
+ public:
+  explicit EvaluationMode(Layer& model);
+  EvaluationMode(const EvaluationMode&) = delete;
+  EvaluationMode& operator=(const EvaluationMode&) = delete;
+  ~EvaluationMode();
+
+ private:
+  std::vector<std::pair<Layer*, bool>> modes_;
 };
 
 /// A layer without parameters, such as `relu` or a lambda around `max_pool`.

@@ -73,6 +73,25 @@ Var Layer::add_state(std::string name, const Tensor& initial) {
   return other_state_.emplace_back(NamedVar{std::move(name), parameter(initial)}).var;
 }
 
+void Layer::replace_state(std::vector<NamedVar> parameters, std::vector<NamedVar> other_state) {
+  parameters_ = std::move(parameters);
+  other_state_ = std::move(other_state);
+}
+
+EvaluationMode::EvaluationMode(Layer& model) : modes_{{&model, model.training()}} {
+  for (std::size_t i = 0; i < modes_.size(); ++i) {
+    for (const auto& [name, child] : modes_[i].first->children()) {
+      modes_.emplace_back(child.get(), child->training());
+    }
+  }
+  model.set_training(false);
+}
+
+// Parents come before their children, whose own modes therefore prevail.
+EvaluationMode::~EvaluationMode() {
+  for (const auto& [layer, training] : modes_) layer->set_training(training);
+}
+
 Var Sequential::forward(const Var& x) const {
   Var y = x;
   for (const auto& [name, child] : children()) y = (*child)(y);
