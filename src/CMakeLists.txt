@@ -60,6 +60,7 @@ if(GRADINE_IO)
   target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG)
   target_compile_options(gradine_io PRIVATE -fopenmp-simd)
   gradine_library(gradine_io)
+  include(io/onnx/onnx.cmake)
 endif()
 
 # The program loads this only under mpirun, so nothing else needs MPI.

@@ -1,0 +1,132 @@
+// Tensors whose values lie in other files. A model may name any path, so only plain files inside
+// its own folder are opened.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <set>
+
+#include "io/onnx/tensors.h"
+
+namespace gradine::io::onnx {
+namespace {
+
+using std::filesystem::path;
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { reset(-1); }
+
+  int get() const { return number_; }
+  void reset(int number) {
+    if (number_ >= 0) close(number_);
+    number_ = number;
+  }
+
+ private:
+  int number_;
+};
+
+std::string last_failure() { return std::generic_category().message(errno); }
+
+/// Goes down one name at a time and follows no link, so a link that is made meanwhile cannot lead
+/// out either. `file` starts as the folder.
+struct stat descend(Descriptor& file, const std::string& location) {
+  const path names(location);
+  expect(!location.empty() && location.find('\0') == std::string::npos, "that is no file's name");
+  expect(names.is_relative() && std::find(names.begin(), names.end(), "..") == names.end(),
+         "it lies outside the model's folder");
+  struct stat status{};
+  for (const path& name : names) {
+    const bool found = fstatat(file.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (!found) refuse("cannot open it: {}", last_failure());
+    expect(!S_ISLNK(status.st_mode), "it lies behind a symbolic link");
+    expect(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode), "it is a device or a pipe");
+    const int next =
+        openat(file.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (next < 0) refuse("cannot open it: {}", last_failure());
+    file.reset(next);
+  }
+  expect(fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode), "it is not a plain file");
+  return status;
+}
+
+std::string entry_of(const proto::TensorProto& tensor, std::string_view key) {
+  const auto& entries = tensor.external_data();
+  const auto entry = std::ranges::find(entries, key, &proto::StringStringEntryProto::key);
+  return entry == entries.end() ? "" : entry->value();
+}
+
+Index number_of(const proto::TensorProto& tensor, std::string_view key, Index otherwise) {
+  const std::string text = entry_of(tensor, key);
+  if (text.empty()) return otherwise;
+  Index number = -1;
+  const char* const end = text.data() + text.size();
+  expect(std::from_chars(text.data(), end, number).ptr == end && number >= 0,
+         "the {} is '{}', expected a number of bytes", key, printable(text));
+  return number;
+}
+
+class ExternalReader {
+ public:
+  ExternalReader(const std::optional<path>& folder, Budget& budget)
+      : folder_(folder), budget_(budget) {}
+
+  void read(proto::TensorProto& tensor) {
+    if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
+    const std::string location = entry_of(tensor, "location");
+    within(fmt::format("the external data '{}' of tensor '{}'", printable(location),
+                       printable(tensor.name())),
+           [&] { tensor.set_raw_data(bytes_of(tensor, location)); });
+    tensor.clear_external_data();
+    tensor.clear_data_location();
+  }
+
+ private:
+  std::string bytes_of(const proto::TensorProto& tensor, const std::string& location) {
+    expect(folder_.has_value(), "a model in memory has no folder to find it in");
+    Descriptor file(open((*folder_ / ".").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    const struct stat status = descend(file, location);
+    if (seen_.emplace(status.st_dev, status.st_ino).second) budget_.earn(status.st_size);
+
+    const Index size = claimed_spec(tensor).size_bytes();
+    const Index offset = number_of(tensor, "offset", 0);
+    const Index length = number_of(tensor, "length", size);
+    expect(length == size, "the length is {}, but the tensor's shape needs {} bytes", length, size);
+    expect(size <= status.st_size - offset,
+           "it is truncated: it has {} bytes, expected {} from {} on", Index{status.st_size}, size,
+           offset);
+    budget_.spend(size);
+
+    std::string bytes(size, '\0');
+    for (Index done = 0; done < size;) {
+      const ssize_t got = pread(file.get(), &bytes[done], size - done, offset + done);
+      if (got <= 0) refuse("cannot read it: {}", got == 0 ? "it ends early" : last_failure());
+      done += got;
+    }
+    return bytes;
+  }
+
+  const std::optional<path>& folder_;
+  Budget& budget_;
+  std::set<std::pair<dev_t, ino_t>> seen_;
+};
+
+}  // namespace
+
+void read_external_data(proto::GraphProto& graph, const std::optional<path>& folder,
+                        Budget& budget) {
+  ExternalReader reader(folder, budget);
+  for (proto::TensorProto& tensor : *graph.mutable_initializer()) reader.read(tensor);
+  for (proto::NodeProto& node : *graph.mutable_node()) {
+    for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_t()) reader.read(*attribute.mutable_t());
+    }
+  }
+}
+
+}  // namespace gradine::io::onnx

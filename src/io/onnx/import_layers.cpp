@@ -1,0 +1,107 @@
+// Matrix products, normalisation, dropout and softmax.
+#include "io/onnx/importer.h"
+
+namespace gradine::io::onnx {
+namespace {
+
+Value import_gemm(Node& node) {
+  expect(node.shape(0).size() == 2 && node.shape(1).size() == 2,
+         "the inputs have shapes {} and {}, expected matrices", to_string(node.shape(0)),
+         to_string(node.shape(1)));
+  const auto matrix = [&](int position, std::string_view transposed) {
+    if (node.integer(transposed, 0) == 0) return node.input(position);
+    if (node.is_active(position)) node.disturbs({0});
+    return permute(node.input(position), {1, 0});
+  };
+  const auto scaled = [&](const Var& x, std::string_view factor) {
+    return node.real(factor, 1) == 1 ? x : x * node.real(factor, 1);
+  };
+  const Var y = scaled(recognized(matmul(matrix(0, "transA"), matrix(1, "transB"))), "alpha");
+  return node.has(2) ? recognized(y + scaled(node.input(2), "beta")) : y;
+}
+
+double epsilon_of(const Node& node) { return node.real("epsilon", 1e-5); }
+
+Value import_batch_norm(Node& node) {
+  // ONNX's momentum is the weight of the old statistics, and ours that of the batch.
+  BatchNormOptions options{.momentum = 1 - node.real("momentum", 0.9), .epsilon = epsilon_of(node)};
+  if (!node.is_active(0) && node.message().output_size() > 1) {
+    options.training = true;
+    return batch_norm(node.input(0), node.input(1), node.input(2), {}, {}, options);
+  }
+  const auto is_state = [&](int i) { return operation_of(node.input(i)).op == "parameter"; };
+  options.training =
+      node.training() && !node.site().frozen_statistics && is_state(3) && is_state(4);
+  return batch_norm(node.input(0), node.input(1), node.input(2), node.input(3), node.input(4),
+                    options);
+}
+
+Index channels_of(const Node& node) {
+  return node.shape(0)[resolved_axis(1, node.shape(0).size())];
+}
+
+Value import_instance_norm(Node& node) {
+  return group_norm(node.input(0), node.input(1), node.input(2),
+                    {channels_of(node), epsilon_of(node)});
+}
+
+Value import_group_norm(Node& node) {
+  const Index groups = node.integer("num_groups", 0);
+  expect(groups >= 1, "num_groups is {}, expected 1 or more", groups);
+  // Before opset 21, the channels of a group share their scale and their bias.
+  const auto by_channel = [&](const Var& weight) {
+    if (node.opset() >= 21) return weight;
+    return reshape(broadcast(reshape(weight, {-1, 1}), {groups, channels_of(node) / groups}), {-1});
+  };
+  return group_norm(node.input(0), by_channel(node.input(1)), by_channel(node.input(2)),
+                    {groups, epsilon_of(node)});
+}
+
+Value import_layer_norm(Node& node) {
+  const int rank = node.shape(0).size();
+  const Index axis = resolved_axis(node.integer("axis", -1), rank);
+  node.disturbs({axis});
+  // The weights may broadcast. Those that do not are taken into the operator.
+  const Var normalized = layer_norm(node.input(0), {}, {}, {axis - rank, epsilon_of(node)});
+  const Var y = recognized(normalized * node.input(1));
+  return node.has(2) ? recognized(y + node.input(2)) : y;
+}
+
+Value import_dropout(Node& node) {
+  const double ratio = node.known_number(1, node.real("ratio", 0.5));
+  if (!node.training() || ratio == 0) return node.value(0);
+  return dropout(node.input(0), node.site().generator, {ratio});
+}
+
+template <Var (*function)(const Var&, const SoftmaxOptions&)>
+Value import_softmax(Node& node) {
+  const Var x = node.input(0);
+  const Shape shape = x.shape();
+  // Before opset 13, it works on all the axes from `axis` on as one.
+  const bool flattens = node.opset() < 13;
+  const Index axis = resolved_axis(node.integer("axis", flattens ? 1 : -1), shape.size());
+  node.disturbs({axis});
+  if (!flattens || Shape(std::span(shape).subspan(axis + 1)).product() == 1)
+    return function(x, {axis});
+  Shape open = shape;
+  open[0] = -1;
+  return reshape(function(flatten(x, static_cast<int>(axis)), {}), open);
+}
+
+}  // namespace
+
+std::vector<Importer> layer_importers() {
+  return {
+      {"BatchNormalization", "xwws", import_batch_norm},
+      {"Dropout", "xk", import_dropout},
+      {"Gemm", "xw", import_gemm},
+      {"GroupNormalization", "xw", import_group_norm},
+      {"InstanceNormalization", "xw", import_instance_norm},
+      {"LayerNormalization", "xw", import_layer_norm},
+      {"LogSoftmax", "x", import_softmax<log_softmax>},
+      {"MatMul", "xw", [](Node& n) -> Value { return recognized(matmul(n.input(0), n.input(1))); }},
+      {"Softmax", "x", import_softmax<softmax>},
+  };
+}
+
+}  // namespace gradine::io::onnx

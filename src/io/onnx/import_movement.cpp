@@ -1,0 +1,230 @@
+// Operators that move elements and compute nothing.
+#include "io/onnx/importer.h"
+
+namespace gradine::io::onnx {
+namespace {
+
+Value import_reshape(Node& node) {
+  const Shape from = node.nominal_shape(0);
+  Shape shape(node.known_list(1));
+  Index* open = nullptr;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0 && node.integer("allowzero", 0) == 0) {
+      shape[axis] = from[resolved_axis(axis, from.size())];
+    } else if (shape[axis] == -1 && open == nullptr) {
+      *(open = &shape[axis]) = 1;
+    }
+  }
+  const Index rest = to_shape(shape).product();
+  if (open != nullptr && rest > 0) *open = from.product() / rest;
+  return node.reshaped(0, shape);
+}
+
+Value import_flatten(Node& node) {
+  const Shape from = node.nominal_shape(0);
+  const Index given = node.integer("axis", 1);
+  const Index* const cut =
+      from.begin() + (given == from.size() ? given : resolved_axis(given, from.size()));
+  return node.reshaped(0, {Shape(std::span(from.begin(), cut)).product(),
+                           Shape(std::span(cut, from.end())).product()});
+}
+
+Value import_squeeze(Node& node) {
+  const Shape from = node.nominal_shape(0);
+  const Integers axes = resolved_axes(node.list("axes", 1), from.size());
+  Shape shape;
+  for (int axis = 0; axis < from.size(); ++axis) {
+    const bool goes = axes.empty() ? from[axis] == 1 : std::ranges::count(axes, axis) > 0;
+    goes ? node.disturbs({axis}) : shape.push_back(from[axis]);
+  }
+  return node.reshaped(0, shape);
+}
+
+Value import_unsqueeze(Node& node) {
+  const Shape from = node.nominal_shape(0);
+  const Integers given = node.list("axes", 1);
+  Shape shape = Shape::filled(std::min<Index>(from.size() + std::ssize(given), kMaxRank + 1), 1);
+  const Integers axes = resolved_axes(given, shape.size());
+  node.disturbs(axes);
+  const Index* next = from.begin();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) shape[axis] = *next++;
+  }
+  return node.reshaped(0, shape);
+}
+
+Value import_transpose(Node& node) {
+  const int rank = node.shape(0).size();
+  Integers order = resolved_axes(node.list("perm"), rank);
+  if (order.empty()) std::ranges::reverse(order = counting(rank));
+  if (rank > 0 && order[0] != 0) node.disturbs({0});
+  return permute(node.input(0), Dims(order));
+}
+
+/// The attribute `axis` of the first input, along which the node cuts or joins.
+Index cut_axis(Node& node) {
+  const Index axis = resolved_axis(node.integer("axis", 0), node.shape(0).size());
+  node.disturbs({axis});
+  return axis;
+}
+
+Value import_concat(Node& node) {
+  std::vector<Var> parts(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) parts[i] = node.input(i);
+  return concat(parts, cut_axis(node));
+}
+
+Value import_split(Node& node) {
+  const Index count = node.message().output_size();
+  SplitOptions options{cut_axis(node), node.list("split", 1)};
+  if (options.sizes.empty()) options.parts = count;
+  const std::vector<Var> parts = split(node.input(0), options);
+  expect(std::ssize(parts) == count, "it makes {} parts, but has {} outputs", parts.size(), count);
+  node.further.assign(parts.begin() + 1, parts.end());
+  return parts[0];
+}
+
+Value import_slice(Node& node) {
+  const Shape shape = node.nominal_shape(0);
+  const Integers begin = node.known_list(1);
+  const Integers end = node.known_list(2);
+  const Integers step = node.has(4) ? node.known_list(4) : Integers(begin.size(), 1);
+  const Integers axes =
+      resolved_axes(node.has(3) ? node.known_list(3) : counting(std::ssize(begin)), shape.size());
+  expect(end.size() == begin.size() && step.size() == begin.size() && axes.size() == begin.size(),
+         "its starts, ends, axes and steps differ in length");
+  SliceOptions options{.step = Ints()};
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    // Exporters write `x[:, :8]` as a slice of the whole batch, and then one of the channels.
+    if (begin[i] == 0 && end[i] >= shape[axes[i]] && step[i] == 1) continue;
+    node.disturbs({axes[i]});
+    options.axes.push_back(axes[i]);
+    options.begin.push_back(begin[i]);
+    options.end.push_back(end[i]);
+    options.step.push_back(step[i]);
+  }
+  return options.axes.empty() ? node.input(0) : slice(node.input(0), options);
+}
+
+Value import_gather(Node& node) {
+  // Rows that the input picks from a table keep the input's batch.
+  const Index axis = node.is_active(0) ? cut_axis(node) : node.integer("axis", 0);
+  return gather(node.input(0), node.input(1), axis);
+}
+
+Value import_pad(Node& node) {
+  const std::string mode = node.text("mode", "constant");
+  expect<Unsupported>(mode == "constant" || mode == "reflect" || mode == "edge",
+                      "the mode '{}' is not supported", mode);
+  const int rank = node.shape(0).size();
+  const Integers axes = node.has(3) ? resolved_axes(node.known_list(3), rank) : counting(rank);
+  const Integers pads = node.known_list(1);
+  expect(pads.size() == 2 * axes.size(), "it has {} pads, expected {}", pads.size(),
+         2 * axes.size());
+  PadOptions options{.before = Ints(), .after = Ints(), .value = node.known_number(2, 0)};
+  if (mode != "constant") options.mode = mode == "edge" ? PadMode::replicate : PadMode::reflect;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (pads[i] == 0 && pads[axes.size() + i] == 0) continue;
+    node.disturbs({axes[i]});
+    options.axes.push_back(axes[i]);
+    options.before.push_back(pads[i]);
+    options.after.push_back(pads[axes.size() + i]);
+  }
+  return options.axes.empty() ? node.input(0) : pad(node.input(0), options);
+}
+
+Value import_expand(Node& node) {
+  const Shape from = node.nominal_shape(0);
+  Shape shape = common_shape(from, to_shape(node.known_list(1)));
+  if (shape == from) return node.input(0);
+  if (shape.size() == from.size() && shape[0] == from[0]) {
+    shape[0] = node.shape(0)[0];
+  } else {
+    node.disturbs({0});
+  }
+  return broadcast(node.input(0), shape);
+}
+
+Value import_tile(Node& node) {
+  Var y = node.input(0);
+  const Integers repeats = node.known_list(1);
+  expect(std::ssize(repeats) == y.spec().rank(), "it has {} repeats for {} axes", repeats.size(),
+         y.spec().rank());
+  for (int axis = 0; axis < y.spec().rank(); ++axis) {
+    if (repeats[axis] == 1) continue;
+    expect(repeats[axis] > 0, "it repeats {} times, expected 1 or more", repeats[axis]);
+    expect_small(repeats[axis]);
+    node.disturbs({axis});
+    y = concat(std::vector(repeats[axis], y), axis);
+  }
+  return y;
+}
+
+/// All floating types are the network's one, so only casts from and to integers do anything.
+Value converted(Node& node, DType dtype) {
+  if (dtype == DType::u8) {
+    return combined(node.known(0), known_tensor({}, dtype, {0}), dtype, std::not_equal_to());
+  }
+  if (!is_floating(dtype)) return cast(node.input(0), dtype);
+  return node.holds_integers(0) ? cast(node.input(0), node.reals()) : node.input(0);
+}
+
+/// Checks an image, and returns the side of a block.
+Index block_size(Node& node) {
+  const Index block = node.integer("blocksize", 0);
+  expect(node.shape(0).size() == 4, "the input has shape {}, expected [N, C, H, W]",
+         to_string(node.shape(0)));
+  expect(block >= 1 && block <= kMaxKnown, "blocksize is {}, expected 1 to {}", block, kMaxKnown);
+  return block;
+}
+
+bool has_depth_first(Node& node) {
+  const std::string mode = node.text("mode", "DCR");
+  expect(mode == "DCR" || mode == "CRD", "the mode is '{}', expected DCR or CRD", mode);
+  return mode == "DCR";
+}
+
+Value import_depth_to_space(Node& node) {
+  const Index b = block_size(node);
+  const Shape s = node.nominal_shape(0);
+  const Index c = s[1] / (b * b);
+  const Var blocks =
+      has_depth_first(node)
+          ? permute(node.reshaped(0, {s[0], b, b, c, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
+          : permute(node.reshaped(0, {s[0], c, b, b, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
+  return reshape(blocks, {-1, c, s[2] * b, s[3] * b});
+}
+
+Value import_space_to_depth(Node& node) {
+  const Index b = block_size(node);
+  const Shape s = node.nominal_shape(0);
+  const Var blocks = node.reshaped(0, {s[0], s[1], s[2] / b, b, s[3] / b, b});
+  const Dims order = has_depth_first(node) ? Dims{0, 3, 5, 1, 2, 4} : Dims{0, 1, 3, 5, 2, 4};
+  return reshape(permute(blocks, order), {-1, s[1] * b * b, s[2] / b, s[3] / b});
+}
+
+}  // namespace
+
+std::vector<Importer> movement_importers() {
+  return {
+      {"Cast", "x", [](Node& n) { return converted(n, to_dtype(n.integer("to", 0))); }, true},
+      {"CastLike", "xt", [](Node& n) { return converted(n, n.value(1).spec().dtype()); }, true},
+      {"Concat", "x", import_concat, true},
+      {"DepthToSpace", "x", import_depth_to_space},
+      {"Expand", "xk", import_expand, true},
+      {"Flatten", "x", import_flatten, true},
+      {"Gather", "x", import_gather, true},
+      {"Identity", "x", [](Node& n) { return n.value(0); }},
+      {"Pad", "xk", import_pad, true},
+      {"Reshape", "xk", import_reshape, true},
+      {"Slice", "xk", import_slice, true},
+      {"SpaceToDepth", "x", import_space_to_depth},
+      {"Split", "xk", import_split, true},
+      {"Squeeze", "xk", import_squeeze, true},
+      {"Tile", "xk", import_tile, true},
+      {"Transpose", "x", import_transpose, true},
+      {"Unsqueeze", "xk", import_unsqueeze, true},
+  };
+}
+
+}  // namespace gradine::io::onnx

@@ -1,0 +1,160 @@
+#include "io/onnx/importer.h"
+
+#include <fmt/ranges.h>
+
+#include <charconv>
+#include <map>
+#include <numeric>
+#include <set>
+
+namespace gradine::io::onnx {
+namespace {
+
+const Importer* find_importer(const proto::NodeProto& node) {
+  static const auto all = [] {
+    std::map<std::string_view, Importer> by_name;
+    for (const auto family : {arithmetic_importers, known_importers, layer_importers,
+                              movement_importers, window_importers}) {
+      for (const Importer& importer : family()) by_name.emplace(importer.op, importer);
+    }
+    return by_name;
+  }();
+  const auto found = all.find(node.op_type());
+  return is_standard_domain(node.domain()) && found != all.end() ? &found->second : nullptr;
+}
+
+}  // namespace
+
+void check_operators(const proto::GraphProto& graph) {
+  std::set<std::string> lacking;
+  for (const proto::NodeProto& node : graph.node()) {
+    if (find_importer(node) != nullptr) continue;
+    const std::string domain = is_standard_domain(node.domain()) ? "" : node.domain() + ".";
+    lacking.insert(printable(domain + node.op_type()));
+  }
+  if (lacking.empty()) return;
+  refuse<Unsupported>("it uses operators that are not supported: {}", fmt::join(lacking, ", "));
+}
+
+const Importer& importer_of(const proto::NodeProto& node) { return *find_importer(node); }
+
+Slot slot_of(const proto::NodeProto& node, int position) {
+  const std::string_view slots = importer_of(node).slots;
+  return static_cast<Slot>(slots[std::min<std::size_t>(position, slots.size() - 1)]);
+}
+
+Index resolved_axis(Index axis, Index rank) {
+  expect(axis >= -rank && axis < rank, "the axis is {}, expected {} to {}", axis, -rank, rank - 1);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Integers resolved_axes(const Integers& axes, Index rank) {
+  Integers resolved;
+  for (const Index given : axes) {
+    const Index axis = resolved_axis(given, rank);
+    expect(std::ranges::count(resolved, axis) == 0, "axis {} is given twice", axis);
+    resolved.push_back(axis);
+  }
+  return resolved;
+}
+
+Integers counting(Index count) {
+  Integers numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+void expect_small(Index count) {
+  expect<Unsupported>(count <= kMaxKnown,
+                      "it computes with {} values while the network is built, and the limit is {}",
+                      count, kMaxKnown);
+}
+
+bool Node::is_active(int position) const {
+  return around_.network.active.contains(input_name(message(), position));
+}
+
+Value& Node::value(int position) const {
+  expect(has(position), "input {} is missing", position);
+  return *inputs_[position];
+}
+
+Var Node::input(int position) const {
+  return folding_ ? constant(value(position).known) : value(position).expression();
+}
+
+Tensor Node::known(int position) const {
+  expect<Unsupported>(static_cast<bool>(value(position).known),
+                      "input {} is supported only as a constant, or computed from shapes",
+                      position);
+  expect_small(value(position).known.count());
+  return value(position).known;
+}
+
+Integers Node::known_list(int position) const {
+  const Tensor given = known(position);
+  expect(!is_floating(given.dtype()), "input {} is {}, expected integers", position,
+         to_string(given.dtype()));
+  const Tensor list = ops::reorder(given, Spec(given.shape(), DType::i64));
+  return {list.data<Index>(), list.data<Index>() + list.count()};
+}
+
+double Node::known_number(int position, double otherwise) const {
+  if (!has(position)) return otherwise;
+  const std::vector<double> values = known(position).values();
+  expect(values.size() == 1, "input {} has {} values, expected one", position, values.size());
+  return values[0];
+}
+
+double Node::real(std::string_view name, double otherwise) const {
+  const auto* attribute = find_attribute(message(), name, proto::AttributeProto::FLOAT);
+  if (attribute == nullptr) return otherwise;
+  // The shortest decimal of the f32, so that an epsilon of 1e-5 is that in f64 too.
+  const std::string digits = fmt::format("{}", attribute->f());
+  double number = attribute->f();
+  std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return number;
+}
+
+std::string Node::text(std::string_view name, std::string_view otherwise) const {
+  const auto* attribute = find_attribute(message(), name, proto::AttributeProto::STRING);
+  return printable(attribute != nullptr ? attribute->s() : otherwise);
+}
+
+Integers Node::list(std::string_view name) const {
+  const auto* attribute = find_attribute(message(), name, proto::AttributeProto::INTS);
+  if (attribute == nullptr) return {};
+  return {attribute->ints().begin(), attribute->ints().end()};
+}
+
+Shape Node::nominal_shape(int position) const {
+  Shape nominal = shape(position);
+  const Batch& batch = around_.batch;
+  if (batch.declared == batch.actual || !is_active(position)) return nominal;
+  if (nominal.empty() || nominal[0] % batch.actual != 0) disturbs({0});
+  nominal[0] = nominal[0] / batch.actual * batch.declared;
+  return nominal;
+}
+
+Var Node::reshaped(int position, const Shape& shape) const {
+  const Shape from = nominal_shape(position);
+  expect(shape.product() == from.product(), "the shape {} cannot become {}", to_string(from),
+         to_string(shape));
+  if (shape.empty() || shape[0] % around_.batch.declared != 0) disturbs({0});
+  // An open first axis also lets the input be resized after the expression is built.
+  Shape open = shape;
+  if (is_active(position) && around_.batch.leads && shape.product() > 0) open[0] = -1;
+  return reshape(input(position), open);
+}
+
+void Node::disturbs(const Integers& axes) const {
+  if (std::ranges::count(axes, 0) == 0 || !around_.network.is_active(message())) return;
+  Batch& batch = around_.batch;
+  expect<Unsupported>(batch.declared == batch.actual,
+                      "it works across the batch, so the model takes only its own batch size of "
+                      "{}, and not {}: export it with a dynamic batch",
+                      batch.declared, batch.actual);
+  batch.leads = false;
+}
+
+}  // namespace gradine::io::onnx

@@ -1,0 +1,255 @@
+#include <gradine/io/onnx.h>
+
+#include "io/file.h"
+#include "io/onnx/network.h"
+
+namespace gradine::io {
+namespace onnx {
+namespace {
+
+proto::ModelProto parsed(std::span<const std::byte> bytes) {
+  expect(!bytes.empty(), "it is empty, expected an ONNX model");
+  expect<Unsupported>(std::ssize(bytes) <= kMaxBytes, "it has {} bytes, and the limit is {}",
+                      bytes.size(), kMaxBytes);
+  proto::ModelProto model;
+  if (model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && model.has_graph()) {
+    return model;
+  }
+  // What a download leaves when it has gone wrong.
+  std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  expect(!text.starts_with('<'), "it is an HTML or XML page, expected an ONNX model");
+  expect(!text.starts_with("version https://git-lfs"),
+         "it is a Git LFS pointer, expected the ONNX model itself");
+  expect(!text.starts_with("PK"),
+         "it is a zip archive, such as torch.save writes, expected an ONNX model");
+  refuse("it is not an ONNX model, or one that is truncated or damaged");
+}
+
+DType weights_type(const proto::GraphProto& graph, std::optional<DType> wanted) {
+  const bool is_f64 = graph.input(0).type().tensor_type().elem_type() == proto::TensorProto::DOUBLE;
+  return wanted.value_or(is_f64 ? DType::f64 : DType::f32);
+}
+
+/// `bytes` is what the message took as a file.
+OnnxModel loaded(proto::ModelProto model, Index bytes, const std::string& source,
+                 const std::optional<Path>& folder, const OnnxOptions& options) {
+  auto network = std::make_unique<Network>();
+  network->source = source;
+  network->model = std::move(model);
+  check_structure(*network);
+  check_operators(network->graph());
+  network->dtype = weights_type(network->graph(), options.dtype);
+  set_to_inference(*network);
+  Budget budget;
+  budget.earn(bytes);
+  budget.spend(bytes);
+  read_external_data(*network->model.mutable_graph(), folder, budget);
+  separate_initializers(*network, budget);
+  make_state(*network, options.seed);
+  try_out(*network);
+  return OnnxModel(std::move(network));
+}
+
+void check_options(const OnnxOptions& options) {
+  const DType dtype = options.dtype.value_or(DType::f32);
+  expect(
+      dtype == DType::f32 || dtype == DType::f64,
+      "an ONNX model's dtype is {}, expected f32 or f64: Context::precision gives 16-bit results",
+      to_string(dtype));
+}
+
+/// What a softmax was applied to, if `y` is one over the classes, and otherwise `y`. It loses axes
+/// of extent 1 after the classes.
+Var logits_of(const Var& y) {
+  const Shape shape = y.shape();
+  if (shape.size() < 2) return y;
+  const bool is_flat = Shape(std::span(shape).subspan(2)).product() == 1;
+  Operation last = operation_of(y);
+  while (is_flat && last.op == "reshape") last = operation_of(last.operands[0]);
+  Var logits = y;
+  if (last.op == "softmax" || last.op == "log_softmax") {
+    const Shape from = last.operands[0].shape();
+    const Index axis = std::any_cast<SoftmaxOptions>(last.options).axis;
+    const bool over_classes =
+        is_flat ? from[axis < 0 ? axis + from.size() : axis] == shape[1] : axis == 1;
+    if (over_classes) logits = last.operands[0];
+  }
+  return is_flat && logits.spec().rank() != 2 ? reshape(logits, {-1, shape[1]}) : logits;
+}
+
+bool falls_under(std::string_view name, std::string_view prefix) {
+  if (!name.starts_with(prefix)) return false;
+  const auto is_separator = [](char c) { return c == '.' || c == '/'; };
+  return prefix.empty() || name == prefix || is_separator(prefix.back()) ||
+         is_separator(name[prefix.size()]);
+}
+
+/// The weights that a name takes in. Throws unless it is some weight's or some layer's.
+std::vector<Weight*> weights_under(Network& network, std::string_view name) {
+  std::vector<Weight*> found;
+  for (Weight& weight : network.weights) {
+    if (falls_under(weight.name, name) || falls_under(network.sites[weight.node].name, name)) {
+      found.push_back(&weight);
+    }
+  }
+  const auto is_named = [&](const Site& site) { return falls_under(site.name, name); };
+  expect(!found.empty() || name.empty() || std::ranges::any_of(network.sites, is_named),
+         "{}: no layer's or parameter's name is '{}', or starts with that and a dot",
+         network.source, name);
+  return found;
+}
+
+}  // namespace
+}  // namespace onnx
+
+using onnx::within;
+
+OnnxModel::OnnxModel(std::unique_ptr<onnx::Network> network) : network_(std::move(network)) {
+  for (const auto& entry : network_->model.metadata_props()) metadata[entry.key()] = entry.value();
+  network_->model.clear_metadata_props();
+  register_state();
+}
+
+OnnxModel::OnnxModel(OnnxModel&&) noexcept = default;
+OnnxModel& OnnxModel::operator=(OnnxModel&&) noexcept = default;
+OnnxModel::~OnnxModel() = default;
+
+void OnnxModel::register_state() {
+  std::vector<nn::NamedVar> trained;
+  std::vector<nn::NamedVar> others;
+  onnx::Names taken;
+  for (const onnx::Weight& weight : network_->weights) {
+    (weight.is_statistic || weight.frozen ? others : trained).push_back({weight.name, weight.var});
+    taken.insert(weight.name);
+  }
+  for (const onnx::Site& site : network_->sites) {
+    if (!site.generator) continue;
+    others.push_back({onnx::fresh_name(site.name + ".generator", taken), site.generator});
+  }
+  replace_state(std::move(trained), std::move(others));
+}
+
+Shape OnnxModel::input_shape() const {
+  return within(network_->source, [&] {
+    const std::optional<Shape> shape = onnx::declared_shape(network_->graph().input(0));
+    onnx::expect<Unsupported>(shape && !shape->empty(), "its input has no shape with a batch");
+    return Shape(std::span(*shape).subspan(1));
+  });
+}
+
+DType OnnxModel::dtype() const { return network_->dtype; }
+
+Var OnnxModel::forward(const Var& x) const { return onnx::logits_of(outputs({x})[0]); }
+
+std::vector<Var> OnnxModel::outputs(const std::vector<Var>& inputs) const {
+  return within(network_->source, [&] { return translate(*network_, inputs, training()).outputs; });
+}
+
+std::vector<OnnxLayer> OnnxModel::layers(const Var& x) const {
+  const std::vector<Var> results = within(network_->source, [&] {
+    if (x) return translate(*network_, {x}, training()).results;
+    const std::vector<Var> inputs = example_inputs(*network_);
+    if (Shape shape = inputs[0].shape(); inputs.size() == 1 && !shape.empty()) {
+      shape[0] = 1;
+      inputs[0].resize(shape);
+    }
+    return translate(*network_, inputs, false).results;
+  });
+  std::vector<OnnxLayer> all;
+  for (int i = 0; i < std::ssize(results); ++i) {
+    all.push_back({network_->sites[i].name, network_->graph().node(i).op_type(), {}, results[i]});
+  }
+  for (const onnx::Weight& weight : network_->weights) {
+    if (!weight.is_statistic) all[weight.node].parameters.push_back({weight.name, weight.var});
+  }
+  std::erase_if(all, [](const OnnxLayer& layer) { return !layer.output; });
+  return all;
+}
+
+std::int64_t OnnxModel::classes() const {
+  return within(network_->source, [&] { return find_classifier(*network_).classes; });
+}
+
+std::string OnnxModel::classifier() const {
+  return within(network_->source,
+                [&] { return network_->sites[find_classifier(*network_).node].name; });
+}
+
+void OnnxModel::replace_classifier(std::int64_t classes, std::uint64_t seed) {
+  *network_ = within(network_->source, [&] { return with_classifier(*network_, classes, seed); });
+  register_state();
+}
+
+void OnnxModel::freeze(std::string_view name, bool frozen) {
+  for (onnx::Weight* weight : onnx::weights_under(*network_, name)) weight->frozen = frozen;
+  register_state();
+}
+
+void OnnxModel::freeze_statistics(std::string_view name, bool frozen) {
+  for (const onnx::Weight* weight : onnx::weights_under(*network_, name)) {
+    network_->sites[weight->node].frozen_statistics = frozen;
+  }
+}
+
+std::vector<std::byte> OnnxModel::serialize() const {
+  return within(network_->source, [&] {
+    onnx::proto::ModelProto model = network_->model;
+    for (const auto& [key, value] : metadata) {
+      auto& entry = *model.add_metadata_props();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+    std::unordered_map<std::string, Var> weights;
+    for (const onnx::Weight& weight : network_->weights) weights[weight.name] = weight.var;
+    for (auto& tensor : *model.mutable_graph()->mutable_initializer()) {
+      if (weights.contains(tensor.name())) onnx::encode(weights[tensor.name()].storage(), tensor);
+    }
+    onnx::prune(*model.mutable_graph());
+    const std::size_t size = model.ByteSizeLong();
+    onnx::expect<Unsupported>(size <= onnx::kMaxBytes,
+                              "it would have {} bytes, and the limit is {}", size, onnx::kMaxBytes);
+    std::vector<std::byte> bytes(size);
+    model.SerializeWithCachedSizesToArray(reinterpret_cast<std::uint8_t*>(bytes.data()));
+    return bytes;
+  });
+}
+
+OnnxModel read_onnx(const Path& file, const OnnxOptions& options) {
+  onnx::check_options(options);
+  Reader reader(file, Reader::Gzip::never);
+  return within<FileError>(file.string(), [&] {
+    std::error_code ignored;
+    const std::uintmax_t size = file_size(file, ignored);
+    onnx::expect<Unsupported>(size <= onnx::kMaxBytes, "it has {} bytes, and the limit is {}", size,
+                              onnx::kMaxBytes);
+    onnx::proto::ModelProto model = onnx::parsed(reader.read(size, "the model"));
+    return onnx::loaded(std::move(model), size, file.string(), file.parent_path(), options);
+  });
+}
+
+OnnxModel parse_onnx(std::span<const std::byte> bytes, const OnnxOptions& options) {
+  onnx::check_options(options);
+  const std::string source = "the ONNX model in memory";
+  return within<FileError>(source, [&] {
+    return onnx::loaded(onnx::parsed(bytes), std::ssize(bytes), source, {}, options);
+  });
+}
+
+OnnxModel to_onnx(nn::Layer& model, const Shape& example) {
+  const nn::EvaluationMode mode(model);
+  const std::string source = "the model for ONNX";
+  return within(source, [&] {
+    onnx::proto::ModelProto traced = onnx::trace(model, example);
+    const auto bytes = static_cast<std::int64_t>(traced.ByteSizeLong());
+    return onnx::loaded(std::move(traced), bytes, source, {}, {});
+  });
+}
+
+void write_onnx(const Path& file, const OnnxModel& model) {
+  AtomicWriter writer(file);
+  writer.write(model.serialize());
+  writer.commit();
+}
+
+}  // namespace gradine::io

@@ -1,0 +1,93 @@
+// An ONNX model in memory. It stays the message that it came as, which is translated anew for each
+// input and written back with the weights' present values.
+#pragma once
+
+#include "io/onnx/tensors.h"
+
+namespace gradine::io::onnx {
+
+/// An initialiser that training changes.
+struct Weight {
+  std::string name;
+  Var var;
+  /// The first node that applies it to the input.
+  int node = 0;
+  /// A running mean or variance, and not a parameter.
+  bool is_statistic = false;
+  bool frozen = false;
+};
+
+/// What is kept beside each node.
+struct Site {
+  /// The name of its layer.
+  std::string name;
+  bool frozen_statistics = false;
+  /// A dropout's random state.
+  Var generator{};
+};
+
+struct Network {
+  /// What messages call it.
+  std::string source;
+  /// Its nodes are all needed, and in order. The initialisers of `weights` have no values.
+  proto::ModelProto model;
+  Index opset = 0;
+  DType dtype = DType::f32;
+  /// The values that are computed from those of an input.
+  Names active;
+  std::vector<Weight> weights;
+  /// One for each node.
+  std::vector<Site> sites;
+
+  const proto::GraphProto& graph() const { return model.graph(); }
+  bool is_active(const proto::NodeProto& node) const {
+    return std::ranges::any_of(node.output(), [&](auto& name) { return active.contains(name); });
+  }
+};
+
+// The steps of loading, in their order.
+
+/// Checks the versions and the names, orders the nodes, and drops what no output needs.
+void check_structure(Network& network);
+/// Throws one `Unsupported` that lists all the operators that we lack.
+void check_operators(const proto::GraphProto& graph);
+/// Finds what is active, and takes training mode out of the nodes: the layer's mode decides.
+void set_to_inference(Network& network);
+/// Gives each use of an initialiser that an exporter merged its own copy again.
+void separate_initializers(Network& network, Budget& budget);
+/// Decides which initialisers are weights, and makes them and the sites.
+void make_state(Network& network, std::uint64_t seed);
+/// Builds the network once on inputs of the file's own shapes, if these are fixed.
+void try_out(const Network& network);
+
+/// Drops the nodes and the initialisers that no output needs.
+void prune(proto::GraphProto& graph);
+
+/// PyTorch's name of the module that made the node, as far as the file tells. `weight` is the name
+/// of its first parameter, if any.
+std::string layer_name(const proto::NodeProto& node, std::string_view weight);
+
+/// The file's shape of an input, with -1 for what is open.
+std::optional<Shape> declared_shape(const proto::ValueInfoProto& input);
+/// Inputs of the file's types and shapes. An open batch is 1, and other open extents are 224.
+std::vector<Var> example_inputs(const Network& network);
+
+struct Translated {
+  std::vector<Var> outputs;
+  /// The first result of each node, if it is active.
+  std::vector<Var> results;
+};
+Translated translate(const Network& network, const std::vector<Var>& inputs, bool training);
+
+struct Classifier {
+  int node = 0;
+  std::int64_t classes = 0;
+};
+Classifier find_classifier(const Network& network);
+/// A copy with a new classifier. It shares all other state.
+Network with_classifier(Network network, Index classes, std::uint64_t seed);
+
+/// The model that computes what `model` does in its present mode.
+proto::ModelProto trace(const nn::Layer& model, const Shape& example);
+
+}  // namespace gradine::io::onnx

@@ -1,0 +1,78 @@
+#include "io/onnx/proto.h"
+
+#include <google/protobuf/io/coded_stream.h>
+
+namespace gradine::io::onnx {
+
+std::string printable(std::string_view text) {
+  constexpr std::size_t kLongest = 120;
+  std::string shown(text.substr(0, kLongest));
+  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return text.size() > kLongest ? shown + "..." : shown;
+}
+
+std::string describe(const proto::NodeProto& node) {
+  const bool nameless = node.name().empty() && node.output_size() > 0;
+  return fmt::format("node '{}' ({})", printable(nameless ? node.output(0) : node.name()),
+                     printable(node.op_type()));
+}
+
+const std::string& input_name(const proto::NodeProto& node, int position) {
+  static const std::string none;
+  return position < node.input_size() ? node.input(position) : none;
+}
+
+const proto::AttributeProto* find_attribute(const proto::NodeProto& node, std::string_view name,
+                                            proto::AttributeProto::AttributeType type) {
+  for (const proto::AttributeProto& attribute : node.attribute()) {
+    if (attribute.name() != name) continue;
+    expect(attribute.type() == type, "the attribute {} is {}, expected {}", name,
+           proto::AttributeProto::AttributeType_Name(attribute.type()),
+           proto::AttributeProto::AttributeType_Name(type));
+    return &attribute;
+  }
+  return nullptr;
+}
+
+Index integer_attribute(const proto::NodeProto& node, std::string_view name, Index otherwise) {
+  const proto::AttributeProto* attribute = find_attribute(node, name, proto::AttributeProto::INT);
+  return attribute != nullptr ? attribute->i() : otherwise;
+}
+
+std::string node_metadata(const proto::NodeProto& node, std::string_view key) {
+  // A tag is a field's number and three bits, which are 2 for strings and messages. All of a
+  // node's fields are such. Reading its bytes works whether or not onnx.proto knows this one.
+  constexpr std::uint32_t kSized = 2;
+  constexpr std::uint32_t kMetadataTag = 9 << 3 | kSized;
+  const std::string bytes = node.SerializeAsString();
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  for (std::uint32_t tag = stream.ReadTag(); (tag & 7) == kSized; tag = stream.ReadTag()) {
+    int size = 0;
+    std::string field;
+    if (!stream.ReadVarintSizeAsInt(&size) || !stream.ReadString(&field, size)) break;
+    proto::StringStringEntryProto entry;
+    if (tag == kMetadataTag && entry.ParseFromString(field) && entry.key() == key) {
+      return entry.value();
+    }
+  }
+  return {};
+}
+
+std::string fresh_name(const std::string& wanted, Names& taken) {
+  std::string name = wanted;
+  for (std::size_t n = taken.size(); !taken.insert(name).second; ++n) {
+    name = fmt::format("{}_{}", wanted, n);
+  }
+  return name;
+}
+
+Names value_names(const proto::GraphProto& graph) {
+  Names names;
+  for (const auto& input : graph.input()) names.insert(input.name());
+  for (const auto& tensor : graph.initializer()) names.insert(tensor.name());
+  for (const auto& node : graph.node()) names.insert(node.output().begin(), node.output().end());
+  return names;
+}
+
+}  // namespace gradine::io::onnx

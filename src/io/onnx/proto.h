@@ -1,0 +1,92 @@
+// ONNX's messages, and what all parts of the importer and the exporter share.
+//
+// Debian's onnx.proto is of IR version 8. Protobuf carries newer fields along as bytes, so they are
+// written back as they came.
+#pragma once
+
+#include <fmt/format.h>
+#include <gradine/gradine.h>
+#include <gradine/operation.h>
+#include <onnx.pb.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace gradine::io::onnx {
+
+namespace proto = ::onnx;
+
+using Index = std::int64_t;
+using Integers = std::vector<Index>;
+using Names = std::unordered_set<std::string>;
+
+// The limits of docs/onnx.md.
+inline constexpr Index kOldestOpset = 11;
+inline constexpr Index kNewestOpset = 29;
+/// Protobuf's own limit for a message.
+inline constexpr Index kMaxBytes = (Index{1} << 31) - 1;
+inline constexpr int kMaxNodes = 100'000;
+inline constexpr Index kMaxExtent = (Index{1} << 31) - 1;
+/// Elements of one value that is computed while the network is built, and of all of them.
+inline constexpr Index kMaxKnown = 1 << 16;
+inline constexpr Index kMaxKnownInAll = 1 << 24;
+
+// Errors are thrown without the file's name. `within` adds it, and the node's.
+
+template <class Kind = InvalidArgument, class... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> pattern, Args&&... args) {
+  throw Kind(fmt::format(pattern, std::forward<Args>(args)...));
+}
+
+template <class Kind = InvalidArgument, class... Args>
+void expect(bool holds, fmt::format_string<Args...> pattern, Args&&... args) {
+  if (!holds) refuse<Kind>(pattern, std::forward<Args>(args)...);
+}
+
+/// Calls `work`, and puts `place` before the message of any error. What was an `InvalidArgument`
+/// becomes an `Invalid`.
+template <class Invalid = InvalidArgument, class Work>
+auto within(const std::string& place, const Work& work) {
+  try {
+    return work();
+  } catch (const InvalidArgument& error) {
+    refuse<Invalid>("{}: {}", place, error.what());
+  } catch (const Unsupported& error) {
+    refuse<Unsupported>("{}: {}", place, error.what());
+  } catch (const OutOfMemory& error) {
+    refuse<OutOfMemory>("{}: {}", place, error.what());
+  } catch (const std::bad_alloc&) {
+    refuse<OutOfMemory>("{}: out of memory", place);
+  }
+}
+
+/// Text from the file, made fit for a message: short, and without control characters.
+std::string printable(std::string_view text);
+/// As in "node 'conv1' (Conv)".
+std::string describe(const proto::NodeProto& node);
+
+/// The node's input, or "" if it has none there.
+const std::string& input_name(const proto::NodeProto& node, int position);
+/// Null if there is none. Throws if it has another type.
+const proto::AttributeProto* find_attribute(const proto::NodeProto& node, std::string_view name,
+                                            proto::AttributeProto::AttributeType type);
+Index integer_attribute(const proto::NodeProto& node, std::string_view name, Index otherwise);
+/// An entry of the node's `metadata_props`, which came with IR version 10, or "".
+std::string node_metadata(const proto::NodeProto& node, std::string_view key);
+
+/// `wanted`, or that with a number after it, whichever is not yet in `taken`. It then is.
+std::string fresh_name(const std::string& wanted, Names& taken);
+/// The names of all inputs, initialisers and results.
+Names value_names(const proto::GraphProto& graph);
+
+template <class Message, class Predicate>
+void remove_where(google::protobuf::RepeatedPtrField<Message>& field, const Predicate& predicate) {
+  int kept = 0;
+  for (int i = 0; i < field.size(); ++i) {
+    if (!predicate(field[i])) field.SwapElements(kept++, i);
+  }
+  field.DeleteSubrange(kept, field.size() - kept);
+}
+
+}  // namespace gradine::io::onnx

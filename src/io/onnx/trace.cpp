@@ -1,0 +1,185 @@
+// From a layer's expression to an ONNX model.
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "io/onnx/exporter.h"
+
+namespace gradine::io::onnx {
+namespace {
+
+const Exporters& all_exporters() {
+  static const Exporters all = [] {
+    Exporters joined = element_exporters();
+    joined.merge(layer_exporters());
+    return joined;
+  }();
+  return all;
+}
+
+/// The expressions behind `root`, operands first. No recursion, however deep the model.
+std::vector<Var> operands_first(const Var& root) {
+  std::vector<Var> order;
+  std::unordered_set<const void*> seen;
+  std::vector<std::pair<Var, bool>> stack{{root, false}};
+  while (!stack.empty()) {
+    const auto [var, is_ready] = stack.back();
+    stack.pop_back();
+    const Operation operation = operation_of(var);
+    expect<Unsupported>(operation.output == 0, "only the first output of {} can be exported",
+                        operation.op);
+    if (is_ready) order.push_back(var);
+    if (is_ready || !seen.insert(operation.id).second) continue;
+    stack.emplace_back(var, true);
+    for (auto operand = operation.operands.rbegin(); operand != operation.operands.rend();
+         ++operand) {
+      if (*operand) stack.emplace_back(*operand, false);
+    }
+  }
+  return order;
+}
+
+void check_exporters(const std::vector<Var>& order) {
+  std::set<std::string_view> lacking;
+  for (const Var& var : order) {
+    const Operation operation = operation_of(var);
+    if (!operation.operands.empty() && !all_exporters().contains(operation.op))
+      lacking.insert(operation.op);
+  }
+  if (lacking.empty()) return;
+  refuse<Unsupported>("it uses operators that cannot be exported: {}", fmt::join(lacking, ", "));
+}
+
+void declare(proto::ValueInfoProto& info, const std::string& name, const Shape& shape,
+             DType dtype) {
+  info.set_name(name);
+  auto& type = *info.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(to_onnx_type(dtype));
+  auto& axes = *type.mutable_shape();
+  for (const Index extent : shape) {
+    auto& axis = *axes.add_dim();
+    if (extent == kTracedBatch) axis.set_dim_param("batch");
+    if (!grows_with_batch(extent)) axis.set_dim_value(extent);
+  }
+}
+
+class Tracer {
+ public:
+  Tracer(proto::GraphProto& graph, const std::vector<nn::NamedVar>& state, const Var& x)
+      : graph_(graph), out_(graph, {"input", "output"}), reals_(x.dtype()) {
+    names_[operation_of(x).id] = "input";
+    for (const auto& [name, var] : state) names_.emplace(operation_of(var).id, out_.fresh(name));
+  }
+
+  /// Returns the name of its value.
+  const std::string& write(const Var& var) {
+    const Operation operation = operation_of(var);
+    std::string& name = names_[operation.id];
+    const DType dtype = is_floating(var.dtype()) ? reals_ : var.dtype();
+    if (operation.op == "input") {
+      expect<Unsupported>(name == "input", "it reads an input other than its argument");
+    } else if (operation.op == "constant") {
+      expect<Unsupported>(std::ranges::none_of(var.shape(), grows_with_batch),
+                          "it has a constant whose shape depends on the batch size");
+      name = out_.literal(
+          ops::reorder(var.storage(), Spec(var.shape(), dtype), {.device = var.spec().device()}));
+    } else if (operation.op == "parameter") {
+      if (name.empty()) name = out_.fresh("parameter");
+      proto::TensorProto& tensor = *graph_.add_initializer();
+      tensor.set_name(name);
+      tensor.set_data_type(to_onnx_type(dtype));
+      encode(var.storage(), tensor);
+    } else {
+      Step step{out_, operation, {}, var.shape(), dtype};
+      for (const Var& operand : operation.operands) {
+        step.in.push_back(operand ? names_.at(operation_of(operand).id) : "");
+      }
+      name =
+          within(std::string(operation.op), [&] { return all_exporters().at(operation.op)(step); });
+    }
+    return name;
+  }
+
+  void finish(const std::string& last) {
+    const bool is_newest = graph_.node_size() > 0 && graph_.node().rbegin()->output(0) == last;
+    if (!is_newest) out_.node("Identity", {last});
+    graph_.mutable_node()->rbegin()->set_output(0, "output");
+  }
+
+ private:
+  proto::GraphProto& graph_;
+  GraphWriter out_;
+  DType reals_;
+  std::unordered_map<const void*, std::string> names_;
+};
+
+}  // namespace
+
+std::string GraphWriter::node(std::string_view op, std::vector<std::string> inputs,
+                              const std::vector<Attribute>& attributes) {
+  using proto::AttributeProto;
+  proto::NodeProto& added = *graph_.add_node();
+  added.set_op_type(std::string(op));
+  added.set_name(fresh(fmt::format("{}_{}", op, graph_.node_size())));
+  added.add_output(added.name());
+  while (!inputs.empty() && inputs.back().empty()) inputs.pop_back();
+  for (const std::string& input : inputs) added.add_input(input);
+  for (const auto& [name, value] : attributes) {
+    AttributeProto& attribute = *added.add_attribute();
+    attribute.set_name(std::string(name));
+    if (const auto* integer = std::get_if<Index>(&value)) {
+      attribute.set_type(AttributeProto::INT);
+      attribute.set_i(*integer);
+    } else if (const auto* real = std::get_if<double>(&value)) {
+      attribute.set_type(AttributeProto::FLOAT);
+      attribute.set_f(static_cast<float>(*real));
+    } else if (const auto* text = std::get_if<std::string_view>(&value)) {
+      attribute.set_type(AttributeProto::STRING);
+      attribute.set_s(std::string(*text));
+    } else {
+      attribute.set_type(AttributeProto::INTS);
+      for (const Index entry : std::get<Integers>(value)) attribute.add_ints(entry);
+    }
+  }
+  return added.name();
+}
+
+// A node, and not an initialiser, so that no importer takes it for a parameter.
+std::string GraphWriter::literal(const Tensor& value) {
+  std::string name = node("Constant", {});
+  proto::AttributeProto& attribute = *graph_.mutable_node()->rbegin()->add_attribute();
+  attribute.set_name("value");
+  attribute.set_type(proto::AttributeProto::TENSOR);
+  encode(value, *attribute.mutable_t());
+  return name;
+}
+
+proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
+  constexpr Index kIrVersion = 10;  // That of opset 21.
+  const std::vector<nn::NamedVar> state = model.state();
+  const bool is_f64 =
+      std::ranges::any_of(state, [](auto& entry) { return entry.var.dtype() == DType::f64; });
+  Shape shape{kTracedBatch};
+  for (const Index extent : example) shape.push_back(extent);
+  const Var x = input(shape, is_f64 ? DType::f64 : DType::f32);
+  const Var y = model(x);
+  const std::vector<Var> order = operands_first(y);
+  check_exporters(order);
+
+  proto::ModelProto traced;
+  traced.set_ir_version(kIrVersion);
+  traced.add_opset_import()->set_version(kExportedOpset);
+  traced.set_producer_name("gradine");
+  traced.set_producer_version(info().version);
+  proto::GraphProto& graph = *traced.mutable_graph();
+  graph.set_name("model");
+  declare(*graph.add_input(), "input", shape, x.dtype());
+  declare(*graph.add_output(), "output", y.shape(), is_floating(y.dtype()) ? x.dtype() : y.dtype());
+  Tracer tracer(graph, state, x);
+  std::string last;
+  for (const Var& var : order) last = tracer.write(var);
+  tracer.finish(last);
+  return traced;
+}
+
+}  // namespace gradine::io::onnx
