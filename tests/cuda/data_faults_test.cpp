@@ -1,14 +1,16 @@
 // Bad labels, indices and probabilities stay in bounds, and are thrown at the next wait.
-#include "support/testing.h"
+#include "cuda/device_fixture.h"
 
 namespace test {
 namespace {
+
+using CudaDataFault = OnDevice;
 
 gr::Tensor integers(const gr::Shape& shape, const Values& all) {
   return tensor(shape, all, {}, gr::DType::i64);
 }
 
-TEST(CudaDataFault, NamesALabel) {
+TEST_F(CudaDataFault, NamesALabel) {
   const gr::Tensor logits = random(gr::Spec({2, 4, 3}));
   EXPECT_TRUE(
       fails([&] { gr::ops::cross_entropy(logits, integers({2, 3}, {0, -100, 3, 1, 4e9, 2})); },
@@ -18,7 +20,7 @@ TEST(CudaDataFault, NamesALabel) {
                     {"cross_entropy_backward: labels[0, 2] is -1"}));
 }
 
-TEST(CudaDataFault, NamesAnIndexAtAnyRank) {
+TEST_F(CudaDataFault, NamesAnIndexAtAnyRank) {
   const gr::Tensor x = filled(gr::Spec({3}), 7);
   const auto gather = [&](const gr::Shape& shape, const Values& indices) {
     return [=] { gr::ops::gather(x, integers(shape, indices)); };
@@ -30,7 +32,7 @@ TEST(CudaDataFault, NamesAnIndexAtAnyRank) {
                     {"gather_backward: indices[1] is 5"}));
 }
 
-TEST(CudaDataFault, NamesAPositionOutsideThePlane) {
+TEST_F(CudaDataFault, NamesAPositionOutsideThePlane) {
   for (const gr::DType dtype : {gr::DType::i32, gr::DType::i64}) {
     for (const int bad : {-1, 4}) {
       const gr::Tensor positions = tensor({1, 1, 2}, {0, static_cast<double>(bad)}, {}, dtype);
@@ -43,7 +45,7 @@ TEST(CudaDataFault, NamesAPositionOutsideThePlane) {
   }
 }
 
-TEST(CudaDataFault, NamesAProbabilityOutOfRange) {
+TEST_F(CudaDataFault, NamesAProbabilityOutOfRange) {
   const gr::Tensor good = tensor({2}, {0.5, 0.5});
   EXPECT_TRUE(fails([&] { gr::ops::binary_cross_entropy(tensor({2}, {0, 1.5}), good); },
                     {"binary_cross_entropy: prediction holds 1.5", "0 to 1"}));

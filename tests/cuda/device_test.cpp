@@ -1,6 +1,7 @@
 // Tensors, transfers, streams and faults on a GPU. These need --device.
 #include <map>
 
+#include "cuda/device_fixture.h"
 #include "support/property.h"
 
 namespace test {
@@ -10,12 +11,7 @@ using gr::Device;
 using gr::DType;
 using gr::Spec;
 
-class CudaDevice : public testing::Test {
- protected:
-  void SetUp() override {
-    if (on_cpu()) GTEST_SKIP() << "it needs --device";
-  }
-};
+using CudaDevice = OnDevice;
 
 TEST_F(CudaDevice, TransfersConvertBetweenAnyLayoutsAndTypes) {
   for_all(60, [](Draw& draw) {

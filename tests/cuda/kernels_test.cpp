@@ -1,15 +1,11 @@
 // The paths of the GPU's engines and algorithms that the operators' own tests do not reach.
-#include "support/testing.h"
+#include "cuda/device_fixture.h"
 
 namespace test {
 namespace {
 
-class CudaKernels : public testing::Test {
+class CudaKernels : public OnDevice {
  protected:
-  void SetUp() override {
-    if (on_cpu()) GTEST_SKIP() << "it needs --device";
-  }
-
   static void expect_all_agree(std::initializer_list<const char*> problems) {
     for (const char* const problem : problems) EXPECT_TRUE(agrees(problem));
   }

@@ -1,10 +1,13 @@
 // What only a GPU's kernels for pooling and resizing do. Their other tests are the CPU's.
-#include "support/testing.h"
+#include "cuda/device_fixture.h"
 
 namespace test {
 namespace {
 
-TEST(CudaPool, SharesLargeWindowsAmongLanes) {
+using CudaPool = OnDevice;
+using CudaResize = OnDevice;
+
+TEST_F(CudaPool, SharesLargeWindowsAmongLanes) {
   for (const std::string layout : {"", ":nhwc"}) {
     const std::string x = " x=2x5x23x41" + layout;
     for (const char* const window :
@@ -19,7 +22,7 @@ TEST(CudaPool, SharesLargeWindowsAmongLanes) {
   }
 }
 
-TEST(CudaPool, BundlesAnyNumberOfChannels) {
+TEST_F(CudaPool, BundlesAnyNumberOfChannels) {
   for (const int channels : {2, 4, 15, 16, 17, 20, 36, 47, 64, 132}) {
     for (const char* const rest : {"x5", "x5:nwc", "x5:nwc:f16", "x5:nwc:f64"}) {
       const std::string shape = "3x" + std::to_string(channels) + rest;
@@ -30,7 +33,7 @@ TEST(CudaPool, BundlesAnyNumberOfChannels) {
   }
 }
 
-TEST(CudaPool, GivesTheLastNanOfAWindowThatLanesShare) {
+TEST_F(CudaPool, GivesTheLastNanOfAWindowThatLanesShare) {
   Values pixels(300, -kInfinity);
   const auto position = [&] {
     return gr::ops::max_pool(tensor({1, 1, 300}, pixels), {}, gr::make(), {.output_size = 1})
@@ -43,7 +46,7 @@ TEST(CudaPool, GivesTheLastNanOfAWindowThatLanesShare) {
   EXPECT_EQ(position(), Values{193});
 }
 
-TEST(CudaPool, ReadsBothLayoutsAsTheyLie) {
+TEST_F(CudaPool, ReadsBothLayoutsAsTheyLie) {
   for (const char* const layout : {"nchw", "nhwc"}) {
     const gr::Spec x = on_device(gr::Spec({8, 64, 56, 56}, gr::DType::f16, layout));
     const gr::Plan plan({"max_pool", {x}, {{}, gr::make()}, gr::MaxPoolOptions{.kernel = 2}});
@@ -51,7 +54,7 @@ TEST(CudaPool, ReadsBothLayoutsAsTheyLie) {
   }
 }
 
-TEST(CudaResize, SharesTheManyOutputsOfAnInputAmongLanes) {
+TEST_F(CudaResize, SharesTheManyOutputsOfAnInputAmongLanes) {
   for (const std::string layout : {"", ":nhwc"}) {
     EXPECT_TRUE(
         agrees("resize_backward mode=linear dy=2x5x31x45" + layout + " dx=2x5x3x4" + layout));

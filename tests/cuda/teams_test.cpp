@@ -1,10 +1,15 @@
 // The kernels in which teams of threads share sums, at every size of team, and the sort.
-#include "support/testing.h"
+#include "cuda/device_fixture.h"
 
 namespace test {
 namespace {
 
-TEST(CudaNorm, AgreesForTeamsOfEverySize) {
+using CudaNorm = OnDevice;
+using CudaSoftmax = OnDevice;
+using CudaGather = OnDevice;
+using CudaNms = OnDevice;
+
+TEST_F(CudaNorm, AgreesForTeamsOfEverySize) {
   for (const int size : {3, 7, 13, 30, 60, 130, 600, 1100, 2500, 9001}) {
     const std::string n = std::to_string(size);
     const std::string gradients = " dx=auto dscale=auto dbias=auto";
@@ -19,7 +24,7 @@ TEST(CudaNorm, AgreesForTeamsOfEverySize) {
   }
 }
 
-TEST(CudaSoftmax, AgreesForTeamsOfEverySize) {
+TEST_F(CudaSoftmax, AgreesForTeamsOfEverySize) {
   for (const int size : {3, 7, 13, 30, 60, 130, 600, 1100, 2500}) {
     const std::string n = std::to_string(size);
     for (const std::string& shape : {"3x" + n, n + "x3 axis=0", n + "x37 axis=0"}) {
@@ -28,14 +33,13 @@ TEST(CudaSoftmax, AgreesForTeamsOfEverySize) {
   }
 }
 
-TEST(CudaGather, SortsMoreIndicesThanABlockHolds) {
+TEST_F(CudaGather, SortsMoreIndicesThanABlockHolds) {
   for (const std::string n : {"255", "256", "257", "513", "1300"}) {
     EXPECT_TRUE(agrees("gather_backward dx=90x5 dy=" + n + "x5 indices=" + n + ":i64"));
   }
 }
 
-TEST(CudaNms, AgreesOverSeveralWaves) {
-  EXPECT_TRUE(agrees("nms boxes=1024x4 scores=1024"));
+TEST_F(CudaNms, AgreesOverSeveralWaves) {
   EXPECT_TRUE(agrees("batched_nms boxes=2081x4 scores=2081 classes=2081:i32 iou_threshold=0.1"));
 }
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "support/testing.h"
+
+namespace test {
+
+/// For tests of what only a GPU's kernels do.
+class OnDevice : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (on_cpu()) GTEST_SKIP() << "it needs --device";
+  }
+};
+
+}  // namespace test
