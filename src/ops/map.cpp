@@ -121,7 +121,7 @@ class MapStep {
     std::array<T*, kMaxMapOperands> spans{};
     std::array<const void*, kMaxMapOperands> upcoming{};
     for (std::size_t i = 0; i < operands_.size(); ++i) {
-      const bool in_place = is_direct(i) && !(streams && i == 0);
+      const bool in_place = is_direct(i) && (i > 0 || !streams);
       spans[i] = reinterpret_cast<T*>(in_place ? corner(tile, i) : buffers[i].data());
       if (streams && in_place) upcoming[i] = corner(*next, i);
       if (i < outputs_ || in_place) continue;

@@ -17,10 +17,13 @@ namespace gradine::HWY_NAMESPACE {
 template <class T>
 inline constexpr int kBlockLanes = 16 / sizeof(T);
 
+template <class T, std::size_t kBlocks>
+using BlocksTag = hn::CappedTag<T, kBlocks * kBlockLanes<T>>;
+
 /// A vector of `kBlocks` blocks, each loaded from `address(block)` at any alignment.
 template <class T, int kBlocks, class Address>
 HWY_INLINE auto load_blocks(const Address& address, int first = 0) {
-  const hn::CappedTag<T, kBlocks * kBlockLanes<T>> tag;
+  const BlocksTag<T, kBlocks> tag;
   if constexpr (kBlocks == 1) {
     const hn::Repartition<std::uint8_t, decltype(tag)> bytes;
     return hn::BitCast(tag,
@@ -37,7 +40,7 @@ HWY_INLINE auto load_blocks(const Address& address, int first = 0) {
 template <class T, int kBlocks, class ColumnAt, class RowAt>
 HWY_INLINE void transpose_piece(const ColumnAt& column_at, const RowAt& row_at) {
   constexpr int kRows = kBlockLanes<T>;
-  const hn::CappedTag<T, kBlocks * kRows> tag;
+  const BlocksTag<T, kBlocks> tag;
   const hn::Repartition<std::uint8_t, decltype(tag)> bytes;
   std::array<hn::Vec<decltype(tag)>, kRows> piece;
   unrolled<kRows>([&](int i) GRADINE_INLINE {

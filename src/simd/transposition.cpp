@@ -159,7 +159,8 @@ void Transposition::move(Tile& tile) const {
 /// if tiles are as wide as the matrix, and else the next tile, which transposes its lead again.
 void Transposition::write_through_buffer(Tile& tile, bool streams) const {
   alignas(kCacheLine) std::array<std::byte, kMostBandBytes> buffer;
-  const bool takes = streams && tile.first_column > 0 && !(rows_align_ && past_line(tile.to) == 0);
+  const bool aligned = rows_align_ && past_line(tile.to) == 0;
+  const bool takes = streams && tile.first_column > 0 && !aligned;
   const bool leaves = streams && tile.first_column + tile.columns < all_columns_;
   const Index lead = takes ? lead_ : 0;
   const Index row_bytes = tile.columns * run_ * copy_.to_size();

@@ -122,7 +122,7 @@ HWY_INLINE void for_spots_in_row(const Sheet& sheet, const Planes& planes, const
   const Index last = std::max(round_up(end - kStep, kTargetStride), sheet.first_column);
   // Rows are read out of order, which the processor does not follow. A spot uses up about this many
   // sources, and asks for as many that lie a kilobyte past its box.
-  constexpr Index kUsed = kSourceStride * kSourceStride * kWidth;
+  constexpr Index kUsed = kWidth * kSourceStride * kSourceStride;
   Index ahead = sheet.depth.first + height.first + height.count * sheet.steps[1] + 256;
   for (Index next = sheet.first_column; next < end; next += kStep, ahead += kUsed) {
     unrolled<kTargetStride == 1 ? ceil_div(kUsed * sizeof(float), kCacheLine) : 0>(
