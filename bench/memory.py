@@ -94,6 +94,7 @@ def race(group: str, name: str, part: str, ours: Step, peer: Step, kernel: Kerne
     # The other three share their inputs, so a copy comes before each: all then start as cold.
     copies = [copy_of(kernel.size()) for _ in range(3)]
     steps = [copies[0], ours, copies[1], peer, copies[2], kernel.run]
+    take_turns(steps, 0)  # Until the heap has stopped growing.
     copy, own, _, theirs, _, planned = take_turns(steps, BUDGET)
     return Race(group, name, part, own, theirs, copy, planned=planned, difference=error)
 
