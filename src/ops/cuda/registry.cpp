@@ -1,20 +1,22 @@
 #include "ops/cuda/registry.h"
 
+#include <map>
+
 namespace gradine::gpu {
 
 std::span<const Entry> entries_for(std::string_view op) {
   // Never destroyed, like the operators.
   static const auto* const entries = [] {
-    auto* const all = new std::vector<Entry>;
-#define GRADINE_FAMILY(family) std::ranges::move(family##_entries(), std::back_inserter(*all));
+    auto* const all = new std::map<std::string_view, std::vector<Entry>>;
+#define GRADINE_FAMILY(family) \
+  for (const Entry& entry : family##_entries()) (*all)[entry.op].push_back(entry);
 #include "ops/families.def"
 #undef GRADINE_FAMILY
-    std::ranges::stable_sort(*all, {}, &Entry::op);
     return all;
   }();
-  const auto found = std::ranges::equal_range(*entries, op, {}, &Entry::op);
-  require<Unsupported>(!found.empty(), "{} does not run on cuda", op);
-  return {found.begin(), found.end()};
+  const auto found = entries->find(op);
+  require<Unsupported>(found != entries->end(), "{} does not run on cuda", op);
+  return found->second;
 }
 
 Entry as_on_cpu(std::string_view op) { return {op, find_operator(op).implementations.back()}; }
