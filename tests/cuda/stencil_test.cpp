@@ -54,6 +54,15 @@ TEST_F(CudaPool, ReadsBothLayoutsAsTheyLie) {
   }
 }
 
+TEST_F(CudaPool, ReachesElementsBeyond32Bits) {
+  constexpr std::int64_t kBatch = (1 << 15) + 1;
+  for (const char* const layout : {"ncw", "nwc"}) {
+    const gr::Tensor x = random(gr::Spec({kBatch, 64, 2}, gr::DType::bf16, layout));
+    const gr::Tensor stretched = gr::ops::resize(x, {}, {.size = 1024});
+    EXPECT_TRUE(near(gr::ops::max_pool(stretched, {}, {}, {.kernel = 512}).y.values(), x.values()));
+  }
+}
+
 TEST_F(CudaResize, SharesTheManyOutputsOfAnInputAmongLanes) {
   for (const std::string layout : {"", ":nhwc"}) {
     EXPECT_TRUE(
