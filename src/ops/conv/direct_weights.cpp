@@ -12,9 +12,11 @@ namespace {
 /// The most rows in a task's block of sums: 3 x 3 taps of 64 channels.
 constexpr Index kBlockRows = 576;
 /// The elements of a box's patch and its dy, which share L2 with the sums and the next box.
-constexpr Index kBoxElements = 1 << 16;
+constexpr Index kBoxElements = 72 << 10;
 /// Below this, too few tiles read each row of dy to pay for packing it.
 constexpr Index kRowsWorthPacking = 96;
+/// Storing and adding up a share takes as long as some 50 pixels.
+constexpr Index kFewestPixelsAShare = 2048;
 /// More boxes than this in one f32 sum would near the error bound.
 constexpr Index kMostBoxesAShare = 2048;
 
@@ -33,7 +35,7 @@ class WeightsStep {
                  Patches::Reads::down_channels, plan.isa()),
         tap_offsets_(patches_.tap_offsets()),
         sums_(plan, problem, dtype_of<T>(), ceil_div(patches_.count(), kMostBoxesAShare),
-              std::min(patches_.count(),
+              std::min(dy_.count() / dy_.shape()[1] / kFewestPixelsAShare,
                        ceil_div(kConvTasks, groups_.count() * ins_.count() * outs_.count()))) {
     balance(plan, {&ins_, &outs_}, sums_.shares() * groups_.count(), shape_.flops() / 2);
     tasks_ = {sums_.shares(), groups_.count(), ins_.count(), outs_.count()};
@@ -70,6 +72,20 @@ class WeightsStep {
     return std::clamp(kBoxElements / (inputs + outs_.longest()), kBoxPixels / 2, kBoxPixels);
   }
 
+  const T* x_of(const Run& run, const Dims& task) const {
+    return run.data<T>(x_) + groups_[task[1]].first * shape_.in_channels + ins_[task[2]].first;
+  }
+  const T* dy_of(const Run& run, const Dims& task) const {
+    return run.data<T>(dy_) + groups_[task[1]].first * shape_.out_channels + outs_[task[3]].first;
+  }
+
+  void announce_box(const Run& run, const Dims& task, Index index, Upcoming& upcoming) const {
+    const Box box = patches_.box(index);
+    const Index groups = groups_[task[1]].count;
+    patches_.announce(x_of(run, task), box, groups * ins_[task[2]].count, upcoming);
+    announce(dy_of(run, task), box, pixel_strides(dy_), groups * outs_[task[3]].count, upcoming);
+  }
+
   void compute(const Run& run, const Dims& task, int worker) const {
     const Block groups = groups_[task[1]];
     const Block ins = ins_[task[2]];
@@ -88,23 +104,21 @@ class WeightsStep {
       }
     }
 
-    const Index first_out = groups.first * shape_.out_channels + outs.first;
-    const Index x_channels = groups.count * ins.count;
-    const T* const x = run.data<T>(x_) + groups.first * shape_.in_channels + ins.first;
-    const T* const dy = run.data<T>(dy_) + first_out;
+    const T* const x = x_of(run, task);
+    const T* const dy = dy_of(run, task);
     T* const sums = run.data(room_, worker);
     T* const packed_dy = run.data(packed_dy_, worker);
     const auto [first_box, end_box] = share_of(patches_.count(), task[0], tasks_[0]);
     for (Index index = first_box; index < end_box; ++index) {
       const Box box = patches_.box(index);
-      const T* const patch = patches_.gather(x, box, x_channels, run.data(patch_, worker));
+      const T* const patch = patches_.gather(x, box, groups.count * ins.count, run.data(patch_, worker));
       patches_.list_positions(box, patch_pixels);
       list_offsets(box, pixel_strides(dy_), dy_pixels);
       Upcoming upcoming;
       if (index + 1 < end_box) {
-        const Box next = patches_.box(index + 1);
-        patches_.announce(x, next, x_channels, upcoming);
-        announce(dy, next, pixel_strides(dy_), groups.count * outs.count, upcoming);
+        announce_box(run, task, index + 1, upcoming);
+      } else if (Dims next = task; advance(next, tasks_)) {
+        announce_box(run, next, share_of(patches_.count(), next[0], tasks_[0]).first, upcoming);
       }
       for (Index g = 0; g < groups.count; ++g) {
         const Index channel = g * shape_.out_channels;
