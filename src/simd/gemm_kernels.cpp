@@ -40,6 +40,9 @@ template <class T, int kVectors, bool kLanewise, bool kRagged = false>
 HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, Index pace) {
   constexpr int kRows = tile_rows(kVectors);
   constexpr Index kWidth = kVectors * kLanes<T>;
+  // Two steps a round leave the processor's front end some slack, if there is a register to spare.
+  constexpr int kSteps = kLanewise || kVectors > kPanelVectors ? 1 : 2;
+  const Index steps = p.depth / kSteps * kSteps;
   const Index last_lanes = last - first - (kWidth - kLanes<T>);
   for (Index row = 0; row < p.rows; row += kRows) {
     // Rows past the last repeat it, and are not stored.
@@ -64,17 +67,21 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
       });
 
       const T* b = panel;
-      std::uintptr_t ahead = p.upcoming->take(p.depth * pace);
-      for (const Index k : std::span(p.a_depth, p.depth)) {
-        prefetch(ahead);
+      std::uintptr_t ahead = p.upcoming->take(steps * pace);
+      const auto add_products = [&](Index k) GRADINE_INLINE {
         for_tile([&](Vec<T>& sum, int i, Index j) GRADINE_INLINE {
           const Index lanes = kRagged && j == kWidth - kLanes<T> ? last_lanes : kLanes<T>;
           const auto left = kLanewise ? load(a[i] + k + column + j, lanes) : splat(a[i][k]);
           sum = hn::MulAdd(left, load(b + j / kPanel<T> * p.b_panel_stride + j % kPanel<T>), sum);
         });
         b += p.b_row_stride;
-        ahead += pace;
+      };
+      const Index* k = p.a_depth;
+      for (const Index* const end = k + steps; k != end; k += kSteps, ahead += kSteps * pace) {
+        prefetch(ahead);
+        unrolled<kSteps>([&](int step) GRADINE_INLINE { add_products(k[step]); });
       }
+      if (steps < p.depth) add_products(*k);
 
       if (row + kRows > p.rows || last_lanes < kLanes<T>) {
         std::array<T, kRows * kWidth> spilled;

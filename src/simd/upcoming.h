@@ -37,10 +37,10 @@ class Upcoming {
   }
 
   /// The bytes to advance at each step of `runs` runs. A run stays in one stretch, so each stretch
-  /// wastes a part of its last.
+  /// wastes a part of its last. A run may fetch only at every other step.
   Index pace(Index runs, Index steps) const {
     const Index useful = std::max(runs - static_cast<Index>(count_), ceil_div(runs, 2));
-    return std::min(ceil_div(bytes_, std::max<Index>(useful * steps, 1)), kCacheLine);
+    return std::min(ceil_div(bytes_, std::max<Index>(useful * steps, 1)), kCacheLine / 2);
   }
 
   /// The address at which the next run of `bytes` begins. At the end, it repeats the last.

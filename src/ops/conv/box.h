@@ -48,7 +48,9 @@ inline void list_offsets(const Box& box, const Pixel& strides, Index* offsets, I
   const Index width = box.extents.back();
   const Index step = strides.back();
   for_each_row(box, strides, [&](Index row) {
-    for (Index w = 0; w < width; ++w) *offsets++ = origin + row + w * step;
+    std::generate_n(offsets, width,
+                    [at = origin + row - step, step]() mutable { return at += step; });
+    offsets += width;
   });
 }
 
