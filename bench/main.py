@@ -17,6 +17,7 @@ from typing import Any
 import chart
 import convolution
 import memory
+import networks
 import regions
 import report
 import targets
@@ -41,6 +42,7 @@ SECTIONS: dict[str, Callable[[Path], Iterable[Race]]] = {
     "permute": lambda _: memory.permute(),
     "regions": lambda build: regions.races(convolution.setting(build)["peak_flops"]),
     "detector": lambda _: training.detector(),
+    "networks": networks.races,
     "small_cnn": training.small_cnn,
 }
 

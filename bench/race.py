@@ -34,6 +34,8 @@ class Race:
     difference: float = 0
     # The peer's scratch over ours, where the peer is we.
     scratch: float | None = None
+    # The peak bytes of our process and of the peer's.
+    memory: tuple[int, int] | None = None
 
     @property
     def ratio(self) -> float:

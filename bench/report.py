@@ -100,8 +100,14 @@ def regions(races: list[Race]) -> str:
 
 
 def steps(races: list[Race]) -> str:
-    rows = ([race.name, race.group, ms(race.peer), ms(race.ours), ratio(race)] for race in races)
-    return table(["Model", "Through", "PyTorch, ms", "Ours, ms", "Ratio"], rows, 2)
+    def row(race: Race) -> list[str]:
+        sizes = (
+            [f"{size / 1e6:.0f}" for size in reversed(race.memory)] if race.memory else ["-", "-"]
+        )
+        return [race.name, race.group, ms(race.peer), ms(race.ours), ratio(race), *sizes]
+
+    header = ["Model", "Through", "PyTorch, ms", "Ours, ms", "Ratio", "PyTorch, MB", "Ours, MB"]
+    return table(header, map(row, races), 2)
 
 
 def summary(verdicts: list[Verdict]) -> str:
@@ -151,5 +157,7 @@ the results.
 
 ## Training steps
 
-{steps(results["detector"] + results["small_cnn"])}
+The classifiers take batches of 16 at 224 x 224. Memory is the peak of the whole process.
+
+{steps(results["networks"] + results["detector"] + results["small_cnn"])}
 """

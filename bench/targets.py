@@ -130,6 +130,15 @@ def scaling(results: Results) -> Iterator[Verdict]:
     )
 
 
+def networks(races: list[Race]) -> Iterator[Verdict]:
+    yield on_average("A step of four ONNX classifiers", races, 1.6, "PyTorch")
+    yield at_worst("Any one of them", races, 1.3, "PyTorch")
+    most = max(race.memory[0] / race.memory[1] for race in races if race.memory)
+    yield Verdict(
+        "Their peak memory", "60% of PyTorch's at most", f"{most:.0%} at most", most <= 0.6
+    )
+
+
 def verdicts(results: Results, machine: dict[str, Any]) -> Iterator[Verdict]:
     yield from convolution(results["listed"], "oneDNN")
     yield from instruction_sets(results, machine)
@@ -140,4 +149,5 @@ def verdicts(results: Results, machine: dict[str, Any]) -> Iterator[Verdict]:
     yield at_worst("Any layer and pass outside the list", results["unlisted"], FLOOR, "oneDNN")
     yield from memory(results)
     yield on_average("A Faster R-CNN step after `accelerate`", results["detector"], 1.3, "PyTorch")
+    yield from networks(results["networks"])
     yield from scaling(results)
