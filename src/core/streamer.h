@@ -9,11 +9,11 @@
 namespace gradine {
 
 /// Memory that is about to be read. Null ones are skipped.
-using Upcoming = std::span<const void* const>;
+using NextInputs = std::span<const void* const>;
 
 /// Streams `bytes`, and fetches as many of each upcoming input in step with them. Memory is
 /// fastest when it is read and written at once.
-inline void stream(const std::byte* from, std::byte* to, Index bytes, Upcoming upcoming) {
+inline void stream(const std::byte* from, std::byte* to, Index bytes, NextInputs upcoming) {
   constexpr Index kStep = 4 * kCacheLine;
   for (Index first = 0, end = kStep - past_line(to); first < bytes; first = end, end += kStep) {
     const Index size = std::min(end, bytes) - first;
@@ -38,7 +38,7 @@ class Streamer {
   /// Where to put the `count` elements that belong at `to`, before the next call. `upcoming` are
   /// the inputs of this piece and of those that follow it.
   template <class T>
-  T* room(T* to, Index count, Upcoming upcoming = {}) {
+  T* room(T* to, Index count, NextInputs upcoming = {}) {
     auto* const target = reinterpret_cast<std::byte*>(to);
     const auto bytes = static_cast<Index>(count * sizeof(T));
     if (!streams_ || bytes > kMostBytes) return to;
@@ -55,7 +55,7 @@ class Streamer {
  private:
   static constexpr Index kDueBytes = 2 << 10;
 
-  void flush(Index bytes, Upcoming upcoming) {
+  void flush(Index bytes, NextInputs upcoming) {
     stream(buffer_.data(), to_, bytes, upcoming);
     to_ += bytes;
     size_ -= bytes;

@@ -2,7 +2,7 @@
 
 #include "ops/elementwise/kernels.h"
 #include "ops/fused/fused.h"
-#include "ops/norm/sweep.h"
+#include "ops/norm/activation.h"
 
 namespace gradine::fused {
 

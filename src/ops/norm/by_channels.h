@@ -39,14 +39,14 @@ struct Grouping {
             plan.isa()};
   }
 
-  Index channels() const { return sweep.extents().channels; }
-  Index coefficient_count() const { return sweep.extents().sets * channels(); }
-  Index statistic_count() const { return sweep.extents().sets * groups; }
+  Index channels() const { return sweep.tiles.extents().channels; }
+  Index coefficient_count() const { return sweep.tiles.extents().sets * channels(); }
+  Index statistic_count() const { return sweep.tiles.extents().sets * groups; }
 
   template <class Visit>
   void for_groups(const Run& run, const Visit& visit) const {
     const Index size = channels() / groups;
-    const Index cost = size * (sweep.parts() + 1) * kScalarCost;
+    const Index cost = size * (sweep.tiles.parts() + 1) * kScalarCost;
     parallel_ranges(run.context(), statistic_count(), cost, [&](Index begin, Index end) {
       for (Index number = begin; number < end; ++number) {
         const Index set = number / groups;
@@ -92,7 +92,7 @@ struct Statistics {
 template <class T>
 void add_statistics(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
                     const Buffer& statistics) {
-  const Buffer partials = scratch_of<Moments>(plan, grouping.sweep.partial_count());
+  const Buffer partials = scratch_of<Moments>(plan, grouping.sweep.tiles.partial_count());
   plan.step([=](const Run& run) {
     auto* const parts = run.data<Moments>(partials);
     auto* const results = run.data<Statistics>(statistics);
@@ -100,7 +100,7 @@ void add_statistics(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
     grouping.for_groups(run, [&](const Group& group) {
       Moments moments;
       for (Index c = group.begin; c < group.end; ++c) {
-        moments += grouping.sweep.total(parts, group.set, c);
+        moments += grouping.sweep.tiles.total(parts, group.set, c);
       }
       results[group.number] = {moments.mean(), moments.variance()};
     });
@@ -169,7 +169,7 @@ template <class T>
 Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
                   const GatePlan<T>& gate) {
   const Buffer centers = scratch_of<T>(plan, grouping.coefficient_count());
-  const Buffer partials = scratch_of<Slopes>(plan, grouping.sweep.partial_count());
+  const Buffer partials = scratch_of<Slopes>(plan, grouping.sweep.tiles.partial_count());
   const Buffer totals = scratch_of<Slopes>(plan, grouping.coefficient_count());
   plan.step([=](const Run& run) {
     const T* const means = run.data<T>(saved.mean);
@@ -184,7 +184,7 @@ Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved
                           gate.in(run), parts);
     grouping.for_groups(run, [&](const Group& group) {
       for (Index c = group.begin; c < group.end; ++c) {
-        slopes[group.row + c] = grouping.sweep.total(parts, group.set, c);
+        slopes[group.row + c] = grouping.sweep.tiles.total(parts, group.set, c);
       }
     });
   });
@@ -195,7 +195,7 @@ template <class T>
 void add_parameter_gradients(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
                              const Buffer& totals) {
   const Index channels = grouping.channels();
-  const Index sets = grouping.sweep.extents().sets;
+  const Index sets = grouping.sweep.tiles.extents().sets;
   const Buffer dscale = output_or_scratch<T>(plan, backward::kDscale, channels);
   const Buffer dbias = output_or_scratch<T>(plan, backward::kDbias, channels);
   plan.step([=, groups = grouping.groups](const Run& run) {
