@@ -5,4 +5,9 @@ gradine_unite(gradine_cli)
 # Nothing here is hot, and CLI11 is slow to optimise.
 target_compile_options(gradine_cli PRIVATE -Og)
 target_link_libraries(gradine_cli PRIVATE gradine::io CLI11::CLI11 fmt::fmt-header-only
-                                          nlohmann_json::nlohmann_json)
+                                          nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_compile_definitions(
+  gradine_cli PRIVATE GRADINE_MPI_LIBRARY="libgradine_mpi.so.${PROJECT_VERSION_MAJOR}")
+if(GRADINE_MPI)
+  add_dependencies(gradine_cli gradine_mpi)
+endif()

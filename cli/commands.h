@@ -1,7 +1,7 @@
 // The program's commands. Each returns the exit status, or throws.
 #pragma once
 
-#include <gradine/context.h>
+#include <gradine/io/images.h>
 
 #include <optional>
 #include <stdexcept>
@@ -13,6 +13,10 @@ namespace gradine::cli {
 inline constexpr int kDone = 0;
 inline constexpr int kFailed = 1;
 inline constexpr int kWrongUsage = 2;
+/// Plus the signal's number, as a shell has it.
+inline constexpr int kInterrupted = 128;
+
+inline constexpr const char* kSmallCnn = "small-cnn";
 
 /// A fault in the command line that only a command can see.
 struct UsageError : std::runtime_error {
@@ -25,19 +29,60 @@ struct Common {
   bool json = false;
 };
 
+/// How pictures become examples, where that is not as the model has it.
+struct PictureFlags {
+  /// Height and width.
+  std::optional<Shape> size;
+  std::optional<std::string> fit;
+  std::vector<double> mean;
+  std::vector<double> deviation;
+};
+
+/// What has no value here has a default that depends on the model or the data.
 struct TrainFlags {
-  std::string model = "small-cnn";
+  std::string model = kSmallCnn;
   std::string data = "fashion-mnist";
-  std::int64_t epochs = 2;
+  std::optional<std::int64_t> epochs;
   std::optional<std::int64_t> steps;
-  std::int64_t batch = 128;
+  std::optional<std::int64_t> batch;
   std::string optimizer = "adamw";
   std::optional<double> rate;
   std::int64_t seed = 0;
+  std::vector<std::string> freeze;
+  bool freeze_statistics = false;
+  PictureFlags pictures;
+  io::Augmentation augmentation;
+  double validation_share = io::FolderOptions().validation_share;
   std::optional<std::string> checkpoint;
+  bool resume = false;
+  std::optional<std::string> out;
 };
 
-int train(const Common& common, const TrainFlags& flags);
+struct EvalFlags {
+  std::string model;
+  std::string data;
+  std::int64_t batch = 32;
+  PictureFlags pictures;
+};
+
+struct PredictFlags {
+  std::string model;
+  std::vector<std::string> images;
+  std::int64_t top = 1;
+  PictureFlags pictures;
+};
+
+struct InspectFlags {
+  std::string model;
+  std::int64_t batch = 1;
+  PictureFlags pictures;
+  bool profile = false;
+};
+
+int train(Common common, const TrainFlags& flags);
+int evaluate_model(const Common& common, const EvalFlags& flags);
+int predict(const Common& common, const PredictFlags& flags);
+int inspect(const Common& common, const InspectFlags& flags);
 /// With no problems, these take their own.
 int check_kernels(const Common& common, const std::vector<std::string>& problems);
 int bench_kernels(const Common& common, const std::vector<std::string>& problems);

@@ -1,5 +1,5 @@
 // The commands that look at kernels: check, bench and info.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gradine/bench.h>
 #include <gradine/cuda.h>
 #include <gradine/error.h>

@@ -1,5 +1,8 @@
 #include "output.h"
 
+#include <fmt/format.h>
+#include <gradine/io/text.h>
+
 #include <cstdio>
 #include <nlohmann/json.hpp>
 #include <system_error>
@@ -24,20 +27,22 @@ void print_result(const Common& common, const std::string& line,
   for (const Member& member : members) {
     std::visit([&](const auto& value) { object[member.name] = value; }, member.value);
   }
-  print_line(object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  print_line(io::printable(object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
 }
 
 void print_heading(const Common& common, const std::string& line) {
   if (!common.json) print_line(line);
 }
 
-void print_error(const char* message) noexcept {
-  std::fputs("gradine: ", stderr);
-  for (const char letter : std::string_view(message)) {
-    const auto code = static_cast<unsigned char>(letter);
-    code < 0x20 || code == 0x7f ? std::fprintf(stderr, "\\x%02x", code) : std::fputc(code, stderr);
-  }
-  std::fputc('\n', stderr);
+void print_message(std::string_view message) {
+  std::fputs(("gradine: " + io::printable(message) + '\n').c_str(), stderr);
+}
+
+std::string as_size(double bytes) {
+  constexpr std::array kUnits{"kB", "MB", "GB", "TB", "PB"};
+  std::size_t unit = 0;
+  for (bytes /= 1000; bytes >= 1000 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
+  return fmt::format("{:.1f} {}", bytes, kUnits[unit]);
 }
 
 }  // namespace gradine::cli

@@ -13,17 +13,23 @@ struct Common;
 /// A member of a JSON object.
 struct Member {
   std::string name;
-  std::variant<bool, std::int64_t, double, std::string, std::vector<std::string>> value;
+  std::variant<bool, std::int64_t, double, std::string, std::vector<std::string>,
+               std::vector<std::int64_t>, std::vector<double>>
+      value;
 };
 
-/// Prints a result: as `line`, or with --json as an object of `members`.
+/// Prints a result: as `line`, or with --json as an object of `members`. Names in `line`
+/// must have been made `io::printable`.
 void print_result(const Common& common, const std::string& line,
                   const std::vector<Member>& members);
 
 /// Prints a line that only people want, such as a table's heading.
 void print_heading(const Common& common, const std::string& line);
 
-/// One line, whatever the message holds.
-void print_error(const char* message) noexcept;
+/// An error or a warning, as one line on standard error, whatever the message holds.
+void print_message(std::string_view message);
+
+/// As in "1.5 GB".
+std::string as_size(double bytes);
 
 }  // namespace gradine::cli

@@ -41,13 +41,12 @@ std::string as_bar(const std::string& left, double done, const std::string& righ
 ProgressBar::ProgressBar(std::int64_t batch)
     : batch_(batch), on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
-void ProgressBar::update(const Progress& progress) {
-  smooth_loss_ += (progress.loss - smooth_loss_) / std::min(progress.step, kSmoothing);
+void ProgressBar::update(const Progress& progress, double step_seconds) {
+  smooth_loss_ += (progress.loss - smooth_loss_) / std::min(++updates_, kSmoothing);
   const bool due = progress.seconds - shown_at_ >= (on_terminal_ ? kSecondsAFrame : kSecondsALine);
   if (!due && progress.step != progress.steps) return;
   shown_at_ = progress.seconds;
 
-  const double step_seconds = progress.seconds / progress.step;
   const std::string where = fmt::format("epoch {}/{}", progress.epoch, progress.epochs);
   const std::string figures =
       fmt::format("loss {:.4g}  {:.0f} images/s  {} left", smooth_loss_, batch_ / step_seconds,

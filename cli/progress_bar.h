@@ -12,7 +12,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { clear(); }
 
-  void update(const Progress& progress);
+  void update(const Progress& progress, double step_seconds);
   /// Makes way for other output.
   void clear();
 
@@ -20,6 +20,7 @@ class ProgressBar {
   std::int64_t batch_;
   bool on_terminal_;
   bool showing_ = false;
+  std::int64_t updates_ = 0;
   double shown_at_ = 0;
   double smooth_loss_ = 0;
 };

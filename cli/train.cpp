@@ -1,150 +1,219 @@
+// From the flags of `train` to a run, and from its end to a file.
 #include <fmt/format.h>
-#include <gradine/check.h>
-#include <gradine/io/idx.h>
 #include <gradine/io/safetensors.h>
 
-#include <algorithm>
-#include <cmath>
-
-#include "commands.h"
+#include "budget.h"
+#include "interrupt.h"
 #include "output.h"
-#include "progress_bar.h"
+#include "run.h"
 #include "small_cnn.h"
 
 namespace gradine::cli {
 namespace {
 
-constexpr const char* kFashionMnist = "/usr/share/datasets/fashion-mnist";
 /// The share of the steps over which the rate climbs to its peak.
 constexpr std::int64_t kWarmUpPercent = 15;
 
-/// One batch of noise in the shape of Fashion-MNIST, for timing.
-Dataset synthetic(std::int64_t batch) {
-  const Shape shape{1, 28, 28};
-  constexpr std::int64_t kClasses = 10;
-  const Tensor noise = Tensor::empty(Spec({batch, shape.product()}, DType::f64));
-  const std::span values(noise.mutable_data<double>(), noise.count());
-  check::normal().fill(values, noise.shape(), 0);
-  const auto load = [noise, values](std::int64_t index, std::span<float> example) {
-    std::ranges::copy(values.subspan(index * example.size(), example.size()), example.begin());
-    return index % kClasses;
-  };
-  return {batch, shape, kClasses, load};
+std::int64_t wanted_batch(const TrainFlags& flags, Source source) {
+  return flags.batch.value_or(flags.model == kSmallCnn && source != Source::pictures ? 128 : 32);
 }
 
-io::Datasets find_data(const TrainFlags& flags) {
-  if (flags.data == "synthetic") return {synthetic(flags.batch), {}};
-  if (flags.data.empty()) throw UsageError("--data is empty, expected a name or a folder");
-  if (flags.data != "fashion-mnist") return io::read_idx_folder(flags.data);
-  if (std::filesystem::exists(kFashionMnist)) return io::read_idx_folder(kFashionMnist);
-  throw FileError(
-      fmt::format("{} is missing: install the package dataset-fashion-mnist, or pass --data DIR",
-                  kFashionMnist));
+double peak_rate(const TrainFlags& flags) {
+  const bool sgd = flags.optimizer == "sgd";
+  if (flags.model == kSmallCnn) return flags.rate.value_or(sgd ? 0.05 : 3e-3);
+  return flags.rate.value_or(sgd ? 5e-3 : 3e-4);
 }
 
-TrainOptions options_for(const Common& common, const TrainFlags& flags, const Dataset& data) {
-  if (flags.batch > data.size) {
-    throw UsageError(fmt::format("--batch is {}, but there are only {} training examples",
-                                 flags.batch, data.size));
+void check_flags(const TrainFlags& flags) {
+  if (flags.model == kSmallCnn && (!flags.freeze.empty() || flags.freeze_statistics)) {
+    throw UsageError("only an ONNX model can be frozen: small-cnn starts from random weights");
   }
-  const std::int64_t steps = flags.steps.value_or(flags.epochs * (data.size / flags.batch));
+  if (flags.model != kSmallCnn && flags.model.find_first_of("./") == std::string::npos &&
+      !std::filesystem::exists(flags.model)) {
+    throw UsageError("--model is '" + flags.model + "', expected small-cnn or an ONNX file");
+  }
+  const auto resolved = [](const std::string& file) {
+    std::error_code ignored;
+    return weakly_canonical(std::filesystem::absolute(file), ignored);
+  };
+  if (flags.out && flags.checkpoint && resolved(*flags.out) == resolved(*flags.checkpoint)) {
+    throw UsageError("--out and --checkpoint are both " + *flags.out + ", expected two files");
+  }
+}
+
+Data open_data(const Common& common, const TrainFlags& flags, Source source, const Network* network,
+               const Ranks& ranks) {
+  if (source == Source::idx) return idx_data(flags.data, flags.pictures, network);
+  const std::int64_t batch = wanted_batch(flags, source);
+  if (source == Source::synthetic && network != nullptr) {
+    const Shape example = network->example(flags.pictures);
+    return synthetic_data(batch, example, std::ssize(network->class_names(example)));
+  }
+  if (source == Source::synthetic) {
+    const Shape size = flags.pictures.size.value_or(Shape{28, 28});
+    return synthetic_data(batch, {1, size[0], size[1]}, 10);
+  }
+  const Shape size = flags.pictures.size.value_or(Shape{64, 64});
+  const io::Preprocessing preprocessing = network != nullptr
+                                              ? network->preprocessing(flags.pictures)
+                                              : with_flags({{3, size[0], size[1]}}, flags.pictures);
+  // This much is known before a large folder has been read.
+  require_memory(4.0 * preprocessing.shape.product() * batch / ranks.size(),
+                 fmt::format("--batch {}", batch), ranks.on_this_machine());
+  Data data = picture_data(flags, preprocessing, common.context);
+  if (!ranks.leads()) return data;
+  for (const std::string& line : data.skipped) print_message("skipped " + line);
+  print_message(fmt::format("{}: {} classes, {} pictures to train on and {} held out", flags.data,
+                            data.train.classes, data.train.size, data.held_out.size));
+  return data;
+}
+
+void freeze(io::OnnxModel& model, const std::string& name) {
+  model.freeze(name == "backbone" ? "" : name);
+  model.freeze_statistics(name == "backbone" ? "" : name);
+  if (name == "backbone") model.freeze(model.classifier(), false);
+}
+
+/// Gives the network the data's number of classes, and freezes what is to be frozen.
+void adapt(Network& network, const TrainFlags& flags, const Dataset& data, const Ranks& ranks) {
+  io::OnnxModel& model = network.model;
+  const std::int64_t classes = std::ssize(network.class_names(data.shape));
+  if (classes != data.classes) {
+    about(network.file, [&] { model.replace_classifier(data.classes, flags.seed); });
+    if (ranks.leads()) {
+      print_message(fmt::format("{}: the classifier {} had {} classes, and starts anew with {}",
+                                network.file, model.classifier(), classes, data.classes));
+    }
+  }
+  try {
+    for (const std::string& name : flags.freeze) {
+      if (!name.empty()) freeze(model, name);
+    }
+  } catch (const InvalidArgument& error) {
+    throw UsageError(
+        fmt::format("--freeze: {} (see `gradine inspect {}`)", error.what(), network.file));
+  }
+  if (flags.freeze_statistics) model.freeze_statistics("");
+  if (model.parameters().empty())
+    throw UsageError(network.file + " has no parameter left to train");
+}
+
+TrainOptions options_for(const Common& common, const TrainFlags& flags, Source source,
+                         const Dataset& data, const Ranks& ranks) {
+  const std::int64_t batch = flags.batch.value_or(std::min(wanted_batch(flags, source), data.size));
+  if (batch > data.size) {
+    throw UsageError(
+        fmt::format("--batch is {}, but there are only {} training examples", batch, data.size));
+  }
+  if (batch < ranks.size()) {
+    throw UsageError(fmt::format("--batch is {}, too few for {} ranks", batch, ranks.size()));
+  }
+  const std::int64_t epochs = flags.epochs.value_or(source == Source::pictures ? 10 : 2);
+  const std::int64_t steps = flags.steps.value_or(epochs * (data.size / batch));
   const std::int64_t warm = steps / 100 * kWarmUpPercent + steps % 100 * kWarmUpPercent / 100;
-  const double peak = flags.rate.value_or(flags.optimizer == "sgd" ? 0.05 : 3e-3);
-  return {.batch = flags.batch,
+  return {.batch = batch,
           .steps = steps,
           .seed = static_cast<std::uint64_t>(flags.seed),
-          .schedule = warm_up(warm, cosine(peak, steps - warm)),
+          .worker = ranks.rank(),
+          .workers = ranks.size(),
+          .schedule = warm_up(warm, cosine(peak_rate(flags), steps - warm)),
           .context = common.context};
 }
 
-/// Ends each epoch: evaluates, reports, and saves what is still good.
-class Referee {
- public:
-  Referee(const Common& common, const TrainFlags& flags, nn::Layer& model, const io::Datasets& data)
-      : common_(common), flags_(flags), model_(model), data_(data) {}
+Settings settings_of(const TrainFlags& flags, const TrainOptions& options, const Data& data) {
+  Settings task;
+  if (data.task) io::store_task(*data.task, task);
+  return {{"--batch", fmt::to_string(options.batch)},
+          {"--seed", fmt::to_string(options.seed)},
+          {"--data", data.identity},
+          {"--lr", fmt::to_string(peak_rate(flags))},
+          {"--precision", std::string(to_string(options.context.precision))},
+          {"--flip", fmt::to_string(flags.augmentation.flip)},
+          {"--crop", fmt::to_string(flags.augmentation.crop)},
+          {"--freeze-statistics", flags.freeze_statistics ? "on" : "off"},
+          {"the preprocessing", task["gradine.preprocessing"]},
+          {"the number of steps", fmt::to_string(options.steps)},
+          {"the number of ranks", fmt::to_string(options.workers)}};
+}
 
-  void end_epoch(const Progress& progress) {
-    const bool held_out = data_.test.size > 0;
-    const Metrics metrics =
-        evaluate(model_, held_out ? data_.test : data_.train, flags_.batch, common_.context);
-    if (!std::isfinite(metrics.loss) || !state_is_finite()) {
-      throw Diverged(fmt::format(
-          "training diverged at step {}: the model's loss or state is not finite; try a lower "
-          "learning rate",
-          progress.step));
-    }
-    if (flags_.checkpoint) {
-      io::save(model_, *flags_.checkpoint,
-               {{"model", flags_.model}, {"steps", std::to_string(progress.step)}});
-      saved_step_ = progress.step;
-    }
-    const double step_seconds = progress.seconds / progress.step;
-    print_result(
-        common_,
-        fmt::format("epoch {}/{}: {} accuracy {:.2f}%, loss {:.4g}, {:.1f} ms a step, "
-                    "{:.1f} s so far",
-                    progress.epoch, progress.epochs, held_out ? "test" : "training",
-                    100 * metrics.accuracy, metrics.loss, 1e3 * step_seconds, progress.seconds),
-        {{"epoch", progress.epoch},
-         {"steps", progress.step},
-         {"accuracy", metrics.accuracy},
-         {"loss", metrics.loss},
-         {"held_out", held_out},
-         {"seconds_per_step", step_seconds}});
-  }
+/// The step's arena, the batch and the one that is loaded ahead, the state, and its averages.
+double planned_bytes(const Run& run) {
+  const double example = 4.0 * run.data.train.shape.product();
+  const double batches = 2 * example * run.batch / run.ranks.size();
+  if (run.common.context.device != Device::cpu) return batches;
+  const std::vector<Var>& parameters = run.optimizer.parameters();
+  return run.trainer.program().planned_bytes() + batches + bytes_of(run.model) +
+         bytes_of(parameters) * run.optimizer.averages(parameters[0]).size();
+}
 
-  /// What to add to the message of a run that fails.
-  std::string whereabouts() const {
-    if (!flags_.checkpoint) return "";
-    if (saved_step_ == 0) return fmt::format(" ({} was not written)", *flags_.checkpoint);
-    return fmt::format(" ({} holds step {})", *flags_.checkpoint, saved_step_);
-  }
+void warn_of_output(const TrainFlags& flags, const Network& network, const Data& data) {
+  if (!flags.out) return print_message("without --out, the trained network will not be written");
+  if (network.declares(data.train.shape)) return;
+  print_message(
+      fmt::format("{} will declare an input of {}, as {} does; for other runtimes to take {}, "
+                  "export it at that size",
+                  *flags.out, to_string(network.model.input_shape()), network.file,
+                  to_string(data.train.shape)));
+}
 
- private:
-  /// An infinite running variance gives a finite loss.
-  bool state_is_finite() const {
-    return std::ranges::all_of(model_.state(), [](const nn::NamedVar& entry) {
-      return std::ranges::all_of(entry.var.read<float>(),
-                                 [](float value) { return std::isfinite(value); });
-    });
-  }
-
-  const Common& common_;
-  const TrainFlags& flags_;
-  nn::Layer& model_;
-  const io::Datasets& data_;
-  std::int64_t saved_step_ = 0;
-};
+void write_model(const std::string& file, io::OnnxModel& model, const Data& data) {
+  if (data.task) io::store_task(*data.task, model.metadata);
+  io::write_onnx(file, model);
+}
 
 }  // namespace
 
-int train(const Common& common, const TrainFlags& flags) {
-  if (flags.checkpoint) {
-    if (flags.checkpoint->empty()) throw UsageError("--checkpoint is empty, expected a file");
-    io::require_writable(*flags.checkpoint);
-  }
-  const io::Datasets data = find_data(flags);
-  const Scope scope(common.context);
-  nn::Sequential model = small_cnn(data.train.shape, data.train.classes, flags.seed);
-  const TrainOptions options = options_for(common, flags, data.train);
-  Optimizer optimizer = flags.optimizer == "sgd"
-                            ? Optimizer::sgd(model.parameters(), options.schedule(0))
-                            : Optimizer::adamw(model.parameters(), options.schedule(0));
-  Trainer trainer(model, optimizer, data.train, options);
+int train(Common common, const TrainFlags& flags) {
+  check_flags(flags);
+  const Ranks ranks;
+  if (common.context.threads == 0) common.context.threads = ranks.threads();
+  Checkpoints checkpoints(flags, ranks);
+  if (flags.out && ranks.leads()) io::require_writable(*flags.out);
 
-  ProgressBar bar(flags.batch);
-  Referee referee(common, flags, model, data);
-  const auto after_epoch = [&](const Progress& progress) {
-    // Each step on synthetic data is an epoch, which is not worth a report.
-    if (flags.data == "synthetic" && !trainer.done()) return;
-    bar.clear();
-    referee.end_epoch(progress);
-  };
+  const Scope scope(common.context);
+  std::optional<Network> network;
+  if (flags.model != kSmallCnn) network.emplace(flags.model, flags.seed);
+  const Source source = source_of(flags.data);
+  const Data data = open_data(common, flags, source, network ? &*network : nullptr, ranks);
+  TrainOptions options = options_for(common, flags, source, data.train, ranks);
+  nn::Sequential own;
+  if (network) {
+    adapt(*network, flags, data.train, ranks);
+  } else {
+    own = small_cnn(data.train.shape, data.train.classes, flags.seed);
+  }
+  nn::Layer& model = network ? static_cast<nn::Layer&>(network->model) : own;
+
+  Optimizer optimizer = flags.optimizer == "sgd" ? Optimizer::sgd(model.parameters(), 0)
+                                                 : Optimizer::adamw(model.parameters(), 0);
+  ranks.connect(optimizer);
+  options.first_step =
+      checkpoints.begin(model, optimizer, settings_of(flags, options, data), options.steps);
+  Trainer trainer =
+      about(flags.model, [&] { return Trainer(model, optimizer, data.train, options); });
+  Run run{common, ranks,         checkpoints,
+          model,  optimizer,     trainer,
+          data,   options.batch, source != Source::synthetic};
+  require_memory(about(flags.model, [&] { return planned_bytes(run); }),
+                 fmt::format("{} at --batch {}", flags.model, options.batch),
+                 ranks.on_this_machine());
+  if (network && source != Source::synthetic && ranks.leads())
+    warn_of_output(flags, *network, data);
+
+  defer_interrupts();
   try {
-    trainer.run({.after_step = [&](const Progress& progress) { bar.update(progress); },
-                 .after_epoch = after_epoch});
-  } catch (const Diverged& error) {
-    throw Diverged(error.what() + referee.whereabouts());
+    if (const int signal = run.finish(); signal != 0) {
+      if (ranks.leads()) {
+        print_message(fmt::format("interrupted after step {}{}", trainer.progress().step,
+                                  checkpoints.whereabouts()));
+      }
+      return kInterrupted + signal;
+    }
+    if (!flags.out || !ranks.leads()) return kDone;
+    io::OnnxModel result = network ? std::move(network->model) : io::to_onnx(own, data.train.shape);
+    write_model(*flags.out, result, data);
+  } catch (const Error& error) {
+    throw Error(error.what() + checkpoints.whereabouts());
   }
   return kDone;
 }

@@ -1,65 +1,12 @@
-// The program, as a user runs it.
+// Training from scratch, and the commands that look at kernels.
 #include <gradine/io/safetensors.h>
-#include <sys/wait.h>
 
-#include <cmath>
 #include <sstream>
 
-#include "support/files.h"
-#include "support/testing.h"
+#include "cli/program.h"
 
 namespace test {
 namespace {
-
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-
-  /// A number in the last JSON object of the output.
-  double last(const std::string& name) const {
-    const std::size_t at = out.find('"' + name + "\":", out.rfind('{'));
-    return at == std::string::npos ? NAN : std::stod(out.substr(at + name.size() + 3));
-  }
-};
-
-Result has(const std::string& text, std::string_view part) {
-  if (text.find(part) != std::string::npos) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "'" << part << "' is not in: " << text;
-}
-
-/// Runs in a folder that holds a small data set.
-class Program : public testing::Test {
- protected:
-  Program() { folder.write_quadrants(); }
-
-  Outcome run(const std::string& arguments, const std::string& environment = "") const {
-    const Folder streams;
-    const std::string command = "cd '" + folder.path().string() + "' && " + environment + " '" +
-                                program().string() + "' " + arguments + " >'" +
-                                (streams.path() / "out").string() + "' 2>'" +
-                                (streams.path() / "err").string() + "'";
-    const int status = std::system(command.c_str());
-    return {WEXITSTATUS(status), contents(streams.path() / "out"),
-            contents(streams.path() / "err")};
-  }
-
-  /// The program prints nothing but one line that holds `cause`, and exits with `status`.
-  Result refuses(const std::string& arguments, int status, std::string_view cause,
-                 const std::string& environment = "") const {
-    const Outcome outcome = run(arguments, environment);
-    if (outcome.status == status && outcome.out.empty() &&
-        std::ranges::count(outcome.err, '\n') == 1) {
-      return has(outcome.err, cause);
-    }
-    return testing::AssertionFailure()
-           << "exit " << outcome.status << ": " << outcome.out << outcome.err;
-  }
-
-  std::string checkpoint() const { return contents(folder.path() / "w.safetensors"); }
-
-  Folder folder;
-};
 
 TEST_F(Program, TrainsAndReportsInJson) {
   for (const std::string flags :
@@ -81,7 +28,7 @@ TEST_F(Program, ThirtyStepsGiveTheSameBitsAtAnyThreadCount) {
         run("train --data synthetic --batch 12 --steps 30 --checkpoint w.safetensors " + flags)
             .status,
         0);
-    return checkpoint();
+    return file("w.safetensors");
   };
   const std::string expected = train("--threads 1");
   EXPECT_TRUE(train("--threads 2") == expected);
@@ -157,9 +104,9 @@ TEST_F(CudaProgram, TrainsWithEveryKernelOnTheDeviceAndRepeatsItsBits) {
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("gradine:")) EXPECT_TRUE(has(line, ":cuda"));
   }
-  const std::string weights = checkpoint();
+  const std::string weights = file("w.safetensors");
   ASSERT_EQ(run(train + "cuda").status, 0);
-  EXPECT_TRUE(checkpoint() == weights);
+  EXPECT_TRUE(file("w.safetensors") == weights);
   EXPECT_NEAR(outcome.last("loss"), run(train + "cpu").last("loss"), 0.01);
 }
 
@@ -174,9 +121,10 @@ TEST_F(CudaProgram, ChecksAndTimesOnTheDevice) {
 
 TEST_F(Program, DivergenceLeavesTheLastGoodCheckpoint) {
   const std::string train = "train --data . --checkpoint w.safetensors ";
-  folder.write("w.safetensors", "from an earlier run");
-  EXPECT_TRUE(refuses(train + "--batch 8 --lr 1e30", 1, "training diverged at step"));
-  EXPECT_EQ(checkpoint(), "from an earlier run");
+  ASSERT_TRUE(succeeds(train + "--batch 8 --steps 1"));
+  const std::string earlier = file("w.safetensors");
+  EXPECT_TRUE(has(run(train + "--batch 8 --lr 1e30").err, "training diverged at step"));
+  EXPECT_TRUE(file("w.safetensors") == earlier);
 
   // Weight decay at this rate multiplies the weights at each step, and each step is an epoch.
   const Outcome outcome = run(train + "--batch 64 --epochs 60 --lr 2000 --json");

@@ -1,4 +1,5 @@
 // Class names and preprocessing: what makes them valid, and their form in a model's metadata.
+#include <fmt/ranges.h>
 #include <gradine/io/text.h>
 
 #include <algorithm>
@@ -47,10 +48,9 @@ void require_valid(const Preprocessing& preprocessing) {
     };
     const bool fits = values.size() == 1 || std::ssize(values) == shape[0];
     if (fits && std::ranges::all_of(values, is_valid)) return;
-    throw InvalidArgument(fmt::format("the {} is [{}], expected {}{}", name,
-                                      fmt::join(values, ", "),
-                                      shape[0] == 1 ? "one number" : "one number or three",
-                                      divides ? " above 0" : ""));
+    throw InvalidArgument(fmt::format(
+        "the {} is [{}], expected {}{}", name, fmt::join(values, ", "),
+        shape[0] == 1 ? "one number" : "one number or three", divides ? " above 0" : ""));
   };
   check("mean", preprocessing.mean, false);
   check("deviation", preprocessing.deviation, true);
@@ -62,10 +62,10 @@ void store_task(const ImageTask& task, std::map<std::string, std::string>& metad
   auto classes = nlohmann::json::array();
   for (const std::string& name : task.classes) classes.push_back(as_utf8(name));
   metadata[kClassesKey] = classes.dump();
-  metadata[kPreprocessingKey] =
-      fmt::format(R"({{"shape":{},"fit":"{}","mean":[{}],"std":[{}]}})",
-                  to_string(preprocessing.shape), preprocessing.fit == Fit::crop ? "crop" : "stretch",
-                  fmt::join(preprocessing.mean, ", "), fmt::join(preprocessing.deviation, ", "));
+  metadata[kPreprocessingKey] = fmt::format(
+      R"({{"shape":{},"fit":"{}","mean":[{}],"std":[{}]}})", to_string(preprocessing.shape),
+      preprocessing.fit == Fit::crop ? "crop" : "stretch", fmt::join(preprocessing.mean, ", "),
+      fmt::join(preprocessing.deviation, ", "));
 }
 
 std::optional<ImageTask> stored_task(const std::map<std::string, std::string>& metadata) {

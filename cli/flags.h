@@ -1,0 +1,92 @@
+// Flags of each kind of value. A value that is refused throws `UsageError`.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cmath>
+
+#include "commands.h"
+
+namespace gradine::cli {
+
+/// What a flag's numbers must be, in words and as a test.
+template <class T>
+struct Range {
+  std::string words;
+  std::function<bool(T)> holds;
+};
+
+/// The decimal numbers between the `separators` in a flag's value. CLI11's own conversion would
+/// read "010" as 8.
+template <class T>
+std::vector<T> parse_numbers(const std::string& flag, const std::string& value,
+                             const Range<T>& range, const char* separators = "") {
+  std::vector<T> numbers;
+  for (std::size_t begin = 0; begin <= value.size();) {
+    const std::size_t end = std::min(value.find_first_of(separators, begin), value.size());
+    const std::string word = CLI::detail::trim_copy(value.substr(begin, end - begin));
+    T number{};
+    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    if (error != std::errc() || *stop != 0 || !std::isfinite(number) || !range.holds(number)) {
+      throw UsageError(flag + " is '" + value + "', expected " + range.words);
+    }
+    numbers.push_back(number);
+    begin = end + 1;
+  }
+  return numbers;
+}
+
+inline CLI::Option* add_value(CLI::App& app, const std::string& name, const std::string& type,
+                              const std::string& help,
+                              const std::function<void(const std::string&)>& parse) {
+  return app.add_option_function<std::string>(name, parse, help)->type_name(type);
+}
+
+template <class T, class Target>
+CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target,
+                        const std::string& help, const Range<T>& range) {
+  return add_value(
+      app, name, std::is_integral_v<T> ? "N" : "X", help,
+      [=, &target](const std::string& word) { target = parse_numbers(name, word, range)[0]; });
+}
+
+template <class Target>
+CLI::Option* add_count(CLI::App& app, const std::string& name, Target& target,
+                       const std::string& help, std::int64_t low = 1,
+                       std::int64_t high = 1'000'000'000) {
+  return add_number<std::int64_t>(
+      app, name, target, help,
+      {"a whole number from " + std::to_string(low) + " to " + std::to_string(high),
+       [=](std::int64_t value) { return value >= low && value <= high; }});
+}
+
+template <class Target>
+CLI::Option* add_path(CLI::App& app, const std::string& name, Target& target,
+                      const std::string& type, const std::string& help) {
+  return add_value(app, name, type, help, [=, &target](const std::string& word) {
+    if (word.empty()) throw UsageError(name + " is empty");
+    target = word;
+  });
+}
+
+template <class T, class Target>
+void add_choice(CLI::App& app, const std::string& name, Target& target,
+                const std::vector<T>& choices, const std::string& help) {
+  const auto word_for = [](const T& choice) {
+    if constexpr (std::is_enum_v<T>) {
+      return std::string(to_string(choice));
+    } else {
+      return choice;
+    }
+  };
+  std::string words;
+  for (const T& choice : choices) words += (words.empty() ? "" : "|") + word_for(choice);
+  add_value(app, name, words, help, [=, &target](const std::string& word) {
+    const auto found =
+        std::ranges::find(choices, CLI::detail::to_lower(CLI::detail::trim_copy(word)), word_for);
+    if (found == choices.end()) throw UsageError(name + " is '" + word + "', expected " + words);
+    target = *found;
+  });
+}
+
+}  // namespace gradine::cli

@@ -1,0 +1,212 @@
+// The command that describes a network.
+#include <fmt/ranges.h>
+#include <gradine/io/text.h>
+#include <gradine/operation.h>
+#include <gradine/ops/layout.h>
+#include <gradine/ops/reduce.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "budget.h"
+#include "network.h"
+#include "output.h"
+
+namespace gradine::cli {
+namespace {
+
+using Times = std::vector<double>;
+
+/// Two for each multiply-add of a direct convolution or product, and none for anything else.
+double flops_of(const Operation& operation, const Var& result) {
+  const auto per_channel = [](const Var& weights, const Var& data) {
+    return 2.0 * weights.spec().count() * data.spec().count() / data.shape()[1];
+  };
+  if (result.spec().count() == 0) return 0;
+  const std::vector<Var>& operands = operation.operands;
+  if (operation.op == "conv") return per_channel(operands[1], result);
+  if (operation.op == "deform_conv2d") return per_channel(operands[3], result);
+  if (operation.op == "conv_transpose") return per_channel(operands[1], operands[0]);
+  if (operation.op != "matmul" && operation.op != "linear") return 0;
+  return 2.0 * result.spec().count() * operands[0].shape().back();
+}
+
+/// Of all that the output needs and that is not among the `counted`, which it joins.
+double new_flops(const Var& output, std::set<const void*>& counted) {
+  double flops = 0;
+  for (std::vector<Var> open{output}; !open.empty();) {
+    const Var var = open.back();
+    open.pop_back();
+    const Operation operation = var ? operation_of(var) : Operation();
+    if (!var || !counted.insert(operation.id).second) continue;
+    flops += flops_of(operation, var);
+    open.insert(open.end(), operation.operands.begin(), operation.operands.end());
+  }
+  return flops;
+}
+
+/// The least of each time over several calls of `measure`, which follow one that warms up.
+Times best_of_runs(const std::function<Times()>& measure) {
+  constexpr int kRuns = 5;
+  measure();
+  Times best = measure();
+  for (int run = 1; run < kRuns; ++run) {
+    std::ranges::transform(best, measure(), best.begin(), std::ranges::min);
+  }
+  return best;
+}
+
+void write_noise(const Var& x) {
+  for (double phase = 0; float& value : x.write<float>()) value = std::sin(phase += 1);
+}
+
+/// Each layer is computed on its own, when its inputs are known. The observer fills `heard`.
+Times time_layers(const std::vector<io::OnnxLayer>& layers, const Var& x, Times& heard) {
+  return best_of_runs([&] {
+    write_noise(x);
+    Times times;
+    for (const io::OnnxLayer& layer : layers) {
+      heard.clear();
+      layer.output.storage();
+      times.push_back(std::accumulate(heard.begin(), heard.end(), 0.0));
+    }
+    return times;
+  });
+}
+
+struct Totals {
+  std::int64_t parameters = 0;
+  double flops = 0;
+};
+
+/// `times` is empty without --profile.
+Totals print_layers(const Common& common, const std::vector<io::OnnxLayer>& layers,
+                    const Times& times) {
+  print_heading(common, fmt::format("{:20} {:20} {:>11} {:>10}{}  layer", "operator", "output",
+                                    "parameters", "MFLOP", times.empty() ? "" : "  ms alone"));
+  Totals totals;
+  std::set<const void*> operations;
+  std::set<std::string> names;
+  for (std::size_t i = 0; const io::OnnxLayer& layer : layers) {
+    std::int64_t parameters = 0;
+    for (const auto& [name, var] : layer.parameters) {
+      parameters += var.spec().count();
+      if (names.insert(name).second) totals.parameters += var.spec().count();
+    }
+    const double flops = new_flops(layer.output, operations);
+    totals.flops += flops;
+    const Shape shape = layer.output.shape();
+    std::string line = fmt::format("{:20} {:20} {:11} {:10.1f}", io::printable(layer.op),
+                                   fmt::to_string(fmt::join(shape, "x")), parameters, flops / 1e6);
+    std::vector<Member> members{{"layer", io::as_utf8(layer.name)},
+                                {"operator", layer.op},
+                                {"shape", std::vector(shape.begin(), shape.end())},
+                                {"parameters", parameters},
+                                {"flops", flops}};
+    if (!times.empty()) {
+      line += fmt::format("{:10.3f}", 1e3 * times[i]);
+      members.push_back({"seconds", times[i++]});
+    }
+    print_result(common, line + "  " + io::printable(layer.name), members);
+  }
+  return totals;
+}
+
+/// Returns the time of all.
+double print_kernels(const Common& common, const Program& program, Times& heard) {
+  const Times times = best_of_runs([&] {
+    heard.clear();
+    program.run();
+    return heard;
+  });
+  print_heading(common, fmt::format("\n{:>9} {:>8}  {:20} kernel, as compiled", "ms", "GFLOP/s",
+                                    "implementation"));
+  for (std::size_t i = 0; const Program::Kernel& kernel : program.kernels()) {
+    const double seconds = times.at(i++);
+    print_result(
+        common,
+        fmt::format("{:9.3f} {:>8}  {:20} {}", 1e3 * seconds,
+                    kernel.flops > 0 ? fmt::format("{:.1f}", kernel.flops / seconds / 1e9) : "",
+                    kernel.implementation, kernel.problem),
+        {{"problem", kernel.problem},
+         {"implementation", kernel.implementation},
+         {"flops", kernel.flops},
+         {"seconds", seconds}});
+  }
+  return std::accumulate(times.begin(), times.end(), 0.0);
+}
+
+/// The arena of a step. Nothing for a network that cannot train on this input, as one with batch
+/// norm over a single value cannot.
+std::optional<std::int64_t> training_bytes(io::OnnxModel& model, const Shape& batch) {
+  model.set_training(true);
+  try {
+    return Program(grad(sum(model(input(batch))), model.parameters())).planned_bytes();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+void describe(const Common& common, const InspectFlags& flags, Network& network, Times& heard) {
+  io::OnnxModel& model = network.model;
+  const Shape batch = batch_of(flags.batch, network.example(flags.pictures));
+  const std::optional<std::int64_t> training = training_bytes(model, batch);
+  model.set_training(false);
+  // Layers keep the layout that they are given, and a program computes channels-last.
+  const Var x = input(batch, DType::f32, batch.size() == 4 ? Layout("nhwc") : Layout());
+  const std::vector<io::OnnxLayer> layers = model.layers(x);
+  const Program program({model(x)});
+  const auto arena = static_cast<std::int64_t>(program.planned_bytes());
+  if (flags.profile) {
+    double bytes = arena + bytes_of(model);
+    for (const io::OnnxLayer& layer : layers) bytes += bytes_of({layer.output});
+    require_memory(bytes, fmt::format("--profile of {} at --batch {}", flags.model, flags.batch));
+  }
+
+  const Totals totals =
+      print_layers(common, layers, flags.profile ? time_layers(layers, x, heard) : Times());
+  std::string text = fmt::format(
+      "\ninput {}: {} layers, {} parameters, {:.3f} GFLOP\nmemory: {} of weights, {} planned for "
+      "inference",
+      fmt::join(batch, "x"), layers.size(), totals.parameters, totals.flops / 1e9,
+      as_size(bytes_of(model)), as_size(arena));
+  std::vector<Member> members{{"input", std::vector(batch.begin(), batch.end())},
+                              {"layers", std::ssize(layers)},
+                              {"parameters", totals.parameters},
+                              {"flops", totals.flops},
+                              {"weight_bytes", static_cast<std::int64_t>(bytes_of(model))},
+                              {"planned_bytes", arena}};
+  if (training) {
+    text += fmt::format(", {} for a training step", as_size(*training));
+    members.push_back({"planned_training_bytes", *training});
+  }
+  if (network.task) {
+    text += io::printable(fmt::format("classes: {}", fmt::join(network.task->classes, ", ")))
+                .insert(0, "\n");
+    members.push_back({"classes", network.task->classes});
+  }
+  if (flags.profile) {
+    const double seconds = print_kernels(common, program, heard);
+    text += fmt::format("\ntime: {:.3f} ms for inference", 1e3 * seconds);
+    members.push_back({"seconds", seconds});
+  }
+  print_result(common, text, members);
+}
+
+}  // namespace
+
+int inspect(const Common& common, const InspectFlags& flags) {
+  Times heard;
+  Context context = common.context;
+  context.observer = [&](const Event& event) {
+    if (event.kind == Event::Kind::run) heard.push_back(event.seconds);
+  };
+  const Scope scope(context);
+  Network network(flags.model);
+  about(flags.model, [&] { describe(common, flags, network, heard); });
+  return kDone;
+}
+
+}  // namespace gradine::cli

@@ -1,0 +1,71 @@
+#include "ranks.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <gradine/error.h>
+#include <gradine/ops/layout.h>
+
+#include <cstdlib>
+
+namespace gradine::cli {
+namespace {
+
+/// As Open MPI and MPICH tell it.
+bool has_company() {
+  for (const char* const name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    if (const char* const size = std::getenv(name)) return std::string_view(size) != "1";
+  }
+  return false;
+}
+
+}  // namespace
+
+Ranks::Ranks() {
+  if (!has_company()) return;
+  // MPI's own plug-ins look for its symbols among the global ones.
+  void* const library = dlopen(GRADINE_MPI_LIBRARY, RTLD_NOW | RTLD_GLOBAL);
+  void* const join = library != nullptr ? dlsym(library, "gradine_mpi_join") : nullptr;
+  if (join == nullptr) {
+    throw Unsupported(fmt::format(
+        "under mpirun this needs a build from source with MPI (libopenmpi-dev): {}", dlerror()));
+  }
+  job_.reset(reinterpret_cast<decltype(&mpi::gradine_mpi_join)>(join)());
+}
+
+int Ranks::threads() const {
+  return job_ && std::getenv("OMP_NUM_THREADS") == nullptr ? job_->threads() : 0;
+}
+
+void Ranks::connect(Optimizer& optimizer) const {
+  if (job_) optimizer.set_exchange(job_->exchange());
+}
+
+void Ranks::sum(std::span<double> values) const {
+  if (job_) job_->sum(values);
+}
+
+std::vector<std::int64_t> Ranks::gather(std::int64_t value) const {
+  std::vector<double> all(size());
+  all[rank()] = static_cast<double>(value);
+  sum(all);
+  return {all.begin(), all.end()};
+}
+
+void Ranks::share(const Tensor& tensor) const {
+  if (!job_) return;
+  const Context context{.threads = 1, .device = tensor.device()};
+  const Tensor dense = Tensor::empty(Spec(tensor.shape(), tensor.dtype()));
+  if (leads()) ops::reorder(tensor, dense, context);
+  job_->broadcast({static_cast<std::byte*>(dense.mutable_data()),
+                   static_cast<std::size_t>(dense.size_bytes())});
+  if (!leads()) ops::reorder(dense, tensor, context);
+}
+
+std::int64_t digest(std::string_view bytes, std::int64_t earlier) {
+  // FNV-1a, whose result is the same in every build, as a checkpoint needs.
+  std::uint64_t hash = 0xcbf29ce484222325 ^ earlier;
+  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001b3;
+  return static_cast<std::int64_t>((hash ^ hash >> 48) & 0xffff'ffff'ffff);
+}
+
+}  // namespace gradine::cli

@@ -1,0 +1,86 @@
+// Several ranks on this machine, which talk over the loopback interface.
+#include <gradine/io/checkpoint.h>
+#include <gradine/io/onnx.h>
+
+#include "cli/program.h"
+
+namespace test {
+namespace {
+
+class Ranks : public FineTuning {
+ protected:
+  void SetUp() override {
+    if (exists(program().parent_path() / "../lib/libgradine_mpi.so")) return;
+    GTEST_SKIP() << "this build has no gradine::mpi";
+  }
+};
+
+std::string mpirun(int ranks) {
+  // Open MPI keeps memory to the end, which is no leak of ours.
+  return "ASAN_OPTIONS=detect_leaks=0 mpirun --allow-run-as-root --oversubscribe "
+         "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo "
+         "--mca mpi_yield_when_idle 1 -n " +
+         std::to_string(ranks);
+}
+
+/// Each report has one digest of the weights for each rank, and they are the same.
+Result agree(const std::string& out, int ranks) {
+  const std::string key = "\"weights_by_rank\":[";
+  const std::string first = out.substr(out.rfind(key) + key.size(), 14);
+  std::string expected = key + first;
+  for (int rank = 1; rank < ranks; ++rank) expected += "," + first;
+  return has(out, expected + "]");
+}
+
+TEST_F(Ranks, HoldTheSameWeightsAsEachOtherAndAsOne) {
+  // The middle layer alone overfills a bucket of gradients.
+  gr::nn::Initializer init;
+  gr::nn::Sequential model{gr::nn::Conv(init, 3, 8, {3, 3}, {.padding = 1}),
+                           [](const gr::Var& x) { return gr::flatten(gr::sigmoid(x)); },
+                           gr::nn::Linear(init, 512, 2100), gr::nn::Linear(init, 2100, 3)};
+  gr::io::write_onnx(folder.path() / "plain.onnx", gr::io::to_onnx(model, {3, 8, 8}));
+  const std::string train =
+      "train --model plain.onnx --data photos --batch 8 --steps 6 --optimizer sgd --lr 0.005 "
+      "--json";
+  const Outcome alone = run(train + " --out 1.onnx");
+  const auto expected = gr::io::read_onnx(folder.path() / "1.onnx").state();
+  // Three ranks have parts of different sizes.
+  for (const int ranks : {2, 3}) {
+    const Outcome together = run(train + " --out n.onnx", mpirun(ranks));
+    ASSERT_EQ(together.status, 0) << together.err;
+    EXPECT_EQ(std::ranges::count(together.out, '\n'), 2);
+    EXPECT_TRUE(agree(together.out, ranks));
+    EXPECT_NEAR(together.last("loss"), alone.last("loss"), 1e-5);
+    for (std::size_t i = 0;
+         const auto& [name, var] : gr::io::read_onnx(folder.path() / "n.onnx").state()) {
+      EXPECT_TRUE(near(values(var), values(expected[i++].var), 1e-6)) << name;
+    }
+  }
+}
+
+TEST_F(Ranks, ALostOneEndsTheJobAndItResumesToTheSameBits) {
+  const std::string train = "train --model net.onnx --data photos --batch 4 --resume --json ";
+  // Rank 1's log of kernels fills a pipe, which holds the job back until that rank is killed.
+  folder.write("rank", R"([ $OMPI_COMM_WORLD_RANK = 0 ] && exec "$@"
+                          echo $$ >pid; export GRADINE_VERBOSE=1; exec "$@" 2>log)");
+  const Outcome lost =
+      shell("mkfifo log; " + mpirun(2) + " sh rank \"$G\" " + train +
+            "--checkpoint broken & exec <log; until [ -e broken ]; do read line || "
+            "break; done; kill -KILL $(cat pid); wait $!");
+  EXPECT_NE(lost.status, 0);
+  EXPECT_LT(gr::io::read_position(folder.path() / "broken").step, 60);
+  const Outcome resumed = run(train + "--checkpoint broken", mpirun(2));
+  ASSERT_EQ(resumed.status, 0) << resumed.err;
+  EXPECT_TRUE(agree(resumed.out, 2));
+  ASSERT_TRUE(succeeds(train + "--checkpoint whole", mpirun(2)));
+  EXPECT_TRUE(file("broken") == file("whole"));
+}
+
+TEST_F(Ranks, AFailureOfOneEndsAll) {
+  const Outcome outcome = run("train --data photos --out no/tuned.onnx", mpirun(2));
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_TRUE(has(outcome.err, "no/tuned.onnx: cannot write"));
+}
+
+}  // namespace
+}  // namespace test
