@@ -15,9 +15,10 @@ using Result = Convolution::Result;
 /// More would be a whole column matrix, and our own algorithm bounds that.
 constexpr std::size_t kMostWorkspace = std::size_t{1} << 30;
 
-/// cuDNN numbers its statuses by category, a thousand each.
+/// The problem is valid, so a bad parameter too can only mean one that cuDNN does not take.
 bool is_unsupported(cudnnStatus_t status) {
-  return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
+  const int category = CUDNN_STATUS_CATEGORY(status);
+  return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
 }
 
 /// It has no algorithm for the problem, which is no failure.
