@@ -147,9 +147,10 @@ TEST(Trainer, LearnsAtEveryPrecisionAndPlansOnlyItsFirstStep) {
   using enum gr::Precision;
   for (const gr::Precision precision : {high, normal, f16, bf16}) {
     int plans = 0;
-    const gr::Context context{.precision = precision, .observer = [&](const gr::Event& event) {
-                                plans += static_cast<int>(event.kind == gr::Event::Kind::plan);
-                              }};
+    const gr::Context context{
+        .precision = precision, .device = device(), .observer = [&](const gr::Event& event) {
+          plans += static_cast<int>(event.kind == gr::Event::Kind::plan);
+        }};
     nn::Sequential model = classifier();
     Optimizer optimizer = Optimizer::adamw(model.parameters(), 0.02);
     gr::Trainer trainer(model, optimizer, bright_spots(50),
@@ -168,8 +169,9 @@ TEST(Trainer, ShufflesEachEpochAndCallsBack) {
   nn::Sequential model = classifier();
   Optimizer optimizer = Optimizer::sgd(model.parameters(), 0);
   std::vector<std::int64_t> loaded;
-  gr::Trainer trainer(model, optimizer, bright_spots(12, &loaded),
-                      {.batch = 4, .steps = 7, .schedule = gr::cosine(0.1, 12)});
+  gr::Trainer trainer(
+      model, optimizer, bright_spots(12, &loaded),
+      {.batch = 4, .steps = 7, .schedule = gr::cosine(0.1, 12), .context = {.device = device()}});
   std::string calls;
   trainer.run(
       {.after_step = [&](const gr::Progress& now) { calls += std::to_string(now.step); },
@@ -184,8 +186,8 @@ TEST(Trainer, ShufflesEachEpochAndCallsBack) {
 TEST(Evaluate, DoesNotDependOnTheBatchAndKeepsEachLayersMode) {
   nn::Sequential model = classifier();
   model.children()[0].second->set_training(false);
-  const gr::Metrics whole = gr::evaluate(model, bright_spots(10), 100);
-  const gr::Metrics parts = gr::evaluate(model, bright_spots(10), 3);
+  const gr::Metrics whole = gr::evaluate(model, bright_spots(10), 100, {.device = device()});
+  const gr::Metrics parts = gr::evaluate(model, bright_spots(10), 3, {.device = device()});
   EXPECT_EQ(parts.accuracy, whole.accuracy);
   EXPECT_EQ(parts.examples, std::vector<std::int64_t>({3, 3, 2, 2}));
   EXPECT_EQ(parts.correct, whole.correct);

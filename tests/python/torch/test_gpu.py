@@ -5,12 +5,12 @@ import torch
 from peers import assert_same, randn, results_and_gradients
 from samples import SAMPLES, boxes_for, sample
 
-from gradine import _core
+import gradine
 from gradine.torch import functional as F
 from gradine.torch import ops
 
 pytestmark = pytest.mark.skipif(
-    not (torch.cuda.is_available() and "cuda" in _core.info().devices), reason="needs CUDA"
+    not (torch.cuda.is_available() and "cuda" in gradine.info().devices), reason="needs CUDA"
 )
 
 
