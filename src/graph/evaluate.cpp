@@ -1,7 +1,5 @@
 #include "graph/evaluate.h"
 
-#include <gradine/ops/layout.h>
-
 #include <atomic>
 
 #include "graph/walk.h"
@@ -37,7 +35,7 @@ void refresh_leaf(Node& leaf) {
           "an input of shape {} was read before it was written; fill it through write() or bind()",
           leaf.specs[0].shape());
   if (!leaf.draft_pending) return;
-  ops::reorder(leaf.draft, leaf.values[0], leaf.run_context());
+  leaf.draft_copy.run("reorder", {}, {&leaf.draft, 1}, leaf.values, leaf.run_context());
   leaf.draft_pending = false;
 }
 

@@ -6,6 +6,7 @@
 
 #include <gradine/var.h>
 
+#include "ops/cached_plan.h"
 #include "ops/operator.h"
 
 namespace gradine::graph {
@@ -78,6 +79,7 @@ struct Node {
   Tensor draft;
   bool draft_pending = false;
   Stamp draft_made = 0;
+  CachedPlan draft_copy;
 };
 
 struct Access {

@@ -3,7 +3,7 @@
 #include <gradine/optimizer.h>
 
 #include "graph/node.h"
-#include "train/cached_plan.h"
+#include "ops/cached_plan.h"
 
 namespace gradine {
 
