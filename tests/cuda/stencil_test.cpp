@@ -1,6 +1,8 @@
 // What only a GPU's kernels for pooling and resizing do. Their other tests are the CPU's.
 #include "cuda/device_fixture.h"
 
+// Problem strings read best as sums.
+// NOLINTBEGIN(performance-inefficient-string-concatenation)
 namespace test {
 namespace {
 
@@ -72,3 +74,4 @@ TEST_F(CudaResize, SharesTheManyOutputsOfAnInputAmongLanes) {
 
 }  // namespace
 }  // namespace test
+// NOLINTEND(performance-inefficient-string-concatenation)

@@ -1,6 +1,8 @@
 // The kernels in which teams of threads share sums, at every size of team, and the sort.
 #include "cuda/device_fixture.h"
 
+// Problem strings read best as sums.
+// NOLINTBEGIN(performance-inefficient-string-concatenation)
 namespace test {
 namespace {
 
@@ -45,3 +47,4 @@ TEST_F(CudaNms, AgreesOverSeveralWaves) {
 
 }  // namespace
 }  // namespace test
+// NOLINTEND(performance-inefficient-string-concatenation)

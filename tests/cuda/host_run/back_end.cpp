@@ -26,6 +26,7 @@ class HostRun final : public BackEnd {
   std::string describe() const override { return "no GPU: the tests' run of kernels on the host"; }
 
   void* allocate(std::size_t bytes, void* /*stream*/) override { return host_run::allocate(bytes); }
+  // NOLINTNEXTLINE(bugprone-exception-escape): freeing what was never allocated should end a test.
   void deallocate(void* memory, void* /*stream*/) noexcept override {
     host_run::deallocate(memory);
   }
