@@ -139,7 +139,7 @@ TEST_F(Program, DivergenceLeavesTheLastGoodCheckpoint) {
 }
 
 TEST_F(Program, ChecksAndTimesProblems) {
-  const std::string problem = " 'conv x=1x3x8x8 w=4x3x3x3'";
+  const std::string problem = " 'conv x=1x3x8x8 w=9x3x3x3'";
   const Outcome good = run("check --json" + problem);
   EXPECT_EQ(good.status, 0);
   EXPECT_EQ(good.last("passed"), gr::info().instruction_sets.size() + 1);
