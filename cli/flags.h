@@ -9,6 +9,11 @@
 
 namespace gradine::cli {
 
+[[noreturn]] inline void refuse(const std::string& flag, const std::string& value,
+                                const std::string& expected) {
+  throw UsageError(flag + " is '" + value + "', expected " + expected);
+}
+
 /// What a flag's numbers must be, in words and as a test.
 template <class T>
 struct Range {
@@ -28,7 +33,7 @@ std::vector<T> parse_numbers(const std::string& flag, const std::string& value,
     T number{};
     const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), number);
     if (error != std::errc() || *stop != 0 || !std::isfinite(number) || !range.holds(number)) {
-      throw UsageError(flag + " is '" + value + "', expected " + range.words);
+      refuse(flag, value, range.words);
     }
     numbers.push_back(number);
     begin = end + 1;
@@ -84,7 +89,7 @@ void add_choice(CLI::App& app, const std::string& name, Target& target,
   add_value(app, name, words, help, [=, &target](const std::string& word) {
     const auto found =
         std::ranges::find(choices, CLI::detail::to_lower(CLI::detail::trim_copy(word)), word_for);
-    if (found == choices.end()) throw UsageError(name + " is '" + word + "', expected " + words);
+    if (found == choices.end()) refuse(name, word, words);
     target = *found;
   });
 }

@@ -31,7 +31,7 @@ void add_size_flag(CLI::App& app, PictureFlags& flags) {
               const Range<std::int64_t> sides{"N or HxW, from 1 to 16384",
                                               [](std::int64_t n) { return n >= 1 && n <= 16384; }};
               const auto size = parse_numbers("--size", word, sides, "xX,");
-              if (size.size() > 2) throw UsageError("--size is '" + word + "', expected N or HxW");
+              if (size.size() > 2) refuse("--size", word, sides.words);
               flags.size = {size.front(), size.back()};
             });
 }

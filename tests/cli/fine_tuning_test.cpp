@@ -94,7 +94,7 @@ TEST_F(FineTuning, LeavesFrozenLayersAlone) {
 TEST_F(FineTuning, ResumesToTheSameBitsAfterASignal) {
   const std::string train = "train --data photos --size 8 --batch 4 --epochs 12 --resume ";
   ASSERT_TRUE(succeeds(train + "--checkpoint whole --out whole.onnx --threads 1"));
-  for (const auto& [signal, status] : {std::pair<std::string, int>{"INT", 130}, {"KILL", 137}}) {
+  const auto stop_and_resume = [&](const std::string& signal, int status) {
     // The kernels' log fills a pipe, which holds the run back until the signal has been sent.
     const std::string broken = train + "--checkpoint " + signal + " --out " + signal + ".onnx";
     const Outcome stopped =
@@ -109,7 +109,9 @@ TEST_F(FineTuning, ResumesToTheSameBitsAfterASignal) {
     ASSERT_TRUE(succeeds(broken + " --threads 3"));
     EXPECT_TRUE(file(signal) == file("whole"));
     EXPECT_TRUE(file(signal + ".onnx") == file("whole.onnx"));
-  }
+  };
+  stop_and_resume("INT", 130);
+  stop_and_resume("KILL", 137);
   EXPECT_EQ(run(train + "--checkpoint whole --json").last("steps"), 72);
   EXPECT_TRUE(has(run(train + "--checkpoint whole --seed 1").err, "whole: is of another run: --"));
 }

@@ -145,8 +145,8 @@ TEST(ImageFolder, SplitsBySeedAndSkipsWhatItCannotRead) {
   EXPECT_EQ(found.classes, Names({"caf\\xe9", "train", "猫"}));
   EXPECT_EQ(found.skipped,
             Names({(folder.path() / "train/bad.jpeg").string() + ": is neither JPEG nor PNG"}));
-  std::vector<std::int64_t> held;
-  for (const auto& image : found.validation) held.push_back(image.label);
+  std::vector<std::int64_t> held(found.validation.size());
+  std::ranges::transform(found.validation, held.begin(), &gr::io::LabelledImage::label);
   EXPECT_EQ(held, std::vector<std::int64_t>({1, 1, 2}));
   std::set<Path> all = files_of(found.train);
   all.merge(files_of(found.validation));
