@@ -23,7 +23,7 @@ std::vector<Var> in_order_of_birth(const std::vector<Var>& outputs) {
           order.push_back(var);
         });
   }
-  std::ranges::stable_sort(order, {}, [](const Var& var) { return node_of(var).born; });
+  std::ranges::sort(order, {}, [](const Var& var) { return node_of(var).born; });
   return order;
 }
 

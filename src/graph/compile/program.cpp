@@ -90,6 +90,7 @@ class Executable {
 
   std::vector<Program::Kernel> kernels() const {
     std::vector<Program::Kernel> list;
+    list.reserve(instructions_.size());
     for (const Instruction& instruction : instructions_) {
       list.push_back({instruction.plan.to_string(), instruction.plan.implementation(),
                       code_.flops(code_.calls[list.size()])});

@@ -113,7 +113,7 @@ HWY_INLINE void transform_tile(const Read& read, const Write& write) {
 
 /// Where a tile's pixels are, in row-major order.
 template <class T, int kSide>
-using Pixels = std::array<T*, kSide * kSide>;
+using Pixels = std::array<T*, std::size_t{kSide} * kSide>;
 
 template <class T, int kSide>
 HWY_INLINE Pixels<T, kSide> pixels_of(const Transform<T>& job, const Tile& tile, T* outside) {
@@ -136,7 +136,7 @@ struct Remainder {
     for (int i = 0; i < kSide * kSide; ++i) pixels[i] = &lanes[i * kLanes<T>];
   }
 
-  std::array<T, kSide * kSide * kLanes<T>> lanes;
+  std::array<T, kLanes<T> * kSide * kSide> lanes;
   Pixels<T, kSide> pixels;
 };
 
