@@ -147,7 +147,7 @@ TEST_F(Program, ChecksAndTimesProblems) {
   EXPECT_EQ(bad.status, 1);
   EXPECT_TRUE(has(bad.out, "FAIL"));
   const Outcome timed = run("bench --json" + problem);
-  EXPECT_NEAR(timed.last("seconds") * timed.last("flops_per_second"), 2 * 4 * 36 * 27, 1e-6);
+  EXPECT_NEAR(timed.last("seconds") * timed.last("flops_per_second"), 2 * 9 * 36 * 27, 1e-6);
   EXPECT_GT(timed.last("limit"), 0);
 }
 
