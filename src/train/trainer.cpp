@@ -34,28 +34,6 @@ std::vector<Index> shuffled(Index size, std::uint64_t seed, Index epoch) {
   return order;
 }
 
-/// Puts a model in evaluation mode while it lives.
-class EvaluationMode {
- public:
-  explicit EvaluationMode(nn::Layer& model) : modes_{{&model, model.training()}} {
-    for (std::size_t i = 0; i < modes_.size(); ++i) {
-      for (const auto& [name, child] : modes_[i].first->children()) {
-        modes_.emplace_back(child.get(), child->training());
-      }
-    }
-    model.set_training(false);
-  }
-  EvaluationMode(const EvaluationMode&) = delete;
-  EvaluationMode& operator=(const EvaluationMode&) = delete;
-  /// Parents come before their children, whose own modes therefore prevail.
-  ~EvaluationMode() {
-    for (const auto& [layer, training] : modes_) layer->set_training(training);
-  }
-
- private:
-  std::vector<std::pair<nn::Layer*, bool>> modes_;
-};
-
 void check(const Dataset& data, const TrainOptions& options) {
   check(data, options.batch);
   require(options.batch <= data.size, "the batch is {}, but there are only {} examples",
@@ -173,7 +151,7 @@ void Trainer::run(const TrainCallbacks& callbacks) {
 Metrics evaluate(nn::Layer& model, const Dataset& data, Index batch, const Context& context) {
   check(data, batch);
   batch = std::min(batch, data.size);
-  const EvaluationMode mode(model);
+  const nn::EvaluationMode mode(model);
   const Scope scope(context);
   Loader loader(data, batch, context);
   const Var logits = logits_of(model, loader.examples(), data);
