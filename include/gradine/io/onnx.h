@@ -28,6 +28,8 @@ struct OnnxLayer {
   /// Frozen ones too, under their names in the file.
   std::vector<nn::NamedVar> parameters;
   Var output;
+  /// It has parameters, and none of them trains.
+  bool frozen = false;
 };
 
 /// Calling it gives the first output without a final softmax: a classifier's logits, [N, classes].

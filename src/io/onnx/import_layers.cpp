@@ -5,19 +5,24 @@ namespace gradine::io::onnx {
 namespace {
 
 Value import_gemm(Node& node) {
-  expect(node.shape(0).size() == 2 && node.shape(1).size() == 2,
+  // From opset 29 on, A may have any number of axes.
+  const int rank = node.shape(0).size();
+  expect((rank == 2 || node.opset() >= 29) && node.shape(1).size() == 2,
          "the inputs have shapes {} and {}, expected matrices", to_string(node.shape(0)),
          to_string(node.shape(1)));
   const auto matrix = [&](int position, std::string_view transposed) {
-    if (node.integer(transposed, 0) == 0) return node.input(position);
-    if (node.is_active(position)) node.disturbs({0});
-    return permute(node.input(position), {1, 0});
+    Dims order(counting(node.shape(position).size()));
+    if (node.integer(transposed, 0) == 0 || order.size() < 2) return node.input(position);
+    if (node.is_active(position)) node.disturbs({order.size() - 2});
+    std::reverse(order.end() - 2, order.end());
+    return permute(node.input(position), order);
   };
   const auto scaled = [&](const Var& x, std::string_view factor) {
     return node.real(factor, 1) == 1 ? x : x * node.real(factor, 1);
   };
   const Var y = scaled(recognized(matmul(matrix(0, "transA"), matrix(1, "transB"))), "alpha");
-  return node.has(2) ? recognized(y + scaled(node.input(2), "beta")) : y;
+  if (!node.has(2) || node.real("beta", 1) == 0) return y;
+  return recognized(y + scaled(node.input(2), "beta"));
 }
 
 double epsilon_of(const Node& node) { return node.real("epsilon", 1e-5); }

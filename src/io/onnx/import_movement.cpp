@@ -106,7 +106,16 @@ Value import_slice(Node& node) {
   return options.axes.empty() ? node.input(0) : slice(node.input(0), options);
 }
 
+/// PyTorch's `as_strided`, as after pooling in channels-last, picks all of a vector in order.
+bool picks_all_in_order(Node& node) {
+  const Tensor& indices = node.value(1).known;
+  if (!indices || indices.count() > kMaxKnown || node.shape(0).size() != 1) return false;
+  return node.nominal_shape(0)[0] == indices.count() &&
+         node.known_list(1) == counting(indices.count());
+}
+
 Value import_gather(Node& node) {
+  if (picks_all_in_order(node)) return node.reshaped(0, node.shape(1));
   // Rows that the input picks from a table keep the input's batch.
   const Index axis = node.is_active(0) ? cut_axis(node) : node.integer("axis", 0);
   return gather(node.input(0), node.input(1), axis);
@@ -137,11 +146,12 @@ Value import_expand(Node& node) {
   const Shape from = node.nominal_shape(0);
   Shape shape = common_shape(from, to_shape(node.known_list(1)));
   if (shape == from) return node.input(0);
-  if (shape.size() == from.size() && shape[0] == from[0]) {
-    shape[0] = node.shape(0)[0];
-  } else {
-    node.disturbs({0});
+  if (node.is_active(0) && shape.size() == from.size() && shape[0] == from[0]) {
+    // Unlike `broadcast`, a product leaves the batch size open.
+    shape[0] = 1;
+    return node.input(0) * broadcast(constant(1, node.reals()), shape);
   }
+  node.disturbs({0});
   return broadcast(node.input(0), shape);
 }
 
@@ -153,7 +163,7 @@ Value import_tile(Node& node) {
   for (int axis = 0; axis < y.spec().rank(); ++axis) {
     if (repeats[axis] == 1) continue;
     expect(repeats[axis] > 0, "it repeats {} times, expected 1 or more", repeats[axis]);
-    expect_small(repeats[axis]);
+    node.spend(repeats[axis]);
     node.disturbs({axis});
     y = concat(std::vector(repeats[axis], y), axis);
   }

@@ -47,7 +47,8 @@ class Resizer {
       : node_(node),
         mode_(node.text("mode", "nearest")),
         coordinates_(node.text("coordinate_transformation_mode", "half_pixel")),
-        rounding_(node.text("nearest_mode", "round_prefer_floor")) {
+        rounding_(node.text("nearest_mode", "round_prefer_floor")),
+        cubic_coefficient_(node.real("cubic_coeff_a", -0.75)) {
     expect(mode_ == "nearest" || mode_ == "linear" || mode_ == "cubic",
            "the mode is '{}', expected nearest, linear or cubic", mode_);
     expect<Unsupported>(node.integer("antialias", 0) == 0, "antialias is not supported");
@@ -73,6 +74,7 @@ class Resizer {
   Var along(const Var& x, const ResizedAxis& axis) const {
     const int taps = mode_ == "nearest" ? 1 : mode_ == "linear" ? 2 : 4;
     const bool skips_outside = node_.integer("exclude_outside", 0) != 0;
+    node_.spend(axis.to);
     std::vector<Integers> inputs(taps);
     std::vector<std::vector<double>> weights(taps);
     for (Index o = 0; o < axis.to; ++o) {
@@ -126,7 +128,7 @@ class Resizer {
   /// Of an input at distance `d`. The cubic is Keys's.
   double weight(double d) const {
     if (mode_ != "cubic") return mode_ == "linear" ? 1 - d : 1;
-    const double a = node_.real("cubic_coeff_a", -0.75);
+    const double a = cubic_coefficient_;
     return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
   }
 
@@ -134,6 +136,7 @@ class Resizer {
   std::string mode_;
   std::string coordinates_;
   std::string rounding_;
+  double cubic_coefficient_;
 };
 
 }  // namespace

@@ -68,9 +68,16 @@ struct Window {
   std::string auto_pad;
 };
 
+/// PyTorch's newer exporter gives a convolution without a bias one of constant zeros.
+Var bias_of(Node& node) {
+  if (!node.has(2) || !node.value(2).known) return node.optional(2);
+  const auto is_zero = [](double value) { return value == 0; };
+  return std::ranges::all_of(node.known(2).values(), is_zero) ? Var() : node.input(2);
+}
+
 Value import_conv(Node& node) {
   const Window window(node, 1);
-  return conv(node.input(0), node.input(1), node.optional(2),
+  return conv(node.input(0), node.input(1), bias_of(node),
               {window.stride, window.padding(), window.dilation, node.integer("group", 1)});
 }
 

@@ -127,6 +127,12 @@ Integers Node::list(std::string_view name) const {
   return {attribute->ints().begin(), attribute->ints().end()};
 }
 
+void Node::spend(Index count) const {
+  expect_small(count);
+  expect<Unsupported>((around_.known += count) <= kMaxKnownInAll,
+                      "the model's shape arithmetic comes to more than {} values", kMaxKnownInAll);
+}
+
 Shape Node::nominal_shape(int position) const {
   Shape nominal = shape(position);
   const Batch& batch = around_.batch;

@@ -34,6 +34,8 @@ class Node {
   struct Surroundings {
     const Network& network;
     Batch& batch;
+    /// The elements that shape arithmetic has made so far.
+    Index& known;
     bool training = false;
   };
 
@@ -81,6 +83,9 @@ class Node {
   Var reshaped(int position, const Shape& shape) const;
   /// To be called by a node that cuts, joins, reduces or moves these axes of its inputs.
   void disturbs(const Integers& axes) const;
+
+  /// Counts elements that are made while the network is built. Throws if they are too many.
+  void spend(Index count) const;
 
   /// The results after the first.
   std::vector<Value> further;

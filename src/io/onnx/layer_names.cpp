@@ -43,6 +43,8 @@ std::string from_weight(std::string_view weight) {
 }  // namespace
 
 std::string layer_name(const proto::NodeProto& node, std::string_view weight) {
+  // A convolution into which batch norm was folded has the scopes of that.
+  if (node.op_type() == "Conv" && weight.ends_with(".weight")) return from_weight(weight);
   for (const std::string& name :
        {from_scopes(node), from_path(node.name()), from_weight(weight), node.name()}) {
     if (!name.empty()) return name;

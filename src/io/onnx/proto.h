@@ -27,10 +27,12 @@ inline constexpr Index kNewestOpset = 29;
 /// Protobuf's own limit for a message.
 inline constexpr Index kMaxBytes = (Index{1} << 31) - 1;
 inline constexpr int kMaxNodes = 100'000;
+/// Inputs of one node, and likewise its outputs.
+inline constexpr int kMaxEdges = 1024;
 inline constexpr Index kMaxExtent = (Index{1} << 31) - 1;
 /// Elements of one value that is computed while the network is built, and of all of them.
-inline constexpr Index kMaxKnown = 1 << 16;
-inline constexpr Index kMaxKnownInAll = 1 << 24;
+inline constexpr Index kMaxKnown = 1 << 20;
+inline constexpr Index kMaxKnownInAll = 1 << 25;
 
 // Errors are thrown without the file's name. `within` adds it, and the node's.
 
@@ -59,6 +61,11 @@ auto within(const std::string& place, const Work& work) {
   } catch (const std::bad_alloc&) {
     refuse<OutOfMemory>("{}: out of memory", place);
   }
+}
+
+inline void check_file_size(std::uintmax_t bytes) {
+  expect<Unsupported>(bytes <= kMaxBytes, "it takes {} bytes, and the limit is {}", bytes,
+                      kMaxBytes);
 }
 
 /// Text from the file, made fit for a message: short, and without control characters.

@@ -120,6 +120,11 @@ void check_structure(Network& network) {
   proto::GraphProto& graph = *model.mutable_graph();
   expect<Unsupported>(graph.node_size() <= kMaxNodes, "it has {} nodes, and the limit is {}",
                       graph.node_size(), kMaxNodes);
+  for (const proto::NodeProto& node : graph.node()) {
+    if (std::max(node.input_size(), node.output_size()) <= kMaxEdges) continue;
+    refuse<Unsupported>("{} has more inputs or outputs than the limit of {}", describe(node),
+                        kMaxEdges);
+  }
   expect<Unsupported>(graph.sparse_initializer_size() == 0, "sparse tensors are not supported");
   keep_true_inputs(model);
   expect(graph.input_size() > 0 && graph.output_size() > 0,

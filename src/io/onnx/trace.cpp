@@ -1,6 +1,7 @@
 // From a layer's expression to an ONNX model.
 #include <fmt/ranges.h>
 
+#include <ranges>
 #include <set>
 
 #include "io/onnx/exporter.h"
@@ -31,9 +32,8 @@ std::vector<Var> operands_first(const Var& root) {
     if (is_ready) order.push_back(var);
     if (is_ready || !seen.insert(operation.id).second) continue;
     stack.emplace_back(var, true);
-    for (auto operand = operation.operands.rbegin(); operand != operation.operands.rend();
-         ++operand) {
-      if (*operand) stack.emplace_back(*operand, false);
+    for (const Var& operand : operation.operands | std::views::reverse) {
+      if (operand) stack.emplace_back(operand, false);
     }
   }
   return order;

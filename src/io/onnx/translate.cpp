@@ -27,7 +27,7 @@ Batch batch_of(const proto::GraphProto& graph, const Shape& given) {
 class Translator {
  public:
   Translator(const Network& network, const std::vector<Var>& inputs, bool training)
-      : around_{network, batch_, training} {
+      : around_{network, batch_, known_, training} {
     const proto::GraphProto& graph = network.graph();
     expect(std::ssize(inputs) == graph.input_size(), "it takes {} inputs, got {}",
            graph.input_size(), inputs.size());
@@ -49,15 +49,11 @@ class Translator {
       inputs.push_back(name.empty() ? nullptr : &value(name));
     }
     std::vector<Value> results = folded(index, inputs);
-    if (results.empty()) results = built(index, inputs, false);
+    if (results.empty()) results = built(Node(around_, index, inputs, false));
     for (int i = 0; i < std::min<Index>(node.output_size(), std::ssize(results)); ++i) {
       to_shape(results[i].spec().shape());
-      if (results[i].known && node.op_type() != "Constant") known_ += results[i].known.count();
       values_[node.output(i)] = results[i];
     }
-    expect<Unsupported>(known_ <= kMaxKnownInAll,
-                        "the model's shape arithmetic comes to more than {} values",
-                        kMaxKnownInAll);
     return around_.network.is_active(node) ? results[0].var : Var();
   }
 
@@ -68,9 +64,11 @@ class Translator {
   }
 
  private:
-  std::vector<Value> built(int index, const std::vector<Value*>& inputs, bool folding) {
-    Node node(around_, index, inputs, folding);
+  static std::vector<Value> built(Node node) {
     const Value first = importer_of(node.message()).build(node);
+    const std::string& op = node.message().op_type();
+    // These two pass on what the file holds.
+    if (first.known && op != "Constant" && op != "Identity") node.spend(first.known.count());
     node.further.insert(node.further.begin(), first);
     return std::move(node.further);
   }
@@ -85,18 +83,21 @@ class Translator {
     }
     // Whatever the caller's device and precision are, shapes are exact and on the CPU.
     const Scope scope({.threads = 1});
-    std::vector<Value> results = built(index, inputs, true);
+    const Node folding(around_, index, inputs, true);
+    std::vector<Value> results = built(folding);
     for (Value& result : results) {
       if (result.spec().count() > kMaxKnown) return {};
-      if (!result.known) result = result.var.storage();
+      if (result.known) continue;
+      folding.spend(result.spec().count());
+      result = result.var.storage();
     }
     return results;
   }
 
   Batch batch_;
+  Index known_ = 0;
   Node::Surroundings around_;
   std::unordered_map<std::string, Value> values_;
-  Index known_ = 0;
 };
 
 }  // namespace

@@ -77,12 +77,10 @@ class Roles {
       return {};
     }
     const proto::NodeProto& node = graph().node(use->second.node);
-    // Batch norm can update only a statistic that is a leaf itself.
-    if (slot(use->second) == Slot::statistic && node.input(use->second.position) != tensor.name()) {
-      return {};
-    }
-    if (emulates_group_norm(node) && is_uniform(tensor)) return {};
     const bool is_direct = node.input(use->second.position) == tensor.name();
+    // Batch norm can update only a statistic that is a leaf itself.
+    if (slot(use->second) == Slot::statistic && !is_direct) return {};
+    if (emulates_group_norm(node) && is_uniform(tensor)) return {};
     if (slot(use->second) != Slot::data && is_direct) return use->second;
     if (slot(use->second) == Slot::data && !learned_.contains(node.output(0))) return {};
     // Exporters store the numbers of formulas as initialisers too, under names that they make up.
@@ -180,11 +178,11 @@ void make_state(Network& network, std::uint64_t seed) {
   const Roles roles(network);
   std::vector<std::pair<Use, proto::TensorProto*>> found;
   for (proto::TensorProto& tensor : *graph.mutable_initializer()) {
-    decode(tensor, to_dtype(tensor.data_type()));
+    decode(tensor, to_dtype(tensor.data_type()));  // Throws if it is malformed.
     if (const std::optional<Use> use = roles.application(tensor)) found.emplace_back(*use, &tensor);
   }
-  std::ranges::stable_sort(found, {}, [](const auto& entry) {
-    return std::pair(entry.first.node, entry.first.position);
+  std::ranges::sort(found, {}, [](const auto& entry) {
+    return std::tie(entry.first.node, entry.first.position, entry.second->name());
   });
 
   std::vector<std::string_view> first_weights(graph.node_size());

@@ -1,0 +1,103 @@
+// Where models come from, and where they go.
+#include <gradine/io/onnx.h>
+
+#include "io/file.h"
+#include "io/onnx/network.h"
+
+namespace gradine::io {
+namespace onnx {
+namespace {
+
+proto::ModelProto parsed(std::span<const std::byte> bytes) {
+  expect(!bytes.empty(), "it is empty, expected an ONNX model");
+  check_file_size(bytes.size());
+  proto::ModelProto model;
+  if (model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && model.has_graph()) {
+    return model;
+  }
+  // What a download leaves when it has gone wrong.
+  std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  expect(!text.starts_with('<'), "it is an HTML or XML page, expected an ONNX model");
+  expect(!text.starts_with("version https://git-lfs"),
+         "it is a Git LFS pointer, expected the ONNX model itself");
+  expect(!text.starts_with("PK"),
+         "it is a zip archive, such as torch.save writes, expected an ONNX model");
+  refuse("it is not an ONNX model, or one that is truncated or damaged");
+}
+
+DType weights_type(const proto::GraphProto& graph, std::optional<DType> wanted) {
+  const bool is_f64 = graph.input(0).type().tensor_type().elem_type() == proto::TensorProto::DOUBLE;
+  return wanted.value_or(is_f64 ? DType::f64 : DType::f32);
+}
+
+/// `bytes` is what the message took as a file.
+OnnxModel loaded(proto::ModelProto model, Index bytes, const std::string& source,
+                 const std::optional<Path>& folder, const OnnxOptions& options) {
+  auto network = std::make_unique<Network>();
+  network->source = source;
+  network->model = std::move(model);
+  check_structure(*network);
+  check_operators(network->graph());
+  network->dtype = weights_type(network->graph(), options.dtype);
+  set_to_inference(*network);
+  Budget budget;
+  budget.earn(bytes);
+  budget.spend(bytes);
+  read_external_data(*network->model.mutable_graph(), folder, budget);
+  separate_initializers(*network, budget);
+  make_state(*network, options.seed);
+  try_out(*network);
+  return OnnxModel(std::move(network));
+}
+
+void check_options(const OnnxOptions& options) {
+  const DType dtype = options.dtype.value_or(DType::f32);
+  expect(
+      dtype == DType::f32 || dtype == DType::f64,
+      "an ONNX model's dtype is {}, expected f32 or f64: Context::precision gives 16-bit results",
+      to_string(dtype));
+}
+
+}  // namespace
+}  // namespace onnx
+
+using onnx::within;
+
+OnnxModel read_onnx(const Path& file, const OnnxOptions& options) {
+  onnx::check_options(options);
+  Reader reader(file, Reader::Gzip::never);
+  return within<FileError>(file.string(), [&] {
+    std::error_code ignored;
+    const std::uintmax_t size = file_size(file, ignored);
+    onnx::check_file_size(size);
+    onnx::proto::ModelProto model = onnx::parsed(reader.read(size, "the model"));
+    return onnx::loaded(std::move(model), size, file.string(), file.parent_path(), options);
+  });
+}
+
+OnnxModel parse_onnx(std::span<const std::byte> bytes, const OnnxOptions& options) {
+  onnx::check_options(options);
+  const std::string source = "the ONNX model in memory";
+  return within<FileError>(source, [&] {
+    return onnx::loaded(onnx::parsed(bytes), std::ssize(bytes), source, {}, options);
+  });
+}
+
+OnnxModel to_onnx(nn::Layer& model, const Shape& example) {
+  const nn::EvaluationMode mode(model);
+  const std::string source = "the model for ONNX";
+  return within(source, [&] {
+    onnx::proto::ModelProto traced = onnx::trace(model, example);
+    const auto bytes = static_cast<std::int64_t>(traced.ByteSizeLong());
+    return onnx::loaded(std::move(traced), bytes, source, {}, {});
+  });
+}
+
+void write_onnx(const Path& file, const OnnxModel& model) {
+  AtomicWriter writer(file);
+  writer.write(model.serialize());
+  writer.commit();
+}
+
+}  // namespace gradine::io
