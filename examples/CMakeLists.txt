@@ -26,6 +26,11 @@ target_link_libraries(own_threads PRIVATE Threads::Threads)
 # Linked as C++ only to get the flags that a library with sanitizers needs.
 set_target_properties(own_threads PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINKER_LANGUAGE CXX)
 
+if(TARGET gradine::io)
+  add_example(fine_tune.cpp)
+  target_link_libraries(fine_tune PRIVATE gradine::io)
+endif()
+
 find_package(PNG)
 if(PNG_FOUND AND TARGET gradine::io)
   set(FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "Fashion-MNIST's four IDX files")
