@@ -22,6 +22,7 @@ test-slow: configure
 	@scripts/setup data
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --label-regex slow --output-on-failure
+	scripts/test-python $(BUILD) -m slow
 
 test-python: build
 	scripts/test-python $(BUILD)

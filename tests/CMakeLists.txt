@@ -17,3 +17,9 @@ gtest_discover_tests(gradine_tests TEST_FILTER Slow* DISCOVERY_MODE PRE_TEST
                      PROPERTIES LABELS slow)
 
 add_subdirectory(cuda)
+
+# tests/python/onnx runs it.
+add_executable(onnx_driver onnx/driver.cpp)
+target_include_directories(onnx_driver PRIVATE .)
+target_compile_options(onnx_driver PRIVATE -O0)
+target_link_libraries(onnx_driver PRIVATE gradine::io)

@@ -1,0 +1,138 @@
+// The model's own interface. tests/python/onnx compares with PyTorch and ONNX Runtime.
+#include <gradine/io/onnx.h>
+
+#include "support/files.h"
+#include "support/testing.h"
+
+namespace test {
+namespace {
+
+/// Its layers with weights are "0", "1", "4" and "10".
+gr::nn::Sequential onnx_sample() {
+  gr::nn::Initializer init;
+  const auto flat = [](const gr::Var& x) { return gr::flatten(x); };
+  return gr::nn::Sequential(gr::nn::Conv(init, 2, 4, {3, 3}), gr::nn::BatchNorm(init, 4), gr::relu,
+                            gr::nn::Dropout(init), gr::nn::BatchNorm(init, 4), gr::relu, gr::silu,
+                            gr::relu6, gr::global_avg_pool, flat, gr::nn::Linear(init, 4, 3),
+                            [](const gr::Var& x) { return gr::softmax(x); });
+}
+
+class Onnx : public testing::Test {
+ protected:
+  Onnx() { x.bind(random(gr::Spec({5, 2, 6, 6}))); }
+
+  /// The names of the state that a training step changes.
+  std::vector<std::string> changed_by_a_step() {
+    std::map<std::string, Values> before;
+    for (const auto& [name, var] : model.state()) before[name] = values(var);
+    gr::Optimizer::sgd(model.parameters(), 0.01).step(gr::sum(gr::exp(model(x))));
+    std::vector<std::string> changed;
+    for (const auto& [name, var] : model.state()) {
+      if (values(var) != before[name]) changed.push_back(name);
+    }
+    return changed;
+  }
+
+  gr::nn::Sequential original = onnx_sample();
+  gr::io::OnnxModel model = gr::io::to_onnx(original, {2, 6, 6});
+  gr::Var x = gr::input({5, 2, 6, 6});
+};
+
+TEST_F(Onnx, GivesLogitsAndKeepsTheSoftmax) {
+  EXPECT_TRUE(original.training());
+  original.set_training(false);
+  model = gr::io::parse_onnx(model.serialize());
+  model.set_training(false);
+  EXPECT_TRUE(near(values(model.outputs({x})[0]), values(original(x)), 1e-6));
+  EXPECT_TRUE(near(values(gr::softmax(model(x))), values(original(x)), 1e-6));
+  EXPECT_FALSE(near(values(model(x)), values(original(x)), 0.01));
+}
+
+TEST_F(Onnx, FollowsAResizeOfItsInput) {
+  model.set_training(false);
+  const gr::Var logits = model(x);
+  const Values all = values(logits);
+  Values pixels = values(x);
+  pixels.resize(pixels.size() / 5 * 2);
+  x.bind(tensor({2, 2, 6, 6}, pixels));
+  EXPECT_TRUE(near(values(logits), Values(all.begin(), all.begin() + 6), 1e-6));
+}
+
+TEST_F(Onnx, DescribesItsLayers) {
+  EXPECT_EQ(model.input_shape(), gr::Shape({2, 6, 6}));
+  EXPECT_EQ(model.classes(), 3);
+  EXPECT_EQ(model.classifier(), "10");
+  model.freeze("0.weight");
+  model.freeze("1");
+  const std::vector<gr::io::OnnxLayer> layers = model.layers();
+  EXPECT_EQ(layers[0].name + " " + layers[0].op, "0 Conv");
+  EXPECT_EQ(layers[0].output.shape(), gr::Shape({1, 4, 4, 4}));
+  EXPECT_EQ(layers[1].parameters.size(), 2);
+  EXPECT_TRUE(!layers[0].frozen && layers[1].frozen && !layers[2].frozen);
+  EXPECT_EQ(model.layers(x).back().output.shape(), gr::Shape({5, 3}));
+}
+
+TEST_F(Onnx, FreezesParametersAndStatisticsApart) {
+  using Changed = std::vector<std::string>;
+  model.freeze("0");
+  model.freeze("1");
+  model.freeze_statistics("4");
+  EXPECT_EQ(changed_by_a_step(), Changed({"4.weight", "4.bias", "10.weight", "10.bias",
+                                          "1.running_mean", "1.running_var"}));
+  model.freeze("");
+  model.freeze("1.bias", false);
+  model.freeze_statistics("");
+  model.set_training(true);
+  EXPECT_EQ(changed_by_a_step(), Changed({"1.bias"}));
+  EXPECT_TRUE(fails([&] { model.freeze("1.b"); }, {"'1.b'"}));
+}
+
+TEST_F(Onnx, ReplacesItsClassifierAlone) {
+  const Values first = values(model.parameters()[0]);
+  model.freeze("10");
+  model.replace_classifier(7, 1);
+  EXPECT_EQ(model.parameters().back().shape(), gr::Shape({7}));
+  EXPECT_EQ(values(model.parameters()[0]), first);
+  EXPECT_EQ(gr::io::parse_onnx(model.serialize())(x).shape(), gr::Shape({5, 7}));
+  EXPECT_TRUE(fails([&] { model.replace_classifier(0); }, {"classes is 0"}));
+  EXPECT_EQ(model.classes(), 7);
+}
+
+TEST_F(Onnx, WritesTheFilesOwnTypeAndItsMetadata) {
+  const Folder folder;
+  model.metadata["classes"] = "ü";
+  gr::io::write_onnx(folder.path() / "a.onnx", model);
+  const auto wide = gr::io::read_onnx(folder.path() / "a.onnx", {.dtype = gr::DType::f64});
+  EXPECT_EQ(wide(x).dtype(), gr::DType::f64);
+  EXPECT_EQ(wide.metadata, model.metadata);
+  EXPECT_EQ(wide.serialize(), model.serialize());
+  EXPECT_TRUE(fails([&] { wide(gr::input({1, 3, 6, 6})); }, {"a.onnx", "Conv"}));
+  EXPECT_TRUE(
+      fails<gr::FileError>([&] { write_onnx(folder.path() / "no/b.onnx", model); }, {"b.onnx"}));
+}
+
+TEST_F(Onnx, ListsWhatCannotBeExported) {
+  gr::nn::Sequential losses([](const gr::Var& y) { return mse_loss(y, y) + smooth_l1_loss(y, y); });
+  EXPECT_TRUE(
+      fails<gr::Unsupported>([&] { gr::io::to_onnx(losses, {3}); }, {"mse_loss, smooth_l1"}));
+}
+
+TEST_F(Onnx, LoadsOrRefusesEveryDamagedCopy) {
+  const std::vector<std::byte> bytes = model.serialize();
+  int refused = 0;
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    EXPECT_THROW(gr::io::parse_onnx(std::span(bytes).first(i)), gr::FileError) << i;
+    std::vector<std::byte> damaged = bytes;
+    damaged[i] ^= std::byte{1} << i % 8;
+    try {
+      gr::io::parse_onnx(damaged).serialize();
+    } catch (const gr::Error& error) {
+      EXPECT_TRUE(std::string(error.what()).starts_with("the ONNX model in memory: ")) << i;
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 100);
+}
+
+}  // namespace
+}  // namespace test
