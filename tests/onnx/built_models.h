@@ -4,8 +4,6 @@
 
 #include <gradine/gradine.h>
 
-#include "../../cli/small_cnn.h"
-
 namespace test {
 
 namespace gr = gradine;
@@ -100,7 +98,7 @@ inline nn::Sequential built_model(const std::string& name) {
   if (name == "windows") return nn::Sequential(all_windows);
   if (name == "layers") return all_layers(init);
   if (name == "regions") return all_regions(init);
-  return gr::cli::small_cnn({4, 10, 10}, 10, 1);
+  throw gr::InvalidArgument("no model is named " + name);
 }
 
 }  // namespace test
