@@ -92,7 +92,11 @@ void save_if_finite(const Run& run, double loss) {
 void end_epoch(const Run& run, double step_seconds) {
   const std::vector<std::string> digests = unite_state(run);
   const bool held_out = run.data.held_out.size > 0;
+  // The arenas of training and of evaluation take turns.
+  run.trainer.program().release();
+  release_cached_memory();
   const Metrics metrics = evaluate_together(run, held_out ? run.data.held_out : run.data.train);
+  release_cached_memory();
   if (agreed_interrupt(run.ranks) != 0) return;
   save_if_finite(run, metrics.loss);
   if (!run.ranks.leads()) return;

@@ -23,6 +23,9 @@ class GRADINE_API Program {
   /// The result of the last run, with its expression's spec. The next run overwrites it.
   const Tensor& output(std::size_t number) const;
 
+  /// Gives back the arena, and with it the outputs, until the next run.
+  void release() const;
+
   struct Kernel {
     /// As `gradine check` and `gradine bench` take it.
     std::string problem;

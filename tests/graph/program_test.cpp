@@ -111,6 +111,10 @@ TEST(Compiler, FollowsWritesBindingsAndResizes) {
   std::ranges::fill(x.write<double>(), 2);
   program.run();
   EXPECT_TRUE(near(program.output(0).values(), {12}));
+  program.release();
+  EXPECT_TRUE(fails([&] { program.output(0); }, {"released"}));
+  program.run();
+  EXPECT_TRUE(near(program.output(0).values(), {12}));
   EXPECT_TRUE(fails([&] { program.output(1); }, {"1 outputs"}));
   EXPECT_TRUE(fails([] { Program({}); }, {"at least one output"}));
 }

@@ -81,10 +81,17 @@ class Executable {
     }
   }
 
+  void release() {
+    for (Instruction& instruction : instructions_) instruction.inputs = instruction.outputs = {};
+    std::ranges::fill(outputs_, Tensor());
+    memory_ = {};
+    is_bound_ = false;
+  }
+
   const Tensor& output(std::size_t number) const {
     require(number < outputs_.size(), "the program has {} outputs, and no number {}",
             outputs_.size(), number);
-    require(is_bound_, "the program has not run at its present shapes");
+    require(is_bound_, "the program has not run since it was compiled or released");
     return outputs_[number];
   }
 
@@ -165,7 +172,7 @@ class Program::State {
     if (!executable_ || !executable_->is_current()) executable_.emplace(outputs_);
     return *executable_;
   }
-  const graph::Executable& latest() { return executable_ ? *executable_ : current(); }
+  graph::Executable& latest() { return executable_ ? *executable_ : current(); }
 
  private:
   std::vector<Var> outputs_;
@@ -178,6 +185,7 @@ void Program::run(const std::function<void(std::size_t)>& ready) const {
   state_->current().run(ready);
 }
 const Tensor& Program::output(std::size_t number) const { return state_->latest().output(number); }
+void Program::release() const { state_->latest().release(); }
 std::vector<Program::Kernel> Program::kernels() const { return state_->current().kernels(); }
 std::size_t Program::planned_bytes() const { return state_->current().bytes(); }
 
