@@ -136,12 +136,24 @@ inline constexpr std::array kErfcDouble{
     4.205754747107241e-08,   3.7023863025042324e-08, -1.1861455595689882e-09,
     -2.918153016812884e-09};
 
-/// exp(x²)·erfc(x), for x ≥ 0.
+/// `factor`·exp(z²)·erfc(z) at z = x / `unit`, for x ≥ 0.
 template <class V>
-HWY_INLINE V scaled_erfc(V x) {
-  const V inverse = all<V>(1) / (x + all<V>(3));
-  const V u = hn::NegMulAdd(all<V>(6), inverse, all<V>(1));
+HWY_INLINE V scaled_erfc(V x, double unit = 1, double factor = 1) {
+  const V inverse = all<V>(factor * unit) / (x + all<V>(3 * unit));
+  const V u = hn::NegMulAdd(all<V>(6 / factor), inverse, all<V>(1));
   return inverse * (Format<V>::kIsDouble ? polynomial<kErfcDouble>(u) : polynomial<kErfcFloat>(u));
+}
+
+/// Beyond this, either way, eˣ is 0 or infinite.
+template <class V>
+inline constexpr double kExpLimit =
+    (Format<V>::kBias + Format<V>::kFraction + 2) * std::numbers::ln2;
+
+/// eˣ, for x within `kExpLimit`.
+template <class V>
+HWY_INLINE V bounded_exp(V x) {
+  const auto e = exponential(x);
+  return hn::MulAdd(e.excess, e.scale, e.scale) * e.rescale;
 }
 
 /// Taylor's series, for |x| ≤ 0.75. The first term left out is 2e-8 of the sum for float and 4e-18
@@ -179,11 +191,9 @@ HWY_INLINE V small_power(V x, V n) {
 
 template <class V>
 HWY_INLINE V exp_of(V x) {
-  using F = math::Format<V>;
-  // Beyond this, either way, the result is 0 or infinite.
-  constexpr double kLimit = (F::kBias + F::kFraction + 2) * std::numbers::ln2;
-  const auto e = math::exponential(hn::Min(hn::Max(x, all<V>(-kLimit)), all<V>(kLimit)));
-  return math::nan_where(hn::IsNaN(x), hn::MulAdd(e.excess, e.scale, e.scale) * e.rescale);
+  constexpr double kLimit = math::kExpLimit<V>;
+  return math::nan_where(hn::IsNaN(x),
+                         math::bounded_exp(hn::Min(hn::Max(x, all<V>(-kLimit)), all<V>(kLimit))));
 }
 
 /// With x = m·2ⁿ and √½ ≤ m < √2, this is n·ln 2 + 2·atanh((m − 1) / (m + 1)).
@@ -249,12 +259,14 @@ struct Normal {
   V density;
 };
 
-/// The relative error grows with x², by the rounding of that square.
+/// The relative error grows with x², by the rounding of that square. Only the cumulative is sure
+/// to be NaN where x is.
 template <class V>
 HWY_INLINE Normal<V> normal_at(V x) {
   constexpr double kRootHalf = std::numbers::sqrt2 / 2;
-  const V bell = exp_of(all<V>(-0.5) * x * x);
-  const V tail = all<V>(0.5) * math::scaled_erfc(hn::Abs(x) * all<V>(kRootHalf)) * bell;
+  const V ratio = math::scaled_erfc(hn::Abs(x), std::numbers::sqrt2, 0.5);
+  const V bell = math::bounded_exp(hn::Max(all<V>(-0.5) * x * x, all<V>(-math::kExpLimit<V>)));
+  const V tail = ratio * bell;
   return {hn::IfThenElse(x < all<V>(0), tail, all<V>(1) - tail),
           bell * all<V>(kRootHalf * std::numbers::inv_sqrtpi)};
 }

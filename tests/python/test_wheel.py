@@ -50,7 +50,8 @@ def test_the_example_prints_what_it_says(home):
 
 def test_it_carries_its_libraries_but_not_openmp(home):
     carried = re.findall(r"/(lib[a-z_]+)\S*\.so", " ".join(zipfile.ZipFile(WHEEL).namelist()))
-    assert set(carried) - {"libgradine_cuda"} == {"libgradine", "libgradine_io", "libhwy"}
+    others = {"libhwy", "libjpeg", "libpng", "libprotobuf"}
+    assert set(carried) - {"libgradine_cuda"} == {"libgradine", "libgradine_io", *others}
     (package,) = home.glob("lib/*/site-packages/gradine")
     for binary in [package / "bin/gradine", *package.glob("_core*.so")]:
         needed = re.findall(r"(lib[\w+]+)\S* => (\S+)", output("ldd", binary))
