@@ -132,8 +132,9 @@ Report compare_subjects(const Case& what, const Subject& first, const Subject& t
     for (std::size_t i = 0; i < ports.size(); ++i) {
       trial.measure(i, results[i].tensor(), what.exact, distances[i]);
       if (report && results[i].bytes() != twins[i].bytes()) {
-        report.failure = text("{} has other bits {}", ports[i].name,
- device_of(signature) == Device::cpu ? "at another thread count" : "in a second run");
+        report.failure = text(
+            "{} has other bits {}", ports[i].name,
+            device_of(signature) == Device::cpu ? "at another thread count" : "in a second run");
       }
     }
   }

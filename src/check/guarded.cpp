@@ -48,7 +48,8 @@ Tensor Guarded::lend(const Context& context, bool aligned) {
   const auto memory = allocate(shift + std::ssize(*bytes_), context, device_);
   lent_ = {memory, memory.get() + shift};
   gpu::upload(lent_.get(), bytes_->data(), std::ssize(*bytes_), context.stream);
-  return Tensor::wrap(static_cast<void*>(lent_.get() + origin_), on_device(tensor_, device_), lent_);
+  return Tensor::wrap(static_cast<void*>(lent_.get() + origin_), on_device(tensor_, device_),
+                      lent_);
 }
 
 void Guarded::take_back(const Context& context) {

@@ -159,7 +159,8 @@ Datasets read_idx_folder(const Path& folder) {
          to_string(test->example_shape()), train_name, to_string(train->example_shape()));
   }
   const std::int64_t all_classes = std::max(classes, std::ranges::max(test->labels) + 1);
-  return {as_dataset(train, scaling, all_classes), as_dataset(test, scaling, all_classes), scaling.mean, deviation};
+  return {as_dataset(train, scaling, all_classes), as_dataset(test, scaling, all_classes),
+          scaling.mean, deviation};
 }
 
 bool is_idx_folder(const Path& folder) {

@@ -28,7 +28,8 @@ void Buckets::add(const Tensor& gradient) {
   const Spec spec(gradient.shape(), dtype);
   make_room(spec.count(), dtype);
   Bucket& bucket = open_bucket();
-  void* const place = static_cast<std::byte*>(bucket.memory.mutable_data()) + bucket.used * size_of(dtype);
+  void* const place =
+      static_cast<std::byte*>(bucket.memory.mutable_data()) + bucket.used * size_of(dtype);
   parts_.push_back({gradient, Tensor::wrap(place, spec)});
   copy(gradient, parts_.back().place, gradient.device());
   bucket.used += spec.count();

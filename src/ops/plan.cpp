@@ -113,7 +113,8 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
 }
 
 void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
-  const auto scratch = allocate(static_cast<Index>(scratch_bytes()), state_->context, state_->device);
+  const auto scratch =
+      allocate(static_cast<Index>(scratch_bytes()), state_->context, state_->device);
   run(inputs, outputs, {scratch.get(), scratch_bytes()});
 }
 

@@ -32,8 +32,7 @@ std::map<ValueId, int> choose_repeats(const Code& code, const Uses& uses, int tu
       held.push_back(y);
     }
   }
-  std::ranges::sort(held, std::greater(),
-                           [&](ValueId id) { return code.spec(id).size_bytes(); });
+  std::ranges::sort(held, std::greater(), [&](ValueId id) { return code.spec(id).size_bytes(); });
 
   std::map<ValueId, int> chosen;
   std::vector<bool> must_stay(code.values.size());

@@ -111,7 +111,8 @@ class WeightsStep {
     const auto [first_box, end_box] = share_of(patches_.count(), task[0], tasks_[0]);
     for (Index index = first_box; index < end_box; ++index) {
       const Box box = patches_.box(index);
-      const T* const patch = patches_.gather(x, box, groups.count * ins.count, run.data(patch_, worker));
+      const T* const patch =
+          patches_.gather(x, box, groups.count * ins.count, run.data(patch_, worker));
       patches_.list_positions(box, patch_pixels);
       list_offsets(box, pixel_strides(dy_), dy_pixels);
       Upcoming upcoming;

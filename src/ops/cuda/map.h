@@ -45,7 +45,8 @@ void add_map(Planner& plan, const Function& function, const std::vector<Buffer>&
     for (std::size_t i = 0; i < buffers.size(); ++i) bound.operands[i] = reals<T>(run, buffers[i]);
     return bound;
   });
-  for (std::size_t i = 0; i < outputs.size(); ++i) plan.copy(buffers[inputs.size() + i], outputs[i]);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    plan.copy(buffers[inputs.size() + i], outputs[i]);
 }
 
 /// As `gradine::add_map_sum`, for a function with one output.

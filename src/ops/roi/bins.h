@@ -26,7 +26,8 @@ struct Side {
 template <class T>
 GRADINE_HOST_DEVICE Side<T> side_of(const Pooling& pooling, T low, T high) {
   const auto scaled = [&](T coordinate) {
-    return std::clamp<T>(coordinate * static_cast<T>(pooling.spatial_scale), T(-kFarthest), T(kFarthest));
+    return std::clamp<T>(coordinate * static_cast<T>(pooling.spatial_scale), T(-kFarthest),
+                         T(kFarthest));
   };
   const auto between = [](T start, T end, T least) {
     return Side<T>{start, std::max(end - start, least)};
@@ -46,7 +47,8 @@ GRADINE_HOST_DEVICE Side<T> side_of(const Pooling& pooling, T low, T high) {
 
 /// The whole pixels of a bin. An average never reads the last one, as in torchvision.
 template <class T>
-GRADINE_HOST_DEVICE Range pixels_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> side, Index bin) {
+GRADINE_HOST_DEVICE Range pixels_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> side,
+                                    Index bin) {
   const Index limit =
       pooling.method == Method::maximum ? axis.size : std::max<Index>(axis.size - 1, 0);
   const auto clipped = [&](T edge) {
@@ -66,13 +68,15 @@ struct Samples {
   T length;
   T divisor;
 
-  constexpr T operator[](Index i) const { return origin + (static_cast<T>(i) + phase) * length / divisor; }
+  constexpr T operator[](Index i) const {
+    return origin + (static_cast<T>(i) + phase) * length / divisor;
+  }
 };
 
 /// The samples of a bin that `offset` moves.
 template <class T>
-GRADINE_HOST_DEVICE Samples<T> samples_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> side, Index bin,
-                      T offset) {
+GRADINE_HOST_DEVICE Samples<T> samples_of(const Pooling& pooling, const PoolingAxis& axis,
+                                          Side<T> side, Index bin, T offset) {
   const auto bins = static_cast<T>(axis.bins);
   const auto scale = static_cast<T>(pooling.offset_scale);
   const T shift = is_finite(offset) ? scale * offset * side.length : offset;

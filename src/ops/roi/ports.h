@@ -29,17 +29,16 @@ inline constexpr std::string_view kBadImage =
     "row {} of rois names image {}, expected a whole number in [0, {})";
 inline constexpr std::string_view kBadCorners =
     "row {} of rois has the corners ({}, {}, {}, {}), expected finite ones";
-inline constexpr std::string_view kBadArgmax = "argmax holds {} for row {} of rois, expected -1 to {}";
+inline constexpr std::string_view kBadArgmax =
+    "argmax holds {} for row {} of rois, expected -1 to {}";
 
 /// Throws `InvalidArgument` for the first bad row of row-major `rois`.
 template <class T>
 void check_boxes(const T* rois, const Pooling& pooling) {
   for (Index row = 0; row < pooling.boxes; ++row) {
     const T* const box = rois + row * kBoxValues;
-    require(is_image_index(box[0], pooling.images), kBadImage, row, box[0],
-            pooling.images);
-    require(has_finite_corners(box + 1), kBadCorners, row, box[1],
-            box[2], box[3], box[4]);
+    require(is_image_index(box[0], pooling.images), kBadImage, row, box[0], pooling.images);
+    require(has_finite_corners(box + 1), kBadCorners, row, box[1], box[2], box[3], box[4]);
   }
 }
 

@@ -19,7 +19,8 @@ constexpr bool holds(const Rectangle& rectangle, std::int32_t row, std::int32_t 
 struct GroupBins {
   constexpr GroupBins(const RoiGrid& grid, Index group) {
     const auto first_of = [](const Divisor& groups, const Divisor& bins, Index number) {
-      return static_cast<std::uint32_t>(groups.quotient(number * bins.value() + groups.value() - 1));
+      return static_cast<std::uint32_t>(
+          groups.quotient(number * bins.value() + groups.value() - 1));
     };
     const Index across = grid.groups_across.peel(group);
     top = first_of(grid.groups_down, grid.bins_down, group);
@@ -82,7 +83,8 @@ class PixelGradient {
     const Index end = index.reaches[2 * image_ + 1];
     for (Index first = pooling.boxes - index.reaches[2 * image_]; first < end; first += kLanes) {
       const Index box = first + thread_.lane();
-      const bool near = box < end && index.images[box] == image_ && holds(boxes[box], row_, column_);
+      const bool near =
+          box < end && index.images[box] == image_ && holds(boxes[box], row_, column_);
       for_lanes_where(thread_, near, [&](int lane) { add_box(first + lane, bins); });
     }
 #pragma unroll
@@ -138,7 +140,8 @@ class PixelGradient {
         for (int c = 0; c < kQuad; ++c) terms[c] = given[c] <= 0 ? 0 : terms[c] / given[c];
       }
       for (int c = 0; c < kQuad; ++c) {
-        const bool lost = kernel_.argmax != nullptr && (c >= count || kernel_.argmax[at + c] != pixel);
+        const bool lost =
+            kernel_.argmax != nullptr && (c >= count || kernel_.argmax[at + c] != pixel);
         if (!lost) sums_[q][c].add(terms[c]);
       }
     }

@@ -80,7 +80,8 @@ GRADINE_DEVICE void for_each_pixel(const roi::Pooling& pooling, const TracedBin<
   for (Index row = bin.down.begin; row < bin.down.end; ++row) {
     for (Index column = bin.across.begin; column < bin.across.end; ++column) {
       const Index pixel = row * pooling.across.size + column;
-      visit(static_cast<std::int32_t>(pixel), load_quad(x, plane + pixel * pooling.channels, count));
+      visit(static_cast<std::int32_t>(pixel),
+            load_quad(x, plane + pixel * pooling.channels, count));
     }
   }
 }

@@ -1,8 +1,9 @@
 // The region operators on a GPU.
 //
 // A first kernel traces each bin once, for all channels. The others run their lanes along channels,
-// which the planner puts last. The image's gradient is gathered: a warp owns a pixel, finds the bins
-// that touch it, and adds their shares in the order of the boxes. So there are no atomics on it.
+// which the planner puts last. The image's gradient is gathered: a warp owns a pixel, finds the
+// bins that touch it, and adds their shares in the order of the boxes. So there are no atomics on
+// it.
 #pragma once
 
 #include "gpu/kernel.h"
