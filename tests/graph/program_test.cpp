@@ -123,7 +123,7 @@ TEST(Compiler, ReusesMemory) {
   Var x = drawn({64, 64}, 1);
   const Var w = drawn({64, 64}, 2);
   for (int i = 0; i < 40; ++i) x = gr::tanh(gr::matmul(x, w));
-  EXPECT_LT(Program({x}).planned_bytes(), 6U * 64 * 64 * sizeof(double));
+  EXPECT_LT(Program({x}).planned_bytes(), sizeof(double) * 6 * 64 * 64);
 }
 
 TEST(Compiler, FoldsRunningStatisticsIntoTheWeights) {

@@ -50,8 +50,8 @@ TEST(Permute, TransposesEveryWidthOfEveryElementSize) {
     for (const std::string shape :
          {"2x131x1", "3x131x1", "4x131x1", "131x2x1", "131x3x1", "131x4x1", "3x5x1", "5x17x1",
           "17x9x1", "33x67x1", "9x21x2", "9x21x3"}) {
-      EXPECT_TRUE(
-          agrees("permute x=" + shape + ":" + dtype + " order=1,0,2 x~uniform:0,250 exact=true"));
+      EXPECT_TRUE(agrees(("permute x=" + shape).append(":").append(dtype) +
+                         " order=1,0,2 x~uniform:0,250 exact=true"));
     }
   }
 }

@@ -312,9 +312,10 @@ TEST(Pool, SlidesAlongRowMajorRowsOfEveryLength) {
          {"kernel=3 stride=2 padding=1", "kernel=2 round_up=true", "kernel=1 stride=2",
           "kernel=2,5 stride=1 padding=0,3/1,1", "kernel=4 stride=3,2 padding=2"}) {
       const std::string x = "1x5x4x" + std::to_string(width);
-      EXPECT_TRUE(agrees("max_pool x=" + x + " positions=auto ~integers exact=true " + window));
+      EXPECT_TRUE(agrees(
+          ("max_pool x=" + x).append(" positions=auto ~integers exact=true ").append(window)));
       for (const std::string counts : {" count_padding=true ", " count_padding=false "}) {
-        const gr::check::Case forward("avg_pool x=" + x + counts + window);
+        const gr::check::Case forward(("avg_pool x=" + x).append(counts).append(window));
         EXPECT_TRUE(agrees(forward));
         const std::string y = to_string(gr::Plan(forward.problem).outputs()[0]);
         EXPECT_TRUE(agrees(std::string("avg_pool_backward dy=")

@@ -65,6 +65,7 @@ Result streams_rightly(const std::string& problem, int shift = 3) {
   std::vector<Margined> inputs;
   std::vector<Margined> got;
   std::vector<Margined> expected;
+  inputs.reserve(all.inputs.size());
   for (const gr::Spec& spec : all.inputs) inputs.push_back(drawn(spec, std::ssize(inputs)));
   for (const gr::Spec& spec : whole.outputs()) {
     got.push_back(drawn(spec, shift));
