@@ -136,5 +136,39 @@ TEST(DirectConv, AgreesWhereEachTaskMovesItsOwnWeights) {
   }
 }
 
+/// More threads cut the result into finer blocks.
+TEST(DenseConv, GivesTheSameBitsHoweverItsBlocksAreCut) {
+  for_all(25, [](Draw& draw) {
+    const std::int64_t groups = draw.one_of({1, 1, 2, 3});
+    const std::int64_t ins = draw.one_of({3, 33, 40, 64, 150});
+    const std::int64_t kernel = draw.between(1, 3);
+    const Layer layer{{draw.between(1, 4), groups * ins, draw.between(5, 30), draw.between(5, 30)},
+                      {groups * draw.one_of({4, 24, 70, 140}), ins, kernel, kernel},
+                      {.stride = draw.between(1, 2), .padding = kernel / 2, .groups = groups}};
+    for (const gr::Problem& pass : layer.passes()) {
+      std::vector<gr::Tensor> inputs;
+      inputs.reserve(pass.inputs.size());
+      for (const Spec& spec : pass.inputs) inputs.push_back(random(spec, inputs.size()));
+      const auto result = [&](int threads, gr::Precision precision) {
+        const auto in_turn = [](int count, const std::function<void(int)>& job) {
+          for (int i = 0; i < count; ++i) job(i);
+        };
+        const gr::Plan plan(pass,
+                            {.threads = threads, .parallel_for = in_turn, .precision = precision});
+        const std::array outputs{filled(plan.outputs()[0], kNan)};
+        plan.run(inputs, outputs);
+        return outputs[0].values();
+      };
+      for (const gr::Precision precision : {gr::Precision::normal, gr::Precision::high}) {
+        const Values alone = result(1, precision);
+        for (const int threads : {3, 64}) {
+          EXPECT_TRUE(result(threads, precision) == alone)
+              << gr::Plan(pass).to_string() << " on " << threads << " threads";
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 }  // namespace test

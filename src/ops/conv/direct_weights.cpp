@@ -37,7 +37,10 @@ class WeightsStep {
         sums_(plan, problem, dtype_of<T>(), ceil_div(patches_.count(), kMostBoxesAShare),
               std::min(dy_.count() / dy_.shape()[1] / kFewestPixelsAShare,
                        ceil_div(kConvTasks, groups_.count() * ins_.count() * outs_.count()))) {
-    balance(plan, {&ins_, &outs_}, sums_.shares() * groups_.count(), shape_.flops() / 2);
+    // A patch's channels are neighbours in x, so those of several groups must stay whole.
+    const bool cuts_ins = groups_.longest() == 1;
+    balance(plan, cuts_ins ? std::vector{&ins_, &outs_} : std::vector{&outs_},
+            sums_.shares() * groups_.count(), shape_.flops() / 2);
     tasks_ = {sums_.shares(), groups_.count(), ins_.count(), outs_.count()};
     const Index rows = shape_.taps() * ins_.longest();
     packs_dy_ = rows >= kRowsWorthPacking || shape_.out_channels % gemm_->lanes != 0 ||
