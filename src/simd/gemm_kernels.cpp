@@ -79,9 +79,11 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
       const Index* k = p.a_depth;
       for (const Index* const end = k + steps; k != end; k += kSteps, ahead += kSteps * pace) {
         prefetch(ahead);
-        unrolled<kSteps>([&](int step) GRADINE_INLINE { add_products(k[step]); });
+        // Inside one more lambda, as in `unrolled`, GCC 12 stores all the sums at every round.
+        add_products(k[0]);
+        if constexpr (kSteps == 2) add_products(k[1]);
       }
-      if (steps < p.depth) add_products(*k);
+      if (kSteps == 2 && steps < p.depth) add_products(*k);
 
       if (row + kRows > p.rows || last_lanes < kLanes<T>) {
         std::array<T, kRows * kWidth> spilled;
