@@ -3,7 +3,7 @@ PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD := build/$(PRESET)
 
-.PHONY: build demo test test-slow test-python wheel cuda gpu-bundle bench lint format configure clean
+.PHONY: build demo test test-slow test-python fuzz wheel cuda gpu-bundle bench lint format configure clean
 
 build: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradine_cli
@@ -26,6 +26,13 @@ test-slow: configure
 
 test-python: build
 	scripts/test-python $(BUILD)
+
+# Fuzzes each of TARGETS, or all, for SECONDS. See tests/fuzz/driver/run.
+fuzz:
+	@scripts/setup fuzz
+	$(MAKE) configure PRESET=fuzz
+	cmake --build build/fuzz --parallel $(JOBS) --target gradine_fuzz
+	tests/fuzz/driver/run build/fuzz $(or $(SECONDS),600) $(TARGETS)
 
 # CUDA=1 puts the CUDA back end in the wheel.
 wheel:

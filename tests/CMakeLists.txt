@@ -1,7 +1,7 @@
 include(GoogleTest)
 
 # Tests use the public headers only. Their own code is not worth optimising.
-gradine_sources(sources support core ops graph check train io c cli cuda)
+gradine_sources(sources support core ops graph check train io c cli cuda fuzz)
 add_executable(gradine_tests ${sources})
 gradine_unite(gradine_tests)
 target_include_directories(gradine_tests PRIVATE .)
