@@ -19,7 +19,7 @@ constexpr int tile_rows(int vectors) {
   return vectors > kPanelVectors ? 4 : GemmKernels<float>::kTileRows;
 }
 
-/// A tile that does not fill its registers goes through memory.
+/// A tile whose last vector is not full goes through memory.
 template <class T>
 HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, Index column, int vectors,
                                      const T* sums) {
@@ -45,7 +45,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
   const Index steps = p.depth / kSteps * kSteps;
   const Index last_lanes = last - first - (kWidth - kLanes<T>);
   for (Index row = 0; row < p.rows; row += kRows) {
-    // Rows past the last repeat it, and are not stored.
+    // Rows past the last repeat it, and store the same values.
     std::array<const T*, kRows> a;
     std::array<T*, kRows> c;
     unrolled<kRows>([&](int i) GRADINE_INLINE {
@@ -85,7 +85,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
       }
       if (kSteps == 2 && steps < p.depth) add_products(*k);
 
-      if (row + kRows > p.rows || last_lanes < kLanes<T>) {
+      if (last_lanes < kLanes<T>) {
         std::array<T, kRows * kWidth> spilled;
         for_tile([&](Vec<T> sum, int i, Index j)
                      GRADINE_INLINE { store(sum, &spilled[i * kWidth + j]); });

@@ -21,9 +21,10 @@ enum class ConvPass : std::uint8_t { forward, backward_data, backward_weights };
 struct Finished {
   /// The number of the box, in the direct algorithm.
   Index part;
-  /// Offsets in y.
+  /// Offsets in y, from `origin`.
   std::span<const Index> pixels;
   Block channels;
+  Index origin = 0;
 };
 
 /// Overwrites y. For a data gradient, the window is the convolution's, x is dy, y is dx, and the

@@ -18,6 +18,7 @@ class CorrelationStep {
         columns_(problem.out_channels(), kBlockChannels, gemm_->panel),
         patches_(problem.window, problem.x, groups_.longest() * problem.in_channels(), kBoxPixels,
                  Patches::Reads::along_channels, plan.isa()),
+        y_pixels_(patches_, pixel_strides(problem.y)),
         ins_(problem.in_channels()) {
     std::vector<Index> taps = patches_.tap_offsets();
     if (problem.flipped) std::ranges::reverse(taps);
@@ -35,22 +36,18 @@ class CorrelationStep {
     std::vector<CorrelationStep> steps;
     Index patch = 0;
     Index room = 0;
-    Index pixels = 0;
     Index tasks = 0;
     for (const Correlation& problem : problems) {
       const CorrelationStep& step = steps.emplace_back(plan, problem);
       patch = std::max(patch, step.patches_.size());
       if (!step.packed_) room = std::max(room, step.blocks_.room().size_bytes() / Index{sizeof(T)});
-      pixels = std::max(pixels, step.patches_.most_pixels());
       tasks = std::max(tasks, step.tasks_.product());
     }
     const auto patches = plan.worker_scratch<T>(patch, tasks);
     const auto rooms = plan.worker_scratch<T>(room, tasks);
-    const auto offsets = plan.worker_scratch<Index>(2 * pixels, tasks);
     for (CorrelationStep& step : steps) {
       step.patch_ = patches;
       step.room_ = rooms;
-      step.offsets_ = offsets;
       plan.step(std::move(step));
     }
   }
@@ -107,10 +104,7 @@ class CorrelationStep {
 
     const T* const patch = patches_.gather(
         inputs(run, groups), box, groups.count * problem_.in_channels(), run.data(patch_, worker));
-    Index* const patch_rows = run.data(offsets_, worker);
-    Index* const y_rows = patch_rows + box.pixels();
-    patches_.list_positions(box, patch_rows);
-    list_offsets(box, pixel_strides(problem_.y), y_rows);
+    const Index origin = offset_of(box.first, pixel_strides(problem_.y));
     Upcoming upcoming;
     announce_task(run, task, upcoming);
 
@@ -124,20 +118,19 @@ class CorrelationStep {
             .columns = columns.count,
             .depth = ins.count * taps(),
             .a = patch + g * problem_.in_channels(),
-            .a_rows = patch_rows,
+            .a_rows = patches_.positions(box),
             .a_depth = depth_offsets_.data() + ins.first * taps(),
             .b = panels(run, group, columns, ins, worker),
             .b_panel_stride = ins.count * taps() * gemm_->panel,
-            .c = run.data<T>(problem_.y) + channel,
-            .c_rows = y_rows,
+            .c = run.data<T>(problem_.y) + origin + channel,
+            .c_rows = y_pixels_[box].data(),
             .accumulate = k > 0,
             .bias = advanced(run.data<T>(problem_.bias), channel),
             .upcoming = &upcoming,
         });
       }
       if (problem_.epilogue)
-        problem_.epilogue(run,
-                          {task[0], std::span(y_rows, box.pixels()), {channel, columns.count}});
+        problem_.epilogue(run, {task[0], y_pixels_[box], {channel, columns.count}, origin});
     }
   }
 
@@ -155,6 +148,7 @@ class CorrelationStep {
   Blocks groups_;
   Blocks columns_;
   Patches patches_;
+  PixelOffsets y_pixels_;
   /// All the weights, or else blocks of them by input channels.
   Buffer packed_;
   Blocks ins_;
@@ -164,7 +158,6 @@ class CorrelationStep {
   Shape tasks_;
   WorkerBuffer<T> patch_;
   WorkerBuffer<T> room_;
-  WorkerBuffer<Index> offsets_;
 };
 
 }  // namespace

@@ -33,6 +33,7 @@ class WeightsStep {
         groups_(shape_.groups, ins_.count() > 1 ? 1 : groups_a_task(shape_.groups, ins_.longest())),
         patches_(shape_.window, x_, groups_.longest() * ins_.longest(), box_pixels(),
                  Patches::Reads::down_channels, plan.isa()),
+        dy_pixels_(patches_, pixel_strides(dy_)),
         tap_offsets_(patches_.tap_offsets()),
         sums_(plan, problem, dtype_of<T>(), ceil_div(patches_.count(), kMostBoxesAShare),
               std::min(dy_.count() / dy_.shape()[1] / kFewestPixelsAShare,
@@ -54,11 +55,11 @@ class WeightsStep {
         {{}, {1, shape_.window[0].kernel, shape_.window[1].kernel, shape_.window[2].kernel}},
         {0, strides[3], strides[4], strides[5]}, tap_sums_.data());
 
-    const Index pixels = patches_.most_pixels();
+    const Index pixels = patches_.largest().pixels();
     room_ = plan.worker_scratch<T>(blocks_.room().count(), tasks_.product());
     patch_ = plan.worker_scratch<T>(patches_.size(), tasks_.product());
     packed_dy_ = plan.worker_scratch<T>(packs_dy_ ? pixels * outs_.longest() : 0, tasks_.product());
-    offsets_ = plan.worker_scratch<Index>(2 * (pixels + rows), tasks_.product());
+    offsets_ = plan.worker_scratch<Index>(2 * rows, tasks_.product());
   }
 
   const PartialSums& sums() const { return sums_; }
@@ -98,8 +99,6 @@ class WeightsStep {
 
     Index* const patch_rows = run.data(offsets_, worker);
     Index* const sum_rows = patch_rows + rows;
-    Index* const patch_pixels = sum_rows + rows;
-    Index* const dy_pixels = patch_pixels + patches_.most_pixels();
     for (Index tap = 0, row = 0; tap < shape_.taps(); ++tap) {
       for (Index i = 0; i < ins.count; ++i, ++row) {
         patch_rows[row] = tap_offsets_[tap] + i;
@@ -116,8 +115,6 @@ class WeightsStep {
       const Box box = patches_.box(index);
       const T* const patch =
           patches_.gather(x, box, groups.count * ins.count, run.data(patch_, worker));
-      patches_.list_positions(box, patch_pixels);
-      list_offsets(box, pixel_strides(dy_), dy_pixels);
       Upcoming upcoming;
       if (index + 1 < end_box) {
         announce_box(run, task, index + 1, upcoming);
@@ -125,15 +122,15 @@ class WeightsStep {
         announce_box(run, next, share_of(patches_.count(), next[0], tasks_[0]).first, upcoming);
       }
       for (Index g = 0; g < groups.count; ++g) {
-        const Index channel = g * shape_.out_channels;
-        if (packs_dy_) gemm_->pack(dy + channel, dy_pixels, box.pixels(), outs.count, packed_dy);
+        const T* const b = dy + offset_of(box.first, pixel_strides(dy_)) + g * shape_.out_channels;
+        if (packs_dy_) gemm_->pack(b, dy_pixels_[box].data(), box.pixels(), outs.count, packed_dy);
         gemm_->multiply({.rows = rows,
                          .columns = outs.count,
                          .depth = box.pixels(),
                          .a = patch + g * ins.count,
                          .a_rows = patch_rows,
-                         .a_depth = patch_pixels,
-                         .b = packs_dy_ ? packed_dy : dy + channel + dy_pixels[0],
+                         .a_depth = patches_.positions(box),
+                         .b = packs_dy_ ? packed_dy : b,
                          .b_panel_stride = gemm_->panel * (packs_dy_ ? box.pixels() : 1),
                          .b_row_stride = packs_dy_ ? gemm_->panel : all_outs,
                          .c = sums + g * blocks_.room().strides()[0],
@@ -153,6 +150,7 @@ class WeightsStep {
   Blocks outs_;
   Blocks groups_;
   Patches patches_;
+  PixelOffsets dy_pixels_;
   /// In a patch, and in a block of sums.
   std::vector<Index> tap_offsets_;
   std::vector<Index> tap_sums_;

@@ -2,6 +2,8 @@
 // also cut into shares, each with a sum of its own. The shares go by the shape alone.
 #pragma once
 
+#include <bit>
+
 #include "ops/conv/algorithm.h"
 #include "ops/reduction.h"
 
@@ -9,12 +11,14 @@ namespace gradine {
 
 class PartialSums {
  public:
-  /// There are `fewest` shares, or as many up to `wanted` as stay within a quarter of the data,
-  /// since they are written and read again. A single share is dw itself.
+  /// There are `fewest` shares, or as many up to about `wanted` as stay within a quarter of the
+  /// data, since they are written and read again. They are a power of two, which the usual thread
+  /// counts divide. A single share is dw itself.
   PartialSums(Planner& plan, const WeightGradient& problem, DType dtype, Index fewest, Index wanted)
       : dw_(problem.dw) {
     const Index affordable = (problem.x.count() + problem.dy.count()) / 4 / dw_.count();
-    const Index shares = std::max(fewest, std::min(wanted, affordable));
+    const auto even = [](Index count) { return std::bit_floor<std::size_t>(count); };
+    const auto shares = std::max<Index>(fewest, std::min(even(wanted * 3 / 2), even(affordable)));
     if (shares == 1) return;
     Dims order{0};
     for (const Index axis : outputs_last(dw_)) order.push_back(axis + 1);

@@ -5,9 +5,6 @@
 namespace gradine {
 namespace {
 
-/// Under a kernel with height, a wider box would be so flat that its patch is mostly border.
-constexpr Index kBoxWidth = 32;
-
 /// Pixels that lie a multiple of four cache lines apart would crowd into a few cache sets.
 bool is_crowded(Index pitch, Index element) { return pitch * element % (4 * kCacheLine) == 0; }
 
@@ -38,43 +35,18 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
       move_(CopyKernels::get(isa).mover(x.dtype())) {
   strides_[kSpatialAxes] = channels + (is_crowded(channels, element_) ? kCacheLine / element_ : 0);
   for (int i = kSpatialAxes - 1; i >= 0; --i) {
-    const Index positions = box_extents_[i + 1];
+    const Index positions = largest().extents[i + 1];
     const Axis stretch{window[i], false};
     const Axis taps{window[i], true};
     const bool has_taps = window[i].kernel > 0;
     axes_[i] = has_taps && stretch.length(positions) <= taps.length(positions) ? stretch : taps;
     strides_[i] = checked_mul(strides_[i + 1], axes_[i].length(positions));
   }
-}
-
-Boxes::Boxes(Index images, const Window& window, Index most_pixels)
-    : outputs_{images, window[0].out, window[1].out, window[2].out} {
-  Index room = most_pixels;
-  for (int axis = kSpatialAxes; axis >= 0; --axis) {
-    const bool is_narrow = axis == kSpatialAxes && window[1].kernel > 1 && window[1].out > 1;
-    box_extents_[axis] = even_part(outputs_[axis], is_narrow ? kBoxWidth : room);
-    room /= box_extents_[axis];
+  Pixel steps = in_place_ ? x_strides_ : strides_;
+  for (int i = 0; i < kSpatialAxes; ++i) {
+    steps[i + 1] *= in_place_ ? window[i].stride : axes_[i].position_step();
   }
-  for (int axis = 0; axis <= kSpatialAxes; ++axis) {
-    counts_.push_back(ceil_div(outputs_[axis], box_extents_[axis]));
-  }
-}
-
-Box Boxes::box(Index index) const {
-  const Dims place = unravel(index, counts_);
-  Box box{};
-  for (int axis = 0; axis <= kSpatialAxes; ++axis) {
-    box.first[axis] = place[axis] * box_extents_[axis];
-    box.extents[axis] = std::min(box_extents_[axis], outputs_[axis] - box.first[axis]);
-  }
-  return box;
-}
-
-bool Boxes::boxes_are_ranges() const {
-  int axis = 0;
-  while (axis < kSpatialAxes && box_extents_[axis] == 1) ++axis;
-  return std::equal(box_extents_.begin() + axis + 1, box_extents_.end(),
-                    outputs_.begin() + axis + 1);
+  positions_ = PixelOffsets(*this, steps);
 }
 
 std::vector<Index> Patches::tap_offsets() const {
@@ -89,14 +61,10 @@ std::vector<Index> Patches::tap_offsets() const {
   return offsets;
 }
 
-void Patches::list_positions(const Box& box, Index* offsets) const {
-  Pixel strides = in_place_ ? x_strides_ : strides_;
-  Index origin = in_place_ ? box.first[0] * strides[0] : 0;
-  for (int i = 0; i < kSpatialAxes; ++i) {
-    if (in_place_) origin += axes_[i].window.input_at(box.first[i + 1], 0) * strides[i + 1];
-    strides[i + 1] *= in_place_ ? axes_[i].window.stride : axes_[i].position_step();
-  }
-  list_offsets({{}, box.extents}, strides, offsets, origin);
+Index Patches::corner_of(const Box& box) const {
+  Pixel input = box.first;
+  for (int i = 0; i < kSpatialAxes; ++i) input[i + 1] = axes_[i].window.input_at(input[i + 1], 0);
+  return offset_of(input, x_strides_);
 }
 
 template <class Visit>

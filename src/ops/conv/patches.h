@@ -1,4 +1,4 @@
-// Cuts a convolution's output positions into boxes, and gathers the inputs under each box.
+// Gathers the inputs under each box of a convolution's output positions.
 //
 // A patch is a small channels-last copy of those inputs, zero padding included. In it, the offset
 // of the input that a position's tap meets is the position's offset plus the tap's offset, which
@@ -6,27 +6,10 @@
 // bound that is independent of the tensors.
 #pragma once
 
-#include "ops/conv/box.h"
+#include "ops/conv/boxes.h"
 #include "simd/copy_kernels.h"
 
 namespace gradine {
-
-/// The positions of a window's outputs, in boxes of at most so many.
-class Boxes {
- public:
-  Boxes(Index images, const Window& window, Index most_pixels);
-
-  Index count() const { return counts_.product(); }
-  Box box(Index index) const;
-  Index most_pixels() const { return Box{{}, box_extents_}.pixels(); }
-  /// True if each box's positions follow each other in row-major order.
-  bool boxes_are_ranges() const;
-
- protected:
-  Pixel outputs_;
-  Pixel box_extents_{};
-  Shape counts_;
-};
 
 class Patches : public Boxes {
  public:
@@ -39,16 +22,16 @@ class Patches : public Boxes {
           Isa isa);
 
   /// The elements of room for one patch.
-  Index size() const { return in_place_ ? 0 : box_extents_[0] * strides_[0]; }
+  Index size() const { return in_place_ ? 0 : largest().extents[0] * strides_[0]; }
 
   /// The offsets in a patch, in row-major order, of the window's taps and of a box's positions.
   std::vector<Index> tap_offsets() const;
-  void list_positions(const Box& box, Index* offsets) const;
+  const Index* positions(const Box& box) const { return positions_[box].data(); }
 
   /// The patch of `channels` channels, of which `x` points at the first.
   template <class T>
   const T* gather(const T* x, const Box& box, Index channels, T* room) const {
-    if (in_place_) return x;
+    if (in_place_) return x + corner_of(box);
     copy(reinterpret_cast<const std::byte*>(x), box, channels, reinterpret_cast<std::byte*>(room));
     return room;
   }
@@ -79,12 +62,15 @@ class Patches : public Boxes {
     Index step;
   };
 
+  /// Where in x the box's first position meets its one tap.
+  Index corner_of(const Box& box) const;
   template <class Visit>
   void for_each_line(const Box& box, const Visit& visit) const;
   void copy(const std::byte* x, const Box& box, Index channels, std::byte* patch) const;
 
   std::array<Axis, kSpatialAxes> axes_;
   Pixel strides_{};
+  PixelOffsets positions_;
   Pixel x_strides_;
   Index element_;
   bool in_place_;

@@ -50,7 +50,7 @@ void activate(const norm::Activation<T>& activation, T* y, Index pitch, const Fi
   for_each_stretch(block.pixels, pitch, [&](Index at, Index count) {
     const bool is_whole = width == pitch;
     for (Index i = 0; i < (is_whole ? 1 : count); ++i) {
-      T* const row = y + at + i * pitch + first;
+      T* const row = y + block.origin + at + i * pitch + first;
       activation({row}, row, is_whole ? count * pitch : width);
     }
   });
@@ -59,8 +59,8 @@ void activate(const norm::Activation<T>& activation, T* y, Index pitch, const Fi
 template <class T>
 void measure(const norm::Kernels<T>& kernels, const T* y, Index pitch, const Finished& block,
              norm::Moments* partials) {
-  const auto& [part, pixels, channels] = block;
-  y += channels.first;
+  const auto& [part, pixels, channels, origin] = block;
+  y += origin + channels.first;
   std::array<T, kBlockChannels> centers;
   std::array<T, kBlockChannels> sums{};
   std::array<T, kBlockChannels> squares{};
