@@ -3,7 +3,7 @@ PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD := build/$(PRESET)
 
-.PHONY: build demo test test-slow test-python fuzz wheel cuda gpu-bundle bench lint format configure clean
+.PHONY: build demo test test-slow test-python fuzz wheel cuda gpu-bundle bench lint format symbols configure clean
 
 build: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradine_cli
@@ -50,6 +50,10 @@ bench: build
 lint: configure
 	@scripts/setup lint
 	JOBS=$(JOBS) scripts/lint $(BUILD)
+
+# Rewrites abi/, the lists of what the libraries export.
+symbols: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target symbols
 
 format:
 	@scripts/setup lint

@@ -57,10 +57,17 @@ function(gradine_unite)
   set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${GRADINE_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
+# Lets a library export only what this version script names. abi/ has the lists.
+function(gradine_exports target map)
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${map}")
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${map})
+endfunction()
+
 # Makes a target one of the shared libraries that users link. A host that does not install them
 # builds only those that it links.
 function(gradine_library target)
   gradine_unite(${target})
+  gradine_exports(${target} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION}
                                              SOVERSION ${PROJECT_VERSION_MAJOR})
   if(NOT PROJECT_IS_TOP_LEVEL AND NOT GRADINE_INSTALL)

@@ -3,10 +3,25 @@
 add_test(NAME package.docs_quote_the_examples
          COMMAND ${CMAKE_COMMAND} -D ROOT=${PROJECT_SOURCE_DIR}
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/quotations.cmake)
+add_test(NAME package.includes_point_down COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers)
 
 # A library with sanitizers is not one to ship, and links only to programs that have them too.
 if(NOT GRADINE_INSTALL OR CMAKE_CXX_FLAGS MATCHES -fsanitize)
   return()
+endif()
+
+# Other builds also export the constants that an optimiser would have folded.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  set(libraries gradine gradine_io)
+  foreach(optional IN ITEMS gradine_mpi gradine_cuda)
+    if(TARGET ${optional})
+      list(APPEND libraries ${optional})
+    endif()
+  endforeach()
+  list(TRANSFORM libraries REPLACE ".+" "$<TARGET_FILE:\\0>")
+  set(symbols ${CMAKE_COMMAND} -E env NM=${CMAKE_NM} ${PROJECT_SOURCE_DIR}/scripts/symbols)
+  add_test(NAME package.exports_what_abi_lists COMMAND ${symbols} ${libraries})
+  add_custom_target(symbols COMMAND ${symbols} --update ${libraries} VERBATIM)
 endif()
 
 cmake_path(GET CMAKE_COMMAND PARENT_PATH cmake_folder)
