@@ -9,6 +9,19 @@
 
 namespace gradine {
 
+/// Two terms of a sum, as one element of A or B. pair_gemm.h has the kernels.
+struct Bf16Pair {
+  BFloat16 first;
+  BFloat16 second;
+};
+
+template <class T>
+inline constexpr bool kIsPair = std::is_same_v<T, Bf16Pair>;
+template <class T>
+using TermOf = std::conditional_t<kIsPair<T>, BFloat16, T>;
+template <class T>
+using SumOf = std::conditional_t<kIsPair<T>, float, T>;
+
 /// C = A·B, where the elements of A and the rows of C are found through tables of offsets:
 ///
 ///     A(i, k) = a[a_rows[i] + a_depth[k]]
@@ -30,11 +43,13 @@ struct Product {
   Index b_panel_stride = 0;
   /// 0 means `panel`: B is packed.
   Index b_row_stride = 0;
-  T* c = nullptr;
+  SumOf<T>* c = nullptr;
+  /// For pairs, a C that is rounded to nearest even and overwritten. It takes the place of `c`.
+  BFloat16* rounded = nullptr;
   const Index* c_rows = nullptr;
   /// Adds to C. Otherwise C is overwritten, with `bias[j]` added if there is one.
   bool accumulate = false;
-  const T* bias = nullptr;
+  const SumOf<T>* bias = nullptr;
   /// Each column has an A of its own, at `a + j`. This is depthwise convolution.
   bool lanewise = false;
   /// Is fetched meanwhile, and used up.

@@ -99,15 +99,16 @@ void ConvStaging::backward_weights(void (*algorithm)(Planner&, const WeightGradi
     plan_.fill(0, dw);
     return;
   }
-  const Buffer result = is_blocked(dw) ? plan_.temporary(Spec(dw.shape(), dtype_)) : dw;
+  const Buffer result = is_blocked(dw) ? plan_.temporary(Spec(dw.shape(), sum_type())) : dw;
   algorithm(plan_, {shape_, staged(x), staged(dy), grouped(result)});
   plan_.copy(result, dw);
 }
 
 void ConvStaging::correlate(Correlate algorithm, const Buffer& x, const Buffer& grouped_w,
                             const Buffer& bias, const Buffer& y) const {
-  const Buffer result = plan_.stand_in(y, dtype_, channels_last());
-  algorithm(plan_, {shape_.window, staged(x), grouped_w, plan_.converted(bias, dtype_),
+  const DType stored = y.dtype() == dtype_ && !y.accumulates() ? dtype_ : sum_type();
+  const Buffer result = plan_.stand_in(y, stored, channels_last());
+  algorithm(plan_, {shape_.window, staged(x), grouped_w, plan_.converted(bias, sum_type()),
                     in_three_axes(result)});
   plan_.copy(result, y);
 }
@@ -117,7 +118,7 @@ Buffer ConvStaging::staged(const Buffer& data) const {
 }
 
 Buffer ConvStaging::in_three_axes(const Buffer& data) const {
-  return data.view(Spec(with_three_spatial_axes(data.shape(), shape_.axes), dtype_,
+  return data.view(Spec(with_three_spatial_axes(data.shape(), shape_.axes), data.dtype(),
                         Layout::channels_last(2 + kSpatialAxes)));
 }
 

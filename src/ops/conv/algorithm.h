@@ -69,7 +69,8 @@ struct WeightGradient {
 inline constexpr Index kConvTasks = 64;
 
 /// The caller's tensors, in any type and layout, as an algorithm that computes in `dtype` takes
-/// them. Results are copied back when the algorithm's steps have been added.
+/// them. Results are copied back when the algorithm's steps have been added. One that reads bf16
+/// sums in f32, and rounds only into a bf16 result that it may overwrite.
 class ConvStaging {
  public:
   ConvStaging(Planner& plan, const ConvShape& shape, DType dtype)
@@ -87,6 +88,7 @@ class ConvStaging {
  private:
   void correlate(Correlate algorithm, const Buffer& x, const Buffer& grouped_w, const Buffer& bias,
                  const Buffer& y) const;
+  DType sum_type() const { return dtype_ == DType::bf16 ? DType::f32 : dtype_; }
   Layout channels_last() const { return Layout::channels_last(shape_.axes + 2); }
   Buffer staged(const Buffer& data) const;
   Buffer in_three_axes(const Buffer& data) const;

@@ -5,6 +5,7 @@
 
 namespace gradine {
 
+/// Over `Bf16Pair`, the weight gradient's x and dy are the first halves of bf16 batches.
 template <class T>
 struct DirectConv {
   static std::string_view declines(const ConvShape&, ConvPass, Precision) { return {}; }
@@ -12,6 +13,11 @@ struct DirectConv {
   static void backward_data(Planner& plan, const Correlation& problem);
   static void backward_weights(Planner& plan, const WeightGradient& problem);
 };
+
+/// Adds the steps of several correlations. They run in turn, so they share workers' scratch.
+/// Weights may be packed already. Over `Bf16Pair` they must be, and y is bf16 or f32.
+template <class T>
+void add_correlations(Planner& plan, const std::vector<Correlation>& problems);
 
 /// Enough pixels in a box to pay for streaming the weights past them, and few enough that a depth
 /// block of them (200 x 256 floats) stays in L2. It holds 14 x 14 and four 7 x 7 images whole.

@@ -1,9 +1,10 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
 // pixels, its columns are output channels, and its depth is input channels by taps.
+#include "core/geometry.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/patches.h"
 #include "ops/conv/weight_blocks.h"
-#include "simd/gemm.h"
+#include "simd/pair_gemm.h"
 
 namespace gradine {
 namespace {
@@ -31,7 +32,6 @@ class CorrelationStep {
     pack_weights(plan);
   }
 
-  /// Adds the steps of several correlations. They run in turn, so they share workers' scratch.
   static void add_all(Planner& plan, const std::vector<Correlation>& problems) {
     std::vector<CorrelationStep> steps;
     Index patch = 0;
@@ -63,13 +63,15 @@ class CorrelationStep {
   void pack_weights(Planner& plan) {
     constexpr Index kFewBoxes = 2;
     const Shape& w = problem_.w.shape();
-    if (patches_.count() > kFewBoxes || part_of(w, 1).product() < kBlockChannels * kBlockChannels) {
-      packed_ = plan.converted(problem_.w, dtype_of<T>(), in_panels(gemm_->panel));
+    if (is_blocked(problem_.w) || patches_.count() > kFewBoxes ||
+        part_of(w, 1).product() < kBlockChannels * kBlockChannels) {
+      packed_ = plan.converted(problem_.w, problem_.x.dtype(), in_panels(gemm_->panel));
       return;
     }
     ins_ = Blocks(problem_.in_channels(), GemmKernels<T>::kDepthBlock / taps());
-    blocks_ = WeightBlocks(problem_.w, {Blocks(w[0], 1), columns_, ins_, Blocks(w[3])},
-                           WeightBlocks::Direction::read, dtype_of<T>(), plan.isa(), gemm_->panel);
+    blocks_ =
+        WeightBlocks(problem_.w, {Blocks(w[0], 1), columns_, ins_, Blocks(w[3])},
+                     WeightBlocks::Direction::read, problem_.x.dtype(), plan.isa(), gemm_->panel);
   }
 
   const T* panels(const Run& run, Index group, const Block& columns, const Block& ins,
@@ -81,6 +83,7 @@ class CorrelationStep {
     return room;
   }
 
+  bool rounds() const { return kIsPair<T> && problem_.y.dtype() == DType::bf16; }
   Index taps() const { return part_of(problem_.w.shape(), 3).product(); }
 
   /// A worker's next task is nearly always the one after this.
@@ -93,8 +96,12 @@ class CorrelationStep {
     if (task[2] == 0) {
       patches_.announce(inputs(run, groups), box, groups.count * problem_.in_channels(), upcoming);
     }
-    announce(run.data<T>(problem_.y) + groups.first * problem_.out_channels() + columns.first, box,
-             pixel_strides(problem_.y), groups.count * columns.count, upcoming);
+    const auto announce_y = [&](const auto* y) {
+      announce(y + groups.first * problem_.out_channels() + columns.first, box,
+               pixel_strides(problem_.y), groups.count * columns.count, upcoming);
+    };
+    rounds() ? announce_y(run.data<BFloat16>(problem_.y))
+             : announce_y(run.data<SumOf<T>>(problem_.y));
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {
@@ -122,10 +129,11 @@ class CorrelationStep {
             .a_depth = depth_offsets_.data() + ins.first * taps(),
             .b = panels(run, group, columns, ins, worker),
             .b_panel_stride = ins.count * taps() * gemm_->panel,
-            .c = run.data<T>(problem_.y) + origin + channel,
+            .c = rounds() ? nullptr : run.data<SumOf<T>>(problem_.y) + origin + channel,
+            .rounded = rounds() ? run.data<BFloat16>(problem_.y) + origin + channel : nullptr,
             .c_rows = y_pixels_[box].data(),
             .accumulate = k > 0,
-            .bias = advanced(run.data<T>(problem_.bias), channel),
+            .bias = advanced(run.data<SumOf<T>>(problem_.bias), channel),
             .upcoming = &upcoming,
         });
       }
@@ -139,7 +147,8 @@ class CorrelationStep {
   }
 
   /// Null stays null.
-  static const T* advanced(const T* pointer, Index offset) {
+  template <class U>
+  static const U* advanced(const U* pointer, Index offset) {
     return pointer != nullptr ? pointer + offset : nullptr;
   }
 
@@ -167,16 +176,22 @@ Index count_boxes(const ConvShape& shape) {
 }
 
 template <class T>
+void add_correlations(Planner& plan, const std::vector<Correlation>& problems) {
+  CorrelationStep<T>::add_all(plan, problems);
+}
+
+template <class T>
 void DirectConv<T>::forward(Planner& plan, const Correlation& problem) {
-  CorrelationStep<T>::add_all(plan, {problem});
+  add_correlations<T>(plan, {problem});
 }
 
 template <class T>
 void DirectConv<T>::backward_data(Planner& plan, const Correlation& problem) {
-  CorrelationStep<T>::add_all(plan, phases_of(problem));
+  add_correlations<T>(plan, phases_of(problem));
 }
 
 template struct DirectConv<float>;
 template struct DirectConv<double>;
+template void add_correlations<Bf16Pair>(Planner&, const std::vector<Correlation>&);
 
 }  // namespace gradine

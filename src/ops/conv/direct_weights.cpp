@@ -4,7 +4,7 @@
 #include "ops/conv/partial_sums.h"
 #include "ops/conv/patches.h"
 #include "ops/conv/weight_blocks.h"
-#include "simd/gemm.h"
+#include "simd/pair_gemm.h"
 
 namespace gradine {
 namespace {
@@ -22,6 +22,9 @@ constexpr Index kMostBoxesAShare = 2048;
 
 template <class T>
 class WeightsStep {
+  using Term = TermOf<T>;
+  using Sum = SumOf<T>;
+
  public:
   WeightsStep(Planner& plan, const WeightGradient& problem)
       : shape_(problem.shape),
@@ -32,10 +35,10 @@ class WeightsStep {
         outs_(shape_.out_channels, kBlockChannels, gemm_->panel),
         groups_(shape_.groups, ins_.count() > 1 ? 1 : groups_a_task(shape_.groups, ins_.longest())),
         patches_(shape_.window, x_, groups_.longest() * ins_.longest(), box_pixels(),
-                 Patches::Reads::down_channels, plan.isa()),
+                 kIsPair<T> ? Patches::Reads::in_pairs : Patches::Reads::down_channels, plan.isa()),
         dy_pixels_(patches_, pixel_strides(dy_)),
         tap_offsets_(patches_.tap_offsets()),
-        sums_(plan, problem, dtype_of<T>(), ceil_div(patches_.count(), kMostBoxesAShare),
+        sums_(plan, problem, dtype_of<Sum>(), ceil_div(patches_.count(), kMostBoxesAShare),
               std::min(dy_.count() / dy_.shape()[1] / kFewestPixelsAShare,
                        ceil_div(kConvTasks, groups_.count() * ins_.count() * outs_.count()))) {
     // A patch's channels are neighbours in x, so those of several groups must stay whole.
@@ -44,11 +47,11 @@ class WeightsStep {
             sums_.shares() * groups_.count(), shape_.flops() / 2);
     tasks_ = {sums_.shares(), groups_.count(), ins_.count(), outs_.count()};
     const Index rows = shape_.taps() * ins_.longest();
-    packs_dy_ = rows >= kRowsWorthPacking || shape_.out_channels % gemm_->lanes != 0 ||
-                !patches_.boxes_are_ranges();
+    packs_dy_ = kIsPair<T> || rows >= kRowsWorthPacking ||
+                shape_.out_channels % gemm_->lanes != 0 || !patches_.boxes_are_ranges();
 
     blocks_ = WeightBlocks(sums_.first(), {groups_, outs_, ins_, Blocks(shape_.window[0].kernel)},
-                           WeightBlocks::Direction::write, dtype_of<T>(), plan.isa());
+                           WeightBlocks::Direction::write, dtype_of<Sum>(), plan.isa());
     const Dims& strides = blocks_.room().strides();
     tap_sums_.resize(shape_.taps());
     list_offsets(
@@ -56,7 +59,7 @@ class WeightsStep {
         {0, strides[3], strides[4], strides[5]}, tap_sums_.data());
 
     const Index pixels = patches_.largest().pixels();
-    room_ = plan.worker_scratch<T>(blocks_.room().count(), tasks_.product());
+    room_ = plan.worker_scratch<Sum>(blocks_.room().count(), tasks_.product());
     patch_ = plan.worker_scratch<T>(patches_.size(), tasks_.product());
     packed_dy_ = plan.worker_scratch<T>(packs_dy_ ? pixels * outs_.longest() : 0, tasks_.product());
     offsets_ = plan.worker_scratch<Index>(2 * rows, tasks_.product());
@@ -76,18 +79,42 @@ class WeightsStep {
     return std::clamp(kBoxElements / (inputs + outs_.longest()), kBoxPixels / 2, kBoxPixels);
   }
 
-  const T* x_of(const Run& run, const Dims& task) const {
-    return run.data<T>(x_) + groups_[task[1]].first * shape_.in_channels + ins_[task[2]].first;
+  const Term* x_of(const Run& run, const Dims& task) const {
+    return run.data<Term>(x_) + groups_[task[1]].first * shape_.in_channels + ins_[task[2]].first;
   }
-  const T* dy_of(const Run& run, const Dims& task) const {
-    return run.data<T>(dy_) + groups_[task[1]].first * shape_.out_channels + outs_[task[3]].first;
+  const Term* dy_of(const Run& run, const Dims& task) const {
+    return run.data<Term>(dy_) + groups_[task[1]].first * shape_.out_channels +
+           outs_[task[3]].first;
   }
 
   void announce_box(const Run& run, const Dims& task, Index index, Upcoming& upcoming) const {
     const Box box = patches_.box(index);
     const Index groups = groups_[task[1]].count;
-    patches_.announce(x_of(run, task), box, groups * ins_[task[2]].count, upcoming);
-    announce(dy_of(run, task), box, pixel_strides(dy_), groups * outs_[task[3]].count, upcoming);
+    for (Index half = 0; half < (kIsPair<T> ? 2 : 1); ++half) {
+      patches_.announce(x_of(run, task) + half * x_.count(), box, groups * ins_[task[2]].count,
+                        upcoming);
+      announce(dy_of(run, task) + half * dy_.count(), box, pixel_strides(dy_),
+               groups * outs_[task[3]].count, upcoming);
+    }
+  }
+
+  const T* gather(const Term* x, const Box& box, Index channels, T* room) const {
+    if constexpr (kIsPair<T>) {
+      return patches_.gather_pairs(x, x_.count(), box, channels, room);
+    } else {
+      return patches_.gather(x, box, channels, room);
+    }
+  }
+
+  /// The GEMM's B, from `dy` at the box's first pixel.
+  const T* panels(const Term* dy, const Box& box, Index columns, T* room) const {
+    if constexpr (kIsPair<T>) {
+      gemm_->pack(dy, dy_.count(), dy_pixels_[box].data(), box.pixels(), columns, room);
+    } else {
+      if (!packs_dy_) return dy;
+      gemm_->pack(dy, dy_pixels_[box].data(), box.pixels(), columns, room);
+    }
+    return room;
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {
@@ -106,15 +133,14 @@ class WeightsStep {
       }
     }
 
-    const T* const x = x_of(run, task);
-    const T* const dy = dy_of(run, task);
-    T* const sums = run.data(room_, worker);
+    const Term* const x = x_of(run, task);
+    const Term* const dy = dy_of(run, task);
+    Sum* const sums = run.data(room_, worker);
     T* const packed_dy = run.data(packed_dy_, worker);
     const auto [first_box, end_box] = share_of(patches_.count(), task[0], tasks_[0]);
     for (Index index = first_box; index < end_box; ++index) {
       const Box box = patches_.box(index);
-      const T* const patch =
-          patches_.gather(x, box, groups.count * ins.count, run.data(patch_, worker));
+      const T* const patch = gather(x, box, groups.count * ins.count, run.data(patch_, worker));
       Upcoming upcoming;
       if (index + 1 < end_box) {
         announce_box(run, task, index + 1, upcoming);
@@ -122,15 +148,15 @@ class WeightsStep {
         announce_box(run, next, share_of(patches_.count(), next[0], tasks_[0]).first, upcoming);
       }
       for (Index g = 0; g < groups.count; ++g) {
-        const T* const b = dy + offset_of(box.first, pixel_strides(dy_)) + g * shape_.out_channels;
-        if (packs_dy_) gemm_->pack(b, dy_pixels_[box].data(), box.pixels(), outs.count, packed_dy);
+        const Term* const b =
+            dy + offset_of(box.first, pixel_strides(dy_)) + g * shape_.out_channels;
         gemm_->multiply({.rows = rows,
                          .columns = outs.count,
                          .depth = box.pixels(),
                          .a = patch + g * ins.count,
                          .a_rows = patch_rows,
                          .a_depth = patches_.positions(box),
-                         .b = packs_dy_ ? packed_dy : b,
+                         .b = panels(b, box, outs.count, packed_dy),
                          .b_panel_stride = gemm_->panel * (packs_dy_ ? box.pixels() : 1),
                          .b_row_stride = packs_dy_ ? gemm_->panel : all_outs,
                          .c = sums + g * blocks_.room().strides()[0],
@@ -159,7 +185,7 @@ class WeightsStep {
   Shape tasks_;
   bool packs_dy_ = true;
   WeightBlocks blocks_;
-  WorkerBuffer<T> room_;
+  WorkerBuffer<Sum> room_;
   WorkerBuffer<T> patch_;
   WorkerBuffer<T> packed_dy_;
   WorkerBuffer<Index> offsets_;
@@ -176,5 +202,6 @@ void DirectConv<T>::backward_weights(Planner& plan, const WeightGradient& proble
 
 template void DirectConv<float>::backward_weights(Planner&, const WeightGradient&);
 template void DirectConv<double>::backward_weights(Planner&, const WeightGradient&);
+template void DirectConv<Bf16Pair>::backward_weights(Planner&, const WeightGradient&);
 
 }  // namespace gradine

@@ -5,10 +5,12 @@
 #include "ops/call.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/grouped.h"
+#include "ops/conv/pairs.h"
 #include "ops/conv/reference.h"
 #include "ops/conv/scatter.h"
 #include "ops/conv/winograd.h"
 #include "ops/reduction.h"
+#include "simd/pair_gemm.h"
 
 namespace gradine {
 namespace {
@@ -116,13 +118,13 @@ struct BackwardWeights {
   static void plan(Planner& plan, const ConvStaging& staging) {
     const int rank = plan.input(1).rank();
     const std::array inputs{plan.input(0),
-                            plan.input(1, dtype_of<T>(), Layout::channels_last(rank))};
+                            plan.input(1, dtype_of<TermOf<T>>(), Layout::channels_last(rank))};
     if (plan.output(0)) {
       staging.backward_weights(Algorithm::backward_weights, inputs[kX], inputs[kY], plan.output(0));
     }
     if (!plan.output(1)) return;
     const Dims all_but_channels = joined({0}, part_of(identity_order(rank), 2));
-    add_reduction<T>(plan, Reduction::sum, inputs[1], all_but_channels, plan.output(1));
+    add_reduction<SumOf<T>>(plan, Reduction::sum, inputs[1], all_but_channels, plan.output(1));
   }
 
   static void reference(const Arrays& arrays) {
@@ -151,6 +153,17 @@ Implementation implementation(std::string_view name) {
 }
 
 template <class Pass>
+Implementation in_pairs() {
+  const auto plan_steps = [](Planner& plan) {
+    Pass::template plan<Bf16Pair, PairsConv>(plan,
+                                             {plan, Pass::shape(plan.signature()), DType::bf16});
+  };
+  return {"pairs", plan_steps, [](const Signature& call) {
+            return PairsConv::declines(call, Pass::shape(call), Pass::kPass);
+          }};
+}
+
+template <class Pass>
 std::vector<Implementation> algorithms_of() {
   std::vector<Implementation> list{implementation<Pass, GroupedConv>("grouped")};
   if constexpr (Pass::kPass != ConvPass::backward_weights) {
@@ -158,6 +171,8 @@ std::vector<Implementation> algorithms_of() {
   }
   list.push_back(implementation<Pass, WinogradConv>("winograd"));
   list.push_back(implementation<Pass, DirectConv>("gemm"));
+  // After "gemm", which takes every problem, it runs only when it is asked for by name.
+  list.insert(list.end() - (has_fast_pairs() ? 2 : 0), in_pairs<Pass>());
   return list;
 }
 
@@ -199,17 +214,20 @@ std::vector<Operator> conv_operators() {
            "x=2x19x9x8:nhwc w=19x1x3x2 bias=19 stride=2,1 padding=same groups=19",
            "x=2x6x23 w=2x5x3x4 stride=3 dilation=2 padding=1/-1",
            "x=2x24x8x7:nhwc w=17x24x3x3 bias=17 padding=1", "x=2x9x6x5 w=3x9x3x2 bias=3 padding=1",
+           "x=2x10x5x4:nhwc:bf16 w=19x10x3x2:bf16 bias=19 padding=1",
            "x=1x3x4x5x6:nCdhw4c w=4x3x2x3x1 padding=1,0,2 stride=1,2,2"}),
       describe<BackwardData, ConvOptions>(
           "conv_backward_data", {{"dy"}, {"w"}}, {{"dx"}},
           {"dy=2x7x5x4 w=7x19x3x3 dx=2x19x9x8 stride=2 padding=1",
            "dy=2x24x8x7 w=24x16x3x3 dx=2x16x8x7 padding=1",
            "dy=2x9x4x3 w=9x3x5x5 dx=2x3x8x6 stride=2 padding=2",
+           "dy=2x7x3x2:bf16 w=7x19x3x3:bf16 dx=2x19x5x4:bf16 stride=2 padding=1",
            "dy=2x19x7x6:nhwc w=19x1x3x3 dx+=2x19x9x8:nhwc groups=19"}),
       describe<BackwardWeights, ConvOptions>(
           "conv_backward_weights", {{"x"}, {"dy"}}, weights,
           {"x=2x5x9x8 dy=2x19x9x8 dw=19x5x3x3 db=auto padding=1",
            "x=2x24x8x7 dy=2x17x8x7 dw=17x24x3x3 padding=1",
+           "x=2x5x5x4:bf16 dy=2x19x3x3:bf16 dw=19x5x3x2 db=auto",
            "x=2x19x9x8:nhwc dy=2x19x4x3:nChw8c dw+=19x1x1x3x3:Goihw8g stride=2"}),
       describe<Forward, ConvTransposeOptions>(
           "conv_transpose", forward, {{"y"}},
@@ -217,15 +235,17 @@ std::vector<Operator> conv_operators() {
            "x=3x24x8x8 w=24x16x3x3 bias=16 padding=1",
            "x=2x9x4x3 w=9x3x4x4 bias=3 stride=2 padding=1",
            "x=2x9x5 w=9x1x4 stride=2 padding=same groups=9",
+           "x=2x6x5:bf16 w=6x9x3:bf16 bias=9 stride=2",
            "x=1x4x3x3 w=2x2x3x2x2 dilation=3 output_padding=2"}),
       describe<BackwardData, ConvTransposeOptions>(
           "conv_transpose_backward_data", {{"dy"}, {"w"}}, {{"dx"}},
           {"dy=2x7x8x6 w=5x7x2x2 dx=2x5x4x3 stride=2", "dy=2x9x7 w=9x1x3 dx=2x9x5 groups=9",
-           "dy=2x24x10x9 w=16x24x3x3 dx=2x16x8x7", "dy=2x9x7 w=3x9x3 dx=2x3x5"}),
+           "dy=2x24x10x9 w=16x24x3x3 dx=2x16x8x7", "dy=2x9x7 w=3x9x3 dx=2x3x5",
+           "dy=2x5x7:bf16 w=9x5x3:bf16 dx=2x9x5"}),
       describe<BackwardWeights, ConvTransposeOptions>(
           "conv_transpose_backward_weights", {{"x"}, {"dy"}}, weights,
           {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 db=auto stride=2", "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9",
-           "x=2x16x8x7 dy=2x24x10x9 dw=16x24x3x3"}),
+           "x=2x16x8x7 dy=2x24x10x9 dw=16x24x3x3", "x=2x9x5:bf16 dy=2x5x7:bf16 dw=9x5x3 db=auto"}),
   };
 }
 

@@ -28,12 +28,14 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
     : Boxes(x.shape()[0], window, most_pixels),
       x_strides_(pixel_strides(x)),
       element_(size_of(x.dtype())),
-      in_place_(std::ranges::all_of(window, is_pointwise_inside) &&
+      in_pairs_(reads == Reads::in_pairs),
+      in_place_(!in_pairs_ && std::ranges::all_of(window, is_pointwise_inside) &&
                 (reads == Reads::along_channels ||
                  !is_crowded(x_strides_.back() * (window.back().out > 1 ? window.back().stride : 1),
                              element_))),
       move_(CopyKernels::get(isa).mover(x.dtype())) {
-  strides_[kSpatialAxes] = channels + (is_crowded(channels, element_) ? kCacheLine / element_ : 0);
+  const Index cell = in_pairs_ ? 2 * element_ : element_;
+  strides_[kSpatialAxes] = channels + (is_crowded(channels, cell) ? kCacheLine / cell : 0);
   for (int i = kSpatialAxes - 1; i >= 0; --i) {
     const Index positions = largest().extents[i + 1];
     const Axis stretch{window[i], false};
@@ -112,6 +114,17 @@ void Patches::copy(const std::byte* x, const Box& box, Index channels, std::byte
             channels);
     }
   });
+}
+
+const Bf16Pair* Patches::gather_pairs(const BFloat16* x, Index gap, const Box& box, Index channels,
+                                      Bf16Pair* room) const {
+  const Index count = box.extents[0] * strides_[0];
+  auto* const apart = reinterpret_cast<BFloat16*>(room + count);
+  gather(x, box, channels, apart);
+  gather(x + gap, box, channels, apart + count);
+  move_({reinterpret_cast<const std::byte*>(apart), 1, count},
+        {reinterpret_cast<std::byte*>(room), 2, 1}, count, 2);
+  return room;
 }
 
 void Patches::announce(const void* x, const Box& box, Index channels, Upcoming& upcoming) const {

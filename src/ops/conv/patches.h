@@ -8,13 +8,15 @@
 
 #include "ops/conv/boxes.h"
 #include "simd/copy_kernels.h"
+#include "simd/gemm.h"
 
 namespace gradine {
 
 class Patches : public Boxes {
  public:
   /// How the GEMM walks a patch: along each pixel's channels, or down one channel of all pixels.
-  enum class Reads : std::uint8_t { along_channels, down_channels };
+  /// `in_pairs` is the latter, in a patch from `gather_pairs`.
+  enum class Reads : std::uint8_t { along_channels, down_channels, in_pairs };
 
   /// A patch has room for `channels` channels of `x`, whose own channels are contiguous. Under a
   /// window of one tap that meets no padding, x may serve as its own patch.
@@ -22,7 +24,9 @@ class Patches : public Boxes {
           Isa isa);
 
   /// The elements of room for one patch.
-  Index size() const { return in_place_ ? 0 : largest().extents[0] * strides_[0]; }
+  Index size() const {
+    return in_place_ ? 0 : (in_pairs_ ? 2 : 1) * largest().extents[0] * strides_[0];
+  }
 
   /// The offsets in a patch, in row-major order, of the window's taps and of a box's positions.
   std::vector<Index> tap_offsets() const;
@@ -35,6 +39,9 @@ class Patches : public Boxes {
     copy(reinterpret_cast<const std::byte*>(x), box, channels, reinterpret_cast<std::byte*>(room));
     return room;
   }
+  /// The patches of `x` and of `x + gap`, element by element side by side.
+  const Bf16Pair* gather_pairs(const BFloat16* x, Index gap, const Box& box, Index channels,
+                               Bf16Pair* room) const;
   /// Lists what `gather` will read.
   void announce(const void* x, const Box& box, Index channels, Upcoming& upcoming) const;
 
@@ -73,6 +80,7 @@ class Patches : public Boxes {
   PixelOffsets positions_;
   Pixel x_strides_;
   Index element_;
+  bool in_pairs_;
   bool in_place_;
   CopyKernels::Move* move_;
 };

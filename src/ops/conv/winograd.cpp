@@ -21,9 +21,11 @@ Tiled tiled_outputs(const Buffer& y, const Window& window) {
   return {y, TileGrid(y, pointwise, tile_step(window))};
 }
 
+}  // namespace
+
 /// Counts multiply-adds, for each tap of the depth. A transform takes as long as 8 of them for each
 /// of its points, and works on whole vectors.
-bool saves_time(ConvShape shape, ConvPass pass) {
+double winograd_share(ConvShape shape, ConvPass pass) {
   if (pass == ConvPass::backward_data) std::swap(shape.in_channels, shape.out_channels);
   constexpr double kTransform = 8;
   constexpr Index kVector = 8;
@@ -39,11 +41,9 @@ bool saves_time(ConvShape shape, ConvPass pass) {
       tiles * (real(round_up(shape.in_channels, kVector)) + outs) + ins * outs;
   const double direct =
       images * real(height.out * width.out) * real(height.kernel * width.kernel) * ins * outs;
-  return shape.x_shape().product() > 0 &&
-         kWinogradPoints * (tiles * ins * outs + kTransform * transforms) < direct;
+  if (shape.x_shape().product() == 0 || direct == 0) return 1;
+  return kWinogradPoints * (tiles * ins * outs + kTransform * transforms) / direct;
 }
-
-}  // namespace
 
 template <class T>
 std::string_view WinogradConv<T>::declines(const ConvShape& shape, ConvPass pass,
@@ -55,7 +55,8 @@ std::string_view WinogradConv<T>::declines(const ConvShape& shape, ConvPass pass
     return "it needs a square kernel of 2 to 5";
   }
   if (depth.stride * height.stride * width.stride != 1) return "it needs a stride of 1";
-  if (!saves_time(shape, pass)) return "it needs more channels or pixels to pay for its transforms";
+  if (winograd_share(shape, pass) >= 1)
+    return "it needs more channels or pixels to pay for its transforms";
   return {};
 }
 

@@ -14,4 +14,7 @@ struct WinogradConv {
   static void backward_weights(Planner& plan, const WeightGradient& problem);
 };
 
+/// Its work, transforms included, as a share of the direct algorithm's multiply-adds.
+double winograd_share(ConvShape shape, ConvPass pass);
+
 }  // namespace gradine
