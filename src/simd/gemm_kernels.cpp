@@ -11,6 +11,7 @@ namespace gradine::HWY_NAMESPACE {
 namespace {
 
 constexpr int kPanelVectors = panel_vectors(kRegisters);
+constexpr Index kShallow = 32;
 template <class T>
 constexpr Index kPanel = kPanelVectors * kLanes<T>;
 
@@ -60,11 +61,14 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
           unrolled<kVectors>([&](int j) GRADINE_INLINE { body(sums[i][j], i, j * kLanes<T>); });
         });
       };
-      // The rows of C may lie far apart, where no hardware prefetcher looks.
-      for_tile([&](Vec<T>& sum, int i, Index j) GRADINE_INLINE {
-        sum = zeros<T>();
-        if (j * sizeof(T) % kCacheLine == 0) __builtin_prefetch(c[i] + column + j, 1);
-      });
+      for_tile([&](Vec<T>& sum, int, Index) GRADINE_INLINE { sum = zeros<T>(); });
+      // The rows of C may lie far apart, where no hardware prefetcher looks. A shallow tile would
+      // end before they came.
+      if (p.depth > kShallow) {
+        for_tile([&](Vec<T>&, int i, Index j) GRADINE_INLINE {
+          if (j * sizeof(T) % kCacheLine == 0) __builtin_prefetch(c[i] + column + j, 1);
+        });
+      }
 
       const T* b = panel;
       std::uintptr_t ahead = p.upcoming->take(steps * pace);

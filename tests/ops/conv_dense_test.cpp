@@ -123,6 +123,17 @@ TEST(DirectConv, AgreesWhereItReadsTheCallersMemoryInPlace) {
   }
 }
 
+TEST(DirectConv, AgreesWherePixelsLieFarApartOrBoxesAreLarge) {
+  for (const Layer& layer : std::initializer_list<Layer>{
+           {{1, 1030, 230}, {9, 1030, 1}},
+           {{1, 100, 140}, {1040, 100, 1}},
+           {{2, 2, 115, 117}, {3, 2, 2, 2}},
+       }) {
+    for (const gr::Problem& pass : layer.passes())
+      EXPECT_TRUE(runs_as("gemm", pass, gr::Precision::high));
+  }
+}
+
 TEST(DirectConv, AgreesWhereEachTaskMovesItsOwnWeights) {
   for (const Layer& layer : std::initializer_list<Layer>{
            {{1, 70, 3, 3}, {270, 70, 3, 3}, {.padding = 1}},

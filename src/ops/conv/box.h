@@ -32,6 +32,13 @@ inline Index offset_of(const Pixel& pixel, const Pixel& strides) {
   return std::inner_product(pixel.begin(), pixel.end(), strides.begin(), Index{0});
 }
 
+/// True if the GEMM would crawl down pixels that lie so many bytes apart: each is on a page of its
+/// own, or nearly so and in the same few cache sets. Nearer ones are not worth a copy.
+inline bool lie_far_apart(Index bytes) {
+  constexpr Index kPage = 4096;
+  return bytes >= kPage || (bytes >= kPage / 2 && bytes % (kPage / 4) == 0);
+}
+
 /// Calls `visit` with the offset of each of the box's rows, in row-major order.
 template <class Visit>
 void for_each_row(const Box& box, const Pixel& strides, const Visit& visit) {

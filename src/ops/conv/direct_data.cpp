@@ -9,6 +9,13 @@
 namespace gradine {
 namespace {
 
+/// With few channels, what a task costs to set up would show, so many pixels go in larger boxes.
+Index box_pixels(const Shape& x, const Shape& y) {
+  constexpr Index kThin = 128;
+  const bool is_thin = x[1] + y[1] <= kThin && y.product() >= y[1] * 2 * kBoxPixels * kConvTasks;
+  return is_thin ? 2 * kBoxPixels : kBoxPixels;
+}
+
 template <class T>
 class CorrelationStep {
  public:
@@ -17,8 +24,9 @@ class CorrelationStep {
         gemm_(&GemmKernels<T>::get(plan.isa())),
         groups_(problem.groups(), groups_a_task(problem.groups(), problem.in_channels())),
         columns_(problem.out_channels(), kBlockChannels, gemm_->panel),
-        patches_(problem.window, problem.x, groups_.longest() * problem.in_channels(), kBoxPixels,
-                 Patches::Reads::along_channels, plan.isa()),
+        patches_(problem.window, problem.x, groups_.longest() * problem.in_channels(),
+                 box_pixels(problem.x.shape(), problem.y.shape()), Patches::Reads::along_channels,
+                 plan.isa()),
         y_pixels_(patches_, pixel_strides(problem.y)),
         ins_(problem.in_channels()) {
     std::vector<Index> taps = patches_.tap_offsets();
@@ -96,6 +104,9 @@ class CorrelationStep {
     if (task[2] == 0) {
       patches_.announce(inputs(run, groups), box, groups.count * problem_.in_channels(), upcoming);
     }
+    // Over a longer sum, the GEMM's own fetch of each tile is early enough.
+    constexpr Index kShortDepth = 128;
+    if (std::ssize(depth_offsets_) > kShortDepth) return;
     const auto announce_y = [&](const auto* y) {
       announce(y + groups.first * problem_.out_channels() + columns.first, box,
                pixel_strides(problem_.y), groups.count * columns.count, upcoming);
@@ -172,7 +183,7 @@ class CorrelationStep {
 }  // namespace
 
 Index count_boxes(const ConvShape& shape) {
-  return Boxes(shape.batch, shape.window, kBoxPixels).count();
+  return Boxes(shape.batch, shape.window, box_pixels(shape.x_shape(), shape.y_shape())).count();
 }
 
 template <class T>

@@ -9,10 +9,15 @@
 namespace gradine {
 namespace {
 
-/// The most rows in a task's block of sums: 3 x 3 taps of 64 channels.
-constexpr Index kBlockRows = 576;
-/// The elements of a box's patch and its dy, which share L2 with the sums and the next box.
+/// The largest block of sums: 3 x 3 taps of 128 channels, or 512 channels, by 768. The GEMM fetches
+/// each tile of sums ahead, so they need not fit L2, and a larger block copies fewer operands.
+constexpr Index kBlockRows = 1152;
+constexpr Index kBlockIns = 512;
+constexpr Index kBlockOuts = 768;
+/// The elements of a box's patch and its dy, which share L2 with the next box.
 constexpr Index kBoxElements = 72 << 10;
+/// A tile's sums are read and written once for each box.
+constexpr Index kFewestPixelsABox = 128;
 /// Below this, too few tiles read each row of dy to pay for packing it.
 constexpr Index kRowsWorthPacking = 96;
 /// Storing and adding up a share takes as long as some 50 pixels.
@@ -31,8 +36,8 @@ class WeightsStep {
         x_(problem.x),
         dy_(problem.dy),
         gemm_(&GemmKernels<T>::get(plan.isa())),
-        ins_(shape_.in_channels, std::clamp<Index>(kBlockRows / shape_.taps(), 16, kBlockChannels)),
-        outs_(shape_.out_channels, kBlockChannels, gemm_->panel),
+        ins_(shape_.in_channels, std::clamp<Index>(kBlockRows / shape_.taps(), 16, kBlockIns)),
+        outs_(shape_.out_channels, kBlockOuts, gemm_->panel),
         groups_(shape_.groups, ins_.count() > 1 ? 1 : groups_a_task(shape_.groups, ins_.longest())),
         patches_(shape_.window, x_, groups_.longest() * ins_.longest(), box_pixels(),
                  kIsPair<T> ? Patches::Reads::in_pairs : Patches::Reads::down_channels, plan.isa()),
@@ -47,7 +52,8 @@ class WeightsStep {
             sums_.shares() * groups_.count(), shape_.flops() / 2);
     tasks_ = {sums_.shares(), groups_.count(), ins_.count(), outs_.count()};
     const Index rows = shape_.taps() * ins_.longest();
-    packs_dy_ = kIsPair<T> || rows >= kRowsWorthPacking ||
+    const bool is_far = lie_far_apart(dy_.shape()[1] * Index{sizeof(Term)});
+    packs_dy_ = kIsPair<T> || (is_far && rows >= kRowsWorthPacking) ||
                 shape_.out_channels % gemm_->lanes != 0 || !patches_.boxes_are_ranges();
 
     blocks_ = WeightBlocks(sums_.first(), {groups_, outs_, ins_, Blocks(shape_.window[0].kernel)},
@@ -76,7 +82,7 @@ class WeightsStep {
   Index box_pixels() const {
     Index inputs = groups_.longest() * ins_.longest();
     for (const WindowAxis& axis : shape_.window) inputs *= std::min(axis.stride, axis.kernel);
-    return std::clamp(kBoxElements / (inputs + outs_.longest()), kBoxPixels / 2, kBoxPixels);
+    return std::clamp(kBoxElements / (inputs + outs_.longest()), kFewestPixelsABox, kBoxPixels);
   }
 
   const Term* x_of(const Run& run, const Dims& task) const {

@@ -31,8 +31,7 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
       in_pairs_(reads == Reads::in_pairs),
       in_place_(!in_pairs_ && std::ranges::all_of(window, is_pointwise_inside) &&
                 (reads == Reads::along_channels ||
-                 !is_crowded(x_strides_.back() * (window.back().out > 1 ? window.back().stride : 1),
-                             element_))),
+                 !lie_far_apart(element_ * x_strides_.back() * (window.back().out > 1 ? window.back().stride : 1)))),
       move_(CopyKernels::get(isa).mover(x.dtype())) {
   const Index cell = in_pairs_ ? 2 * element_ : element_;
   strides_[kSpatialAxes] = channels + (is_crowded(channels, cell) ? kCacheLine / cell : 0);
