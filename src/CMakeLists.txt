@@ -36,6 +36,10 @@ endif()
 set_property(SOURCE simd/gemm_kernels.cpp ops/conv/grouped_kernels.cpp PROPERTY COMPILE_OPTIONS
              "$<$<CONFIG:Debug>:-O2;-fno-sanitize-address-use-after-scope>")
 
+# On x86, GCC interleaves the vectors of a long function only when asked.
+set_property(SOURCE ops/elementwise/kernels.cpp PROPERTY COMPILE_OPTIONS
+             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
+
 if(GRADINE_OPENMP)
   target_link_libraries(gradine PRIVATE OpenMP::OpenMP_CXX)
 endif()

@@ -57,6 +57,36 @@ void map_leaf(const MapSpan<T>& span) {
   map_with_constants<kFunction>(span, std::make_index_sequence<kConstants>());
 }
 
+/// The `MapLeaf` of a long function of one or two vectors. Its steps wait for each other, so it
+/// takes several vectors at a time, whose steps the compiler interleaves.
+template <auto kFunction, class T>
+void long_map_leaf(const MapSpan<T>& span) {
+  constexpr int kAbreast = 3;
+  constexpr Index kWidth = kAbreast * kLanes<T>;
+  std::array<const T*, arity_of(kFunction)> inputs;
+  std::copy_n(span.inputs, inputs.size(), inputs.begin());
+  T* const output = span.outputs[0];
+  const auto at = [&](Index i, Index count) GRADINE_INLINE {
+    if constexpr (arity_of(kFunction) == 1) {
+      return kFunction(load(inputs[0] + i, count));
+    } else {
+      return kFunction(load(inputs[0] + i, count), load(inputs[1] + i, count));
+    }
+  };
+  Index i = 0;
+  for (const Index last = span.size - kWidth; i <= last; i += kWidth) {
+    std::array<Vec<T>, kAbreast> results;
+    unrolled<kAbreast>([&](int j)
+                           GRADINE_INLINE { results[j] = at(i + j * kLanes<T>, kLanes<T>); });
+    unrolled<kAbreast>([&](int j)
+                           GRADINE_INLINE { store(results[j], output + i + j * kLanes<T>); });
+  }
+  for (; i < span.size; i += kLanes<T>) {
+    const Index count = std::min(kLanes<T>, span.size - i);
+    store(at(i, count), output + i, count);
+  }
+}
+
 }  // namespace gradine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
