@@ -33,14 +33,7 @@ std::vector<Case> parse(const Common& common, const std::vector<std::string>& pr
 /// The implementation that the case names, or else all that take it.
 std::vector<check::Report> check_case(const Case& what, const Context& context) {
   if (!what.implementation.empty()) return {check::compare(what, context)};
-  std::vector<check::Report> reports;
-  Case forced = what;
-  const Context own{.precision = what.precision, .device = context.device};
-  for (const Candidate& candidate : implementations(what.problem, own)) {
-    if (candidate.name == "reference" || !candidate.declined.empty()) continue;
-    forced.implementation = candidate.name;
-    reports.push_back(check::compare(forced, context));
-  }
+  std::vector<check::Report> reports = check::compare_all(what, context);
   if (check::has_gradient(what)) {
     const Scope scope(context);
     reports.push_back(check::gradients(what));

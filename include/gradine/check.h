@@ -72,6 +72,10 @@ struct Report {
 /// lanes that pad an output must be zero, and another thread count must give the same bits.
 GRADINE_API Report compare(const Case& what, const Context& context = {});
 
+/// The same for every implementation that takes the problem, on every instruction set that this CPU
+/// runs, whichever the case names. They share the reference's work.
+GRADINE_API std::vector<Report> compare_all(const Case& what, const Context& context = {});
+
 /// Your kernel. Tensors come in the operator's order, and those that are left out are false.
 using Kernel = std::function<void(std::span<const Tensor> inputs, std::span<const Tensor> outputs)>;
 

@@ -1,6 +1,8 @@
 // A kernel against the reference.
 #include <gradine/check.h>
 
+#include <deque>
+
 #include "check/distance.h"
 #include "check/guarded.h"
 #include "check/sample.h"
@@ -37,6 +39,8 @@ struct Subject {
   Kernel kernel;
   Context context{};
   bool aligned = false;
+  /// A caller's kernel that strays gets a report, where a sanitizer would end the process.
+  bool fenced = false;
 
   void run(std::vector<Guarded>& inputs, std::vector<Guarded>& outputs) const {
     kernel(lend(inputs), lend(outputs));
@@ -47,7 +51,10 @@ struct Subject {
   std::vector<Tensor> lend(std::vector<Guarded>& guarded) const {
     std::vector<Tensor> tensors;
     tensors.reserve(guarded.size());
-    for (Guarded& each : guarded) tensors.push_back(each.lend(context, aligned));
+    for (Guarded& each : guarded) {
+      tensors.push_back(each.lend(context, aligned));
+      if (fenced) each.fence();
+    }
     return tensors;
   }
 };
@@ -72,7 +79,7 @@ class Trial {
   /// Returns the outputs. What the kernel did wrong, other than their values, goes to `failure`.
   std::vector<Guarded> run(const Subject& subject, std::string& failure) const {
     std::vector<Guarded> inputs;
-    std::vector<std::vector<std::byte>> pristine(arrays_.inputs.size());
+    std::vector<Guarded::Bytes> pristine(arrays_.inputs.size());
     for (std::size_t i = 0; i < arrays_.inputs.size(); ++i) {
       pristine[i] = inputs.emplace_back(signature_.inputs[i], arrays_.inputs[i].values).bytes();
     }
@@ -116,78 +123,112 @@ class Trial {
   std::vector<std::vector<double>> starts_;
 };
 
-/// Compares `first` with the reference, and `twin`, if there is one, with `first` bit for bit.
-Report compare_subjects(const Case& what, const Subject& first, const Subject& twin) {
-  const Signature signature = resolve(what.problem, what.precision);
-  const std::vector<Port>& ports = signature.op->outputs;
-  Report report;
-  report.problem = what.to_string();
-  std::vector<Distance> distances(ports.size());
+/// One kernel's way through the draws: `first` against the reference, and `twin`, if there is one,
+/// against `first` bit for bit.
+struct Contestant {
+  Subject first;
+  Subject twin{};
+  Report report{};
+  std::vector<Distance> distances{};
 
-  for (Index draw = 0; draw < draws_for(signature) && report; ++draw) {
-    const Trial trial(what, signature, draw);
+  void enter(const Trial& trial, const Signature& signature, bool exact) {
     const std::vector<Guarded> results = trial.run(first, report.failure);
     const std::vector<Guarded> twins =
-        twin.kernel && draw == 0 ? trial.run(twin, report.failure) : results;
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      trial.measure(i, results[i].tensor(), what.exact, distances[i]);
+        twin.kernel && distances.empty() ? trial.run(twin, report.failure) : results;
+    distances.resize(results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      trial.measure(i, results[i].tensor(), exact, distances[i]);
       if (report && results[i].bytes() != twins[i].bytes()) {
         report.failure = text(
-            "{} has other bits {}", ports[i].name,
+            "{} has other bits {}", signature.op->outputs[i].name,
             device_of(signature) == Device::cpu ? "at another thread count" : "in a second run");
       }
     }
   }
-  for (std::size_t i = 0; i < ports.size(); ++i) {
-    if (!signature.outputs[i]) continue;
-    const double bound = error_bound(signature.outputs[i].dtype(), what.precision);
-    distances[i].judge(ports[i].name, what.exact ? 0 : bound, report);
+
+  Report verdict(const Case& what, const Signature& signature) {
+    for (std::size_t i = 0; i < distances.size(); ++i) {
+      if (!signature.outputs[i]) continue;
+      const double bound = error_bound(signature.outputs[i].dtype(), what.precision);
+      distances[i].judge(signature.op->outputs[i].name, what.exact ? 0 : bound, report);
+    }
+    return report;
   }
-  return report;
+};
+
+/// All meet the same draws, so the reference runs once for each.
+std::vector<Report> judge_all(const Case& what, std::vector<Contestant> contestants) {
+  const Signature signature = resolve(what.problem, what.precision);
+  for (Index draw = 0; draw < draws_for(signature); ++draw) {
+    const Trial trial(what, signature, draw);
+    for (Contestant& each : contestants) {
+      if (each.report) each.enter(trial, signature, what.exact);
+    }
+  }
+  std::vector<Report> reports;
+  reports.reserve(contestants.size());
+  for (Contestant& each : contestants) reports.push_back(each.verdict(what, signature));
+  return reports;
 }
 
 /// Runs the plan on poisoned scratch with guards.
 Kernel as_kernel(const Plan& plan, Device device, const Context& context, bool& overran) {
   return [=, &overran](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     Guarded scratch(Spec({static_cast<Index>(plan.scratch_bytes())}, DType::u8, {}, device));
-    const auto* const begin = static_cast<const std::byte*>(scratch.tensor().data());
-    const std::span<const std::byte> all = scratch.bytes();
-    const auto guards = [&] {
-      std::vector<std::byte> bytes(all.data(), begin);
-      bytes.insert(bytes.end(), all.begin() + std::ssize(bytes) + scratch.tensor().count(),
-                   all.end());
-      return bytes;
-    };
-    const std::vector<std::byte> before = guards();
     void* const lent = scratch.lend(context, false).mutable_data();
+    scratch.fence();
     plan.run(inputs, outputs, {static_cast<std::byte*>(lent), plan.scratch_bytes()});
     scratch.take_back(context);
-    overran = overran || guards() != before;
+    overran = overran || !scratch.damage().empty();
   };
+}
+
+/// Compares the implementations that go by these names.
+std::vector<Report> compare_named(Case what, const std::vector<std::string>& names,
+                                  Context context) {
+  what.problem = placed(what.problem, context);
+  const Device device = device_of(resolve(what.problem, what.precision));
+  context.precision = what.precision;
+  Context other = context;
+  other.threads = thread_count(context) == 1 ? 3 : 1;
+
+  std::deque<bool> overran;
+  std::vector<Contestant> contestants;
+  for (const std::string& name : names) {
+    what.implementation = name;
+    const Plan plan(what.problem, context, name);
+    const Plan twin(what.problem, other, name);
+    bool& flag = overran.emplace_back();
+    contestants.push_back({{as_kernel(plan, device, other, flag), other, false, true},
+                           {as_kernel(twin, device, other, flag), other, true, true},
+                           {what.to_string(), plan.implementation(), {}}});
+  }
+  std::vector<Report> reports = judge_all(what, std::move(contestants));
+  for (std::size_t i = 0; i < reports.size(); ++i) {
+    if (overran[i]) reports[i].failure = "memory outside the scratch was written";
+  }
+  return reports;
 }
 
 }  // namespace
 
 Report compare(const Case& what, const Kernel& kernel) {
-  return compare_subjects(what, {kernel}, {});
+  return judge_all(what, {{.first = {kernel}, .report = {what.to_string(), {}, {}}}}).front();
 }
 
 Report compare(const Case& what, const Context& context) {
-  Case there = what;
-  there.problem = placed(what.problem, context);
-  const Device device = device_of(resolve(there.problem, what.precision));
+  return compare_named(what, {what.implementation}, context).front();
+}
+
+std::vector<Report> compare_all(const Case& what, const Context& context) {
   Context own = context;
   own.precision = what.precision;
-  const Plan plan(there.problem, own, what.implementation);
-  own.threads = thread_count(own) == 1 ? 3 : 1;
-  const Plan twin(there.problem, own, what.implementation);
-
-  bool overran = false;
-  Report report = compare_subjects(there, {as_kernel(plan, device, own, overran), own},
-                                   {as_kernel(twin, device, own, overran), own, true});
-  report.implementation = plan.implementation();
-  if (overran) report.failure = "memory outside the scratch was written";
-  return report;
+  std::vector<std::string> names;
+  for (const Candidate& candidate : implementations(what.problem, own)) {
+    if (candidate.name != "reference" && candidate.declined.empty())
+      names.push_back(candidate.name);
+  }
+  return compare_named(what, names, context);
 }
 
 }  // namespace gradine::check

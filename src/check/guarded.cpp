@@ -1,31 +1,34 @@
 #include "check/guarded.h"
 
+#include <cstring>
+
 #include "core/device.h"
 #include "core/element.h"
-#include "core/geometry.h"
+#include "core/fence.h"
 #include "core/memory.h"
+#include "core/offsets.h"
 
 namespace gradine::check {
 namespace {
 
-constexpr std::byte kPoison{0xff};
+constexpr unsigned char kPoison = 0xff;
 constexpr Index kGuardBytes = 512;
 
-/// Calls `visit(bytes)` for each element, or for each lane that pads a block.
+/// Calls `visit(offset)` once for each lane that pads a block.
 template <class Visit>
-void for_each_slot(const Spec& spec, std::byte* origin, bool padding, const Visit& visit) {
-  if (spec.count() == 0 || (padding && !is_blocked(spec))) return;
-  const Index size = size_of(spec.dtype());
-  for_each_index(padded_shape(spec), [&](const Dims& index) {
-    if (std::ranges::equal(index, spec.shape(), std::less<>()) == padding) return;
-    visit(std::span(origin + spec.offset(index) * size, size));
-  });
+void for_each_padding_lane(const Spec& spec, const Visit& visit) {
+  Dims end = padded_shape(spec);
+  for (const Layout::Block& block : spec.layout().blocks()) {
+    Dims begin = Dims::filled(spec.rank(), 0);
+    begin[block.axis] = spec.shape()[block.axis];
+    for_each_offset(spec, begin, end, visit);
+    end[block.axis] = spec.shape()[block.axis];
+  }
 }
 
-void poison(std::span<std::byte> bytes) { std::ranges::fill(bytes, kPoison); }
-
-bool is_all(std::span<const std::byte> bytes, std::byte value) {
-  return std::ranges::count(bytes, value) == std::ssize(bytes);
+/// All bytes are the same if each equals the next.
+bool is_all(const unsigned char* bytes, Index count, unsigned char value) {
+  return bytes[0] == value && std::memcmp(bytes, bytes + 1, count - 1) == 0;
 }
 
 }  // namespace
@@ -35,11 +38,18 @@ Guarded::Guarded(const Spec& spec, std::span<const double> values) : device_(spe
   const Index size = size_of(spec.dtype());
   origin_ = kGuardBytes + size - lowest_offset(spec) * size;
   bytes_->assign(spec.size_bytes() + 2 * kGuardBytes + size, kPoison);
-  std::byte* const origin = bytes_->data() + origin_;
+  unsigned char* const origin = bytes_->data() + origin_;
   tensor_ = Tensor::wrap(static_cast<void*>(origin), on_device(spec, Device::cpu), bytes_);
   if (values.empty()) return;
   write_values(spec, values.data(), origin);
-  for_each_slot(spec, origin, true, poison);
+  for_each_padding_lane(spec,
+                        [&](Index lane) { std::memset(origin + lane * size, kPoison, size); });
+}
+
+void Guarded::fence() const {
+  if (!tensor_ || device_ != Device::cpu) return;
+  fence_off(bytes_->data(), kGuardBytes + size_of(tensor_.dtype()));
+  fence_off(bytes_->data() + bytes_->size() - kGuardBytes, kGuardBytes);
 }
 
 Tensor Guarded::lend(const Context& context, bool aligned) {
@@ -53,19 +63,33 @@ Tensor Guarded::lend(const Context& context, bool aligned) {
 }
 
 void Guarded::take_back(const Context& context) {
+  open_fence(bytes_->data(), bytes_->size());
   if (lent_) gpu::download(bytes_->data(), lent_.get(), std::ssize(*bytes_), context.stream);
   lent_.reset();
 }
 
+bool Guarded::gaps_are_intact() const {
+  if (!tensor_.layout().strides()) return true;
+  const Index size = size_of(tensor_.dtype());
+  Bytes rest = *bytes_;
+  unsigned char* const origin = rest.data() + origin_;
+  for_each_offset(tensor_, [&](Index at) { std::memset(origin + at * size, kPoison, size); });
+  return is_all(rest.data(), std::ssize(rest), kPoison);
+}
+
 std::string_view Guarded::damage() const {
-  std::vector<std::byte> rest = *bytes_;
+  if (!tensor_) return "";
+  const Index size = size_of(tensor_.dtype());
+  const Index front = kGuardBytes + size;
+  if (!is_all(bytes_->data(), front, kPoison) ||
+      !is_all(bytes_->data() + front + tensor_.size_bytes(), kGuardBytes, kPoison) ||
+      !gaps_are_intact()) {
+    return "memory outside its elements was written";
+  }
   bool padded_with_zeros = true;
-  for_each_slot(tensor_, rest.data() + origin_, true, [&](std::span<std::byte> lane) {
-    padded_with_zeros = padded_with_zeros && is_all(lane, std::byte{0});
-    poison(lane);
+  for_each_padding_lane(tensor_, [&](Index lane) {
+    padded_with_zeros &= is_all(bytes_->data() + origin_ + lane * size, size, 0);
   });
-  for_each_slot(tensor_, rest.data() + origin_, false, poison);
-  if (!is_all(rest, kPoison)) return "memory outside its elements was written";
   return padded_with_zeros ? "" : "the lanes that pad its blocks are not zero";
 }
 

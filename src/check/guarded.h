@@ -10,6 +10,9 @@ namespace gradine::check {
 /// (guards at both ends, gaps, lanes that pad a block) is poison, which reads as NaN.
 class Guarded {
  public:
+  /// Not of `std::byte`, which the standard library compares one at a time.
+  using Bytes = std::vector<unsigned char>;
+
   /// The elements hold `values`, given in row-major order, or poison if there are none.
   explicit Guarded(const Spec& spec, std::span<const double> values = {});
 
@@ -20,15 +23,19 @@ class Guarded {
   /// all, which may be `aligned` for vectors instead. `take_back` then fetches the bytes.
   Tensor lend(const Context& context, bool aligned);
   void take_back(const Context& context);
+  /// Until `take_back`, AddressSanitizer reports even a read of the guards at the ends.
+  void fence() const;
 
   /// The tensor and its guards.
-  const std::vector<std::byte>& bytes() const { return *bytes_; }
+  const Bytes& bytes() const { return *bytes_; }
 
   /// What a kernel that wrote the tensor did wrong outside its elements, or nothing.
   std::string_view damage() const;
 
  private:
-  std::shared_ptr<std::vector<std::byte>> bytes_ = std::make_shared<std::vector<std::byte>>();
+  bool gaps_are_intact() const;
+
+  std::shared_ptr<Bytes> bytes_ = std::make_shared<Bytes>();
   Index origin_ = 0;
   Tensor tensor_;
   Device device_ = Device::cpu;

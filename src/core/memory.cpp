@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "core/device.h"
+#include "core/fence.h"
 #include "core/text.h"
 
 namespace gradine {
@@ -26,21 +27,10 @@ class CachingAllocator final : public Allocator {
 
   void* allocate(std::size_t bytes) override {
     const std::size_t size = size_class(bytes);
-    if (size < kSmallestKept) return std::aligned_alloc(kAlignment, size);
-
-    const std::lock_guard lock(mutex_);
-    void* memory = take_kept(size);
-    if (memory == nullptr) {
-      const std::size_t in_use = used_ + size;
-      trim(2 * std::max(peak_, in_use) - in_use);
-      memory = take_new(size);
-    }
-    if (memory == nullptr) {
-      trim(0);
-      memory = take_new(size);
-    }
-    if (memory != nullptr) used_ += size;
-    peak_ = std::max(peak_, used_);
+    void* const memory = size < kSmallestKept ? std::aligned_alloc(kAlignment, size) : take(size);
+    if (memory == nullptr) return nullptr;
+    fence_off(memory, size);
+    open_fence(memory, bytes);
     return memory;
   }
 
@@ -52,6 +42,7 @@ class CachingAllocator final : public Allocator {
     }
     const std::lock_guard lock(mutex_);
     used_ -= size;
+    fence_off(memory, size);
     try {
       kept_.emplace(size, memory);
       kept_bytes_ += size;
@@ -80,6 +71,23 @@ class CachingAllocator final : public Allocator {
   static std::size_t size_class(std::size_t bytes) {
     const std::size_t step = std::max(std::bit_floor(bytes) / 8, kAlignment);
     return (bytes + step - 1) / step * step;
+  }
+
+  void* take(std::size_t size) {
+    const std::lock_guard lock(mutex_);
+    void* memory = take_kept(size);
+    if (memory == nullptr) {
+      const std::size_t in_use = used_ + size;
+      trim(2 * std::max(peak_, in_use) - in_use);
+      memory = take_new(size);
+    }
+    if (memory == nullptr) {
+      trim(0);
+      memory = take_new(size);
+    }
+    if (memory != nullptr) used_ += size;
+    peak_ = std::max(peak_, used_);
+    return memory;
   }
 
   static void* take_new(std::size_t size) {

@@ -30,15 +30,11 @@ Result passed(const gr::check::Report& report) {
 }
 
 Result agrees(const gr::check::Case& what) {
-  gr::check::Case forced = what;
-  gr::Context context = device_context();
-  context.precision = what.precision;
-  for (const gr::Candidate& candidate : gr::implementations(what.problem, context)) {
-    if (candidate.name == "reference" || !candidate.declined.empty()) continue;
-    forced.implementation = candidate.name;
-    if (Result result = passed(gr::check::compare(forced, context)); !result) return result;
+  const std::vector<gr::check::Report> reports = gr::check::compare_all(what, device_context());
+  for (const gr::check::Report& report : reports) {
+    if (!report) return passed(report);
   }
-  if (!forced.implementation.empty()) return AssertionSuccess();
+  if (!reports.empty()) return AssertionSuccess();
   return AssertionFailure() << "no implementation takes " << what.to_string();
 }
 
