@@ -34,6 +34,7 @@ void refresh_leaf(Node& leaf) {
   require(static_cast<bool>(leaf.values[0]),
           "an input of shape {} was read before it was written; fill it through write() or bind()",
           leaf.specs[0].shape());
+  const std::lock_guard lock(leaf.draft_mutex);
   if (!leaf.draft_pending) return;
   leaf.draft_copy.run("reorder", {}, {&leaf.draft, 1}, leaf.values, leaf.run_context());
   leaf.draft_pending = false;

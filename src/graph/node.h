@@ -6,6 +6,8 @@
 
 #include <gradine/var.h>
 
+#include <mutex>
+
 #include "ops/cached_plan.h"
 #include "ops/operator.h"
 
@@ -80,6 +82,8 @@ struct Node {
   bool draft_pending = false;
   Stamp draft_made = 0;
   CachedPlan draft_copy;
+  /// Of the threads that share a leaf, the first to need its value copies the draft.
+  std::mutex draft_mutex;
 };
 
 struct Access {
