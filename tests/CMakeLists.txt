@@ -1,16 +1,29 @@
 include(GoogleTest)
 
 # Tests use the public headers only. Their own code is not worth optimising.
-gradine_sources(sources support core ops graph check train io c cli cuda fuzz)
-add_executable(gradine_tests ${sources})
-gradine_unite(gradine_tests)
-target_include_directories(gradine_tests PRIVATE .)
-target_compile_options(gradine_tests PRIVATE -O0 -Wno-dangling-else)
+gradine_sources(sources support)
+add_library(gradine_test_support OBJECT ${sources})
+target_include_directories(gradine_test_support PUBLIC .)
+target_compile_options(gradine_test_support PUBLIC -O0 -Wno-dangling-else)
 target_compile_definitions(
-  gradine_tests PRIVATE GRADINE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
-                        GRADINE_PROGRAM="$<TARGET_FILE:gradine_cli>")
+  gradine_test_support PUBLIC GRADINE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
+                              GRADINE_PROGRAM="$<TARGET_FILE:gradine_cli>")
+target_link_libraries(gradine_test_support PUBLIC gradine GTest::gtest ZLIB::ZLIB JPEG::JPEG
+                                                  PNG::PNG $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+
+gradine_sources(sources ops)
+add_library(gradine_test_kernels OBJECT ${sources})
+target_link_libraries(gradine_test_kernels PRIVATE gradine_test_support)
+
+# These need only the core library, for the builds that test other CPUs and compilers.
+add_executable(gradine_kernel_tests EXCLUDE_FROM_ALL)
+target_link_libraries(gradine_kernel_tests PRIVATE gradine_test_kernels gradine_test_support)
+
+gradine_sources(sources core graph check train io c cli cuda fuzz)
+add_executable(gradine_tests ${sources})
 add_dependencies(gradine_tests gradine_cli)
-target_link_libraries(gradine_tests PRIVATE gradine::io GTest::gtest ZLIB::ZLIB JPEG::JPEG PNG::PNG)
+target_link_libraries(gradine_tests PRIVATE gradine_test_kernels gradine_test_support gradine::io)
+gradine_unite(gradine_test_support gradine_test_kernels gradine_tests)
 
 gtest_discover_tests(gradine_tests TEST_FILTER -Slow*:Cuda* DISCOVERY_MODE PRE_TEST)
 gtest_discover_tests(gradine_tests TEST_FILTER Slow* DISCOVERY_MODE PRE_TEST

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "support/testing.h"
+#include "network.h"
 
 namespace test {
 namespace {
@@ -22,23 +22,6 @@ gr::Context own_pool(int threads, int& jobs) {
             for (int i = count - 1; i >= 0; --i) team.emplace_back(job, i);
             jobs += count;
           }};
-}
-
-/// All values of a forward and a backward pass through the main kernels.
-Values network(const gr::Context& context) {
-  const gr::Scope scope(context);
-  const gr::Var x = gr::parameter(random(Spec({8, 12, 30, 30})));
-  const gr::Var w = gr::parameter(random(Spec({24, 12, 3, 3})));
-  const gr::Var dense = gr::parameter(random(Spec({10, 1176})));
-  gr::Var y = gr::batch_norm(gr::conv(x, w), {}, {}, {}, {}, {.training = true});
-  y = gr::avg_pool(gr::max_pool(gr::relu(y), {.kernel = 2}), {.kernel = 2});
-  const gr::Var labels = gr::constant(tensor({8}, ramp(8), {}, gr::DType::i64));
-  const gr::Var loss = gr::cross_entropy(gr::linear(gr::flatten(y), dense), labels);
-  Values all = values(loss);
-  for (const gr::Var& gradient : gr::grad(loss, {x, w, dense})) {
-    std::ranges::copy(values(gradient), std::back_inserter(all));
-  }
-  return all;
 }
 
 std::ptrdiff_t threads_in_process() {

@@ -22,8 +22,8 @@ gtest_discover_tests(gradine_host_run_tests DISCOVERY_MODE PRE_TEST)
 add_library(gradine_mock_driver MODULE mock/driver.cpp)
 add_dependencies(gradine_tests gradine_mock_driver)
 target_compile_definitions(
-  gradine_tests PRIVATE GRADINE_HOST_RUN="$<TARGET_FILE:gradine_host_run>"
-                        GRADINE_MOCK_DRIVER="$<TARGET_FILE:gradine_mock_driver>")
+  gradine_test_support PUBLIC GRADINE_HOST_RUN="$<TARGET_FILE:gradine_host_run>"
+                              GRADINE_MOCK_DRIVER="$<TARGET_FILE:gradine_mock_driver>")
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites.txt)
 # Sets `variable` to the patterns whose lines start with `mark`, as one filter.

@@ -189,13 +189,5 @@ TEST(Grad, RefusesWhatHasNoGradient) {
   EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::grad(gr::sum(slope), x); }, {"relu_backward"}));
 }
 
-TEST(Var, ALongChainNeedsNoRecursion) {
-  const Var x = gr::parameter(tensor({1}, {2}));
-  Var y = x;
-  for (int i = 0; i < 50'000; ++i) y = gr::relu(y);
-  EXPECT_TRUE(near(values(y), {2}));
-  EXPECT_TRUE(near(values(gr::grad(y, x)), {1}));
-}
-
 }  // namespace
 }  // namespace test

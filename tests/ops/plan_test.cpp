@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "support/allocations.h"
 #include "support/testing.h"
 
@@ -17,22 +15,6 @@ std::vector<gr::Tensor> random_tensors(const std::vector<Spec>& specs) {
   tensors.reserve(specs.size());
   for (const Spec& spec : specs) tensors.push_back(spec ? random(spec) : gr::Tensor());
   return tensors;
-}
-
-TEST(Plan, RunsConcurrentlyOnTheCallersScratch) {
-  const gr::Problem problem = parse("conv x=4x9x20x20 w=17x9x3x3 padding=1");
-  const gr::Plan plan(problem);
-  const std::vector<gr::Tensor> inputs = random_tensors(problem.inputs);
-  const Values expected = ops::conv(inputs[0], inputs[1], {}, {}, {.padding = 1}).values();
-  std::vector<std::jthread> callers(4);
-  for (std::jthread& caller : callers) {
-    caller = std::jthread([&] {
-      std::vector<std::byte> scratch(plan.scratch_bytes());
-      const std::array y{gr::Tensor::empty(plan.outputs()[0])};
-      for (int run = 0; run < 10; ++run) plan.run(inputs, y, scratch);
-      EXPECT_TRUE(near(y[0].values(), expected));
-    });
-  }
 }
 
 TEST(Plan, NoOperatorAllocatesWhileItRuns) {

@@ -1,9 +1,14 @@
 #include "support/allocations.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <new>
+
+/// Null unless a sanitizer has replaced the heap.
+extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();
 
 namespace {
 
@@ -12,6 +17,14 @@ std::atomic<std::int64_t> count;
 }  // namespace
 
 std::int64_t test::allocations() { return count; }
+
+bool test::is_sanitized() { return __sanitizer_get_current_allocated_bytes != nullptr; }
+
+std::int64_t test::heap_bytes() {
+  if (is_sanitized()) return static_cast<std::int64_t>(__sanitizer_get_current_allocated_bytes());
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
+}
 
 void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   ++count;
