@@ -65,7 +65,7 @@ class Tile {
       : p_(p), row_(row), column_(column), last_lanes_(lanes_from(column + kLanes * kLast)) {}
 
   [[gnu::always_inline]] void run(Index block, Index pace) {
-    fetch_c();
+    p_.rounded != nullptr ? fetch(p_.rounded) : fetch(p_.c);
     std::array<float, kRows * kPanel> earlier;
     for (Index k = 0;; k += block) {
       multiply(k, std::min(k + block, p_.depth), pace);
@@ -87,12 +87,14 @@ class Tile {
   Index lanes_from(Index column) const { return std::min(p_.columns - column, kLanes); }
   Index lanes_of(int j) const { return j == kLast ? last_lanes_ : kLanes; }
 
-  /// Its rows may lie far apart, where no hardware prefetcher looks.
-  [[gnu::always_inline]] void fetch_c() const {
-    if (!p_.accumulate) return;
+  /// The rows of C may lie far apart, where no hardware prefetcher looks.
+  template <class T>
+  [[gnu::always_inline]] void fetch(const T* c) const {
     GRADINE_UNROLLED for (int i = 0; i < kRows; ++i) {
-      const float* const c = p_.c + p_.c_rows[std::min(row_ + i, p_.rows - 1)] + column_;
-      GRADINE_UNROLLED for (int j = 0; j < kVectors; ++j) __builtin_prefetch(c + j * kLanes, 1);
+      const T* const row = c + p_.c_rows[std::min(row_ + i, p_.rows - 1)] + column_;
+      GRADINE_UNROLLED for (Index j = 0; j < kVectors * kLanes; j += kCacheLine / sizeof(T)) {
+        __builtin_prefetch(row + j, 1);
+      }
     }
   }
 

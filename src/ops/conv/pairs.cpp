@@ -18,7 +18,7 @@ Buffer with_zero_channels(Planner& plan, const Buffer& x, Index groups) {
   Shape shape = x.shape();
   shape[1] += groups;
   const Buffer padded = plan.temporary(Spec(shape, x.dtype(), Layout::channels_last(x.rank())));
-  plan.fill(0, padded.view({rows}, {channels + 1}, channels));
+  plan.fill(0, padded);
   plan.copy(x.view({rows, channels}, {channels, 1}),
             padded.view({rows, channels}, {channels + 1, 1}));
   return padded;
@@ -93,7 +93,12 @@ void PairsConv::forward(Planner& plan, const Correlation& problem) {
 }
 
 void PairsConv::backward_data(Planner& plan, const Correlation& problem) {
-  correlate_pairs(plan, phases_of(with_paired_data(plan, problem)));
+  Correlation paired = with_paired_data(plan, problem);
+  if (extents(problem.window, &WindowAxis::stride).product() > 1) {
+    // A phase takes some of the taps, which are packed quickly only if each lies in one piece.
+    paired.w = plan.converted(problem.w, DType::bf16, Layout::ordered({0, 3, 4, 5, 1, 2}));
+  }
+  correlate_pairs(plan, phases_of(paired));
 }
 
 void PairsConv::backward_weights(Planner& plan, const WeightGradient& problem) {
