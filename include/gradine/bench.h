@@ -5,6 +5,7 @@
 
 namespace gradine::check {
 
+/// What `time` measured.
 struct Timing {
   std::string problem;
   std::string implementation;

@@ -151,7 +151,7 @@ GRADINE_API void gradine_tensor_destroy(gradine_tensor* tensor);
 /// Fills `spec`, whose `size` you set. The strides are always given. The layout is null unless the
 /// tensor has a tag, which lasts as long as the tensor.
 GRADINE_API gradine_status gradine_tensor_spec(const gradine_tensor* tensor, gradine_spec* spec);
-/// The element of index 0.
+/// The address of the element of index 0. The second refuses const memory.
 GRADINE_API gradine_status gradine_tensor_data(const gradine_tensor* tensor, const void** data);
 GRADINE_API gradine_status gradine_tensor_mutable_data(gradine_tensor* tensor, void** data);
 
@@ -159,7 +159,8 @@ GRADINE_API gradine_status gradine_tensor_mutable_data(gradine_tensor* tensor, v
 //
 // Each is the function of the same name in `gradine::ops`, and takes its inputs, its outputs, a
 // mode, its options and a context. Null leaves out an optional input, and skips an optional output
-// and the work for it. An output that "needs a shape" cannot be deferred.
+// and the work for it. An output that "needs a shape" cannot be deferred. A `_backward` function
+// takes `dy`, the gradient of the forward function's result, and that function's options.
 
 /// Which outputs are added to, and not overwritten.
 typedef uint32_t gradine_mode;
@@ -180,7 +181,7 @@ typedef struct gradine_conv_options {
   int64_t groups;            ///< Default 1, or the weights' axis for the groups.
 } gradine_conv_options;
 
-/// `bias` is optional.
+/// Cross-correlates `x` with `w`. `bias` is optional.
 GRADINE_API gradine_status gradine_conv(const gradine_tensor* x, const gradine_tensor* w,
                                         const gradine_tensor* bias, gradine_tensor* y,
                                         gradine_mode mode, const gradine_conv_options* options,
@@ -232,7 +233,7 @@ typedef struct gradine_deform_conv_options {
   gradine_ints dilation;
 } gradine_deform_conv_options;
 
-/// `mask` and `bias` are optional.
+/// Convolves with every tap moved by its offset. `mask` and `bias` are optional.
 GRADINE_API gradine_status gradine_deform_conv2d(
     const gradine_tensor* x, const gradine_tensor* offsets, const gradine_tensor* mask,
     const gradine_tensor* w, const gradine_tensor* bias, gradine_tensor* y, gradine_mode mode,
@@ -263,7 +264,7 @@ typedef struct gradine_max_pool_options {
   int64_t ties;              ///< A `GRADINE_TIES_` constant.
 } gradine_max_pool_options;
 
-/// `positions` is optional.
+/// The greatest of each window. `positions` is optional.
 GRADINE_API gradine_status gradine_max_pool(const gradine_tensor* x, gradine_tensor* y,
                                             gradine_tensor* positions, gradine_mode mode,
                                             const gradine_max_pool_options* options,
@@ -293,6 +294,7 @@ typedef struct gradine_avg_pool_options {
   int64_t divisor;          ///< If not 0, the divisor of every window.
 } gradine_avg_pool_options;
 
+/// The sum of each window, over the divisor that the options choose.
 GRADINE_API gradine_status gradine_avg_pool(const gradine_tensor* x, gradine_tensor* y,
                                             gradine_mode mode,
                                             const gradine_avg_pool_options* options,
@@ -317,6 +319,7 @@ typedef struct gradine_permute_options {
   gradine_ints order;  ///< Axis `i` of `y` is axis `order[i]` of `x`.
 } gradine_permute_options;
 
+/// Copies `x` with its logical axes in another order.
 GRADINE_API gradine_status gradine_permute(const gradine_tensor* x, gradine_tensor* y,
                                            gradine_mode mode,
                                            const gradine_permute_options* options,
@@ -338,7 +341,7 @@ typedef struct gradine_roi_pool_options {
   double spatial_scale;      ///< Default 1. Turns the coordinates of `rois` into pixels of `x`.
 } gradine_roi_pool_options;
 
-/// `argmax` is optional.
+/// The greatest pixel of each bin. `argmax` is optional, but the backward pass needs it.
 GRADINE_API gradine_status gradine_roi_pool(const gradine_tensor* x, const gradine_tensor* rois,
                                             gradine_tensor* y, gradine_tensor* argmax,
                                             gradine_mode mode,
@@ -350,6 +353,7 @@ GRADINE_API gradine_status gradine_roi_pool_backward(const gradine_tensor* dy,
                                                      gradine_tensor* dx, gradine_mode mode,
                                                      const gradine_roi_pool_options* options,
                                                      const gradine_context* context);
+/// The mean of each bin's pixels, from channels of the bin's own.
 GRADINE_API gradine_status gradine_ps_roi_pool(const gradine_tensor* x, const gradine_tensor* rois,
                                                gradine_tensor* y, gradine_mode mode,
                                                const gradine_roi_pool_options* options,
@@ -368,6 +372,7 @@ typedef struct gradine_roi_align_options {
   int64_t aligned;         ///< If not 0, shifts boxes by half a pixel.
 } gradine_roi_align_options;
 
+/// The mean of bilinear samples in each bin.
 GRADINE_API gradine_status gradine_roi_align(const gradine_tensor* x, const gradine_tensor* rois,
                                              gradine_tensor* y, gradine_mode mode,
                                              const gradine_roi_align_options* options,
@@ -385,6 +390,7 @@ typedef struct gradine_ps_roi_align_options {
   int64_t sampling_ratio;
 } gradine_ps_roi_align_options;
 
+/// Aligned ROI align in which each bin reads channels of its own.
 GRADINE_API gradine_status gradine_ps_roi_align(const gradine_tensor* x, const gradine_tensor* rois,
                                                 gradine_tensor* y, gradine_mode mode,
                                                 const gradine_ps_roi_align_options* options,
@@ -403,14 +409,14 @@ typedef struct gradine_deform_roi_pool_options {
   double gamma;
 } gradine_deform_roi_pool_options;
 
-/// `offsets` is optional.
+/// Aligned ROI align whose bins are moved by the optional `offsets`.
 GRADINE_API gradine_status gradine_deform_roi_pool(const gradine_tensor* x,
                                                    const gradine_tensor* rois,
                                                    const gradine_tensor* offsets, gradine_tensor* y,
                                                    gradine_mode mode,
                                                    const gradine_deform_roi_pool_options* options,
                                                    const gradine_context* context);
-/// So is either gradient.
+/// `offsets` and either gradient are optional.
 GRADINE_API gradine_status gradine_deform_roi_pool_backward(
     const gradine_tensor* dy, const gradine_tensor* x, const gradine_tensor* rois,
     const gradine_tensor* offsets, gradine_tensor* dx, gradine_tensor* doffsets, gradine_mode mode,
@@ -426,29 +432,37 @@ typedef struct gradine_deform_ps_roi_pool_options {
   double trans_std;         ///< As `gamma` above.
 } gradine_deform_ps_roi_pool_options;
 
-/// `offsets` and `count` are optional.
+/// Deformable position-sensitive pooling. `offsets` and `count` are optional.
 GRADINE_API gradine_status gradine_deform_ps_roi_pool(
     const gradine_tensor* x, const gradine_tensor* rois, const gradine_tensor* offsets,
     gradine_tensor* y, gradine_tensor* count, gradine_mode mode,
     const gradine_deform_ps_roi_pool_options* options, const gradine_context* context);
-/// So is either gradient.
+/// `offsets`, `count` and either gradient are optional.
 GRADINE_API gradine_status gradine_deform_ps_roi_pool_backward(
     const gradine_tensor* dy, const gradine_tensor* x, const gradine_tensor* rois,
     const gradine_tensor* offsets, const gradine_tensor* count, gradine_tensor* dx,
     gradine_tensor* doffsets, gradine_mode mode, const gradine_deform_ps_roi_pool_options* options,
     const gradine_context* context);
 
+/// These options cannot be null.
+typedef struct gradine_nms_options {
+  size_t size;
+  double iou_threshold;  ///< It has no default: with 0, any overlap suppresses.
+} gradine_nms_options;
+
 /// Non-maximum suppression of `boxes`, [R, 4]. `keep`, [R], gets the indices of those that survive,
 /// from the highest score down, and then -1. `count`, a scalar, gets their number. Both are i32 or
 /// i64.
 GRADINE_API gradine_status gradine_nms(const gradine_tensor* boxes, const gradine_tensor* scores,
                                        gradine_tensor* keep, gradine_tensor* count,
-                                       double iou_threshold, const gradine_context* context);
+                                       const gradine_nms_options* options,
+                                       const gradine_context* context);
 /// The same, where a box suppresses only those of its own class.
 GRADINE_API gradine_status gradine_batched_nms(const gradine_tensor* boxes,
                                                const gradine_tensor* scores,
                                                const gradine_tensor* classes, gradine_tensor* keep,
-                                               gradine_tensor* count, double iou_threshold,
+                                               gradine_tensor* count,
+                                               const gradine_nms_options* options,
                                                const gradine_context* context);
 
 #ifdef __cplusplus

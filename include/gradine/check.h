@@ -21,7 +21,9 @@ struct GRADINE_API Generator {
   std::function<void(std::span<double> values, const Shape& shape, std::uint64_t seed)> fill;
 };
 
+/// Independent values from a normal distribution.
 GRADINE_API Generator normal(double mean = 0, double deviation = 1);
+/// Independent values from `low` to `high`.
 GRADINE_API Generator uniform(double low, double high);
 /// From `-limit` to `limit`. Sums of these are exact, and ties are common.
 GRADINE_API Generator small_integers(int limit = 3);
@@ -31,6 +33,7 @@ GRADINE_API Generator boxes(int images, double height, double width);
 
 /// A problem, and all else that makes a check repeatable.
 struct GRADINE_API Case {
+  /// With the defaults below.
   Case(Problem what) : problem(std::move(what)) {}
   /// These read a problem string, and throw `InvalidArgument` for a bad one.
   Case(std::string_view string);
@@ -51,6 +54,7 @@ struct GRADINE_API Case {
   bool exact = false;
 };
 
+/// What a check found. A kernel that is wrong is a report, and a problem that is invalid throws.
 struct Report {
   /// True if the check passed.
   explicit operator bool() const { return failure.empty(); }
@@ -90,7 +94,8 @@ GRADINE_API Report gradients(const std::function<Var(const std::vector<Var>&)>& 
 
 /// True if the case's operator has a gradient.
 GRADINE_API bool has_gradient(const Case& what);
-/// Compares that gradient with central differences, in f64 whatever the case's types.
+/// Compares that gradient with central differences, in f64 whatever the case's types. Throws
+/// `Unsupported` if there is none.
 GRADINE_API Report gradients(const Case& what);
 
 /// Small problems that reach every implementation of every operator.

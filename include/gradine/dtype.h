@@ -62,7 +62,9 @@ constexpr std::int64_t size_of(DType dtype) {
 }
 
 /// True for `f32`, `f64`, `f16` and `bf16`.
-constexpr bool is_floating(DType dtype) { return dtype <= DType::bf16; }
+constexpr bool is_floating(DType dtype) {
+  return dtype == DType::f32 || dtype == DType::f64 || dtype == DType::f16 || dtype == DType::bf16;
+}
 
 /// The enumerator's name, such as "f32".
 GRADINE_API std::string_view to_string(DType dtype);

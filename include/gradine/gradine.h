@@ -1,4 +1,18 @@
-// Everything but the checker (check.h, bench.h) and files (io/).
+// Everything but the checker (check.h, bench.h), files (io/), mpi.h, operation.h and c.h.
+//
+// What holds for every function, unless its own contract says otherwise:
+//
+// - It throws the exceptions of error.h. A bad argument is found before any output is touched.
+// - A kernel call, in `gradine::ops`, takes its inputs, its outputs (output.h), its options and a
+//   context, and returns what it wrote. Any layout and any floating type serve for each tensor.
+//   `{}` leaves out an optional input. A `_backward` call takes `dy`, the gradient of the forward
+//   call's result, and that call's options.
+// - An expression, in `gradine`, checks its shapes at once and computes nothing (var.h). Gradients
+//   flow through it to its floating operands.
+//
+// Later versions may add members with defaults at the end of a struct, and enumerators at the end
+// of an enum, so name the members that you set. The structs that calls return their tensors in
+// never grow, and suit structured bindings.
 #pragma once
 
 #include <gradine/cuda.h>

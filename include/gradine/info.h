@@ -9,18 +9,22 @@ namespace gradine {
 
 /// What this build of the library can do on this machine.
 struct Info {
+  /// Such as "0.1.0".
   std::string version;
   /// The instruction sets that kernels can use here, from "avx512", "avx2", "neon" and "scalar".
   /// The first is used. The environment variable `GRADINE_MAX_ISA` names the best one to allow.
   std::vector<std::string> instruction_sets;
   /// The threads that a default `Context` uses.
   int threads = 1;
+  /// Without it, kernels run on one thread or on the caller's pool.
   bool openmp = false;
   /// "cpu", and "cuda" if its back end is there. `cuda::describe` says whether a GPU is.
   std::vector<std::string> devices;
+  /// The names that a `Problem` takes, sorted.
   std::vector<std::string> operators;
 };
 
+/// Starts no thread and no driver.
 GRADINE_API Info info();
 
 }  // namespace gradine

@@ -11,11 +11,13 @@ namespace gradine::nn {
 /// Draws the first values of parameters. The same seed gives the same model.
 class GRADINE_API Initializer {
  public:
+  /// Its tensors are row-major, of this type.
   explicit Initializer(std::uint64_t seed = 0, DType dtype = DType::f32)
       : seed_(seed), dtype_(dtype) {}
 
   /// From `-bound` to `bound`.
   Tensor uniform(const Shape& shape, double bound);
+  /// Draws nothing.
   Tensor filled(const Shape& shape, double value) const;
   /// A seed for a layer's own random numbers.
   std::uint64_t seed();
@@ -26,6 +28,7 @@ class GRADINE_API Initializer {
   DType dtype_;
 };
 
+/// One entry of a layer's state.
 struct NamedVar {
   /// As in PyTorch: "0.weight", "1.running_mean".
   std::string name;
@@ -33,6 +36,7 @@ struct NamedVar {
 };
 
 /// Derive from this, register parameters and children in the constructor, and override `forward`.
+/// Copies of a layer share its parameters, state and children.
 class GRADINE_API Layer {
  public:
   virtual ~Layer() = default;
@@ -55,21 +59,28 @@ class GRADINE_API Layer {
   }
 
  protected:
+  /// Builds the expression for `x`, as `training()` says. It changes nothing.
   virtual Var forward(const Var& x) const = 0;
 
+  /// A new leaf that starts as `initial`. This and the other `add_` functions throw
+  /// `InvalidArgument` for a name that the layer has already.
   Var add_parameter(std::string name, const Tensor& initial);
   /// State that a training step advances, and no optimiser touches.
   Var add_state(std::string name, const Tensor& initial);
   /// For a layer whose state changes after it is made: these take the place of all of its own.
   void replace_state(std::vector<NamedVar> parameters, std::vector<NamedVar> other_state);
+  /// Returns the layer's own copy, which stays where it is even if the layer moves.
   template <std::derived_from<Layer> Child>
   Child& add_child(std::string name, Child child) {
     const auto shared = std::make_shared<Child>(std::move(child));
-    children_.emplace_back(std::move(name), shared);
+    adopt(std::move(name), shared);
     return *shared;
   }
 
  private:
+  void adopt(std::string name, std::shared_ptr<Layer> child);
+  void require_new(const std::string& name) const;
+
   std::vector<NamedVar> parameters_;
   std::vector<NamedVar> other_state_;
   std::vector<std::pair<std::string, std::shared_ptr<Layer>>> children_;
@@ -79,6 +90,7 @@ class GRADINE_API Layer {
 /// Puts a model in evaluation mode while it lives. Each layer then has its old mode again.
 class GRADINE_API EvaluationMode {
  public:
+  /// The model must outlive this.
   explicit EvaluationMode(Layer& model);
   EvaluationMode(const EvaluationMode&) = delete;
   EvaluationMode& operator=(const EvaluationMode&) = delete;
@@ -107,6 +119,7 @@ class GRADINE_API Sequential : public Layer {
     (append(std::move(steps)), ...);
   }
 
+  /// A step is a layer, or anything that `Function` takes.
   template <class Step>
   void append(Step step) {
     if constexpr (std::derived_from<Step, Layer>) {
@@ -120,10 +133,14 @@ class GRADINE_API Sequential : public Layer {
   Var forward(const Var& x) const override;
 };
 
+/// A layer without one has `Var()` for its `bias`.
 enum class Bias : std::uint8_t { with, without };
 
-// Weights and biases start uniform within ±1/sqrt(inputs to one output), as in PyTorch.
+// As in PyTorch, weights and biases start uniform within ±1/sqrt(inputs to one output), and those
+// of a normalisation as ones and zeros. Read, write or bind the members, but do not assign to them:
+// `parameters()` and `state()` keep the leaves that the constructor made.
 
+/// `linear`, with weights [outputs, inputs].
 class GRADINE_API Linear : public Layer {
  public:
   Linear(Initializer& init, std::int64_t inputs, std::int64_t outputs, Bias with_bias = Bias::with);
@@ -135,7 +152,9 @@ class GRADINE_API Linear : public Layer {
   Var forward(const Var& x) const override;
 };
 
-/// `kernel` has one extent for each spatial axis.
+/// `conv`, with weights [out_channels, in_channels / groups, kernel...]. `kernel` has one extent
+/// for each spatial axis. Throws `InvalidArgument` unless the groups divide both counts of
+/// channels.
 class GRADINE_API Conv : public Layer {
  public:
   Conv(Initializer& init, std::int64_t in_channels, std::int64_t out_channels, const Shape& kernel,
@@ -150,6 +169,7 @@ class GRADINE_API Conv : public Layer {
   ConvOptions options_;
 };
 
+/// As `Conv` for `conv_transpose`, with weights [in_channels, out_channels / groups, kernel...].
 class GRADINE_API ConvTranspose : public Layer {
  public:
   ConvTranspose(Initializer& init, std::int64_t in_channels, std::int64_t out_channels,
@@ -165,7 +185,7 @@ class GRADINE_API ConvTranspose : public Layer {
   ConvTransposeOptions options_;
 };
 
-/// The layer's mode takes the place of `options.training`.
+/// `batch_norm`. The layer's mode takes the place of `options.training`.
 class GRADINE_API BatchNorm : public Layer {
  public:
   BatchNorm(Initializer& init, std::int64_t channels, const BatchNormOptions& options = {});
@@ -181,6 +201,7 @@ class GRADINE_API BatchNorm : public Layer {
   BatchNormOptions options_;
 };
 
+/// `group_norm`, with a weight and a bias for each channel.
 class GRADINE_API GroupNorm : public Layer {
  public:
   GroupNorm(Initializer& init, std::int64_t channels, const GroupNormOptions& options = {});
@@ -194,10 +215,11 @@ class GRADINE_API GroupNorm : public Layer {
   GroupNormOptions options_;
 };
 
-/// Normalises the last axes, whose extents are `shape`.
+/// `layer_norm` of the last axes, whose extents are `shape`. That takes the place of
+/// `options.axis`.
 class GRADINE_API LayerNorm : public Layer {
  public:
-  LayerNorm(Initializer& init, const Shape& shape, double epsilon = LayerNormOptions().epsilon);
+  LayerNorm(Initializer& init, const Shape& shape, const LayerNormOptions& options = {});
 
   Var weight;
   Var bias;
@@ -208,8 +230,8 @@ class GRADINE_API LayerNorm : public Layer {
   LayerNormOptions options_;
 };
 
-/// In evaluation mode it does nothing. Its uses within one step share a mask, so give each place
-/// in a model a layer of its own.
+/// `dropout`, or in evaluation mode nothing. Its uses within one step share a mask, so give each
+/// place in a model a layer of its own.
 class GRADINE_API Dropout : public Layer {
  public:
   explicit Dropout(Initializer& init, const DropoutOptions& options = {});

@@ -8,11 +8,14 @@ namespace gradine::mpi {
 
 /// The processes that `mpirun` started, as one of them sees them. All must make the same calls in
 /// the same order. If one leaves by an exception, `mpirun` ends the others once it has exited.
+/// Only `join` makes one: do not derive from it, since it may gain functions.
 class Job {
  public:
   virtual ~Job() = default;
 
+  /// This process's number, from 0 to `size() - 1`.
   virtual int rank() const = 0;
+  /// The number of processes.
   virtual int size() const = 0;
   /// The ranks on this one's machine, with itself.
   virtual int ranks_here() const = 0;

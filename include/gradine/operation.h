@@ -22,6 +22,8 @@ struct Operation {
   const void* id = nullptr;
 };
 
+/// Computes nothing. Throws `InvalidArgument` for `Var()`. The operations of which a function or a
+/// gradient is built may change between versions.
 GRADINE_API Operation operation_of(const Var& var);
 
 }  // namespace gradine

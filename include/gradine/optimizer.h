@@ -21,14 +21,16 @@ class GRADINE_API Optimizer {
   Optimizer& operator=(Optimizer&&) noexcept;
   ~Optimizer();
 
+  /// These throw `InvalidArgument` for a bad rate or option, and unless there are floating
+  /// parameters, each listed once. Averages are f32, or f64 for a parameter that is.
   static Optimizer sgd(std::vector<Var> parameters, double rate, const SgdOptions& options = {});
   static Optimizer adamw(std::vector<Var> parameters, double rate,
                          const AdamWOptions& options = {});
 
   /// One training step, which returns the loss as it was before. It is the only thing that
-  /// advances parameters, running statistics and random counters. Its program is compiled
-  /// when `loss` is first seen, and kept, so further steps allocate nothing. A loss that is not
-  /// finite throws `Diverged`.
+  /// advances parameters, running statistics and random counters. Its program is kept until
+  /// another loss comes, so further steps allocate nothing. `loss` has one element, and if that is
+  /// not finite, the step throws `Diverged`.
   ///
   /// At `Precision::f16` the loss is scaled so that small gradients survive. A step whose
   /// gradients overflow leaves the parameters alone, and halves the scale.
@@ -37,15 +39,18 @@ class GRADINE_API Optimizer {
   /// What `step` runs for this loss, before it changes the parameters.
   Program program(const Var& loss);
 
+  /// The learning rate of the next step.
   double rate() const;
   /// Throws `InvalidArgument` unless the rate is finite and not negative.
   void set_rate(double rate);
-  /// These parameters take `factor` times the rate.
+  /// These parameters, which must be its own, take `factor` times the rate.
   void set_rate_factor(const std::vector<Var>& parameters, double factor);
+  /// From the next step on, gradients and the loss pass through it. `{}` ends that.
   void set_exchange(GradientExchange exchange);
 
   /// "sgd" or "adamw".
   std::string_view name() const;
+  /// In the order in which they were given.
   const std::vector<Var>& parameters() const;
 
   /// With the averages, this is all that the optimiser has learnt.
@@ -57,7 +62,9 @@ class GRADINE_API Optimizer {
     /// Steps since the last overflow.
     std::int64_t clean_steps = 0;
   };
+  /// As they stand after the last step.
   Counters counters() const;
+  /// Throws `InvalidArgument` for a negative count, or a scale outside 2⁻¹⁴ to 2²⁴.
   void set_counters(const Counters& counters);
   /// The running averages of a parameter's gradient, to read or to change: SGD's velocity, or
   /// AdamW's mean and square.
@@ -73,7 +80,7 @@ class GRADINE_API Optimizer {
 /// The learning rate of each step, counted from 0.
 using Schedule = std::function<double(std::int64_t step)>;
 
-/// From `peak` at step 0 along half a cosine wave, to 0 at step `steps`.
+/// From `peak` at step 0 along half a cosine wave, to 0 at step `steps` (1 or more) and after.
 GRADINE_API Schedule cosine(double peak, std::int64_t steps);
 /// A straight climb over `steps` steps to the first rate of `then`, which follows it.
 GRADINE_API Schedule warm_up(std::int64_t steps, Schedule then);

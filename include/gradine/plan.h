@@ -30,6 +30,9 @@ class GRADINE_API Plan {
 
   /// What each output must be. Those that are skipped are `Spec()`.
   const std::vector<Spec>& outputs() const;
+  /// Where it runs, and where its scratch must be: on a GPU if any of its tensors is on one.
+  Device device() const;
+
   /// The scratch that `run` needs, at any alignment. It depends on the context's thread count.
   std::size_t scratch_bytes() const;
   /// The implementation and the instruction set that will run. Names may change.
@@ -37,7 +40,8 @@ class GRADINE_API Plan {
   /// The problem string, with everything that was deduced.
   std::string to_string() const;
 
-  /// Runs on tensors that have the planned specs, and allocates nothing.
+  /// Runs on tensors that have the planned specs, and allocates nothing. Throws `InvalidArgument`
+  /// for other specs, too little scratch, or an overlap that the operator does not allow.
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
            std::span<std::byte> scratch) const;
   /// The same, with scratch from the context's allocator.
@@ -51,6 +55,7 @@ class GRADINE_API Plan {
 /// An implementation, and why it declines a problem, if it does.
 struct Candidate {
   std::string name;
+  /// Empty if it takes the problem.
   std::string declined;
 };
 

@@ -21,11 +21,13 @@ class GRADINE_API Program {
   void run(const std::function<void(std::size_t output)>& ready = {}) const;
 
   /// The result of the last run, with its expression's spec. The next run overwrites it.
+  /// Throws `InvalidArgument` if there has been none since it was compiled or released.
   const Tensor& output(std::size_t number) const;
 
   /// Gives back the arena, and with it the outputs, until the next run.
   void release() const;
 
+  /// One call that a run makes. Fused ones have names that may change.
   struct Kernel {
     /// As `gradine check` and `gradine bench` take it.
     std::string problem;

@@ -24,6 +24,7 @@ class GRADINE_API Dims {
   /// `size` times the same value.
   static Dims filled(int size, std::int64_t value);
 
+  /// The number of values. `operator[]` and `back` do not check their bounds.
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
   std::int64_t operator[](std::int64_t axis) const { return begin()[axis]; }

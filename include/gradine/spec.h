@@ -19,17 +19,21 @@ class GRADINE_API Spec {
   /// False for `Spec()`.
   explicit operator bool() const { return defined_; }
 
+  /// As the constructor was given them.
   const Shape& shape() const { return shape_; }
-  int rank() const { return shape_.size(); }
-  /// The number of logical elements.
-  std::int64_t count() const { return count_; }
   DType dtype() const { return dtype_; }
   const Layout& layout() const { return layout_; }
   Device device() const { return device_; }
 
+  /// The number of logical axes.
+  int rank() const { return shape_.size(); }
+  /// The number of logical elements.
+  std::int64_t count() const { return count_; }
+
   /// Elements from one index to the next on each axis; on a blocked axis, from block to block.
   const Dims& strides() const { return strides_; }
   /// Elements from the one at index 0 to the one at `index`.
+  /// Throws `InvalidArgument` for an index of another rank, but does not check its values.
   std::int64_t offset(const Dims& index) const;
   /// Bytes from the lowest element to the end of the highest, with gaps and block padding.
   std::int64_t size_bytes() const { return size_bytes_; }

@@ -15,8 +15,9 @@ class GRADINE_API Tensor : public Spec {
 
   /// New memory, not initialised. Throws `OutOfMemory`, as do `zeros` and `from_values`.
   static Tensor empty(const Spec& spec, const Context& context = {});
+  /// New memory, with every byte 0.
   static Tensor zeros(const Spec& spec, const Context& context = {});
-  /// New memory holding these values, given in logical row-major order.
+  /// New memory holding these values, one for each element, in logical row-major order.
   static Tensor from_values(const Spec& spec, const std::vector<double>& values,
                             const Context& context = {});
 
@@ -32,7 +33,9 @@ class GRADINE_API Tensor : public Spec {
   static Tensor wrap(void* data, const Spec& spec, std::shared_ptr<const void> owner = {});
   static Tensor wrap(const void* data, const Spec& spec, std::shared_ptr<const void> owner = {});
 
+  /// The tensor without its memory.
   const Spec& spec() const { return *this; }
+  /// False for const memory, and for `Tensor()`.
   bool writable() const { return writable_; }
 
   /// The element at index 0. Throws `InvalidArgument` unless `T` is the tensor's type or `void`.

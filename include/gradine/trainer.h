@@ -24,6 +24,7 @@ struct Dataset {
 };
 
 struct TrainOptions {
+  /// Of all workers together.
   std::int64_t batch = 128;
   /// An epoch is `size / batch` steps in a new order; the examples left over sit it out.
   std::int64_t steps = 0;
@@ -40,6 +41,7 @@ struct TrainOptions {
 };
 
 struct Progress {
+  /// Those that are taken, and those of the whole run.
   std::int64_t step = 0;
   std::int64_t steps = 0;
   /// Counted from 1: that of the latest step.
@@ -51,6 +53,7 @@ struct Progress {
   double seconds = 0;
 };
 
+/// Each may be left out. An exception from one ends the run, which may be taken up again.
 struct TrainCallbacks {
   std::function<void(const Progress&)> after_step{};
   /// Also after the last step, if that ends no epoch.
@@ -60,31 +63,33 @@ struct TrainCallbacks {
 /// Lowers the cross-entropy of a model's logits. The optimiser must outlive the trainer.
 class GRADINE_API Trainer {
  public:
-  Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data, TrainOptions options);
+  /// Builds the model's expression in its present mode, and loads nothing yet. Throws
+  /// `InvalidArgument` for options that do not fit the data, or a model without a logit for each
+  /// class.
+  Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data, const TrainOptions& options);
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
 
-  const Progress& progress() const { return progress_; }
-  bool done() const { return progress_.step >= progress_.steps; }
+  /// The reference follows the steps, and lasts as long as the trainer.
+  const Progress& progress() const;
+  /// True once `TrainOptions::steps` are taken.
+  bool done() const;
   /// True after the last step of an epoch, and of the run.
   bool at_end_of_epoch() const;
   /// What a step runs. It takes no memory for batches before the first.
   Program program() const;
 
-  /// Throws `Diverged`, with the step's number, if the loss is not finite.
+  /// Loads the next batch and takes a step. Throws `Diverged`, with the step's number, if the loss
+  /// is not finite, and `InvalidArgument` once it is done.
   void step();
   /// Steps until it is done.
   void run(const TrainCallbacks& callbacks = {});
 
  private:
-  class Batches;
+  struct State;
 
-  Optimizer* optimizer_;
-  Schedule schedule_;
-  Progress progress_;
-  std::unique_ptr<Batches> batches_;
-  Var loss_;
+  std::unique_ptr<State> state_;
 };
 
 struct Metrics {
@@ -98,6 +103,7 @@ struct Metrics {
 };
 
 /// Runs the model in evaluation mode over all the data. Each layer then has its old mode again.
+/// Throws `InvalidArgument` for no data, or a label for which the model has no logit.
 GRADINE_API Metrics evaluate(nn::Layer& model, const Dataset& data, std::int64_t batch = 128,
                              const Context& context = {});
 

@@ -18,6 +18,7 @@ class GRADINE_API Var {
  public:
   /// No expression: an optional argument that is left out.
   Var() = default;
+  /// False for `Var()`, for which all that follows but `==` throws `InvalidArgument`.
   explicit operator bool() const { return node_ != nullptr; }
   /// True if both are the same expression.
   bool operator==(const Var&) const = default;
@@ -48,7 +49,8 @@ class GRADINE_API Var {
   /// The storage of an input or a parameter, to be changed. It counts as a write.
   Tensor mutable_storage() const;
   /// Makes `tensor` the storage of an input or a parameter, without a copy. It counts as a write,
-  /// so bind again after changing the memory. An input takes the tensor's spec.
+  /// so bind again after changing the memory. The leaf takes the tensor's spec, but a parameter
+  /// keeps its shape.
   void bind(const Tensor& tensor) const;
   /// Gives an input another shape, after which it must be written again.
   void resize(const Shape& shape) const;
@@ -67,6 +69,7 @@ class GRADINE_API Var {
 GRADINE_API Var input(const Shape& shape, DType dtype = DType::f32, const Layout& layout = {});
 /// A leaf that never changes. It keeps a copy of the tensor.
 GRADINE_API Var constant(const Tensor& value);
+/// The same without axes.
 GRADINE_API Var constant(double value, DType dtype = DType::f32);
 /// A leaf that training changes. It starts as a copy of the tensor.
 GRADINE_API Var parameter(const Tensor& initial);
@@ -85,6 +88,7 @@ GRADINE_API std::vector<Var> grad(const Var& y, const std::vector<Var>& xs, cons
 /// scope an expression takes the context of its operands, and a gradient that of its operator.
 class GRADINE_API Scope {
  public:
+  /// Keeps a copy of the context. Scopes nest, and must end in the reverse order.
   explicit Scope(const Context& context);
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;

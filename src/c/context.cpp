@@ -16,7 +16,7 @@ class CallersAllocator final : public Allocator {
     void* const memory = context_.allocate(context_.heap, bytes);
     if (reinterpret_cast<std::uintptr_t>(memory) % kAlignment == 0) return memory;
     deallocate(memory, bytes);
-    fail("context.allocate returned memory that is not aligned to {} bytes", kAlignment);
+    fail("context.allocate returned memory that is not aligned to {} bytes", +kAlignment);
   }
 
   void deallocate(void* memory, std::size_t bytes) noexcept override {

@@ -1,17 +1,7 @@
 // Each kernel's entry point names its operator and sorts its arguments.
-#include <gradine/ops/nms.h>
-
 #include "c/call.h"
 
 namespace c = gradine::c;
-
-namespace {
-
-c::ReadOptions nms_options(double iou_threshold) {
-  return [iou_threshold] { return gradine::NmsOptions{iou_threshold}; };
-}
-
-}  // namespace
 
 gradine_status gradine_conv(const gradine_tensor* x, const gradine_tensor* w,
                             const gradine_tensor* bias, gradine_tensor* y, gradine_mode mode,
@@ -238,16 +228,15 @@ gradine_status gradine_deform_ps_roi_pool_backward(
 }
 
 gradine_status gradine_nms(const gradine_tensor* boxes, const gradine_tensor* scores,
-                           gradine_tensor* keep, gradine_tensor* count, double iou_threshold,
-                           const gradine_context* context) {
-  return c::run({"nms", {boxes, scores}, {{"keep", keep}, {"count", count}}},
-                nms_options(iou_threshold), context);
+                           gradine_tensor* keep, gradine_tensor* count,
+                           const gradine_nms_options* options, const gradine_context* context) {
+  return c::run({"nms", {boxes, scores}, {{"keep", keep}, {"count", count}}}, options, context);
 }
 
 gradine_status gradine_batched_nms(const gradine_tensor* boxes, const gradine_tensor* scores,
                                    const gradine_tensor* classes, gradine_tensor* keep,
-                                   gradine_tensor* count, double iou_threshold,
+                                   gradine_tensor* count, const gradine_nms_options* options,
                                    const gradine_context* context) {
   return c::run({"batched_nms", {boxes, scores, classes}, {{"keep", keep}, {"count", count}}},
-                nms_options(iou_threshold), context);
+                options, context);
 }

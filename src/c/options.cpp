@@ -3,6 +3,7 @@
 #include <gradine/ops/conv.h>
 #include <gradine/ops/deform_conv.h>
 #include <gradine/ops/layout.h>
+#include <gradine/ops/nms.h>
 #include <gradine/ops/pool.h>
 #include <gradine/ops/roi.h>
 
@@ -110,6 +111,11 @@ std::any to_options(const gradine_roi_align_options& from) {
 
 std::any to_options(const gradine_ps_roi_align_options& from) {
   return region_options<PsRoiAlignOptions>(from);
+}
+
+std::any to_options(const gradine_nms_options& from) {
+  require(from.size != 0, "options is null, but iou_threshold has no default");
+  return NmsOptions{from.iou_threshold};
 }
 
 std::any to_options(const gradine_deform_roi_pool_options& from, bool has_offsets) {

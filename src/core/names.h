@@ -12,9 +12,10 @@
 
 namespace gradine {
 
-/// Specialise as an array of the enumerators' names, in their order.
+/// Specialise as an array of the enumerators' names, in their order. Without the attribute, GCC
+/// exports the specialisations.
 template <class Enum>
-inline constexpr std::array<std::string_view, 0> kNames{};
+[[gnu::visibility("hidden")]] inline constexpr std::array<std::string_view, 0> kNames{};
 
 template <>
 inline constexpr std::array kNames<DType>{"f32", "f64", "f16", "bf16", "i32", "i64", "u8"};

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <cmath>
 
 namespace gradine {
 namespace {
@@ -25,6 +26,11 @@ std::string format_fields(std::string_view pattern, std::initializer_list<Field>
     std::visit([&](const auto& value) { store.push_back(value); }, field);
   }
   return fmt::vformat(pattern, store);
+}
+
+void require_magnitude(std::string_view name, double value) {
+  require(std::isfinite(value) && value >= 0, "{} is {}, expected a finite number, 0 or more", name,
+          value);
 }
 
 std::vector<std::string_view> split(std::string_view whole, char separator) {

@@ -46,6 +46,9 @@ void require(bool condition, std::string_view pattern, const Args&... args) {
   if (!condition) fail<Exception>(pattern, args...);
 }
 
+/// Throws `InvalidArgument` unless `value` is finite, and 0 or more.
+void require_magnitude(std::string_view name, double value);
+
 /// The range's items with `separator` between them.
 template <class Range>
 std::string join(const Range& items, std::string_view separator) {

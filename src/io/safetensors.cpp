@@ -140,8 +140,8 @@ Archive read_safetensors(const Path& file) {
 
 void require_writable(const Path& file) { static_cast<void>(AtomicWriter(file)); }
 
-void save(const nn::Layer& model, const Path& file,
-          const std::map<std::string, std::string>& metadata) {
+void save_state(const Path& file, const nn::Layer& model,
+                const std::map<std::string, std::string>& metadata) {
   Archive archive{.metadata = metadata};
   for (const auto& [name, var] : model.state()) {
     if (!archive.tensors.emplace(name, var.storage()).second) {
@@ -151,7 +151,7 @@ void save(const nn::Layer& model, const Path& file,
   write_safetensors(file, archive);
 }
 
-void load(nn::Layer& model, const Path& file) {
+void load_state(const Path& file, nn::Layer& model) {
   const Archive archive = read_safetensors(file);
   const std::vector<nn::NamedVar> state = model.state();
   for (const auto& [name, var] : state) {

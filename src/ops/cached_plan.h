@@ -21,12 +21,8 @@ class CachedPlan {
       Problem problem{std::string(op), inputs_, {outputs.begin(), outputs.end()}, options};
       problem.outputs[0].accumulate = accumulates;
       plan_.emplace(problem, context);
-      const auto is_on_gpu = [](const Tensor& tensor) { return tensor.device() == Device::cuda; };
-      const bool on_gpu =
-          std::ranges::any_of(inputs, is_on_gpu) || std::ranges::any_of(outputs, is_on_gpu);
       const auto bytes = static_cast<Index>(plan_->scratch_bytes());
-      scratch_ = bytes <= kMostKept ? allocate(bytes, context, on_gpu ? Device::cuda : Device::cpu)
-                                    : nullptr;
+      scratch_ = bytes <= kMostKept ? allocate(bytes, context, plan_->device()) : nullptr;
     }
     if (!scratch_) return plan_->run(inputs, outputs);
     plan_->run(inputs, outputs, {scratch_.get(), plan_->scratch_bytes()});

@@ -30,6 +30,9 @@ struct Port {
   std::string_view data = "normal";
 };
 
+/// An input that may be left out, or an output that may be skipped.
+inline Port optional_port(std::string_view name) { return {.name = name, .optional = true}; }
+
 using PlanFunction = std::function<void(Planner&)>;
 
 /// One way to run an operator.

@@ -74,6 +74,8 @@ Plan::Plan(const Problem& problem, const Context& context, std::string_view impl
 
 const std::vector<Spec>& Plan::outputs() const { return state_->signature.outputs; }
 
+Device Plan::device() const { return state_->device; }
+
 std::size_t Plan::scratch_bytes() const {
   const auto bytes = static_cast<std::size_t>(state_->planned.scratch_bytes);
   return bytes == 0 ? 0 : bytes + kCacheLine - 1;

@@ -1,8 +1,11 @@
 #include <gradine/layers.h>
 #include <gradine/ops/matmul.h>
 
+#include <unordered_set>
+
 #include "core/random.h"
 #include "core/text.h"
+#include "graph/node.h"
 
 namespace gradine::nn {
 namespace {
@@ -38,14 +41,13 @@ std::uint64_t Initializer::seed() { return Random(seed_, draws_++).bits(); }
 
 std::vector<Var> Layer::parameters() const {
   std::vector<Var> all;
-  all.reserve(parameters_.size());
-  for (const NamedVar& own : parameters_) all.push_back(own.var);
-  for (const auto& [name, child] : children_) {
-    // Copies of a layer share its parameters.
-    for (const Var& var : child->parameters()) {
-      if (std::ranges::find(all, var) == all.end()) all.push_back(var);
-    }
-  }
+  // Copies of a layer share its parameters.
+  std::unordered_set<const graph::Node*> seen;
+  const auto add = [&](const Var& var) {
+    if (seen.insert(&graph::node_of(var)).second) all.push_back(var);
+  };
+  for (const NamedVar& own : parameters_) add(own.var);
+  for (const auto& [name, child] : children_) std::ranges::for_each(child->parameters(), add);
   return all;
 }
 
@@ -65,11 +67,29 @@ void Layer::set_training(bool training) {
   for (const auto& [name, child] : children_) child->set_training(training);
 }
 
+void Layer::require_new(const std::string& name) const {
+  const auto has_it = [&](const auto& entries) {
+    return std::ranges::any_of(entries, [&](const auto& entry) {
+      const auto& [other, value] = entry;
+      return other == name;
+    });
+  };
+  require(!has_it(parameters_) && !has_it(other_state_) && !has_it(children_),
+          "the layer already has something named '{}'", name);
+}
+
+void Layer::adopt(std::string name, std::shared_ptr<Layer> child) {
+  require_new(name);
+  children_.emplace_back(std::move(name), std::move(child));
+}
+
 Var Layer::add_parameter(std::string name, const Tensor& initial) {
+  require_new(name);
   return parameters_.emplace_back(NamedVar{std::move(name), parameter(initial)}).var;
 }
 
 Var Layer::add_state(std::string name, const Tensor& initial) {
+  require_new(name);
   return other_state_.emplace_back(NamedVar{std::move(name), parameter(initial)}).var;
 }
 
@@ -101,8 +121,8 @@ Var Sequential::forward(const Var& x) const {
 Linear::Linear(Initializer& init, Index inputs, Index outputs, Bias with_bias) {
   const Shape shape{outputs, inputs};
   weight = add_parameter("weight", init.uniform(shape, bound_for(shape)));
-  if (with_bias == Bias::with)
-    bias = add_parameter("bias", init.uniform({outputs}, bound_for(shape)));
+  if (with_bias == Bias::without) return;
+  bias = add_parameter("bias", init.uniform({outputs}, bound_for(shape)));
 }
 
 Var Linear::forward(const Var& x) const { return linear(x, weight, bias); }
@@ -150,10 +170,12 @@ GroupNorm::GroupNorm(Initializer& init, Index channels, const GroupNormOptions& 
 
 Var GroupNorm::forward(const Var& x) const { return group_norm(x, weight, bias, options_); }
 
-LayerNorm::LayerNorm(Initializer& init, const Shape& shape, double epsilon)
+LayerNorm::LayerNorm(Initializer& init, const Shape& shape, const LayerNormOptions& options)
     : weight(add_parameter("weight", init.filled(shape, 1))),
       bias(add_parameter("bias", init.filled(shape, 0))),
-      options_{.axis = -shape.size(), .epsilon = epsilon} {}
+      options_(options) {
+  options_.axis = -shape.size();
+}
 
 Var LayerNorm::forward(const Var& x) const { return layer_norm(x, weight, bias, options_); }
 

@@ -14,10 +14,6 @@ constexpr double kSmallestScale = 0x1p-14;
 constexpr double kLargestScale = 0x1p24;
 constexpr Index kStepsToGrow = 1000;
 
-void check_rate(std::string_view name, double value) {
-  require(value >= 0 && std::isfinite(value), "{} is {}, expected a finite 0 or more", name, value);
-}
-
 /// What an optimiser keeps for one parameter.
 struct Slot {
   /// The parameter and its averages.
@@ -64,7 +60,7 @@ class Optimizer::State {
         parameters(std::move(list)),
         rate(first_rate),
         options_(std::move(options)) {
-    check_rate("the learning rate", rate);
+    require_magnitude("the learning rate", rate);
     require(!parameters.empty(), "an optimiser needs at least one parameter");
     for (const Var& var : parameters) {
       const graph::Node& node = graph::node_of(var);
@@ -175,12 +171,12 @@ Program Optimizer::program(const Var& loss) { return state_->objective(loss).pro
 double Optimizer::rate() const { return state_->rate; }
 
 void Optimizer::set_rate(double rate) {
-  check_rate("the learning rate", rate);
+  require_magnitude("the learning rate", rate);
   state_->rate = rate;
 }
 
 void Optimizer::set_rate_factor(const std::vector<Var>& parameters, double factor) {
-  check_rate("the rate's factor", factor);
+  require_magnitude("the rate's factor", factor);
   for (const Var& parameter : parameters) state_->slot_of(parameter);
   for (const Var& parameter : parameters) state_->slot_of(parameter).rate_factor = factor;
 }

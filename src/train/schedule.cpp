@@ -9,8 +9,7 @@
 namespace gradine {
 
 Schedule cosine(double peak, Index steps) {
-  require(peak >= 0 && std::isfinite(peak), "cosine: peak is {}, expected a finite 0 or more",
-          peak);
+  require_magnitude("cosine: peak", peak);
   require(steps >= 1, "cosine: steps is {}, expected 1 or more", steps);
   return [=](Index step) {
     const double done = static_cast<double>(std::clamp<Index>(step, 0, steps)) / steps;

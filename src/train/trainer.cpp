@@ -54,10 +54,8 @@ std::vector<Draw> draws_from(Index first, Index batch, const Dataset& data) {
   return draws;
 }
 
-}  // namespace
-
 /// This worker's part of each step's batch.
-class Trainer::Batches {
+class Batches {
  public:
   Batches(Dataset data, const TrainOptions& options)
       : size_(data.size),
@@ -97,54 +95,74 @@ class Trainer::Batches {
   Loader loader_;
 };
 
-Trainer::Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data, TrainOptions options)
-    : optimizer_(&optimizer), schedule_(std::move(options.schedule)) {
+}  // namespace
+
+struct Trainer::State {
+  State(Optimizer& given, Dataset data, const TrainOptions& options)
+      : optimizer(given), schedule(options.schedule), batches(std::move(data), options) {}
+
+  Optimizer& optimizer;
+  Schedule schedule;
+  Batches batches;
+  Progress progress;
+  Var loss;
+};
+
+Trainer::Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data,
+                 const TrainOptions& options) {
   check(data, options);
   const Scope scope(options.context);
-  batches_ = std::make_unique<Batches>(std::move(data), options);
-  progress_ = {.step = options.first_step,
-               .steps = options.steps,
-               .epoch = ceil_div(options.first_step, batches_->steps_an_epoch()),
-               .epochs = ceil_div(options.steps, batches_->steps_an_epoch())};
-  const Loader& loader = batches_->loader();
-  loss_ = cross_entropy(logits_of(model, loader.examples(), loader.data()), loader.labels());
+  state_ = std::make_unique<State>(optimizer, std::move(data), options);
+  Batches& batches = state_->batches;
+  state_->progress = {.step = options.first_step,
+                      .steps = options.steps,
+                      .epoch = ceil_div(options.first_step, batches.steps_an_epoch()),
+                      .epochs = ceil_div(options.steps, batches.steps_an_epoch())};
+  const Loader& loader = batches.loader();
+  Var loss = cross_entropy(logits_of(model, loader.examples(), loader.data()), loader.labels());
   // Where parts differ in size, this makes the average over the workers the mean over the batch.
   if (options.batch % options.workers != 0) {
-    loss_ = loss_ * (static_cast<double>(batches_->count()) * options.workers / options.batch);
+    loss = loss * (static_cast<double>(batches.count()) * options.workers / options.batch);
   }
+  state_->loss = loss;
 }
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
+const Progress& Trainer::progress() const { return state_->progress; }
+
+bool Trainer::done() const { return progress().step >= progress().steps; }
+
 bool Trainer::at_end_of_epoch() const {
-  return done() || (progress_.step > 0 && progress_.step % batches_->steps_an_epoch() == 0);
+  return done() || (progress().step > 0 && progress().step % state_->batches.steps_an_epoch() == 0);
 }
 
-Program Trainer::program() const { return optimizer_->program(loss_); }
+Program Trainer::program() const { return state_->optimizer.program(state_->loss); }
 
 void Trainer::step() {
   const Stopwatch stopwatch;
-  Loader& loader = batches_->loader();
-  loader.load(batches_->draws(progress_.step));
-  if (progress_.step + 1 < progress_.steps) loader.expect(batches_->draws(progress_.step + 1));
-  if (schedule_) optimizer_->set_rate(schedule_(progress_.step));
+  auto& [optimizer, schedule, batches, progress, loss] = *state_;
+  require(!done(), "the trainer has taken all of its {} steps", progress.steps);
+  batches.loader().load(batches.draws(progress.step));
+  if (progress.step + 1 < progress.steps) batches.loader().expect(batches.draws(progress.step + 1));
+  if (schedule) optimizer.set_rate(schedule(progress.step));
   try {
-    progress_.loss = optimizer_->step(loss_);
+    progress.loss = optimizer.step(loss);
   } catch (const Diverged& error) {
-    fail<Diverged>("training diverged at step {}: {}; try a lower learning rate",
-                   progress_.step + 1, error.what());
+    fail<Diverged>("training diverged at step {}: {}; try a lower learning rate", progress.step + 1,
+                   error.what());
   }
-  progress_.epoch = progress_.step++ / batches_->steps_an_epoch() + 1;
-  progress_.seconds += stopwatch.seconds();
+  progress.epoch = progress.step++ / batches.steps_an_epoch() + 1;
+  progress.seconds += stopwatch.seconds();
 }
 
 void Trainer::run(const TrainCallbacks& callbacks) {
   while (!done()) {
     step();
-    if (callbacks.after_step) callbacks.after_step(progress_);
-    if (at_end_of_epoch() && callbacks.after_epoch) callbacks.after_epoch(progress_);
+    if (callbacks.after_step) callbacks.after_step(progress());
+    if (at_end_of_epoch() && callbacks.after_epoch) callbacks.after_epoch(progress());
   }
 }
 

@@ -43,6 +43,7 @@ TEST(CAbi, MembersStayWhereTheyAre) {
   EXPECT_TRUE(is_packed_as(&C::size, &C::threads, &C::precision, &C::device, &C::stream,
                            &C::parallel_for, &C::pool, &C::allocate, &C::deallocate, &C::heap));
   EXPECT_TRUE(is_packed_as(&gradine_permute_options::size, &gradine_permute_options::order));
+  EXPECT_TRUE(is_packed_as(&gradine_nms_options::size, &gradine_nms_options::iou_threshold));
 
   EXPECT_TRUE(is_conv_and(&gradine_conv_options::groups));
   using T = gradine_conv_transpose_options;
@@ -139,6 +140,7 @@ TEST(CAbi, LikelySlipsAreRefusedBeforeAnythingIsWritten) {
   EXPECT_TRUE(refused(gradine_deform_roi_pool(y, y, y, y, 0, nullptr, nullptr), "gamma is 0"));
   EXPECT_TRUE(refused(gradine_deform_ps_roi_pool(y, y, y, y, nullptr, 0, nullptr, nullptr),
                       "trans_std is 0"));
+  EXPECT_TRUE(refused(gradine_nms(y, y, y, nullptr, nullptr, nullptr), "has no default"));
   EXPECT_EQ(y.view().values(), (Values{7, 7}));
 }
 

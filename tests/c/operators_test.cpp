@@ -208,10 +208,11 @@ TEST(CKernels, DeformablePositionSensitiveRegions) {
 }
 
 TEST(CKernels, Suppression) {
-  EXPECT_TRUE(solves(gradine_nms, "nms boxes=90x4 scores=90 iou_threshold=0", 0.0));
+  EXPECT_TRUE(solves(gradine_nms, "nms boxes=90x4 scores=90 iou_threshold=0",
+                     Sized(gradine_nms_options{})));
   EXPECT_TRUE(solves(gradine_batched_nms,
                      "batched_nms boxes=90x4 scores=90 classes=90:i32 keep=i32 iou_threshold=0.2",
-                     0.2));
+                     Sized(gradine_nms_options{.iou_threshold = 0.2})));
 }
 
 }  // namespace

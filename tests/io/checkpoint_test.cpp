@@ -98,7 +98,7 @@ TEST(Checkpoint, NeverOverwritesWhatItCannotRead) {
   const Folder folder;
   const OwnLoop loop;
   const std::string whole = loop.saved(folder.path() / "whole", 0);
-  gr::io::save(loop.model, folder.path() / "weights");
+  gr::io::save_state(folder.path() / "weights", loop.model);
   for (const std::string& bytes : {std::string("a thesis"), whole.substr(0, whole.size() - 1),
                                    contents(folder.path() / "weights")}) {
     const Path file = folder.write("run", bytes);

@@ -167,14 +167,14 @@ TEST(Safetensors, AModelLoadsWholeOrNotAtAll) {
   };
   const Folder folder;
   const Path file = folder.path() / "model.safetensors";
-  io::save(model(1, 2), file);
+  io::save_state(file, model(1, 2));
 
   gr::nn::Sequential same = model(2, 2);
-  io::load(same, file);
+  io::load_state(file, same);
   EXPECT_EQ(first_weights(same), first_weights(model(1, 2)));
   gr::nn::Sequential wider = model(2, 5);
-  EXPECT_TRUE(
-      fails<gr::FileError>([&] { io::load(wider, file); }, {"'1.weight'", "[2, 4]", "[5, 4]"}));
+  EXPECT_TRUE(fails<gr::FileError>([&] { io::load_state(file, wider); },
+                                   {"'1.weight'", "[2, 4]", "[5, 4]"}));
   EXPECT_EQ(first_weights(wider), first_weights(model(2, 5)));
 }
 

@@ -111,6 +111,16 @@ TEST(DeformConv, EmptyProblemsGiveZeroGradients) {
       "deform_conv2d_backward x=1x3x1x2 offsets=1x4x0x2 w=2x3x2x1 dy=1x2x0x2 dx=auto dw+=auto"));
 }
 
+TEST(DeformConv, MakesF32WeightGradientsFrom16BitData) {
+  const gr::check::Case what(
+      "deform_conv2d_backward x=1x2x3x3:bf16 offsets=1x2x3x3 w=2x2x1x1:bf16 dy=1x2x3x3:bf16 "
+      "dx=auto dw=auto db=auto");
+  const gr::Plan plan(what.problem, {.precision = gr::Precision::bf16});
+  EXPECT_EQ(plan.outputs()[0].dtype(), gr::DType::bf16);
+  EXPECT_EQ(plan.outputs()[3].dtype(), gr::DType::f32);
+  EXPECT_EQ(plan.outputs()[4].dtype(), gr::DType::f32);
+}
+
 TEST(DeformConv, RejectsShapesThatDoNotAgree) {
   const auto rejected = [](const std::string& rest, std::initializer_list<std::string_view> parts) {
     return rejects("deform_conv2d x=2x6x5x5 " + rest, parts);

@@ -123,6 +123,27 @@ TEST(Layer, NamesItsStateAsPyTorchDoes) {
   EXPECT_EQ(model.parameters().size(), 11U);
 }
 
+TEST(Layer, RefusesANameThatItHasAlready) {
+  struct Open : nn::Sequential {
+    using Layer::add_child, Layer::add_parameter, Layer::add_state;
+  } layer;
+  const gr::Tensor one = tensor({1}, {1});
+  layer.add_parameter("a", one);
+  layer.add_state("b", one);
+  layer.add_child("c", nn::Function(gr::relu));
+  EXPECT_TRUE(fails([&] { layer.add_state("a", one); }, {"named 'a'"}));
+  EXPECT_TRUE(fails([&] { layer.add_child("b", nn::Function(gr::relu)); }, {"named 'b'"}));
+  EXPECT_TRUE(fails([&] { layer.add_parameter("c", one); }, {"named 'c'"}));
+  EXPECT_EQ(layer.state().size(), 2U);
+}
+
+TEST(Layer, LayerNormTakesItsAxesFromItsShape) {
+  nn::Initializer init;
+  const nn::LayerNorm layer(init, {2, 1}, {.axis = 0, .epsilon = 3});
+  EXPECT_TRUE(near(values(layer(gr::constant(tensor({2, 2, 1}, {0, 2, 10, 12})))),
+                   {-0.5, 0.5, -0.5, 0.5}, 1e-6));
+}
+
 TEST(Layer, DropoutDrawsANewMaskAtEachStepAndNoneInEvaluation) {
   nn::Initializer init;
   nn::Dropout dropout(init);
@@ -159,6 +180,7 @@ TEST(Trainer, LearnsAtEveryPrecisionAndPlansOnlyItsFirstStep) {
     plans = 0;
     trainer.run();
     EXPECT_EQ(plans, 0) << to_string(precision);
+    EXPECT_TRUE(fails([&] { trainer.step(); }, {"all of its 40 steps"}));
     const gr::Metrics metrics = gr::evaluate(model, bright_spots(101), 16, context);
     EXPECT_EQ(metrics.accuracy, 1) << to_string(precision);
     EXPECT_LT(metrics.loss, 0.1);

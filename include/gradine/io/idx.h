@@ -10,6 +10,7 @@ namespace gradine::io {
 /// Reads a file, gzipped or not. Bytes stay u8, and other integers become i32. Throws `FileError`.
 GRADINE_API Tensor read_idx(const std::filesystem::path& file);
 
+/// What a folder holds, in memory.
 struct Datasets {
   Dataset train;
   /// Of size 0 if there is none.

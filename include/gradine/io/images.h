@@ -43,11 +43,13 @@ struct Augmentation {
 GRADINE_API Tensor read_image(const std::filesystem::path& file,
                               const Preprocessing& preprocessing = {});
 
+/// A picture, and the number of its class.
 struct LabelledImage {
   std::filesystem::path file;
   std::int64_t label = 0;
 };
 
+/// What `read_image_folder` found.
 struct ImageFolder {
   /// The subfolders' names in UTF-8, sorted by their bytes. A label is a place in this list.
   std::vector<std::string> classes;

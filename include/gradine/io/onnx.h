@@ -16,6 +16,7 @@
 namespace gradine::io {
 
 namespace onnx {
+struct Access;
 struct Network;
 }  // namespace onnx
 
@@ -32,6 +33,8 @@ struct OnnxLayer {
   bool frozen = false;
 };
 
+/// A network from `read_onnx`, `parse_onnx` or `to_onnx`.
+///
 /// Calling it gives the first output without a final softmax: a classifier's logits, [N, classes].
 /// It takes any batch size, whatever the file says. It starts in training mode, in which batch norm
 /// updates its statistics and dropout drops. `state()` has the names that the file has.
@@ -39,8 +42,6 @@ struct OnnxLayer {
 /// A change to the model leaves alone the expressions and the optimisers that are already built.
 class GRADINE_API OnnxModel : public nn::Layer {
  public:
-  /// Models come from `read_onnx`, `parse_onnx` and `to_onnx`.
-  explicit OnnxModel(std::unique_ptr<onnx::Network> network);
   OnnxModel(OnnxModel&&) noexcept;
   OnnxModel& operator=(OnnxModel&&) noexcept;
   ~OnnxModel() override;
@@ -81,6 +82,10 @@ class GRADINE_API OnnxModel : public nn::Layer {
   std::vector<std::byte> serialize() const;
 
  private:
+  friend struct onnx::Access;
+
+  explicit OnnxModel(std::unique_ptr<onnx::Network> network);
+
   Var forward(const Var& x) const override;
   void register_state();
 

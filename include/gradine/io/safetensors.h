@@ -8,6 +8,7 @@
 
 namespace gradine::io {
 
+/// All that a file holds.
 struct Archive {
   std::map<std::string, Tensor> tensors{};
   std::map<std::string, std::string> metadata{};
@@ -17,15 +18,16 @@ struct Archive {
 
 /// Tensors are stored row-major. The file is replaced whole or not at all.
 GRADINE_API void write_safetensors(const std::filesystem::path& file, const Archive& archive);
+/// Reads every tensor into new memory on the CPU.
 GRADINE_API Archive read_safetensors(const std::filesystem::path& file);
 
 /// Throws now what writing the file would throw later, as far as can be told, and changes nothing.
 GRADINE_API void require_writable(const std::filesystem::path& file);
 
-/// A model's state under PyTorch's names.
-GRADINE_API void save(const nn::Layer& model, const std::filesystem::path& file,
-                      const std::map<std::string, std::string>& metadata = {});
+/// Writes a model's `state()`, under PyTorch's names.
+GRADINE_API void save_state(const std::filesystem::path& file, const nn::Layer& model,
+                            const std::map<std::string, std::string>& metadata = {});
 /// The file must hold all of the model's state, at the same shapes; otherwise nothing changes.
-GRADINE_API void load(nn::Layer& model, const std::filesystem::path& file);
+GRADINE_API void load_state(const std::filesystem::path& file, nn::Layer& model);
 
 }  // namespace gradine::io

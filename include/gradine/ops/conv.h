@@ -34,27 +34,30 @@ struct ConvTransposeOptions {
 
 namespace ops {
 
-/// Those that were not asked for are false.
+/// Those that were not asked for are `Tensor()`.
 struct WeightGradients {
   Tensor dw;
   Tensor db;
 };
 
+/// Cross-correlates `x` with `w`, with zeros for padding, and adds the bias.
 GRADINE_API Tensor conv(const Tensor& x, const Tensor& w, const Tensor& bias, const Output& y = {},
                         const ConvOptions& options = {}, const Context& context = {});
-/// `dx` needs a shape, since several inputs give the same output extents.
+/// The gradient of `x`. `dx` needs a shape, since several inputs give the same output extents.
 GRADINE_API Tensor conv_backward_data(const Tensor& dy, const Tensor& w, const Output& dx,
                                       const ConvOptions& options = {}, const Context& context = {});
-/// `dw` needs a shape. Either gradient may be `{}`. From 16-bit data, the library makes f32 ones.
+/// The gradients of the weights and the bias, of which either may be `{}`. `dw` needs a shape. From
+/// 16-bit data, the library makes f32 ones.
 GRADINE_API WeightGradients conv_backward_weights(const Tensor& x, const Tensor& dy,
                                                   const Output& dw, const Output& db = {},
                                                   const ConvOptions& options = {},
                                                   const Context& context = {});
 
+/// The adjoint of `conv` in its input, plus the bias.
 GRADINE_API Tensor conv_transpose(const Tensor& x, const Tensor& w, const Tensor& bias,
                                   const Output& y = {}, const ConvTransposeOptions& options = {},
                                   const Context& context = {});
-/// `dx` needs a shape.
+/// As `conv_backward_data`.
 GRADINE_API Tensor conv_transpose_backward_data(const Tensor& dy, const Tensor& w, const Output& dx,
                                                 const ConvTransposeOptions& options = {},
                                                 const Context& context = {});
@@ -65,7 +68,7 @@ GRADINE_API WeightGradients conv_transpose_backward_weights(
 
 }  // namespace ops
 
-/// The result is stored channels-last, in which the CPU computes.
+/// As the kernels of these names. Results are stored channels-last, in which the CPU computes.
 GRADINE_API Var conv(const Var& x, const Var& w, const Var& bias = {},
                      const ConvOptions& options = {});
 GRADINE_API Var conv_transpose(const Var& x, const Var& w, const Var& bias = {},

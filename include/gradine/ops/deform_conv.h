@@ -19,6 +19,7 @@
 
 namespace gradine {
 
+/// As `ConvOptions`.
 struct DeformConvOptions {
   Ints stride = 1;
   Padding padding{};
@@ -38,12 +39,13 @@ struct DeformConvGradients {
 
 /// Convolves `x` with `w`, with every tap of every output pixel moved by its offset.
 GRADINE_API Tensor deform_conv2d(const Tensor& x, const Tensor& offsets, const Tensor& mask,
-                                 const Tensor& w, const Tensor& bias, const Output& y,
+                                 const Tensor& w, const Tensor& bias, const Output& y = {},
                                  const DeformConvOptions& options = {},
                                  const Context& context = {});
 
 /// Computes the gradients that are asked for, and skips the work of the others. At a whole
-/// position, an offset's gradient is the slope towards the next pixel.
+/// position, an offset's gradient is the slope towards the next pixel. From 16-bit data, the
+/// library makes f32 `dw` and `db`.
 GRADINE_API DeformConvGradients deform_conv2d_backward(
     const Tensor& x, const Tensor& offsets, const Tensor& mask, const Tensor& w, const Tensor& dy,
     const Output& dx, const Output& doffsets, const Output& dmask, const Output& dw,

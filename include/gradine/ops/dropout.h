@@ -31,7 +31,7 @@ struct DropoutResult {
 GRADINE_API DropoutResult dropout(const Tensor& x, const Tensor& state, const Output& y = {},
                                   const Output& next_state = {}, const DropoutOptions& options = {},
                                   const Context& context = {});
-/// `state` holds what it held before the forward pass.
+/// The gradient of `x`. `state` holds what it held before the forward pass.
 GRADINE_API Tensor dropout_backward(const Tensor& dy, const Tensor& state, const Output& dx = {},
                                     const DropoutOptions& options = {},
                                     const Context& context = {});

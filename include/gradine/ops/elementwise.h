@@ -197,17 +197,19 @@ GRADINE_API Var exp(const Var& x);
 GRADINE_API Var log(const Var& x);
 GRADINE_API Var sqrt(const Var& x);
 GRADINE_API Var erf(const Var& x);
+GRADINE_API Var pow(const Var& a, const Var& b);
+GRADINE_API Var maximum(const Var& a, const Var& b);
+GRADINE_API Var minimum(const Var& a, const Var& b);
 
+/// `neg`, `add`, `sub`, `mul` and `div`.
 GRADINE_API Var operator-(const Var& x);
 GRADINE_API Var operator+(const Var& a, const Var& b);
 GRADINE_API Var operator-(const Var& a, const Var& b);
 GRADINE_API Var operator*(const Var& a, const Var& b);
 GRADINE_API Var operator/(const Var& a, const Var& b);
-GRADINE_API Var pow(const Var& a, const Var& b);
-GRADINE_API Var maximum(const Var& a, const Var& b);
-GRADINE_API Var minimum(const Var& a, const Var& b);
 
-/// A number never changes the result's type, and is rounded only to the type of the arithmetic.
+/// The same with a number, which never changes the result's type, and is rounded only to the type
+/// of the arithmetic.
 GRADINE_API Var operator+(const Var& a, double b);
 GRADINE_API Var operator+(double a, const Var& b);
 GRADINE_API Var operator-(const Var& a, double b);

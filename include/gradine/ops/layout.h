@@ -42,11 +42,13 @@ GRADINE_API Tensor broadcast(const Tensor& x, const Output& y, const Context& co
 GRADINE_API Var to_layout(const Var& x, const Layout& layout);
 /// The same values, stored in another type.
 GRADINE_API Var cast(const Var& x, DType dtype);
+/// Axis `i` of the result is axis `order[i]` of `x`.
 GRADINE_API Var permute(const Var& x, const Dims& order);
-/// One extent may be -1, and takes what is left.
+/// The same values in logical row-major order. One extent may be -1, and takes what is left.
 GRADINE_API Var reshape(const Var& x, const Shape& shape);
 /// Merges the axes from `axis` on: [N, C, H, W] becomes [N, C·H·W].
 GRADINE_API Var flatten(const Var& x, int axis = 1);
+/// Stretches `x` to this shape, by NumPy's rule.
 GRADINE_API Var broadcast(const Var& x, const Shape& shape);
 
 }  // namespace gradine

@@ -13,11 +13,12 @@ namespace ops {
 GRADINE_API Tensor matmul(const Tensor& a, const Tensor& b, const Output& y = {},
                           const Context& context = {});
 
-/// Those that were not asked for are false.
+/// Those that were not asked for are `Tensor()`.
 struct MatmulGradients {
   Tensor da;
   Tensor db;
 };
+/// Each gradient is summed to its operand's shape, and is skipped if it is `{}`.
 GRADINE_API MatmulGradients matmul_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
                                             const Output& da, const Output& db,
                                             const Context& context = {});
@@ -26,18 +27,20 @@ GRADINE_API MatmulGradients matmul_backward(const Tensor& a, const Tensor& b, co
 GRADINE_API Tensor linear(const Tensor& x, const Tensor& w, const Tensor& bias,
                           const Output& y = {}, const Context& context = {});
 
-/// Those that were not asked for are false. From 16-bit data, the library makes f32 `dw` and `db`.
+/// Those that were not asked for are `Tensor()`.
 struct LinearGradients {
   Tensor dx;
   Tensor dw;
   Tensor db;
 };
+/// Each gradient is skipped if it is `{}`. From 16-bit data, the library makes f32 `dw` and `db`.
 GRADINE_API LinearGradients linear_backward(const Tensor& x, const Tensor& w, const Tensor& dy,
                                             const Output& dx, const Output& dw,
                                             const Output& db = {}, const Context& context = {});
 
 }  // namespace ops
 
+/// As the kernels of these names.
 GRADINE_API Var matmul(const Var& a, const Var& b);
 GRADINE_API Var linear(const Var& x, const Var& w, const Var& bias = {});
 

@@ -12,6 +12,7 @@
 namespace gradine {
 
 struct NmsOptions {
+  /// Any number but NaN.
   double iou_threshold = 0.5;
 };
 
@@ -35,7 +36,7 @@ GRADINE_API Tensor batched_nms(const Tensor& boxes, const Tensor& scores, const 
 
 }  // namespace ops
 
-/// No gradient flows through these.
+/// As the kernels of these names, with room for every box. No gradient flows through them.
 GRADINE_API Survivors nms(const Var& boxes, const Var& scores, const NmsOptions& options = {});
 GRADINE_API Survivors batched_nms(const Var& boxes, const Var& scores, const Var& classes,
                                   const NmsOptions& options = {});

@@ -33,6 +33,7 @@ struct LayerNormOptions {
 
 namespace ops {
 
+/// Here and below, the outputs that were not asked for are `Tensor()`.
 struct Normalized {
   Tensor y;
   /// What the backward call takes: the mean and 1 / sqrt(variance + epsilon) that were applied.
@@ -40,7 +41,10 @@ struct Normalized {
   Tensor inverse_deviation;
 };
 
-struct BatchNormalized : Normalized {
+struct BatchNormalized {
+  Tensor y;
+  Tensor mean;
+  Tensor inverse_deviation;
   Tensor next_mean;
   Tensor next_variance;
 };
@@ -63,7 +67,7 @@ GRADINE_API BatchNormalized batch_norm(const Tensor& x, const Tensor& scale, con
                                        const BatchNormOptions& options = {},
                                        const Context& context = {});
 
-/// In the backward calls each output is optional, and the options are those of the forward call.
+/// `mean` and `inverse_deviation` are the forward call's outputs. Each gradient is optional.
 GRADINE_API NormGradients batch_norm_backward(const Tensor& x, const Tensor& dy,
                                               const Tensor& scale, const Tensor& mean,
                                               const Tensor& inverse_deviation, const Output& dx,
@@ -79,6 +83,7 @@ GRADINE_API Normalized group_norm(const Tensor& x, const Tensor& scale, const Te
                                   const GroupNormOptions& options = {},
                                   const Context& context = {});
 
+/// As `batch_norm_backward`.
 GRADINE_API NormGradients group_norm_backward(const Tensor& x, const Tensor& dy,
                                               const Tensor& scale, const Tensor& mean,
                                               const Tensor& inverse_deviation, const Output& dx,
@@ -93,6 +98,7 @@ GRADINE_API Normalized layer_norm(const Tensor& x, const Tensor& scale, const Te
                                   const LayerNormOptions& options = {},
                                   const Context& context = {});
 
+/// As `batch_norm_backward`.
 GRADINE_API NormGradients layer_norm_backward(const Tensor& x, const Tensor& dy,
                                               const Tensor& scale, const Tensor& mean,
                                               const Tensor& inverse_deviation, const Output& dx,
@@ -102,8 +108,8 @@ GRADINE_API NormGradients layer_norm_backward(const Tensor& x, const Tensor& dy,
 
 }  // namespace ops
 
-/// No gradient flows to the running statistics, and reading never changes them: in training mode,
-/// a training step stores their next values.
+/// As the kernels of these names. No gradient flows to the running statistics, and reading never
+/// changes them: in training mode, a training step stores their next values.
 GRADINE_API Var batch_norm(const Var& x, const Var& scale, const Var& bias, const Var& running_mean,
                            const Var& running_variance, const BatchNormOptions& options = {});
 GRADINE_API Var group_norm(const Var& x, const Var& scale, const Var& bias,

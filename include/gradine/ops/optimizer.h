@@ -10,6 +10,7 @@ namespace gradine {
 
 /// As PyTorch's SGD without dampening.
 struct SgdOptions {
+  /// At least 0 and less than 1, as are AdamW's betas.
   double momentum = 0.9;
   /// This times the parameter is added to its gradient.
   double weight_decay = 0;

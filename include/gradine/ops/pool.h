@@ -52,10 +52,10 @@ struct Maxima {
 
 namespace ops {
 
-/// NaN wins. `positions` is optional.
+/// The greatest of each window. NaN wins. `positions` is optional.
 GRADINE_API Maxima<Tensor> max_pool(const Tensor& x, const Output& y, const Output& positions,
                                     const MaxPoolOptions& options, const Context& context = {});
-/// `y` is the forward result, and may be left out. It saves a pass where all ties count.
+/// The gradient of `x`. `y` is the forward result, and saves a pass where all ties count.
 GRADINE_API Tensor max_pool_backward(const Tensor& x, const Tensor& y, const Tensor& dy,
                                      const Output& dx, const MaxPoolOptions& options,
                                      const Context& context = {});
@@ -67,21 +67,26 @@ GRADINE_API Tensor max_pool_backward_saved(const Tensor& positions, const Tensor
                                            const Output& dx, const MaxPoolOptions& options,
                                            const Context& context = {});
 
+/// The sum of each window, over the divisor that the options choose.
 GRADINE_API Tensor avg_pool(const Tensor& x, const Output& y, const AvgPoolOptions& options,
                             const Context& context = {});
-/// `dx` needs a shape.
+/// Spreads each gradient over its window, by the forward pass's divisor. `dx` needs a shape.
 GRADINE_API Tensor avg_pool_backward(const Tensor& dy, const Output& dx,
                                      const AvgPoolOptions& options, const Context& context = {});
 
 }  // namespace ops
 
+/// As the kernels of these names.
 GRADINE_API Var max_pool(const Var& x, const MaxPoolOptions& options);
-GRADINE_API Maxima<Var> max_pool_with_positions(const Var& x, const MaxPoolOptions& options);
 GRADINE_API Var avg_pool(const Var& x, const AvgPoolOptions& options);
 
+/// `max_pool` with both of its outputs.
+GRADINE_API Maxima<Var> max_pool_with_positions(const Var& x, const MaxPoolOptions& options);
+
+/// Pooling with `output_size` for its only option.
 GRADINE_API Var adaptive_max_pool(const Var& x, const Ints& output_size);
 GRADINE_API Var adaptive_avg_pool(const Var& x, const Ints& output_size);
-/// These keep the spatial axes, with extents of 1.
+/// The same to an output size of 1: the spatial axes stay.
 GRADINE_API Var global_max_pool(const Var& x);
 GRADINE_API Var global_avg_pool(const Var& x);
 

@@ -18,14 +18,14 @@ namespace ops {
 /// The sum of no elements is 0.
 GRADINE_API Tensor sum(const Tensor& x, const Output& y = {}, const ReduceOptions& options = {},
                        const Context& context = {});
-/// `dx` needs a shape.
+/// Repeats `dy` along the reduced axes. `dx` needs a shape.
 GRADINE_API Tensor sum_backward(const Tensor& dy, const Output& dx,
                                 const ReduceOptions& options = {}, const Context& context = {});
 
 /// The mean of no elements is NaN.
 GRADINE_API Tensor mean(const Tensor& x, const Output& y = {}, const ReduceOptions& options = {},
                         const Context& context = {});
-/// `dx` needs a shape.
+/// As `sum_backward`, over the number of elements in each mean.
 GRADINE_API Tensor mean_backward(const Tensor& dy, const Output& dx,
                                  const ReduceOptions& options = {}, const Context& context = {});
 

@@ -36,15 +36,16 @@ struct ResizeOptions {
 
 namespace ops {
 
-/// With neither `size` nor `scale`, to the shape of `y`.
+/// Resamples as the options say. With neither `size` nor `scale`, to the shape of `y`.
 GRADINE_API Tensor resize(const Tensor& x, const Output& y, const ResizeOptions& options = {},
                           const Context& context = {});
-/// `dx` needs a shape.
+/// Sums, for each input, the gradients of the outputs that it went into. `dx` needs a shape.
 GRADINE_API Tensor resize_backward(const Tensor& dy, const Output& dx,
                                    const ResizeOptions& options = {}, const Context& context = {});
 
 }  // namespace ops
 
+/// As the kernel, but it needs `size` or `scale`.
 GRADINE_API Var resize(const Var& x, const ResizeOptions& options);
 
 }  // namespace gradine

@@ -58,6 +58,7 @@ struct DeformPsRoiPoolOptions {
 
 namespace ops {
 
+/// Here and below, the outputs that were not asked for are `Tensor()`.
 struct RoiPoolResult {
   Tensor y;
   Tensor argmax;

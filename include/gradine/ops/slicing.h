@@ -54,13 +54,15 @@ struct GatherOptions {
 
 namespace ops {
 
+/// Copies the elements that the options select.
 GRADINE_API Tensor slice(const Tensor& x, const Output& y, const SliceOptions& options,
                          const Context& context = {});
-/// `dx` needs a shape, here and in the other backward calls.
+/// Puts `dy` where the slice was, among zeros. `dx` needs a shape in all backward calls here.
 GRADINE_API Tensor slice_backward(const Tensor& dy, const Output& dx, const SliceOptions& options,
                                   const Context& context = {});
 
-/// A result that the library makes has the layout of the first input, and a type that holds all.
+/// Joins tensors that agree on all other axes. A result that the library makes has the layout of
+/// the first, and a type that holds all.
 GRADINE_API Tensor concat(const std::vector<Tensor>& xs, const Output& y = {},
                           const ConcatOptions& options = {}, const Context& context = {});
 /// The gradient of the input that came after `earlier`, whose values are not read. `split` gives
@@ -69,14 +71,16 @@ GRADINE_API Tensor concat_backward(const Tensor& dy, const std::vector<Tensor>& 
                                    const Output& dx, const ConcatOptions& options = {},
                                    const Context& context = {});
 
-/// `ys` is empty, or has an output for each part. With neither `sizes` nor `parts`, their shapes
-/// give the sizes. The backward pass is `concat`.
+/// Cuts an axis into consecutive parts. `ys` is empty, or has an output for each. With neither
+/// `sizes` nor `parts`, their shapes give the sizes. The backward pass is `concat`.
 GRADINE_API std::vector<Tensor> split(const Tensor& x, const std::vector<Output>& ys,
                                       const SplitOptions& options = {},
                                       const Context& context = {});
 
+/// Copies `x`, with margins around it.
 GRADINE_API Tensor pad(const Tensor& x, const Output& y, const PadOptions& options,
                        const Context& context = {});
+/// Crops `dy`. Where margins repeat an element, their gradients are added to its own.
 GRADINE_API Tensor pad_backward(const Tensor& dy, const Output& dx, const PadOptions& options,
                                 const Context& context = {});
 
@@ -90,11 +94,13 @@ GRADINE_API Tensor gather_backward(const Tensor& dy, const Tensor& indices, cons
 
 }  // namespace ops
 
+/// As the kernels of these names.
 GRADINE_API Var slice(const Var& x, const SliceOptions& options);
 GRADINE_API Var concat(const std::vector<Var>& xs, std::int64_t axis = 0);
-/// The parts keep their places if the axis is resized.
-GRADINE_API std::vector<Var> split(const Var& x, const SplitOptions& options);
 GRADINE_API Var pad(const Var& x, const PadOptions& options);
 GRADINE_API Var gather(const Var& x, const Var& indices, std::int64_t axis = 0);
+
+/// A `slice` for each part. They keep their places if the axis is resized.
+GRADINE_API std::vector<Var> split(const Var& x, const SplitOptions& options);
 
 }  // namespace gradine

@@ -25,8 +25,10 @@ struct CrossEntropyOptions {
 
 namespace ops {
 
+/// exp(x) / Σ exp(x), along the axis.
 GRADINE_API Tensor softmax(const Tensor& x, const Output& y = {},
                            const SoftmaxOptions& options = {}, const Context& context = {});
+/// x − ln Σ exp(x), along the axis.
 GRADINE_API Tensor log_softmax(const Tensor& x, const Output& y = {},
                                const SoftmaxOptions& options = {}, const Context& context = {});
 
@@ -44,7 +46,7 @@ GRADINE_API Tensor log_softmax_backward(const Tensor& y, const Tensor& dy, const
 GRADINE_API Tensor cross_entropy(const Tensor& logits, const Tensor& labels,
                                  const Output& loss = {}, const CrossEntropyOptions& options = {},
                                  const Context& context = {});
-/// `dloss` has the shape of the loss.
+/// The gradient of the logits. `dloss` has the shape of the loss.
 GRADINE_API Tensor cross_entropy_backward(const Tensor& logits, const Tensor& labels,
                                           const Tensor& dloss, const Output& dlogits = {},
                                           const CrossEntropyOptions& options = {},
@@ -52,6 +54,7 @@ GRADINE_API Tensor cross_entropy_backward(const Tensor& logits, const Tensor& la
 
 }  // namespace ops
 
+/// As the kernels of these names.
 GRADINE_API Var softmax(const Var& x, const SoftmaxOptions& options = {});
 GRADINE_API Var log_softmax(const Var& x, const SoftmaxOptions& options = {});
 /// A label out of range throws when the loss or its gradient is read.

@@ -39,11 +39,7 @@ class Executable {
     for (const Call& call : code_.calls) {
       const Plan& plan =
           instructions_.emplace_back(Plan(code_.problem(call), call.run_context())).plan;
-      const auto is_on_gpu = [&](ValueId id) { return code_.spec(id).device() == Device::cuda; };
-      const bool on_gpu = std::ranges::any_of(call.inputs, is_on_gpu) ||
-                          std::ranges::any_of(call.outputs, is_on_gpu);
-      scratch_.push_back(
-          {static_cast<Index>(plan.scratch_bytes()), on_gpu ? Device::cuda : Device::cpu});
+      scratch_.push_back({static_cast<Index>(plan.scratch_bytes()), plan.device()});
     }
     arena_.emplace(code_, scratch_);
 

@@ -48,7 +48,7 @@ OnnxModel loaded(proto::ModelProto model, Index bytes, const std::string& source
   separate_initializers(*network, budget);
   make_state(*network, options.seed);
   try_out(*network);
-  return OnnxModel(std::move(network));
+  return Access::model_of(std::move(network));
 }
 
 void check_options(const OnnxOptions& options) {

@@ -2,6 +2,8 @@
 // input and written back with the weights' present values.
 #pragma once
 
+#include <gradine/io/onnx.h>
+
 #include "io/onnx/tensors.h"
 
 namespace gradine::io::onnx {
@@ -89,5 +91,12 @@ Network with_classifier(Network network, Index classes, std::uint64_t seed);
 
 /// The model that computes what `model` does in its present mode.
 proto::ModelProto trace(const nn::Layer& model, const Shape& example);
+
+/// What only the library may do with a model.
+struct Access {
+  static OnnxModel model_of(std::unique_ptr<Network> network) {
+    return OnnxModel(std::move(network));
+  }
+};
 
 }  // namespace gradine::io::onnx

@@ -58,11 +58,13 @@ void infer_forward(Inference& call) {
 void infer_backward(Inference& call) {
   const Geometry geometry = check_inputs(call);
   call.expect_shape(kDy, geometry.maps(geometry.filters));
-  for (const Inputs input : {kX, kOffsets, kMask, kW}) {
+  for (const Inputs input : {kX, kOffsets, kMask}) {
     const Spec& spec = call.inputs[input];
     if (spec) call.deduce_like(input, spec.shape(), spec);
   }
-  call.deduce_like(kDb, {geometry.filters}, call.inputs[kW]);
+  const Spec& w = call.inputs[kW];
+  call.deduce(kDw, w.shape(), call.compute_type(), w.layout().dense());
+  call.deduce(kDb, {geometry.filters}, call.compute_type());
 }
 
 /// Of one of the matrix products.
@@ -82,13 +84,12 @@ double backward_flops(const Signature& call) {
 
 std::vector<Operator> deform_conv_operators() {
   using namespace deform_conv;
-  const auto optional = [](std::string_view name) { return Port{.name = name, .optional = true}; };
   const std::vector<Option> options{{"stride", &DeformConvOptions::stride},
                                     {"padding", &DeformConvOptions::padding},
                                     {"dilation", &DeformConvOptions::dilation}};
   return {
       {.name = "deform_conv2d",
-       .inputs = {{"x"}, {"offsets"}, optional("mask"), {"w"}, optional("bias")},
+       .inputs = {{"x"}, {"offsets"}, optional_port("mask"), {"w"}, optional_port("bias")},
        .outputs = {{"y"}},
        .options = options,
        .infer = infer_forward,
@@ -99,9 +100,9 @@ std::vector<Operator> deform_conv_operators() {
                     "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 stride=2,1 dilation=2,1",
                     "x=2x9x4x4 offsets=2x8x3x3 mask=2x4x3x3 w=9x1x2x2 bias=9"}},
       {.name = "deform_conv2d_backward",
-       .inputs = {{"x"}, {"offsets"}, optional("mask"), {"w"}, {"dy"}},
-       .outputs = {optional("dx"), optional("doffsets"), optional("dmask"), optional("dw"),
-                   optional("db")},
+       .inputs = {{"x"}, {"offsets"}, optional_port("mask"), {"w"}, {"dy"}},
+       .outputs = {optional_port("dx"), optional_port("doffsets"), optional_port("dmask"),
+                   optional_port("dw"), optional_port("db")},
        .options = options,
        .infer = infer_backward,
        .implementations = {{"gemm", by_type(plan_backward<float>, plan_backward<double>)}},

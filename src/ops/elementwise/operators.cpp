@@ -87,8 +87,6 @@ void infer_prelu(Inference& call) {
 }
 
 Port drawn(std::string_view name, std::string_view data) { return {.name = name, .data = data}; }
-Port skippable(std::string_view name) { return {.name = name, .optional = true}; }
-
 Operator described(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
                    void (*infer)(Inference&), std::vector<std::string> examples) {
   const bool in_place = outputs.size() == 1;
@@ -121,8 +119,9 @@ Operator binary(std::string_view name, std::string_view a = "normal",
 
 Operator binary_backward(std::string_view name, std::string_view a = "normal",
                          std::string_view b = "normal") {
-  return described(name, {drawn("a", a), drawn("b", b), {"dy"}}, {skippable("da"), skippable("db")},
-                   infer_binary_backward, {"a=2x19x3x2:nhwc b=19x1x1 dy=2x19x3x2 da=nhwc db=f32"});
+  return described(name, {drawn("a", a), drawn("b", b), {"dy"}},
+                   {optional_port("da"), optional_port("db")}, infer_binary_backward,
+                   {"a=2x19x3x2:nhwc b=19x1x1 dy=2x19x3x2 da=nhwc db=f32"});
 }
 
 Operator prelu(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
@@ -165,7 +164,8 @@ std::vector<Operator> elementwise_operators() {
       with(slope, unary("leaky_relu")),
       with(slope, unary_backward("leaky_relu_backward", "x")),
       prelu("prelu", {{"x"}, {"slope"}}, {{"y"}}, {"x=2x19x3x2:nhwc slope=19", "x=37 slope=1"}),
-      prelu("prelu_backward", {{"x"}, {"slope"}, {"dy"}}, {skippable("dx"), skippable("dslope")},
+      prelu("prelu_backward", {{"x"}, {"slope"}, {"dy"}},
+            {optional_port("dx"), optional_port("dslope")},
             {"x=2x19x3x2 slope=19 dy=2x19x3x2 dx=nhwc dslope=f32"}),
       unary("sigmoid"),
       unary_backward("sigmoid_backward", "y", "uniform:0,1"),

@@ -18,8 +18,7 @@ Shape checked_loss_shape(const Inference& call) {
   const auto [reduction, beta] = settings_of(call);
   require(reduction <= LossReduction::none, "reduction is {}, expected mean, sum or none",
           static_cast<int>(reduction));
-  require(std::isfinite(beta) && beta >= 0, "beta is {}, expected a finite number, 0 or more",
-          beta);
+  require_magnitude("beta", beta);
   call.expect_shape(1, call.inputs[0].shape());
   return reduction == LossReduction::none ? call.inputs[0].shape() : Shape();
 }
@@ -133,7 +132,7 @@ Operator backward(const Description& what) {
   Operator op = forward(what);
   op.name = what.backward;
   op.inputs.push_back({"dy"});
-  op.outputs = {{.name = "dprediction", .optional = true}, {.name = "dtarget", .optional = true}};
+  op.outputs = {optional_port("dprediction"), optional_port("dtarget")};
   op.infer = infer_backward;
   op.implementations = {planned(plan_backward<float>, plan_backward<double>, what.loss)};
   op.examples = {"prediction=3x37 target=3x37 dy=scalar dprediction=auto dtarget=auto",

@@ -157,8 +157,6 @@ double backward_flops(const Signature& call) {
   return (call.outputs[0] ? kForward(call) : 0) + (call.outputs[1] ? kForward(call) : 0);
 }
 
-Port optional(std::string_view name) { return {.name = name, .optional = true}; }
-
 }  // namespace
 
 std::vector<Operator> matmul_operators() {
@@ -173,7 +171,7 @@ std::vector<Operator> matmul_operators() {
        .examples = {"a=13x30 b=30x21", "a=2x1x7x5 b=3x5x9:acb", "a=3x4x5 b=5", "a=5 b=2x5x3"}},
       {.name = "matmul_backward",
        .inputs = {{"a"}, {"b"}, {"dy"}},
-       .outputs = {optional("da"), optional("db")},
+       .outputs = {optional_port("da"), optional_port("db")},
        .infer = infer_matmul_backward,
        .implementations = {{"gemm",
                             by_type(plan_matmul_backward<float>, plan_matmul_backward<double>)}},
@@ -181,7 +179,7 @@ std::vector<Operator> matmul_operators() {
        .flops = backward_flops<matmul_flops>,
        .examples = {"a=2x1x7x5 b=3x5x9 dy=2x3x7x9 da=auto db+=3x5x9"}},
       {.name = "linear",
-       .inputs = {{"x"}, {"w"}, optional("bias")},
+       .inputs = {{"x"}, {"w"}, optional_port("bias")},
        .outputs = {{"y"}},
        .infer = infer_linear,
        .implementations = {{"gemm", by_type(plan_linear<float>, plan_linear<double>)}},
@@ -190,7 +188,7 @@ std::vector<Operator> matmul_operators() {
        .examples = {"x=13x300 w=21x300 bias=21", "x=2x3x5:cab w=7x5", "x=2x9000 w=3x9000 bias=3"}},
       {.name = "linear_backward",
        .inputs = {{"x"}, {"w"}, {"dy"}},
-       .outputs = {optional("dx"), optional("dw"), optional("db")},
+       .outputs = {optional_port("dx"), optional_port("dw"), optional_port("db")},
        .infer = infer_linear_backward,
        .implementations = {{"gemm",
                             by_type(plan_linear_backward<float>, plan_linear_backward<double>)}},

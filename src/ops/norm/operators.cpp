@@ -19,14 +19,9 @@ struct Shapes {
 /// Checks x and the options, and says what shapes the other tensors have.
 using ShapeRule = Shapes (*)(const Inference&);
 
-void check_epsilon(double epsilon) {
-  require(std::isfinite(epsilon) && epsilon >= 0,
-          "epsilon is {}, expected a finite value, 0 or more", epsilon);
-}
-
 Shapes batch_shapes(const Inference& call) {
   const auto& options = call.options<BatchNormOptions>();
-  check_epsilon(options.epsilon);
+  require_magnitude("epsilon", options.epsilon);
   require(options.momentum >= 0 && options.momentum <= 1, "momentum is {}, expected 0 to 1",
           options.momentum);
   call.expect_rank(0, 2, 5);
@@ -38,7 +33,7 @@ Shapes batch_shapes(const Inference& call) {
 
 Shapes group_shapes(const Inference& call) {
   const auto& options = call.options<GroupNormOptions>();
-  check_epsilon(options.epsilon);
+  require_magnitude("epsilon", options.epsilon);
   call.expect_rank(0, 2, 5);
   const Shape& x = call.inputs[0].shape();
   require(options.groups > 0 && x[1] % options.groups == 0,
@@ -49,7 +44,7 @@ Shapes group_shapes(const Inference& call) {
 
 Shapes layer_shapes(const Inference& call) {
   const auto& options = call.options<LayerNormOptions>();
-  check_epsilon(options.epsilon);
+  require_magnitude("epsilon", options.epsilon);
   call.expect_rank(0, 1, kMaxRank);
   const Shape& x = call.inputs[0].shape();
   const int axis = resolve_axis(options.axis, x.size());
@@ -97,19 +92,21 @@ void infer_backward(Inference& call) {
 
 constexpr std::string_view kPositive = "uniform:0.5,2";
 
-Port optional(std::string_view name) { return {.name = name, .optional = true}; }
-
 /// These give an operator the ports that all three kinds have, before any of its own.
 Operator with_forward_ports(Operator op) {
-  op.inputs.insert(op.inputs.begin(), {{"x"}, optional("scale"), optional("bias")});
-  op.outputs.insert(op.outputs.begin(), {{"y"}, optional("mean"), optional("inverse_deviation")});
+  op.inputs.insert(op.inputs.begin(), {{"x"}, optional_port("scale"), optional_port("bias")});
+  op.outputs.insert(op.outputs.begin(),
+                    {{"y"}, optional_port("mean"), optional_port("inverse_deviation")});
   return op;
 }
 
 Operator with_backward_ports(Operator op) {
-  op.inputs = {
-      {"x"}, {"dy"}, optional("scale"), {"mean"}, {.name = "inverse_deviation", .data = kPositive}};
-  op.outputs = {optional("dx"), optional("dscale"), optional("dbias")};
+  op.inputs = {{"x"},
+               {"dy"},
+               optional_port("scale"),
+               {"mean"},
+               {.name = "inverse_deviation", .data = kPositive}};
+  op.outputs = {optional_port("dx"), optional_port("dscale"), optional_port("dbias")};
   return op;
 }
 
@@ -224,7 +221,8 @@ ops::BatchNormalized ops::batch_norm(const Tensor& x, const Tensor& scale, const
   const auto results =
       call("batch_norm", {x, scale, bias, running_mean, running_variance},
            {y, mean, inverse_deviation, next_mean, next_variance}, options, context);
-  return {norm::normalized(results), results[norm::forward::kNextMean],
+  const auto [result, applied_mean, applied_inverse] = norm::normalized(results);
+  return {result, applied_mean, applied_inverse, results[norm::forward::kNextMean],
           results[norm::forward::kNextVariance]};
 }
 

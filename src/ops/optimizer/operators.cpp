@@ -12,10 +12,6 @@ void expect_fraction(std::string_view name, double value) {
   require(value >= 0 && value < 1, "{} is {}, expected at least 0 and less than 1", name, value);
 }
 
-void expect_size(std::string_view name, double value) {
-  require(value >= 0 && std::isfinite(value), "{} is {}, expected a finite 0 or more", name, value);
-}
-
 /// The inputs are the parameter, its gradient, its state, and then scalars.
 void infer_step(Inference& call) {
   const std::size_t tensors = call.outputs.size() + 1;
@@ -31,7 +27,7 @@ void infer_step(Inference& call) {
 void infer_sgd(Inference& call) {
   const auto& options = call.options<SgdOptions>();
   expect_fraction("momentum", options.momentum);
-  expect_size("weight_decay", options.weight_decay);
+  require_magnitude("weight_decay", options.weight_decay);
   infer_step(call);
 }
 
@@ -39,8 +35,8 @@ void infer_adamw(Inference& call) {
   const auto& options = call.options<AdamWOptions>();
   expect_fraction("beta1", options.beta1);
   expect_fraction("beta2", options.beta2);
-  expect_size("epsilon", options.epsilon);
-  expect_size("weight_decay", options.weight_decay);
+  require_magnitude("epsilon", options.epsilon);
+  require_magnitude("weight_decay", options.weight_decay);
   infer_step(call);
 }
 

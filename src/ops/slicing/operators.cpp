@@ -149,7 +149,7 @@ std::vector<Operator> slicing_operators() {
        .variadic = true,
        .examples = {"x=2x5x3x3:nChw4c x=2x9x3x3:nhwc x=2x1x3x3 axis=1", "x=2x9 x=0x9 x=3x9"}},
       {.name = "concat_backward",
-       .inputs = {{"dy"}, {.name = "earlier", .optional = true}},
+       .inputs = {{"dy"}, optional_port("earlier")},
        .outputs = {{"dx"}},
        .options = {{"axis", &ConcatOptions::axis}},
        .infer = infer_concat_backward,
