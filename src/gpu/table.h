@@ -46,5 +46,6 @@ void require_version(std::string_view core_version);
 KernelTable copy_kernels();
 KernelTable reduction_kernels();
 KernelTable sort_kernels();
+KernelTable spin_kernels();
 
 }  // namespace gradine::gpu

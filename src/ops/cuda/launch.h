@@ -6,7 +6,7 @@
 #include "core/device.h"
 #include "core/geometry.h"
 #include "gpu/kernel.h"
-#include "ops/planner.h"
+#include "ops/array_of.h"
 
 namespace gradine::gpu {
 
@@ -33,12 +33,6 @@ void launch(Planner& plan, Index blocks, const Make& make) {
 
 /// A fault that a kernel of this plan may report. The pattern has a `{}` for each value.
 Fault fault(const Planner& plan, std::string_view pattern);
-
-/// Scratch for `count` structs.
-template <class Item>
-Buffer array_of(Planner& plan, Index count) {
-  return plan.temporary(Spec({count, sizeof(Item)}, DType::u8));
-}
 
 /// The buffer's type if `Reals<T>` can have it, and otherwise `T`. A sum that is still to be added
 /// to the buffer is not rounded first.

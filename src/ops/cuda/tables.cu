@@ -7,7 +7,6 @@
 
 namespace gradine::gpu {
 
-KernelTable spin_kernels();
 #define GRADINE_FAMILY(family) KernelTable family##_kernels();
 #include "ops/families.def"
 #undef GRADINE_FAMILY

@@ -2,6 +2,7 @@
 
 #include <gradine/ops/nms.h>
 
+#include "ops/array_of.h"
 #include "ops/nms/kernels.h"
 #include "ops/nms/rules.h"
 #include "ops/sampling.h"
@@ -38,7 +39,7 @@ class Suppression {
         classes_(plan.signature().inputs.size() > 2 ? plan.input(2, DType::i64) : Buffer()),
         keep_(plan.output(0, DType::i64)),
         count_(plan.output(1, DType::i64)),
-        entries_(plan.temporary(Spec({scores_.count(), sizeof(Entry<T>)}, DType::u8))),
+        entries_(array_of<Entry<T>>(plan, scores_.count())),
         kept_(
             plan.temporary(Spec({4, scores_.count() + NmsKernels<T>::kOverread}, dtype_of<T>()))) {
     plan.fill(0, kept_);

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "ops/array_of.h"
 #include "ops/roi/panel.h"
 
 namespace gradine::roi {
@@ -79,11 +80,6 @@ std::vector<Index> parts_of_bins(const Pooling& pooling, const PoolingAxis& axis
   std::vector<Index> parts(axis.bins);
   for (Index bin = 0; bin < axis.bins; ++bin) parts[bin] = part_of_bin(pooling, axis, bin);
   return parts;
-}
-
-template <class Item>
-Buffer array_of(Planner& plan, Index count) {
-  return plan.temporary(Spec({count, sizeof(Item)}, DType::u8));
 }
 
 }  // namespace

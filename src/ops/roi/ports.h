@@ -21,6 +21,10 @@ Item at_port(const std::vector<Port>& ports, const std::vector<Item>& items,
   return port ? items[*port] : Item();
 }
 
+inline Spec input_named(const Signature& call, std::string_view name) {
+  return at_port(call.op->inputs, call.inputs, name);
+}
+
 /// Of a checked problem of any of the operators.
 Pooling pooling_of(const Signature& call);
 

@@ -132,11 +132,4 @@ void add_row_sums(Planner& plan, const Rows& rows, const Buffer& picked, const B
 
 const RowSteps kCpuRowSteps{add_index_check, add_source_list, add_row_copies, add_row_sums};
 
-Rows::Rows(const Shape& shape, const Dims& order, int axis) : extent(shape[axis]) {
-  const Shape stored = permuted(shape, order);
-  const auto place = static_cast<int>(inverse(order)[axis]);
-  outer = part_of(stored, 0, place).product();
-  inner = part_of(stored, place + 1).product();
-}
-
 }  // namespace gradine::slicing

@@ -1,20 +1,14 @@
 // Picks rows of a dense tensor by index, and sums them back.
 #pragma once
 
+#include "ops/along_axis.h"
 #include "ops/planner.h"
 #include "ops/slicing/stretch.h"
 
 namespace gradine::slicing {
 
-/// A dense tensor as [outer, extent, inner]. What is picked from it is [outer, indices, inner].
-struct Rows {
-  /// `order` lists the axes from the outermost in memory.
-  Rows(const Shape& shape, const Dims& order, int axis);
-
-  Index outer;
-  Index extent;
-  Index inner;
-};
+/// What is picked from [outer, extent, inner] is [outer, indices, inner].
+using Rows = AlongAxis;
 
 /// These add a device's steps. Indices are dense i64.
 struct RowSteps {

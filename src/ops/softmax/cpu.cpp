@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "core/geometry.h"
+#include "ops/along_axis.h"
 #include "ops/reduction.h"
 #include "ops/softmax/kernels.h"
 
@@ -22,44 +23,35 @@ struct Block {
 class Geometry {
  public:
   Geometry(const Spec& x, int axis)
-      : axis_(axis), size_(x.shape()[axis]), order_(order_for(x, axis)) {
-    const auto place = static_cast<int>(std::ranges::find(order_, axis) - order_.begin());
-    const Shape in_memory = permuted(x.shape(), order_);
-    outer_ = part_of(in_memory, 0, place).product();
-    inner_ = part_of(in_memory, place + 1).product();
-  }
+      : axis_(axis), order_(order_for(x, axis)), along_(x.shape(), order_, axis) {}
 
   /// The layout that the kernels work in.
   Layout layout() const { return Layout::ordered(order_); }
 
   /// That of a tensor with an element a line, which lacks the axis.
-  Layout line_layout() const {
-    Dims order;
-    for (const Index axis : order_) {
-      if (axis != axis_) order.push_back(axis > axis_ ? axis - 1 : axis);
-    }
-    return Layout::ordered(order);
-  }
+  Layout line_layout() const { return without_axis(order_, axis_); }
 
   template <class Visit>
   void for_blocks(const Run& run, const Visit& visit) const {
+    const Index size = along_.extent;
+    const Index inner = along_.inner;
     // Contiguous lines are one long strip. Lines that lie side by side make a strip an outer index.
-    const Index strips = inner_ == 1 ? 1 : outer_;
-    const Index length = inner_ == 1 ? outer_ : inner_;
+    const Index strips = inner == 1 ? 1 : along_.outer;
+    const Index length = inner == 1 ? along_.outer : inner;
     const Index fitting =
-        inner_ == 1 ? kCachedAlong / size_ : std::max(kCachedAcross / size_, kFewLines);
+        inner == 1 ? kCachedAlong / size : std::max(kCachedAcross / size, kFewLines);
     const Index width = even_part(length, std::min(fitting, Lines::kMost));
     const Index across = ceil_div(length, width);
-    parallel_ranges(run.context(), strips * across, width * size_ * kCost,
-                    [&](Index begin, Index end) {
-                      for (Index i = begin; i < end; ++i) {
-                        const Index strip = i / across;
-                        const Index line = i % across * width;
-                        const Lines lines{std::min(width, length - line), size_, inner_};
-                        visit(Block{lines, strip * length * size_ + lines.offset(line, 0),
-                                    strip * length + line});
-                      }
-                    });
+    parallel_ranges(
+        run.context(), strips * across, width * size * kCost, [&](Index begin, Index end) {
+          for (Index i = begin; i < end; ++i) {
+            const Index strip = i / across;
+            const Index line = i % across * width;
+            const Lines lines{std::min(width, length - line), size, inner};
+            visit(
+                Block{lines, strip * length * size + lines.offset(line, 0), strip * length + line});
+          }
+        });
   }
 
  private:
@@ -76,19 +68,16 @@ class Geometry {
   /// long, since a transposition costs less than vectors that are mostly empty.
   static Dims order_for(const Spec& x, int axis) {
     const Dims order = memory_order(x);
-    const auto place = static_cast<int>(std::ranges::find(order, axis) - order.begin());
-    const Index size = x.shape()[axis];
-    const Index inner = part_of(permuted(x.shape(), order), place + 1).product();
+    const auto [outer, size, inner] = AlongAxis(x.shape(), order, axis);
     if ((inner == 1 ? size : inner) >= kFewElements) return order;
+    const auto place = static_cast<int>(inverse(order)[axis]);
     const Dims others = joined(part_of(order, 0, place), part_of(order, place + 1));
     return size >= kFewElements ? joined(others, {axis}) : joined({axis}, others);
   }
 
   int axis_;
-  Index size_;
   Dims order_;
-  Index outer_ = 0;
-  Index inner_ = 0;
+  AlongAxis along_;
 };
 
 /// Adds the step that calls `leaf(lines, pointers...)` on each block of the inputs and the output.

@@ -46,9 +46,7 @@ GRADINE_DEVICE void CheckProbabilities<T>::operator()(const Thread& thread) cons
 }
 
 KernelTable loss_kernels() {
-  return real_kernels<CheckProbabilities>() +
-         kernels<Map<LossTerm<float>>, Map<LossTerm<double>>, Map<LossSlopes<float>>,
-                 Map<LossSlopes<double>>>();
+  return real_kernels<CheckProbabilities>() + map_kernels<LossTerm, LossSlopes>();
 }
 
 }  // namespace gradine::gpu

@@ -34,8 +34,7 @@ GRADINE_DEVICE std::array<T, 3> AdamWStep<T>::operator()(const std::array<T, 8>&
 }
 
 KernelTable optimizer_kernels() {
-  return real_kernels<AdamWFactors>() + kernels<Map<SgdStep<float>>, Map<SgdStep<double>>,
-                                                Map<AdamWStep<float>>, Map<AdamWStep<double>>>();
+  return real_kernels<AdamWFactors>() + map_kernels<SgdStep, AdamWStep>();
 }
 
 }  // namespace gradine::gpu

@@ -1,5 +1,6 @@
 #include <gradine/ops/softmax.h>
 
+#include "ops/along_axis.h"
 #include "ops/cuda/element_fault.h"
 #include "ops/cuda/reduction.h"
 #include "ops/cuda/registry.h"
@@ -10,10 +11,8 @@ namespace {
 
 /// The lines along an axis of `x`, if that is dense in its own order.
 Lines lines_along(const Spec& x, Index axis) {
-  const Dims order = memory_order(x);
-  const Shape stored = permuted(x.shape(), order);
-  const auto place = static_cast<int>(inverse(order)[resolve_axis(axis, x.rank())]);
-  return {part_of(stored, 0, place).product(), stored[place], part_of(stored, place + 1).product()};
+  const AlongAxis along(x.shape(), memory_order(x), resolve_axis(axis, x.rank()));
+  return {along.outer, along.extent, along.inner};
 }
 
 template <class T>
@@ -42,12 +41,8 @@ struct LabelledLines {
       : options(plan.options<CrossEntropyOptions>()),
         lines(lines_along(plan.input(0), 1)),
         layout(Layout::ordered(memory_order(plan.input(0)))),
+        line_layout(without_axis(layout.order(), 1)),
         logits(readable<T>(plan, plan.input(0), layout)) {
-    Dims order;
-    for (const Index axis : layout.order()) {
-      if (axis != 1) order.push_back(std::max<Index>(axis - 1, 0));
-    }
-    line_layout = Layout::ordered(order);
     const Buffer row_major = plan.input(1, DType::i64);
     add_check(plan, row_major);
     labels = plan.converted(row_major, DType::i64, line_layout);
