@@ -11,8 +11,6 @@ constexpr Index kFewChannels = 8;
 constexpr int kPlanarBlock = 16;
 /// Boxes overlap, and this many reads from L1 take about as long as one from memory.
 constexpr Index kCachedReads = 4;
-/// Elements that a box may prefetch for the next, which must find them in L1.
-constexpr Index kMostFetched = 4096;
 
 int block_for(const Spec& x) {
   const auto own = static_cast<int>(axis_map(x, 1).block);
@@ -44,6 +42,8 @@ Strips::Strips(const PixelLayout& pixels, StripAxes axes)
   const Index box = depth.most * height.most * width.most;
   cost_ = channels_ * std::max({Index{1}, std::min(fresh, box), box / kCachedReads});
   width_ = even_part(width.targets, std::min(kTaskElements / cost_, kMostWidth));
+  // A strip must fit L2 beside the one before it, and read most of the columns that it spans.
+  fetches_ = cost_ <= kTaskElements && width.sources < 2 * width.targets * width.most;
   grid_ = {ceil_div(width.targets, width_), pixels.planes, depth.targets, height.targets};
 }
 
@@ -54,7 +54,7 @@ std::span<const Span> Strips::widths_of(Index column, std::span<Span> storage) c
   return widths;
 }
 
-Strip Strips::strip(const Dims& at, std::span<const Span> widths) const {
+Strip Strips::strip(const Dims& at) const {
   const auto& [depth, height, width] = axes_;
   const Index row = width.sources;
   const Index layer = height.sources * row;
@@ -64,17 +64,31 @@ Strip Strips::strip(const Dims& at, std::span<const Span> widths) const {
                .first_target = (at[2] * height.targets + at[3]) * width.targets + at[0] * width_,
                .depth = depth.span(at[2]),
                .height = height.span(at[3]),
-               .widths = widths,
                .steps = {depth.step * layer, height.step * row, width.step}};
-  if (cost_ <= kMostFetched) {
-    const Span above = at[3] > 0 ? height.span(at[3] - 1) : Span();
-    const Index end = result.height.first + result.height.count;
-    result.fetches = true;
-    result.new_rows = std::clamp<Index>(end - above.first - above.count, 0, result.height.count);
-  }
   result.depth.first *= layer;
   result.height.first *= row;
   return result;
+}
+
+void Strips::announce(const Strip& next, Strip& now) const {
+  const auto last_row = [&](const Strip& of) {
+    return of.source_plane + (of.depth.first + (of.depth.count - 1) * of.steps[0] +
+                              of.height.first + (of.height.count - 1) * of.steps[1]) *
+                                 channels_;
+  };
+  const Index pitch = axes_[2].sources * channels_;
+  const Index last = last_row(next);
+  const Index rows =
+      std::clamp<Index>((last - last_row(now)) / std::max<Index>(pitch, 1), 0, next.height.count);
+  now.next_sources = {last - (rows - 1) * pitch, pitch, rows, pitch};
+  if (grid_[0] > 1) {
+    const Span& right = now.widths.back();
+    const Index left = now.widths.front().first;
+    now.next_sources.first += left * channels_;
+    now.next_sources.count = (right.first + right.count * now.steps[2] - left) * channels_;
+  }
+  now.next_targets = {next.target_plane + next.first_target * channels_,
+                      std::ssize(now.widths) * channels_};
 }
 
 }  // namespace gradine

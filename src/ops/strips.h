@@ -43,9 +43,15 @@ class Strips {
       std::array<Span, kMostWidth> storage;
       std::span<const Span> widths;
       Dims at = unravel(begin, grid_);
-      for (Index i = begin, column = -1; i < end; ++i, advance(at, grid_)) {
+      Strip next = strip(at);
+      for (Index i = begin, column = -1; i < end; ++i) {
         if (column != at[0]) widths = widths_of(column = at[0], storage);
-        visit(strip(at, widths));
+        Strip now = next;
+        now.widths = widths;
+        advance(at, grid_);
+        next = strip(at);
+        if (fetches_) announce(next, now);
+        visit(now);
       }
     });
   }
@@ -55,13 +61,17 @@ class Strips {
   static constexpr Index kMostWidth = 128;
 
   std::span<const Span> widths_of(Index column, std::span<Span> storage) const;
-  Strip strip(const Dims& at, std::span<const Span> widths) const;
+  /// All but the widths and what follows.
+  Strip strip(const Dims& at) const;
+  /// Tells `now` about the memory of `next`, which is taken to have the same columns.
+  void announce(const Strip& next, Strip& now) const;
 
   StripAxes axes_;
   Index channels_;
   /// The time that one target takes, in elements of memory traffic.
   Index cost_;
   Index width_;
+  bool fetches_;
   /// Columns, planes, layers and rows of strips. So the rows of a task share their spans of width.
   Shape grid_;
 };

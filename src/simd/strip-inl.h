@@ -3,9 +3,7 @@
 //     State start(target, first_source_pixel)
 //     void add(State&, source, target)            for each source, in row-major order
 //     void finish(State, target, divisor)
-//     void fetch_sources(offset, count)           prefetches elements of its tensors
-//     void fetch_targets(offset, count)
-#include "core/cache.h"
+//     void fetch(sources, targets)                gives its tensors to these readaheads
 #include "simd/strip.h"
 #include "simd/vector-inl.h"
 
@@ -38,18 +36,15 @@ HWY_INLINE void write(Vec<T> value, T* tensor, const Place& place) {
   store(value, tensor + place.offset, place.count);
 }
 
-template <class... T>
-HWY_INLINE void fetch(Index offset, Index count, const T*... tensors) {
-  (prefetch(tensors + offset, count * sizeof(T)), ...);
-}
-
 /// All of a fold that sums, but its `add`.
 template <class T>
 struct BoxSum {
   HWY_INLINE Vec<T> start(const Place&, Index) const { return zeros<T>(); }
   HWY_INLINE void finish(Vec<T> sum, const Place& target, T) const { write(sum, to, target); }
-  HWY_INLINE void fetch_sources(Index offset, Index count) const { fetch(offset, count, from); }
-  HWY_INLINE void fetch_targets(Index offset, Index count) const { fetch(offset, count, to); }
+  HWY_INLINE void fetch(Readahead<T>& sources, Readahead<T>& targets) const {
+    sources.next(from);
+    targets.next(to);
+  }
 
   const T* from;
   T* to;
@@ -85,47 +80,44 @@ HWY_INLINE void fold_box(const Strip& strip, const Span& width, const Place& tar
                          GRADINE_INLINE { fold.finish(states[v], vector(target, v), divisor); });
 }
 
-/// Asks for what lies a little past the target at `offset`, and past the columns from `begin` to
-/// `end` that its box is the first to read. The processor would lose track at each page, and
-/// wherever a box reads neighbouring pixels side by side.
-template <class T, class Fold>
-HWY_INLINE void fetch_ahead(const Strip& strip, Index begin, Index end, Index offset,
-                            const Fold& fold) {
-  const Index ahead = std::max<Index>(1024 / sizeof(T), strip.channels);
-  Index row = strip.depth.first + (strip.depth.count - 1) * strip.steps[0] + strip.height.first +
-              (strip.height.count - 1) * strip.steps[1];
-  for (Index i = 0; i < strip.new_rows && begin < end; ++i, row -= strip.steps[1]) {
-    fold.fetch_sources(strip.source_plane + (row + begin) * strip.channels + ahead,
-                       (end - begin) * strip.channels);
+/// Folds a box for the channels from `c` to `end`, in the fewest pieces of up to `kVectors`
+/// vectors.
+template <class T, int kVectors, class Fold>
+HWY_INLINE void fold_channels(const Strip& strip, const Span& width, Index pixel, Index c,
+                              Index end, const Fold& fold) {
+  const Index offset = strip.target_plane + pixel * strip.channels;
+  if constexpr (kVectors > 1) {
+    if (c + kVectors * kLanes<T> <= end) {
+      fold_box<T, kVectors>(strip, width, {pixel, offset + c, kLanes<T>}, c, fold);
+      c += kVectors * kLanes<T>;
+    }
+    if (c < end) fold_channels<T, kVectors / 2>(strip, width, pixel, c, end, fold);
+  } else if (end < kLanes<T>) {
+    fold_box<T, 1>(strip, width, {pixel, offset, end % kLanes<T>}, 0, fold);
+  } else {
+    // A last part of a vector is taken as a whole one that overlaps its neighbour.
+    for (; c < end; c += kLanes<T>) {
+      const Index first = std::min(c, end - kLanes<T>);
+      fold_box<T, 1>(strip, width, {pixel, offset + first, kLanes<T>}, first, fold);
+    }
   }
-  fold.fetch_targets(offset + ahead, strip.channels);
 }
 
 /// The arguments are copied, since for all the compiler knows a vector store might change them.
 template <class T, class Fold>
 HWY_INLINE void fold_strip(const Strip& given, const Fold fold) {
+  // The states take eight registers. Wide pieces are not worth their code in f64.
+  constexpr int kVectors = sizeof(T) == 4 ? 8 * sizeof(Vec<T>) / sizeof(fold.start({}, 0)) : 2;
+  constexpr Index kPiece = kVectors * kLanes<T>;
   const Strip strip = given;
-  Index seen = strip.widths.front().first;
+  const Index pieces = std::ssize(strip.widths) * ceil_div(strip.channels, kPiece);
+  Readahead<T> sources(strip.next_sources, pieces);
+  Readahead<T> targets(strip.next_targets, pieces);
   for (Index pixel = strip.first_target; const Span width : strip.widths) {
-    const Index offset = strip.target_plane + pixel * strip.channels;
-    const Index end = width.first + width.count;
-    if (strip.fetches) fetch_ahead<T>(strip, std::max(seen, width.first), end, offset, fold);
-    seen = end;
-    Index c = 0;
-    for (; c + 4 * kLanes<T> <= strip.channels; c += 4 * kLanes<T>) {
-      fold_box<T, 4>(strip, width, {pixel, offset + c, kLanes<T>}, c, fold);
-    }
-    if (c + 2 * kLanes<T> <= strip.channels) {
-      fold_box<T, 2>(strip, width, {pixel, offset + c, kLanes<T>}, c, fold);
-      c += 2 * kLanes<T>;
-    }
-    // A last part of a vector is taken as a whole one that overlaps its neighbour.
-    for (; strip.channels >= kLanes<T> && c < strip.channels; c += kLanes<T>) {
-      const Index first = std::min(c, strip.channels - kLanes<T>);
-      fold_box<T, 1>(strip, width, {pixel, offset + first, kLanes<T>}, first, fold);
-    }
-    if (strip.channels < kLanes<T>) {
-      fold_box<T, 1>(strip, width, {pixel, offset, strip.channels % kLanes<T>}, 0, fold);
+    for (Index c = 0; c < strip.channels; c += kPiece) {
+      fold.fetch(sources, targets);
+      fold_channels<T, kVectors>(strip, width, pixel, c, std::min(c + kPiece, strip.channels),
+                                 fold);
     }
     ++pixel;
   }

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "core/index.h"
+#include "simd/readahead.h"
 
 namespace gradine {
 
@@ -32,9 +32,9 @@ struct Strip {
   std::span<const Span> widths{};
   /// The pixels between two sources in depth, height and width.
   std::array<Index, 3> steps{};
-  /// Whether to prefetch, and how many of a box's last rows the strip above did not read.
-  bool fetches = false;
-  Index new_rows = 0;
+  /// What the next strip will be the first to touch.
+  Runs next_sources{};
+  Runs next_targets{};
 };
 
 }  // namespace gradine

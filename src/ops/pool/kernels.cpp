@@ -35,8 +35,9 @@ struct SumChosen : BoxSum<T> {
     const auto chosen = hn::Eq(read(positions, source), splat_position<T>(target.pixel));
     sum = sum + hn::IfThenElseZero(hn::RebindMask(Tag<T>(), chosen), read(this->from, source));
   }
-  HWY_INLINE void fetch_sources(Index offset, Index count) const {
-    fetch(offset, count, this->from, positions);
+  HWY_INLINE void fetch(Readahead<T>& sources, Readahead<T>& targets) const {
+    sources.next(this->from, positions);
+    targets.next(this->to);
   }
 
   const Position<T>* positions;
@@ -77,10 +78,9 @@ struct Max {
     write(best.value, y, target);
     if constexpr (kWithPositions) write(best.position, positions, target);
   }
-  HWY_INLINE void fetch_sources(Index offset, Index count) const { fetch(offset, count, x); }
-  HWY_INLINE void fetch_targets(Index offset, Index count) const {
-    fetch(offset, count, y);
-    if constexpr (kWithPositions) fetch(offset, count, positions);
+  HWY_INLINE void fetch(Readahead<T>& sources, Readahead<T>& targets) const {
+    sources.next(x);
+    kWithPositions ? targets.next(y, positions) : targets.next(y);
   }
 
   const T* x;
