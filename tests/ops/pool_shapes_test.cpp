@@ -83,6 +83,39 @@ TEST(Pool, CutsRowMajorPlanesIntoSheets) {
   EXPECT_TRUE(agrees("avg_pool_backward dy=1x2x2052 dx=1x2x4103 kernel=3 stride=2 padding=1"));
 }
 
+TEST(Pool, FillsTheLongestLinesThatItKeeps) {
+  for (const std::string reach : {"dilation=255", "dilation=256"}) {
+    EXPECT_TRUE(agrees("max_pool x=1x1x1279 positions=auto kernel=2 stride=2 " + reach));
+  }
+  EXPECT_TRUE(agrees("avg_pool x=1x1x1278 kernel=256 stride=2"));
+  EXPECT_TRUE(agrees("avg_pool x=1x1x600 kernel=2 stride=1 padding=700"));
+}
+
+TEST(Pool, SpillsOnlyOntoPlanesThatAreYetToBeWritten) {
+  for (const std::string planes : {"3", "4", "5", "7", "8", "11", "13"}) {
+    const auto shape = [&](const char* plane) { return ("1x" + planes).append(plane); };
+    EXPECT_TRUE(agrees("max_pool x=" + shape("x2x10") + " positions=auto kernel=2"));
+    EXPECT_TRUE(agrees("avg_pool_backward dy=" + shape("x1x5") + " dx=" + shape("x2x10 kernel=2")));
+  }
+}
+
+TEST(Pool, ChoosesTheFirstTieAndTheLastNanAcrossRowsAndLayers) {
+  const gr::check::Generator rare_nans{
+      "nans", [](std::span<double> all, auto, auto) {
+        constexpr std::array kValues{kNan, 1., 1., 0., 0., -kInfinity, -kInfinity, -kInfinity};
+        for (std::size_t i = 0; i < all.size(); ++i) all[i] = kValues[i * i * 7 % 89 % 8];
+      }};
+  for (const std::string problem :
+       {"x=1x5x6x37 kernel=3 stride=2 padding=1", "x=1x2x5x19 kernel=2 stride=1 padding=1",
+        "x=1x2x3x4x11 kernel=2 stride=1"}) {
+    for (const std::string positions : {" positions=auto", ""}) {
+      gr::check::Case what(("max_pool exact=true " + problem).append(positions));
+      what.generators["x"] = rare_nans;
+      EXPECT_TRUE(agrees(what));
+    }
+  }
+}
+
 TEST(Pool, KeepsNanAndInfinityOutOfTheNeighbouringRows) {
   Values x(24, -kInfinity);
   x[6] = x[7] = x[16] = kNan;

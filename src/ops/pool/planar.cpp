@@ -1,16 +1,13 @@
 #include "ops/pool/planar.h"
 
-#include "core/cache.h"
-
 namespace gradine::pool {
 namespace {
 
 /// Cuts a gather into sheets and hands them to threads.
 class Sheets {
  public:
-  /// The spans of a sheet's rows, and the divisors of its columns, lie on the stack.
+  /// The spans of a sheet's rows lie on the stack.
   static constexpr Index kMostRows = 128;
-  static constexpr Index kMostColumns = 1024;
 
   Sheets(StripAxes axes, const Slide& slide, const Spec& sources)
       : axes_(std::move(axes)), planes_(sources.shape()[0] * sources.shape()[1]) {
@@ -19,7 +16,6 @@ class Sheets {
     whole_ = {.slide = slide,
               .source_plane = depth.sources * layer,
               .target_plane = depth.targets * height.targets * width.targets,
-              .all_sources = sources.count(),
               .steps = {depth.step * layer, height.step * width.sources}};
     // A box takes about as long as a quarter of its elements take to come from memory.
     const Index cost = ceil_div(depth.most * height.most * width.most + 1, 4);
@@ -70,28 +66,38 @@ class Sheets {
   Shape grid_;
 };
 
-/// Sets a plane of `dx`. If another `follows`, its lines are fetched meanwhile.
-template <class T, class P>
-void scatter(const P* positions, const T* dy, Index count, T* dx, Index size, bool follows) {
-  constexpr Index kPiece = 64;
-  const Index share = follows && count > 0 ? size / ceil_div(count, kPiece) : 0;
-  const T* next = dx + size;
-  std::fill_n(dx, size, 0);
-  for (Index first = 0; first < count; first += kPiece, next += share) {
-    prefetch(next, share * sizeof(T));
-    const Index end = std::min(first + kPiece, count);
-    for (Index i = first; i < end; ++i) dx[positions[i]] += dy[i];
+/// Sets `kPlanes` planes of `dx` that lie `apart` planes from one another, and fetches those that
+/// follow them. Neighbouring windows often choose the same element, so within one plane each sum
+/// would wait for the one before.
+template <int kPlanes, class T, class P>
+void scatter(const P* positions, const T* dy, Index count, T* dx, Index size, Index apart) {
+  constexpr Index kPiece = 8;
+  const auto each_plane = [](const auto& body) {
+#pragma GCC unroll 4
+    for (Index p = 0; p < kPlanes; ++p) body(p);
+  };
+  each_plane([&](Index p) { std::fill_n(dx + p * apart * size, size, 0); });
+  Readahead<T> ahead({size, size, kPlanes, apart * size}, ceil_div(count, kPiece));
+  for (Index first = 0; first < count; first += kPiece) {
+    ahead.next(dx);
+    for (Index i = first; i < std::min(first + kPiece, count); ++i) {
+      // A load may have to wait until the stores before it know their addresses.
+      std::array<T*, kPlanes> targets;
+      each_plane(
+          [&](Index p) { targets[p] = dx + p * apart * size + positions[p * apart * count + i]; });
+      each_plane([&](Index p) { *targets[p] += dy[p * apart * count + i]; });
+    }
   }
 }
 
 }  // namespace
 
 bool slides_along_rows(const Pooling& pooling, const Spec& x) {
-  // Fewer outputs leave most lanes idle. Taps in the padding take time too, and columns are i32.
+  // Fewer outputs leave most lanes idle. Taps in the padding take time too.
   constexpr Index kFewestOutputs = 4;
   const Axis& width = pooling.axes.back();
   return x == Spec(x.shape(), x.dtype()) && x.count() > 0 && !width.adaptive && width.stride <= 2 &&
-         width.out >= kFewestOutputs && width.pad_end >= 0 && width.in < (1 << 28) &&
+         width.out >= kFewestOutputs && width.pad_end >= 0 && width.reach() <= kLongestReach &&
          std::max({width.reach(), width.pad_begin, width.pad_end}) <= 2 * width.in;
 }
 
@@ -124,7 +130,7 @@ void add_planar_average(Planner& plan, const StripAxes& axes, const Slide& slide
   plan.step([=, sheets = Sheets(axes, slide, from), span = axes.back().span](const Run& run) {
     sheets.for_each(run.context(), [&](const Sheet& sheet) {
       constexpr Index kLine = kCacheLine / sizeof(float);
-      std::array<float, Sheets::kMostColumns + kLine> factors;
+      std::array<float, kMostColumns + kLine> factors;
       for (Index i = 0; divisors && i < sheet.columns + kLine; ++i) {
         factors[i] = i < sheet.columns ? span(sheet.first_column + i).divisor : 1;
       }
@@ -155,10 +161,14 @@ void add_scatter(Planner& plan, const Buffer& positions, const Buffer& dy, const
     const auto* const chosen = run.data<Position<T>>(positions);
     const T* const from = run.data<T>(dy);
     T* const to = run.data<T>(dx);
-    parallel_ranges(run.context(), planes, in + out, [&](Index begin, Index end) {
-      for (Index plane = begin; plane < end; ++plane) {
-        scatter(chosen + plane * out, from + plane * out, out, to + plane * in, in,
-                plane + 1 < planes);
+    const Index apart = planes / kPlanesAtOnce;
+    const Index rounds = apart + planes % kPlanesAtOnce;
+    parallel_ranges(run.context(), rounds, kPlanesAtOnce * (in + out), [&](Index begin, Index end) {
+      for (Index round = begin; round < end; ++round) {
+        const Index p = round < apart ? round : planes - rounds + round;
+        (round < apart ? scatter<kPlanesAtOnce, T, Position<T>>
+                       : scatter<1, T, Position<T>>)(chosen + p * out, from + p * out, out,
+                                                     to + p * in, in, apart);
       }
     });
   });

@@ -1,23 +1,23 @@
 #include "ops/pool/planar_kernels.h"
 
-#include <limits>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/pool/planar_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.h"
+#include "ops/pool/folds-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
 namespace {
 
+using namespace planar;
 using pool::kPlanesAtOnce;
 using pool::Sheet;
 
-using Floats = Vec<float>;
-using Integers = Vec<std::int32_t>;
 constexpr Index kWidth = kLanes<float>;
+/// How many elements ahead memory is asked for. The rows of a window are read side by side, which
+/// the processor does not follow.
+constexpr Index kAhead = 12 * kLine;
 
 template <class Item>
 using PerPlane = std::array<Item, kPlanesAtOnce>;
@@ -27,212 +27,243 @@ HWY_INLINE void each_plane(const Body& body) {
   unrolled<kPlanesAtOnce>(body);
 }
 
-HWY_INLINE Integers splat_index(Index index) { return splat(static_cast<std::int32_t>(index)); }
-
-/// Every `kStride`th element. It reads `kStride` whole vectors.
-template <int kStride, class T>
-HWY_INLINE Vec<T> load_every(const T* from) {
-  if constexpr (kStride == 1 || kLanes<T> == 1) {
-    return load(from);
-  } else {
-    return ConcatEven(Tag<T>(), load(from + kLanes<T>), load(from));
-  }
+HWY_INLINE void prefetch_planes(const float* first, Index gap) {
+  each_plane([&](int p) GRADINE_INLINE { __builtin_prefetch(first + kAhead + p * gap); });
 }
 
-/// Writes `count` elements that take turns from the vectors.
-template <std::size_t kPhases>
-HWY_INLINE void store_phases(const std::array<Floats, kPhases>& phases, float* to, Index count) {
-  if constexpr (kPhases == 1) {
-    store(phases[0], to, count);
-  } else {
-    std::array<float, 2 * kWidth> both;
-    const bool whole = count == 2 * kWidth;
-    hn::StoreInterleaved2(phases[0], phases[1], Tag<float>(), whole ? to : both.data());
-    if (!whole) std::copy_n(both.data(), count, to);
-  }
+/// Writes `count` elements that take turns from the two vectors.
+HWY_INLINE void store_in_turn(Floats even, Floats odd, float* to, Index count) {
+  std::array<float, 2 * kWidth> both;
+  const bool whole = count == 2 * kWidth;
+  hn::StoreInterleaved2(even, odd, Tag<float>(), whole ? to : both.data());
+  if (!whole) std::copy_n(both.data(), count, to);
 }
 
-/// The tensor of sources, and the planes in it that are being pooled.
-struct Planes {
-  const float* tensor;
-  Index size;
-  PerPlane<const float*> starts{};
-  /// From the pixel `lowest` on, the loads at this many stay within the tensor in every plane.
-  Index lowest = 0;
-  std::uint64_t safe = 0;
+/// How a sheet's rows lie in lines.
+struct Lines {
+  /// Lines come in batches of about this many elements, since a load that spans two stores waits
+  /// until both have reached the cache.
+  static constexpr Index kBatch = 256;
 
-  /// What `load_every` gives in each plane, with zeros beyond the ends of the tensor.
-  HWY_NOINLINE void copy(Index pixel, Index stride, float* lanes) const {
-    for (const float* const start : starts) {
-      for (Index i = 0, at = start - tensor + pixel; i < kWidth; ++i, at += stride) {
-        *lanes++ = at >= 0 && at < size ? tensor[at] : 0;
-      }
-    }
+  explicit Lines(const Sheet& sheet) {
+    const pool::Slide& slide = sheet.slide;
+    const auto start = [&](Index target) {
+      return target / slide.target_stride * slide.source_stride + slide.taps.first;
+    };
+    const Index begin = start(sheet.first_column);
+    const Index reach = (slide.taps.count - 1) * slide.step + 1;
+    const Index end = start(sheet.first_column + sheet.columns - 1) + reach;
+    first = std::max<Index>(begin, 0);
+    count = std::max<Index>(std::min(end, slide.sources) - first, 0);
+    margin = std::min(first, end) - begin;
+    pitch = round_up(end - begin + 1, kWidth) + (count < kWidth ? kWidth : 0);
+    rows = std::min(ceil_div(kBatch, pitch), std::ssize(sheet.heights));
   }
+
+  /// The columns of sources that exist and that a tap reaches, and the padding before them.
+  Index first;
+  Index count;
+  Index margin;
+  /// From line to line, and the lines in a batch.
+  Index pitch;
+  Index rows;
 };
 
-/// A vector of targets in one row of each plane.
-struct Spot {
-  const Planes& planes;
-  const Span& height;
-  Index column;
-};
-
-/// Calls `add(values, tap, inside, pixels)` for the sources of a spot, from the last to the first.
-/// `values(plane)` loads them. Lanes are not `inside` where they miss the row, and hold anything.
-template <int kStride, class Add>
-HWY_INLINE void for_sources(const Sheet& sheet, const Spot& spot, const Add& add) {
-  const Planes& planes = spot.planes;
-  const Span& taps = sheet.slide.taps;
-  const Index step = sheet.slide.step;
-  const Index column = spot.column * kStride + taps.first + (taps.count - 1) * step;
-  const Integers lanes = hn::Iota(Tag<std::int32_t>(), 0);
-  const Integers last = (kStride == 1 ? lanes : lanes + lanes) + splat_index(column);
-  const Integers width = splat_index(sheet.slide.sources);
-  for (Index d = sheet.depth.count - 1; d >= 0; --d) {
-    const Index top = sheet.depth.first + d * sheet.steps[0] + spot.height.first;
-    for (Index row = top + spot.height.count * sheet.steps[1]; row > top;) {
-      row -= sheet.steps[1];
-      Integers columns = last;
-      for (Index tap = taps.count - 1, pixel = row + column; tap >= 0; --tap, pixel -= step) {
-        const auto inside =
-            hn::RebindMask(Tag<float>(), hn::AndNot(columns < splat(0), columns < width));
-        const Integers pixels = columns + splat_index(row);
-        columns -= splat_index(step);
-        if (HWY_LIKELY(static_cast<std::uint64_t>(pixel - planes.lowest) < planes.safe)) {
-          add([&](int p) GRADINE_INLINE { return load_every<kStride>(planes.starts[p] + pixel); },
-              tap, inside, pixels);
-        } else {
-          std::array<float, kPlanesAtOnce * kWidth> copies;
-          planes.copy(pixel, kStride, copies.data());
-          add([&](int p) GRADINE_INLINE { return load(&copies[p * kWidth]); }, tap, inside, pixels);
+/// Folds the rows of the windows of `heights` into lines. The planes lie `gap` apart. The last
+/// vector of a row overlaps its neighbour, unless the row is `kShort` of a whole one.
+template <class Fold, bool kShort>
+HWY_NOINLINE void fill_lines(const Sheet& sheet, const Lines& lines, std::span<const Span> heights,
+                             const float* plane, Index gap, float* line) {
+  const Index count = kShort ? lines.count % kWidth : kWidth;
+  const Index last = lines.count - count;
+  const Index row_step = sheet.steps[1];
+  line += lines.margin;
+  for (const Span& height : heights) {
+    const Index top = sheet.depth.first + height.first + lines.first;
+    const Index rows = sheet.depth.count * height.count;
+    for (Index j = 0;; j = std::min(j + kWidth, last)) {
+      Index pixel = top + j;
+      const auto source = [&](int p) GRADINE_INLINE {
+        return Fold::take(
+            load(plane + pixel + p * gap, count),
+            hn::Iota(Tag<std::int32_t>(), 0) + splat(static_cast<std::int32_t>(pixel)));
+      };
+      PerPlane<typename Fold::Item> items;
+      each_plane([&](int p) GRADINE_INLINE { items[p] = rows > 0 ? source(p) : Fold::none(); });
+      for (Index row = 1; row < rows; ++row) {
+        pixel += row_step;
+        if (HWY_UNLIKELY(row >= height.count) && row % height.count == 0) {
+          pixel += sheet.steps[0] - height.count * row_step;
         }
+        each_plane([&](int p) GRADINE_INLINE { items[p] = Fold::below(items[p], source(p)); });
       }
+      // At a stride of 2, a row of targets uses up two of sources.
+      unrolled<ceil_div(2 * kWidth, kLine)>(
+          [&](int i) GRADINE_INLINE { prefetch_planes(plane + pixel + j + i * kLine, gap); });
+      each_plane([&](int p) GRADINE_INLINE {
+        Fold::put(items[p], line + j + p * kPlaneSize);
+        if (kShort) Fold::put(Fold::none(), line + count + p * kPlaneSize);
+      });
+      if (j == last) break;
     }
+    line += lines.pitch;
   }
 }
 
-/// Calls `fold(spot, targets, count)` along a row. It writes `count` elements past each offset of
-/// `targets`. The last spot overlaps its neighbour, or spills into the `room` that later rows fill.
-template <int kSourceStride, int kTargetStride, class Fold>
-HWY_INLINE void for_spots_in_row(const Sheet& sheet, const Planes& planes, const Span& height,
-                                 const PerPlane<Index>& targets, Index room, const Fold& fold) {
+/// Joins `taps` columns that lie `step` apart, for a vector of windows in each plane's line.
+/// GCC 12 keeps the result in registers only if its variable is not const.
+template <class Fold, int kStride>
+HWY_INLINE auto fold_taps(const float* at, Index taps, Index step) {
+  const auto column = [&](int p) GRADINE_INLINE {
+    return Fold::template get<kStride>(at + p * kPlaneSize);
+  };
+  PerPlane<typename Fold::Item> items;
+  each_plane([&](int p) GRADINE_INLINE { items[p] = taps > 0 ? column(p) : Fold::none(); });
+  for (Index tap = 1; tap < taps; ++tap) {
+    at += step;
+    each_plane([&](int p) GRADINE_INLINE { items[p] = Fold::beside(items[p], column(p)); });
+  }
+  return items;
+}
+
+/// Lines that are ready, and the rows of targets that they give.
+struct Batch {
+  std::span<const Span> heights;
+  const float* line;
+  Index pitch;
+  /// The first target's offset in the first plane, and the gap between planes.
+  Index target;
+  Index gap;
+  /// The elements from the first target on that are written now or later, and so may be spilled on.
+  Index room;
+};
+
+/// Calls `finish(line, target, column, count)` for vectors of windows along a batch's rows, after
+/// `start(height)` for each. The last of a row spills over if it may: a part of a vector costs more
+/// than a whole one.
+template <int kSourceStride, int kTargetStride, class Start, class Finish>
+HWY_INLINE void for_windows(const Sheet& sheet, const Batch& batch, const Start& start,
+                            const Finish& finish) {
   constexpr Index kStep = kTargetStride * kWidth;
-  const Index end = sheet.first_column + sheet.columns;
-  const Index last = std::max(round_up(end - kStep, kTargetStride), sheet.first_column);
-  // Rows are read out of order, which the processor does not follow. A spot uses up about this many
-  // sources, and asks for as many that lie a kilobyte past its box.
-  constexpr Index kUsed = kWidth * kSourceStride * kSourceStride;
-  Index ahead = sheet.depth.first + height.first + height.count * sheet.steps[1] + 256;
-  for (Index next = sheet.first_column; next < end; next += kStep, ahead += kUsed) {
-    unrolled<kTargetStride == 1 ? ceil_div(kUsed * sizeof(float), kCacheLine) : 0>(
-        [&](Index line) GRADINE_INLINE {
-          each_plane([&](int p) GRADINE_INLINE {
-            __builtin_prefetch(planes.starts[p] + ahead + line * kCacheLine / sizeof(float));
-          });
-        });
-    const Index column = std::min(next, last);
-    fold(Spot{planes, height, column / kTargetStride}, targets,
-         std::min(kStep, std::max(end, room) - column));
+  const Index columns = sheet.columns;
+  const Index pitch = sheet.slide.targets;
+  const float* line = batch.line;
+  Index target = batch.target;
+  Index room = batch.room;
+  for (const Span& height : batch.heights) {
+    start(height);
+    const Index own = columns < pitch ? columns : room;
+    const Index whole = std::min(columns, own - kStep + 1);
+    Index j = 0;
+    const float* at = line;
+    for (; j < whole; j += kStep, at += kSourceStride * kWidth) finish(at, target + j, j, kStep);
+    if (j < columns) finish(at, target + j, j, (columns - j) % kStep);
+    line += batch.pitch;
+    target += pitch;
+    room -= pitch;
   }
 }
 
-/// The same for a sheet. Planes that are left over are filled up with one that is done again.
-template <int kSourceStride, int kTargetStride, class Fold>
-HWY_INLINE void for_spots(const Sheet& sheet, const float* from, const Fold& fold) {
-  const Index apart = ceil_div(sheet.planes, kPlanesAtOnce);
+/// Fills lines from the sheet's sources, and calls `slide(batch)` for them. Planes that are left
+/// over take rounds of their own, in which the others are done again.
+template <class Fold, class Slide>
+HWY_INLINE void for_batches(const Sheet& sheet, const float* from, const Slide& slide) {
+  alignas(kCacheLine) std::array<float, Fold::kArrays * kArraySize> lines_of_planes;
+  float* const line = lines_of_planes.data();
+  const Lines lines(sheet);
+  for (Index at = 0; at < lines.rows * lines.pitch + 2 * kWidth; at += kWidth) {
+    each_plane([&](int p) GRADINE_INLINE { Fold::put(Fold::none(), line + at + p * kPlaneSize); });
+  }
+  const auto fill = lines.count < kWidth ? fill_lines<Fold, true> : fill_lines<Fold, false>;
+  const Index rows = std::ssize(sheet.heights);
   const Index pitch = sheet.slide.targets;
-  for (Index first = 0; first < apart; ++first) {
-    Planes planes{from, sheet.all_sources};
-    PerPlane<Index> targets;
-    each_plane([&](int p) GRADINE_INLINE {
-      const Index plane = sheet.first_plane + std::min(first + p * apart, sheet.planes - 1);
-      planes.starts[p] = from + plane * sheet.source_plane;
-      targets[p] = plane * sheet.target_plane + sheet.first_row;
-    });
-    const Index reach = planes.starts.back() - planes.starts.front() + kSourceStride * kWidth;
-    planes.lowest = from - planes.starts.front();
-    planes.safe = std::max<Index>(planes.size - reach + 1, 0);
-
-    Index room = sheet.columns == pitch ? std::ssize(sheet.heights) * pitch : 0;
-    for (const Span& height : sheet.heights) {
-      for_spots_in_row<kSourceStride, kTargetStride>(sheet, planes, height, targets, room, fold);
-      each_plane([&](int p) GRADINE_INLINE { targets[p] += pitch; });
-      room -= pitch;
+  const Index apart = sheet.planes / kPlanesAtOnce;
+  const Index end = sheet.first_plane + sheet.planes - (kPlanesAtOnce - 1) * apart;
+  for (Index plane = sheet.first_plane; plane < end; ++plane) {
+    const bool goes_on = rows * pitch == sheet.target_plane && plane + 1 < end;
+    const Index room = rows * pitch * (goes_on ? 2 : 1);
+    const Index corner = plane * sheet.target_plane + sheet.first_row + sheet.first_column;
+    for (Index row = 0; row < rows; row += lines.rows) {
+      const auto heights = sheet.heights.subspan(row, std::min(lines.rows, rows - row));
+      fill(sheet, lines, heights, from + plane * sheet.source_plane, apart * sheet.source_plane,
+           line);
+      slide(Batch{heights, line, lines.pitch, corner + row * pitch, apart * sheet.target_plane,
+                  room - row * pitch});
     }
   }
 }
 
-/// The sheet is copied, since for all the compiler knows a vector store might change it.
 template <int kSourceStride, int kTargetStride>
-void average_sheet(const Sheet& given, const float* divisors, const float* from, float* to) {
-  const Sheet sheet = given;
-  const auto each_phase = [](const auto& body) GRADINE_INLINE { unrolled<kTargetStride>(body); };
-  for_spots<kSourceStride, kTargetStride>(
-      sheet, from, [&](const Spot& spot, const auto& targets, Index count) GRADINE_INLINE {
-        PerPlane<std::array<Floats, kTargetStride>> sums;
-        each_plane([&](int p) GRADINE_INLINE {
-          each_phase([&](int phase) GRADINE_INLINE { sums[p][phase] = zeros<float>(); });
-        });
-        for_sources<kSourceStride>(
-            sheet, spot, [&](const auto& values, Index tap, auto inside, Integers) GRADINE_INLINE {
-              each_phase([&](int phase) GRADINE_INLINE {
-                if (kTargetStride == 2 &&
-                    (phase == 0 ? tap >= sheet.slide.even_end : tap < sheet.slide.odd_begin))
-                  return;
-                each_plane([&](int p) GRADINE_INLINE {
-                  sums[p][phase] += hn::IfThenElseZero(inside, values(p));
-                });
-              });
-            });
+HWY_NOINLINE void average_batch(const Sheet& sheet, const Batch& batch, const float* divisors,
+                                float* to) {
+  const pool::Slide slide = sheet.slide;
+  const Index gap = batch.gap;
+  Floats shared;
+  const auto start = [&](const Span& height) GRADINE_INLINE {
+    shared = splat(static_cast<float>(sheet.depth.divisor * height.divisor));
+  };
+  for_windows<kSourceStride, kTargetStride>(
+      sheet, batch, start,
+      [&](const float* line, Index target, Index j, Index count) GRADINE_INLINE {
+        const Floats divisor = divisors != nullptr ? shared * load(divisors + j) : shared;
+        float* const first = to + target;
+        if constexpr (kTargetStride == 1) {
+          auto sums = fold_taps<Sum, kSourceStride>(line, slide.taps.count, 1);
+          each_plane([&](int p)
+                         GRADINE_INLINE { store(sums[p] / divisor, first + p * gap, count); });
+        } else {
+          prefetch_planes(first, gap);
+          auto even = fold_taps<Sum, 1>(line, slide.even_end, 1);
+          auto odd =
+              fold_taps<Sum, 1>(line + slide.odd_begin, slide.taps.count - slide.odd_begin, 1);
+          each_plane([&](int p) GRADINE_INLINE {
+            store_in_turn(even[p] / divisor, odd[p] / divisor, first + p * gap, count);
+          });
+        }
+      });
+}
 
-        Floats divisor = splat(static_cast<float>(sheet.depth.divisor * spot.height.divisor));
-        if (divisors != nullptr) divisor *= load(divisors + spot.column - sheet.first_column);
+template <class Fold, int kStride>
+HWY_NOINLINE void max_batch(const Sheet& sheet, const Batch& batch, float* y,
+                            std::int32_t* positions) {
+  const Index taps = sheet.slide.taps.count;
+  const Index step = sheet.slide.step;
+  const Index gap = batch.gap;
+  for_windows<kStride, 1>(
+      sheet, batch, [](const Span&) {},
+      [&](const float* line, Index target, Index, Index count) GRADINE_INLINE {
+        auto best = fold_taps<Fold, kStride>(line, taps, step);
         each_plane([&](int p) GRADINE_INLINE {
-          each_phase([&](int phase) GRADINE_INLINE { sums[p][phase] /= divisor; });
-          float* const target = to + targets[p] + spot.column * kTargetStride;
-          if (kTargetStride == 2) __builtin_prefetch(target + 256);
-          store_phases(sums[p], target, count);
+          if constexpr (std::is_same_v<Fold, Winner>) {
+            store(best[p].value, y + target, count);
+            store(Winner::position(best[p]), positions + target, count);
+          } else {
+            store(best[p], y + target, count);
+          }
+          target += gap;
         });
       });
 }
 
-/// Going backwards, a tie wins and so does anything against -∞, but nothing against NaN.
-template <int kStride, bool kWithPositions>
-void max_sheet(const Sheet& given, const float* x, float* y, std::int32_t* positions) {
-  const Sheet sheet = given;
-  for_spots<kStride, 1>(
-      sheet, x, [&](const Spot& spot, const auto& targets, Index count) GRADINE_INLINE {
-        PerPlane<Floats> best;
-        PerPlane<Integers> where;
-        each_plane([&](int p) GRADINE_INLINE {
-          best[p] = splat(-std::numeric_limits<float>::infinity());
-          where[p] = splat(0);
-        });
-        for_sources<kStride>(
-            sheet, spot,
-            [&](const auto& values, Index, auto inside, Integers pixels) GRADINE_INLINE {
-              each_plane([&](int p) GRADINE_INLINE {
-                const Floats value = values(p);
-                const auto wins = hn::AndNot(hn::Or(value < best[p], hn::IsNaN(best[p])), inside);
-                best[p] = hn::IfThenElse(wins, value, best[p]);
-                where[p] =
-                    hn::IfThenElse(hn::RebindMask(Tag<std::int32_t>(), wins), pixels, where[p]);
-              });
-            });
-        each_plane([&](int p) GRADINE_INLINE {
-          store(best[p], y + targets[p] + spot.column, count);
-          if constexpr (kWithPositions)
-            store(where[p], positions + targets[p] + spot.column, count);
-        });
-      });
+template <int kSourceStride, int kTargetStride>
+void average_sheet(const Sheet& sheet, const float* divisors, const float* from, float* to) {
+  for_batches<Sum>(sheet, from, [&](const Batch& batch) GRADINE_INLINE {
+    average_batch<kSourceStride, kTargetStride>(sheet, batch, divisors, to);
+  });
+}
+
+template <class Fold, int kStride>
+void max_sheet(const Sheet& sheet, const float* x, float* y, std::int32_t* positions) {
+  for_batches<Fold>(sheet, x, [&](const Batch& batch) GRADINE_INLINE {
+    max_batch<Fold, kStride>(sheet, batch, y, positions);
+  });
 }
 
 constexpr pool::PlanarKernels kPlanarKernels{
     .average = {average_sheet<1, 1>, average_sheet<2, 1>},
     .spread = average_sheet<1, 2>,
-    .max = {max_sheet<1, false>, max_sheet<2, false>},
-    .max_with_positions = {max_sheet<1, true>, max_sheet<2, true>}};
+    .max = {max_sheet<Greatest, 1>, max_sheet<Greatest, 2>},
+    .max_with_positions = {max_sheet<Winner, 1>, max_sheet<Winner, 2>}};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -1,4 +1,6 @@
-// Pooling of row-major planes in f32, with vectors along their rows.
+// Pooling of row-major planes in f32, with vectors along their rows. Windows are separable: the
+// rows of a window are first folded into a line in L1, whose margins stand for the padding, and the
+// taps then slide along that line with no test for borders.
 #pragma once
 
 #include "simd/isa.h"
@@ -21,17 +23,19 @@ struct Slide {
   Index odd_begin = 0;
 };
 
-/// Planes that are pooled side by side. They share the cost of the loops and of the borders, and
-/// memory gives several distant streams more than one.
+/// Planes that are pooled side by side. They share the cost of the loops, and memory gives several
+/// distant streams more than one.
 inline constexpr int kPlanesAtOnce = 4;
+/// The most columns in a sheet, and the most that a window spans. They bound the length of a line.
+inline constexpr Index kMostColumns = 512;
+inline constexpr Index kLongestReach = 256;
 
 /// The same rectangle of targets, in one layer of each of some planes.
 struct Sheet {
   Slide slide;
-  /// The elements in a plane, and in the whole tensor of sources.
+  /// The elements in a plane.
   Index source_plane = 0;
   Index target_plane = 0;
-  Index all_sources = 0;
   Index first_plane = 0;
   Index planes = 0;
   /// Within its plane, the pixel at which the first row starts. The first column is even.
