@@ -1,5 +1,6 @@
 // Loops over a contiguous row that end on a whole vector where they can. Without masked loads, a
 // part of a vector costs as much as dozens of whole ones, and short rows would feel that.
+#include "core/cache.h"
 #include "simd/vector-inl.h"
 
 #if defined(GRADINE_SIMD_ROW_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -21,6 +22,24 @@ HWY_INLINE void cover_row(Index size, const Body& body) {
   body(size - kLanes<T>, kLanes<T>);
 }
 
+/// Sets `row` from `begin` to `end` to `value(first, count)`, which may read what it replaces. If
+/// it `streams` and has only whole lines, they go straight to memory: see `stream`.
+template <class T, class Value>
+HWY_INLINE void write_row(T* row, Index begin, Index end, bool streams, const Value& value) {
+  if (end - begin < kLanes<T>) {
+    const Index count = (end - begin) % kLanes<T>;
+    store(value(begin, count), row + begin, count);
+  } else if (streams && (past_line(row + begin) | past_line(row + end)) == 0) {
+    for (; begin < end; begin += kLanes<T>)
+      hn::Stream(value(begin, kLanes<T>), Tag<T>(), row + begin);
+  } else {
+    const Index last = end - kLanes<T>;
+    const Vec<T> overlapping = value(last, kLanes<T>);
+    for (; begin < last; begin += kLanes<T>) store(value(begin, kLanes<T>), row + begin);
+    store(overlapping, row + last);
+  }
+}
+
 /// `kSums` sums over `size` elements. `terms(first, count)` returns an array with a vector for
 /// each. It is called as by `cover_row`, and each element counts once.
 template <class T, int kSums, class Terms>
@@ -33,7 +52,7 @@ HWY_INLINE std::array<double, kSums> sum_row(Index size, const Terms& terms) {
   const Index whole = size - size % kLanes<T>;
   each([&](int k) GRADINE_INLINE { sums[k] = zeros<T>(); });
   if (whole < size) {
-    const auto last = whole == 0 ? terms(0, size % kLanes<T>) : terms(size - kLanes<T>, kLanes<T>);
+    auto last = whole == 0 ? terms(0, size % kLanes<T>) : terms(size - kLanes<T>, kLanes<T>);
     const auto fresh = whole == 0 ? hn::FirstN(Tag<T>(), size)
                                   : hn::Not(hn::FirstN(Tag<T>(), kLanes<T> - (size - whole)));
     each([&](int k) GRADINE_INLINE { sums[k] = hn::IfThenElseZero(fresh, last[k]); });
@@ -44,12 +63,12 @@ HWY_INLINE std::array<double, kSums> sum_row(Index size, const Terms& terms) {
   do {
     const Index end = std::min(whole, first + kBlock);
     for (; first + 2 * kLanes<T> <= end; first += 2 * kLanes<T>) {
-      const auto a = terms(first, kLanes<T>);
-      const auto b = terms(first + kLanes<T>, kLanes<T>);
+      auto a = terms(first, kLanes<T>);
+      auto b = terms(first + kLanes<T>, kLanes<T>);
       each([&](int k) GRADINE_INLINE { sums[k] += a[k] + b[k]; });
     }
     if (first < end) {
-      const auto a = terms(first, kLanes<T>);
+      auto a = terms(first, kLanes<T>);
       each([&](int k) GRADINE_INLINE { sums[k] += a[k]; });
       first = end;
     }

@@ -28,10 +28,28 @@ TEST(Fused, NormsAgreeForEveryActivation) {
   }
 }
 
+TEST(Fused, NormsGateAsTheActivationsDoAtTheirKinks) {
+  for (const std::string activation : {"relu", "relu6", "clip@0,6"}) {
+    EXPECT_TRUE(
+        agrees(norm_problem("normalize_backward", "3x19x5x7:nhwc", "19") +
+               " ~integers inverse_deviation~integers exact=true activation=" + activation));
+  }
+}
+
+TEST(Fused, NormGradientsMayEachBeSkipped) {
+  const std::string problem =
+      "normalize_backward x=9x19 dy=9x19 mean=19 inverse_deviation=19 activation=silu ";
+  for (const std::string outputs : {"dx=auto", "dbias=auto", "dx+=9x19 training=true"}) {
+    EXPECT_TRUE(agrees(problem + outputs));
+  }
+}
+
 TEST(Fused, NormsAgreeWhereTheyStream) {
   const std::string data = "4x72x96x96:nhwc";
   EXPECT_TRUE(
       passed(gr::check::compare(norm_problem("normalize", data, "72") + " addend=" + data)));
+  EXPECT_TRUE(passed(gr::check::compare(norm_problem("normalize_backward", data, "72") +
+                                        " activation=relu6 ~integers")));
   EXPECT_TRUE(passed(gr::check::compare(norm_problem("normalize_backward", data, "72") +
                                         " activation=silu training=true")));
 }

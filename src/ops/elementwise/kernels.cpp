@@ -6,6 +6,7 @@
 
 #include "simd/map-inl.h"
 #include "simd/math-inl.h"
+#include "simd/rectifier-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
@@ -28,12 +29,6 @@ struct Functions {
   static HWY_INLINE auto is_within(V x, double low, double high) {
     return hn::And(x > c(low), x < c(high));
   }
-
-  static HWY_INLINE V relu(V x) { return IfThenZeroElse(x < c(0), x); }
-  static HWY_INLINE V relu_dx(V x, V dy) { return IfThenZeroElse(x <= c(0), dy); }
-
-  static HWY_INLINE V relu6(V x) { return clip(x, c(0), c(6)); }
-  static HWY_INLINE V relu6_dx(V x, V dy) { return IfThenElseZero(is_within(x, 0, 6), dy); }
 
   static HWY_INLINE V prelu(V x, V slope) { return IfThenElse(x > c(0), x, x * slope); }
   static HWY_INLINE V prelu_dx(V x, V slope, V dy) { return IfThenElse(x > c(0), dy, dy * slope); }
@@ -70,7 +65,7 @@ struct Functions {
     return dy * gated_slope(cubic(near, kCubic), cubic(near, 3 * kCubic));
   }
 
-  static HWY_INLINE V hard_sigmoid(V x) { return relu6(x + c(3)) * c(1.0 / 6); }
+  static HWY_INLINE V hard_sigmoid(V x) { return relu6_of(x + c(3)) * c(1.0 / 6); }
   static HWY_INLINE V hard_sigmoid_dx(V x, V dy) {
     return IfThenElseZero(is_within(x, -3, 3), dy * c(1.0 / 6));
   }
@@ -127,10 +122,10 @@ struct Functions {
 
 template <class T, class F = Functions<T>, class V = Vec<T>>
 constexpr auto kEntries = std::to_array<typename ElementwiseKernels<T>::Entry>({
-    {"relu", {map_leaf<F::relu>}},
-    {"relu_backward", {map_leaf<F::relu_dx>}},
-    {"relu6", {map_leaf<F::relu6>}},
-    {"relu6_backward", {map_leaf<F::relu6_dx>}},
+    {"relu", {map_leaf<relu_of<V>>}},
+    {"relu_backward", {map_leaf<relu_gradient<V>>}},
+    {"relu6", {map_leaf<relu6_of<V>>}},
+    {"relu6_backward", {map_leaf<relu6_gradient<V>>}},
     {"leaky_relu", {map_leaf<F::prelu, 1>}},
     {"leaky_relu_backward", {map_leaf<F::leaky_relu_dx, 1>}},
     {"prelu", {map_leaf<F::prelu>}},

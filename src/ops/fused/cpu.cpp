@@ -22,7 +22,7 @@ Buffer add_affines(Planner& plan) {
         std::array{run.data<T>(scale), run.data<T>(bias), run.data<T>(mean), run.data<T>(inverse)};
     auto* const results = run.data<norm::Affine<T>>(affines);
     for (Index c = 0; c < channels; ++c)
-      results[c] = {means[c], scales[c] * inverses[c], biases[c]};
+      results[c] = {means[c], scales[c] * inverses[c], biases[c], 1};
   });
   return affines;
 }
@@ -62,9 +62,9 @@ void Cpu<T>::normalize(Planner& plan) {
   const Buffer y = plan.output(0, dtype_of<T>(), grouping.layout);
   const Buffer affines = add_affines<T>(plan);
   const auto function = activation_of<T>(plan, activation);
-  plan.step([=, add = activation_of<T>(plan, {"add"}).leaf](const Run& run) {
-    grouping.sweep.activate(run.context(), run.data<T>(x), run.data<norm::Affine<T>>(affines), add,
-                            run.data<T>(addend), function, run.data<T>(y));
+  plan.step([=](const Run& run) {
+    grouping.sweep.activate(run.context(), run.data<T>(x), run.data<T>(addend),
+                            run.data<norm::Affine<T>>(affines), function, run.data<T>(y));
   });
 }
 

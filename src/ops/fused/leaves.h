@@ -10,7 +10,13 @@ namespace gradine::fused {
 template <class T>
 norm::Activation<T> activation_of(const Planner& plan, const Formula& formula) {
   if (formula.name.empty()) return {};
-  return {ElementwiseKernels<T>::get(plan.isa())[formula.name].leaves[0], formula.constants};
+  const auto is = [&](const std::string& name) {
+    return formula.name == name || formula.name == gradient_of({name}).name;
+  };
+  return {ElementwiseKernels<T>::get(plan.isa())[formula.name].leaves[0], formula.constants,
+          is("relu")    ? norm::Rectifier::relu
+          : is("relu6") ? norm::Rectifier::relu6
+                        : norm::Rectifier::none};
 }
 
 }  // namespace gradine::fused

@@ -1,7 +1,7 @@
 // What a fused norm needs of the activation that follows it.
 #pragma once
 
-#include "ops/norm/moments.h"
+#include "ops/norm/kernels.h"
 #include "simd/map.h"
 
 namespace gradine::norm {
@@ -11,6 +11,10 @@ template <class T>
 struct Activation {
   MapLeaf<T>* leaf = nullptr;
   MapConstants constants{};
+  /// The same function, if the norm's own leaves have it.
+  Rectifier rectifier = Rectifier::none;
+
+  bool needs_own_pass() const { return leaf != nullptr && rectifier == Rectifier::none; }
 
   void operator()(const std::array<const T*, 2>& inputs, T* out, Index size) const {
     leaf({inputs.data(), &out, size, constants});
@@ -23,6 +27,8 @@ template <class T>
 struct Gate {
   const Affine<T>* affines = nullptr;
   Activation<T> gradient{};
+  /// Where a gradient that needs its own pass keeps its result.
+  T* result = nullptr;
 };
 
 }  // namespace gradine::norm

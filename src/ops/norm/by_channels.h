@@ -4,6 +4,8 @@
 
 #include <gradine/ops/norm.h>
 
+#include <utility>
+
 #include "ops/norm/buffers.h"
 #include "ops/norm/sweep.h"
 
@@ -40,18 +42,22 @@ struct Grouping {
   }
 
   Index channels() const { return sweep.tiles.extents().channels; }
+  Index group_size() const { return channels() / std::max<Index>(groups, 1); }
   Index coefficient_count() const { return sweep.tiles.extents().sets * channels(); }
   Index statistic_count() const { return sweep.tiles.extents().sets * groups; }
 
   template <class Visit>
   void for_groups(const Run& run, const Visit& visit) const {
-    const Index size = channels() / groups;
+    const Index size = group_size();
     const Index cost = size * (sweep.tiles.parts() + 1) * kScalarCost;
     parallel_ranges(run.context(), statistic_count(), cost, [&](Index begin, Index end) {
+      Index set = begin / groups;
+      Index first = begin % groups * size;
       for (Index number = begin; number < end; ++number) {
-        const Index set = number / groups;
-        const Index first = number % groups * size;
         visit(Group{number, set, first, first + size, set * channels()});
+        if ((first += size) < channels()) continue;
+        first = 0;
+        ++set;
       }
     });
   }
@@ -78,8 +84,11 @@ template <class T>
 struct GatePlan {
   Buffer affines{};
   Activation<T> gradient{};
+  Buffer result{};
 
-  Gate<T> in(const Run& run) const { return {run.data<Affine<T>>(affines), gradient}; }
+  Gate<T> in(const Run& run) const {
+    return {run.data<Affine<T>>(affines), gradient, run.data<T>(result)};
+  }
 };
 
 /// The mean and the biased variance of one group.
@@ -153,7 +162,7 @@ void add_running_updates(Planner& plan, const Buffer& statistics, Index count,
       const auto* const batch = run.data<Statistics>(statistics);
       const T* const before = run.data<T>(running);
       T* const after = run.data<T>(next);
-      for (Index c = 0; c < next.count(); ++c) {
+      for (Index c = 0, channels = next.count(); c < channels; ++c) {
         after[c] = (1 - share) * before[c] + share * factor * (batch[c].*member);
       }
     });
@@ -176,10 +185,9 @@ Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved
     T* const spread = run.data<T>(centers);
     auto* const parts = run.data<Slopes>(partials);
     auto* const slopes = run.data<Slopes>(totals);
-    for (Index i = 0; i < saved.mean.count(); ++i) {
-      const Index size = grouping.channels() / grouping.groups;
+    const Index size = grouping.group_size();
+    for (Index i = 0; i < grouping.statistic_count(); ++i)
       std::fill_n(spread + i * size, size, means[i]);
-    }
     grouping.sweep.slopes(run.context(), run.data<T>(saved.x), run.data<T>(saved.dy), spread,
                           gate.in(run), parts);
     grouping.for_groups(run, [&](const Group& group) {
@@ -198,14 +206,14 @@ void add_parameter_gradients(Planner& plan, const Grouping<T>& grouping, const S
   const Index sets = grouping.sweep.tiles.extents().sets;
   const Buffer dscale = output_or_scratch<T>(plan, backward::kDscale, channels);
   const Buffer dbias = output_or_scratch<T>(plan, backward::kDbias, channels);
-  plan.step([=, groups = grouping.groups](const Run& run) {
+  plan.step([=, groups = grouping.groups, size = grouping.group_size()](const Run& run) {
     const auto* const slopes = run.data<Slopes>(totals);
     const T* const inverses = run.data<T>(saved.inverse_deviation);
     T* const dscales = run.data<T>(dscale);
     T* const dbiases = run.data<T>(dbias);
     parallel_ranges(run.context(), channels, sets * kScalarCost, [&](Index begin, Index end) {
       for (Index c = begin; c < end; ++c) {
-        const Index group = c / (channels / groups);
+        const Index group = size == 1 ? c : c / size;
         Slopes sums;
         for (Index set = 0; set < sets; ++set) {
           const Slopes& own = slopes[set * channels + c];
@@ -221,8 +229,7 @@ void add_parameter_gradients(Planner& plan, const Grouping<T>& grouping, const S
 /// For statistics that came from the data.
 template <class T>
 void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
-                       const Buffer& totals, const GatePlan<T>& gate) {
-  const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
+                       const Buffer& totals, const GatePlan<T>& gate, const Buffer& dx) {
   const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.coefficient_count());
   const Index count = dx.count() / grouping.statistic_count();
   plan.step([=](const Run& run) {
@@ -250,16 +257,17 @@ void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& 
 /// For running statistics, which do not depend on the data: dx is dy, scaled.
 template <class T>
 void add_frozen_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
-                         const GatePlan<T>& gate) {
-  const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
+                         const GatePlan<T>& gate, const Buffer& dx) {
   const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.channels());
   plan.step([=](const Run& run) {
     const T* const scales = run.data<T>(saved.scale);
+    const T* const means = run.data<T>(saved.mean);
     const T* const inverses = run.data<T>(saved.inverse_deviation);
     auto* const affines = run.data<Affine<T>>(coefficients);
     for (Index c = 0; c < grouping.channels(); ++c) {
       const T factor = scales[c] * inverses[c];
-      affines[c] = gate.affines ? Affine<T>{.gain = factor} : Affine<T>{.slope = factor};
+      affines[c] =
+          gate.affines ? Affine<T>{.center = means[c], .gain = factor} : Affine<T>{.slope = factor};
     }
     // Only a gate needs x.
     const T* const dy = run.data<T>(saved.dy);
@@ -269,15 +277,20 @@ void add_frozen_gradient(Planner& plan, const Grouping<T>& grouping, const Saved
 }
 
 template <class T>
-void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen,
-                   const GatePlan<T>& gate = {}) {
-  const Saved saved = saved_inputs<T>(plan, grouping.layout, grouping.channels());
-  const Buffer totals =
-      !frozen || wants_parameters(plan) ? add_slopes(plan, grouping, saved, gate) : Buffer();
+void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen, GatePlan<T> gate = {}) {
+  Saved saved = saved_inputs<T>(plan, grouping.layout, grouping.channels());
+  const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
+  // A costly gate is passed once, on the way to the sums, and dx keeps the result meanwhile.
+  const bool keeps = gate.gradient.needs_own_pass();
+  if (keeps) gate.result = dx ? dx : plan.temporary(saved.dy);
+  const Buffer totals = !frozen || keeps || wants_parameters(plan)
+                            ? add_slopes(plan, grouping, saved, gate)
+                            : Buffer();
+  if (keeps) saved.dy = std::exchange(gate, {}).result;
   if (wants_parameters(plan)) add_parameter_gradients(plan, grouping, saved, totals);
-  if (plan.output(backward::kDx).count() == 0) return;
-  if (frozen) return add_frozen_gradient(plan, grouping, saved, gate);
-  add_data_gradient(plan, grouping, saved, totals, gate);
+  if (dx.count() == 0) return;
+  if (frozen) return add_frozen_gradient(plan, grouping, saved, gate, dx);
+  add_data_gradient(plan, grouping, saved, totals, gate, dx);
 }
 
 }  // namespace gradine::norm

@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "ops/norm/kernels.cpp"
 #include <hwy/foreach_target.h>
 
+#include "simd/rectifier-inl.h"
 #include "simd/row-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -11,15 +12,40 @@ namespace gradine::HWY_NAMESPACE {
 namespace {
 
 using norm::Affine;
+using norm::Columns;
 using norm::kStreams;
 using norm::LayerRows;
+using norm::Mapping;
 using norm::Panel;
+using norm::Rectifier;
 using norm::Slopes;
 
 /// Calls `body` with whether there is a `dy`, as a constant.
 template <class Body>
 HWY_INLINE void with_or_without(const void* dy, const Body& body) {
   dy != nullptr ? body(std::true_type()) : body(std::false_type());
+}
+
+/// Calls `body` with a rectifier other than none, as a constant.
+template <class Body>
+HWY_INLINE void with_rectifier(Rectifier rectifier, const Body& body) {
+  rectifier == Rectifier::relu ? body(std::integral_constant<Rectifier, Rectifier::relu>())
+                               : body(std::integral_constant<Rectifier, Rectifier::relu6>());
+}
+
+template <Rectifier kRectifier, class V>
+HWY_INLINE V rectified(V z) {
+  if constexpr (kRectifier == Rectifier::none) return z;
+  return kRectifier == Rectifier::relu ? relu_of(z) : relu6_of(z);
+}
+
+/// Takes dy back through the rectifier of the columns from `j` on.
+template <Rectifier kRectifier, class T>
+HWY_INLINE Vec<T> gated(Vec<T> dy, Vec<T> deviation, const Columns<T>& columns, Index j,
+                        Index count) {
+  const auto z = hn::MulAdd(deviation, load(&columns.gate_slope[j], count),
+                            load(&columns.gate_offset[j], count));
+  return kRectifier == Rectifier::relu ? relu_gradient(z, dy) : relu6_gradient(z, dy);
 }
 
 /// Calls `body(first, apart, streams)` for rows `first`, `first + apart`... of which there are
@@ -42,7 +68,7 @@ HWY_INLINE void add_columns(Index rows, Index columns, T* sums, T* products,
       auto sum = zeros<T>();
       auto product = zeros<T>();
       unrolled<streams()>([&](int i) GRADINE_INLINE {
-        const auto [u, v] = factors(first + i * apart, j, count);
+        auto [u, v] = factors(first + i * apart, j, count);
         sum += u;
         product = hn::MulAdd(u, v, product);
       });
@@ -60,6 +86,20 @@ void sum_columns(const T* x, const T* dy, Panel panel, const T* centers, T* sums
                   const Index at = row * panel.stride + j;
                   const auto deviation = load(x + at, count) - load(centers + j, count);
                   return std::array{has_dy ? load(dy + at, count) : deviation, deviation};
+                });
+  });
+}
+
+template <class T>
+void sum_gated(const T* x, const T* dy, Panel panel, const Columns<T>& columns, Rectifier rectifier,
+               T* sums, T* products) {
+  with_rectifier(rectifier, [&](auto kind) GRADINE_INLINE {
+    add_columns(panel.rows, panel.columns, sums, products,
+                [=, &columns](Index row, Index j, Index count) GRADINE_INLINE {
+                  const Index at = row * panel.stride + j;
+                  const auto deviation = load(x + at, count) - load(&columns.center[j], count);
+                  return std::array{
+                      gated<kind()>(load(dy + at, count), deviation, columns, j, count), deviation};
                 });
   });
 }
@@ -98,25 +138,74 @@ HWY_INLINE Vec<T> mapped(Vec<T> x, const Affine<T>& affine) {
   return hn::MulAdd(x - splat(affine.center), splat(affine.slope), splat(affine.offset));
 }
 
+/// Sets the output to `value(x, other, column, count)`, which is given its row of each input.
+/// `kStreams` distant rows take turns, a piece at a time. The cuts fall on lines of the output, so
+/// that all pieces but the first and the last can be streamed.
+template <class T, class Value>
+HWY_INLINE void map_panel(const Mapping<T> mapping, const Value& value) {
+  // Short turns keep memory busiest, and long ones cost least in the cache.
+  const Index piece = (mapping.streams ? 4 : 12) * kCacheLine / Index{sizeof(T)};
+  const auto [rows, columns, stride] = mapping.panel;
+  const Index apart = ceil_div(rows, kStreams);
+  for (Index first = 0; first < apart; ++first) {
+    for (Index cut = 0, next = 0; cut < columns; cut = next) {
+      next = cut + 2 * piece <= columns ? cut + piece : columns;
+      for (Index at = first * stride; at < rows * stride; at += apart * stride) {
+        const T* const x = mapping.x + at;
+        const T* const other = mapping.other != nullptr ? mapping.other + at : nullptr;
+        T* const out = mapping.out + at;
+        const Index past = past_line(out) / Index{sizeof(T)};
+        write_row(out, std::max<Index>(cut - past, 0), next < columns ? next - past : columns,
+                  mapping.streams,
+                  [&](Index j, Index count) GRADINE_INLINE { return value(x, other, j, count); });
+      }
+    }
+  }
+}
+
 template <class T>
-void map_columns(const T* x, const T* dy, Index size, const Affine<T*>& columns, T* out) {
-  with_or_without(dy, [=](auto has_dy) GRADINE_INLINE {
-    cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {
-      auto value = hn::MulAdd(load(x + j, count) - load(columns.center + j, count),
-                              load(columns.slope + j, count), load(columns.offset + j, count));
-      if (has_dy) value = hn::MulAdd(load(dy + j, count), load(columns.gain + j, count), value);
-      store(value, out + j, count);
+HWY_INLINE Vec<T> mapped_columns(Vec<T> deviation, const Columns<T>& columns, Index j,
+                                 Index count) {
+  return hn::MulAdd(deviation, load(&columns.slope[j], count), load(&columns.offset[j], count));
+}
+
+template <class T, Rectifier kRectifier>
+HWY_NOINLINE void map_rectified(const Mapping<T>& mapping, const Columns<T>& columns) {
+  with_or_without(mapping.other, [&](auto has_other) GRADINE_INLINE {
+    map_panel(mapping, [&](const T* x, const T* other, Index j, Index count) GRADINE_INLINE {
+      auto z =
+          mapped_columns(load(x + j, count) - load(&columns.center[j], count), columns, j, count);
+      if (has_other) z = hn::MulAdd(load(other + j, count), load(&columns.gain[j], count), z);
+      return rectified<kRectifier>(z);
     });
   });
 }
 
 template <class T>
-void map_run(const T* x, const T* dy, Index size, const Affine<T>& affine, T* out) {
-  with_or_without(dy, [=](auto has_dy) GRADINE_INLINE {
-    cover_row<T>(size, [&](Index i, Index count) GRADINE_INLINE {
-      auto value = mapped(load(x + i, count), affine);
-      if (has_dy) value = hn::MulAdd(load(dy + i, count), splat(affine.gain), value);
-      store(value, out + i, count);
+void map_columns(const Mapping<T>& mapping, const Columns<T>& columns, Rectifier rectifier) {
+  if (rectifier == Rectifier::none) return map_rectified<T, Rectifier::none>(mapping, columns);
+  with_rectifier(rectifier,
+                 [&](auto kind) GRADINE_INLINE { map_rectified<T, kind()>(mapping, columns); });
+}
+
+template <class T>
+void map_gated(const Mapping<T>& mapping, const Columns<T>& columns, Rectifier rectifier) {
+  with_rectifier(rectifier, [&](auto kind) GRADINE_INLINE {
+    map_panel(mapping, [&](const T* x, const T* dy, Index j, Index count) GRADINE_INLINE {
+      const auto deviation = load(x + j, count) - load(&columns.center[j], count);
+      return hn::MulAdd(gated<kind()>(load(dy + j, count), deviation, columns, j, count),
+                        load(&columns.gain[j], count),
+                        mapped_columns(deviation, columns, j, count));
+    });
+  });
+}
+
+template <class T>
+void map_runs(const Mapping<T>& mapping, Affine<T> affine) {
+  with_or_without(mapping.other, [&](auto has_other) GRADINE_INLINE {
+    map_panel(mapping, [&](const T* x, const T* other, Index j, Index count) GRADINE_INLINE {
+      const auto z = mapped(load(x + j, count), affine);
+      return has_other ? hn::MulAdd(load(other + j, count), splat(affine.gain), z) : z;
     });
   });
 }
@@ -196,9 +285,9 @@ void layer_parameters(const LayerRows<T>& rows, const T* dy, T* dscale, T* dbias
 }
 
 template <class T>
-constexpr norm::Kernels<T> kNormKernels{sum_columns<T>,     sum_runs<T>,      map_columns<T>,
-                                        map_run<T>,         layer_forward<T>, layer_backward<T>,
-                                        layer_parameters<T>};
+constexpr norm::Kernels<T> kNormKernels{sum_columns<T>,   sum_gated<T>,      sum_runs<T>,
+                                        map_columns<T>,   map_gated<T>,      map_runs<T>,
+                                        layer_forward<T>, layer_backward<T>, layer_parameters<T>};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -1,9 +1,7 @@
 // The passes over the data that batch and group norm are made of.
 #pragma once
 
-#include <optional>
-
-#include "core/streamer.h"
+#include "core/cache.h"
 #include "ops/norm/activation.h"
 #include "ops/norm/tiles.h"
 
@@ -19,7 +17,8 @@ class Sweep {
       const T* const from = x + tile.offset;
       const Index second = tile.rows / 3 * tiles.stride() + tile.positions / 3;
       const Index third = 2 * tile.rows / 3 * tiles.stride() + 2 * tile.positions / 3;
-      Row centers;
+      prefetch(partials + tile.partial, tile.channels * sizeof(Moments));
+      Row<T> centers;
       for (Index c = 0; c < tile.channels; ++c) {
         const T* const values = from + c * tiles.extents().positions;
         centers[c] = center_of(values[0], values[second], values[third]);
@@ -31,91 +30,65 @@ class Sweep {
     });
   }
 
-  /// `means` is [sets, channels].
+  /// `means` is [sets, channels]. It sets the gate's `result`, if there is one.
   void slopes(const Context& context, const T* x, const T* dy, const T* means, const Gate<T>& gate,
               Slopes* partials) const {
     tiles.for_tiles(context, false, [&](const Tile& tile) {
-      sum(tile, x + tile.offset, dy + tile.offset, means + tile.coefficient, gate,
+      if (gate.result != nullptr) {
+        map_tile(tile, {x, nullptr, gate.result, {}, false}, gate.affines);
+        apply(tile, gate.gradient, dy, gate.result);
+      }
+      sum(tile, x + tile.offset, (gate.result != nullptr ? gate.result : dy) + tile.offset,
+          means + tile.coefficient, gate,
           [&](Index c, const Slopes& sums) { partials[tile.partial + c] = sums; });
     });
   }
 
-  /// `affines` is [sets, channels], and `dy` may be null. Each thread goes backwards, to begin with
-  /// what the pass before left in its cache.
+  /// `affines` is [sets, channels], `dy` may be null, and `out` may be either input. Of the gate,
+  /// only a rectifier counts. Each thread goes backwards, to begin with what the pass before left
+  /// in its cache.
   void map(const Context& context, const T* x, const T* dy, const Affine<T>* affines, T* out,
            const Gate<T>& gate = {}) const {
-    const bool streams =
-        outgrows_cache(tiles.bytes() * (dy != nullptr ? 3 : 2), thread_count(context));
+    const Mapping<T> whole{x, dy, out, {}, streams(context, x, dy, out)};
     tiles.for_tiles(context, true, [&](const Tile& tile) {
-      Streamer streamer(streams);
-      Gated gated(*this, tile, gate);
-      // Has `leaf` map `size` elements from `at` on.
-      const auto apply = [&](auto leaf, Index at, Index size, const auto& coefficients) {
-        const std::array<const void*, 2> inputs{x + at, moved(dy, at)};
-        T* const room = streamer.room(out + at, size, inputs);
-        leaf(x + at, gated(x + at, moved(dy, at), size), size, coefficients, room);
-      };
-      const Affine<T>* const own = affines + tile.coefficient;
-      tiles.by_columns() ? map_columns(tile, own, dy != nullptr, apply)
-                         : map_runs(tile, own, apply);
+      map_tile(tile, whole, affines, gate.gradient.rectifier, gate.affines);
     });
   }
 
-  /// Maps channels-last x, adds the addend if there is one, and activates the sum. `out` may be
-  /// either input.
-  void activate(const Context& context, const T* x, const Affine<T>* affines, MapLeaf<T>* add,
-                const T* addend, const Activation<T>& activation, T* out) const {
-    const bool streams =
-        out != x && out != addend &&
-        outgrows_cache(tiles.bytes() * (addend != nullptr ? 3 : 2), thread_count(context));
+  /// Maps channels-last data in the same way, and activates the result.
+  void activate(const Context& context, const T* x, const T* addend, const Affine<T>* affines,
+                const Activation<T>& activation, T* out) const {
+    const bool again = activation.needs_own_pass();
+    const Mapping<T> whole{x, addend, out, {}, !again && streams(context, x, addend, out)};
     tiles.for_tiles(context, true, [&](const Tile& tile) {
-      Streamer streamer(streams);
-      Row z;
-      map_columns(tile, affines + tile.coefficient, false,
-                  [&](auto leaf, Index at, Index size, const auto& columns) {
-                    const std::array<const void*, 2> inputs{x + at, moved(addend, at)};
-                    T* const room = streamer.room(out + at, size, inputs);
-                    leaf(x + at, nullptr, size, columns, z.data());
-                    if (addend != nullptr) {
-                      Activation<T>{add}({z.data(), addend + at},
-                                         activation.leaf != nullptr ? z.data() : room, size);
-                    }
-                    if (activation.leaf != nullptr) activation({z.data()}, room, size);
-                  });
+      map_tile(tile, whole, affines, activation.rectifier);
+      if (again) apply(tile, activation, nullptr, out);
     });
   }
 
   Tiles<T> tiles;
 
  private:
-  using Row = typename Tiles<T>::Row;
   using Tile = typename Tiles<T>::Tile;
-  using Columns = typename Tiles<T>::Columns;
-
-  /// A gate for the folded rows of one tile. Without a gate, dy passes as it is.
-  class Gated {
-   public:
-    Gated(const Sweep& sweep, const Tile& tile, const Gate<T>& gate)
-        : kernels_(sweep.kernels_), gate_(gate) {
-      if (gate.affines != nullptr)
-        columns_.emplace(tile, sweep.tiles.fold_of(tile), gate.affines + tile.coefficient, false);
-    }
-
-    const T* operator()(const T* x, const T* dy, Index size) {
-      if (!columns_) return dy;
-      kernels_->map_columns(x, nullptr, size, *columns_, row_.data());
-      gate_.gradient({row_.data(), dy}, row_.data(), size);
-      return row_.data();
-    }
-
-   private:
-    const Kernels<T>* kernels_;
-    const Gate<T>& gate_;
-    std::optional<Columns> columns_;
-    Row row_;
-  };
 
   static const T* moved(const T* data, Index by) { return data != nullptr ? data + by : nullptr; }
+
+  /// An output that is also an input has its lines in the cache anyway.
+  bool streams(const Context& context, const T* x, const T* other, const T* out) const {
+    return out != x && out != other &&
+           outgrows_cache(tiles.bytes() * (other != nullptr ? 3 : 2), thread_count(context));
+  }
+
+  /// Gives each column of the tile's folded row this member of its channel's affine.
+  void spread(const Tile& tile, const Affine<T>* affines, T Affine<T>::* member,
+              Row<T>& row) const {
+    tiles.spread(tile, row, [&](Index c) { return affines[tile.coefficient + c].*member; });
+  }
+
+  void spread_gate(const Tile& tile, const Affine<T>* affines, Columns<T>& columns) const {
+    spread(tile, affines, &Affine<T>::slope, columns.gate_slope);
+    spread(tile, affines, &Affine<T>::offset, columns.gate_offset);
+  }
 
   /// Calls `keep(c, sums)` for each of the tile's channels. The pointers are the tile's own.
   template <class Keep>
@@ -124,8 +97,7 @@ class Sweep {
     if (tiles.by_columns()) return sum_columns(tile, x, dy, centers, gate, keep);
     for (Index c = 0; c < tile.channels; ++c) {
       const Index at = c * tiles.extents().positions;
-      keep(c, kernels_->sum_runs(x + at, moved(dy, at), {tile.rows, tile.positions, tiles.stride()},
-                                 centers[c]));
+      keep(c, kernels_->sum_runs(x + at, moved(dy, at), tiles.runs_of(tile), centers[c]));
     }
   }
 
@@ -134,26 +106,21 @@ class Sweep {
                    const Keep& keep) const {
     const Index fold = tiles.fold_of(tile);
     const Index width = tile.channels * tile.positions;
-    Row columns;
-    Row sums;
-    Row products;
-    Tiles<T>::spread(tile, fold, columns, [&](Index c) { return centers[c]; });
+    const Rectifier rectifier = gate.gradient.rectifier;
+    Columns<T> columns;
+    Row<T> sums;
+    Row<T> products;
+    tiles.spread(tile, columns.center, [&](Index c) { return centers[c]; });
+    if (rectifier != Rectifier::none) spread_gate(tile, gate.affines, columns);
     std::fill_n(sums.data(), fold * width, 0);
     std::fill_n(products.data(), fold * width, 0);
-    Gated gated(*this, tile, gate);
-    tiles.for_panels(tile, fold, [&](Index at, Panel panel) {
-      const auto add = [&](const T* from, const T* u, Index rows) {
-        kernels_->sum_columns(from, u, {rows, panel.columns, panel.stride}, columns.data(),
-                              sums.data(), products.data());
-      };
-      if (gate.affines == nullptr) return add(x + at, moved(dy, at), panel.rows);
-      for (Index row = 0; row < panel.rows; ++row, at += panel.stride) {
-        if (const Index ahead = ceil_div(Tiles<T>::kColumns / 2, panel.columns);
-            row + ahead < panel.rows) {
-          for (const T* input : {x, dy})
-            prefetch(input + at + ahead * panel.stride, panel.columns * sizeof(T));
-        }
-        add(x + at, gated(x + at, dy + at, panel.columns), 1);
+    tiles.for_panels(tile, [&](Index at, Panel panel) {
+      if (rectifier == Rectifier::none) {
+        kernels_->sum_columns(x + at, moved(dy, at), panel, columns.center.data(), sums.data(),
+                              products.data());
+      } else {
+        kernels_->sum_gated(x + at, dy + at, panel, columns, rectifier, sums.data(),
+                            products.data());
       }
     });
     for (Index c = 0; c < tile.channels; ++c) {
@@ -165,30 +132,41 @@ class Sweep {
     }
   }
 
-  template <class Apply>
-  void map_runs(const Tile& tile, const Affine<T>* affines, const Apply& apply) const {
-    const Index piece = round_up(even_part(tile.positions, Tiles<T>::kColumns), Tiles<T>::kLine);
-    for (Index row = 0; row < tile.rows; ++row) {
+  /// The rectifier follows the map, or if there are `gates`, it followed those and `other` goes
+  /// back through it.
+  void map_tile(const Tile& tile, const Mapping<T>& whole, const Affine<T>* affines,
+                Rectifier rectifier = Rectifier::none, const Affine<T>* gates = nullptr) const {
+    const auto part = [&](Index offset, Panel panel) {
+      const Index at = tile.offset + offset;
+      return Mapping<T>{whole.x + at, moved(whole.other, at), whole.out + at, panel, whole.streams};
+    };
+    if (!tiles.by_columns()) {
       for (Index c = 0; c < tile.channels; ++c) {
-        const Index at = tile.offset + row * tiles.stride() + c * tiles.extents().positions;
-        for (Index first = 0; first < tile.positions; first += piece) {
-          apply(kernels_->map_run, at + first, std::min(piece, tile.positions - first), affines[c]);
-        }
+        kernels_->map_runs(part(c * tiles.extents().positions, tiles.runs_of(tile)),
+                           affines[tile.coefficient + c]);
       }
+      return;
     }
+    const bool gated = gates != nullptr && rectifier != Rectifier::none;
+    Columns<T> columns;
+    spread(tile, affines, &Affine<T>::center, columns.center);
+    spread(tile, affines, &Affine<T>::slope, columns.slope);
+    spread(tile, affines, &Affine<T>::offset, columns.offset);
+    if (whole.other != nullptr) spread(tile, affines, &Affine<T>::gain, columns.gain);
+    if (gated) spread_gate(tile, gates, columns);
+    tiles.for_panels(tile, [&](Index offset, Panel panel) {
+      (gated ? kernels_->map_gated : kernels_->map_columns)(part(offset, panel), columns,
+                                                            rectifier);
+    });
   }
 
-  template <class Apply>
-  void map_columns(const Tile& tile, const Affine<T>* affines, bool has_dy,
-                   const Apply& apply) const {
-    const Index fold = tiles.fold_of(tile);
-    const Columns columns(tile, fold, affines, has_dy);
-    tiles.for_panels(tile, fold, [&](Index offset, Panel panel) {
-      for (Index row = 0; row < panel.rows; ++row) {
-        apply(kernels_->map_columns, tile.offset + offset + row * panel.stride, panel.columns,
-              columns);
-      }
-    });
+  /// Replaces a channels-last tile of `z` with the function of it and of `dy`.
+  void apply(const Tile& tile, const Activation<T>& function, const T* dy, T* z) const {
+    const Index joined = tile.channels == tiles.stride() ? tile.rows : 1;
+    for (Index row = 0; row < tile.rows; row += joined) {
+      const Index at = tile.offset + row * tiles.stride();
+      function({z + at, moved(dy, at)}, z + at, joined * tile.channels);
+    }
   }
 
   const Kernels<T>* kernels_;

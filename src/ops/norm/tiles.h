@@ -23,13 +23,8 @@ struct Extents {
 template <class T>
 class Tiles {
  public:
-  /// The most columns in a tile: four rows of coefficients then take half of L1 in f32.
-  static constexpr Index kColumns = 1024;
   /// Elements in a cache line, and so in the widest vector.
   static constexpr Index kLine = kCacheLine / sizeof(T);
-
-  /// A pass walks a dozen of these in step, so they must not begin in one set of the cache.
-  struct alignas(kCacheLine) Row : std::array<T, kColumns + 9 * kLine> {};
 
   struct Tile {
     Index rows;
@@ -39,23 +34,6 @@ class Tiles {
     Index offset;
     Index coefficient;
     Index partial;
-  };
-
-  /// The coefficients of each column of a tile's folded row.
-  struct Columns : Affine<T*> {
-    Columns(const Tile& tile, Index fold, const Affine<T>* affines, bool has_gain) {
-      const auto column = [&](Row& row, T Affine<T>::* member) {
-        spread(tile, fold, row, [&](Index c) { return affines[c].*member; });
-        return row.data();
-      };
-      this->center = column(rows[0], &Affine<T>::center);
-      this->slope = column(rows[1], &Affine<T>::slope);
-      this->offset = column(rows[2], &Affine<T>::offset);
-      if (has_gain) this->gain = column(rows[3], &Affine<T>::gain);
-    }
-    Columns(const Columns&) = delete;
-
-    std::array<Row, 4> rows;
   };
 
   explicit Tiles(const Extents& whole)
@@ -80,7 +58,10 @@ class Tiles {
   Sums total(const Sums* partials, Index set, Index channel) const {
     Sums sums;
     for (Index part = set * parts(); part < (set + 1) * parts(); ++part) {
-      sums += partials[part * whole_.channels + channel];
+      const Sums* const own = partials + part * whole_.channels + channel;
+      // There are too many parts for the processor to follow, and other cores wrote them.
+      __builtin_prefetch(own + 3 * kCacheLine / sizeof(Sums));
+      sums += *own;
     }
     return sums;
   }
@@ -98,27 +79,32 @@ class Tiles {
     });
   }
 
+  /// The runs of one of a tile's channels.
+  Panel runs_of(const Tile& tile) const { return {tile.rows, tile.positions, stride()}; }
+
   /// How many of a tile's rows the leaves take as one. Narrow rows are put side by side until they
   /// fill several vectors, and whole ones if there is room.
   Index fold_of(const Tile& tile) const {
     if (tile.channels < whole_.channels) return 1;
     const Index aligned = kLine / std::gcd(stride(), kLine);
     const Index wide = round_up(ceil_div(kLongRun, stride()), aligned);
-    return std::min({wide, kColumns / stride(), tile.rows});
+    return std::min({wide, kMostColumns / stride(), tile.rows});
   }
 
   /// Calls `visit(offset, panel)` for the folded rows, and for those that are left over.
   template <class Visit>
-  void for_panels(const Tile& tile, Index fold, const Visit& visit) const {
+  void for_panels(const Tile& tile, const Visit& visit) const {
+    const Index fold = fold_of(tile);
     const Index width = tile.channels * tile.positions;
     const Index rest = tile.rows % fold;
     visit(0, Panel{tile.rows / fold, fold * width, fold * stride()});
-    if (rest > 0) visit((tile.rows - rest) * stride(), Panel{1, rest * width, 0});
+    if (rest > 0) visit((tile.rows - rest) * stride(), Panel{1, rest * width, rest * width});
   }
 
   /// Gives each column of a folded row the `value` of its channel.
   template <class Value>
-  static void spread(const Tile& tile, Index fold, Row& row, const Value& value) {
+  void spread(const Tile& tile, Row<T>& row, const Value& value) const {
+    const Index fold = fold_of(tile);
     if (tile.positions == 1) {
       for (Index c = 0; c < tile.channels; ++c) row[c] = value(c);
     } else {
@@ -139,7 +125,12 @@ class Tiles {
 
   static Extents tile_of_columns(const Extents& whole) {
     const Index positions = std::max<Index>(whole.positions, 1);
-    const Index channels = std::clamp<Index>(whole.channels, 1, kColumns / positions);
+    // Tiles that share a row meet at the end of a cache line if they can.
+    const Index most = kMostColumns / positions;
+    const Index unit = kLine / std::gcd(kLine, positions);
+    const Index channels = whole.channels <= most ? std::max<Index>(whole.channels, 1)
+                           : unit <= most         ? most / unit * unit
+                                                  : most;
     const Index rows = std::max(kManyRows, kTaskElements / (channels * positions));
     return {1, round_up(even_part(whole.rows, rows), kLine), channels, positions};
   }
@@ -148,7 +139,7 @@ class Tiles {
     const Index rows = std::clamp<Index>(whole.rows, 1, kStreams);
     const Index positions = even_part(whole.positions, kTaskElements / rows);
     const Index runs = kTaskElements / positions;
-    const Index channels = even_part(whole.channels, std::min(runs / rows, kColumns));
+    const Index channels = even_part(whole.channels, std::min(runs / rows, kMostColumns));
     return {1, runs / channels / rows * rows, channels, positions};
   }
 
