@@ -3,7 +3,7 @@
 #include <gradine/ops/norm.h>
 
 #include "graph/compile/passes.h"
-#include "graph/compile/traits.h"
+#include "graph/compile/patterns.h"
 #include "ops/norm/ports.h"
 
 namespace gradine::graph {
@@ -47,11 +47,11 @@ void fold_norms(Code& code) {
     const auto* const options = std::any_cast<BatchNormOptions>(&norm.options);
     const bool gives_only_y =
         std::ranges::count(norm.outputs, kNoValue) + 1 == std::ssize(norm.outputs);
-    if (norm.op->name != "batch_norm" || options->training || !gives_only_y) continue;
+    if (!plays(&norm, Part::norm) || options->training || !gives_only_y) continue;
     const ValueId x = norm.inputs[0];
     if (!code.is_in_arena(x) || code.owner(x) != x || uses.readers(x).size() > 1) continue;
     Call& filter = code.calls[uses.producer(x)];
-    if (!traits_of(*filter.op).has_filters || !has_only_sources(code, filter) ||
+    if (!plays(&filter, Part::convolution) || !has_only_sources(code, filter) ||
         !has_only_sources(code, norm) ||
         code.spec(filter.inputs[1]).rank() != code.spec(x).rank()) {
       continue;

@@ -33,12 +33,19 @@ Traits traits_of(const Operator& op) {
   static const std::map<std::string_view, Traits> special{
       {"permute", {.view = permuted_view}},
       {"reshape", {.view = reshaped_view}},
-      {"conv", {.has_filters = true}},
+      {"conv", {.part = Part::convolution}},
+      {"batch_norm", {.part = Part::norm}},
+      {"batch_norm_backward", {.part = Part::norm_gradient}},
+      {"batch_statistics", {.part = Part::statistics}},
+      {"add", {.part = Part::sum}},
+      {"relu", {.part = Part::rectifier}},
       {"layer_norm", {.is_cheap = true}},
   };
   const auto found = special.find(op.name);
+  Traits traits = found != special.end() ? found->second : Traits();
   // What can work in place works element by element.
-  return found != special.end() ? found->second : Traits{.is_cheap = op.in_place};
+  traits.is_cheap |= op.in_place;
+  return traits;
 }
 
 }  // namespace gradine::graph
