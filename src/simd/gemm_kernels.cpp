@@ -64,7 +64,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
       for_tile([&](Vec<T>& sum, int, Index) GRADINE_INLINE { sum = zeros<T>(); });
       // The rows of C may lie far apart, where no hardware prefetcher looks. A shallow tile would
       // end before they came.
-      if (p.depth > kShallow) {
+      if (p.depth > kShallow && !p.streams) {
         for_tile([&](Vec<T>&, int i, Index j) GRADINE_INLINE {
           if (j * sizeof(T) % kCacheLine == 0) __builtin_prefetch(c[i] + column + j, 1);
         });
@@ -103,6 +103,11 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
         for_tile([&](Vec<T>& sum, int, Index j)
                      GRADINE_INLINE { sum += load(p.bias + column + j); });
       }
+      if (!kLanewise && kWidth == kPanel<T> && kWidth * sizeof(T) >= kCacheLine && p.streams) {
+        for_tile([&](Vec<T> sum, int i, Index j)
+                     GRADINE_INLINE { hn::Stream(sum, Tag<T>(), c[i] + column + j); });
+        continue;
+      }
       for_tile([&](Vec<T> sum, int i, Index j) GRADINE_INLINE { store(sum, c[i] + column + j); });
     }
   }
@@ -132,7 +137,10 @@ void multiply(const Product<T>& whole) {
   if (part.upcoming == nullptr) part.upcoming = &nothing;
   if (part.b_row_stride == 0) part.b_row_stride = kPanel<T>;
   const Index block = even_part(whole.depth, GemmKernels<T>::kDepthBlock);
-  const Index tiles = ceil_div(whole.rows, tile_rows(1)) * ceil_div(whole.columns, kPanel<T>);
+  const auto last_vectors = static_cast<int>(ceil_div(whole.columns - in_panels, kLanes<T>));
+  const Index tiles = ceil_div(whole.rows, tile_rows(1)) *
+                      (in_panels / kPanel<T>)+(
+                          last_vectors > 0 ? ceil_div(whole.rows, tile_rows(last_vectors)) : 0);
   const Index pace = part.upcoming->pace(tiles * ceil_div(whole.depth, block), block);
   // One pass even at no depth, which still writes C.
   for (Index k = 0; k < std::max<Index>(whole.depth, 1); k += block) {

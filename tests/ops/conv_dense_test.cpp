@@ -128,10 +128,27 @@ TEST(DirectConv, AgreesWherePixelsLieFarApartOrBoxesAreLarge) {
            {{1, 1030, 230}, {9, 1030, 1}},
            {{1, 100, 140}, {1040, 100, 1}},
            {{2, 2, 115, 117}, {3, 2, 2, 2}},
+           {{1, 3, 5, 450}, {16, 3, 3, 3}, {.padding = 1}},
        }) {
     for (const gr::Problem& pass : layer.passes())
       EXPECT_TRUE(runs_as("gemm", pass, gr::Precision::high));
   }
+}
+
+TEST(DirectConv, AgreesWhereItStreamsItsOutput) {
+  constexpr std::int64_t kChannels = 80;
+  constexpr std::int64_t kPixels = 70'001;
+  const gr::Tensor x = random(Spec({1, 2, kPixels}, DType::f32, "nwc"), 0);
+  const gr::Tensor w = random(Spec({kChannels, 2, 1}), 1);
+  const gr::Tensor bias = random(Spec({kChannels}), 2);
+  const Spec y({1, kChannels, kPixels}, DType::f32, "nwc");
+  const gr::Tensor room = gr::Tensor::empty(Spec({y.count() + 1}));
+  // Only an output that begins on a cache line can be streamed.
+  const gr::Tensor unaligned = gr::Tensor::wrap(room.mutable_data<float>() + 1, y);
+  gr::ops::conv(x, w, bias, unaligned, {}, {.threads = 2});
+  const gr::Tensor aligned = gr::ops::conv(x, w, bias, y, {}, {.threads = 2});
+  EXPECT_TRUE(std::ranges::equal(std::span(aligned.data<float>(), y.count()),
+                                 std::span(unaligned.data<float>(), y.count())));
 }
 
 TEST(DirectConv, AgreesWhereEachTaskMovesItsOwnWeights) {

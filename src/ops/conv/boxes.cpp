@@ -2,13 +2,16 @@
 
 namespace gradine {
 
-Boxes::Boxes(Index images, const Window& window, Index most_pixels)
-    : outputs_{images, window[0].out, window[1].out, window[2].out} {
+Boxes::Boxes(const Shape& x, const Window& window, Index most_pixels)
+    : outputs_{x[0], window[0].out, window[1].out, window[2].out} {
   // Under a kernel with height, a wider box would be so flat that its patch is mostly border.
+  // With a picture's few channels that costs little, and whole rows are read and written in place.
+  constexpr Index kFewChannels = 4;
   constexpr Index kBoxWidth = 32;
   Index room = most_pixels;
   for (int axis = kSpatialAxes; axis >= 0; --axis) {
-    const bool is_narrow = axis == kSpatialAxes && window[1].kernel > 1 && window[1].out > 1;
+    const bool is_narrow =
+        axis == kSpatialAxes && x[1] > kFewChannels && window[1].kernel > 1 && window[1].out > 1;
     box_extents_[axis] = even_part(outputs_[axis], is_narrow ? kBoxWidth : room);
     room /= box_extents_[axis];
   }

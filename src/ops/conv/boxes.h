@@ -9,7 +9,7 @@ namespace gradine {
 
 class Boxes {
  public:
-  Boxes(Index images, const Window& window, Index most_pixels);
+  Boxes(const Shape& x, const Window& window, Index most_pixels);
 
   Index count() const { return counts_.product(); }
   Box box(Index index) const;

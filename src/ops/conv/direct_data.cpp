@@ -1,5 +1,6 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
 // pixels, its columns are output channels, and its depth is input channels by taps.
+#include "core/cache.h"
 #include "core/geometry.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/patches.h"
@@ -38,6 +39,9 @@ class CorrelationStep {
             static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
     tasks_ = {patches_.count(), groups_.count(), columns_.count()};
     pack_weights(plan);
+    streams_ = !kIsPair<T> && !problem.epilogue && is_shallow() && problem.groups() == 1 &&
+               problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
+               outgrows_cache(problem.y.size_bytes(), plan.threads());
   }
 
   static void add_all(Planner& plan, const std::vector<Correlation>& problems) {
@@ -91,6 +95,11 @@ class CorrelationStep {
     return room;
   }
 
+  /// Over a sum this short, the GEMM would wait for y: it is fetched ahead, or else streamed.
+  bool is_shallow() const { return std::ssize(depth_offsets_) <= 128; }
+  bool streams(const Run& run) const {
+    return streams_ && past_line(run.data<std::byte>(problem_.y)) == 0;
+  }
   bool rounds() const { return kIsPair<T> && problem_.y.dtype() == DType::bf16; }
   Index taps() const { return part_of(problem_.w.shape(), 3).product(); }
 
@@ -104,9 +113,7 @@ class CorrelationStep {
     if (task[2] == 0) {
       patches_.announce(inputs(run, groups), box, groups.count * problem_.in_channels(), upcoming);
     }
-    // Over a longer sum, the GEMM's own fetch of each tile is early enough.
-    constexpr Index kShortDepth = 128;
-    if (std::ssize(depth_offsets_) > kShortDepth) return;
+    if (!is_shallow() || streams(run)) return;
     const auto announce_y = [&](const auto* y) {
       announce(y + groups.first * problem_.out_channels() + columns.first, box,
                pixel_strides(problem_.y), groups.count * columns.count, upcoming);
@@ -145,6 +152,7 @@ class CorrelationStep {
             .c_rows = y_pixels_[box].data(),
             .accumulate = k > 0,
             .bias = advanced(run.data<SumOf<T>>(problem_.bias), channel),
+            .streams = streams(run),
             .upcoming = &upcoming,
         });
       }
@@ -176,6 +184,7 @@ class CorrelationStep {
   std::vector<Index> depth_offsets_;
   /// Boxes, blocks of groups, blocks of columns.
   Shape tasks_;
+  bool streams_ = false;
   WorkerBuffer<T> patch_;
   WorkerBuffer<T> room_;
 };
@@ -183,7 +192,7 @@ class CorrelationStep {
 }  // namespace
 
 Index count_boxes(const ConvShape& shape) {
-  return Boxes(shape.batch, shape.window, box_pixels(shape.x_shape(), shape.y_shape())).count();
+  return Boxes(shape.x_shape(), shape.window, box_pixels(shape.x_shape(), shape.y_shape())).count();
 }
 
 template <class T>

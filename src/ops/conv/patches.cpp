@@ -25,13 +25,14 @@ Index Patches::Axis::input_at(Index first_position, Index slot) const {
 
 Patches::Patches(const Window& window, const Spec& x, Index channels, Index most_pixels,
                  Reads reads, Isa isa)
-    : Boxes(x.shape()[0], window, most_pixels),
+    : Boxes(x.shape(), window, most_pixels),
       x_strides_(pixel_strides(x)),
       element_(size_of(x.dtype())),
       in_pairs_(reads == Reads::in_pairs),
       in_place_(!in_pairs_ && std::ranges::all_of(window, is_pointwise_inside) &&
                 (reads == Reads::along_channels ||
-                 !lie_far_apart(element_ * x_strides_.back() * (window.back().out > 1 ? window.back().stride : 1)))),
+                 !lie_far_apart(element_ * x_strides_.back() *
+                                (window.back().out > 1 ? window.back().stride : 1)))),
       move_(CopyKernels::get(isa).mover(x.dtype())) {
   const Index cell = in_pairs_ ? 2 * element_ : element_;
   strides_[kSpatialAxes] = channels + (is_crowded(channels, cell) ? kCacheLine / cell : 0);
