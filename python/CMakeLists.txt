@@ -9,6 +9,9 @@ if(NOT TARGET gradine::gradine)
   include(../cmake/settings.cmake)
   find_package(gradine REQUIRED COMPONENTS io)
   find_program(program gradine REQUIRED NO_DEFAULT_PATH PATHS ${gradine_ROOT}/bin)
+  # Such a wheel is passed on, with other projects' code in it. scripts/notices gathers these.
+  install(DIRECTORY ${gradine_ROOT}/notices DESTINATION ${SKBUILD_METADATA_DIR}/licenses
+          COMPONENT python)
 else()
   set(program $<TARGET_FILE:gradine_cli>)
 endif()

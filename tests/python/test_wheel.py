@@ -58,3 +58,14 @@ def test_it_carries_its_libraries_but_not_openmp(home):
         outside = {name for name, path in needed if not path.startswith(str(home))}
         assert "libgomp" in outside
         assert outside <= {"libc", "libm", "libgcc_s", "libstdc++", "libz", "libgomp"}
+
+
+def test_it_carries_the_notices_of_what_it_carries():
+    wheel = zipfile.ZipFile(WHEEL)
+    names = wheel.namelist()
+    notices = {Path(name).stem: wheel.read(name) for name in names if "/licenses/notices/" in name}
+    libraries = set(re.findall(r"gradine\.libs/lib([a-z]+)", " ".join(names))) - {"gradine"}
+    compiled_in = {"cli11", "fmt", "nanobind", "nlohmann-json", "onnx", "robin-map"}
+    assert libraries
+    for name in libraries | compiled_in:
+        assert b"copyright" in notices[name].lower(), name
