@@ -1,11 +1,14 @@
 """What this build of the library can do on this machine."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from . import _core
 
 
-class Info(NamedTuple):
+@dataclass(frozen=True)
+class Info:
+    """Later versions may add fields, so it is no tuple."""
+
     version: str
     #: Those that kernels can use here. The first is used.
     instruction_sets: list[str]

@@ -46,7 +46,7 @@ class Described:
 
 
 class Tensor(Described):
-    """An array that may be bf16, blocked or on a GPU. It comes from a kernel or from `wrap`.
+    """An array that may be bf16, blocked or on a GPU. Only kernels and `wrap` make one.
 
     Every kernel takes one, and `torch.from_dlpack` takes one that is not blocked, without a copy.
     """

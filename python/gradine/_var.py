@@ -20,6 +20,7 @@ class Var(_tensor.Described):
 
     The value stays cached until something that it depends on is written, bound or resized.
     The operators `+ - * / ** @` and `abs` build new expressions, and broadcast as NumPy's do.
+    Only the package's functions make one, starting from `input`, `parameter` and `constant`.
     """
 
     __slots__ = ("_graph", "_handle")
