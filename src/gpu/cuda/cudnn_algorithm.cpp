@@ -24,7 +24,7 @@ bool is_unsupported(cudnnStatus_t status) {
 /// It has no algorithm for the problem, which is no failure.
 struct Declined {};
 
-void check(cudnnStatus_t status, const char* call) {
+void check_cudnn(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   throw Error(std::string("cuda: ") + call + ": " + cudnnGetErrorString(status));
 }
@@ -32,13 +32,13 @@ void check(cudnnStatus_t status, const char* call) {
 /// For calls that describe a problem or ask about it.
 void check_or_decline(cudnnStatus_t status, const char* call) {
   if (is_unsupported(status)) throw Declined();
-  check(status, call);
+  check_cudnn(status, call);
 }
 
 cudnnHandle_t create_cudnn(Stream stream) {
   cudnnHandle_t handle = nullptr;
-  check(cudnnCreate(&handle), "cudnnCreate");
-  check(cudnnSetStream(handle, native(stream)), "cudnnSetStream");
+  check_cudnn(cudnnCreate(&handle), "cudnnCreate");
+  check_cudnn(cudnnSetStream(handle, native(stream)), "cudnnSetStream");
   return handle;
 }
 
@@ -50,7 +50,7 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Pointer>, cudnnStatus_t (*)(
 template <class Pointer>
 Owned<Pointer> created(cudnnStatus_t (*create)(Pointer*), cudnnStatus_t (*destroy)(Pointer)) {
   Pointer descriptor = nullptr;
-  check(create(&descriptor), "creating a cuDNN descriptor");
+  check_cudnn(create(&descriptor), "creating a cuDNN descriptor");
   return {descriptor, destroy};
 }
 
@@ -114,23 +114,23 @@ class CudnnAlgorithm final : public ConvolutionAlgorithm {
     const Factors factors(problem_.dtype);
     switch (problem_.result) {
       case Result::y:
-        return check(
+        return check_cudnn(
             cudnnConvolutionForward(handle, factors.one, x_.get(), x, w_.get(), w, conv_.get(),
                                     static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_),
                                     workspace.data, workspace.bytes, factors.zero, y_.get(), y),
             "cudnnConvolutionForward");
       case Result::dx:
-        return check(cudnnConvolutionBackwardData(
-                         handle, factors.one, w_.get(), w, y_.get(), y, conv_.get(),
-                         static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_), workspace.data,
-                         workspace.bytes, factors.zero, x_.get(), x),
-                     "cudnnConvolutionBackwardData");
+        return check_cudnn(cudnnConvolutionBackwardData(
+                               handle, factors.one, w_.get(), w, y_.get(), y, conv_.get(),
+                               static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_),
+                               workspace.data, workspace.bytes, factors.zero, x_.get(), x),
+                           "cudnnConvolutionBackwardData");
       case Result::dw:
-        return check(cudnnConvolutionBackwardFilter(
-                         handle, factors.one, x_.get(), x, y_.get(), y, conv_.get(),
-                         static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm_), workspace.data,
-                         workspace.bytes, factors.zero, w_.get(), w),
-                     "cudnnConvolutionBackwardFilter");
+        return check_cudnn(cudnnConvolutionBackwardFilter(
+                               handle, factors.one, x_.get(), x, y_.get(), y, conv_.get(),
+                               static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm_),
+                               workspace.data, workspace.bytes, factors.zero, w_.get(), w),
+                           "cudnnConvolutionBackwardFilter");
     }
   }
 
@@ -180,7 +180,7 @@ class CudnnAlgorithm final : public ConvolutionAlgorithm {
       if (each.determinism != CUDNN_DETERMINISTIC) continue;
       const cudnnStatus_t status = workspace(handle, a, b, conv, c, each.algo, &workspace_bytes_);
       if (is_unsupported(status)) continue;
-      check(status, "sizing cuDNN's workspace");
+      check_cudnn(status, "sizing cuDNN's workspace");
       algorithm_ = each.algo;
       if (workspace_bytes_ <= kMostWorkspace) return;
     }

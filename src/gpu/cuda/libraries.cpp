@@ -8,7 +8,7 @@
 namespace gradine::gpu {
 namespace {
 
-void check(cublasStatus_t status, const char* call) {
+void check_cublas(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   const std::string message = std::string("cuda: ") + call + ": " + cublasGetStatusString(status);
   if (status == CUBLAS_STATUS_ALLOC_FAILED) throw OutOfMemory(message);
@@ -19,10 +19,10 @@ void check(cublasStatus_t status, const char* call) {
 /// of a 16-bit result in f32.
 cublasHandle_t create_cublas(Stream stream) {
   cublasHandle_t handle = nullptr;
-  check(cublasCreate(&handle), "cublasCreate");
-  check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
-        "cublasSetMathMode");
-  check(cublasSetStream(handle, native(stream)), "cublasSetStream");
+  check_cublas(cublasCreate(&handle), "cublasCreate");
+  check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+               "cublasSetMathMode");
+  check_cublas(cublasSetStream(handle, native(stream)), "cublasSetStream");
   return handle;
 }
 
@@ -45,13 +45,14 @@ class NvidiaLibraries final : public Libraries {
     const Borrowed<cublasHandle_t, create_cublas> handle(stream);
     const Factors factors(gemm.operands);
     const cudaDataType operands = blas_type(gemm.operands);
-    check(cublasGemmStridedBatchedEx_64(
-              handle, operation(gemm.a), operation(gemm.b), gemm.m, gemm.n, gemm.k, factors.one, a,
-              operands, gemm.a.leading, gemm.a.stride, b, operands, gemm.b.leading, gemm.b.stride,
-              factors.zero, c, blas_type(gemm.result), gemm.c.leading, gemm.c.stride, gemm.count,
-              gemm.operands == DType::f64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-              CUBLAS_GEMM_DEFAULT),
-          "cublasGemmStridedBatchedEx_64");
+    check_cublas(
+        cublasGemmStridedBatchedEx_64(
+            handle, operation(gemm.a), operation(gemm.b), gemm.m, gemm.n, gemm.k, factors.one, a,
+            operands, gemm.a.leading, gemm.a.stride, b, operands, gemm.b.leading, gemm.b.stride,
+            factors.zero, c, blas_type(gemm.result), gemm.c.leading, gemm.c.stride, gemm.count,
+            gemm.operands == DType::f64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+            CUBLAS_GEMM_DEFAULT),
+        "cublasGemmStridedBatchedEx_64");
   }
 
   std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& convolution) override {
