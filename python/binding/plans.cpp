@@ -7,6 +7,15 @@ namespace gradine::python {
 namespace {
 
 using Arrays = nb::typed<nb::sequence, nb::any>;
+using Addresses = std::vector<std::uintptr_t>;
+
+/// A plan that can make its tensors of their addresses.
+struct FullPlan : Plan {
+  FullPlan(const Problem& problem, const Context& context)
+      : Plan(problem, context), inputs(problem.inputs) {}
+
+  std::vector<Spec> inputs;
+};
 
 std::string numbered(std::string_view kind, std::size_t position) {
   return std::string(kind) + " " + std::to_string(position);
@@ -26,7 +35,7 @@ std::vector<Tensor> to_tensors(const Arrays& arrays, std::string_view kind, Acce
   return tensors;
 }
 
-void make_plan(Plan* self, const std::string& op, const Arrays& inputs, const Arrays& outputs,
+void make_plan(FullPlan* self, const std::string& op, const Arrays& inputs, const Arrays& outputs,
                const OptionsArgument& options, int threads, std::string_view precision,
                std::uintptr_t stream, std::string_view device) {
   Problem problem{.op = op, .options = to_options(op, options)};
@@ -39,24 +48,35 @@ void make_plan(Plan* self, const std::string& op, const Arrays& inputs, const Ar
     problem.outputs.push_back(to_output(output, problem.outputs.size()));
   }
   const WithoutGil release;
-  new (self) Plan(problem, context);
+  new (self) FullPlan(problem, context);
 }
 
-void run_plan(const Plan& plan, const Arrays& inputs, const Arrays& outputs, nb::handle scratch) {
+void run_plan(const FullPlan& plan, const Arrays& inputs, const Arrays& outputs) {
   const std::vector<Tensor> sources = to_tensors(inputs, "input", Access::read);
   const std::vector<Tensor> targets = to_tensors(outputs, "output", Access::write);
-  const Tensor room = to_tensor(scratch, "scratch", Access::write);
   const WithoutGil release;
-  if (!room) return plan.run(sources, targets);
-  if (room.spec() != Spec({room.count()}, DType::u8, {}, sources.at(0).device())) {
-    throw InvalidArgument("scratch is " + to_string(room) +
-                          ", expected a contiguous vector of u8 on the inputs' device");
-  }
-  const auto bytes = static_cast<std::size_t>(room.count());
-  plan.run(sources, targets, {static_cast<std::byte*>(room.mutable_data()), bytes});
+  plan.run(sources, targets);
 }
 
-std::vector<std::optional<Spec>> outputs_of(const Plan& plan) {
+std::vector<Tensor> tensors_at(const Addresses& addresses, const std::vector<Spec>& specs) {
+  std::vector<Tensor> tensors(addresses.size());
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (specs.at(i)) tensors[i] = Tensor::wrap(std::bit_cast<void*>(addresses[i]), specs[i]);
+  }
+  return tensors;
+}
+
+/// DLPack takes a microsecond for each array, which is much of a small call.
+void run_at(const FullPlan& plan, const Addresses& inputs, const Addresses& outputs,
+            std::uintptr_t scratch) {
+  const std::vector<Tensor> sources = tensors_at(inputs, plan.inputs);
+  const std::vector<Tensor> targets = tensors_at(outputs, plan.outputs());
+  const WithoutGil release;
+  if (scratch == 0) return plan.run(sources, targets);
+  plan.run(sources, targets, {std::bit_cast<std::byte*>(scratch), plan.scratch_bytes()});
+}
+
+std::vector<std::optional<Spec>> outputs_of(const FullPlan& plan) {
   std::vector<std::optional<Spec>> specs;
   specs.reserve(plan.outputs().size());
   for (const Spec& spec : plan.outputs())
@@ -93,13 +113,15 @@ void bind_plans(nb::module_& module) {
       },
       nb::call_guard<WithoutGil>(), "The one kernel call that has no plan of its own.");
 
-  nb::class_<Plan>(module, "Plan", "A kernel call without its data. Threads may share one.")
+  nb::class_<FullPlan>(module, "Plan", "A kernel call without its data. Threads may share one.")
       .def("__init__", &make_plan, "op"_a, "inputs"_a, "outputs"_a, "options"_a, "threads"_a = 0,
            "precision"_a = "normal", "stream"_a = 0, "device"_a = "cpu")
       .def_prop_ro("outputs", &outputs_of)
       .def_prop_ro("scratch_bytes", &Plan::scratch_bytes)
       .def_prop_ro("implementation", &Plan::implementation)
-      .def("run", &run_plan, "inputs"_a, "outputs"_a, "scratch"_a = nb::none())
+      .def("run", &run_plan, "inputs"_a, "outputs"_a)
+      .def("run_at", &run_at, "inputs"_a, "outputs"_a, "scratch"_a = 0,
+           "Runs on the memory at these addresses, which must be as planned. Nothing checks that.")
       .def("__str__", &Plan::to_string);
 }
 

@@ -133,14 +133,14 @@ def test_calls_keep_no_references():
     assert (sys.getrefcount(x), sys.getrefcount(y)) == before
 
 
-def test_a_plan_runs_on_capsules_and_the_callers_scratch():
+def test_a_plan_runs_on_capsules_or_at_addresses_with_the_callers_scratch():
     x, w = torch.ones(1, 2, 4, 4), torch.ones(3, 2, 3, 3)
-    plan = _core.Plan("conv", [_core.Spec(x.shape), w], [None], {})
+    plan = _core.Plan("conv", [_core.Spec(x.shape), w, None], [None], {})
     y = torch.empty_strided(plan.outputs[0].shape, plan.outputs[0].strides)
-    scratch = np.empty(2 * plan.scratch_bytes, np.uint8)
-    plan.run([torch.to_dlpack(x), w], [torch.to_dlpack(y)], scratch)
+    plan.run([torch.to_dlpack(x), w], [torch.to_dlpack(y)])
     assert y.unique().tolist() == [18]
-    with pytest.raises(ValueError, match="contiguous"):
-        plan.run([x, w], [y], scratch[::2])
-    with pytest.raises(ValueError, match="bytes of scratch"):
-        plan.run([x, w], [y], scratch[:1])
+    scratch = torch.zeros(plan.scratch_bytes, dtype=torch.uint8)
+    plan.run_at([x.mul_(2).data_ptr(), w.data_ptr(), 0], [y.data_ptr()], scratch.data_ptr())
+    assert y.unique().tolist() == [36] and scratch.any()
+    with pytest.raises(ValueError, match="is null"):
+        plan.run_at([0, w.data_ptr()], [y.data_ptr()])

@@ -75,20 +75,22 @@ class Recipe:
         self._result = position(result) if isinstance(result, Tensor) else [*map(position, result)]
 
     def replay(self, args: Sequence[Any]) -> Any:
-        tensors = [None, *args]
+        """`args` have the shapes, strides, types and devices that the recipe was made for."""
+        tensors: list[Any] = [None, *args]
+        first = args[0]
         for shape, strides, dtype in self._new:
-            tensors.append(torch.empty_strided(shape, strides, dtype=dtype, device=self._device))
+            tensors.append(first.new_empty_strided(shape, strides, dtype=dtype))
         for plan, inputs, outputs in self._steps:
-            sources = [to_dlpack(tensors[i]) if i else None for i in inputs]
-            targets = [to_dlpack(tensors[i]) if i else None for i in outputs]
-            if args[0].is_cuda:
+            sources = [tensors[i].data_ptr() if i else 0 for i in inputs]
+            targets = [tensors[i].data_ptr() if i else 0 for i in outputs]
+            if first.is_cuda:
                 # PyTorch reuses the freed scratch only for later work on the same stream.
-                scratch = args[0].new_empty(plan.scratch_bytes, dtype=torch.uint8)
+                scratch = first.new_empty(plan.scratch_bytes, dtype=torch.uint8)
                 with torch.cuda.device(self._device):
-                    plan.run(sources, targets, to_dlpack(scratch))
+                    plan.run_at(sources, targets, scratch.data_ptr())
             else:
                 # Scratch comes from the library's allocator, which keeps its pages mapped.
-                plan.run(sources, targets)
+                plan.run_at(sources, targets)
         if isinstance(self._result, int):
             return tensors[self._result]
         return tuple([tensors[i] for i in self._result])

@@ -89,9 +89,9 @@ def test_a_cuda_call_takes_its_stream_and_scratch_from_pytorch(monkeypatch):
             self.plan, self.stream = _core.Plan(*problem, threads), stream
             self.scratch_bytes = self.plan.scratch_bytes
 
-        def run(self, inputs, outputs, scratch):
+        def run_at(self, inputs, outputs, scratch):
             runs.append(self.stream)
-            self.plan.run(inputs, outputs, scratch)
+            self.plan.run_at(inputs, outputs, scratch)
 
     def body(run, x, w):
         y = x.new_empty(1, 2, 2, 2)
