@@ -43,6 +43,21 @@ TEST(GroupedConv, IsExactAtEveryWidthOfTileAndKernel) {
   }
 }
 
+/// Padding at one end, at both and beyond the usual, with full lines and with narrow ones.
+TEST(GroupedConv, IsExactForTheUsualKernelRows) {
+  for (const auto [kernel, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+    for (std::int64_t out = 4; out <= 9; ++out) {
+      const std::int64_t before = (out + kernel / 2) % (kernel / 2 + 2);
+      const std::int64_t after = out % 2 == 0 ? kernel / 2 : kernel / 2 - 1;
+      const std::int64_t width = (out - 1) * stride + kernel - before - after;
+      for (const std::int64_t channels : {9, 17}) {
+        expect_exact({1, channels, 4, width}, {channels, 1, 1, 3, kernel},
+                     {.stride = stride, .padding = gr::Padding::sides({1, before}, {3, after})});
+      }
+    }
+  }
+}
+
 TEST(GroupedConv, IsExactForEveryKindOfGroup) {
   using Group = std::array<std::int64_t, 2>;
   for (const auto [outs, ins] : {Group{1, 1},
@@ -72,6 +87,35 @@ TEST(GroupedConv, IsExactAcrossSegmentsBlocksAndTasks) {
   expect_exact({1, 330, 14, 14}, {330, 1, 1, 7, 7}, {.padding = 3});
   expect_exact({1, 300, 3, 131}, {75, 4, 4, 3, 3}, {.stride = 2, .padding = 1});
   expect_exact({2, 18, 5, 6, 7}, {18, 1, 1, 3, 3, 3}, {.stride = {2, 1, 2}, .padding = 1});
+}
+
+/// Threads decide how the lines are split, and who packs and unpacks them.
+TEST(GroupedConv, IsExactAtAnyNumberOfThreads) {
+  const auto in_turn = [](int jobs, const auto& job) {
+    for (int i = 0; i < jobs; ++i) job(i);
+  };
+  // One share of the pixels and several, each with a ragged last line.
+  for (const gr::Shape& x : {gr::Shape{1, 202, 12, 12}, {3, 70, 12, 12}}) {
+    for (const gr::Problem& pass : passes_of(x, {x[1], 1, 1, 5, 5}, {.padding = 2})) {
+      const std::string problem = gr::check::Case(pass).to_string() + " ~integers exact=true";
+      for (const int threads : {2, 64}) {
+        EXPECT_TRUE(
+            passed(gr::check::compare(problem, {.threads = threads, .parallel_for = in_turn})));
+      }
+    }
+  }
+}
+
+TEST(GroupedConv, ReadsWeightsInAnyLayout) {
+  for (const std::string problem : {
+           "conv x=1x20x4x9:nhwc w=20x1x3x3:hwio groups=20 padding=1",
+           "conv x=1x20x4x9:nhwc w=20x4x3x3:ohwi groups=5 padding=1",
+           "conv_backward_data dy=1x20x2x5 w=20x2x3x3:ihwo dx=1x20x4x9 groups=10 stride=2 "
+           "padding=1",
+           "conv_backward_weights x=1x20x4x9 dy=1x20x2x7 dw=20x4x3x3:ohwi groups=5",
+       }) {
+    EXPECT_TRUE(agrees(problem + " ~integers exact=true"));
+  }
 }
 
 TEST(GroupedConv, ServesTransposedConvolution) {

@@ -1,5 +1,7 @@
 #include "ops/conv/grouped.h"
 
+#include <bit>
+
 #include "ops/conv/grouped_sweep.h"
 #include "ops/reduction.h"
 
@@ -9,38 +11,47 @@ namespace {
 /// The GEMM's vectors run along a group's outputs, and it wins once they fill most of one.
 constexpr Index kWidestGroup = 8;
 
+Index pixels_of(const Spec& data) { return data.count() / data.shape()[1]; }
+
 /// Into how many shares the pixels of a weight gradient are cut, each with `sums` sums of its own.
+/// They are a power of two where they are few, which the usual thread counts divide.
 Index count_shares(const Correlation& problem, Index sums) {
-  // Clearing a sum and adding it to the others costs as much as a few pixels do.
-  constexpr Index kFewestPixels = 96;
+  // Clearing a sum and adding it to the others costs as much as a few dozen pixels do.
+  constexpr Index kFewestPixels = 192;
   // The error of an f32 sum this long is about 1e-6.
   constexpr Index kMostPixels = 4096;
-  const Index pixels = problem.y.count() / problem.y.shape()[1];
+  const Index pixels = pixels_of(problem.y);
   const Index affordable = (problem.x.count() + problem.y.count()) / 2 / sums;
-  return std::max(std::min({kConvTasks, pixels / kFewestPixels, affordable}),
-                  ceil_div(pixels, kMostPixels));
+  const Index wanted = std::min({kConvTasks, pixels / kFewestPixels, affordable});
+  return std::max<Index>(std::bit_floor<std::size_t>(wanted), ceil_div(pixels, kMostPixels));
 }
 
 template <class T>
-ChannelLines lines_of(const Planner& plan, const Buffer& w) {
-  return {w, kLineChannels<T>, GroupedKernels<T>::get(plan.isa()).lanes};
+const LineKernels<T>& kernels_for(const Planner& plan, const Buffer& y) {
+  const GroupedKernels<T>& kernels = GroupedKernels<T>::get(plan.isa());
+  return y.shape()[1] < kernels.full.line ? kernels.narrow : kernels.full;
 }
 
 template <class T>
 void add_sweep(Planner& plan, Correlation problem, ConvPass pass) {
-  if (problem.w.dtype() != dtype_of<T>()) problem.w = plan.converted(problem.w, dtype_of<T>());
-  const ChannelLines lines = lines_of<T>(plan, problem.w);
+  if (problem.w.dtype() != dtype_of<T>() || !PackedWeights::can_read(problem.w)) {
+    problem.w = plan.converted(problem.w, dtype_of<T>());
+  }
+  const LineKernels<T>& kernels = kernels_for<T>(plan, problem.y);
+  const ChannelLines lines(problem.w, kernels.line, kernels.lanes);
   const Buffer y = problem.y;
   problem.x = lines.aligned(plan, problem.x);
   problem.bias = lines.readable(plan, problem.bias);
   problem.y = lines.writable(plan, y);
 
-  TileSweep<T> sweep(plan, lines, problem,
-                     pass == ConvPass::forward ? std::vector{problem} : phases_of(problem));
-  sweep.share_out(plan, sweep.bands());
+  TileSweep<T> sweep(kernels.correlate, lines, problem, pass, plan.isa());
+  // With few pixels for each weight, a thread had better pack its own lines and keep to them.
+  constexpr Index kFewPixels = 256;
+  const bool by_lines = pixels_of(y) <= kFewPixels && lines.separate() >= plan.threads();
+  constexpr Index kSharesOfThread = 8;
+  sweep.share_out(plan, by_lines ? 1 : std::min(sweep.bands(), kSharesOfThread * plan.threads()));
   const Buffer packed = plan.temporary(Spec({sweep.packed_size()}, dtype_of<T>()));
   plan.step([packed, sweep = std::move(sweep)](const Run& run) {
-    sweep.pack(run, run.data<T>(packed));
     sweep.correlate(run, run.data<T>(packed));
   });
   plan.copy(problem.y, y);
@@ -78,21 +89,25 @@ void GroupedConv<T>::backward_data(Planner& plan, const Correlation& problem) {
 template <class T>
 void GroupedConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
   const Buffer dw = plan.stand_in(problem.dw, dtype_of<T>());
-  const ChannelLines lines = lines_of<T>(plan, dw);
+  const LineKernels<T>& kernels = kernels_for<T>(plan, problem.dy);
+  const ChannelLines lines(dw, kernels.line, kernels.lanes);
   const Buffer x = lines.aligned(plan, problem.x);
   const Buffer dy = lines.readable(plan, problem.dy);
   const Correlation whole{problem.shape.window, x, dw, {}, dy};
-  TileSweep<T> sweep(plan, lines, whole, {whole});
+  TileSweep<T> sweep(kernels.add_weight_gradient, lines, whole, ConvPass::backward_weights,
+                     plan.isa());
 
   const Index shares = std::min(count_shares(whole, sweep.packed_size()), sweep.bands());
   sweep.share_out(plan, shares);
 
   const Buffer sums = plan.temporary(Spec({shares, sweep.packed_size()}, dtype_of<T>()));
-  const Buffer total = plan.temporary(Spec({sweep.packed_size()}, dtype_of<T>()));
   const auto shared = std::make_shared<const TileSweep<T>>(std::move(sweep));
   plan.step([=](const Run& run) { shared->weight_gradients(run, run.data<T>(sums)); });
-  add_reduction<T>(plan, Reduction::sum, sums, {0}, total);
-  plan.step([=](const Run& run) { shared->unpack(run, run.data<T>(total)); });
+  if (shares > 1) {
+    const Buffer total = plan.temporary(Spec({shared->packed_size()}, dtype_of<T>()));
+    add_reduction<T>(plan, Reduction::sum, sums, {0}, total);
+    plan.step([=](const Run& run) { shared->unpack(run, run.data<T>(total)); });
+  }
   plan.copy(dw, problem.dw);
 }
 

@@ -1,10 +1,12 @@
 // The leaf loops of convolution in small groups.
 //
-// A tile is a few pixels of one row of y by one cache line of its channels, held in registers.
-// Each lane meets only the same lane of x and of the weights, which is depthwise convolution. For
-// wider groups, the tile's lanes turn in rings: after as many turns as a ring has lanes, each has
-// met every input of its ring and is back in its place. Nothing is multiplied by a zero that the
-// caller did not give, so NaN and infinity reach only the results that they belong to.
+// A tile is a few pixels of one row of y by one line of its channels, held in registers. Each lane
+// meets only the same lane of x and of the weights, which is depthwise convolution. For wider
+// groups, the tile's lanes turn in rings: after as many turns as a ring has lanes, each has met
+// every input of its ring and is back in its place. Nothing is multiplied by a zero that the caller
+// did not give, so NaN and infinity reach only the results that they belong to.
+//
+// Offsets are in elements.
 #pragma once
 
 #include <span>
@@ -14,6 +16,7 @@
 
 namespace gradine {
 
+/// The channels of a full line: those of a cache line.
 template <class T>
 inline constexpr Index kLineChannels = kCacheLine / sizeof(T);
 
@@ -22,21 +25,36 @@ constexpr Index along_ring(Index lane, Index steps, Index ring) {
   return (lane & -ring) | ((lane + steps) & (ring - 1));
 }
 
-/// Taps of one kernel row that lie as far apart in x as the tile's pixels do, so that they share
-/// their loads: tap `t` of pixel `i` meets column `i + t`. Offsets are in elements.
+/// Taps of one kernel row that share their loads: tap `t` of pixel `i` meets column `i + t`, or in
+/// a kernel that has a stride, column `i * stride + t`.
 struct Slide {
   Index x;
   Index w;
+  int taps;
   /// Bit `j` says that column `j` lies in the padding, and is skipped.
   unsigned padding;
 };
 
-/// The columns that `same` padding takes from either end of a slide. Tests for padding cost time,
-/// so a slide of several taps can skip only these, and all of one end together.
-constexpr Index fringe(Index taps) { return taps / 2; }
+/// Tests cost time, so a slide of several taps can skip only the columns that `same` padding takes.
+constexpr bool skippable(Index column, Index columns, Index taps) {
+  return taps == 1 || column < taps / 2 || column >= columns - taps / 2;
+}
+
+/// A row of y, and the part of the kernel's height and depth that lies in the image there.
+struct TileRow {
+  Index y;
+  /// At the kernel's first layer, and at its first row in the image.
+  Index x;
+  Index w;
+  /// With no layers there are no rows either.
+  Index kernel_rows;
+  Index first_layer;
+  Index last_layer;
+};
 
 /// Fetches memory ahead of the tiles, whose own accesses jump too much for a hardware prefetcher.
-/// A core gets only half its bandwidth from one run of addresses, so it follows several.
+/// A core gets only half its bandwidth from one run of addresses, such as `Upcoming` gives, so this
+/// follows several.
 struct Prefetcher {
   static constexpr int kStreams = 8;
 
@@ -53,19 +71,19 @@ struct Prefetchers {
   Prefetcher y;
 };
 
-/// Tiles of one size that follow each other in a row of y, over some lines of channels.
+/// Tiles of one size that follow each other in a band of rows, over some lines of channels. The
+/// rows are the innermost loop, so that they find in L1 the inputs and weights that they share.
 template <class T>
 struct TileRun {
   Index pixels = 0;
   Index tiles = 0;
-  /// Those that have as many taps as the kernel takes, and those that have one.
-  std::span<const Slide> slides{};
-  std::span<const Slide> singles{};
-  /// Each is taken through this many kernel rows, a pitch apart. With no rows there are no slides.
-  Index rows = 0;
+  std::span<const TileRow> rows{};
+  /// [layers, layer_slides], for the first tile. Each goes through the kernel rows, a pitch apart.
+  const Slide* slides = nullptr;
+  Index layer_slides = 0;
   Index x_pitch = 0;
   Index w_pitch = 0;
-  /// At the first pixel and channel 0. The steps lead to the next pixel.
+  /// Only y is at the first pixel: the slides lead there in x. The steps lead to the next pixel.
   const T* x = nullptr;
   T* y = nullptr;
   Index x_step = 0;
@@ -79,30 +97,57 @@ struct TileRun {
   Index turn_size = 0;
 
   const T* bias = nullptr;
-  /// Writes y past the caches. Its lines must then be aligned.
+  /// Writes y past the caches. Its lines must then be full and aligned.
   bool streams = false;
   /// Null for tensors that are in the cache already.
   Prefetchers* ahead = nullptr;
 };
 
-/// The kernels for one length of slide.
+/// The slides and tiles that a kernel takes.
+struct TileLimits {
+  Index taps = 0;
+  Index stride = 1;
+  Index fewest_pixels = 1;
+  Index best_pixels = 0;
+  Index most_pixels = 0;
+
+  /// The first of the even tiles that so many pixels are cut into.
+  constexpr Index first_tile(Index pixels) const {
+    return pixels <= most_pixels ? pixels : even_part(pixels, best_pixels);
+  }
+};
+
 template <class T>
-struct SlideKernels {
-  Index taps;
-  Index most_pixels;
+struct TileKernel {
+  TileLimits limits;
+  void (*run)(const TileRun<T>& run) = nullptr;
+};
+
+template <class T>
+struct TileKernels {
+  /// Takes any slides of up to so many taps.
+  TileKernel<T> any;
+  /// These spend no time on turns, layers or lists: their one slide is the whole kernel row.
+  std::span<const TileKernel<T>> whole_rows{};
+};
+
+/// The kernels for one width of line.
+template <class T>
+struct LineKernels {
+  /// The channels of a line, and of a vector.
+  Index line;
+  Index lanes;
   /// y = bias + x·w
-  void (*correlate)(const TileRun<T>& run);
+  TileKernels<T> correlate;
   /// w += x·y
-  void (*add_weight_gradient)(const TileRun<T>& run);
+  TileKernels<T> add_weight_gradient;
 };
 
 template <class T>
 struct GroupedKernels {
-  Index lanes;
-  /// From the shortest slide to the longest.
-  std::span<const SlideKernels<T>> by_taps;
-  /// Makes this thread's streamed writes visible to the others.
-  void (*end_streaming)();
+  LineKernels<T> full;
+  /// For layers with fewer channels than a full line.
+  LineKernels<T> narrow;
 
   static const GroupedKernels& get(Isa isa);
 };

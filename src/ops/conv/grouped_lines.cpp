@@ -8,10 +8,9 @@ namespace gradine {
 
 ChannelLines::ChannelLines(const Spec& w, Index line, Index lanes)
     : line_(line),
-
       outputs_(w.shape()[1]),
       inputs_(w.shape()[2]),
-      input_stride_(w.strides()[2]),
+      input_bytes_(w.strides()[2] * size_of(w.dtype())),
       channels_(w.shape()[0] * outputs_),
       width_(std::max(channels_, line)),
       ring_(std::gcd(std::gcd(inputs_, outputs_), lanes)) {
@@ -19,7 +18,7 @@ ChannelLines::ChannelLines(const Spec& w, Index line, Index lanes)
     starts_.push_back(std::min(first, width_ - line));
   for (Index group = 0; group < w.shape()[0]; ++group) {
     for (Index output = 0; output < outputs_; ++output) {
-      filters_.push_back(group * w.strides()[0] + output * w.strides()[1]);
+      filters_.push_back((group * w.strides()[0] + output * w.strides()[1]) * size_of(w.dtype()));
     }
   }
   // Lanes beyond the channels compute with the first filter, and their results are dropped.
@@ -57,7 +56,7 @@ void ChannelLines::list_weights(Index line, Index turn, Index plane, Index* offs
   const Index* const filters = &filters_[starts_[line]];
   for (Index lane = 0; lane < line_; ++lane) {
     const Index input = plane * ring_ + (lane & (ring_ - 1));
-    offsets[lane] = filters[along_ring(lane, turn + 1, ring_)] + input * input_stride_;
+    offsets[lane] = filters[along_ring(lane, turn + 1, ring_)] + input * input_bytes_;
   }
 }
 

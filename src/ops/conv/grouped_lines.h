@@ -5,7 +5,7 @@
 
 namespace gradine {
 
-/// The channels of y are cut into cache lines, and these into rings. A ring is the most lanes that
+/// The channels of y are cut into lines, and these into rings. A ring is the most lanes that
 /// divide a vector, a group's inputs and its outputs. A group's inputs are taken a ring at a time,
 /// and each such part is a plane.
 class ChannelLines {
@@ -13,6 +13,7 @@ class ChannelLines {
   /// `w` is [G, O/G, I/G, taps...]. A line has `line` channels, and a vector `lanes`.
   ChannelLines(const Spec& w, Index line, Index lanes);
 
+  Index line() const { return line_; }
   Index ring() const { return ring_; }
   Index planes() const { return inputs_ / ring_; }
   /// Each line's first channel. If the channels are ragged, the last line overlaps the one before.
@@ -31,7 +32,7 @@ class ChannelLines {
   /// y, or a stand-in whose pixels can be written a whole line at a time.
   Buffer writable(Planner& plan, const Buffer& y) const;
 
-  /// For each lane of a line, the offset in `w` of the first weight that it meets in this turn and
+  /// For each lane of a line, the bytes in `w` to the first weight that it meets in this turn and
   /// plane.
   void list_weights(Index line, Index turn, Index plane, Index* offsets) const;
   /// The lanes `[first, last)` of a line whose channels exist and are in no earlier line.
@@ -41,16 +42,15 @@ class ChannelLines {
   Buffer with_slack(Planner& plan, const Spec& spec) const;
 
   Index line_;
-
   Index outputs_;
   Index inputs_;
-  Index input_stride_;
+  Index input_bytes_;
   Index channels_;
   /// The channels, or a line if they are fewer.
   Index width_;
   Index ring_;
   std::vector<Index> starts_;
-  /// The offset in `w` of each channel's filter.
+  /// The bytes in `w` to each channel's filter.
   std::vector<Index> filters_;
 };
 

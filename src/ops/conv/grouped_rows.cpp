@@ -1,5 +1,7 @@
 #include "ops/conv/grouped_rows.h"
 
+#include <bit>
+
 namespace gradine {
 namespace {
 
@@ -21,33 +23,26 @@ std::pair<Index, Index> taps_in_image(const WindowAxis& axis, Index output) {
 
 }  // namespace
 
-Index count_slides(const WindowAxis& width, Index taps) {
-  Index slides = 0;
-  for (Index first = 0; first < tap_spacing(width); ++first) {
-    const Index chain = ceil_div(width.kernel - first, tap_spacing(width));
-    slides += chain / taps + chain % taps;
-  }
-  return slides;
-}
-
 RowTiles::RowTiles(const Correlation& problem, const Sizes& sizes)
-    : window_(problem.window), x_strides_(part_of(problem.x.strides(), 2)), sizes_(sizes) {
+    : window_(problem.window),
+      x_strides_(pixel_strides(problem.x)),
+      y_strides_(pixel_strides(problem.y)),
+      sizes_(sizes) {
   const WindowAxis& width = window_[2];
   for (Index first = 0; first < tap_spacing(width); ++first) {
     for (Index tap = first; tap < width.kernel; tap += tap_spacing(width)) order_.push_back(tap);
   }
 
-  const Dims kernel = extents(window_, &WindowAxis::kernel);
-  const Dims w_strides = part_of(problem.w.strides(), 3);
-  for_each_index(kernel, [&](Dims tap) {
-    tap[2] = order_[tap[2]];
-    for (int i = 0; problem.flipped && i < kSpatialAxes; ++i) tap[i] = kernel[i] - 1 - tap[i];
-    taps_.push_back(dot(tap, w_strides));
-  });
-
   for (Index first = 0; first < width.out; first += sizes.segment) {
     segments_.push_back(cut_segment(first, std::min(first + sizes.segment, width.out)));
   }
+}
+
+std::vector<Dims> RowTiles::taps() const {
+  std::vector<Dims> taps;
+  for_each_index(extents(window_, &WindowAxis::kernel),
+                 [&](const Dims& tap) { taps.push_back({tap[0], tap[1], order_[tap[2]]}); });
+  return taps;
 }
 
 std::span<const Stretch> RowTiles::segment(Index index) const {
@@ -55,82 +50,95 @@ std::span<const Stretch> RowTiles::segment(Index index) const {
   return segments_[index];
 }
 
-RowTiles::Inside RowTiles::inside(Index depth, Index height) const {
-  const auto [first_layer, last_layer] = taps_in_image(window_[0], depth);
-  const auto [first_row, last_row] = taps_in_image(window_[1], height);
-  if (first_layer == last_layer || first_row == last_row) return {};
-  return {last_layer - first_layer, last_row - first_row,
-          window_[0].input_at(depth, first_layer) * x_strides_[0] +
-              window_[1].input_at(height, first_row) * x_strides_[1],
-          (first_layer * window_[1].kernel + first_row) * w_pitch()};
-}
-
-std::span<const Slide> RowTiles::repeat(const std::vector<Slide>& slides, const Inside& part,
-                                        Slide* to) const {
-  Slide* end = to;
-  for (const Slide& slide : slides) {
-    for (Index plane = 0; plane < sizes_.planes; ++plane) {
-      for (Index layer = 0; layer < part.layers; ++layer) {
-        const Index x = plane * sizes_.plane_stride + layer * window_[0].dilation * x_strides_[0];
-        const Index w = (plane * window_[0].kernel + layer) * window_[1].kernel * w_pitch();
-        *end++ = {slide.x + part.x + x, slide.w + part.w + w, slide.padding};
-      }
-    }
-  }
-  return {to, end};
+TileRow* RowTiles::add_row(const Dims& at, TileRow* to) const {
+  const auto& [depth, height, width] = window_;
+  if (at[1] >= depth.out || at[2] >= height.out) return to;
+  const auto [first_layer, last_layer] = taps_in_image(depth, at[1]);
+  const auto [first_row, last_row] = taps_in_image(height, at[2]);
+  *to = {.y = at[0] * y_strides_[0] + at[1] * y_strides_[1] + at[2] * y_strides_[2],
+         .x = at[0] * x_strides_[0] + depth.input_at(at[1], 0) * x_strides_[1] +
+              height.input_at(at[2], first_row) * x_strides_[2],
+         .w = first_row * w_pitch(),
+         .kernel_rows = first_layer < last_layer ? last_row - first_row : 0,
+         .first_layer = first_layer,
+         .last_layer = last_layer};
+  return to + 1;
 }
 
 std::vector<Stretch> RowTiles::cut_segment(Index first, Index last) const {
   const WindowAxis& width = window_[2];
+  const auto interior = [&](Index pixel, Index pixels) {
+    return width.input_at(pixel, 0) >= 0 &&
+           width.input_at(pixel + pixels - 1, width.kernel - 1) < width.in;
+  };
   std::vector<Stretch> stretches;
-  bool was_interior = false;
-  for (Index pixels = 0; first < last; first += pixels) {
-    pixels = even_part(last - first, sizes_.tile);
-    const bool interior = width.input_at(first, 0) >= 0 &&
-                          width.input_at(first + pixels - 1, width.kernel - 1) < width.in;
-    if (interior && was_interior && stretches.back().pixels == pixels) {
-      ++stretches.back().tiles;
-    } else {
-      stretches.push_back(stretch_at(first, pixels));
+  while (first < last) {
+    Stretch& stretch = stretches.emplace_back(stretch_at(first, last));
+    const TileLimits& limits = stretch.whole_rows ? sizes_.whole_rows : sizes_.any;
+    const Index pixels = stretch.pixels;
+    for (first += pixels; first < last && limits.first_tile(last - first) == pixels &&
+                          interior(first - pixels, 2 * pixels);
+         first += pixels) {
+      ++stretch.tiles;
     }
-    was_interior = interior;
   }
   return stretches;
 }
 
-Stretch RowTiles::stretch_at(Index first_pixel, Index pixels) const {
-  const unsigned all_padding = (1U << pixels) - 1;
-  Stretch stretch{first_pixel, pixels};
-  for (Index position = 0; position < window_[2].kernel;) {
-    if (const auto slide = slide_at(stretch, position, sizes_.taps); slide && sizes_.taps > 1) {
-      stretch.slides.push_back(*slide);
-      position += sizes_.taps;
-    } else {
-      const Slide single = *slide_at(stretch, position++, 1);
-      if (single.padding != all_padding) stretch.singles.push_back(single);
+/// The first tile of those that the pixels `[first, last)` are cut into.
+Stretch RowTiles::stretch_at(Index first, Index last) const {
+  const TileLimits& whole = sizes_.whole_rows;
+  if (const Index pixels = whole.first_tile(last - first);
+      whole.taps > 0 && pixels >= whole.fewest_pixels) {
+    if (const auto slide = slide_at(first, pixels, 0, whole.taps, whole.stride)) {
+      return {.first_pixel = first, .pixels = pixels, .slides = {*slide}, .whole_rows = true};
+    }
+  }
+  Stretch stretch{first, sizes_.any.first_tile(last - first)};
+  const std::vector<Slide> slides = row_slides(first, stretch.pixels);
+  stretch.layer_slides = sizes_.planes * std::ssize(slides);
+  for (Index layer = 0; layer < window_[0].kernel; ++layer) {
+    for (Index plane = 0; plane < sizes_.planes; ++plane) {
+      for (Slide slide : slides) {
+        slide.x += plane * sizes_.plane_stride + layer * window_[0].dilation * x_strides_[1];
+        slide.w += plane * sizes_.plane_weights + layer * window_[1].kernel * w_pitch();
+        stretch.slides.push_back(slide);
+      }
     }
   }
   return stretch;
 }
 
-/// Empty if the packed taps from `position` on cannot be one slide.
-std::optional<Slide> RowTiles::slide_at(const Stretch& stretch, Index position, Index taps) const {
+/// Cuts a kernel row into slides that are as even and as long as the padding allows.
+std::vector<Slide> RowTiles::row_slides(Index first_pixel, Index pixels) const {
   const WindowAxis& width = window_[2];
-  const Index tap = order_[position];
-  if (tap + (taps - 1) * tap_spacing(width) >= width.kernel) return {};
+  std::vector<Slide> slides;
+  for (Index position = 0; position < width.kernel;) {
+    const Index chain = ceil_div(width.kernel - order_[position], tap_spacing(width));
+    std::optional<Slide> slide;
+    for (Index taps = even_part(chain, sizes_.any.taps); !slide; --taps) {
+      slide = slide_at(first_pixel, pixels, position, taps);
+    }
+    if (std::popcount(slide->padding) < pixels + slide->taps - 1) slides.push_back(*slide);
+    position += slide->taps;
+  }
+  return slides;
+}
 
-  const Index columns = stretch.pixels + taps - 1;
+/// Empty if it would have to skip a column that it cannot.
+std::optional<Slide> RowTiles::slide_at(Index first_pixel, Index pixels, Index position, Index taps,
+                                        Index stride) const {
+  const WindowAxis& width = window_[2];
+  const Index first = width.input_at(first_pixel, order_[position]);
+  const Index columns = (pixels - 1) * stride + taps;
   unsigned padding = 0;
   for (Index column = 0; column < columns; ++column) {
-    const Index input = width.input_at(stretch.first_pixel + column, tap);
-    if (input < 0 || input >= width.in) padding |= 1U << column;
+    const Index input = first + column * (width.stride / stride);
+    if (input >= 0 && input < width.in) continue;
+    if (!skippable(column, columns, taps)) return {};
+    padding |= 1U << column;
   }
-  const unsigned left = (1U << fringe(taps)) - 1;
-  const unsigned right = left << (columns - fringe(taps));
-  const std::array skippable{0U, left, right, left | right};
-  if (taps > 1 && std::ranges::count(skippable, padding) == 0) return {};
-  return Slide{width.input_at(stretch.first_pixel, tap) * x_strides_[2], position * sizes_.line,
-               padding};
+  return Slide{first * x_strides_[3], position * sizes_.line, static_cast<int>(taps), padding};
 }
 
 }  // namespace gradine

@@ -4,75 +4,67 @@
 #include <optional>
 
 #include "ops/conv/algorithm.h"
+#include "ops/conv/box.h"
 #include "ops/conv/grouped_kernels.h"
 
 namespace gradine {
 
-/// Neighbouring tiles that have one size and meet the padding alike, with what one kernel row
-/// gives them.
+/// Neighbouring tiles that have one size and meet the padding alike.
 struct Stretch {
   Index first_pixel;
   Index pixels;
   Index tiles = 1;
+  /// [kernel depth, layer_slides], for all planes.
   std::vector<Slide> slides{};
-  std::vector<Slide> singles{};
+  Index layer_slides = 0;
+  /// Whether it suits the kernel for whole rows.
+  bool whole_rows = false;
 };
 
-/// How many slides of `taps` taps and of one a kernel row takes, away from the padding.
-Index count_slides(const WindowAxis& width, Index taps);
-
-/// One line's weights for one turn are packed as [planes, kernel depth, kernel height, taps in the
-/// order of the slides, line].
+/// In a packed plane, its weights are [kernel depth, kernel height, taps in the order of the
+/// slides, line].
 class RowTiles {
  public:
   struct Sizes {
     /// The channels of a line.
     Index line;
     Index planes;
-    /// From one plane to the next in x.
+    /// From one plane to the next in x, and among the packed weights.
     Index plane_stride;
-    /// The taps of a slide.
-    Index taps;
-    /// The most pixels in a tile, and in a segment of a row.
-    Index tile;
+    Index plane_weights;
+    /// The most pixels in a segment of a row.
     Index segment;
-  };
-
-  /// The part of the kernel's depth and height that lies in the image, for one row of y.
-  struct Inside {
-    Index layers;
-    Index rows;
-    /// The offsets of its first kernel row.
-    Index x;
-    Index w;
+    TileLimits any;
+    /// Has no taps if no such kernel suits the problem.
+    TileLimits whole_rows;
   };
 
   RowTiles(const Correlation& problem, const Sizes& sizes);
 
-  /// The offset in the problem's `w` of each packed tap.
-  const std::vector<Index>& taps() const { return taps_; }
+  /// In the order in which they are packed.
+  std::vector<Dims> taps() const;
   /// Empty beyond the end of the row.
   std::span<const Stretch> segment(Index index) const;
+  /// Writes the row at an image, a depth and a height, unless it lies beyond y. Returns the end.
+  TileRow* add_row(const Dims& at, TileRow* to) const;
 
-  Inside inside(Index depth, Index height) const;
-  /// Writes `slides` to `to` once for each plane and each layer of `part`.
-  std::span<const Slide> repeat(const std::vector<Slide>& slides, const Inside& part,
-                                Slide* to) const;
   /// From one kernel row to the next.
-  Index x_pitch() const { return window_[1].dilation * x_strides_[1]; }
+  Index x_pitch() const { return window_[1].dilation * x_strides_[2]; }
   Index w_pitch() const { return window_[2].kernel * sizes_.line; }
 
  private:
   std::vector<Stretch> cut_segment(Index first, Index last) const;
-  Stretch stretch_at(Index first_pixel, Index pixels) const;
-  std::optional<Slide> slide_at(const Stretch& stretch, Index position, Index taps) const;
+  Stretch stretch_at(Index first, Index last) const;
+  std::vector<Slide> row_slides(Index first_pixel, Index pixels) const;
+  std::optional<Slide> slide_at(Index first_pixel, Index pixels, Index position, Index taps,
+                                Index stride = 1) const;
 
   Window window_;
-  Dims x_strides_;
+  Pixel x_strides_;
+  Pixel y_strides_;
   Sizes sizes_;
   /// The taps of a kernel row, as they are packed.
   std::vector<Index> order_;
-  std::vector<Index> taps_;
   std::vector<std::vector<Stretch>> segments_;
 };
 

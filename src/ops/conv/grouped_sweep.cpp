@@ -2,126 +2,141 @@
 
 #include <cmath>
 
+#include "core/cache.h"
 #include "ops/conv/partial_sums.h"
 
 namespace gradine {
 namespace {
 
+/// Half a small L3. More data than this is not in the cache, and would not stay there.
+constexpr Index kCachedBytes = 8 << 20;
 /// A band of the larger tensor. Two bands of each, and the rows that the kernel reaches back to,
 /// fit an L2 of 512 KB.
 constexpr Index kBandBytes = 64 << 10;
+/// Beyond so many rows, little more is gained by sharing inputs between them.
+constexpr Index kSharingRows = 8;
 /// Rows are cut only if they are longer than this, since each cut may leave tiles part empty.
 constexpr Index kShortestSegment = 64;
-/// A block's weights leave most of an L1 of 32 KB to the tiles' pixels.
-constexpr Index kBlockBytes = 12 << 10;
-/// Half a small L3. More data than this is not in the cache, and would not stay there.
-constexpr Index kCachedBytes = 8 << 20;
 /// Multiply-adds that are worth a task of a part of the channels, which reads memory in pieces.
-constexpr double kSplitProducts = 32 * kTaskElements;
+constexpr Index kSplitProducts = 4 * kTaskElements;
 
-}  // namespace
-
+/// The kernel that takes a phase's kernel rows whole, or one of no taps.
 template <class T>
-TileSweep<T>::TileSweep(Planner& plan, ChannelLines lines, const Correlation& whole,
-                        const std::vector<Correlation>& phases)
-    : kernels_(&GroupedKernels<T>::get(plan.isa())), lines_(std::move(lines)), whole_(whole) {
-  // The first phase has the most pixels along each axis.
-  const Dims out = extents(phases[0].window, &WindowAxis::out);
-  const Index batch = whole.y.shape()[0];
-  const Index bytes = std::max(whole.x.size_bytes(), whole.y.size_bytes());
-  const Index pixels = kBandBytes / ceil_div(bytes, batch * out.product());
-  const Index segment = even_part(out[2], std::max(pixels, kShortestSegment));
-  segments_ = {batch, out[0], out[1], ceil_div(out[2], segment)};
-  band_ = std::max<Index>(pixels / segment, 1);
-  band_pixels_ = band_ * segment * std::ssize(phases);
-  for (const Correlation& phase : phases) add_phase(phase, segment);
+TileKernel<T> whole_rows_for(const Correlation& phase, const TileKernels<T>& kernels) {
+  const auto& [depth, height, width] = phase.window;
+  if (phase.in_channels() > 1 || depth.kernel > 1 || width.dilation > 1) return {};
+  for (const TileKernel<T>& kernel : kernels.whole_rows) {
+    if (kernel.limits.taps == width.kernel && kernel.limits.stride == width.stride) return kernel;
+  }
+  return {};
 }
 
-template <class T>
-void TileSweep<T>::add_phase(const Correlation& phase, Index segment) {
-  const auto slides = [&](const auto& each) { return count_slides(phase.window[2], each.taps); };
-  const SlideKernels<T> kernels = std::ranges::min(kernels_->by_taps, {}, slides);
-  RowTiles tiles(phase, {kLineChannels<T>, lines_.planes(), lines_.plane_stride(), kernels.taps,
-                         kernels.most_pixels, segment});
-  const Index line_size = phase.in_channels() * std::ssize(tiles.taps()) * kLineChannels<T>;
-  phases_.push_back({phase, kernels, std::move(tiles), packed_size_, line_size});
-  packed_size_ += lines_.count() * line_size;
+/// The row-major number in the whole kernel of a tap of the phase that begins at pixel `first`.
+Index whole_tap(const Window& whole, const Correlation& phase, const Dims& first, const Dims& tap) {
+  Index number = 0;
+  for (int i = 0; i < kSpatialAxes; ++i) {
+    const WindowAxis& axis = whole[i];
+    const auto flipped = [&] {
+      return (first[i] - axis.input_at(phase.window[i].input_at(0, tap[i]), 0)) / axis.dilation;
+    };
+    number = number * axis.kernel + (phase.flipped ? flipped() : tap[i]);
+  }
+  return number;
+}
 
+/// The elements of x by which the last tap runs ahead of an output's own inputs.
+Index lead_of(const Correlation& phase) {
   Index lead = 0;
   for (int i = 0; i < kSpatialAxes; ++i) {
     const WindowAxis& axis = phase.window[i];
     const Index beyond = axis.input_at(0, axis.kernel - 1) + 1 - axis.stride;
     lead += std::clamp<Index>(beyond, 0, axis.in - 1) * phase.x.strides()[2 + i];
   }
-  x_lead_ = std::max(x_lead_, lead);
+  return lead;
+}
+
+}  // namespace
+
+template <class T>
+TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const Correlation& whole,
+                        ConvPass pass, Isa isa)
+    : any_(kernels.any),
+      lines_(std::move(lines)),
+      whole_(whole),
+      line_size_(whole.w.count() / whole.y.shape()[1] * lines_.line()),
+      cached_(whole.x.size_bytes() + whole.y.size_bytes() < kCachedBytes) {
+  const bool backward = pass == ConvPass::backward_data;
+  const std::vector<Correlation> phases = backward ? phases_of(whole) : std::vector{whole};
+  Shape firsts;
+  for (const WindowAxis& axis : whole.window) {
+    firsts.push_back(backward ? std::min(axis.stride, axis.in) : 1);
+  }
+  // The first phase has the most pixels along each axis.
+  cut_bands(phases[0].window);
+
+  std::vector<Index> order;
+  for_each_index(firsts, [&](const Dims& first) {
+    const Correlation& phase = phases[phases_.size()];
+    const TileKernel<T> whole_rows = whole_rows_for(phase, kernels);
+    RowTiles tiles(phase,
+                   {lines_.line(), lines_.planes(), lines_.plane_stride(),
+                    line_size_ / whole.in_channels(), segment_, any_.limits, whole_rows.limits});
+    const Index w = std::ssize(order) * lines_.line();
+    for (const Dims& tap : tiles.taps())
+      order.push_back(whole_tap(whole.window, phase, first, tap));
+    phases_.push_back({phase, whole_rows, std::move(tiles), w});
+    x_lead_ = std::max(x_lead_, lead_of(phase));
+  });
+  weights_ = PackedWeights(whole.w, order, lines_.line(), isa);
+}
+
+template <class T>
+void TileSweep<T>::cut_bands(const Window& window) {
+  const Dims out = extents(window, &WindowAxis::out);
+  rows_ = {whole_.y.shape()[0], out[0], out[1]};
+  const Index bytes = std::max(whole_.x.size_bytes(), whole_.y.size_bytes());
+  const Index pixels = kBandBytes / ceil_div(bytes, rows_.product() * out[2]);
+  segment_ = even_part(out[2], std::max(pixels, kShortestSegment));
+  segments_ = ceil_div(out[2], segment_);
+  // Neighbouring rows share their inputs in L1. But a band that is fetched must be one run of
+  // addresses, and leave room in L2 for the next.
+  const Index fewest_rows = cached_ ? kSharingRows : segments_ == 1 ? 2 : 1;
+  band_ = even_part(rows_.product(), std::max(fewest_rows, pixels / out[2]));
 }
 
 template <class T>
 void TileSweep<T>::share_out(Planner& plan, Index shares) {
-  const double products =
-      static_cast<double>(bands()) * band_pixels_ / phases_.size() * packed_size_;
-  const auto tasks = static_cast<Index>(std::min<double>(products / kSplitProducts, kConvTasks));
+  const double products = static_cast<double>(whole_.y.count()) / lines_.line() * line_size_;
+  // Lines have sums of their own, so the threads may decide how they are split.
+  const auto tasks =
+      static_cast<Index>(std::min<double>(products / kSplitProducts, plan.threads()));
   shares_ = shares;
   splits_ = std::clamp<Index>(ceil_div(tasks, shares), 1, lines_.separate());
-  const Index slides = lines_.planes() * whole_.window[0].kernel * whole_.window[2].kernel;
-  slides_ = plan.worker_scratch<Slide>(slides, shares_ * splits_);
-}
-
-/// Calls `visit(w, offsets, packed, line)` for each packed line of weights: lane `l` of the line
-/// at offset `packed` is `w[offsets[l]]`.
-template <class T>
-template <class Visit>
-void TileSweep<T>::for_each_packed_line(const Run& run, const Visit& visit) const {
-  const auto visit_line = [&](const Phase& phase, Index line) {
-    T* const w = run.data<T>(phase.problem.w);
-    Index packed = phase.packed + line * phase.line_size;
-    std::array<Index, kLineChannels<T>> offsets;
-    for (Index turn = 0; turn < lines_.ring(); ++turn) {
-      for (Index plane = 0; plane < lines_.planes(); ++plane) {
-        lines_.list_weights(line, turn, plane, offsets.data());
-        for (const Index tap : phase.tiles.taps()) {
-          visit(w + tap, offsets, packed, line);
-          packed += kLineChannels<T>;
-        }
-      }
-    }
-  };
-  // Single elements move several times as slowly as a task's vectors would.
-  const Index cost = 4 * packed_size_ / lines_.count();
-  parallel_ranges(run.context(), lines_.count(), cost, [&](Index first, Index last) {
-    for (const Phase& phase : phases_) {
-      for (Index line = first; line < last; ++line) visit_line(phase, line);
-    }
-  });
+  band_rows_ = plan.worker_scratch<TileRow>(band_, shares_ * splits_);
 }
 
 template <class T>
-void TileSweep<T>::pack(const Run& run, T* packed) const {
-  for_each_packed_line(run, [&](const T* w, const auto& offsets, Index at, Index) {
-    for (Index lane = 0; lane < kLineChannels<T>; ++lane) packed[at + lane] = w[offsets[lane]];
-  });
-}
-
-template <class T>
-void TileSweep<T>::unpack(const Run& run, const T* packed) const {
-  for_each_packed_line(run, [&](T* w, const auto& offsets, Index at, Index line) {
-    const auto [first, last] = lines_.own_lanes(line);
-    for (Index lane = first; lane < last; ++lane) w[offsets[lane]] = packed[at + lane];
-  });
+template <class Body>
+void TileSweep<T>::for_line_ranges(const Run& run, const Body& body) const {
+  // A transposition moves elements several times as slowly as a copy.
+  parallel_ranges(run.context(), lines_.count(), 4 * line_size_, body);
 }
 
 template <class T>
 void TileSweep<T>::correlate(const Run& run, T* packed) const {
   const bool streams = whole_.y.size_bytes() >= kCachedBytes &&
                        whole_.y.shape()[1] % kLineChannels<T> == 0 &&
-                       reinterpret_cast<std::uintptr_t>(run.data<T>(whole_.y)) % kCacheLine == 0;
+                       past_line(run.data<T>(whole_.y)) == 0;
+  const auto pack = [&](Index first, Index last) {
+    weights_.pack(run, lines_, first, last, packed);
+  };
+  if (shares_ > 1) for_line_ranges(run, pack);
   parallel_for(run.context(), shares_ * splits_, [&](Index index, int worker) {
     Task task = task_at(run, index, worker);
-    task.kernel = &SlideKernels<T>::correlate;
     task.packed = packed;
     task.streams = streams;
+    if (shares_ == 1) pack(task.first_line, task.last_line);
     sweep(task);
-    if (streams) kernels_->end_streaming();
   });
 }
 
@@ -129,12 +144,18 @@ template <class T>
 void TileSweep<T>::weight_gradients(const Run& run, T* sums) const {
   parallel_for(run.context(), shares_ * splits_, [&](Index index, int worker) {
     Task task = task_at(run, index, worker);
-    task.kernel = &SlideKernels<T>::add_weight_gradient;
-    task.packed = sums + index / splits_ * packed_size_;
-    const Index size = phases_[0].line_size;
-    std::fill(task.packed + task.first_line * size, task.packed + task.last_line * size, T{0});
+    task.packed = sums + index / splits_ * packed_size();
+    std::fill(task.packed + task.first_line * line_size_, task.packed + task.last_line * line_size_,
+              T{0});
     sweep(task);
+    if (shares_ == 1) weights_.unpack(run, lines_, task.first_line, task.last_line, sums);
   });
+}
+
+template <class T>
+void TileSweep<T>::unpack(const Run& run, const T* packed) const {
+  for_line_ranges(
+      run, [&](Index first, Index last) { weights_.unpack(run, lines_, first, last, packed); });
 }
 
 template <class T>
@@ -150,69 +171,68 @@ auto TileSweep<T>::task_at(const Run& run, Index index, int worker) const -> Tas
 template <class T>
 Prefetcher TileSweep<T>::prefetcher(const Task& task, const Buffer& data, Index lead,
                                     Index band) const {
-  const double band_bytes = static_cast<double>(data.size_bytes()) * band_ / segments_.product();
+  const double band_bytes =
+      static_cast<double>(data.size_bytes()) * band_ / (rows_.product() * segments_);
+  const double band_pixels = band_ * segment_ * std::ssize(phases_);
   // Strides beyond the kernel's reach leave most of x unread.
-  if (band_bytes > static_cast<double>(band_pixels_) * packed_size_ * sizeof(T)) return {};
+  if (band_bytes > band_pixels * packed_size() * sizeof(T)) return {};
   const double gap = band_bytes / Prefetcher::kStreams;
   const double line_bytes = gap / lines_.count();
   const char* const start = reinterpret_cast<const char*>(task.run.template data<T>(data) + lead) +
                             static_cast<Index>(band * band_bytes + task.first_line * line_bytes);
   return {start, start, static_cast<Index>(gap),
-          static_cast<Index>(std::ceil(line_bytes / band_pixels_))};
+          static_cast<Index>(std::ceil(line_bytes / band_pixels))};
+}
+
+template <class T>
+TileRun<T> TileSweep<T>::start(const Task& task, const Phase& phase) const {
+  const Run& run = task.run;
+  const Correlation& problem = phase.problem;
+  return {.x_pitch = phase.tiles.x_pitch(),
+          .w_pitch = phase.tiles.w_pitch(),
+          .x = run.data<T>(problem.x),
+          .y = run.data<T>(problem.y),
+          .x_step = problem.window[2].stride * problem.x.strides()[4],
+          .y_step = problem.y.strides()[4],
+          .lines = lines_.starts().subspan(task.first_line, task.last_line - task.first_line),
+          .w = task.packed + task.first_line * line_size_ + phase.w,
+          .ring = lines_.ring(),
+          .turn_size = line_size_ / lines_.ring(),
+          .bias = run.data<T>(whole_.bias),
+          .streams = task.streams};
+}
+
+template <class T>
+void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
+                              Prefetchers* ahead) const {
+  TileRow* const rows = task.run.data(band_rows_, task.worker);
+  TileRow* end = rows;
+  Dims at = unravel(band / segments_ * band_, rows_);
+  for (Index i = 0; i < band_; ++i) {
+    end = phase.tiles.add_row(at, end);
+    if (!advance(at, rows_)) break;
+  }
+  TileRun<T> tiles = start(task, phase);
+  tiles.rows = {rows, end};
+  tiles.ahead = ahead;
+  T* const y = tiles.y;
+  for (const Stretch& stretch : phase.tiles.segment(band % segments_)) {
+    tiles.y = y + stretch.first_pixel * tiles.y_step;
+    tiles.pixels = stretch.pixels;
+    tiles.tiles = stretch.tiles;
+    tiles.slides = stretch.slides.data();
+    tiles.layer_slides = stretch.layer_slides;
+    (stretch.whole_rows ? phase.whole_rows : any_).run(tiles);
+  }
 }
 
 template <class T>
 void TileSweep<T>::sweep(const Task& task) const {
   Prefetchers ahead;
-  const bool cached = whole_.x.size_bytes() + whole_.y.size_bytes() < kCachedBytes;
-  TileRun<T> tiles{.ring = lines_.ring(),
-                   .bias = task.run.template data<T>(whole_.bias),
-                   .streams = task.streams,
-                   .ahead = cached ? nullptr : &ahead};
-  const Index line_bytes = std::max<Index>(packed_size_ / lines_.count() * sizeof(T), 1);
-  const Index block = even_part(task.last_line - task.first_line, kBlockBytes / line_bytes);
   for (Index band = task.first_band; band < task.last_band; ++band) {
     ahead.x = prefetcher(task, whole_.x, x_lead_, band + 1);
     if (!task.streams) ahead.y = prefetcher(task, whole_.y, 0, band + 1);
-    const Dims start = unravel(band * band_, segments_);
-    const Index count = std::min(band_, segments_.product() - band * band_);
-    for (Index line = task.first_line; line < task.last_line; line += block) {
-      tiles.lines = lines_.starts().subspan(line, std::min(block, task.last_line - line));
-      Dims segment = start;
-      for (Index i = 0; i < count; ++i, advance(segment, segments_)) {
-        for (const Phase& phase : phases_) sweep_segment(task, phase, segment, line, tiles);
-      }
-    }
-  }
-}
-
-template <class T>
-void TileSweep<T>::sweep_segment(const Task& task, const Phase& phase, const Dims& segment,
-                                 Index first_line, TileRun<T>& tiles) const {
-  const Correlation& problem = phase.problem;
-  if (segment[1] >= problem.window[0].out || segment[2] >= problem.window[1].out) return;
-  const Run& run = task.run;
-  const RowTiles::Inside inside = phase.tiles.inside(segment[1], segment[2]);
-  const Dims& y_strides = problem.y.strides();
-  T* const y = run.data<T>(problem.y) + segment[0] * y_strides[0] + segment[1] * y_strides[2] +
-               segment[2] * y_strides[3];
-  tiles.rows = inside.rows;
-  tiles.x_pitch = phase.tiles.x_pitch();
-  tiles.w_pitch = phase.tiles.w_pitch();
-  tiles.x = run.data<T>(problem.x) + segment[0] * problem.x.strides()[0];
-  tiles.x_step = problem.window[2].stride * problem.x.strides()[4];
-  tiles.y_step = y_strides[4];
-  tiles.w = task.packed + phase.packed + first_line * phase.line_size;
-  tiles.turn_size = lines_.planes() * std::ssize(phase.tiles.taps()) * kLineChannels<T>;
-
-  Slide* const slides = run.data(slides_, task.worker);
-  for (const Stretch& stretch : phase.tiles.segment(segment[3])) {
-    tiles.pixels = stretch.pixels;
-    tiles.tiles = stretch.tiles;
-    tiles.slides = phase.tiles.repeat(stretch.slides, inside, slides);
-    tiles.singles = phase.tiles.repeat(stretch.singles, inside, slides + tiles.slides.size());
-    tiles.y = y + stretch.first_pixel * tiles.y_step;
-    (phase.kernels.*task.kernel)(tiles);
+    for (const Phase& phase : phases_) sweep_band(task, phase, band, cached_ ? nullptr : &ahead);
   }
 }
 

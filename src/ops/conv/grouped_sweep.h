@@ -1,47 +1,43 @@
 // The walk of the tiles in grouped_kernels.h over y, which all three passes share.
 #pragma once
 
-#include "ops/conv/grouped_lines.h"
 #include "ops/conv/grouped_rows.h"
+#include "ops/conv/grouped_weights.h"
 
 namespace gradine {
 
-/// The segments of the rows of y are taken in the order of memory, and all phases of a strided
-/// data gradient together, so that each tensor passes through the cache once. A band is as many
-/// segments as stay in L2 while the lines of channels go by in blocks whose weights stay in L1.
+/// A band is a few rows of y, or a segment of them if they are long. Bands are taken in the order
+/// of memory, and all phases of a strided data gradient together, so that each tensor passes
+/// through the cache once.
 template <class T>
 class TileSweep {
  public:
-  /// The phases are views of `whole`, whose tensors `lines` has made readable or writable.
-  TileSweep(Planner& plan, ChannelLines lines, const Correlation& whole,
-            const std::vector<Correlation>& phases);
+  /// `lines` has made the problem's tensors readable or writable.
+  TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const Correlation& whole,
+            ConvPass pass, Isa isa);
 
-  Index bands() const { return ceil_div(segments_.product(), band_); }
-  /// The elements of the packed weights, which are [phases, lines, turns, ...] and then as
-  /// `RowTiles` has them.
-  Index packed_size() const { return packed_size_; }
+  Index bands() const { return ceil_div(rows_.product(), band_) * segments_; }
+  /// The elements of the packed weights.
+  Index packed_size() const { return lines_.count() * line_size_; }
 
-  /// Cuts the bands into `shares`, and the lines too where that leaves a large problem too few
-  /// tasks. Call it once, before the steps run.
+  /// Cuts the bands into `shares`, and the lines too where that leaves threads idle. Call it once,
+  /// before the steps run.
   void share_out(Planner& plan, Index shares);
 
-  /// Copies the phases' weights to `packed`, and back.
-  void pack(const Run& run, T* packed) const;
-  void unpack(const Run& run, const T* packed) const;
-
-  /// y = bias + x·w
+  /// y = bias + x·w, by way of `packed`.
   void correlate(const Run& run, T* packed) const;
-  /// Gives each share its own x·y, `packed_size()` apart. There must be one phase.
+  /// Gives each share its own x·y, `packed_size()` apart. A single share is unpacked into w at
+  /// once.
   void weight_gradients(const Run& run, T* sums) const;
+  void unpack(const Run& run, const T* packed) const;
 
  private:
   struct Phase {
     Correlation problem;
-    SlideKernels<T> kernels;
+    TileKernel<T> whole_rows;
     RowTiles tiles;
-    /// Where its packed weights begin, and how many a line has.
-    Index packed;
-    Index line_size;
+    /// Where its taps begin in a packed plane.
+    Index w;
   };
 
   /// What one worker does to some bands and some lines of channels.
@@ -52,35 +48,39 @@ class TileSweep {
     Index last_band;
     Index first_line;
     Index last_line;
-    decltype(&SlideKernels<T>::correlate) kernel = nullptr;
     T* packed = nullptr;
     bool streams = false;
   };
 
-  void add_phase(const Correlation& phase, Index segment);
-  template <class Visit>
-  void for_each_packed_line(const Run& run, const Visit& visit) const;
+  void cut_bands(const Window& window);
+  template <class Body>
+  void for_line_ranges(const Run& run, const Body& body) const;
   Task task_at(const Run& run, Index index, int worker) const;
   Prefetcher prefetcher(const Task& task, const Buffer& data, Index lead, Index band) const;
+  TileRun<T> start(const Task& task, const Phase& phase) const;
+  void sweep_band(const Task& task, const Phase& phase, Index band, Prefetchers* ahead) const;
   void sweep(const Task& task) const;
-  void sweep_segment(const Task& task, const Phase& phase, const Dims& segment, Index first_line,
-                     TileRun<T>& tiles) const;
 
-  const GroupedKernels<T>* kernels_;
+  TileKernel<T> any_;
   ChannelLines lines_;
   Correlation whole_;
   std::vector<Phase> phases_;
-  Index packed_size_ = 0;
-  /// Images, depth, height, and segments in a row.
-  Shape segments_;
-  /// The segments of a band, and about how many pixels of y they hold in all phases.
+  PackedWeights weights_;
+  /// The elements of one line's packed weights.
+  Index line_size_;
+  /// Whether x and y may be in the cache already.
+  bool cached_;
+  /// Images, depth and height. Each such row has so many segments, of so many pixels.
+  Shape rows_;
+  Index segments_ = 0;
+  Index segment_ = 0;
+  /// The rows of a band.
   Index band_ = 0;
-  Index band_pixels_ = 0;
-  /// How far the last tap runs ahead of a segment's own part of x, in elements.
+  /// How far the last tap runs ahead of a band's own part of x, in elements.
   Index x_lead_ = 0;
   Index shares_ = 0;
   Index splits_ = 0;
-  WorkerBuffer<Slide> slides_;
+  WorkerBuffer<TileRow> band_rows_;
 };
 
 }  // namespace gradine
