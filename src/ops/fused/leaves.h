@@ -11,7 +11,8 @@ template <class T>
 norm::Activation<T> activation_of(const Planner& plan, const Formula& formula) {
   if (formula.name.empty()) return {};
   const auto is = [&](const std::string& name) {
-    return formula.name == name || formula.name == gradient_of({name}).name;
+    return norm::kHasRectifiers<T> &&
+           (formula.name == name || formula.name == gradient_of({name}).name);
   };
   return {ElementwiseKernels<T>::get(plan.isa())[formula.name].leaves[0], formula.constants,
           is("relu")    ? norm::Rectifier::relu

@@ -184,8 +184,10 @@ HWY_NOINLINE void map_rectified(const Mapping<T>& mapping, const Columns<T>& col
 template <class T>
 void map_columns(const Mapping<T>& mapping, const Columns<T>& columns, Rectifier rectifier) {
   if (rectifier == Rectifier::none) return map_rectified<T, Rectifier::none>(mapping, columns);
-  with_rectifier(rectifier,
-                 [&](auto kind) GRADINE_INLINE { map_rectified<T, kind()>(mapping, columns); });
+  if constexpr (norm::kHasRectifiers<T>) {
+    with_rectifier(rectifier,
+                   [&](auto kind) GRADINE_INLINE { map_rectified<T, kind()>(mapping, columns); });
+  }
 }
 
 template <class T>
@@ -285,9 +287,23 @@ void layer_parameters(const LayerRows<T>& rows, const T* dy, T* dscale, T* dbias
 }
 
 template <class T>
-constexpr norm::Kernels<T> kNormKernels{sum_columns<T>,   sum_gated<T>,      sum_runs<T>,
-                                        map_columns<T>,   map_gated<T>,      map_runs<T>,
-                                        layer_forward<T>, layer_backward<T>, layer_parameters<T>};
+constexpr norm::Kernels<T> norm_kernels() {
+  norm::Kernels<T> table{.sum_columns = sum_columns<T>,
+                         .sum_runs = sum_runs<T>,
+                         .map_columns = map_columns<T>,
+                         .map_runs = map_runs<T>,
+                         .layer_forward = layer_forward<T>,
+                         .layer_backward = layer_backward<T>,
+                         .layer_parameters = layer_parameters<T>};
+  if constexpr (norm::kHasRectifiers<T>) {
+    table.sum_gated = sum_gated<T>;
+    table.map_gated = map_gated<T>;
+  }
+  return table;
+}
+
+template <class T>
+constexpr norm::Kernels<T> kNormKernels = norm_kernels<T>();
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -42,6 +42,10 @@ struct Columns {
 /// their arithmetic.
 enum class Rectifier : std::uint8_t { none, relu, relu6 };
 
+/// In f64 they are not worth their code, and the rectifier must be none.
+template <class T>
+inline constexpr bool kHasRectifiers = sizeof(T) == 4;
+
 /// A panel to map. `other` is what the gain multiplies, and may be null. `out` may be either input.
 template <class T>
 struct Mapping {
@@ -73,14 +77,14 @@ struct Kernels {
   void (*sum_columns)(const T* x, const T* dy, Panel panel, const T* centers, T* sums, T* products);
   /// The same after taking dy back through a rectifier.
   void (*sum_gated)(const T* x, const T* dy, Panel panel, const Columns<T>& columns, Rectifier,
-                    T* sums, T* products);
+                    T* sums, T* products) = nullptr;
   /// Sums the whole panel.
   Slopes (*sum_runs)(const T* x, const T* dy, Panel panel, T center);
 
   /// Maps, and rectifies the result.
   void (*map_columns)(const Mapping<T>&, const Columns<T>& columns, Rectifier);
   /// Maps after taking `other` back through a rectifier.
-  void (*map_gated)(const Mapping<T>&, const Columns<T>& columns, Rectifier);
+  void (*map_gated)(const Mapping<T>&, const Columns<T>& columns, Rectifier) = nullptr;
   void (*map_runs)(const Mapping<T>&, Affine<T> affine);
 
   // In these, no output may overlap an input.

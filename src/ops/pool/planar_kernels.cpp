@@ -198,7 +198,7 @@ HWY_NOINLINE void average_batch(const Sheet& sheet, const Batch& batch, const fl
                                 float* to) {
   const pool::Slide slide = sheet.slide;
   const Index gap = batch.gap;
-  Floats shared;
+  Floats shared = splat(1.0F);
   const auto start = [&](const Span& height) GRADINE_INLINE {
     shared = splat(static_cast<float>(sheet.depth.divisor * height.divisor));
   };
