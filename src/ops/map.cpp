@@ -1,7 +1,6 @@
 #include "ops/map.h"
 
 #include "core/geometry.h"
-#include "core/streamer.h"
 #include "ops/broadcast.h"
 #include "simd/tile_copy.h"
 #include "simd/tiling.h"
@@ -62,6 +61,20 @@ Tiles tiles_of(const std::vector<Buffer>& operands) {
   const bool strided =
       !std::ranges::equal(loops.back().strides, row, std::not_fn(has_strided_rows));
   return {loops, strided && columns >= kLongRow ? 1 : elements / columns, columns};
+}
+
+/// Streams `bytes`, and fetches as many of each upcoming input that is not null in step with them.
+/// Memory is fastest when it is read and written at once.
+void stream_tile(const CopyKernels& kernels, const std::byte* from, std::byte* to, Index bytes,
+                 std::span<const void* const> upcoming) {
+  constexpr Index kStep = 4 * kCacheLine;
+  for (Index first = 0, end = kStep - past_line(to); first < bytes; first = end, end += kStep) {
+    const Index size = std::min(end, bytes) - first;
+    for (const void* const input : upcoming) {
+      if (input != nullptr) prefetch(static_cast<const std::byte*>(input) + first, size);
+    }
+    kernels.stream(from + first, to + first, size);
+  }
 }
 
 /// The operands are the outputs and then the inputs, all at plain strides and of one shape.
@@ -130,8 +143,8 @@ class MapStep {
     }
     leaf_({spans.data() + outputs_, spans.data(), rows * columns, constants_});
     if (streams) {
-      stream(buffers[0].data(), corner(tile, 0), rows * columns * sizeof(T),
-             std::span(upcoming).subspan(1, operands_.size() - 1));
+      stream_tile(copies_[0].kernels(), buffers[0].data(), corner(tile, 0),
+                  rows * columns * sizeof(T), std::span(upcoming).subspan(1, operands_.size() - 1));
     }
     for (std::size_t i = 0; i < outputs_; ++i) {
       if (is_direct(i)) continue;

@@ -89,6 +89,22 @@ void transpose_cells(Lines<const std::byte> from, Lines<std::byte> to, Index row
   }
 }
 
+void stream_bytes(const std::byte* from, std::byte* to, Index bytes) {
+  using Byte = std::uint8_t;
+  const Index head = -past_line(to) & (kCacheLine - 1);
+  if (kLanes<Byte> == 1 || bytes < head + kCacheLine) return copy_row(from, to, bytes);
+  if (head > 0) copy_row(from, to, head);
+  Index i = head;
+  for (; i + kCacheLine <= bytes; i += kCacheLine) {
+    unrolled<kLanes<Byte> == 1 ? 0 : kCacheLine / kLanes<Byte>>([&](int v) GRADINE_INLINE {
+      const Index at = i + v * kLanes<Byte>;
+      hn::Stream(load(reinterpret_cast<const Byte*>(from + at)), Tag<Byte>(),
+                 reinterpret_cast<Byte*>(to + at));
+    });
+  }
+  if (i < bytes) copy_row(from + i, to + i, bytes - i);
+}
+
 /// Converts whole vectors with `vector(from, to)`, and the rest with the scalar conversions.
 template <class From, class To, class Vector>
 HWY_INLINE void convert(const void* from, void* to, Index count, const Vector& vector) {
@@ -159,7 +175,8 @@ constexpr CopyKernels kCopyKernels{
     .bf16_to_f32 = bf16_to_f32,
     .f32_to_bf16 = f32_to_bf16,
     .add_f32 = add<float>,
-    .add_f64 = add<double>};
+    .add_f64 = add<double>,
+    .stream = stream_bytes};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

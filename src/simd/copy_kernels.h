@@ -40,6 +40,9 @@ struct CopyKernels {
   /// `to[i] += from[i]`
   Convert* add_f32;
   Convert* add_f64;
+  /// A `memcpy` whose whole lines go straight to memory, which saves reading them first. Call it in
+  /// a task of `parallel_for` only.
+  void (*stream)(const std::byte* from, std::byte* to, Index bytes);
 
   Move* mover(DType dtype) const {
     return move[std::countr_zero(static_cast<unsigned>(size_of(dtype)))];

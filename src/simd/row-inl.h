@@ -23,7 +23,8 @@ HWY_INLINE void cover_row(Index size, const Body& body) {
 }
 
 /// Sets `row` from `begin` to `end` to `value(first, count)`, which may read what it replaces. If
-/// it `streams` and has only whole lines, they go straight to memory: see `stream`.
+/// it `streams` and has only whole lines, they go straight to memory. Only a task of `parallel_for`
+/// may stream.
 template <class T, class Value>
 HWY_INLINE void write_row(T* row, Index begin, Index end, bool streams, const Value& value) {
   if (end - begin < kLanes<T>) {

@@ -92,7 +92,7 @@ void TileCopy::run_in_pieces(const std::byte* from, std::byte* to, Index count,
     const Index size = std::min(kMaxElements, count - first);
     std::byte* const target = to + first * to_size_;
     convert(from + first * from_size_, direct ? target : result.bytes.data(), size);
-    if (!direct) stream(result.bytes.data(), target, size * to_size_);
+    if (!direct) kernels_->stream(result.bytes.data(), target, size * to_size_);
   }
 }
 

@@ -21,7 +21,7 @@ class TileCopy {
 
   /// Copies any number of elements that are contiguous on both sides. `streams` is advice.
   void run(const std::byte* from, std::byte* to, Index count, bool streams) const {
-    if (moves_ && streams) return stream(from, to, count * to_size_);
+    if (moves_ && streams) return kernels_->stream(from, to, count * to_size_);
     run_in_pieces(from, to, count, streams);
   }
 

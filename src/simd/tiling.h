@@ -36,7 +36,7 @@ std::vector<Loop<N>> simplified(std::vector<Loop<N>> loops) {
   return merged;
 }
 
-/// A nest whose last two loops, the rows and the columns, are cut into tiles.
+/// A nest of which two loops, the rows and the columns, are cut into tiles.
 template <std::size_t N>
 class Tiling {
  public:
@@ -49,16 +49,27 @@ class Tiling {
     Index first_column = 0;
   };
 
-  /// A step of the nest stands for `cost` elements of work.
-  Tiling(std::vector<Loop<N>> loops, Index tile_rows, Index tile_columns, Index cost = 1)
+  /// A loop's place in the nest, and its steps in a tile.
+  struct Cut {
+    std::size_t loop;
+    Index steps;
+  };
+
+  /// Cuts the last two loops. A step of the nest stands for `cost` elements of work.
+  Tiling(const std::vector<Loop<N>>& loops, Index tile_rows, Index tile_columns, Index cost = 1)
+      : Tiling(loops, {loops.size() - 2, tile_rows}, {loops.size() - 1, tile_columns}, cost) {}
+
+  Tiling(std::vector<Loop<N>> loops, Cut rows, Cut columns, Index cost)
       : loops_(std::move(loops)),
-        rows_(loops_[loops_.size() - 2]),
-        columns_(loops_.back()),
-        tile_rows_(std::clamp<Index>(rows_.extent, 1, tile_rows)),
-        tile_columns_(std::clamp<Index>(columns_.extent, 1, tile_columns)),
+        row_loop_(rows.loop),
+        column_loop_(columns.loop),
+        rows_(loops_[row_loop_]),
+        columns_(loops_[column_loop_]),
+        tile_rows_(std::clamp<Index>(rows_.extent, 1, rows.steps)),
+        tile_columns_(std::clamp<Index>(columns_.extent, 1, columns.steps)),
         tile_cost_(tile_rows_ * tile_columns_ * cost) {
-    cut(loops_[loops_.size() - 2], tile_rows_);
-    cut(loops_.back(), tile_columns_);
+    cut(loops_[row_loop_], tile_rows_);
+    cut(loops_[column_loop_], tile_columns_);
     for (const Loop<N>& loop : loops_) tiles_ *= loop.extent;
   }
 
@@ -79,8 +90,8 @@ class Tiling {
         shift(offsets, loops_[i], index[i]);
       }
       const auto here = [&] {
-        const Index column = index[last] * tile_columns_;
-        return Tile{offsets, std::min(tile_rows_, rows_.extent - index[last - 1] * tile_rows_),
+        const Index column = index[column_loop_] * tile_columns_;
+        return Tile{offsets, std::min(tile_rows_, rows_.extent - index[row_loop_] * tile_rows_),
                     std::min(tile_columns_, columns_.extent - column), column};
       };
       for (Index number = begin; number < end; ++number) {
@@ -117,6 +128,8 @@ class Tiling {
   }
 
   std::vector<Loop<N>> loops_;
+  std::size_t row_loop_;
+  std::size_t column_loop_;
   Loop<N> rows_;
   Loop<N> columns_;
   Index tile_rows_;

@@ -48,7 +48,7 @@ HWY_INLINE void transpose_piece(const ColumnAt& column_at, const RowAt& row_at) 
                                            GRADINE_INLINE { return column_at(block * kRows + i); });
   });
   unrolled<std::countr_zero(unsigned{kRows})>([&](int) GRADINE_INLINE {
-    const auto before = piece;
+    auto before = piece;
     unrolled<kRows / 2>([&](std::size_t i) GRADINE_INLINE {
       piece[2 * i] = InterleaveLower(tag, before[i], before[kRows / 2 + i]);
       piece[2 * i + 1] = InterleaveUpper(tag, before[i], before[kRows / 2 + i]);

@@ -6,12 +6,14 @@
 namespace gradine {
 namespace {
 
-/// This gives f32 runs of four lines on both sides, and leaves room in L1 for the next tile.
+/// This gives f32 runs of four lines on both sides.
 constexpr Index kTransposedBytes = 16 << 10;
-/// A tile is written in bands of rows, and a share of the next is fetched for each. Reading and
-/// writing memory overlap best when they alternate about this often.
+/// Rows are widened to this, which halves the cost of their ends.
+constexpr Index kRowBytes = 8 * kCacheLine;
+/// A tile is written in bands of rows. Ordinary stores want theirs to stay in L1. Streamed ones
+/// take most tiles whole, so that each line of the source is read once.
 constexpr Index kBandBytes = 4 << 10;
-constexpr Index kMostBandBytes = 8 * kBandBytes;
+constexpr Index kStreamedBandBytes = 48 << 10;
 /// Rows that follow one another are collected until they have this many.
 constexpr Index kFewestBytes = 4 * kCacheLine;
 /// Runs of more bytes need no help. Shorter rows are better written whole.
@@ -109,6 +111,8 @@ std::optional<Transposition> Transposition::of(std::vector<Loop<2>> loops, const
     grown = rows.cells < columns.cells ? grow(rows) || grow(columns) : grow(columns) || grow(rows);
   }
   if (run == 1 && std::min(rows.cells, columns.cells) < kNarrowest) return {};
+  const Index wide = std::max(side, kRowBytes / cell);
+  while (columns.cells < wide && columns.extend(loops, run)) continue;
 
   // The lines at the ends of a row cannot be streamed, so a short one that ends within a line is
   // joined with the next: by the next loop if that is free, and else by writing it whole.
@@ -119,7 +123,7 @@ std::optional<Transposition> Transposition::of(std::vector<Loop<2>> loops, const
   // Where one side is short, the other makes up for it.
   const Index volume = kTransposedBytes / cell;
   rows.cut(std::max(side, volume / columns.cells), line);
-  columns.cut(whole ? widest : std::clamp(volume / rows.cells, side, widest), line);
+  columns.cut(whole ? widest : std::clamp(volume / rows.cells, wide, widest), line);
   return Transposition(copy, run, rows, columns, std::move(loops));
 }
 
@@ -135,30 +139,57 @@ Transposition::Transposition(const TileCopy& copy, Index run, const Chain& rows,
       row_starts_(rows.starts(0, copy.to_size())),
       column_starts_(columns.starts(-lead_, copy.from_size())),
       rows_align_(std::ranges::all_of(row_starts_, [](Index at) { return at % kCacheLine == 0; })),
-      tiling_([&] {
-        outer.insert(outer.end(), {rows.loops.back(), columns.loops.back()});
-        return Tiling<2>(outer, rows.steps, columns.steps, run * row_period_ * column_period_);
-      }()) {
+      along_target_(tiles_of(outer, rows, columns, run, kTo)),
+      along_source_(tiles_of(std::move(outer), rows, columns, run, kFrom)) {
   // A band takes whole lines from each column. Only tiles that follow another have a lead.
   const Index own = columns.steps * column_period_;
   const Index row = cell_ * (own < all_columns_ ? lead_ + own : own);
-  const Index height = round_up(ceil_div(kBandBytes, row), ceil_div(kCacheLine, cell_));
-  for (Index i = 0; i < std::min(height, kMostBandBytes / row); ++i) band_.push_back(i * row);
+  const Index line = ceil_div(kCacheLine, cell_);
+  const Index most = kStreamedBandBytes / row;
+  const Index height =
+      std::min(round_up(std::ssize(row_starts_), line), most < line ? most : most / line * line);
+  for (Index i = 0; i < height; ++i) band_.push_back(i * row);
+  short_band_ = std::min(round_up(ceil_div(kBandBytes, row), line), height);
+}
+
+Tiling<2> Transposition::tiles_of(std::vector<Loop<2>> loops, const Chain& rows,
+                                  const Chain& columns, Index run, std::size_t along) {
+  const std::size_t row = loops.size() + (along == kFrom ? 1 : 0);
+  const std::size_t column = loops.size() + (along == kFrom ? 0 : 1);
+  loops.resize(loops.size() + 2);
+  loops[row] = rows.loops.back();
+  loops[column] = columns.loops.back();
+  return {std::move(loops),
+          {row, rows.steps},
+          {column, columns.steps},
+          run * rows.period() * columns.period()};
 }
 
 void Transposition::move(Tile& tile) const {
   for (Index first = 0, end = 0; first < tile.rows; first = end) {
-    end = std::min(tile.rows, first + std::ssize(band_));
+    end = std::min(tile.rows, first + short_band_);
     tile.fetch_up_to(end);
     copy_.kernels().transpose({tile.from + first * cell_, &column_starts_[lead_]},
                               {tile.to, &row_starts_[first]}, end - first, tile.columns, cell_);
   }
 }
 
+/// A line that a row shares with a distant one cannot be streamed, so it will be read.
+void Transposition::fetch_shared_lines(const Tile& tile, Index first, Index end,
+                                       Index bytes) const {
+  for (Index row = first; row < end; ++row) {
+    const std::byte* const to = tile.to + row_starts_[row];
+    const bool follows = row > first && row_starts_[row] - row_starts_[row - 1] == bytes;
+    const bool joins = row + 1 < end && row_starts_[row + 1] - row_starts_[row] == bytes;
+    if (!follows && past_line(to) > 0) prefetch(to, 1);
+    if (!joins && past_line(to + bytes) > 0) prefetch(to + bytes, 1);
+  }
+}
+
 /// To stream whole lines, a row leaves the line in which it ends to what follows it: the next row
 /// if tiles are as wide as the matrix, and else the next tile, which transposes its lead again.
 void Transposition::write_through_buffer(Tile& tile, bool streams) const {
-  alignas(kCacheLine) std::array<std::byte, kMostBandBytes> buffer;
+  alignas(kCacheLine) std::array<std::byte, kStreamedBandBytes> buffer;
   const bool aligned = rows_align_ && past_line(tile.to) == 0;
   const bool takes = streams && tile.first_column > 0 && !aligned;
   const bool leaves = streams && tile.first_column + tile.columns < all_columns_;
@@ -168,7 +199,8 @@ void Transposition::write_through_buffer(Tile& tile, bool streams) const {
   const int shift = std::countr_zero(static_cast<unsigned>(copy_.to_size()));
 
   for (Index first = 0, end = 0; first < tile.rows; first = end) {
-    end = std::min(tile.rows, first + std::ssize(band_));
+    end = std::min(tile.rows, first + (streams ? std::ssize(band_) : short_band_));
+    if (streams && whole) fetch_shared_lines(tile, first, end, row_bytes);
     copy_.kernels().transpose({tile.from + first * cell_, &column_starts_[lead_ - lead]},
                               {buffer.data(), band_.data()}, end - first, lead + tile.columns,
                               cell_);
@@ -191,7 +223,8 @@ void Transposition::write_through_buffer(Tile& tile, bool streams) const {
 
 void Transposition::operator()(const Context& context, const std::byte* from, std::byte* to,
                                bool streams) const {
-  tiling_.walk(context, [&](const Tiling<2>::Tile& now, const Tiling<2>::Tile& next) {
+  const Tiling<2>& tiling = streams ? along_source_ : along_target_;
+  tiling.walk(context, [&](const Tiling<2>::Tile& now, const Tiling<2>::Tile& next) {
     Tile tile{.from = from + now.offsets[kFrom] * copy_.from_size(),
               .to = to + now.offsets[kTo] * copy_.to_size(),
               .rows = now.rows * row_period_,

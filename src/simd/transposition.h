@@ -30,6 +30,10 @@ class Transposition {
   Transposition(const TileCopy& copy, Index run, const Chain& rows, const Chain& columns,
                 std::vector<Loop<2>> outer);
 
+  static Tiling<2> tiles_of(std::vector<Loop<2>> loops, const Chain& rows, const Chain& columns,
+                            Index run, std::size_t along);
+
+  void fetch_shared_lines(const Tile& tile, Index first, Index end, Index bytes) const;
   void move(Tile& tile) const;
   void write_through_buffer(Tile& tile, bool streams) const;
 
@@ -49,9 +53,13 @@ class Transposition {
   std::vector<Index> column_starts_;
   /// Whether all of a tile's rows start on a line if the first does.
   bool rows_align_;
-  /// Where the rows of a band start in its buffer.
+  /// Where the rows of a band start in its buffer, and how many a band has that is not streamed.
   std::vector<Index> band_;
-  Tiling<2> tiling_;
+  Index short_band_ = 0;
+  /// The same tiles in two orders. The other side turns to new pages at every tile, which holds up
+  /// streamed stores least and ordinary ones most.
+  Tiling<2> along_target_;
+  Tiling<2> along_source_;
 };
 
 }  // namespace gradine
