@@ -58,8 +58,8 @@ Buffer first_half(const Buffer& images) {
 /// Compares times, in f32 multiply-adds.
 bool loses_to_winograd(const ConvShape& shape, ConvPass pass, Precision precision) {
   if (!WinogradConv<float>::declines(shape, pass, precision).empty()) return false;
-  // On ResNet's layers, Winograd's algorithm reaches about 60% of the peak by its own count, and
-  // the direct one 80%.
+  // On ResNet's layers, Winograd's algorithm reaches 60 to 70% of the peak by its own count, and
+  // the direct one 80%. A near tie goes to pairs, which need far less scratch.
   constexpr double kWinogradSlowness = 0.8 / 0.6;
   // Converting an element moves 6 bytes, and a core multiplies some 6 times while it moves one.
   constexpr double kConversion = 36;
@@ -78,13 +78,14 @@ std::string_view PairsConv::declines(const Signature& call, const ConvShape& sha
     return "it needs bf16 data";
   }
   if (call.compute_type() == DType::f64) return "it sums in f32";
-  if (!is_bf16(call.inputs[1]) &&
-      !(call.precision == Precision::bf16 && is_bf16(call.outputs[0]))) {
+  const bool may_round = call.precision == Precision::bf16 && is_bf16(call.outputs[0]);
+  if (!is_bf16(call.inputs[1]) && !may_round) {
     return "it rounds weights only for a bf16 result at the precision bf16";
   }
   if (is_of_weights && shape.batch % 2 != 0) return "it needs an even batch, to pair the images";
-  if (loses_to_winograd(shape, pass, call.precision))
+  if (loses_to_winograd(shape, pass, call.precision)) {
     return "Winograd's algorithm in f32 does less";
+  }
   return {};
 }
 
