@@ -35,8 +35,8 @@ PixelLayout::PixelLayout(const Spec& x)
 }
 
 Strips::Strips(const PixelLayout& pixels, StripAxes axes)
-    : axes_(std::move(axes)), channels_(pixels.channels) {
-  const auto& [depth, height, width] = axes_;
+    : axes_(std::make_shared<StripAxes>(std::move(axes))), channels_(pixels.channels) {
+  const auto& [depth, height, width] = *axes_;
   const Index targets = std::max<Index>(depth.targets * height.targets * width.targets, 1);
   const Index fresh = ceil_div(depth.sources * height.sources * width.sources, targets);
   const Index box = depth.most * height.most * width.most;
@@ -45,17 +45,19 @@ Strips::Strips(const PixelLayout& pixels, StripAxes axes)
   // A strip must fit L2 beside the one before it, and read most of the columns that it spans.
   fetches_ = cost_ <= kTaskElements && width.sources < 2 * width.targets * width.most;
   grid_ = {ceil_div(width.targets, width_), pixels.planes, depth.targets, height.targets};
+  first_widths_.resize(std::min(width_, width.targets));
+  widths_of(0, first_widths_);
 }
 
 std::span<const Span> Strips::widths_of(Index column, std::span<Span> storage) const {
   const Index first = column * width_;
-  const std::span<Span> widths = storage.first(std::min(width_, axes_[2].targets - first));
-  for (Index target = first; Span & span : widths) span = axes_[2].span(target++);
+  const std::span<Span> widths = storage.first(std::min(width_, axes_->back().targets - first));
+  for (Index target = first; Span & span : widths) span = axes_->back().span(target++);
   return widths;
 }
 
 Strip Strips::strip(const Dims& at) const {
-  const auto& [depth, height, width] = axes_;
+  const auto& [depth, height, width] = *axes_;
   const Index row = width.sources;
   const Index layer = height.sources * row;
   Strip result{.channels = channels_,
@@ -76,7 +78,7 @@ void Strips::announce(const Strip& next, Strip& now) const {
                               of.height.first + (of.height.count - 1) * of.steps[1]) *
                                  channels_;
   };
-  const Index pitch = axes_[2].sources * channels_;
+  const Index pitch = axes_->back().sources * channels_;
   const Index last = last_row(next);
   const Index rows =
       std::clamp<Index>((last - last_row(now)) / std::max<Index>(pitch, 1), 0, next.height.count);

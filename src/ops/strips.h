@@ -1,6 +1,8 @@
 // The engine of pooling and resizing: it cuts a gather into strips and hands them to threads.
 #pragma once
 
+#include <memory>
+
 #include "ops/window.h"
 #include "simd/strip.h"
 
@@ -45,7 +47,10 @@ class Strips {
       Dims at = unravel(begin, grid_);
       Strip next = strip(at);
       for (Index i = begin, column = -1; i < end; ++i) {
-        if (column != at[0]) widths = widths_of(column = at[0], storage);
+        if (column != at[0]) {
+          column = at[0];
+          widths = column == 0 ? first_widths_ : widths_of(column, storage);
+        }
         Strip now = next;
         now.widths = widths;
         advance(at, grid_);
@@ -66,7 +71,8 @@ class Strips {
   /// Tells `now` about the memory of `next`, which is taken to have the same columns.
   void announce(const Strip& next, Strip& now) const;
 
-  StripAxes axes_;
+  /// Copies share them, since spans may point into them.
+  std::shared_ptr<const StripAxes> axes_;
   Index channels_;
   /// The time that one target takes, in elements of memory traffic.
   Index cost_;
@@ -74,6 +80,8 @@ class Strips {
   bool fetches_;
   /// Columns, planes, layers and rows of strips. So the rows of a task share their spans of width.
   Shape grid_;
+  /// Those of the first column, which is mostly the only one.
+  std::vector<Span> first_widths_;
 };
 
 /// Adds the step that gives `kernel` every strip, with the memory of the buffers.

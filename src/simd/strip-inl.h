@@ -113,7 +113,7 @@ HWY_INLINE void fold_strip(const Strip& given, const Fold fold) {
   const Index pieces = std::ssize(strip.widths) * ceil_div(strip.channels, kPiece);
   Readahead<T> sources(strip.next_sources, pieces);
   Readahead<T> targets(strip.next_targets, pieces);
-  for (Index pixel = strip.first_target; const Span width : strip.widths) {
+  for (Index pixel = strip.first_target; const Span& width : strip.widths) {
     for (Index c = 0; c < strip.channels; c += kPiece) {
       fold.fetch(sources, targets);
       fold_channels<T, kVectors>(strip, width, pixel, c, std::min(c + kPiece, strip.channels),
