@@ -118,9 +118,12 @@ Copy::Copy(const Spec& from, const Spec& to, bool accumulate, Isa isa)
 
 void Copy::operator()(const Context& context, const std::byte* from, std::byte* to) const {
   alignas(double) static constexpr std::array<std::byte, sizeof(double)> kZero{};
-  const Index bytes = count_ * (copy_tile_.from_size() + copy_tile_.to_size());
-  const bool streams = outgrows_cache(bytes, thread_count(context));
-  for (const Piece& piece : pieces_) run(context, piece, copy_tile_, from, to, streams);
+  for (const Piece& piece : pieces_) {
+    // The processor does not fetch the lines of scattered stores ahead, so they count twice.
+    const Index writes = std::holds_alternative<Transposition>(piece.walk) ? 2 : 1;
+    const Index bytes = count_ * (copy_tile_.from_size() + writes * copy_tile_.to_size());
+    run(context, piece, copy_tile_, from, to, outgrows_cache(bytes, thread_count(context)));
+  }
   for (const Piece& piece : padding_) run(context, piece, zero_tile_, kZero.data(), to, false);
 }
 

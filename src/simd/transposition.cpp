@@ -13,7 +13,7 @@ constexpr Index kRowBytes = 8 * kCacheLine;
 /// A tile is written in bands of rows. Ordinary stores want theirs to stay in L1. Streamed ones
 /// take most tiles whole, so that each line of the source is read once.
 constexpr Index kBandBytes = 4 << 10;
-constexpr Index kStreamedBandBytes = 48 << 10;
+constexpr Index kStreamedBandBytes = 64 << 10;
 /// Rows that follow one another are collected until they have this many.
 constexpr Index kFewestBytes = 4 * kCacheLine;
 /// Runs of more bytes need no help. Shorter rows are better written whole.
@@ -35,6 +35,8 @@ struct Transposition::Chain {
   Index cells = 1;
   /// Of the outermost loop, in a tile.
   Index steps = 1;
+  /// Whether each tile is one stretch of this tensor.
+  bool compact = false;
 
   /// Takes the loop that continues the run of memory, if one of `free` does.
   bool extend(std::vector<Loop<2>>& free, Index run) {
@@ -111,7 +113,9 @@ std::optional<Transposition> Transposition::of(std::vector<Loop<2>> loops, const
     grown = rows.cells < columns.cells ? grow(rows) || grow(columns) : grow(columns) || grow(rows);
   }
   if (run == 1 && std::min(rows.cells, columns.cells) < kNarrowest) return {};
-  const Index wide = std::max(side, kRowBytes / cell);
+  // A compact source fits L1 without conflicts, and gains more from staying there.
+  rows.compact = rows.cells < 2 * side && columns.loops.front().strides[kFrom] == rows.cells * run;
+  const Index wide = rows.compact ? side : std::max(side, kRowBytes / cell);
   while (columns.cells < wide && columns.extend(loops, run)) continue;
 
   // The lines at the ends of a row cannot be streamed, so a short one that ends within a line is
@@ -120,9 +124,11 @@ std::optional<Transposition> Transposition::of(std::vector<Loop<2>> loops, const
   const Index widest = std::max(side, kLongRun / cell);
   const bool ragged = columns.cells <= widest && columns.cells % line != 0;
   const bool whole = ragged && !columns.extend(loops, run);
-  // Where one side is short, the other makes up for it.
+  // Where one side is short, the other makes up for it. Short rows leave room in a streamed band
+  // for long runs of the source.
   const Index volume = kTransposedBytes / cell;
-  rows.cut(std::max(side, volume / columns.cells), line);
+  const Index tall = columns.cells < 2 * side ? kStreamedBandBytes / kTransposedBytes * side : side;
+  rows.cut(std::max(tall, volume / columns.cells), line);
   columns.cut(whole ? widest : std::clamp(volume / rows.cells, wide, widest), line);
   return Transposition(copy, run, rows, columns, std::move(loops));
 }
@@ -146,10 +152,11 @@ Transposition::Transposition(const TileCopy& copy, Index run, const Chain& rows,
   const Index row = cell_ * (own < all_columns_ ? lead_ + own : own);
   const Index line = ceil_div(kCacheLine, cell_);
   const Index most = kStreamedBandBytes / row;
+  const Index tall = most < line ? most : most / line * line;
+  short_band_ = std::min(round_up(ceil_div(kBandBytes, row), line), tall);
   const Index height =
-      std::min(round_up(std::ssize(row_starts_), line), most < line ? most : most / line * line);
+      rows.compact ? short_band_ : std::clamp(std::ssize(row_starts_), short_band_, tall);
   for (Index i = 0; i < height; ++i) band_.push_back(i * row);
-  short_band_ = std::min(round_up(ceil_div(kBandBytes, row), line), height);
 }
 
 Tiling<2> Transposition::tiles_of(std::vector<Loop<2>> loops, const Chain& rows,
@@ -200,7 +207,7 @@ void Transposition::write_through_buffer(Tile& tile, bool streams) const {
 
   for (Index first = 0, end = 0; first < tile.rows; first = end) {
     end = std::min(tile.rows, first + (streams ? std::ssize(band_) : short_band_));
-    if (streams && whole) fetch_shared_lines(tile, first, end, row_bytes);
+    if (streams && whole && !aligned) fetch_shared_lines(tile, first, end, row_bytes);
     copy_.kernels().transpose({tile.from + first * cell_, &column_starts_[lead_ - lead]},
                               {buffer.data(), band_.data()}, end - first, lead + tile.columns,
                               cell_);
