@@ -2,6 +2,7 @@
 
 #include "core/geometry.h"
 #include "core/memory.h"
+#include "ops/limits.h"
 #include "ops/placement.h"
 
 namespace gradine {
@@ -11,6 +12,7 @@ void check_port(const Port& port, const Spec& spec) {
   require(spec || port.optional, "{} is missing", port.name);
   if (!spec) return;
   require_back_end(spec.device());
+  require_addressable(port.name, spec);
   require(port.holds != Port::Holds::reals || is_floating(spec.dtype()),
           "{} is {}, expected f32, f64, f16 or bf16", port.name, spec.dtype());
   require(port.holds != Port::Holds::integers || !is_floating(spec.dtype()),

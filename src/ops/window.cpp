@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "ops/limits.h"
+
 namespace gradine {
 namespace {
 
@@ -42,6 +44,8 @@ Window make_window(const Shape& spatial, const WindowOptions& options) {
   const Dims begin = per_axis("padding", options.padding.begin, axes, 0);
   const Dims end = per_axis("end padding", options.padding.end, axes, -kMaxOption);
 
+  require_sides(spatial, kLongestWindowSide);
+
   Window window;
   for (int i = 0; i < axes; ++i) {
     WindowAxis& axis = window[kSpatialAxes - axes + i];
@@ -54,6 +58,7 @@ Window make_window(const Shape& spatial, const WindowOptions& options) {
             "kernel {} at dilation {} does not fit the input's extents {} with padding {}", kernel,
             dilation, spatial, Spelling<Padding>::print(options.padding));
   }
+  require_sides(extents(window, &WindowAxis::out, axes), kLongestWindowSide);
   return window;
 }
 

@@ -1,5 +1,7 @@
 #include "ops/conv/shape.h"
 
+#include "ops/limits.h"
+
 namespace gradine {
 namespace {
 
@@ -73,6 +75,17 @@ Shape transposed_extents(const Shape& in, const WindowOptions& options, const In
   return out;
 }
 
+ConvShape within_limits(const ConvShape& shape) {
+  require_filters(shape.groups, std::max(shape.in_channels, shape.out_channels), shape.taps());
+  // The data gradient is a problem of its own for each position within a stride.
+  constexpr Index kMostPhases = 1 << 16;
+  double phases = 1;
+  for (const WindowAxis& axis : shape.window) phases *= std::min(axis.stride, axis.in);
+  require<Unsupported>(phases <= kMostPhases, "stride is {}, and the limit for its product is {}",
+                       extents(shape.window, &WindowAxis::stride, shape.axes), kMostPhases);
+  return shape;
+}
+
 }  // namespace
 
 Shape ConvShape::x_shape() const {
@@ -94,7 +107,7 @@ double ConvShape::flops() const {
 ConvShape conv_shape(const NamedShape& x, const NamedShape& w, const ConvOptions& options) {
   ConvShape shape = channels_of(x, w, options.groups, false);
   shape.window = make_window(part_of(x.shape, 2), window_options(w.shape, shape.axes, options));
-  return shape;
+  return within_limits(shape);
 }
 
 ConvShape conv_shape(const NamedShape& x, const NamedShape& w,
@@ -105,7 +118,7 @@ ConvShape conv_shape(const NamedShape& x, const NamedShape& w,
   shape.window = make_window(transposed_extents(in, window, options.output_padding), window);
   // Output padding may leave room for windows that the input does not have.
   for (int i = 0; i < shape.axes; ++i) shape.window[kSpatialAxes - shape.axes + i].out = in[i];
-  return shape;
+  return within_limits(shape);
 }
 
 }  // namespace gradine

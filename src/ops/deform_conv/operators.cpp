@@ -4,6 +4,7 @@
 #include "ops/deform_conv/cpu.h"
 #include "ops/deform_conv/geometry.h"
 #include "ops/deform_conv/reference.h"
+#include "ops/limits.h"
 
 namespace gradine {
 namespace deform_conv {
@@ -28,6 +29,7 @@ Geometry::Geometry(const Signature& call) {
       part_of(x, 2), {part_of(w, 2), options.stride, options.dilation, options.padding});
   rows = window[1];
   columns = window[2];
+  require_filters(groups, std::max(channels, filters) / groups, taps());
 
   offset_groups = offsets[1] / (2 * taps());
   require(offset_groups > 0 && offsets[1] % (2 * taps()) == 0,

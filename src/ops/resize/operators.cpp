@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "ops/call.h"
+#include "ops/limits.h"
 #include "ops/resize/cpu.h"
 #include "ops/resize/reference.h"
 #include "ops/resize/ruler.h"
@@ -61,15 +62,23 @@ Shape resized_shape(const Inference& call, std::string_view name, const Shape& x
   return joined(planes, part_of(y, 2));
 }
 
+void require_short_sides(const Inference& call) {
+  for (const Spec& spec : {call.inputs[0], call.outputs[0]}) {
+    require_sides(part_of(spec.shape(), 2), kLongestResizedSide);
+  }
+}
+
 void infer_resize(Inference& call) {
   const Spec& x = call.inputs[0];
   call.deduce_like(0, resized_shape(call, "x", x.shape(), [&] { return call.given_shape(0); }), x);
+  require_short_sides(call);
 }
 
 void infer_resize_backward(Inference& call) {
   const Spec& dy = call.inputs[0];
   call.expect_shape(0, resized_shape(call, "dx", call.given_shape(0), [&] { return dy.shape(); }));
   call.deduce_like(0, call.given_shape(0), dy);
+  require_short_sides(call);
 }
 
 }  // namespace

@@ -24,6 +24,9 @@ std::vector<Index> sizes_of(Index extent, const SplitOptions& options) {
   require(options.sizes.empty() ? options.parts > 0 : options.parts == 0,
           "got {} sizes and {} parts, expected either sizes or 1 or more parts",
           options.sizes.size(), options.parts);
+  constexpr Index kMostParts = 1 << 20;
+  require<Unsupported>(options.parts <= kMostParts, "split: parts is {}, and the limit is {}",
+                       options.parts, kMostParts);
   std::vector<Index> sizes = options.sizes;
   for (Index part = 0, left = extent; part < options.parts; ++part, left -= sizes.back()) {
     sizes.push_back(std::min(left, ceil_div(extent, options.parts)));
