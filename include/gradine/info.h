@@ -2,6 +2,7 @@
 
 #include <gradine/api.h>
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct Info {
   int threads = 1;
   /// Without it, kernels run on one thread or on the caller's pool.
   bool openmp = false;
+  /// The most memory that the process may have: the machine's with its swap, or what a control
+  /// group allows. The default allocator refuses more.
+  std::int64_t memory_bytes = 0;
   /// "cpu", and "cuda" if its back end is there. `cuda::describe` says whether a GPU is.
   std::vector<std::string> devices;
   /// The names that a `Problem` takes, sorted.

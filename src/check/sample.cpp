@@ -2,6 +2,7 @@
 
 #include "core/device.h"
 #include "core/element.h"
+#include "core/memory_limit.h"
 #include "core/random.h"
 
 namespace gradine::check {
@@ -16,6 +17,17 @@ void make_storable(const Spec& spec, const Array& array) {
 }
 
 }  // namespace
+
+void require_memory(const Signature& signature, int copies) {
+  double bytes = 0;
+  for (const std::vector<Spec>* const specs : {&signature.inputs, &signature.outputs}) {
+    for (const Spec& spec : *specs) bytes += 8.0 * spec.count() + 1.0 * copies * spec.size_bytes();
+  }
+  const Index limit = memory_limit_for(bytes);
+  require<OutOfMemory>(bytes <= limit,
+                       "out of memory: {} needs at least {:.0f} bytes, and the process may have {}",
+                       signature, bytes, limit);
+}
 
 void sample_inputs(const Case& what, Index draw, const Arrays& arrays) {
   const Signature& signature = arrays.signature;
@@ -41,6 +53,7 @@ void sample_inputs(const Case& what, Index draw, const Arrays& arrays) {
 }
 
 std::vector<Tensor> sample_tensors(const Case& what, const Signature& signature) {
+  require_memory(signature, 1);
   const Arrays arrays(signature);
   sample_inputs(what, 0, arrays);
   std::vector<Tensor> tensors(arrays.inputs.size());

@@ -12,4 +12,8 @@ void sample_inputs(const Case& what, Index draw, const Arrays& arrays);
 /// The same as tensors of the signature's specs, but in host memory.
 std::vector<Tensor> sample_tensors(const Case& what, const Signature& signature);
 
+/// Throws `OutOfMemory` unless the process may have the problem's values in f64, and `copies` of
+/// its tensors.
+void require_memory(const Signature& signature, int copies);
+
 }  // namespace gradine::check

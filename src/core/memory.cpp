@@ -10,13 +10,15 @@
 
 #include "core/device.h"
 #include "core/fence.h"
+#include "core/memory_limit.h"
 #include "core/text.h"
 
 namespace gradine {
 namespace {
 
 /// Keeps large freed blocks, because the system would fault their pages in again at each use.
-/// What is kept and what is in use together stay within twice the most that was ever in use.
+/// What is kept and what is in use together stay within twice the most that was ever in use, and
+/// within `memory_limit`.
 class CachingAllocator final : public Allocator {
  public:
   /// Never destroyed, since tensors with static lifetime may outlive any destructor.
@@ -78,7 +80,9 @@ class CachingAllocator final : public Allocator {
     void* memory = take_kept(size);
     if (memory == nullptr) {
       const std::size_t in_use = used_ + size;
-      trim(2 * std::max(peak_, in_use) - in_use);
+      const std::size_t limit = memory_limit_for(static_cast<double>(in_use));
+      if (in_use > limit) return nullptr;
+      trim(std::min(2 * std::max(peak_, in_use), limit) - in_use);
       memory = take_new(size);
     }
     if (memory == nullptr) {

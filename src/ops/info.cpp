@@ -1,6 +1,7 @@
 #include <gradine/info.h>
 
 #include "core/device.h"
+#include "core/memory_limit.h"
 #include "core/parallel.h"
 #include "ops/operator.h"
 #include "simd/isa.h"
@@ -13,6 +14,7 @@ Info info() {
   for (const Isa isa : usable_isas()) result.instruction_sets.emplace_back(name_of(isa));
   result.threads = thread_count({});
   result.openmp = has_openmp();
+  result.memory_bytes = memory_limit();
   result.devices.emplace_back(name_of(Device::cpu));
   if (gpu::has_back_end()) result.devices.emplace_back(name_of(Device::cuda));
   for (const Operator& op : all_operators()) result.operators.emplace_back(op.name);
