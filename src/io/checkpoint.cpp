@@ -2,6 +2,7 @@
 // "optimizer/". Its metadata holds the numbers, and the caller's notes under "note/".
 #include <gradine/io/checkpoint.h>
 #include <gradine/io/safetensors.h>
+#include <gradine/io/text.h>
 #include <gradine/ops/layout.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@ namespace {
 
 constexpr const char* kVersionKey = "gradine_checkpoint";
 constexpr std::int64_t kCheckpointVersion = 1;
+constexpr std::int64_t kMostSteps = std::int64_t{1} << 62;
 constexpr std::string_view kNotePrefix = "note/";
 
 /// What the file must hold, by name.
@@ -25,13 +27,14 @@ struct Contents {
   Contents(const Path& file, const nn::Layer& model, const Optimizer& optimizer) {
     const std::vector<nn::NamedVar> state = model.state();
     for (const auto& [name, var] : state) {
-      if (!vars.emplace(name, var).second) fail(file, "the model has two tensors named '{}'", name);
+      if (!vars.emplace(as_utf8(name), var).second)
+        fail(file, "the model has two tensors named '{}'", name);
     }
     for (int number = 0; const Var& parameter : optimizer.parameters()) {
       // A parameter from outside the model, such as one of the loss, goes by its number.
       const auto found = std::ranges::find(state, parameter, &nn::NamedVar::var);
       const std::string name =
-          found != state.end() ? found->name : fmt::format("parameter/{}", number++);
+          found != state.end() ? as_utf8(found->name) : fmt::format("parameter/{}", number++);
       vars.emplace(name, parameter);
       for (int i = 0; const Tensor& average : optimizer.averages(parameter)) {
         averages.emplace(fmt::format("optimizer/{}/{}", i++, name), average);
@@ -65,14 +68,14 @@ class Saved {
     return found->second;
   }
 
-  /// Finite and not negative.
+  /// Not negative, and finite. A count has room to go on.
   template <class T>
   T number(const char* key) const {
     const std::string& word = text(key);
     T value{};
     const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), value);
     if (error != std::errc() || stop != word.data() + word.size() || value < 0 ||
-        !std::isfinite(value)) {
+        !std::isfinite(value) || (std::is_integral_v<T> && value > kMostSteps)) {
       fail(file_, "is damaged: its '{}' is '{}'", key, word);
     }
     return value;
@@ -107,8 +110,9 @@ class Saved {
 
 void save_checkpoint(const Path& file, const nn::Layer& model, const Optimizer& optimizer,
                      const Position& position) {
-  if (position.step < 0) {
-    throw InvalidArgument(fmt::format("the step is {}, expected 0 or more", position.step));
+  if (position.step < 0 || position.step > kMostSteps) {
+    throw InvalidArgument(
+        fmt::format("the step is {}, expected 0 to {}", position.step, kMostSteps));
   }
   if (std::error_code ignored; exists(file, ignored)) {
     try {

@@ -1,6 +1,8 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <gradine/info.h>
+#include <gradine/io/text.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -28,15 +30,36 @@ void refuse_special(const Path& file) {
 
 }  // namespace
 
+std::string about(const Path& file, std::string_view message) {
+  constexpr std::size_t kLongest = 2000;
+  return printable(file.string()) + ": " + excerpt(message, kLongest);
+}
+
+std::string excerpt(std::string_view text, std::size_t longest) {
+  if (text.size() <= longest) return printable(text);
+  // The further bytes of a letter begin with the bits 10.
+  while (longest > 0 && (text[longest] & 0xc0) == 0x80) --longest;
+  return printable(text.substr(0, longest)) + "...";
+}
+
+void require_memory(const Path& file, std::uint64_t bytes) {
+  if (bytes <= kChunk) return;
+  const std::uint64_t limit = info().memory_bytes;
+  if (bytes <= limit) return;
+  fail<OutOfMemory>(file, "out of memory: it needs at least {} bytes, and the process may have {}",
+                    bytes, limit);
+}
+
 Reader::Reader(Path file, Gzip gzip) : file_(std::move(file)) {
   refuse_special(file_);
   descriptor_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) fail_system(file_, "open it");
+  if (struct stat status{}; fstat(descriptor_, &status) == 0) size_ = status.st_size;
   if (gzip == Gzip::never) return;
   gzip_ = gzdopen(descriptor_, "rb");
   if (gzip_ != nullptr) return;
   close(descriptor_);
-  throw OutOfMemory(file_.string() + ": out of memory");
+  fail<OutOfMemory>(file_, "out of memory");
 }
 
 Reader::~Reader() { gzip_ != nullptr ? gzclose(static_cast<gzFile>(gzip_)) : close(descriptor_); }
@@ -52,13 +75,25 @@ std::size_t Reader::read_some(std::span<std::byte> into) {
   int status = Z_OK;
   gzerror(stream, &status);
   if (status == Z_ERRNO) fail_system(file_, "read it");
+  if (status == Z_MEM_ERROR) fail<OutOfMemory>(file_, "out of memory");
   if (status == Z_BUF_ERROR) fail(file_, "is truncated: its gzip stream ends early");
   if (got < 0) fail(file_, "is damaged: its gzip stream does not decode");
   return got;
 }
 
+void Reader::expect(std::uint64_t count, std::string_view what) const {
+  const bool packed = gzip_ != nullptr && gzdirect(static_cast<gzFile>(gzip_)) == 0;
+  const std::uint64_t most = std::max(size_ * (packed ? kMostInflation : 1), position_) - position_;
+  if (count <= most) return;
+  fail(file_, "is truncated: {} needs {} bytes, and has {}{}", what, count,
+       packed ? "at most " : "", most);
+}
+
 std::vector<std::byte> Reader::read(std::uint64_t count, std::string_view what) {
+  expect(count, what);
+  require_memory(file_, count);
   std::vector<std::byte> bytes;
+  bytes.reserve(count);
   while (bytes.size() < count) {
     const std::size_t have = bytes.size();
     bytes.resize(have + std::min(kChunk, count - have));
@@ -66,6 +101,7 @@ std::vector<std::byte> Reader::read(std::uint64_t count, std::string_view what) 
     if (got == 0) fail(file_, "is truncated: {} needs {} bytes, and has {}", what, count, have);
     bytes.resize(have + got);
   }
+  position_ += count;
   return bytes;
 }
 

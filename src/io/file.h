@@ -12,10 +12,34 @@ namespace gradine::io {
 
 using Path = std::filesystem::path;
 
-template <class... Args>
+/// Text from a file, made fit for a message: printable, and of about `longest` bytes at most.
+std::string excerpt(std::string_view text, std::size_t longest = 120);
+/// "file: message" as one line of text, whatever bytes they hold. A long message is cut short.
+std::string about(const Path& file, std::string_view message);
+
+template <class Kind = FileError, class... Args>
 [[noreturn]] void fail(const Path& file, fmt::format_string<Args...> pattern, Args&&... args) {
-  throw FileError(file.string() + ": " + fmt::format(pattern, std::forward<Args>(args)...));
+  throw Kind(about(file, fmt::format(pattern, std::forward<Args>(args)...)));
 }
+
+/// Throws `OutOfMemory` where the system would grant the bytes, and end the process that used them.
+void require_memory(const Path& file, std::uint64_t bytes);
+
+/// Calls `work`, and names the file if memory runs out.
+template <class Work>
+auto working_on(const Path& file, const Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    fail<OutOfMemory>(file, "out of memory");
+  } catch (const OutOfMemory& error) {
+    if (!std::string_view(error.what()).starts_with("out of memory")) throw;
+    fail<OutOfMemory>(file, "{}", error.what());
+  }
+}
+
+/// Deflate, which gzip and PNG use, makes at most 258 bytes of two bits.
+inline constexpr std::uint64_t kMostInflation = 1032;
 
 /// Reads a regular file from its start.
 class Reader {
@@ -27,8 +51,12 @@ class Reader {
   Reader& operator=(const Reader&) = delete;
   ~Reader();
 
-  /// The next `count` bytes, which a message calls `what`. Memory grows with what the file really
-  /// holds, whatever a header claims.
+  /// Of the file as it is stored.
+  std::uint64_t size() const { return size_; }
+  /// Throws if the file is too short for `count` more bytes, which a message calls `what`.
+  void expect(std::uint64_t count, std::string_view what) const;
+  /// The next `count` bytes. Memory grows with what the file really holds, whatever a header
+  /// claims.
   std::vector<std::byte> read(std::uint64_t count, std::string_view what);
   /// Throws if anything follows, or if a checksum is wrong.
   void expect_end();
@@ -39,6 +67,8 @@ class Reader {
   Path file_;
   int descriptor_ = -1;
   void* gzip_ = nullptr;
+  std::uint64_t size_ = 0;
+  std::uint64_t position_ = 0;
 };
 
 /// A file that takes the place of `file` when it is complete, and otherwise leaves no trace.

@@ -14,7 +14,9 @@ static_assert(std::endian::native == std::endian::little);
 
 /// `Stored` values in big-endian order, as a tensor of `Kept`.
 template <class Stored, class Kept>
-Tensor read_values(Reader& reader, const Shape& shape) {
+Tensor read_values(Reader& reader, const Path& file, const Shape& shape) {
+  reader.expect(shape.product() * sizeof(Stored), "its data");
+  require_memory(file, shape.product() * (sizeof(Stored) + sizeof(Kept)));
   std::vector<std::byte> bytes = reader.read(shape.product() * sizeof(Stored), "its data");
   reader.expect_end();
   Tensor tensor = Tensor::empty(Spec(shape, dtype_of<Kept>()));
@@ -49,7 +51,7 @@ Shape read_shape(Reader& reader, const Path& file, int rank) {
 Tensor read_idx(const Path& file) {
   Reader reader(file, Reader::Gzip::if_found);
   const std::vector<std::byte> magic = reader.read(4, "its header");
-  const auto read = [&]() -> Tensor (*)(Reader&, const Shape&) {
+  const auto read = [&]() -> Tensor (*)(Reader&, const Path&, const Shape&) {
     switch (magic[0] == std::byte{0} && magic[1] == std::byte{0} ? std::to_integer<int>(magic[2])
                                                                  : 0) {
       case 0x08: return read_values<std::uint8_t, std::uint8_t>;
@@ -61,7 +63,8 @@ Tensor read_idx(const Path& file) {
       default: fail(file, "is not an IDX file: it does not begin with two zero bytes and a type");
     }
   }();
-  return read(reader, read_shape(reader, file, std::to_integer<int>(magic[3])));
+  const Shape shape = read_shape(reader, file, std::to_integer<int>(magic[3]));
+  return working_on(file, [&] { return read(reader, file, shape); });
 }
 
 }  // namespace gradine::io

@@ -12,6 +12,9 @@ namespace {
 
 /// More than this, and the file is hardly one of labels.
 constexpr std::int64_t kMostClasses = 100'000;
+/// Pixels lie within this of 0, and a deviation below its inverse counts as none. So scaled pixels
+/// are finite in f32.
+constexpr float kWidest = 1e18F;
 
 using Words = std::initializer_list<std::string_view>;
 
@@ -66,9 +69,10 @@ Tensor read_images(const Path& file) {
 
   Tensor floats = ops::reorder(stored, make({}, DType::f32), {.threads = 1});
   const std::span values(floats.data<float>(), floats.count());
-  const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+  const auto bad = std::ranges::find_if_not(values, [](float x) { return std::abs(x) <= kWidest; });
   if (bad == values.end()) return floats;
-  fail(file, "image {} holds {}", (bad - values.begin()) / (floats.count() / shape[0]), *bad);
+  fail(file, "image {} holds {}, expected values within {:g} of 0",
+       (bad - values.begin()) / (floats.count() / shape[0]), *bad, kWidest);
 }
 
 std::vector<std::int64_t> read_labels(const Path& file) {
@@ -76,6 +80,7 @@ std::vector<std::int64_t> read_labels(const Path& file) {
   if (stored.rank() == 0 || stored.count() != stored.shape()[0]) {
     fail(file, "has shape {}, expected one label for each image", to_string(stored.shape()));
   }
+  require_memory(file, stored.count() * (sizeof(double) + sizeof(std::int64_t)));
   std::vector<std::int64_t> labels;
   for (const double label : stored.values()) {
     if (label < 0 || label >= kMostClasses || label != std::floor(label)) {
@@ -97,7 +102,9 @@ std::shared_ptr<Split> read_split(const Path& folder, Words parts, bool required
     fail(folder, "has no {0} {1}; expected a file such as {0}-{1}-{2}-ubyte.gz", *parts.begin(),
          images.empty() ? "images" : "labels", images.empty() ? "idx3" : "idx1");
   }
-  auto split = std::make_shared<Split>(Split{images, read_images(images), read_labels(labels)});
+  auto split =
+      std::make_shared<Split>(Split{images, working_on(images, [&] { return read_images(images); }),
+                                    working_on(labels, [&] { return read_labels(labels); })});
   if (std::ssize(split->labels) != split->images.shape()[0]) {
     fail(labels, "holds {} labels, but {} holds {} images", split->labels.size(),
          images.filename().string(), split->images.shape()[0]);
@@ -120,8 +127,9 @@ Scaling scaling_of(const Split& split) {
     mean /= count;
     for (const double value : values) squares += (value - mean) * (value - mean);
   });
+  const double deviation = std::sqrt(squares / count);
   return {static_cast<float>(mean),
-          squares > 0 ? static_cast<float>(std::sqrt(count / squares)) : 1};
+          deviation * kWidest > 1 ? static_cast<float>(1 / deviation) : 1};
 }
 
 Dataset as_dataset(const std::shared_ptr<const Split>& split, Scaling scaling,

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "io/file.h"
+#include "io/json.h"
 
 namespace gradine::io {
 namespace {
@@ -56,7 +56,7 @@ std::vector<Entry> parse_header(const Path& file, std::span<const std::byte> tex
   std::vector<Entry> entries;
   try {
     const auto* const begin = reinterpret_cast<const char*>(text.data());
-    const json header = json::parse(begin, begin + text.size());
+    const json header = parse_json({begin, text.size()});
     for (const auto& [name, fields] : header.get_ref<const json::object_t&>()) {
       if (name == kMetadata) {
         fields.get_to(archive.metadata);
@@ -75,9 +75,7 @@ std::vector<Entry> parse_header(const Path& file, std::span<const std::byte> tex
   return entries;
 }
 
-}  // namespace
-
-void write_safetensors(const Path& file, const Archive& archive) {
+void write_archive(const Path& file, const Archive& archive) {
   // The widest types come first, so that every tensor is aligned.
   std::vector<std::pair<std::string, Tensor>> tensors(archive.tensors.begin(),
                                                       archive.tensors.end());
@@ -113,11 +111,12 @@ void write_safetensors(const Path& file, const Archive& archive) {
   writer.commit();
 }
 
-Archive read_safetensors(const Path& file) {
+Archive read_archive(const Path& file) {
   Reader reader(file, Reader::Gzip::never);
   std::uint64_t length = 0;
   std::memcpy(&length, reader.read(sizeof(length), "its header").data(), sizeof(length));
   if (length > kLongestHeader) fail(file, "is not a safetensors file");
+  require_memory(file, reader.size());
 
   Archive archive;
   std::int64_t offset = 0;
@@ -136,6 +135,16 @@ Archive read_safetensors(const Path& file) {
   }
   reader.expect_end();
   return archive;
+}
+
+}  // namespace
+
+void write_safetensors(const Path& file, const Archive& archive) {
+  working_on(file, [&] { write_archive(file, archive); });
+}
+
+Archive read_safetensors(const Path& file) {
+  return working_on(file, [&] { return read_archive(file); });
 }
 
 void require_writable(const Path& file) { static_cast<void>(AtomicWriter(file)); }

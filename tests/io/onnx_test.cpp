@@ -98,6 +98,17 @@ TEST_F(Onnx, ReplacesItsClassifierAlone) {
   EXPECT_EQ(model.classes(), 7);
 }
 
+TEST_F(Onnx, DeclaresAnotherInputAndTheOutputThatFollows) {
+  gr::nn::Sequential pooling([](const gr::Var& y) { return max_pool(y, {.kernel = 2}); });
+  gr::io::OnnxModel changed = gr::io::to_onnx(pooling, {2, 6, 6});
+  changed.set_input_shape({2, 8, 12});
+  EXPECT_EQ(changed.serialize(), gr::io::to_onnx(pooling, {2, 8, 12}).serialize());
+
+  EXPECT_TRUE(fails([&] { model.set_input_shape({3, 8, 8}); }, {"Conv", "3 channels"}));
+  EXPECT_TRUE(fails([&] { model.set_input_shape({8, 8}); }, {"no examples of [8, 8]"}));
+  EXPECT_EQ(model.input_shape(), gr::Shape({2, 6, 6}));
+}
+
 TEST_F(Onnx, WritesTheFilesOwnTypeAndItsMetadata) {
   const Folder folder;
   model.metadata["classes"] = "ü";

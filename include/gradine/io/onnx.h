@@ -48,6 +48,10 @@ class GRADINE_API OnnxModel : public nn::Layer {
 
   /// Of one example of the first input, such as {3, 224, 224}. An extent left open is -1.
   Shape input_shape() const;
+  /// Makes the first input take examples of this shape, for `input_shape()` and in what is written.
+  /// Open extents stay open, and the outputs follow. Throws `InvalidArgument`, and changes nothing,
+  /// if the network cannot take them.
+  void set_input_shape(const Shape& example);
   /// Of the parameters: f32 or f64.
   DType dtype() const;
 

@@ -49,8 +49,10 @@ void load_picture(const Path& file, const Preprocessing& preprocessing, const Va
                   std::span<float> example) {
   // Twice the pixels that are needed leave the last word to our own filter, as for a PNG.
   const double longer = std::max(preprocessing.shape[1], preprocessing.shape[2]);
-  const Picture picture(file, std::llround(std::min(2 * longer / variation.zoom, 1e9)));
-  resample(picture, window_in(picture, preprocessing, variation), preprocessing, example);
+  working_on(file, [&] {
+    const Picture picture(file, std::llround(std::min(2 * longer / variation.zoom, 1e9)));
+    resample(picture, window_in(picture, preprocessing, variation), preprocessing, example);
+  });
 }
 
 }  // namespace

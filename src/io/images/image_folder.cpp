@@ -87,7 +87,7 @@ std::vector<std::string> faults_of(const std::vector<Path>& files, const Context
   }
   if (!short_of_memory) return faults;
   const Path& file = files[std::ranges::find(faults, "memory") - faults.begin()];
-  throw OutOfMemory(file.string() + ": out of memory");
+  fail<OutOfMemory>(file, "out of memory");
 }
 
 /// A class that is left without pictures goes too.

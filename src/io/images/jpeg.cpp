@@ -32,9 +32,7 @@ struct JpegDecoder : jpeg_decompress_struct {
 
   [[noreturn]] static void on_error(j_common_ptr common) {
     const Path& name = of(common).file;
-    if (common->err->msg_code == JERR_OUT_OF_MEMORY) {
-      throw OutOfMemory(name.string() + ": out of memory");
-    }
+    if (common->err->msg_code == JERR_OUT_OF_MEMORY) fail<OutOfMemory>(name, "out of memory");
     std::array<char, JMSG_LENGTH_MAX> cause{};
     common->err->format_message(common, cause.data());
     fail(name, "is a JPEG that does not decode: {}", cause.data());
@@ -105,12 +103,14 @@ void Picture::decode_jpeg(const Path& file, std::span<const std::uint8_t> bytes,
   // With several scans, libjpeg keeps all coefficients, whatever the size that it gives.
   const std::int64_t coefficients = std::int64_t{jpeg.image_width} * jpeg.image_height *
                                     jpeg.num_components * jpeg_has_multiple_scans(&jpeg);
-  make_room(width * height * channels + coefficients * sizeof(JCOEF));
+  make_room(file, width * height * channels + coefficients * sizeof(JCOEF));
 
   jpeg_start_decompress(&jpeg);
-  pixels.resize(width * height * channels);
+  // Memory is touched only as far as the file has rows.
+  pixels.reserve(width * height * channels);
   std::vector<std::uint8_t> ink_row(inks ? 4 * width : 0);
   while (jpeg.output_scanline < height) {
+    pixels.resize((jpeg.output_scanline + 1) * width * channels);
     std::uint8_t* const row = &pixels[jpeg.output_scanline * width * channels];
     std::uint8_t* target = inks ? ink_row.data() : row;
     jpeg_read_scanlines(&jpeg, &target, 1);

@@ -7,14 +7,12 @@ namespace gradine::io {
 
 Picture::Picture(const Path& file, std::int64_t detail) {
   Reader reader(file, Reader::Gzip::never);
-  std::error_code error;
-  const std::uint64_t size = file_size(file, error);
-  if (error) fail(file, "cannot read it: {}", error.message());
+  const std::uint64_t size = reader.size();
   if (size == 0) fail(file, "is empty");
   if (size > kLargestPictureFile) {
     fail(file, "has {} bytes, and the limit for a picture is {}", size, kLargestPictureFile);
   }
-  make_room(size);
+  make_room(file, size);
   const std::vector<std::byte> contents = reader.read(size, "the picture");
   const std::span bytes(reinterpret_cast<const std::uint8_t*>(contents.data()), size);
   // Names often lie about the format.
@@ -33,11 +31,13 @@ void Picture::require_within_limit(const Path& file, std::int64_t columns, std::
   fail(file, "has {} x {} pixels, and the limit is {} in all", columns, rows, kMostPixels);
 }
 
-void Picture::make_room(std::uint64_t bytes) {
+void Picture::make_room(const Path& file, std::uint64_t bytes) {
   // A picture of 16 million pixels, with alpha.
   constexpr std::uint64_t kMuch = std::uint64_t{64} << 20;
   static std::mutex large_pictures;
-  if (bytes > kMuch && !turn_) turn_ = std::unique_lock(large_pictures);
+  if (bytes <= kMuch) return;
+  require_memory(file, bytes);
+  if (!turn_) turn_ = std::unique_lock(large_pictures);
 }
 
 Orientation exif_orientation(std::span<const std::uint8_t> exif) {

@@ -45,7 +45,7 @@ class Picture {
   static void require_within_limit(const Path& file, std::int64_t columns, std::int64_t rows);
   /// Comes before each large allocation. Only one picture at a time may need much memory, however
   /// many threads decode.
-  void make_room(std::uint64_t bytes);
+  void make_room(const Path& file, std::uint64_t bytes);
 
   std::unique_lock<std::mutex> turn_;
 };

@@ -16,7 +16,7 @@ struct PngDecoder {
         info(png_create_info_struct(png)) {
     if (info == nullptr) {
       png_destroy_read_struct(&png, nullptr, nullptr);
-      throw OutOfMemory(file.string() + ": out of memory");
+      fail<OutOfMemory>(file, "out of memory");
     }
     png_set_read_fn(png, this, on_read);
     // Text and colour profiles are of no use here, and may unpack to any size.
@@ -73,13 +73,16 @@ void Picture::decode_png(const Path& file, std::span<const std::uint8_t> bytes) 
   exact_width = width = png_get_image_width(decoder.png, decoder.info);
   exact_height = height = png_get_image_height(decoder.png, decoder.info);
   require_within_limit(file, width, height);
+  if (png_get_rowbytes(decoder.png, decoder.info) * height > bytes.size() * kMostInflation) {
+    fail(file, "is truncated: {} bytes cannot hold {} x {} pixels", bytes.size(), width, height);
+  }
 
   png_set_expand(decoder.png);
   png_set_scale_16(decoder.png);
   const int passes = png_set_interlace_handling(decoder.png);
   png_read_update_info(decoder.png, decoder.info);
   const int stored = png_get_channels(decoder.png, decoder.info);
-  make_room(width * height * stored);
+  make_room(file, width * height * stored);
   pixels.resize(width * height * stored);
   for (std::int64_t row = 0; row < passes * height; ++row) {
     png_read_row(decoder.png, &pixels[row % height * width * stored], nullptr);

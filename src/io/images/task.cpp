@@ -4,18 +4,20 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "io/images/picture.h"
+#include "io/json.h"
 
 namespace gradine::io {
 namespace {
 
 constexpr const char* kClassesKey = "gradine.classes";
 constexpr const char* kPreprocessingKey = "gradine.preprocessing";
+/// A mean over a deviation then stays finite in f32.
+constexpr double kWidestScale = 1e18;
 
 ImageTask parse_task(const std::string& classes, const std::string& preprocessing) {
-  const auto fields = nlohmann::json::parse(preprocessing);
+  const auto fields = parse_json(preprocessing);
   const auto fit = fields.at("fit").get<std::string>();
   if (fit != "crop" && fit != "stretch") {
     throw InvalidArgument(fmt::format("the fit is '{}', expected crop or stretch", fit));
@@ -24,7 +26,7 @@ ImageTask parse_task(const std::string& classes, const std::string& preprocessin
   if (!std::ranges::all_of(shape, &nlohmann::json::is_number_integer)) {
     throw InvalidArgument("the shape is not a list of integers");
   }
-  ImageTask task{nlohmann::json::parse(classes).get<std::vector<std::string>>(),
+  ImageTask task{parse_json(classes).get<std::vector<std::string>>(),
                  {Shape(shape.get<std::vector<std::int64_t>>()),
                   fit == "crop" ? Fit::crop : Fit::stretch, fields.at("mean"), fields.at("std")}};
   require_valid(task.preprocessing);
@@ -44,13 +46,14 @@ void require_valid(const Preprocessing& preprocessing) {
   }
   const auto check = [&](const char* name, const std::vector<double>& values, bool divides) {
     const auto is_valid = [&](double value) {
-      return std::isfinite(value) && (!divides || value > 0);
+      return std::abs(value) <= kWidestScale && (!divides || value >= 1 / kWidestScale);
     };
     const bool fits = values.size() == 1 || std::ssize(values) == shape[0];
     if (fits && std::ranges::all_of(values, is_valid)) return;
-    throw InvalidArgument(fmt::format(
-        "the {} is [{}], expected {}{}", name, fmt::join(values, ", "),
-        shape[0] == 1 ? "one number" : "one number or three", divides ? " above 0" : ""));
+    throw InvalidArgument(fmt::format("the {} is [{}], expected {} from {:g} to {:g}", name,
+                                      fmt::join(values, ", "),
+                                      shape[0] == 1 ? "one number" : "one number or three",
+                                      divides ? 1 / kWidestScale : -kWidestScale, kWidestScale));
   };
   check("mean", preprocessing.mean, false);
   check("deviation", preprocessing.deviation, true);
@@ -78,7 +81,7 @@ std::optional<ImageTask> stored_task(const std::map<std::string, std::string>& m
     throw;
   } catch (const std::exception& error) {
     throw InvalidArgument(fmt::format("the metadata's {} and {} make no sense: {}", kClassesKey,
-                                      kPreprocessingKey, error.what()));
+                                      kPreprocessingKey, excerpt(error.what(), 300)));
   }
 }
 

@@ -50,7 +50,7 @@ Head head_of(const Network& network) {
   std::vector<std::size_t> owned;
   for (std::size_t i = 0; i < network.weights.size(); ++i) {
     const int owner = network.weights[i].node;
-    if (std::ranges::count(head.nodes, owner) == 0) continue;
+    if (!std::ranges::binary_search(head.nodes, owner, std::greater())) continue;
     const proto::NodeProto& node = network.graph().node(owner);
     expect_head(owner == head.nodes.back() || node.op_type() == "Add",
                 describe(node) + " has weights of its own");
@@ -88,32 +88,38 @@ void redraw(Network& network, Weight& weight, const Tensor& values) {
       ->Assign(values.shape().begin(), values.shape().end());
 }
 
-/// The tensor that is written out for a value, if there is one.
-const proto::TensorProto* literal_of(const proto::GraphProto& graph, const std::string& name) {
-  for (const proto::TensorProto& tensor : graph.initializer()) {
-    if (tensor.name() == name) return &tensor;
-  }
+using Literals = std::unordered_map<std::string, const proto::TensorProto*>;
+
+/// The tensors that are written out, by the names of their values.
+Literals literals_of(const proto::GraphProto& graph) {
+  Literals literals;
+  for (const proto::TensorProto& tensor : graph.initializer()) literals[tensor.name()] = &tensor;
   for (const proto::NodeProto& node : graph.node()) {
-    if (node.op_type() != "Constant" || node.output(0) != name) continue;
+    if (node.op_type() != "Constant") continue;
     const auto* value = find_attribute(node, "value", proto::AttributeProto::TENSOR);
-    return value != nullptr ? &value->t() : nullptr;
+    if (value != nullptr) literals[node.output(0)] = &value->t();
   }
-  return nullptr;
+  return literals;
 }
 
 /// A Reshape after the classifier may have the old number of classes written into its shape.
-void mend_reshape(proto::GraphProto& graph, proto::NodeProto& node, Index old, Index classes) {
-  const proto::TensorProto* literal = literal_of(graph, input_name(node, 1));
-  if (literal == nullptr || literal->data_type() != proto::TensorProto::INT64) return;
-  const Tensor given = decode(*literal, DType::f32);
-  Integers shape(given.data<Index>(), given.data<Index>() + given.count());
-  if (shape.size() < 2 || shape[1] != old) return;
-  shape[1] = classes;
+void mend_reshapes(proto::GraphProto& graph, const Names& changed, Index old, Index classes) {
+  const Literals literals = literals_of(graph);
   Names taken = value_names(graph);
-  proto::TensorProto& mended = *graph.add_initializer();
-  mended.set_name(fresh_name(node.input(1), taken));
-  encode(known_integers(shape), mended);
-  node.set_input(1, mended.name());
+  for (proto::NodeProto& node : *graph.mutable_node()) {
+    if (node.op_type() != "Reshape" || !changed.contains(node.output(0))) continue;
+    const auto literal = literals.find(input_name(node, 1));
+    if (literal == literals.end() || literal->second->data_type() != proto::TensorProto::INT64)
+      continue;
+    const Tensor given = decode(*literal->second, DType::f32);
+    Shape shape(std::span(given.data<Index>(), given.count()));
+    if (shape.size() < 2 || shape[1] != old) continue;
+    shape[1] = classes;
+    proto::TensorProto& mended = *graph.add_initializer();
+    mended.set_name(fresh_name(node.input(1), taken));
+    encode(known_integers({shape.begin(), shape.end()}), mended);
+    node.set_input(1, mended.name());
+  }
 }
 
 /// Brings the shapes that the file states into line.
@@ -122,12 +128,12 @@ void mend_shapes(Network& network, const Head& head, Index old, Index classes) {
   Names changed{network.weights[head.weight].name};
   if (head.bias) changed.insert(network.weights[*head.bias].name);
   const auto is_changed = [&](const std::string& name) { return changed.contains(name); };
-  for (proto::NodeProto& node : *graph.mutable_node()) {
+  for (const proto::NodeProto& node : graph.node()) {
     if (std::ranges::none_of(node.input(), is_changed)) continue;
     changed.insert(node.output().begin(), node.output().end());
     changed.erase("");
-    if (node.op_type() == "Reshape") mend_reshape(graph, node, old, classes);
   }
+  mend_reshapes(graph, changed, old, classes);
   remove_where(*graph.mutable_value_info(), [&](auto& info) { return is_changed(info.name()); });
   for (proto::ValueInfoProto& output : *graph.mutable_output()) {
     if (!is_changed(output.name()) || !output.type().tensor_type().has_shape()) continue;

@@ -67,7 +67,7 @@ Index number_of(const proto::TensorProto& tensor, std::string_view key, Index ot
   Index number = -1;
   const char* const end = text.data() + text.size();
   expect(std::from_chars(text.data(), end, number).ptr == end && number >= 0,
-         "the {} is '{}', expected a number of bytes", key, printable(text));
+         "the {} is '{}', expected a number of bytes", key, excerpt(text));
   return number;
 }
 
@@ -79,8 +79,8 @@ class ExternalReader {
   void read(proto::TensorProto& tensor) {
     if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
     const std::string location = entry_of(tensor, "location");
-    within(fmt::format("the external data '{}' of tensor '{}'", printable(location),
-                       printable(tensor.name())),
+    within(fmt::format("the external data '{}' of tensor '{}'", excerpt(location),
+                       excerpt(tensor.name())),
            [&] { tensor.set_raw_data(bytes_of(tensor, location)); });
     tensor.clear_external_data();
     tensor.clear_data_location();

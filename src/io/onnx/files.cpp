@@ -12,12 +12,13 @@ proto::ModelProto parsed(std::span<const std::byte> bytes) {
   expect(!bytes.empty(), "it is empty, expected an ONNX model");
   check_file_size(bytes.size());
   proto::ModelProto model;
-  if (model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && model.has_graph()) {
+  if (check_fields(bytes) && model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
+      model.has_graph()) {
     return model;
   }
-  // What a download leaves when it has gone wrong.
+  // What a download leaves when it has gone wrong, after blanks or a byte order mark.
   std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n\xef\xbb\xbf"), text.size()));
   expect(!text.starts_with('<'), "it is an HTML or XML page, expected an ONNX model");
   expect(!text.starts_with("version https://git-lfs"),
          "it is a Git LFS pointer, expected the ONNX model itself");
@@ -67,10 +68,11 @@ using onnx::within;
 OnnxModel read_onnx(const Path& file, const OnnxOptions& options) {
   onnx::check_options(options);
   Reader reader(file, Reader::Gzip::never);
+  const std::uint64_t size = reader.size();
+  within(file.string(), [&] { onnx::check_file_size(size); });
+  // The bytes and the message are there together for a while.
+  require_memory(file, 2 * size);
   return within<FileError>(file.string(), [&] {
-    std::error_code ignored;
-    const std::uintmax_t size = file_size(file, ignored);
-    onnx::check_file_size(size);
     onnx::proto::ModelProto model = onnx::parsed(reader.read(size, "the model"));
     return onnx::loaded(std::move(model), size, file.string(), file.parent_path(), options);
   });
@@ -96,7 +98,7 @@ OnnxModel to_onnx(nn::Layer& model, const Shape& example) {
 
 void write_onnx(const Path& file, const OnnxModel& model) {
   AtomicWriter writer(file);
-  writer.write(model.serialize());
+  writer.write(within(file.string(), [&] { return model.serialize(); }));
   writer.commit();
 }
 

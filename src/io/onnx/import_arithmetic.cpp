@@ -16,8 +16,10 @@ template <class Reals, class Whole>
 Value joined(Node& node, const Reals& reals, const Whole& integers) {
   if (node.holds_integers(0)) {
     Tensor y = node.known(0);
-    for (int i = 1; i < node.input_count(); ++i)
+    for (int i = 1; i < node.input_count(); ++i) {
+      node.spend(y.count());
       y = combined(y, node.known(i), y.dtype(), integers);
+    }
     return y;
   }
   Var y = node.input(0);

@@ -30,7 +30,7 @@ Value import_constant(Node& node) {
                           {value.floats().begin(), value.floats().end()});
     case AttributeProto::INT: return ops::reshape(known_integers({value.i()}), Shape());
     case AttributeProto::INTS: return known_integers(node.list(value.name()));
-    default: refuse<Unsupported>("{} is not supported", printable(value.name()));
+    default: refuse<Unsupported>("{} is not supported", excerpt(value.name()));
   }
 }
 

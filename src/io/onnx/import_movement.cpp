@@ -78,8 +78,9 @@ Value import_split(Node& node) {
   const Index count = node.message().output_size();
   SplitOptions options{cut_axis(node), node.list("split", 1)};
   if (options.sizes.empty()) options.parts = count;
+  expect(options.sizes.empty() || std::ssize(options.sizes) == count,
+         "it makes {} parts, but has {} outputs", options.sizes.size(), count);
   const std::vector<Var> parts = split(node.input(0), options);
-  expect(std::ssize(parts) == count, "it makes {} parts, but has {} outputs", parts.size(), count);
   node.further.assign(parts.begin() + 1, parts.end());
   return parts[0];
 }
@@ -155,6 +156,20 @@ Value import_expand(Node& node) {
   return broadcast(node.input(0), shape);
 }
 
+/// By doubling, so that the expression stays small.
+Var repeated(const Var& x, Index times, int axis) {
+  if (times == 1) return x;
+  std::vector<Var> parts(2, repeated(x, times / 2, axis));
+  if (times % 2 == 1) parts.push_back(x);
+  return concat(parts, axis);
+}
+
+/// The copy shares the expression of a constant, which would otherwise be made for each.
+Value import_identity(Node& node) {
+  node.value(0).expression();
+  return node.value(0);
+}
+
 Value import_tile(Node& node) {
   Var y = node.input(0);
   const Integers repeats = node.known_list(1);
@@ -163,9 +178,8 @@ Value import_tile(Node& node) {
   for (int axis = 0; axis < y.spec().rank(); ++axis) {
     if (repeats[axis] == 1) continue;
     expect(repeats[axis] > 0, "it repeats {} times, expected 1 or more", repeats[axis]);
-    node.spend(repeats[axis]);
     node.disturbs({axis});
-    y = concat(std::vector(repeats[axis], y), axis);
+    y = repeated(y, repeats[axis], axis);
   }
   return y;
 }
@@ -224,7 +238,7 @@ std::vector<Importer> movement_importers() {
       {"Expand", "xk", import_expand, true},
       {"Flatten", "x", import_flatten, true},
       {"Gather", "x", import_gather, true},
-      {"Identity", "x", [](Node& n) { return n.value(0); }},
+      {"Identity", "x", import_identity},
       {"Pad", "xk", import_pad, true},
       {"Reshape", "xk", import_reshape, true},
       {"Slice", "xk", import_slice, true},

@@ -30,7 +30,7 @@ void check_operators(const proto::GraphProto& graph) {
   for (const proto::NodeProto& node : graph.node()) {
     if (find_importer(node) != nullptr) continue;
     const std::string domain = is_standard_domain(node.domain()) ? "" : node.domain() + ".";
-    lacking.insert(printable(domain + node.op_type()));
+    lacking.insert(excerpt(domain + node.op_type()));
   }
   if (lacking.empty()) return;
   refuse<Unsupported>("it uses operators that are not supported: {}", fmt::join(lacking, ", "));
@@ -80,14 +80,14 @@ Value& Node::value(int position) const {
 }
 
 Var Node::input(int position) const {
-  return folding_ ? constant(value(position).known) : value(position).expression();
+  return folding_ ? constant(known(position)) : value(position).expression();
 }
 
 Tensor Node::known(int position) const {
   expect<Unsupported>(static_cast<bool>(value(position).known),
                       "input {} is supported only as a constant, or computed from shapes",
                       position);
-  expect_small(value(position).known.count());
+  spend(value(position).known.count());
   return value(position).known;
 }
 
@@ -118,7 +118,7 @@ double Node::real(std::string_view name, double otherwise) const {
 
 std::string Node::text(std::string_view name, std::string_view otherwise) const {
   const auto* attribute = find_attribute(message(), name, proto::AttributeProto::STRING);
-  return printable(attribute != nullptr ? attribute->s() : otherwise);
+  return excerpt(attribute != nullptr ? attribute->s() : otherwise);
 }
 
 Integers Node::list(std::string_view name) const {

@@ -34,7 +34,7 @@ class Node {
   struct Surroundings {
     const Network& network;
     Batch& batch;
-    /// The elements that shape arithmetic has made so far.
+    /// The elements that shape arithmetic has read or made so far.
     Index& known;
     bool training = false;
   };
@@ -84,7 +84,7 @@ class Node {
   /// To be called by a node that cuts, joins, reduces or moves these axes of its inputs.
   void disturbs(const Integers& axes) const;
 
-  /// Counts elements that are made while the network is built. Throws if they are too many.
+  /// Counts elements that are read or made while the network is built. Throws if they are too many.
   void spend(Index count) const;
 
   /// The results after the first.

@@ -85,6 +85,10 @@ Shape OnnxModel::input_shape() const {
   });
 }
 
+void OnnxModel::set_input_shape(const Shape& example) {
+  *network_ = within(network_->source, [&] { return with_input_shape(*network_, example); });
+}
+
 DType OnnxModel::dtype() const { return network_->dtype; }
 
 Var OnnxModel::forward(const Var& x) const { return onnx::logits_of(outputs({x})[0]); }

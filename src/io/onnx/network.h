@@ -74,6 +74,9 @@ std::optional<Shape> declared_shape(const proto::ValueInfoProto& input);
 /// Inputs of the file's types and shapes. An open batch is 1, and other open extents are 224.
 std::vector<Var> example_inputs(const Network& network);
 
+/// A copy whose first input declares examples of this shape. It shares all state.
+Network with_input_shape(Network network, const Shape& example);
+
 struct Translated {
   std::vector<Var> outputs;
   /// The first result of each node, if it is active.

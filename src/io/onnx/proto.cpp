@@ -4,17 +4,10 @@
 
 namespace gradine::io::onnx {
 
-std::string printable(std::string_view text) {
-  constexpr std::size_t kLongest = 120;
-  std::string shown(text.substr(0, kLongest));
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text.size() > kLongest ? shown + "..." : shown;
-}
-
 std::string describe(const proto::NodeProto& node) {
   const bool nameless = node.name().empty() && node.output_size() > 0;
-  return fmt::format("node '{}' ({})", printable(nameless ? node.output(0) : node.name()),
-                     printable(node.op_type()));
+  return fmt::format("node '{}' ({})", excerpt(nameless ? node.output(0) : node.name()),
+                     excerpt(node.op_type()));
 }
 
 const std::string& input_name(const proto::NodeProto& node, int position) {

@@ -13,6 +13,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "io/file.h"
+
 namespace gradine::io::onnx {
 
 namespace proto = ::onnx;
@@ -21,7 +23,7 @@ using Index = std::int64_t;
 using Integers = std::vector<Index>;
 using Names = std::unordered_set<std::string>;
 
-// The limits of docs/onnx.md.
+// The limits of docs/limits.md.
 inline constexpr Index kOldestOpset = 11;
 inline constexpr Index kNewestOpset = 29;
 /// Protobuf's own limit for a message.
@@ -30,9 +32,10 @@ inline constexpr int kMaxNodes = 100'000;
 /// Inputs of one node, and likewise its outputs.
 inline constexpr int kMaxEdges = 1024;
 inline constexpr Index kMaxExtent = (Index{1} << 31) - 1;
-/// Elements of one value that is computed while the network is built, and of all of them.
+/// Elements of one value that is computed while the network is built, and all that are read or
+/// made for that.
 inline constexpr Index kMaxKnown = 1 << 20;
-inline constexpr Index kMaxKnownInAll = 1 << 25;
+inline constexpr Index kMaxKnownInAll = 1 << 26;
 
 // Errors are thrown without the file's name. `within` adds it, and the node's.
 
@@ -53,13 +56,13 @@ auto within(const std::string& place, const Work& work) {
   try {
     return work();
   } catch (const InvalidArgument& error) {
-    refuse<Invalid>("{}: {}", place, error.what());
+    fail<Invalid>(place, "{}", error.what());
   } catch (const Unsupported& error) {
-    refuse<Unsupported>("{}: {}", place, error.what());
+    fail<Unsupported>(place, "{}", error.what());
   } catch (const OutOfMemory& error) {
-    refuse<OutOfMemory>("{}: {}", place, error.what());
+    fail<OutOfMemory>(place, "{}", error.what());
   } catch (const std::bad_alloc&) {
-    refuse<OutOfMemory>("{}: out of memory", place);
+    fail<OutOfMemory>(place, "out of memory");
   }
 }
 
@@ -68,8 +71,10 @@ inline void check_file_size(std::uintmax_t bytes) {
                       kMaxBytes);
 }
 
-/// Text from the file, made fit for a message: short, and without control characters.
-std::string printable(std::string_view text);
+/// Throws for a model whose fields are too many or nest too deeply, before protobuf gives each its
+/// memory. Returns false if they do not fit in the bytes.
+bool check_fields(std::span<const std::byte> model);
+
 /// As in "node 'conv1' (Conv)".
 std::string describe(const proto::NodeProto& node);
 

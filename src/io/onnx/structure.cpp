@@ -33,7 +33,7 @@ std::unordered_map<std::string, int> makers_of(const proto::GraphProto& graph) {
   std::unordered_map<std::string, int> makers;
   const auto add = [&](const std::string& name, int node) {
     expect(!name.empty(), "an input or an initialiser has no name");
-    expect(makers.emplace(name, node).second, "two values are named '{}'", printable(name));
+    expect(makers.emplace(name, node).second, "two values are named '{}'", excerpt(name));
   };
   for (const auto& input : graph.input()) add(input.name(), -1);
   for (const auto& tensor : graph.initializer()) add(tensor.name(), -1);
@@ -43,8 +43,7 @@ std::unordered_map<std::string, int> makers_of(const proto::GraphProto& graph) {
     }
   }
   for (const auto& output : graph.output()) {
-    expect(makers.contains(output.name()), "nothing makes the output '{}'",
-           printable(output.name()));
+    expect(makers.contains(output.name()), "nothing makes the output '{}'", excerpt(output.name()));
   }
   return makers;
 }
@@ -60,7 +59,7 @@ void sort_nodes(proto::GraphProto& graph) {
       if (name.empty()) continue;
       const auto maker = makers.find(name);
       if (maker == makers.end()) {
-        refuse("{} reads '{}', which nothing makes", describe(graph.node(i)), printable(name));
+        refuse("{} reads '{}', which nothing makes", describe(graph.node(i)), excerpt(name));
       }
       if (maker->second < 0) continue;
       readers[maker->second].push_back(i);

@@ -81,7 +81,7 @@ Spec claimed_spec(const TensorProto& tensor) {
 }
 
 Tensor decode(const TensorProto& tensor, DType reals) {
-  return within(fmt::format("tensor '{}'", printable(tensor.name())), [&] {
+  return within(fmt::format("tensor '{}'", excerpt(tensor.name())), [&] {
     const Tensor stored = as_stored(tensor);
     const bool converts = is_floating(stored.dtype()) && stored.dtype() != reals;
     return converts ? ops::reorder(stored, Spec(stored.shape(), reals)) : stored;

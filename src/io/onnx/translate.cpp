@@ -6,10 +6,10 @@ namespace {
 
 /// f32 and f64 data take the type of the weights. 16-bit data stays as it is.
 Var as_input(const Var& x, const proto::ValueInfoProto& declared, DType reals) {
-  expect(static_cast<bool>(x), "the input '{}' is an empty Var", printable(declared.name()));
+  expect(static_cast<bool>(x), "the input '{}' is an empty Var", excerpt(declared.name()));
   if (const std::optional<Shape> shape = declared_shape(declared)) {
     expect(x.shape().size() == shape->size(),
-           "the input '{}' has shape {}, expected {} axes as in {}", printable(declared.name()),
+           "the input '{}' has shape {}, expected {} axes as in {}", excerpt(declared.name()),
            to_string(x.shape()), shape->size(), to_string(*shape));
   }
   const bool is_wide = x.dtype() == DType::f32 || x.dtype() == DType::f64;
@@ -60,7 +60,7 @@ class Translator {
   Value& value(const std::string& name) {
     const auto found = values_.find(name);
     if (found != values_.end()) return found->second;
-    refuse<Unsupported>("it needs '{}', an optional output that is not supported", printable(name));
+    refuse<Unsupported>("it needs '{}', an optional output that is not supported", excerpt(name));
   }
 
  private:
@@ -101,43 +101,6 @@ class Translator {
 };
 
 }  // namespace
-
-std::optional<Shape> declared_shape(const proto::ValueInfoProto& input) {
-  if (!input.type().tensor_type().has_shape()) return {};
-  Shape shape;
-  for (const auto& axis : input.type().tensor_type().shape().dim()) {
-    expect(axis.dim_value() <= kMaxExtent,
-           "the input '{}' has an extent of {}, and the limit is {}", printable(input.name()),
-           axis.dim_value(), kMaxExtent);
-    shape.push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value() : -1);
-  }
-  return shape;
-}
-
-std::vector<Var> example_inputs(const Network& network) {
-  constexpr Index kUsualImage = 224;
-  std::vector<Var> inputs;
-  for (const proto::ValueInfoProto& declared : network.graph().input()) {
-    std::optional<Shape> shape = declared_shape(declared);
-    expect<Unsupported>(shape.has_value(), "the input '{}' has no shape",
-                        printable(declared.name()));
-    for (int axis = 0; axis < shape->size(); ++axis) {
-      if ((*shape)[axis] < 0) (*shape)[axis] = axis == 0 ? 1 : kUsualImage;
-    }
-    const DType dtype = to_dtype(declared.type().tensor_type().elem_type());
-    inputs.push_back(input(*shape, is_floating(dtype) ? network.dtype : dtype));
-  }
-  return inputs;
-}
-
-void try_out(const Network& network) {
-  const auto is_fixed = [](const proto::ValueInfoProto& declared) {
-    const std::optional<Shape> shape = declared_shape(declared);
-    return shape && (shape->empty() || std::count(shape->begin() + 1, shape->end(), -1) == 0);
-  };
-  if (!std::ranges::all_of(network.graph().input(), is_fixed)) return;
-  translate(network, example_inputs(network), false);
-}
 
 Translated translate(const Network& network, const std::vector<Var>& inputs, bool training) {
   Translator translator(network, inputs, training);

@@ -1,0 +1,33 @@
+#include "io/json.h"
+
+#include <fmt/format.h>
+#include <gradine/error.h>
+
+namespace gradine::io {
+
+nlohmann::json parse_json(std::string_view text) {
+  constexpr int kDeepest = 16;
+  constexpr int kMostValues = 1 << 22;
+  // A value of one byte may take a hundred in memory, and the parser has no limits of its own.
+  int depth = 0;
+  int values = 0;
+  bool quoted = false;
+  for (std::size_t at = 0; at < text.size() && depth >= 0; ++at) {
+    const char sign = text[at];
+    if (sign == '\\') ++at;
+    if (sign == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (sign == ']' || sign == '}') --depth;
+    const bool opens = sign == '[' || sign == '{';
+    if (opens && ++depth > kDeepest) {
+      throw InvalidArgument(fmt::format("its JSON nests deeper than the limit of {}", kDeepest));
+    }
+    if ((opens || sign == ',') && ++values > kMostValues) {
+      throw InvalidArgument(
+          fmt::format("its JSON has more values than the limit of {}", kMostValues));
+    }
+  }
+  return nlohmann::json::parse(text);
+}
+
+}  // namespace gradine::io
