@@ -2,52 +2,34 @@
 
 #include <fmt/format.h>
 #include <gradine/error.h>
+#include <gradine/info.h>
+#include <pthread.h>
 #include <sys/resource.h>
-#include <sys/sysinfo.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
+#include <cmath>
 
 #include "output.h"
 
 namespace gradine::cli {
 namespace {
 
-struct Limit {
-  double bytes;
-  const char* source;
-};
-
-/// Those of the process's control groups and of all above them, in both versions of their files.
-void add_group_limits(std::vector<Limit>& limits) {
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const bool unified = line.starts_with("0::");
-    if (!unified && line.find(":memory:") == std::string::npos) continue;
-    std::filesystem::path folder = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-    for (const auto& part : std::filesystem::path(line.substr(line.find(":/") + 1))) {
-      folder /= part.relative_path();
-      std::ifstream file(folder / (unified ? "memory.max" : "memory.limit_in_bytes"));
-      if (double bytes = 0; file >> bytes) limits.push_back({bytes, "its control group allows"});
-    }
+/// What `ulimit -v` and `ulimit -d` allow.
+double own_limit() {
+  double bytes = INFINITY;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit own{}; getrlimit(resource, &own) == 0) bytes = std::min<double>(bytes, own.rlim_cur);
   }
+  return bytes;
 }
 
-Limit memory_limit(int processes) {
-  std::vector<Limit> limits;
-  struct sysinfo machine{};
-  sysinfo(&machine);
-  limits.push_back({static_cast<double>(machine.totalram + machine.totalswap) * machine.mem_unit,
-                    "the machine has"});
-  add_group_limits(limits);
-  for (Limit& shared : limits) shared.bytes /= processes;
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    if (rlimit own{}; getrlimit(resource, &own) == 0) {
-      limits.push_back({static_cast<double>(own.rlim_cur), "ulimit allows"});
-    }
-  }
-  return std::ranges::min(limits, {}, &Limit::bytes);
+double stack_bytes() {
+  pthread_attr_t defaults;
+  std::size_t bytes = 0;
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &bytes);
+  pthread_attr_destroy(&defaults);
+  return static_cast<double>(bytes);
 }
 
 }  // namespace
@@ -65,11 +47,23 @@ double bytes_of(const nn::Layer& model) {
 }
 
 void require_memory(double bytes, const std::string& what, int processes) {
-  const Limit limit = memory_limit(processes);
-  if (bytes <= limit.bytes) return;
+  const double shared = static_cast<double>(info().memory_bytes) / processes;
+  const double limit = std::min(shared, own_limit());
+  if (bytes <= limit) return;
   throw OutOfMemory(fmt::format("out of memory: {} needs at least {}, and {} {}{}", what,
-                                as_size(bytes), limit.source, as_size(limit.bytes),
-                                processes > 1 ? " for each rank" : ""));
+                                as_size(bytes), limit < shared ? "ulimit allows" : "there are",
+                                as_size(limit), processes > 1 ? " for each rank" : ""));
+}
+
+int threads_within_limit(int asked) {
+  const double limit = own_limit();
+  const double most = 1 + std::floor(limit / 4 / stack_bytes());
+  if (asked == 0) return info().threads <= most ? 0 : static_cast<int>(most);
+  if (asked <= most) return asked;
+  throw OutOfMemory(
+      fmt::format("out of memory: --threads is {}, but the {} that ulimit allows have room for the "
+                  "stacks of {}",
+                  asked, as_size(limit), most));
 }
 
 }  // namespace gradine::cli

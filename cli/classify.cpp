@@ -153,7 +153,7 @@ int predict(const Common& common, const PredictFlags& flags) {
       status = kFailed;
       continue;
     }
-    program.run();
+    about(flags.model, [&] { program.run(); });
     const std::vector<double> odds = program.output(0).values();
     if (!std::isfinite(std::accumulate(odds.begin(), odds.end(), 0.0))) {
       throw FileError(

@@ -113,19 +113,23 @@ int show_info(const Common& common) {
   const Info build = info();
   const std::string gpu = gpu_or_what_is_missing();
   const std::int64_t threads = common.context.threads > 0 ? common.context.threads : build.threads;
-  print_result(common,
-               fmt::format("gradine {}\ninstruction sets: {}\nthreads: {} ({})\ndevices: {}\n{}\n"
-                           "operators: {}",
-                           build.version, fmt::join(build.instruction_sets, ", "), threads,
-                           build.openmp ? "OpenMP" : "built without OpenMP",
-                           fmt::join(build.devices, ", "), gpu, fmt::join(build.operators, ", ")),
-               {{"version", build.version},
-                {"instruction_sets", build.instruction_sets},
-                {"threads", threads},
-                {"openmp", build.openmp},
-                {"devices", build.devices},
-                {"gpu", gpu},
-                {"operators", build.operators}});
+  print_result(
+      common,
+      fmt::format(
+          "gradine {}\ninstruction sets: {}\nthreads: {} ({})\nmemory: {}\ndevices: {}\n{}\n"
+          "operators: {}",
+          build.version, fmt::join(build.instruction_sets, ", "), threads,
+          build.openmp ? "OpenMP" : "built without OpenMP",
+          as_size(static_cast<double>(build.memory_bytes)), fmt::join(build.devices, ", "), gpu,
+          fmt::join(build.operators, ", ")),
+      {{"version", build.version},
+       {"instruction_sets", build.instruction_sets},
+       {"threads", threads},
+       {"openmp", build.openmp},
+       {"memory_bytes", build.memory_bytes},
+       {"devices", build.devices},
+       {"gpu", gpu},
+       {"operators", build.operators}});
   return kDone;
 }
 

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "budget.h"
 #include "flags.h"
 #include "output.h"
 
@@ -168,6 +169,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(std::string(error.what()) + " (see --help)");
   }
+  common.context.threads = threads_within_limit(common.context.threads);
   // It throws what is missing, before anything else is printed.
   if (common.context.device == Device::cuda) cuda::describe();
   if (train_app) return train(common, train_flags);

@@ -56,6 +56,11 @@ std::vector<std::string> Network::class_names(const Shape& example) const {
                     "classes]",
                     file, to_string(logits)));
   }
+  constexpr std::int64_t kMostClasses = 1 << 22;
+  if (logits[1] < 1 || logits[1] > kMostClasses) {
+    throw Unsupported(
+        fmt::format("{}: has {} classes, expected 1 to {}", file, logits[1], kMostClasses));
+  }
   if (!task) return numbered(logits[1]);
   if (std::ssize(task->classes) == logits[1]) return task->classes;
   throw FileError(fmt::format("{}: names {} classes in its metadata, but has {} outputs", file,

@@ -2,16 +2,18 @@
 
 #include <gradine/error.h>
 #include <gradine/io/onnx.h>
+#include <gradine/io/text.h>
 
 #include "commands.h"
 
 namespace gradine::cli {
 
-/// Calls `work`, and puts the file's name before what it says of a bad argument.
+/// Calls `work`, and puts the file's name before what it says of a bad argument, or of memory.
 template <class Work>
 auto about(const std::string& file, const Work& work) {
   const auto named = [&](const std::string& message) {
-    return message.starts_with(file + ": ") ? message : file + ": " + message;
+    const std::string name = io::printable(file) + ": ";
+    return message.starts_with(name) ? message : name + message;
   };
   try {
     return work();
@@ -19,6 +21,10 @@ auto about(const std::string& file, const Work& work) {
     throw FileError(named(error.what()));
   } catch (const Unsupported& error) {
     throw Unsupported(named(error.what()));
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(named(error.what()));
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(named("out of memory"));
   }
 }
 

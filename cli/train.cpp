@@ -74,10 +74,13 @@ void freeze(io::OnnxModel& model, const std::string& name) {
   if (name == "backbone") model.freeze(model.classifier(), false);
 }
 
-/// Gives the network the data's number of classes, and freezes what is to be frozen.
+/// Gives the network the data's size and number of classes, and freezes what is to be frozen.
 void adapt(Network& network, const TrainFlags& flags, const Dataset& data, const Ranks& ranks) {
   io::OnnxModel& model = network.model;
   const std::int64_t classes = std::ssize(network.class_names(data.shape));
+  if (flags.out && !network.declares(data.shape)) {
+    about(network.file, [&] { model.set_input_shape(data.shape); });
+  }
   if (classes != data.classes) {
     about(network.file, [&] { model.replace_classifier(data.classes, flags.seed); });
     if (ranks.leads()) {
@@ -146,16 +149,6 @@ double planned_bytes(const Run& run) {
          bytes_of(parameters) * run.optimizer.averages(parameters[0]).size();
 }
 
-void warn_of_output(const TrainFlags& flags, const Network& network, const Data& data) {
-  if (!flags.out) return print_message("without --out, the trained network will not be written");
-  if (network.declares(data.train.shape)) return;
-  print_message(
-      fmt::format("{} will declare an input of {}, as {} does; for other runtimes to take {}, "
-                  "export it at that size",
-                  *flags.out, to_string(network.model.input_shape()), network.file,
-                  to_string(data.train.shape)));
-}
-
 void write_model(const std::string& file, io::OnnxModel& model, const Data& data) {
   if (data.task) io::store_task(*data.task, model.metadata);
   io::write_onnx(file, model);
@@ -197,8 +190,9 @@ int train(Common common, const TrainFlags& flags) {
   require_memory(about(flags.model, [&] { return planned_bytes(run); }),
                  fmt::format("{} at --batch {}", flags.model, options.batch),
                  ranks.on_this_machine());
-  if (network && source != Source::synthetic && ranks.leads())
-    warn_of_output(flags, *network, data);
+  if (network && !flags.out && source != Source::synthetic && ranks.leads()) {
+    print_message("without --out, the trained network will not be written");
+  }
 
   defer_interrupts();
   try {
@@ -214,6 +208,8 @@ int train(Common common, const TrainFlags& flags) {
     write_model(*flags.out, result, data);
   } catch (const Error& error) {
     throw Error(error.what() + checkpoints.whereabouts());
+  } catch (const std::bad_alloc&) {
+    throw Error("out of memory" + checkpoints.whereabouts());
   }
   return kDone;
 }

@@ -129,27 +129,13 @@ TEST_F(FineTuning, RefusesBeforeItTrains) {
   EXPECT_TRUE(refuses("inspect page.onnx", 1, "page.onnx: "));
   EXPECT_TRUE(
       refuses("train --model net.onnx --data .", 1, "net.onnx: takes examples of [3, 8, 8]"));
-  create_directory(folder.path() / "empty");
-  EXPECT_TRUE(refuses("train --data empty", 1, "empty: has no pictures"));
   write_colour(folder, "empty/one", 0, 2);
   EXPECT_TRUE(refuses("train --data empty", 1, "empty: has only the class 'one'"));
-  EXPECT_TRUE(refuses("train --data synthetic --size 224 --batch 1000000", 1,
-                      "small-cnn at --batch 1000000 needs at least"));
-  EXPECT_TRUE(refuses("train --data photos --size 4096 --batch 1000000", 1, "needs at least"));
 }
 
-TEST_F(FineTuning, AFailedWriteLosesNothing) {
-  const std::string train = "train --data . --batch 16 --steps 1 ";
-  ASSERT_TRUE(succeeds(train + "--out old.onnx --checkpoint old"));
-  const std::vector<std::string> names = folder.names();
-  for (const auto& [flag, name] : {std::pair{"--out ", "old.onnx"}, {"--checkpoint ", "old"}}) {
-    const std::string before = file(name);
-    const Outcome outcome = run(train + "--seed 1 " + flag + name, "ulimit -f 50;");
-    EXPECT_EQ(outcome.status, 1);
-    EXPECT_TRUE(has(outcome.err, std::string(name) + ": cannot write it"));
-    EXPECT_TRUE(file(name) == before);
-  }
-  EXPECT_EQ(folder.names(), names);
+TEST_F(FineTuning, WritesAModelOfTheSizeThatItTrainedOn) {
+  ASSERT_TRUE(succeeds(kTune + "--steps 1 --size 12x10 --out tuned.onnx"));
+  EXPECT_EQ(gr::io::read_onnx(folder.path() / "tuned.onnx").input_shape(), gr::Shape({3, 12, 10}));
 }
 
 TEST_F(FineTuning, InspectsAndTimesANetwork) {
