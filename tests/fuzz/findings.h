@@ -1,0 +1,24 @@
+// Inputs on which the library once crashed, hung, or took all memory.
+#pragma once
+
+namespace test::fuzz {
+
+struct Finding {
+  const char* target;
+  /// What the target now returns.
+  bool taken;
+  const char* input;
+};
+
+inline constexpr Finding kFindings[] = {
+    {"problems", false, "resize_backward dy=1x3x9x45 dx=1x3x45x8589934592 mode=linear"},
+    {"problems", false,
+     "conv_transpose_backward_data dy=2x268435455x7 w=268435455x1x3 dx=2x268435455x5"
+     " groups=268435455"},
+    {"problems", false, "conv_transpose x=3x24x1x9 w=24x16x3x268435456 bias=16 padding=1"},
+    {"problems", false,
+     "conv_transpose_backward_data dy=2x4398046511103x8x6 w=5x4398046511103x2x2 dx=2x5x4x3 "
+     "stride=2"},
+};
+
+}  // namespace test::fuzz
