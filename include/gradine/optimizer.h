@@ -12,6 +12,8 @@ struct GradientExchange {
   std::function<void(std::size_t parameter, const Tensor& gradient)> ready{};
   /// Leaves the workers' average in each gradient, and returns the average of their losses.
   std::function<double(double loss)> finish{};
+  /// This worker's number, from 0. Each draws dropout masks of its own from the same stored state.
+  int worker = 0;
 };
 
 /// Lowers a loss by changing parameters. It runs in the context of the loss.

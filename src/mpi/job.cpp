@@ -79,7 +79,8 @@ class World final : public Job {
   GradientExchange exchange() override {
     const auto buckets = std::make_shared<Buckets>(ranks_, size_);
     return {.ready = [=](std::size_t, const Tensor& gradient) { buckets->add(gradient); },
-            .finish = [=](double loss) { return buckets->finish(loss); }};
+            .finish = [=](double loss) { return buckets->finish(loss); },
+            .worker = rank()};
   }
 
   void sum(std::span<double> values) override {

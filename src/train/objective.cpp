@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/random.h"
 #include "graph/apply.h"
 #include "graph/walk.h"
 
@@ -29,6 +30,8 @@ Objective::Objective(const Var& loss, const std::vector<Var>& parameters)
               "step: {} advances its {}, which must be a parameter or an input", node.op->name,
               node.op->input(*port.advances).name);
       advances_.push_back({state});
+      const bool draws = node.op->name == "dropout";
+      if (draws && std::ranges::count(generators_, state) == 0) generators_.push_back(state);
       outputs.push_back(graph::Access::sibling(var, i));
     }
   }
@@ -37,10 +40,18 @@ Objective::Objective(const Var& loss, const std::vector<Var>& parameters)
 
 double Objective::compute(double scale, const GradientExchange& exchange) {
   if (scale_) scale_.write<float>()[0] = static_cast<float>(scale);
-  program_->run([&](std::size_t output) {
-    const bool is_gradient = output >= 1 && output <= parameter_count_;
-    if (is_gradient && exchange.ready) exchange.ready(output - 1, gradient(output - 1));
-  });
+  worker_ = exchange.worker;
+  toggle_seeds();
+  try {
+    program_->run([&](std::size_t output) {
+      const bool is_gradient = output >= 1 && output <= parameter_count_;
+      if (is_gradient && exchange.ready) exchange.ready(output - 1, gradient(output - 1));
+    });
+  } catch (...) {
+    toggle_seeds();
+    throw;
+  }
+  toggle_seeds();
   const double loss = number_in(program_->output(0), read_loss_);
   return exchange.finish ? exchange.finish(loss) : loss;
 }
@@ -60,6 +71,14 @@ void Objective::advance_state() {
     const std::array state{advance.state.mutable_storage()};
     advance.copy.run("reorder", {}, {&program_->output(output++), 1}, state, context());
   }
+  // The next states carry the seeds that the program ran on.
+  toggle_seeds();
+}
+
+void Objective::toggle_seeds() const {
+  if (worker_ == 0) return;
+  for (const Var& state : generators_)
+    state.write<Index>()[0] ^= static_cast<Index>(scramble(worker_));
 }
 
 double Objective::number_in(const Tensor& tensor, CachedPlan& copy) const {

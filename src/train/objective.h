@@ -33,6 +33,8 @@ class Objective {
     CachedPlan copy{};
   };
 
+  /// From dropout's stored seeds to the worker's own, or back. So all workers store the same.
+  void toggle_seeds() const;
   /// The one element of a tensor of any type, on any device.
   double number_in(const Tensor& tensor, CachedPlan& copy) const;
 
@@ -40,6 +42,8 @@ class Objective {
   Var scale_;
   std::size_t parameter_count_;
   std::vector<Advance> advances_;
+  std::vector<Var> generators_;
+  int worker_ = 0;
   /// Its outputs are the loss, the gradients, and the next value of each state.
   std::optional<Program> program_;
   CachedPlan read_loss_;

@@ -1,8 +1,10 @@
 // Several ranks on this machine, which talk over the loopback interface.
 #include <gradine/io/checkpoint.h>
 #include <gradine/io/onnx.h>
+#include <gradine/io/safetensors.h>
 
 #include "cli/program.h"
+#include "fuzz/sketch.h"
 
 namespace test {
 namespace {
@@ -74,6 +76,18 @@ TEST_F(Ranks, ALostOneEndsTheJobAndItResumesToTheSameBits) {
   EXPECT_TRUE(agree(resumed.out, 2));
   ASSERT_TRUE(succeeds(train + "--checkpoint whole", mpirun(2)));
   EXPECT_TRUE(file("broken") == file("whole"));
+}
+
+TEST_F(Ranks, DrawDropoutMasksOfTheirOwn) {
+  // Each rank has one example, and only the weights of what some rank kept have a gradient.
+  folder.write("drop.onnx",
+               fuzz::onnx_from("input f32:-1x1024; Dropout $1; MatMul $1 f32:1024x2:0"));
+  ASSERT_TRUE(succeeds(
+      "train --model drop.onnx --data synthetic --batch 2 --steps 1 --optimizer sgd --checkpoint c",
+      mpirun(2)));
+  const Values velocity =
+      gr::io::read_safetensors(folder.path() / "c").tensors.at("optimizer/0/v3.2.weight").values();
+  EXPECT_NEAR(std::ranges::count(velocity, 0) / 2048.0, 0.25, 0.07);
 }
 
 TEST_F(Ranks, AFailureOfOneEndsAll) {
