@@ -78,8 +78,8 @@ FAULTS = {
         "silu_backward": second_derivative,
     },
     MemoryError: {
-        "bytes": lambda: ops.broadcast(X, (2**50, 2, 4, 4)),
-        "alloc": lambda: gr.broadcast(VAR, (2**50, 2, 4, 4)).storage(),
+        "bytes": lambda: ops.broadcast(X, (2**39, 2, 4, 4)),
+        "alloc": lambda: gr.broadcast(VAR, (2**39, 2, 4, 4)).storage(),
     },
 }
 
