@@ -85,6 +85,9 @@ TEST(GroupedConv, IsExactAcrossSegmentsBlocksAndTasks) {
   expect_exact({1, 17, 5000}, {17, 1, 1, 5}, {.stride = 2, .padding = 2});
   expect_exact({1, 670, 3, 7}, {670, 1, 1, 15, 15}, {.padding = 7});
   expect_exact({1, 330, 14, 14}, {330, 1, 1, 7, 7}, {.padding = 3});
+  // Pixels 2 KB apart are taken a row at a time.
+  expect_exact({1, 512, 3, 7}, {512, 1, 1, 3, 3}, {.padding = 1});
+  expect_exact({1, 256, 5, 9}, {32, 8, 8, 3, 3}, {.stride = 2, .padding = 1});
   expect_exact({1, 300, 3, 131}, {75, 4, 4, 3, 3}, {.stride = 2, .padding = 1});
   expect_exact({2, 18, 5, 6, 7}, {18, 1, 1, 3, 3, 3}, {.stride = {2, 1, 2}, .padding = 1});
 }
@@ -150,6 +153,7 @@ TEST(GroupedConv, Properties) {
 
 TEST(GroupedConv, LongSumsStayWithinTheBound) {
   EXPECT_TRUE(agrees("conv_backward_weights x=150x2x2007 dy=150x2x2000 dw=2x1x1x8 precision=high"));
+  EXPECT_TRUE(agrees("conv_backward_weights x=8x2x8007 dy=8x2x8000 dw=2x1x1x8 precision=high"));
 }
 
 TEST(GroupedConv, ScratchIsASmallPartOfTheData) {

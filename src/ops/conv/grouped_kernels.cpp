@@ -25,8 +25,9 @@ HWY_INLINE void fetch(Prefetcher& ahead, Index pixels) {
   const char* next = ahead.next;
   for (ahead.earned += pixels * ahead.step; next < ahead.earned; next += kCacheLine) {
     GRADINE_UNROLL
-    for (int i = 0; i < Prefetcher::kStreams; ++i)
+    for (int i = 0; i < Prefetcher::kStreams; ++i) {
       __builtin_prefetch(next + i * ahead.gap, 0, kToL2);
+    }
   }
   ahead.next = next;
 }
@@ -68,11 +69,9 @@ class AnySlides {
 
  public:
   using T = typename Line::T;
-  static constexpr TileLimits kLimits{kMostTaps, 1, 1, kMostPixels, kMostPixels};
+  static constexpr TileLimits kLimits{kMostTaps, 1, true, 1, kMostPixels, kMostPixels};
 
-  explicit HWY_INLINE AnySlides(const TileRun<T>& run) {
-    for (int i = 0; i < Line::kLanes; ++i) next_lanes_[i] = along_ring(i, 1, run.ring);
-  }
+  explicit HWY_INLINE AnySlides(const TileRun<T>&) {}
 
   template <int kPixels>
   HWY_INLINE void tile(const TileRun<T>& run, const TileRow& row, const T* x, T* y, T* w,
@@ -81,8 +80,8 @@ class AnySlides {
     kGradient ? tile.read(y, run.y_step) : tile.fill(bias);
     const std::span slides(run.slides + row.first_layer * run.layer_slides,
                            run.slides + row.last_layer * run.layer_slides);
-    for (Index turns = run.ring; turns > 0; --turns, w += run.turn_size) {
-      if (run.ring > 1) tile.turn(next_lanes_.data());
+    for (Index turn = 1; turn <= run.ring; ++turn, w += run.turn_size) {
+      if (run.ring > 1) tile.turn(turn, run.ring);
       for (const Slide& slide : slides) take(tile, run, slide, row.kernel_rows, x, w);
     }
     if constexpr (!kGradient) tile.write(y, run.y_step, run.streams);
@@ -97,21 +96,23 @@ class AnySlides {
     }
     tile.template slide<kTaps>(run, rows, run.x_step, slide.padding, x + slide.x, w + slide.w);
   }
-
-  std::array<hwy::MakeSigned<T>, Line::kLanes> next_lanes_;
 };
 
-/// Takes one slide, which is the whole kernel row, and no turns.
-template <class Line, bool kGradient, int kTaps, int kStride>
+/// Takes one slide, which is the whole kernel row, with `kTurns` through the turns of a ring.
+template <class Line, bool kGradient, int kTaps, int kStride, bool kTurns>
 class WholeRows {
-  static constexpr int kMostPixels = pixels_beside(2, Line::kVectors);
+  static constexpr int kHoldingPixels = pixels_beside(kTaps + 1, Line::kVectors);
+  static constexpr int kMostPixels = kTurns ? kHoldingPixels : pixels_beside(2, Line::kVectors);
+  /// Even cuts of a longer row are no narrower than this, or seldom.
+  static constexpr int kFewestPixels = std::max(kMostPixels - 3, 1);
   /// Three taps are worth a pixel's registers. Longer rows use each column often enough without.
   static constexpr int kBestPixels =
-      kTaps == 3 && kStride == 1 && !kGradient ? pixels_beside(4, Line::kVectors) : kMostPixels;
+      kTaps == 3 && kStride == 1 && !kGradient ? kHoldingPixels : kMostPixels;
 
  public:
   using T = typename Line::T;
-  static constexpr TileLimits kLimits{kTaps, kStride, kMostPixels - 3, kBestPixels, kMostPixels};
+  static constexpr TileLimits kLimits{kTaps,         kStride,     kTurns,
+                                      kFewestPixels, kBestPixels, kMostPixels};
 
   explicit HWY_INLINE WholeRows(const TileRun<T>& run)
       : slide_(*run.slides), step_(run.x_step / kStride) {}
@@ -119,30 +120,49 @@ class WholeRows {
   template <int kPixels>
   HWY_INLINE void tile(const TileRun<T>& run, const TileRow& row, const T* x, T* y, T* w,
                        const T* bias) const {
-    if constexpr (kGradient) {
-      // Its sums are the taps, so one vector at a time keeps the units busy.
-      for (int lane = 0; lane < Line::kChannels; lane = opaque(lane + Line::kLanes)) {
-        add_gradient<kPixels>(run, row.kernel_rows, x + slide_.x + lane, y + lane, w + lane);
-      }
+    const Index rows = row.kernel_rows;
+    x += slide_.x;
+    if constexpr (kGradient && !kTurns) {
+      add_by_vectors<kPixels>(run, rows, x, y, w);
     } else {
-      LineTile<Line, kPixels, Line::kVectors, false> sums;
-      sums.fill(bias);
-      sums.template slide<kTaps, kStride>(run, row.kernel_rows, step_, slide_.padding, x + slide_.x,
-                                          w);
-      sums.write(y, run.y_step, run.streams);
+      LineTile<Line, kPixels, Line::kVectors, kGradient> tile;
+      kGradient ? tile.read(y, run.y_step) : tile.fill(bias);
+      for (Index turn = 1; turn <= (kTurns ? run.ring : 1); ++turn, w += run.turn_size) {
+        if constexpr (kTurns) tile.turn(turn, run.ring);
+        tile.template slide<kTaps, kStride>(run, rows, step_, slide_.padding, x, w);
+      }
+      if constexpr (!kGradient) tile.write(y, run.y_step, run.streams);
     }
   }
 
  private:
+  /// A gradient's sums are its taps. One vector of dy at a time leaves them registers enough.
   template <int kPixels>
-  HWY_INLINE void add_gradient(const TileRun<T>& run, Index rows, const T* x, const T* dy,
-                               T* w) const {
+  HWY_INLINE void add_by_vectors(const TileRun<T>& run, Index rows, const T* x, const T* dy,
+                                 T* w) const {
+    const auto for_each_vector = [](const auto& body) GRADINE_INLINE {
+      for (int lane = 0; lane < Line::kChannels; lane = opaque(lane + Line::kLanes)) body(lane);
+    };
     LineTile<Line, kPixels, 1, true> tile;
-    if constexpr (kTaps == 3 && kStride == 1) {
-      if (rows == 3) return tile.square(run, slide_.padding, x, dy, w);
+    if constexpr (kTaps == 3) {
+      if (rows == 3 && !run.crowded) {
+        return for_each_vector([&](int lane) GRADINE_INLINE {
+          tile.template square<kStride>(run, step_, slide_.padding, x + lane, dy + lane, w + lane);
+        });
+      }
     }
-    tile.read(dy, run.y_step);
-    tile.template slide<kTaps, kStride>(run, rows, step_, slide_.padding, x, w);
+    // The vectors of a line take each kernel row together, while its inputs are in L1. So they read
+    // dy again for each, from a copy that no row of x pushes out.
+    alignas(kCacheLine) std::array<T, kPixels * Line::kChannels> dense;
+    LineTile<Line, kPixels, Line::kVectors, true> line;
+    line.read(dy, run.y_step);
+    line.write(dense.data(), Line::kChannels, false);
+    for (; rows > 0; --rows, x += run.x_pitch, w += run.w_pitch) {
+      for_each_vector([&](int lane) GRADINE_INLINE {
+        tile.read(dense.data() + lane, Line::kChannels);
+        tile.template slide<kTaps, kStride>(run, 1, step_, slide_.padding, x + lane, w + lane);
+      });
+    }
   }
 
   Slide slide_;
@@ -160,30 +180,31 @@ void run_any_size(const TileRun<typename Kind::T>& run) {
 template <class Kind>
 constexpr TileKernel<typename Kind::T> kKernel{Kind::kLimits, run_any_size<Kind>};
 
-template <class Line, bool kGradient, int kTaps, int kStride>
-constexpr auto kRow = kKernel<WholeRows<Line, kGradient, kTaps, kStride>>;
-
-/// The usual kernel rows. Those of one and two taps are the phases of a strided data gradient.
+/// The kernel rows that networks mostly have.
 template <class Line, bool kGradient>
-constexpr auto list_whole_rows() {
-  if constexpr (!kTuned<typename Line::T>) {
-    return std::array<TileKernel<typename Line::T>, 0>{};
-  } else if constexpr (!Line::kFull) {
-    return std::array{kRow<Line, kGradient, 3, 1>};
-  } else if constexpr (kGradient) {
-    return std::array{kRow<Line, kGradient, 3, 1>, kRow<Line, kGradient, 3, 2>,
-                      kRow<Line, kGradient, 5, 1>, kRow<Line, kGradient, 5, 2>,
-                      kRow<Line, kGradient, 7, 1>};
-  } else {
-    return std::array{kRow<Line, kGradient, 1, 1>, kRow<Line, kGradient, 2, 1>,
-                      kRow<Line, kGradient, 3, 1>, kRow<Line, kGradient, 3, 2>,
-                      kRow<Line, kGradient, 5, 1>, kRow<Line, kGradient, 5, 2>,
-                      kRow<Line, kGradient, 7, 1>};
+struct UsualRows {
+  template <int kTaps, int kStride, bool kTurns = false>
+  static constexpr auto kRow = kKernel<WholeRows<Line, kGradient, kTaps, kStride, kTurns>>;
+
+  static constexpr auto list() {
+    if constexpr (!kTuned<typename Line::T>) {
+      return std::array<TileKernel<typename Line::T>, 0>{};
+    } else if constexpr (!Line::kFull) {
+      return std::array{kRow<3, 1>};
+    } else if constexpr (kGradient) {
+      return std::array{kRow<3, 1>, kRow<3, 2>,       kRow<5, 1>,      kRow<5, 2>,
+                        kRow<7, 1>, kRow<3, 1, true>, kRow<3, 2, true>};
+    } else {
+      // One and two taps are the phases of a strided data gradient.
+      return std::array{kRow<1, 1>,       kRow<2, 1>,      kRow<3, 1>, kRow<3, 2>,
+                        kRow<5, 1>,       kRow<5, 2>,      kRow<7, 1>, kRow<1, 1, true>,
+                        kRow<2, 1, true>, kRow<3, 1, true>};
+    }
   }
-}
+};
 
 template <class Line, bool kGradient>
-constexpr auto kWholeRows = list_whole_rows<Line, kGradient>();
+constexpr auto kWholeRows = UsualRows<Line, kGradient>::list();
 
 template <class Line>
 constexpr LineKernels<typename Line::T> kLineKernels{

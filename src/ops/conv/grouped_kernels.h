@@ -20,9 +20,12 @@ namespace gradine {
 template <class T>
 inline constexpr Index kLineChannels = kCacheLine / sizeof(T);
 
-/// The lane that lies `steps` further round a ring of `ring` lanes, which is a power of two.
-constexpr Index along_ring(Index lane, Index steps, Index ring) {
-  return (lane & -ring) | ((lane + steps) & (ring - 1));
+/// The most lanes in a ring. They are a power of two.
+inline constexpr Index kLongestRing = 8;
+
+/// Whose value a lane holds after so many turns.
+constexpr Index along_ring(Index lane, Index turns, Index ring) {
+  return lane ^ (turns & (ring - 1));
 }
 
 /// Taps of one kernel row that share their loads: tap `t` of pixel `i` meets column `i + t`, or in
@@ -91,7 +94,7 @@ struct TileRun {
 
   /// The first channel of each line, in x as in y.
   std::span<const Index> lines{};
-  /// [lines, ring, turn_size]. Before each turn, lane `l` takes the next lane of its ring.
+  /// [lines, ring, turn_size]. The tile turns before each `turn_size` weights.
   T* w = nullptr;
   Index ring = 1;
   Index turn_size = 0;
@@ -99,6 +102,8 @@ struct TileRun {
   const T* bias = nullptr;
   /// Writes y past the caches. Its lines must then be full and aligned.
   bool streams = false;
+  /// Whether L1 can keep only one row of a tile, whose pixels all fall in the same few sets.
+  bool crowded = false;
   /// Null for tensors that are in the cache already.
   Prefetchers* ahead = nullptr;
 };
@@ -107,6 +112,8 @@ struct TileRun {
 struct TileLimits {
   Index taps = 0;
   Index stride = 1;
+  /// Whether it is for rings of several lanes.
+  bool turns = false;
   Index fewest_pixels = 1;
   Index best_pixels = 0;
   Index most_pixels = 0;
@@ -127,7 +134,7 @@ template <class T>
 struct TileKernels {
   /// Takes any slides of up to so many taps.
   TileKernel<T> any;
-  /// These spend no time on turns, layers or lists: their one slide is the whole kernel row.
+  /// These spend no time on planes, layers or lists: their one slide is the whole kernel row.
   std::span<const TileKernel<T>> whole_rows{};
 };
 

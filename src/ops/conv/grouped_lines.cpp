@@ -13,7 +13,7 @@ ChannelLines::ChannelLines(const Spec& w, Index line, Index lanes)
       input_bytes_(w.strides()[2] * size_of(w.dtype())),
       channels_(w.shape()[0] * outputs_),
       width_(std::max(channels_, line)),
-      ring_(std::gcd(std::gcd(inputs_, outputs_), lanes)) {
+      ring_(std::gcd(std::gcd(inputs_, outputs_), std::min(lanes, kLongestRing))) {
   for (Index first = 0; first < width_; first += line)
     starts_.push_back(std::min(first, width_ - line));
   for (Index group = 0; group < w.shape()[0]; ++group) {

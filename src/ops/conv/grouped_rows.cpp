@@ -45,7 +45,7 @@ std::vector<Dims> RowTiles::taps() const {
   return taps;
 }
 
-std::span<const Stretch> RowTiles::segment(Index index) const {
+std::span<const TileStretch> RowTiles::segment(Index index) const {
   if (index >= std::ssize(segments_)) return {};
   return segments_[index];
 }
@@ -65,15 +65,15 @@ TileRow* RowTiles::add_row(const Dims& at, TileRow* to) const {
   return to + 1;
 }
 
-std::vector<Stretch> RowTiles::cut_segment(Index first, Index last) const {
+std::vector<TileStretch> RowTiles::cut_segment(Index first, Index last) const {
   const WindowAxis& width = window_[2];
   const auto interior = [&](Index pixel, Index pixels) {
     return width.input_at(pixel, 0) >= 0 &&
            width.input_at(pixel + pixels - 1, width.kernel - 1) < width.in;
   };
-  std::vector<Stretch> stretches;
+  std::vector<TileStretch> stretches;
   while (first < last) {
-    Stretch& stretch = stretches.emplace_back(stretch_at(first, last));
+    TileStretch& stretch = stretches.emplace_back(stretch_at(first, last));
     const TileLimits& limits = stretch.whole_rows ? sizes_.whole_rows : sizes_.any;
     const Index pixels = stretch.pixels;
     for (first += pixels; first < last && limits.first_tile(last - first) == pixels &&
@@ -86,7 +86,7 @@ std::vector<Stretch> RowTiles::cut_segment(Index first, Index last) const {
 }
 
 /// The first tile of those that the pixels `[first, last)` are cut into.
-Stretch RowTiles::stretch_at(Index first, Index last) const {
+TileStretch RowTiles::stretch_at(Index first, Index last) const {
   const TileLimits& whole = sizes_.whole_rows;
   if (const Index pixels = whole.first_tile(last - first);
       whole.taps > 0 && pixels >= whole.fewest_pixels) {
@@ -94,7 +94,7 @@ Stretch RowTiles::stretch_at(Index first, Index last) const {
       return {.first_pixel = first, .pixels = pixels, .slides = {*slide}, .whole_rows = true};
     }
   }
-  Stretch stretch{first, sizes_.any.first_tile(last - first)};
+  TileStretch stretch{first, sizes_.any.first_tile(last - first)};
   const std::vector<Slide> slides = row_slides(first, stretch.pixels);
   stretch.layer_slides = sizes_.planes * std::ssize(slides);
   for (Index layer = 0; layer < window_[0].kernel; ++layer) {

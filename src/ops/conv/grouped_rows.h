@@ -10,7 +10,7 @@
 namespace gradine {
 
 /// Neighbouring tiles that have one size and meet the padding alike.
-struct Stretch {
+struct TileStretch {
   Index first_pixel;
   Index pixels;
   Index tiles = 1;
@@ -44,7 +44,7 @@ class RowTiles {
   /// In the order in which they are packed.
   std::vector<Dims> taps() const;
   /// Empty beyond the end of the row.
-  std::span<const Stretch> segment(Index index) const;
+  std::span<const TileStretch> segment(Index index) const;
   /// Writes the row at an image, a depth and a height, unless it lies beyond y. Returns the end.
   TileRow* add_row(const Dims& at, TileRow* to) const;
 
@@ -53,8 +53,8 @@ class RowTiles {
   Index w_pitch() const { return window_[2].kernel * sizes_.line; }
 
  private:
-  std::vector<Stretch> cut_segment(Index first, Index last) const;
-  Stretch stretch_at(Index first, Index last) const;
+  std::vector<TileStretch> cut_segment(Index first, Index last) const;
+  TileStretch stretch_at(Index first, Index last) const;
   std::vector<Slide> row_slides(Index first_pixel, Index pixels) const;
   std::optional<Slide> slide_at(Index first_pixel, Index pixels, Index position, Index taps,
                                 Index stride = 1) const;
@@ -65,7 +65,7 @@ class RowTiles {
   Sizes sizes_;
   /// The taps of a kernel row, as they are packed.
   std::vector<Index> order_;
-  std::vector<std::vector<Stretch>> segments_;
+  std::vector<std::vector<TileStretch>> segments_;
 };
 
 }  // namespace gradine

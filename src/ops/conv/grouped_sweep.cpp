@@ -15,18 +15,31 @@ constexpr Index kCachedBytes = 8 << 20;
 constexpr Index kBandBytes = 64 << 10;
 /// Beyond so many rows, little more is gained by sharing inputs between them.
 constexpr Index kSharingRows = 8;
+/// Nor may sharing make a band longer than this, since a weight gradient sums it in one chain.
+constexpr Index kSharingPixels = 4096;
 /// Rows are cut only if they are longer than this, since each cut may leave tiles part empty.
 constexpr Index kShortestSegment = 64;
 /// Multiply-adds that are worth a task of a part of the channels, which reads memory in pieces.
 constexpr Index kSplitProducts = 4 * kTaskElements;
 
+/// Whether the pixels of a tile fall in only one or two of the sets of L1, which repeat every 4 KB.
+bool crowds_l1(const Correlation& whole, ConvPass pass) {
+  const Buffer& strided = pass == ConvPass::backward_data ? whole.y : whole.x;
+  constexpr Index kTwoSets = 2048;
+  const Index pixel = strided.strides()[4] * size_of(strided.dtype());
+  return pixel % kTwoSets * (whole.window[2].stride % kTwoSets) % kTwoSets == 0;
+}
+
 /// The kernel that takes a phase's kernel rows whole, or one of no taps.
 template <class T>
-TileKernel<T> whole_rows_for(const Correlation& phase, const TileKernels<T>& kernels) {
+TileKernel<T> whole_rows_for(const Correlation& phase, const ChannelLines& lines,
+                             const TileKernels<T>& kernels) {
   const auto& [depth, height, width] = phase.window;
-  if (phase.in_channels() > 1 || depth.kernel > 1 || width.dilation > 1) return {};
+  if (lines.planes() > 1 || depth.kernel > 1 || width.dilation > 1) return {};
   for (const TileKernel<T>& kernel : kernels.whole_rows) {
-    if (kernel.limits.taps == width.kernel && kernel.limits.stride == width.stride) return kernel;
+    const TileLimits& limits = kernel.limits;
+    const bool fits = limits.taps == width.kernel && limits.stride == width.stride;
+    if (fits && limits.turns == (lines.ring() > 1)) return kernel;
   }
   return {};
 }
@@ -36,10 +49,13 @@ Index whole_tap(const Window& whole, const Correlation& phase, const Dims& first
   Index number = 0;
   for (int i = 0; i < kSpatialAxes; ++i) {
     const WindowAxis& axis = whole[i];
-    const auto flipped = [&] {
-      return (first[i] - axis.input_at(phase.window[i].input_at(0, tap[i]), 0)) / axis.dilation;
-    };
-    number = number * axis.kernel + (phase.flipped ? flipped() : tap[i]);
+    Index own = tap[i];
+    if (phase.flipped) {
+      // It is the tap by which this pixel of dy meets the phase's first pixel of dx.
+      const Index output = phase.window[i].input_at(0, tap[i]);
+      own = (first[i] - axis.input_at(output, 0)) / axis.dilation;
+    }
+    number = number * axis.kernel + own;
   }
   return number;
 }
@@ -64,7 +80,8 @@ TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const
       lines_(std::move(lines)),
       whole_(whole),
       line_size_(whole.w.count() / whole.y.shape()[1] * lines_.line()),
-      cached_(whole.x.size_bytes() + whole.y.size_bytes() < kCachedBytes) {
+      cached_(whole.x.size_bytes() + whole.y.size_bytes() < kCachedBytes),
+      crowded_(crowds_l1(whole, pass)) {
   const bool backward = pass == ConvPass::backward_data;
   const std::vector<Correlation> phases = backward ? phases_of(whole) : std::vector{whole};
   Shape firsts;
@@ -77,13 +94,14 @@ TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const
   std::vector<Index> order;
   for_each_index(firsts, [&](const Dims& first) {
     const Correlation& phase = phases[phases_.size()];
-    const TileKernel<T> whole_rows = whole_rows_for(phase, kernels);
+    const TileKernel<T> whole_rows = whole_rows_for(phase, lines_, kernels);
     RowTiles tiles(phase,
                    {lines_.line(), lines_.planes(), lines_.plane_stride(),
                     line_size_ / whole.in_channels(), segment_, any_.limits, whole_rows.limits});
     const Index w = std::ssize(order) * lines_.line();
-    for (const Dims& tap : tiles.taps())
+    for (const Dims& tap : tiles.taps()) {
       order.push_back(whole_tap(whole.window, phase, first, tap));
+    }
     phases_.push_back({phase, whole_rows, std::move(tiles), w});
     x_lead_ = std::max(x_lead_, lead_of(phase));
   });
@@ -100,8 +118,9 @@ void TileSweep<T>::cut_bands(const Window& window) {
   segments_ = ceil_div(out[2], segment_);
   // Neighbouring rows share their inputs in L1. But a band that is fetched must be one run of
   // addresses, and leave room in L2 for the next.
-  const Index fewest_rows = cached_ ? kSharingRows : segments_ == 1 ? 2 : 1;
-  band_ = even_part(rows_.product(), std::max(fewest_rows, pixels / out[2]));
+  const Index fetched_rows = segments_ == 1 ? 2 : 1;
+  const Index sharing = std::min(cached_ ? kSharingRows : fetched_rows, kSharingPixels / segment_);
+  band_ = crowded_ ? 1 : even_part(rows_.product(), std::max(sharing, pixels / out[2]));
 }
 
 template <class T>
@@ -199,7 +218,8 @@ TileRun<T> TileSweep<T>::start(const Task& task, const Phase& phase) const {
           .ring = lines_.ring(),
           .turn_size = line_size_ / lines_.ring(),
           .bias = run.data<T>(whole_.bias),
-          .streams = task.streams};
+          .streams = task.streams,
+          .crowded = crowded_};
 }
 
 template <class T>
@@ -216,7 +236,7 @@ void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
   tiles.rows = {rows, end};
   tiles.ahead = ahead;
   T* const y = tiles.y;
-  for (const Stretch& stretch : phase.tiles.segment(band % segments_)) {
+  for (const TileStretch& stretch : phase.tiles.segment(band % segments_)) {
     tiles.y = y + stretch.first_pixel * tiles.y_step;
     tiles.pixels = stretch.pixels;
     tiles.tiles = stretch.tiles;

@@ -70,6 +70,7 @@ class TileSweep {
   Index line_size_;
   /// Whether x and y may be in the cache already.
   bool cached_;
+  bool crowded_;
   /// Images, depth and height. Each such row has so many segments, of so many pixels.
   Shape rows_;
   Index segments_ = 0;

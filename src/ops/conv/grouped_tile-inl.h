@@ -9,7 +9,7 @@
 #define GRADINE_OPS_CONV_GROUPED_TILE_INL_H
 #endif
 
-/// As `unrolled`, but nests of these compile several times as fast.
+/// As `unrolled`, but nests of these compile faster.
 #define GRADINE_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
@@ -75,12 +75,22 @@ class LineTile {
     }
   }
 
-  HWY_INLINE void turn(const hwy::MakeSigned<T>* next_lanes) {
-    const auto order = hn::SetTableIndices(D(), opaque(next_lanes));
-    GRADINE_UNROLL
-    for (auto& pixels : vectors_) {
-      GRADINE_UNROLL
-      for (V& vector : pixels) vector = hn::TableLookupLanes(vector, order);
+  /// Makes turn `turn`, from 1 on. The numbers of two turns differ in their last few bits, so this
+  /// reverses runs of lanes, and mostly short ones, which is cheaper than any table.
+  HWY_INLINE void turn(Index turn, Index ring) {
+    const Index reversed = std::min(2 * (turn & -turn), ring);
+    if constexpr (Line::kLanes >= 2) {
+      if (reversed == 2) return change([](V v) GRADINE_INLINE { return hn::Reverse2(D(), v); });
+    }
+    if constexpr (Line::kLanes >= 4) {
+      if (reversed == 4) return change([](V v) GRADINE_INLINE { return hn::Reverse4(D(), v); });
+    }
+    if constexpr (Line::kLanes >= 8) {
+      // `Reverse8` would keep its table in a register throughout, and spill a sum for it.
+      static constexpr std::array<hwy::MakeSigned<T>, 16> kOrder{7,  6,  5,  4,  3,  2,  1, 0,
+                                                                 15, 14, 13, 12, 11, 10, 9, 8};
+      const auto order = hn::SetTableIndices(D(), opaque(kOrder.data()));
+      change([&](V v) GRADINE_INLINE { return hn::TableLookupLanes(v, order); });
     }
   }
 
@@ -102,16 +112,21 @@ class LineTile {
 
   /// Reads dy and takes it through three kernel rows of three taps, column by column. Only three
   /// pixels are needed at a time, which leaves room for nine sums that do not wait for each other.
-  HWY_INLINE void square(const TileRun<T>& run, unsigned padding, const T* x, const T* dy, T* w) {
+  template <int kStride>
+  HWY_INLINE void square(const TileRun<T>& run, Index step, unsigned padding, const T* x,
+                         const T* dy, T* w) {
     constexpr int kSize = 3;
-    constexpr int kColumns = kPixels + kSize - 1;
+    constexpr int kColumns = (kPixels - 1) * kStride + kSize;
+    const auto offset = [](int i) {
+      return i / kSize * kSize * Line::kChannels + packed(i % kSize, kSize, kStride);
+    };
     V sums[kSize * kSize];
     GRADINE_UNROLL
-    for (int i = 0; i < kSize * kSize; ++i) sums[i] = hn::LoadU(D(), w + i * Line::kChannels);
+    for (int i = 0; i < kSize * kSize; ++i) sums[i] = hn::LoadU(D(), w + offset(i));
     GRADINE_UNROLL
-    for (int j = 0; j < kColumns; ++j, x = opaque(x + run.x_step)) {
-      if (j < kPixels) {
-        vectors_[0][j] = hn::LoadU(D(), dy);
+    for (int j = 0; j < kColumns; ++j, x = opaque(x + step)) {
+      if (const int pixel = pixel_at(j, 0, kStride); pixel >= 0) {
+        vectors_[0][pixel] = hn::LoadU(D(), dy);
         dy = opaque(dy + run.y_step);
       }
       if (skippable(j, kColumns, kSize) && HWY_UNLIKELY(padding & (1U << j))) continue;
@@ -121,14 +136,14 @@ class LineTile {
         GRADINE_UNROLL
         for (int t = 0; t < kSize; ++t) {
           V& sum = sums[row * kSize + t];
-          if (const int pixel = pixel_at(j, t, 1); pixel >= 0)
-            sum = hn::MulAdd(column, vectors_[0][pixel], sum);
+          const int pixel = pixel_at(j, t, kStride);
+          if (pixel >= 0) sum = hn::MulAdd(column, vectors_[0][pixel], sum);
         }
         hold(column);
       }
     }
     GRADINE_UNROLL
-    for (int i = 0; i < kSize * kSize; ++i) hn::StoreU(sums[i], D(), w + i * Line::kChannels);
+    for (int i = 0; i < kSize * kSize; ++i) hn::StoreU(sums[i], D(), w + offset(i));
   }
 
  private:
@@ -143,13 +158,22 @@ class LineTile {
     return (tap % stride * ceil_div(taps, stride) + tap / stride) * Line::kChannels;
   }
 
+  template <class Change>
+  HWY_INLINE void change(const Change& changed) {
+    GRADINE_UNROLL
+    for (auto& pixels : vectors_) {
+      GRADINE_UNROLL
+      for (V& vector : pixels) vector = changed(vector);
+    }
+  }
+
   template <class Pointer, class Body>
   HWY_INLINE void for_each_in(Pointer y, Index step, const Body& body) {
     GRADINE_UNROLL
     for (int pixel = 0; pixel < kPixels; ++pixel) {
       GRADINE_UNROLL
       for (int i = 0; i < kVectors; ++i) body(vectors_[i][pixel], y + i * Line::kLanes);
-      y = opaque(y + step);
+      y = __builtin_constant_p(step) ? y + step : opaque(y + step);
     }
   }
 
@@ -173,17 +197,19 @@ class LineTile {
       GRADINE_UNROLL
       for (int i = 0; i < kCount; ++i) {
         const V column = hn::LoadU(D(), x + (first + i) * Line::kLanes);
+        int uses = 0;
         GRADINE_UNROLL
         for (int t = 0; t < kTaps; ++t) {
           const int pixel = pixel_at(j, t, kStride);
           if (pixel < 0) continue;
+          ++uses;
           V& y = vectors_[first + i][pixel];
           V& tap = taps[i * kTaps + t];
           if constexpr (!kHeld) tap = hn::LoadU(D(), w + offset(i * kTaps + t));
           (kGradient ? tap : y) =
               kGradient ? hn::MulAdd(column, y, tap) : hn::MulAdd(column, tap, y);
         }
-        if constexpr (kTaps > 1) hold(column);
+        if (uses > 1 || !kHeld) hold(column);
       }
     }
     if constexpr (kHeld) {
