@@ -22,6 +22,15 @@ constexpr Index kShortestSegment = 64;
 /// Multiply-adds that are worth a task of a part of the channels, which reads memory in pieces.
 constexpr Index kSplitProducts = 4 * kTaskElements;
 
+/// In training, a weight gradient's x has long left the cache, whatever its size. So it is fetched
+/// wherever enough products for each element hide the cost of asking in vain.
+bool counts_as_cached(const Correlation& whole, ConvPass pass) {
+  constexpr Index kManyProducts = 16;
+  const bool hidden = whole.w.count() / whole.y.shape()[1] >= kManyProducts;
+  const bool eager = hidden && pass == ConvPass::backward_weights;
+  return whole.x.size_bytes() + whole.y.size_bytes() < (eager ? kCachedBytes / 4 : kCachedBytes);
+}
+
 /// Whether the pixels of a tile fall in only one or two of the sets of L1, which repeat every 4 KB.
 bool crowds_l1(const Correlation& whole, ConvPass pass) {
   const Buffer& strided = pass == ConvPass::backward_data ? whole.y : whole.x;
@@ -80,7 +89,7 @@ TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const
       lines_(std::move(lines)),
       whole_(whole),
       line_size_(whole.w.count() / whole.y.shape()[1] * lines_.line()),
-      cached_(whole.x.size_bytes() + whole.y.size_bytes() < kCachedBytes),
+      cached_(counts_as_cached(whole, pass)),
       crowded_(crowds_l1(whole, pass)) {
   const bool backward = pass == ConvPass::backward_data;
   const std::vector<Correlation> phases = backward ? phases_of(whole) : std::vector{whole};
