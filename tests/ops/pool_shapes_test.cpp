@@ -85,9 +85,9 @@ TEST(Pool, CutsRowMajorPlanesIntoSheets) {
 
 TEST(Pool, FillsTheLongestLinesThatItKeeps) {
   for (const std::string reach : {"dilation=255", "dilation=256"}) {
-    EXPECT_TRUE(agrees("max_pool x=1x1x1279 positions=auto kernel=2 stride=2 " + reach));
+    EXPECT_TRUE(agrees("max_pool x=1x1x2303 positions=auto kernel=2 stride=2 " + reach));
   }
-  EXPECT_TRUE(agrees("avg_pool x=1x1x1278 kernel=256 stride=2"));
+  EXPECT_TRUE(agrees("avg_pool x=1x1x2302 kernel=256 stride=2"));
   EXPECT_TRUE(agrees("avg_pool x=1x1x600 kernel=2 stride=1 padding=700"));
 }
 

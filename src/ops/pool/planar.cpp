@@ -16,7 +16,8 @@ class Sheets {
     whole_ = {.slide = slide,
               .source_plane = depth.sources * layer,
               .target_plane = depth.targets * height.targets * width.targets,
-              .steps = {depth.step * layer, height.step * width.sources}};
+              .steps = {depth.step * layer, height.step * width.sources},
+              .pace = 2 * height.sources > 3 * height.targets && height.most > 1 ? 2 : 1};
     // A box takes about as long as a quarter of its elements take to come from memory.
     const Index cost = ceil_div(depth.most * height.most * width.most + 1, 4);
     columns_ = round_up(even_part(width.targets, kMostColumns), 2);

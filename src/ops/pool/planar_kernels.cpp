@@ -77,6 +77,7 @@ HWY_NOINLINE void fill_lines(const Sheet& sheet, const Lines& lines, std::span<c
   const Index count = kShort ? lines.count % kWidth : kWidth;
   const Index last = lines.count - count;
   const Index row_step = sheet.steps[1];
+  const Index pace = sheet.pace;
   line += lines.margin;
   for (const Span& height : heights) {
     const Index top = sheet.depth.first + height.first + lines.first;
@@ -97,9 +98,9 @@ HWY_NOINLINE void fill_lines(const Sheet& sheet, const Lines& lines, std::span<c
         }
         each_plane([&](int p) GRADINE_INLINE { items[p] = Fold::below(items[p], source(p)); });
       }
-      // At a stride of 2, a row of targets uses up two of sources.
-      unrolled<ceil_div(2 * kWidth, kLine)>(
-          [&](int i) GRADINE_INLINE { prefetch_planes(plane + pixel + j + i * kLine, gap); });
+      unrolled<ceil_div(2 * kWidth, kLine)>([&](int i) GRADINE_INLINE {
+        prefetch_planes(plane + pixel + j * (pace - 1) + i * kLine, gap);
+      });
       each_plane([&](int p) GRADINE_INLINE {
         Fold::put(items[p], line + j + p * kPlaneSize);
         if (kShort) Fold::put(Fold::none(), line + count + p * kPlaneSize);

@@ -27,7 +27,7 @@ struct Slide {
 /// distant streams more than one.
 inline constexpr int kPlanesAtOnce = 4;
 /// The most columns in a sheet, and the most that a window spans. They bound the length of a line.
-inline constexpr Index kMostColumns = 512;
+inline constexpr Index kMostColumns = 1024;
 inline constexpr Index kLongestReach = 256;
 
 /// The same rectangle of targets, in one layer of each of some planes.
@@ -46,6 +46,8 @@ struct Sheet {
   Span depth{};
   std::span<const Span> heights{};
   std::array<Index, 2> steps{};
+  /// The rows of sources that a row of targets uses up, 1 or 2. It only paces the prefetches.
+  Index pace = 1;
 };
 
 struct PlanarKernels {
