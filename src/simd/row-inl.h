@@ -22,23 +22,45 @@ HWY_INLINE void cover_row(Index size, const Body& body) {
   body(size - kLanes<T>, kLanes<T>);
 }
 
-/// Sets `row` from `begin` to `end` to `value(first, count)`, which may read what it replaces. If
-/// it `streams` and has only whole lines, they go straight to memory. Only a task of `parallel_for`
-/// may stream.
+/// Only a task of `parallel_for` may stream.
+enum class Writing : std::uint8_t {
+  cached,
+  streamed,  ///< Whole lines go straight to memory.
+  deferred,  ///< The same after all loads, for up to `kMostDeferredBytes`.
+};
+
+inline constexpr Index kMostDeferredBytes = 8 * kCacheLine;
+
+/// True if a load from `input` would often wait for a streamed store to `output`, since that lies
+/// just ahead of it in another page. An allocator puts neighbouring tensors so.
+inline bool shadows(const void* output, const void* input) {
+  constexpr std::uintptr_t kPage = 4096;
+  const auto ahead =
+      (reinterpret_cast<std::uintptr_t>(output) - reinterpret_cast<std::uintptr_t>(input)) % kPage;
+  return input != nullptr && ahead > 0 && ahead <= 2 * kCacheLine;
+}
+
+/// Sets `row` from `begin` to `end` to `value(first, count)`, which may read what it replaces. It
+/// is streamed only if it has nothing but whole lines.
 template <class T, class Value>
-HWY_INLINE void write_row(T* row, Index begin, Index end, bool streams, const Value& value) {
-  if (end - begin < kLanes<T>) {
-    const Index count = (end - begin) % kLanes<T>;
-    store(value(begin, count), row + begin, count);
-  } else if (streams && (past_line(row + begin) | past_line(row + end)) == 0) {
+HWY_INLINE void write_row(T* row, Index begin, Index end, Writing writing, const Value& value) {
+  const Index size = end - begin;
+  if ((past_line(row + begin) | past_line(row + end)) != 0) writing = Writing::cached;
+  if (size < kLanes<T>) return store(value(begin, size % kLanes<T>), row + begin, size % kLanes<T>);
+  if (writing == Writing::streamed) {
     for (; begin < end; begin += kLanes<T>)
       hn::Stream(value(begin, kLanes<T>), Tag<T>(), row + begin);
-  } else {
-    const Index last = end - kLanes<T>;
-    const Vec<T> overlapping = value(last, kLanes<T>);
-    for (; begin < last; begin += kLanes<T>) store(value(begin, kLanes<T>), row + begin);
-    store(overlapping, row + last);
+    return;
   }
+  alignas(kCacheLine) std::array<T, kMostDeferredBytes / sizeof(T)> held;
+  const bool defers = writing == Writing::deferred && size <= std::ssize(held);
+  T* const to = defers ? held.data() : row + begin;
+  const Index last = size - kLanes<T>;
+  const Vec<T> overlapping = value(begin + last, kLanes<T>);
+  for (Index i = 0; i < last; i += kLanes<T>) store(value(begin + i, kLanes<T>), to + i);
+  store(overlapping, to + last);
+  for (Index i = 0; defers && i < size; i += kLanes<T>)
+    hn::Stream(load(to + i), Tag<T>(), row + begin + i);
 }
 
 /// `kSums` sums over `size` elements. `terms(first, count)` returns an array with a vector for

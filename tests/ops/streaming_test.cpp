@@ -118,6 +118,24 @@ TEST(Streaming, NormalizesRunsAndRows) {
                       "inverse_deviation=Nx3 dx=auto groups=3"));
 }
 
+TEST(Streaming, NormalizesOntoAnyPlaceInAPage) {
+  const gr::Plan plan(gr::check::Case("batch_norm x=3x16x256x256 training=true").problem,
+                      {.threads = 2});
+  const gr::Spec spec = plan.outputs()[0];
+  const Margined x = drawn(spec, 0);
+  const std::vector inputs{gr::Tensor::wrap(x.bytes, spec)};
+  std::vector<std::uint8_t> memory(spec.size_bytes() + 4096);
+  const auto result = [&](std::uintptr_t past_x) {
+    const auto address = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data); };
+    std::ranges::fill(memory, 0);
+    std::uint8_t* const y = &memory[(address(x.bytes) + past_x - address(memory.data())) % 4096];
+    plan.run(inputs, std::vector{gr::Tensor::wrap(y, spec)});
+    return std::vector(y, y + spec.size_bytes());
+  };
+  const auto expected = result(2048);
+  for (const std::uintptr_t past_x : {0, 4, 64}) EXPECT_TRUE(result(past_x) == expected) << past_x;
+}
+
 TEST(Streaming, MapsElements) {
   EXPECT_TRUE(streams_rightly("relu x=Nx9001"));
   EXPECT_TRUE(streams_rightly("mul a=Nx7x27x27 b=Nx7x1x1"));

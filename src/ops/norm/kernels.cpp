@@ -138,26 +138,32 @@ HWY_INLINE Vec<T> mapped(Vec<T> x, const Affine<T>& affine) {
   return hn::MulAdd(x - splat(affine.center), splat(affine.slope), splat(affine.offset));
 }
 
-/// Sets the output to `value(x, other, column, count)`, which is given its row of each input.
+/// Sets the output to `value(row, x, other, column, count)`, which gets that row of each input.
 /// `kStreams` distant rows take turns, a piece at a time. The cuts fall on lines of the output, so
 /// that all pieces but the first and the last can be streamed.
 template <class T, class Value>
 HWY_INLINE void map_panel(const Mapping<T> mapping, const Value& value) {
   // Short turns keep memory busiest, and long ones cost least in the cache.
-  const Index piece = (mapping.streams ? 4 : 12) * kCacheLine / Index{sizeof(T)};
-  const auto [rows, columns, stride] = mapping.panel;
-  const Index apart = ceil_div(rows, kStreams);
+  const Index piece =
+      (mapping.streams ? kMostDeferredBytes / 2 : 12 * kCacheLine) / Index{sizeof(T)};
+  const bool shadowed = shadows(mapping.out, mapping.x) || shadows(mapping.out, mapping.other);
+  const Writing writing = !mapping.streams ? Writing::cached
+                          : shadowed       ? Writing::deferred
+                                           : Writing::streamed;
+  const Panel panel = mapping.panel;
+  const Index apart = ceil_div(panel.rows, kStreams);
   for (Index first = 0; first < apart; ++first) {
-    for (Index cut = 0, next = 0; cut < columns; cut = next) {
-      next = cut + 2 * piece <= columns ? cut + piece : columns;
-      for (Index at = first * stride; at < rows * stride; at += apart * stride) {
+    for (Index cut = 0, next = 0; cut < panel.columns; cut = next) {
+      next = cut + 2 * piece <= panel.columns ? cut + piece : panel.columns;
+      for (Index row = first; row < panel.rows; row += apart) {
+        const Index at = row * panel.stride;
         const T* const x = mapping.x + at;
         const T* const other = mapping.other != nullptr ? mapping.other + at : nullptr;
         T* const out = mapping.out + at;
         const Index past = past_line(out) / Index{sizeof(T)};
-        write_row(out, std::max<Index>(cut - past, 0), next < columns ? next - past : columns,
-                  mapping.streams,
-                  [&](Index j, Index count) GRADINE_INLINE { return value(x, other, j, count); });
+        write_row(
+            out, std::max<Index>(cut - past, 0), next < panel.columns ? next - past : next, writing,
+            [&](Index j, Index count) GRADINE_INLINE { return value(row, x, other, j, count); });
       }
     }
   }
@@ -172,7 +178,7 @@ HWY_INLINE Vec<T> mapped_columns(Vec<T> deviation, const Columns<T>& columns, In
 template <class T, Rectifier kRectifier>
 HWY_NOINLINE void map_rectified(const Mapping<T>& mapping, const Columns<T>& columns) {
   with_or_without(mapping.other, [&](auto has_other) GRADINE_INLINE {
-    map_panel(mapping, [&](const T* x, const T* other, Index j, Index count) GRADINE_INLINE {
+    map_panel(mapping, [&](Index, const T* x, const T* other, Index j, Index count) GRADINE_INLINE {
       auto z =
           mapped_columns(load(x + j, count) - load(&columns.center[j], count), columns, j, count);
       if (has_other) z = hn::MulAdd(load(other + j, count), load(&columns.gain[j], count), z);
@@ -193,7 +199,7 @@ void map_columns(const Mapping<T>& mapping, const Columns<T>& columns, Rectifier
 template <class T>
 void map_gated(const Mapping<T>& mapping, const Columns<T>& columns, Rectifier rectifier) {
   with_rectifier(rectifier, [&](auto kind) GRADINE_INLINE {
-    map_panel(mapping, [&](const T* x, const T* dy, Index j, Index count) GRADINE_INLINE {
+    map_panel(mapping, [&](Index, const T* x, const T* dy, Index j, Index count) GRADINE_INLINE {
       const auto deviation = load(x + j, count) - load(&columns.center[j], count);
       return hn::MulAdd(gated<kind()>(load(dy + j, count), deviation, columns, j, count),
                         load(&columns.gain[j], count),
@@ -203,12 +209,14 @@ void map_gated(const Mapping<T>& mapping, const Columns<T>& columns, Rectifier r
 }
 
 template <class T>
-void map_runs(const Mapping<T>& mapping, Affine<T> affine) {
+void map_runs(const Mapping<T>& mapping, const Affine<T>* affines, Index step) {
   with_or_without(mapping.other, [&](auto has_other) GRADINE_INLINE {
-    map_panel(mapping, [&](const T* x, const T* other, Index j, Index count) GRADINE_INLINE {
-      const auto z = mapped(load(x + j, count), affine);
-      return has_other ? hn::MulAdd(load(other + j, count), splat(affine.gain), z) : z;
-    });
+    map_panel(mapping,
+              [&](Index row, const T* x, const T* other, Index j, Index count) GRADINE_INLINE {
+                const Affine<T>& affine = affines[row * step];
+                const auto z = mapped(load(x + j, count), affine);
+                return has_other ? hn::MulAdd(load(other + j, count), splat(affine.gain), z) : z;
+              });
   });
 }
 

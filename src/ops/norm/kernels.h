@@ -85,7 +85,8 @@ struct Kernels {
   void (*map_columns)(const Mapping<T>&, const Columns<T>& columns, Rectifier);
   /// Maps after taking `other` back through a rectifier.
   void (*map_gated)(const Mapping<T>&, const Columns<T>& columns, Rectifier) = nullptr;
-  void (*map_runs)(const Mapping<T>&, Affine<T> affine);
+  /// Row `i` takes `affines[i * step]`.
+  void (*map_runs)(const Mapping<T>&, const Affine<T>* affines, Index step);
 
   // In these, no output may overlap an input.
   /// Sets the statistics and `y`.

@@ -140,13 +140,7 @@ class Sweep {
       const Index at = tile.offset + offset;
       return Mapping<T>{whole.x + at, moved(whole.other, at), whole.out + at, panel, whole.streams};
     };
-    if (!tiles.by_columns()) {
-      for (Index c = 0; c < tile.channels; ++c) {
-        kernels_->map_runs(part(c * tiles.extents().positions, tiles.runs_of(tile)),
-                           affines[tile.coefficient + c]);
-      }
-      return;
-    }
+    if (!tiles.by_columns()) return map_runs(tile, affines + tile.coefficient, part);
     const bool gated = gates != nullptr && rectifier != Rectifier::none;
     Columns<T> columns;
     spread(tile, affines, &Affine<T>::center, columns.center);
@@ -158,6 +152,22 @@ class Sweep {
       (gated ? kernels_->map_gated : kernels_->map_columns)(part(offset, panel), columns,
                                                             rectifier);
     });
+  }
+
+  /// The runs that take turns are those of a channel, or where they are too few, those of a row.
+  template <class Part>
+  void map_runs(const Tile& tile, const Affine<T>* affines, const Part& part) const {
+    const Index positions = tiles.extents().positions;
+    if (tile.rows < kStreams) {
+      for (Index row = 0; row < tile.rows; ++row) {
+        kernels_->map_runs(part(row * tiles.stride(), {tile.channels, tile.positions, positions}),
+                           affines, 1);
+      }
+    } else {
+      for (Index c = 0; c < tile.channels; ++c) {
+        kernels_->map_runs(part(c * positions, tiles.runs_of(tile)), affines + c, 0);
+      }
+    }
   }
 
   /// Replaces a channels-last tile of `z` with the function of it and of `dy`.

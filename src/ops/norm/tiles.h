@@ -137,7 +137,7 @@ class Tiles {
 
   static Extents tile_of_runs(const Extents& whole) {
     const Index rows = std::clamp<Index>(whole.rows, 1, kStreams);
-    const Index positions = even_part(whole.positions, kTaskElements / rows);
+    const Index positions = even_part(whole.positions, kTaskElements / kStreams);
     const Index runs = kTaskElements / positions;
     const Index channels = even_part(whole.channels, std::min(runs / rows, kMostColumns));
     return {1, runs / channels / rows * rows, channels, positions};
