@@ -45,7 +45,7 @@ TEST(GroupedConv, IsExactAtEveryWidthOfTileAndKernel) {
 
 /// Padding at one end, at both and beyond the usual, with full lines and with narrow ones.
 TEST(GroupedConv, IsExactForTheUsualKernelRows) {
-  for (const auto [kernel, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+  for (const auto& [kernel, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
     for (std::int64_t out = 4; out <= 9; ++out) {
       const std::int64_t before = (out + kernel / 2) % (kernel / 2 + 2);
       const std::int64_t after = out % 2 == 0 ? kernel / 2 : kernel / 2 - 1;
