@@ -33,14 +33,26 @@ double flops_of(const Operation& operation, const Var& result) {
   return 2.0 * result.spec().count() * operands[0].shape().back();
 }
 
+/// Two parts of an expression that tell an operation from all others.
+using Identity = std::pair<const void*, const void*>;
+
+/// A MatMul and the Add after it are two layers, whose second holds the product again, with a bias.
+/// So a product goes by its operands, however they are turned.
+Identity identity_of(const Operation& operation) {
+  if (operation.op != "matmul" && operation.op != "linear") return {operation.id, nullptr};
+  Operation weights = operation_of(operation.operands[1]);
+  while (weights.op == "permute") weights = operation_of(weights.operands[0]);
+  return {operation_of(operation.operands[0]).id, weights.id};
+}
+
 /// Of all that the output needs and that is not among the `counted`, which it joins.
-double new_flops(const Var& output, std::set<const void*>& counted) {
+double new_flops(const Var& output, std::set<Identity>& counted) {
   double flops = 0;
   for (std::vector<Var> open{output}; !open.empty();) {
     const Var var = open.back();
     open.pop_back();
     const Operation operation = var ? operation_of(var) : Operation();
-    if (!var || !counted.insert(operation.id).second) continue;
+    if (!var || !counted.insert(identity_of(operation)).second) continue;
     flops += flops_of(operation, var);
     open.insert(open.end(), operation.operands.begin(), operation.operands.end());
   }
@@ -87,7 +99,7 @@ Totals print_layers(const Common& common, const std::vector<io::OnnxLayer>& laye
   print_heading(common, fmt::format("{:20} {:20} {:>11} {:>10}{}  layer", "operator", "output",
                                     "parameters", "MFLOP", times.empty() ? "" : "  ms alone"));
   Totals totals;
-  std::set<const void*> operations;
+  std::set<Identity> operations;
   std::set<std::string> names;
   for (std::size_t i = 0; const io::OnnxLayer& layer : layers) {
     std::int64_t parameters = 0;

@@ -177,8 +177,10 @@ int train(Common common, const TrainFlags& flags) {
   }
   nn::Layer& model = network ? static_cast<nn::Layer&>(network->model) : own;
 
-  Optimizer optimizer = flags.optimizer == "sgd" ? Optimizer::sgd(model.parameters(), 0)
-                                                 : Optimizer::adamw(model.parameters(), 0);
+  Optimizer optimizer = about(flags.model, [&] {
+    return flags.optimizer == "sgd" ? Optimizer::sgd(model.parameters(), 0)
+                                    : Optimizer::adamw(model.parameters(), 0);
+  });
   ranks.connect(optimizer);
   options.first_step =
       checkpoints.begin(model, optimizer, settings_of(flags, options, data), options.steps);
@@ -204,6 +206,9 @@ int train(Common common, const TrainFlags& flags) {
       return kInterrupted + signal;
     }
     if (!flags.out || !ranks.leads()) return kDone;
+    // Writing then fits in the memory that training had.
+    static_cast<void>(Optimizer(std::move(optimizer)));
+    release_cached_memory();
     io::OnnxModel result = network ? std::move(network->model) : io::to_onnx(own, data.train.shape);
     write_model(*flags.out, result, data);
   } catch (const Error& error) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cli/program.h"
+#include "fuzz/sketch.h"
 
 namespace test {
 
@@ -136,6 +137,11 @@ TEST_F(FineTuning, RefusesBeforeItTrains) {
 TEST_F(FineTuning, WritesAModelOfTheSizeThatItTrainedOn) {
   ASSERT_TRUE(succeeds(kTune + "--steps 1 --size 12x10 --out tuned.onnx"));
   EXPECT_EQ(gr::io::read_onnx(folder.path() / "tuned.onnx").input_shape(), gr::Shape({3, 12, 10}));
+}
+
+TEST_F(FineTuning, CountsAProductWithABiasOnce) {
+  folder.write("linear.onnx", fuzz::onnx_from("input f32:1x3; MatMul $1 f32:3x5; Add $1 f32:5"));
+  EXPECT_EQ(run("inspect linear.onnx --json").last("flops"), 2 * 3 * 5);
 }
 
 TEST_F(FineTuning, InspectsAndTimesANetwork) {
