@@ -63,6 +63,11 @@ template <class T>
 std::string_view GroupedConv<T>::declines(const ConvShape& shape, ConvPass pass, Precision) {
   if (shape.groups == 1) return "it needs several groups";
   if (shape.x_shape().product() == 0 || shape.y_shape().product() == 0) return "it needs data";
+  // A plan lists the taps of each tile that meets the padding.
+  constexpr Index kWidestKernel = 1024;
+  if (shape.window.back().kernel > kWidestKernel) {
+    return "it needs short kernel rows";
+  }
   const bool backward = pass == ConvPass::backward_data;
   const Index inputs = backward ? shape.out_channels : shape.in_channels;
   const Index outputs = backward ? shape.in_channels : shape.out_channels;

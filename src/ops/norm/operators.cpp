@@ -39,6 +39,10 @@ Shapes group_shapes(const Inference& call) {
   require(options.groups > 0 && x[1] % options.groups == 0,
           "groups is {}, expected a positive divisor of the {} channels of x", options.groups,
           x[1]);
+  // Any number divides 0 channels, and each group has its statistics.
+  constexpr Index kMostGroups = 1 << 22;
+  require<Unsupported>(options.groups <= kMostGroups, "groups is {}, and the limit is {}",
+                       options.groups, kMostGroups);
   return {{x[1]}, {x[0], options.groups}};
 }
 

@@ -165,6 +165,8 @@ template <class Build>
 void plan_passes(Planner& plan, const Spec& x, bool (*needs_f64)(const Pooling&),
                  const Build& build) {
   const Pooling pooling(plan.signature(), x.shape());
+  // With nothing to gather from, the kernels would step through a null pointer.
+  if (x.count() == 0 || pooling.y_shape.product() == 0) return plan.fill(0, plan.output(0));
   if (plan.signature().compute_type() == DType::f64 || needs_f64(pooling)) {
     build(Passes<double>(plan, pooling, x));
   } else {

@@ -63,6 +63,7 @@ void add_gather(Planner& plan, const PixelLayout& pixels, const StripAxes& axes)
 }
 
 void plan_pass(Planner& plan, const Spec& x, const Spec& y, bool backward) {
+  if (y.count() == 0) return plan.fill(0, plan.output(0));
   StripAxes axes;
   Index sources = 1;
   for (int i = 0, axis = x.rank() - kSpatialAxes; i < kSpatialAxes; ++i, ++axis) {
