@@ -73,6 +73,15 @@ class Prober {
   Var dy_;
 };
 
+Distance distance_between(const Var& got, const Var& expected) {
+  const std::span<const double> values = got.read<double>();
+  const std::vector<double> truth = expected.storage().values();
+  const Shape shape = got.shape();
+  Distance distance;
+  for (Index i = 0; i < std::ssize(truth); ++i) distance.add(values[i], truth[i], shape, i);
+  return distance;
+}
+
 Report check_gradients(const Var& y, const std::vector<Var>& xs,
                        const std::vector<std::string>& names) {
   require(y.dtype() == DType::f64, "gradients: the expression is {}, expected f64", y.dtype());
@@ -82,6 +91,10 @@ Report check_gradients(const Var& y, const std::vector<Var>& xs,
   const std::vector<Var> slopes = grad(y, xs, prober.dy());
   for (std::size_t i = 0; i < xs.size(); ++i) {
     prober.probe(xs[i], slopes[i]).judge("the gradient of " + names[i], kBound, report);
+    if (xs.size() == 1) continue;
+    // Rules and kernels take other paths where some gradients are not asked for.
+    distance_between(grad(y, xs[i], prober.dy()), slopes[i])
+        .judge("the gradient of " + names[i] + " alone", kBound, report);
   }
   return report;
 }

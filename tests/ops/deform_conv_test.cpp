@@ -192,6 +192,8 @@ TEST(DeformConv, AgreesAcrossBlocksRoundsAndBands) {
            std::string("deform_conv2d x=2x40x12x13 offsets=2x18x10x11 w=20x40x3x3"),
            "deform_conv2d_backward x=3x18x19x20 offsets=3x36x17x18 w=5x18x3x3 dy=3x5x17x18" + all,
            "deform_conv2d_backward x=20x4x3x3 offsets=20x18x1x1 w=3x4x3x3 dy=20x3x1x1" + all,
+           // Three and four blocks to each partial sum of the weights' gradient.
+           "deform_conv2d_backward x=45x4x3x3 offsets=45x18x1x1 w=3x4x3x3 dy=45x3x1x1" + all,
            "deform_conv2d_backward x=2x270x4x5 offsets=2x8x3x5 w=6x90x2x1 dy=2x6x3x5" + all,
            "deform_conv2d_backward x=3x150x4x5 offsets=3x4x3x5 w=150x1x2x1 dy=3x150x3x5" + all,
        }) {

@@ -18,6 +18,8 @@ TEST(Matmul, KnownAnswers) {
 TEST(Matmul, IsExactOnSmallIntegersAcrossItsBlocks) {
   for (const std::string problem :
        {"matmul a=2x199x300 b=2x300x131", "linear x=7x13000 w=17x13000 bias=17",
+        // Too many matrices to share out the depth, which takes two calls of the GEMM.
+        "matmul a=40x1x4100 b=40x4100x2",
         "linear_backward x=9000x5 w=3x5 dy=9000x3 dx=auto dw=auto db=auto"}) {
     EXPECT_TRUE(agrees(problem + " precision=high ~integers exact=true"));
   }

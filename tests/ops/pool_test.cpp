@@ -102,6 +102,8 @@ TEST(Pool, GivesATieToTheFirstOrToAll) {
   EXPECT_TRUE(near(slope_of_sum(gr::max_pool(x, {.kernel = 2}), x), {0, 1, 0, 0}));
   EXPECT_TRUE(
       near(slope_of_sum(gr::max_pool(x, {.kernel = 2, .ties = gr::Ties::all}), x), {0, 1, 1, 1}));
+  const gr::Var adaptive = gr::max_pool(x, {.output_size = 1, .ties = gr::Ties::all});
+  EXPECT_TRUE(near(slope_of_sum(adaptive, x), {0, 1, 1, 1}));
 }
 
 TEST(Pool, FindsTiesWhereTheMaximaWereRounded) {

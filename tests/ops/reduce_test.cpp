@@ -42,6 +42,12 @@ TEST(Reduce, LongSumsStayAccurate) {
   EXPECT_TRUE(near(gr::ops::mean(filled(gr::Spec({800000}), 0.1)).values(), {0.1}, 5e-7));
 }
 
+TEST(Reduce, AgreesOverRowsThatAreCutIntoParts) {
+  for (const std::string op : {"sum", "mean", "max"}) {
+    EXPECT_TRUE(agrees(op + " x=2x3x2100 axes=1"));
+  }
+}
+
 TEST(Reduce, TheGradientOfAMeanFollowsAResize) {
   const gr::Var x = gr::input({2});
   const gr::Var slope = gr::grad(gr::mean(x), x);

@@ -36,6 +36,10 @@ TEST(Resize, StepsByTheScaleThatItWasGiven) {
   EXPECT_TRUE(near(resized(ramp(5), {.size = 2, .mode = linear}), {0.75, 3.25}));
 }
 
+TEST(Resize, CopiesAnAxisThatItsScaleLeavesAsLong) {
+  EXPECT_TRUE(near(resized(ramp(5), {.scale = 1.1, .mode = linear}), ramp(5)));
+}
+
 TEST(Resize, KeepsAnInfinityToItsOwnOutputs) {
   const double infinity = std::numeric_limits<double>::infinity();
   EXPECT_TRUE(near(resized({1, infinity}, {.size = 3, .mode = linear}), {1, infinity, infinity}));
