@@ -2,8 +2,10 @@
 PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD := build/$(PRESET)
+FILTER ?= -Slow*
 
-.PHONY: build demo test test-slow test-python fuzz wheel cuda gpu-bundle bench lint format symbols configure clean
+.PHONY: build demo test test-slow test-python test-cpus test-toolchain fuzz wheel cuda gpu-bundle \
+  bench lint format symbols configure clean
 
 build: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradine_cli
@@ -27,9 +29,22 @@ test-slow: configure
 test-python: build
 	scripts/test-python $(BUILD)
 
+# The kernel tests under QEMU, on AArch64 and on x86-64 without AVX2. FILTER is GoogleTest's.
+test-cpus:
+	JOBS=$(JOBS) scripts/test-cpus '$(FILTER)'
+
+# The kernel tests with Clang, with conda-forge's newest Highway, and without OpenMP.
+test-toolchain: build/highway
+	$(MAKE) configure PRESET=toolchain
+	cmake --build build/toolchain --parallel $(JOBS) --target gradine_kernel_tests
+	JOBS=$(JOBS) scripts/shards build/toolchain/bin/gradine_kernel_tests '--gtest_filter=$(FILTER)'
+
+build/highway:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba on the PATH" >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels -c conda-forge libhwy
+
 # Fuzzes each of TARGETS, or all, for SECONDS. See tests/fuzz/driver/run.
 fuzz:
-	@scripts/setup fuzz
 	$(MAKE) configure PRESET=fuzz
 	cmake --build build/fuzz --parallel $(JOBS) --target gradine_fuzz
 	tests/fuzz/driver/run build/fuzz $(or $(SECONDS),600) $(TARGETS)
@@ -61,6 +76,7 @@ format:
 
 configure:
 	@scripts/setup build
+	@$(if $(filter sanitize fuzz toolchain,$(PRESET)),scripts/setup clang)
 	@test -f $(BUILD)/build.ninja || cmake --preset $(PRESET)
 
 clean:

@@ -3,7 +3,7 @@ add_executable(gradine_cli ${sources})
 set_target_properties(gradine_cli PROPERTIES OUTPUT_NAME gradine)
 gradine_unite(gradine_cli)
 # Nothing here is hot, and CLI11 is slow to optimise.
-target_compile_options(gradine_cli PRIVATE -Og)
+target_compile_options(gradine_cli PRIVATE $<IF:$<CONFIG:Debug>,-O0,-Og>)
 target_link_libraries(gradine_cli PRIVATE gradine::io CLI11::CLI11 fmt::fmt-header-only
                                           nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(

@@ -25,7 +25,23 @@ add_dependencies(gradine_tests gradine_cli)
 target_link_libraries(gradine_tests PRIVATE gradine_test_kernels gradine_test_support gradine::io)
 gradine_unite(gradine_test_support gradine_test_kernels gradine_tests)
 
-gtest_discover_tests(gradine_tests TEST_FILTER -Slow*:Cuda* DISCOVERY_MODE PRE_TEST)
+# Adds the tests that `filter` selects, to be run with the arguments that follow. With sanitizers a
+# process takes longer to start and end than most tests take, so a few run them all.
+function(gradine_add_tests prefix filter)
+  if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+    gtest_discover_tests(gradine_tests TEST_FILTER ${filter} TEST_PREFIX "${prefix}"
+                         EXTRA_ARGS ${ARGN} DISCOVERY_MODE PRE_TEST)
+    return()
+  endif()
+  foreach(shard RANGE 7)
+    add_test(NAME ${prefix}Shard${shard}
+             COMMAND gradine_tests --gtest_brief=1 --gtest_filter=${filter} ${ARGN})
+    set_tests_properties(${prefix}Shard${shard}
+                         PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=8;GTEST_SHARD_INDEX=${shard}")
+  endforeach()
+endfunction()
+
+gradine_add_tests("" -Slow*:Cuda*)
 gtest_discover_tests(gradine_tests TEST_FILTER Slow* DISCOVERY_MODE PRE_TEST
                      PROPERTIES LABELS slow)
 

@@ -10,6 +10,11 @@
 
 #include "network.h"
 
+/// LLVM's OpenMP runtime never frees the teams of nested regions, which is no leak of ours.
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:libomp.so";
+}
+
 namespace test {
 namespace {
 

@@ -37,8 +37,8 @@ gradine_patterns(taken "[^#~-]")
 gradine_patterns(left_out "-")
 gradine_patterns(slow "~")
 
-set(on_host TEST_PREFIX HostRun. EXTRA_ARGS --device=host-run DISCOVERY_MODE PRE_TEST)
-gtest_discover_tests(gradine_tests TEST_FILTER ${taken}-${left_out}:${slow} ${on_host})
-gtest_discover_tests(gradine_tests TEST_FILTER ${slow} ${on_host} PROPERTIES LABELS slow)
+gradine_add_tests(HostRun. ${taken}-${left_out}:${slow} --device=host-run)
+gtest_discover_tests(gradine_tests TEST_FILTER ${slow} TEST_PREFIX HostRun.
+                     EXTRA_ARGS --device=host-run DISCOVERY_MODE PRE_TEST PROPERTIES LABELS slow)
 add_test(NAME Gpu.AllSuites COMMAND gradine_tests --device=cuda --gtest_filter=${taken}-${left_out})
 set_tests_properties(Gpu.AllSuites PROPERTIES SKIP_RETURN_CODE 77)

@@ -2,7 +2,7 @@
 #include <ctime>
 #include <map>
 
-#include "support/allocations.h"
+#include "support/sanitizer.h"
 #include "support/testing.h"
 
 namespace test {
@@ -70,7 +70,7 @@ Stages life_of_a_graph(int nodes, const Evaluate& evaluate) {
 /// At 20 times the nodes, a quadratic stage takes 400 times as long. The bound of 80 times and a
 /// tenth of a second leaves a linear one room for missing the caches, and for the clock's grain.
 void expect_linear_time(const Evaluate& evaluate) {
-  const int nodes = is_sanitized() ? 10'000 : 100'000;
+  const int nodes = kHasAddressSanitizer ? 10'000 : 100'000;
   const Stages small = life_of_a_graph(nodes / 20, evaluate);
   const Stages large = life_of_a_graph(nodes, evaluate);
   for (const auto& [stage, seconds] : large.seconds) {

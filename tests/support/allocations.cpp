@@ -18,10 +18,10 @@ std::atomic<std::int64_t> count;
 
 std::int64_t test::allocations() { return count; }
 
-bool test::is_sanitized() { return __sanitizer_get_current_allocated_bytes != nullptr; }
-
 std::int64_t test::heap_bytes() {
-  if (is_sanitized()) return static_cast<std::int64_t>(__sanitizer_get_current_allocated_bytes());
+  if (__sanitizer_get_current_allocated_bytes != nullptr) {
+    return static_cast<std::int64_t>(__sanitizer_get_current_allocated_bytes());
+  }
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
 }

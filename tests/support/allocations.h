@@ -10,7 +10,4 @@ std::int64_t allocations();
 /// The bytes of the heap that are in use, by anyone in the process.
 std::int64_t heap_bytes();
 
-/// True under AddressSanitizer.
-bool is_sanitized();
-
 }  // namespace test
