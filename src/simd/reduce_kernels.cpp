@@ -12,6 +12,8 @@ namespace {
 
 /// Independent chains that hide the latency of an addition.
 constexpr int kChains = 4;
+/// The vectors of a row that one running sum takes, so that fewer lanes do not mean more error.
+constexpr Index kRun = 512;
 
 template <Reduction kKind, class V>
 HWY_INLINE V combine(V a, V b) {
@@ -42,8 +44,12 @@ T row(const T* from, Index size) {
   if (vectors == 0) return scalars(from, size);
   std::array<T, 2 * kLanes<T>> rest;
   const Index tail = size % kLanes<T>;
-  store(fold<kKind>(vectors, [&](Index i) GRADINE_INLINE { return load(from + i * kLanes<T>); }),
-        rest.data());
+  for (Index first = 0; first < vectors; first += kRun) {
+    const auto part = fold<kKind>(std::min(kRun, vectors - first), [&](Index i) GRADINE_INLINE {
+      return load(from + (first + i) * kLanes<T>);
+    });
+    store(first == 0 ? part : combine<kKind>(load(rest.data()), part), rest.data());
+  }
   std::copy_n(from + size - tail, tail, rest.data() + kLanes<T>);
   return scalars(rest.data(), kLanes<T> + tail);
 }

@@ -40,6 +40,7 @@ TEST(Reduce, OverNothingASumIsZeroAndAMeanIsNan) {
 TEST(Reduce, LongSumsStayAccurate) {
   EXPECT_TRUE(near(gr::ops::mean(filled(gr::Spec({300, 300}, gr::DType::f16), 1)).values(), {1}));
   EXPECT_TRUE(near(gr::ops::mean(filled(gr::Spec({800000}), 0.1)).values(), {0.1}, 5e-7));
+  EXPECT_TRUE(agrees("mean x=16x4096 axes=1 x~uniform:0.1,0.1 precision=high"));
 }
 
 TEST(Reduce, AgreesOverRowsThatAreCutIntoParts) {
