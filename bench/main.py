@@ -89,8 +89,9 @@ def write_page(files: dict[str, Path], machine: dict[str, Any], page: Path) -> N
     picture = page.with_suffix(".svg")
     figures = report.page(results, verdicts, machine, picture.name)
     chart.draw(verdicts, picture)
+    chart.draw_headline(results, page.with_name("headline.svg"))
     page.write_text(f"{before}{BEGIN}\n{figures}\n{END}{after}")
-    print(f"Wrote {page} and {picture}")
+    print(f"Wrote {page} and its charts")
 
 
 def main() -> None:
