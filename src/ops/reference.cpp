@@ -5,7 +5,7 @@
 namespace gradine {
 namespace {
 
-thread_local Index runs = 0;
+thread_local Index times_run = 0;
 
 }  // namespace
 
@@ -27,7 +27,7 @@ Arrays::Arrays(const Signature& problem) : signature(problem) {
 
 void run_reference(const Signature& signature, std::span<const Tensor> inputs,
                    std::span<const Tensor> outputs) {
-  ++runs;
+  ++times_run;
   const Arrays arrays(signature);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i]) read_values(inputs[i], inputs[i].data(), arrays.inputs[i].values.data());
@@ -44,6 +44,6 @@ void run_reference(const Signature& signature, std::span<const Tensor> inputs,
   }
 }
 
-Index reference_runs() { return runs; }
+Index reference_runs() { return times_run; }
 
 }  // namespace gradine
