@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 
 #include "core/index.h"
 
@@ -25,35 +24,13 @@ inline void prefetch(const void* data, Index bytes) {
   }
 }
 
-/// True if a pass that reads and writes this many bytes in all should `stream` its output, since
-/// the caches would not keep it. Servers have about 4 MiB of L2 and L3 a core, and a few cores get
-/// more than their share. The sizes that a system reports are those of the whole socket.
+/// True if a pass that reads and writes this many bytes in all should stream its output straight
+/// to memory, since the caches would not keep it. Servers have about 4 MiB of L2 and L3 a core, and
+/// a few cores get more than their share. The sizes that a system reports are those of the whole
+/// socket.
 inline bool outgrows_cache(Index bytes, int threads) {
   constexpr Index kShare = Index{4} << 20;
   return bytes > kShare * std::max(threads, 5);
-}
-
-/// A `memcpy` whose whole lines go straight to memory, which saves reading them first. Call it in
-/// a task of `parallel_for` only. Arm cores do this on their own when they see a run of stores.
-inline void stream(const void* from, void* to, Index bytes) {
-  const auto* source = static_cast<const std::byte*>(from);
-  auto* target = static_cast<std::byte*>(to);
-#ifdef __SSE2__
-  const Index head = -past_line(to) & (kCacheLine - 1);
-  if (bytes >= head + kCacheLine) {
-    if (head > 0) std::memcpy(target, source, head);
-    source += head;
-    target += head;
-    for (bytes -= head; bytes >= kCacheLine; bytes -= kCacheLine) {
-#pragma GCC unroll 4
-      for (int quarter = 0; quarter < 4; ++quarter, source += 16, target += 16) {
-        _mm_stream_si128(reinterpret_cast<__m128i*>(target),
-                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(source)));
-      }
-    }
-  }
-#endif
-  if (bytes > 0) std::memcpy(target, source, bytes);
 }
 
 /// Shows other threads what this one has streamed.

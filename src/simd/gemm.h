@@ -50,7 +50,7 @@ struct Product {
   /// Adds to C. Otherwise C is overwritten, with `bias[j]` added if there is one.
   bool accumulate = false;
   const SumOf<T>* bias = nullptr;
-  /// C may go straight to memory, as by `stream`. Its rows must begin on cache lines.
+  /// C may be streamed, in a task of `parallel_for`. Its rows must begin on cache lines.
   bool streams = false;
   /// Each column has an A of its own, at `a + j`. This is depthwise convolution.
   bool lanewise = false;

@@ -85,7 +85,7 @@ void add_totals(Planner& plan, const Buffer& partials, Index parts) {
   namespace port = norm::forward;
   const auto& options = plan.options<ConvAndOptions>();
   const Index channels = plan.output(0).shape()[1];
-  const Buffer statistics = norm::scratch_of<norm::Statistics>(plan, channels);
+  const Buffer statistics = array_of<norm::Statistics>(plan, channels);
   const Buffer mean = norm::output_or_scratch<T>(plan, port::kMean, channels);
   const Buffer inverse = norm::output_or_scratch<T>(plan, port::kInverseDeviation, channels);
   plan.step([=, epsilon = options.epsilon](const Run& run) {
@@ -110,7 +110,7 @@ void plan_conv(Planner& plan) {
   const ConvShape shape = shape_of(plan.signature());
   const Index channels = shape.y_shape()[1];
   const Index parts = takes_statistics(plan.signature()) ? count_boxes(shape) : 0;
-  const Buffer partials = norm::scratch_of<norm::Moments>(plan, parts * channels);
+  const Buffer partials = array_of<norm::Moments>(plan, parts * channels);
   const auto activation = activation_of<T>(plan, plan.options<ConvAndOptions>().activation);
   const auto* const kernels = &norm::Kernels<T>::get(plan.isa());
   const auto correlate = [&](Planner&, Correlation problem) {

@@ -16,7 +16,7 @@ Buffer add_affines(Planner& plan) {
   const Buffer bias = norm::input_or<T>(plan, kBias, channels, 0);
   const Buffer mean = plan.input(kMean, dtype_of<T>());
   const Buffer inverse = plan.input(kInverseDeviation, dtype_of<T>());
-  const Buffer affines = norm::scratch_of<norm::Affine<T>>(plan, channels);
+  const Buffer affines = array_of<norm::Affine<T>>(plan, channels);
   plan.step([=](const Run& run) {
     const auto [scales, biases, means, inverses] =
         std::array{run.data<T>(scale), run.data<T>(bias), run.data<T>(mean), run.data<T>(inverse)};

@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "ops/array_of.h"
 #include "ops/norm/buffers.h"
 #include "ops/norm/sweep.h"
 
@@ -13,11 +14,6 @@ namespace gradine::norm {
 
 /// The time of a channel's or a partial sum's scalar arithmetic, in elements of a pass.
 inline constexpr Index kScalarCost = 16;
-
-template <class Item>
-Buffer scratch_of(Planner& plan, Index count) {
-  return plan.temporary(Spec({count, sizeof(Item)}, DType::u8));
-}
 
 /// Consecutive channels of one set that share their statistics.
 struct Group {
@@ -101,7 +97,7 @@ struct Statistics {
 template <class T>
 void add_statistics(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
                     const Buffer& statistics) {
-  const Buffer partials = scratch_of<Moments>(plan, grouping.sweep.tiles.partial_count());
+  const Buffer partials = array_of<Moments>(plan, grouping.sweep.tiles.partial_count());
   plan.step([=](const Run& run) {
     auto* const parts = run.data<Moments>(partials);
     auto* const results = run.data<Statistics>(statistics);
@@ -126,7 +122,7 @@ void add_normalization(Planner& plan, const Grouping<T>& grouping, const Buffer&
   const Buffer y = plan.output(kY, dtype_of<T>(), grouping.layout);
   const Buffer mean = output_or_scratch<T>(plan, kMean, grouping.statistic_count());
   const Buffer inverse = output_or_scratch<T>(plan, kInverseDeviation, grouping.statistic_count());
-  const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.coefficient_count());
+  const Buffer coefficients = array_of<Affine<T>>(plan, grouping.coefficient_count());
   plan.step([=](const Run& run) {
     const auto* const given = run.data<Statistics>(statistics);
     const T* const scales = run.data<T>(scale);
@@ -177,9 +173,9 @@ void add_running_updates(Planner& plan, const Buffer& statistics, Index count,
 template <class T>
 Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
                   const GatePlan<T>& gate) {
-  const Buffer centers = scratch_of<T>(plan, grouping.coefficient_count());
-  const Buffer partials = scratch_of<Slopes>(plan, grouping.sweep.tiles.partial_count());
-  const Buffer totals = scratch_of<Slopes>(plan, grouping.coefficient_count());
+  const Buffer centers = array_of<T>(plan, grouping.coefficient_count());
+  const Buffer partials = array_of<Slopes>(plan, grouping.sweep.tiles.partial_count());
+  const Buffer totals = array_of<Slopes>(plan, grouping.coefficient_count());
   plan.step([=](const Run& run) {
     const T* const means = run.data<T>(saved.mean);
     T* const spread = run.data<T>(centers);
@@ -230,7 +226,7 @@ void add_parameter_gradients(Planner& plan, const Grouping<T>& grouping, const S
 template <class T>
 void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
                        const Buffer& totals, const GatePlan<T>& gate, const Buffer& dx) {
-  const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.coefficient_count());
+  const Buffer coefficients = array_of<Affine<T>>(plan, grouping.coefficient_count());
   const Index count = dx.count() / grouping.statistic_count();
   plan.step([=](const Run& run) {
     const auto* const slopes = run.data<Slopes>(totals);
@@ -258,7 +254,7 @@ void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& 
 template <class T>
 void add_frozen_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
                          const GatePlan<T>& gate, const Buffer& dx) {
-  const Buffer coefficients = scratch_of<Affine<T>>(plan, grouping.channels());
+  const Buffer coefficients = array_of<Affine<T>>(plan, grouping.channels());
   plan.step([=](const Run& run) {
     const T* const scales = run.data<T>(saved.scale);
     const T* const means = run.data<T>(saved.mean);

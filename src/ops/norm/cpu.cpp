@@ -12,7 +12,7 @@ void Cpu<T>::batch(Planner& plan) {
   const auto grouping = Grouping<T>::of_batch(plan);
   const Index channels = grouping.channels();
   const Buffer x = plan.input(kX, dtype_of<T>(), grouping.layout);
-  const Buffer statistics = scratch_of<Statistics>(plan, channels);
+  const Buffer statistics = array_of<Statistics>(plan, channels);
   if (options.training) {
     add_statistics(plan, grouping, x, statistics);
   } else {
@@ -40,7 +40,7 @@ void Cpu<T>::group(Planner& plan) {
     return add_row_normalization<T>(plan, *rows, epsilon);
   const auto grouping = Grouping<T>::of_images(plan);
   const Buffer x = plan.input(forward::kX, dtype_of<T>(), grouping.layout);
-  const Buffer statistics = scratch_of<Statistics>(plan, grouping.statistic_count());
+  const Buffer statistics = array_of<Statistics>(plan, grouping.statistic_count());
   add_statistics(plan, grouping, x, statistics);
   add_normalization(plan, grouping, x, statistics, epsilon);
 }
