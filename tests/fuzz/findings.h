@@ -24,6 +24,7 @@ inline constexpr Finding kFindings[] = {
     {"operators", true, "max_pool_backward x=1x16x3x4:nhwc dy=1x16x0x0 output_size=0"},
     {"operators", true, "resize_backward dy=1x16x0x2:nhwc dx=1x16x3x4:nhwc"},
     {"operators", false, "group_norm x=2x0x3x38x5 groups=9223372036854775807"},
+    {"operators", true, "max_pool x=1x59x6:nwc kernel=268435456 stride=1 padding=same"},
 };
 
 }  // namespace test::fuzz

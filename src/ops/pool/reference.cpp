@@ -14,10 +14,10 @@ struct Box {
   /// The inputs' positions in that plane, in row-major order.
   std::vector<Index> inputs{};
   /// The taps that meet the input or its padding.
-  Index padded_taps = 0;
+  double padded_taps = 0;
 };
 
-/// Where the taps of an output lie on one axis, up to the end of the padding.
+/// The inputs of one axis that the taps of an output meet.
 std::vector<Index> taps_of(const pool::Axis& axis, Index output) {
   std::vector<Index> taps;
   if (axis.adaptive) {
@@ -26,11 +26,19 @@ std::vector<Index> taps_of(const pool::Axis& axis, Index output) {
     }
     return taps;
   }
-  for (Index tap = 0; tap < axis.kernel; ++tap) {
-    const Index i = axis.input_at(output, tap);
-    if (i < axis.in + axis.pad_end) taps.push_back(i);
+  const Index first = axis.input_at(output, 0);
+  const Index end = std::min({first + axis.reach(), axis.in, axis.in + axis.pad_end});
+  for (Index i = std::max<Index>(first, 0); i < end; ++i) {
+    if ((i - first) % axis.dilation == 0) taps.push_back(i);
   }
   return taps;
+}
+
+/// The taps up to the end of the padding, which may be far too many to list.
+double padded_taps_of(const pool::Axis& axis, Index output) {
+  if (axis.adaptive) return static_cast<double>(taps_of(axis, output).size());
+  const Index room = axis.in + axis.pad_end - axis.input_at(output, 0);
+  return static_cast<double>(std::clamp<Index>(ceil_div(room, axis.dilation), 0, axis.kernel));
 }
 
 void for_each_box(const Arrays& arrays, const Array& x,
@@ -43,13 +51,12 @@ void for_each_box(const Arrays& arrays, const Array& x,
     Box box{output++, at[0] * in.product()};
     for (const Index d : taps_of(axes[0], at[1])) {
       for (const Index h : taps_of(axes[1], at[2])) {
-        for (const Index w : taps_of(axes[2], at[3])) {
-          ++box.padded_taps;
-          const bool inside = d >= 0 && d < in[0] && h >= 0 && h < in[1] && w >= 0 && w < in[2];
-          if (inside) box.inputs.push_back((d * in[1] + h) * in[2] + w);
-        }
+        for (const Index w : taps_of(axes[2], at[3]))
+          box.inputs.push_back((d * in[1] + h) * in[2] + w);
       }
     }
+    box.padded_taps = padded_taps_of(axes[0], at[1]) * padded_taps_of(axes[1], at[2]) *
+                      padded_taps_of(axes[2], at[3]);
     visit(box);
   });
 }
@@ -74,8 +81,8 @@ void write_maxima(const Arrays& arrays, const Array& y, const Array& positions) 
 
 double divisor_of(const Arrays& arrays, const Box& box) {
   const auto& options = arrays.options<AvgPoolOptions>();
-  const Index counted = options.count_padding ? box.padded_taps : std::ssize(box.inputs);
-  return static_cast<double>(options.divisor.value_or(counted));
+  if (options.divisor) return static_cast<double>(*options.divisor);
+  return options.count_padding ? box.padded_taps : static_cast<double>(box.inputs.size());
 }
 
 }  // namespace
