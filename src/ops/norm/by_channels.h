@@ -51,7 +51,8 @@ struct Grouping {
       Index first = begin % groups * size;
       for (Index number = begin; number < end; ++number) {
         visit(Group{number, set, first, first + size, set * channels()});
-        if ((first += size) < channels()) continue;
+        first += size;
+        if (first < channels()) continue;
         first = 0;
         ++set;
       }
