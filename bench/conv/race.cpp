@@ -70,10 +70,13 @@ double seconds_of(const Runner& runner) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-std::vector<Entry> take_turns(const std::vector<Runner>& runners, double budget) {
+/// With `twice`, each turn is two runs, of which the second counts.
+std::vector<Entry> take_turns(const std::vector<Runner>& runners, double budget,
+                              bool twice = false) {
   std::vector<std::vector<double>> times(runners.size());
   for (double spent = 0; times[0].size() < 3 || spent < budget;) {
     for (std::size_t i = 0; i < runners.size(); ++i) {
+      if (twice) runners[i].run();
       spent += times[i].emplace_back(seconds_of(runners[i]));
     }
   }
@@ -123,7 +126,9 @@ Outcome race(const Layer& layer, Pass pass, const Rules& rules) {
                                            difference));
     }
   }
-  const std::vector<Entry> entries = take_turns({own, rivals[0]}, rules.budget);
+  // The cores that one thread leaves idle are slow to wake, as they never are in a training loop.
+  const std::vector<Entry> entries =
+      take_turns({own, rivals[0]}, rules.budget, rules.rival == Rival::one_thread);
   return {entries[0], entries[1], difference};
 }
 
