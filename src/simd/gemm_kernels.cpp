@@ -11,7 +11,6 @@ namespace gradine::HWY_NAMESPACE {
 namespace {
 
 constexpr int kPanelVectors = panel_vectors(kRegisters);
-constexpr Index kShallow = 32;
 template <class T>
 constexpr Index kPanel = kPanelVectors * kLanes<T>;
 
@@ -64,6 +63,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
       for_tile([&](Vec<T>& sum, int, Index) GRADINE_INLINE { sum = zeros<T>(); });
       // The rows of C may lie far apart, where no hardware prefetcher looks. A shallow tile would
       // end before they came.
+      constexpr Index kShallow = 32;
       if (p.depth > kShallow && !p.streams) {
         for_tile([&](Vec<T>&, int i, Index j) GRADINE_INLINE {
           if (j * sizeof(T) % kCacheLine == 0) __builtin_prefetch(c[i] + column + j, 1);
@@ -138,9 +138,8 @@ void multiply(const Product<T>& whole) {
   if (part.b_row_stride == 0) part.b_row_stride = kPanel<T>;
   const Index block = even_part(whole.depth, GemmKernels<T>::kDepthBlock);
   const auto last_vectors = static_cast<int>(ceil_div(whole.columns - in_panels, kLanes<T>));
-  const Index tiles = ceil_div(whole.rows, tile_rows(1)) *
-                      (in_panels / kPanel<T>)+(
-                          last_vectors > 0 ? ceil_div(whole.rows, tile_rows(last_vectors)) : 0);
+  Index tiles = in_panels / kPanel<T> * ceil_div(whole.rows, tile_rows(kPanelVectors));
+  if (last_vectors > 0) tiles += ceil_div(whole.rows, tile_rows(last_vectors));
   const Index pace = part.upcoming->pace(tiles * ceil_div(whole.depth, block), block);
   // One pass even at no depth, which still writes C.
   for (Index k = 0; k < std::max<Index>(whole.depth, 1); k += block) {
