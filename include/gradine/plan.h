@@ -60,7 +60,8 @@ struct Candidate {
 };
 
 /// The problem's implementations in the order that a plan tries them, each for every instruction
-/// set that this CPU runs, and then "reference".
+/// set that this CPU runs, and then "reference". A plan may pass over one that takes the problem
+/// but would be slow at it.
 GRADINE_API std::vector<Candidate> implementations(const Problem& problem,
                                                    const Context& context = {});
 

@@ -48,7 +48,10 @@ Choice choose(const Signature& signature, std::string_view wanted) {
   for (const Choice& choice : choices) {
     if (!matches(choice, wanted)) continue;
     reason = why_declined(choice, signature);
-    if (reason.empty()) return choice;
+    if (!reason.empty()) continue;
+    const auto pays = choice.implementation->pays;
+    if (wanted.starts_with(choice.implementation->name) || pays == nullptr || pays(signature))
+      return choice;
   }
   require<Unsupported>(reason.empty(), "{}: the implementation '{}' declines: {}",
                        signature.op->name, wanted, reason);

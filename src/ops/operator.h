@@ -42,6 +42,9 @@ struct Implementation {
   PlanFunction plan;
   /// Why it does not take the problem, or nothing if it does. Null takes every problem.
   std::string_view (*declines)(const Signature&) = nullptr;
+  /// Whether to choose it for a problem that it takes, when it is not asked for by name. Null
+  /// always does, as the last in a list must.
+  bool (*pays)(const Signature&) = nullptr;
 };
 
 /// Calls one of two instances of a template, as `Signature::compute_type` says.

@@ -1,5 +1,7 @@
 #include "simd/gemm.h"
 
+#include <bit>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/gemm_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -19,6 +21,20 @@ constexpr int tile_rows(int vectors) {
   return vectors > kPanelVectors ? 4 : GemmKernels<float>::kTileRows;
 }
 
+/// As `store`, for fewer lanes than a vector has. AVX2's masked store takes some 20 cycles on AMD's
+/// CPUs, which is longer than a shallow row of a tile.
+template <class T>
+HWY_INLINE void store_in_pieces(Vec<T> value, T* to, Index count) {
+  if constexpr (HWY_TARGET != HWY_AVX2) return store(value, to, count);
+  std::array<T, kLanes<T>> lanes;
+  store(value, lanes.data());
+  unrolled<std::countr_zero(std::size_t{kLanes<T>})>([&](int bit) GRADINE_INLINE {
+    const Index piece = Index{1} << bit;
+    const Index first = count & ~(2 * piece - 1);
+    if ((count & piece) != 0) std::memcpy(to + first, &lanes[first], piece * sizeof(T));
+  });
+}
+
 /// A tile whose last vector is not full goes through memory.
 template <class T>
 HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, Index column, int vectors,
@@ -28,7 +44,8 @@ HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, Index colum
     T* const c = p.c + p.c_rows[i] + column;
     const T* const start = p.accumulate ? c : (p.bias != nullptr ? p.bias + column : nullptr);
     for_vectors<T>(std::min(width, p.columns - column), [&](Index j, Index count) GRADINE_INLINE {
-      store(start ? load(sums + j) + load(start + j, count) : load(sums + j), c + j, count);
+      const auto sum = start ? load(sums + j) + load(start + j, count) : load(sums + j);
+      count == kLanes<T> ? store(sum, c + j) : store_in_pieces(sum, c + j, count);
     });
   }
 }

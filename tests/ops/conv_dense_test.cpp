@@ -35,6 +35,12 @@ Result runs_as(const std::string& algorithm, const gr::Problem& problem,
   return passed(gr::check::compare(what, {.threads = 7}));
 }
 
+std::string algorithm_of(const gr::Problem& problem,
+                         gr::Precision precision = gr::Precision::normal) {
+  const std::string name = gr::Plan(problem, {.precision = precision}).implementation();
+  return name.substr(0, name.find(':'));
+}
+
 TEST(Winograd, AgreesAcrossItsBlocks) {
   for (const Layer& layer : std::initializer_list<Layer>{
            {{2, 70, 9, 10}, {19, 70, 3, 3}, {.padding = 1}},
@@ -71,21 +77,64 @@ TEST(Winograd, Properties) {
 }
 
 TEST(Winograd, IsTakenWhereItPaysAndNeverAtHighPrecision) {
-  const auto algorithm = [](const gr::Problem& problem, gr::Precision precision) {
-    const std::string name = gr::Plan(problem, {.precision = precision}).implementation();
-    return name.substr(0, name.find(':'));
-  };
   for (const gr::Problem& pass : Layer{{8, 64, 28, 28}, {64, 64, 3, 3}}.passes()) {
-    EXPECT_EQ(algorithm(pass, gr::Precision::normal), "winograd");
-    EXPECT_EQ(algorithm(pass, gr::Precision::high), "gemm");
+    EXPECT_EQ(algorithm_of(pass, gr::Precision::normal), "winograd");
+    EXPECT_EQ(algorithm_of(pass, gr::Precision::high), "gemm");
   }
-  for (const gr::Problem& pass : Layer{{1, 64, 3, 3}, {64, 64, 3, 3}}.passes()) {
-    EXPECT_EQ(algorithm(pass, gr::Precision::normal), "gemm");
+  for (const gr::Problem& pass : Layer{{1, 48, 3, 3}, {48, 48, 3, 3}}.passes()) {
+    EXPECT_EQ(algorithm_of(pass, gr::Precision::normal), "gemm");
   }
 }
 
 TEST(Winograd, LongSumsStayWithinTheBound) {
   EXPECT_TRUE(runs_as("winograd", Layer{{4, 8, 250, 250}, {8, 8, 3, 3}}.passes()[2]));
+}
+
+TEST(Columns, AgreesAcrossItsBlocksInBothOrdersOfWeights) {
+  for (const Layer& layer : std::initializer_list<Layer>{
+           {{1, 261, 3, 3}, {259, 261, 2, 2}, {.padding = gr::Padding::sides({1, 0}, {0, 1})}},
+           {{2, 256, 5, 4}, {256, 256, 3, 2}, {.stride = {2, 3}, .padding = 1, .dilation = {1, 2}}},
+           {{1, 256, 2, 2, 3}, {256, 256, 2, 1, 2}, {.stride = {3, 1, 1}}},
+           {{1, 256, 3, 34}, {256, 256, 2, 2}},
+       }) {
+    const auto [forward, data, weights] = layer.passes();
+    for (const gr::Problem& pass : {forward, data, weights}) {
+      EXPECT_TRUE(runs_as("columns", pass, gr::Precision::high));
+    }
+    const auto last = layer.passes(gr::Layout::channels_last(layer.w.size()));
+    for (const gr::Problem& pass : {last[0], last[2]}) {
+      EXPECT_TRUE(runs_as("columns", pass, gr::Precision::high));
+    }
+  }
+}
+
+TEST(Columns, IsExactWithEachKindOfResult) {
+  for (const std::string problem : {
+           "conv x=3x1030x1 w=257x1030x1 bias=257 y+=3x257x1",
+           "conv x=1x1024x2x3:f64 w=256x1024x1x1:f64 bias=256:f64 stride=2",
+           "conv_transpose x=1x256x2x2 w=256x256x2x2 bias=256 stride=3",
+           "conv_backward_weights x=1x200x230 dy=1x170x230 dw+=170x200x1",
+           "conv_backward_weights x=2x70x11x11 dy=2x65x11x11 dw=65x70x3x3 padding=1",
+           "conv_backward_weights x=1x272x3:f64 dy=1x250x2:f64 dw=250x272x2:f64",
+           "conv_backward_weights x=1x528x5 dy=1x500x5 dw+=500x528x1",
+           "conv_backward_weights x=1x523x5 dy=1x510x5 dw=510x523x1",
+       }) {
+    EXPECT_TRUE(
+        passed(gr::check::compare(problem + " impl=columns ~integers exact=true", {.threads = 7})));
+  }
+}
+
+TEST(Columns, IsTakenOnlyForFewPixelsAndLargeWeights) {
+  const gr::Shape w{512, 512, 3, 3};
+  for (const gr::Problem& pass : Layer{{1, 512, 7, 7}, w, {.padding = 1}}.passes()) {
+    EXPECT_EQ(algorithm_of(pass), "columns");
+  }
+  for (const gr::Problem& pass : Layer{{32, 512, 14, 14}, w, {.stride = 2}}.passes()) {
+    EXPECT_EQ(algorithm_of(pass), "gemm");
+  }
+  for (const gr::Problem& pass : Layer{{1, 512, 4, 4}, w}.passes("hwio")) {
+    EXPECT_EQ(algorithm_of(pass), "gemm");
+  }
 }
 
 TEST(Scatter, IsExactAcrossItsBoxes) {
@@ -165,37 +214,45 @@ TEST(DirectConv, AgreesWhereEachTaskMovesItsOwnWeights) {
 }
 
 /// More threads cut the result into finer blocks.
+void expect_the_same_bits_at_any_threads(const Layer& layer) {
+  for (const gr::Problem& pass : layer.passes()) {
+    std::vector<gr::Tensor> inputs;
+    inputs.reserve(pass.inputs.size());
+    for (const Spec& spec : pass.inputs) inputs.push_back(random(spec, inputs.size()));
+    const auto result = [&](int threads, gr::Precision precision) {
+      const auto in_turn = [](int count, const std::function<void(int)>& job) {
+        for (int i = 0; i < count; ++i) job(i);
+      };
+      const gr::Plan plan(pass,
+                          {.threads = threads, .parallel_for = in_turn, .precision = precision});
+      const std::array outputs{filled(plan.outputs()[0], kNan)};
+      plan.run(inputs, outputs);
+      return outputs[0].values();
+    };
+    for (const gr::Precision precision : {gr::Precision::normal, gr::Precision::high}) {
+      const Values alone = result(1, precision);
+      for (const int threads : {3, 64}) {
+        EXPECT_TRUE(result(threads, precision) == alone)
+            << gr::Plan(pass).to_string() << " on " << threads << " threads";
+      }
+    }
+  }
+}
+
 TEST(DenseConv, GivesTheSameBitsHoweverItsBlocksAreCut) {
   for_all(25, [](Draw& draw) {
     const std::int64_t groups = draw.one_of({1, 1, 2, 3});
     const std::int64_t ins = draw.one_of({3, 33, 40, 64, 150});
     const std::int64_t kernel = draw.between(1, 3);
-    const Layer layer{{draw.between(1, 4), groups * ins, draw.between(5, 30), draw.between(5, 30)},
-                      {groups * draw.one_of({4, 24, 70, 140}), ins, kernel, kernel},
-                      {.stride = draw.between(1, 2), .padding = kernel / 2, .groups = groups}};
-    for (const gr::Problem& pass : layer.passes()) {
-      std::vector<gr::Tensor> inputs;
-      inputs.reserve(pass.inputs.size());
-      for (const Spec& spec : pass.inputs) inputs.push_back(random(spec, inputs.size()));
-      const auto result = [&](int threads, gr::Precision precision) {
-        const auto in_turn = [](int count, const std::function<void(int)>& job) {
-          for (int i = 0; i < count; ++i) job(i);
-        };
-        const gr::Plan plan(pass,
-                            {.threads = threads, .parallel_for = in_turn, .precision = precision});
-        const std::array outputs{filled(plan.outputs()[0], kNan)};
-        plan.run(inputs, outputs);
-        return outputs[0].values();
-      };
-      for (const gr::Precision precision : {gr::Precision::normal, gr::Precision::high}) {
-        const Values alone = result(1, precision);
-        for (const int threads : {3, 64}) {
-          EXPECT_TRUE(result(threads, precision) == alone)
-              << gr::Plan(pass).to_string() << " on " << threads << " threads";
-        }
-      }
-    }
+    expect_the_same_bits_at_any_threads(
+        {{draw.between(1, 4), groups * ins, draw.between(5, 30), draw.between(5, 30)},
+         {groups * draw.one_of({4, 24, 70, 140}), ins, kernel, kernel},
+         {.stride = draw.between(1, 2), .padding = kernel / 2, .groups = groups}});
   });
+}
+
+TEST(Columns, GivesTheSameBitsHoweverItsBlocksAreCut) {
+  expect_the_same_bits_at_any_threads({{1, 270, 5, 6}, {300, 270, 2, 2}});
 }
 
 }  // namespace

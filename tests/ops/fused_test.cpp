@@ -71,6 +71,11 @@ TEST(Fused, ConvolutionsAgree) {
                      statistics));
   EXPECT_TRUE(
       agrees("conv_and x=2x2x115x117 w=3x2x2x2 running_mean=3 running_variance=3" + statistics));
+  EXPECT_TRUE(
+      agrees("conv_and x=1x260x3x35 w=270x260x2x2 bias=270 running_mean=270 running_variance=270 "
+             "impl=columns" +
+             statistics));
+  EXPECT_TRUE(agrees("conv_and x=2x260x3x3 w=270x260x2x2 bias=270 impl=columns activation=relu"));
   EXPECT_TRUE(agrees("conv_and x=3x32x9x10:nhwc w=140x32x3x3 bias=140 padding=1 activation=relu"));
   EXPECT_TRUE(
       agrees("conv_and x=3x24x15x14:bf16 w=24x24x3x3 padding=2 dilation=2 activation=silu"));

@@ -75,6 +75,11 @@ TEST(Matmul, Properties) {
   });
 }
 
+TEST(Linear, AgreesOverFewRowsAndLargeWeights) {
+  EXPECT_TRUE(agrees("linear x=5x1030 w=259x1030 bias=259"));
+  EXPECT_TRUE(agrees("linear_backward x=5x200 w=170x200 dy=5x170 dx=auto dw+=170x200 db=auto"));
+}
+
 TEST(Linear, AgreesOverManyRows) {
   EXPECT_TRUE(agrees("linear x=3x100x37 w=21x37 bias=21"));
   EXPECT_TRUE(agrees("linear x=300x1:bf16 w=1x1 y+=300x1:ba"));

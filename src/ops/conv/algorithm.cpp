@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/geometry.h"
+#include "ops/conv/box.h"
 
 namespace gradine {
 namespace {
@@ -71,6 +72,22 @@ Dims outputs_last(const Spec& w) {
     if (axis != 1) order.push_back(axis);
   }
   return joined(order, {1});
+}
+
+std::vector<Index> tap_offsets(const Spec& w) {
+  const Box taps{{}, {1, w.shape()[3], w.shape()[4], w.shape()[5]}};
+  std::vector<Index> offsets(taps.pixels());
+  list_offsets(taps, {0, w.strides()[3], w.strides()[4], w.strides()[5]}, offsets.data());
+  return offsets;
+}
+
+std::vector<Index> channels_by_taps(Index channels, Index stride, std::span<const Index> taps) {
+  std::vector<Index> offsets;
+  offsets.reserve(channels * taps.size());
+  for (Index i = 0; i < channels; ++i) {
+    for (const Index tap : taps) offsets.push_back(i * stride + tap);
+  }
+  return offsets;
 }
 
 Buffer with_reversed_taps(const Buffer& w) {

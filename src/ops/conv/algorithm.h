@@ -1,7 +1,8 @@
 // What an algorithm for convolution is given. It is a class template over the type T of its
 // arithmetic, listed in operators.cpp:
 //
-//     static std::string_view declines(const ConvShape&, ConvPass, Precision);
+//     static std::string_view declines(const ConvCall&);
+//     static bool pays(const ConvCall&);  // If it takes problems at which it is slow.
 //     static void forward(Planner&, const Correlation&);
 //     static void backward_data(Planner&, const Correlation&);
 //     static void backward_weights(Planner&, const WeightGradient&);
@@ -12,14 +13,38 @@
 
 #include "ops/conv/blocks.h"
 #include "ops/conv/shape.h"
+#include "ops/operator.h"
 
 namespace gradine {
 
 enum class ConvPass : std::uint8_t { forward, backward_data, backward_weights };
 
+/// What the choice of an algorithm goes by.
+struct ConvCall {
+  ConvShape shape;
+  ConvPass pass;
+  Precision precision;
+  /// The caller's weights, or their gradient.
+  Spec w;
+};
+
+/// An algorithm as an implementation of an operator, whose calls `kCall` describes.
+template <template <class> class Algorithm, ConvCall (*kCall)(const Signature&)>
+Implementation conv_implementation(std::string_view name, PlanFunction f32, PlanFunction f64) {
+  Implementation result{name, by_type(std::move(f32), std::move(f64))};
+  result.declines = [](const Signature& call) {
+    const bool is_f64 = call.compute_type() == DType::f64;
+    return (is_f64 ? Algorithm<double>::declines : Algorithm<float>::declines)(kCall(call));
+  };
+  if constexpr (requires { Algorithm<float>::pays; }) {
+    result.pays = [](const Signature& call) { return Algorithm<float>::pays(kCall(call)); };
+  }
+  return result;
+}
+
 /// Outputs that a task has just written for the last time.
 struct Finished {
-  /// The number of the box, in the direct algorithm.
+  /// The number of the box. Winograd's algorithm has none.
   Index part;
   /// Offsets in y, from `origin`.
   std::span<const Index> pixels;
@@ -38,7 +63,7 @@ struct Correlation {
   Buffer y;
   /// The window's first tap takes the last weight. Tables do this for free, and a copy would not.
   bool flipped = false;
-  /// The direct and the Winograd algorithm call it for each output once.
+  /// The algorithms for dense layers call it for each output once.
   std::function<void(const Run&, const Finished&)> epilogue{};
 
   Index groups() const { return w.shape()[0]; }
@@ -53,6 +78,13 @@ std::vector<Correlation> phases_of(const Correlation& data_gradient);
 /// The order of the weights' axes in memory, but with output channels last, as kernels want them.
 /// Between the two there is one plain transposition at most.
 Dims outputs_last(const Spec& w);
+
+/// The offsets of a filter's taps, in row-major order.
+std::vector<Index> tap_offsets(const Spec& w);
+
+/// A table for the GEMM: the offsets of `channels` channels that lie `stride` apart, each with all
+/// of `taps` added in turn.
+std::vector<Index> channels_by_taps(Index channels, Index stride, std::span<const Index> taps);
 
 /// A view of weights in which the first tap is the last.
 Buffer with_reversed_taps(const Buffer& w);

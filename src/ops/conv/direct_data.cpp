@@ -10,11 +10,14 @@
 namespace gradine {
 namespace {
 
-/// With few channels, what a task costs to set up would show, so many pixels go in larger boxes.
+/// With few channels, what a task costs to set up would show. So a box grows while its inputs and
+/// outputs stay in L2, and enough boxes are left.
 Index box_pixels(const Shape& x, const Shape& y) {
   constexpr Index kThin = 128;
-  const bool is_thin = x[1] + y[1] <= kThin && y.product() >= y[1] * 2 * kBoxPixels * kConvTasks;
-  return is_thin ? 2 * kBoxPixels : kBoxPixels;
+  constexpr Index kElements = 80 << 10;
+  if (x[1] + y[1] > kThin || y.product() == 0) return kBoxPixels;
+  const Index pixels = std::min(kElements / (x[1] + y[1]), y.product() / y[1] / kConvTasks);
+  return std::clamp(pixels, kBoxPixels, 8 * kBoxPixels);
 }
 
 template <class T>
@@ -32,9 +35,7 @@ class CorrelationStep {
         ins_(problem.in_channels()) {
     std::vector<Index> taps = patches_.tap_offsets();
     if (problem.flipped) std::ranges::reverse(taps);
-    for (Index i = 0; i < problem.in_channels(); ++i) {
-      for (const Index tap : taps) depth_offsets_.push_back(tap + i);
-    }
+    depth_offsets_ = channels_by_taps(problem.in_channels(), 1, taps);
     balance(plan, {&columns_}, patches_.count() * groups_.count(),
             static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
     tasks_ = {patches_.count(), groups_.count(), columns_.count()};

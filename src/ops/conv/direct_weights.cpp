@@ -58,11 +58,7 @@ class WeightsStep {
 
     blocks_ = WeightBlocks(sums_.first(), {groups_, outs_, ins_, Blocks(shape_.window[0].kernel)},
                            WeightBlocks::Direction::write, dtype_of<Sum>(), plan.isa());
-    const Dims& strides = blocks_.room().strides();
-    tap_sums_.resize(shape_.taps());
-    list_offsets(
-        {{}, {1, shape_.window[0].kernel, shape_.window[1].kernel, shape_.window[2].kernel}},
-        {0, strides[3], strides[4], strides[5]}, tap_sums_.data());
+    tap_sums_ = tap_offsets(blocks_.room());
 
     const Index pixels = patches_.largest().pixels();
     room_ = plan.worker_scratch<Sum>(blocks_.room().count(), tasks_.product());

@@ -60,7 +60,8 @@ void add_sweep(Planner& plan, Correlation problem, ConvPass pass) {
 }  // namespace
 
 template <class T>
-std::string_view GroupedConv<T>::declines(const ConvShape& shape, ConvPass pass, Precision) {
+std::string_view GroupedConv<T>::declines(const ConvCall& call) {
+  const auto& [shape, pass, precision, w] = call;
   if (shape.groups == 1) return "it needs several groups";
   if (shape.x_shape().product() == 0 || shape.y_shape().product() == 0) return "it needs data";
   // A plan lists the taps of each tile that meets the padding.

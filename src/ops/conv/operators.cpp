@@ -3,6 +3,7 @@
 #include <gradine/ops/conv.h>
 
 #include "ops/call.h"
+#include "ops/conv/columns.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/grouped.h"
 #include "ops/conv/pairs.h"
@@ -136,6 +137,13 @@ struct BackwardWeights {
   }
 };
 
+template <class Pass>
+ConvCall conv_call(const Signature& call) {
+  const bool is_gradient = Pass::kPass == ConvPass::backward_weights;
+  return {Pass::shape(call), Pass::kPass, call.precision,
+          is_gradient ? call.outputs[0] : call.inputs[1]};
+}
+
 template <class Pass, template <class> class Algorithm>
 Implementation implementation(std::string_view name) {
   const auto in_type = []<class T>(T) {
@@ -144,12 +152,7 @@ Implementation implementation(std::string_view name) {
                                            {plan, Pass::shape(plan.signature()), dtype_of<T>()});
     };
   };
-  const auto declines = [](const Signature& call) {
-    const bool f64 = call.compute_type() == DType::f64;
-    return (f64 ? Algorithm<double>::declines : Algorithm<float>::declines)(
-        Pass::shape(call), Pass::kPass, call.precision);
-  };
-  return {name, by_type(in_type(float{}), in_type(double{})), declines};
+  return conv_implementation<Algorithm, conv_call<Pass>>(name, in_type(float{}), in_type(double{}));
 }
 
 template <class Pass>
@@ -158,9 +161,9 @@ Implementation in_pairs() {
     Pass::template plan<Bf16Pair, PairsConv>(plan,
                                              {plan, Pass::shape(plan.signature()), DType::bf16});
   };
-  return {"pairs", plan_steps, [](const Signature& call) {
-            return PairsConv::declines(call, Pass::shape(call), Pass::kPass);
-          }};
+  return {"pairs", plan_steps,
+          [](const Signature& call) { return PairsConv::declines(call, conv_call<Pass>(call)); },
+          [](const Signature&) { return has_fast_pairs(); }};
 }
 
 template <class Pass>
@@ -169,10 +172,10 @@ std::vector<Implementation> algorithms_of() {
   if constexpr (Pass::kPass != ConvPass::backward_weights) {
     list.push_back(implementation<Pass, ScatterConv>("scatter"));
   }
+  list.push_back(in_pairs<Pass>());
   list.push_back(implementation<Pass, WinogradConv>("winograd"));
+  list.push_back(implementation<Pass, ColumnsConv>("columns"));
   list.push_back(implementation<Pass, DirectConv>("gemm"));
-  // After "gemm", which takes every problem, it runs only when it is asked for by name.
-  list.insert(list.end() - (has_fast_pairs() ? 2 : 0), in_pairs<Pass>());
   return list;
 }
 

@@ -56,8 +56,9 @@ Buffer first_half(const Buffer& images) {
 }
 
 /// Compares times, in f32 multiply-adds.
-bool loses_to_winograd(const ConvShape& shape, ConvPass pass, Precision precision) {
-  if (!WinogradConv<float>::declines(shape, pass, precision).empty()) return false;
+bool loses_to_winograd(const ConvCall& call) {
+  const auto& [shape, pass, precision, w] = call;
+  if (!WinogradConv<float>::declines(call).empty()) return false;
   // On ResNet's layers, Winograd's algorithm reaches 60 to 70% of the peak by its own count, and
   // the direct one 80%. A near tie goes to pairs, which need far less scratch.
   constexpr double kWinogradSlowness = 0.8 / 0.6;
@@ -71,9 +72,9 @@ bool loses_to_winograd(const ConvShape& shape, ConvPass pass, Precision precisio
 
 }  // namespace
 
-std::string_view PairsConv::declines(const Signature& call, const ConvShape& shape, ConvPass pass) {
+std::string_view PairsConv::declines(const Signature& call, const ConvCall& conv) {
   const auto is_bf16 = [](const Spec& spec) { return spec.dtype() == DType::bf16; };
-  const bool is_of_weights = pass == ConvPass::backward_weights;
+  const bool is_of_weights = conv.pass == ConvPass::backward_weights;
   if (!is_bf16(call.inputs[0]) || (is_of_weights && !is_bf16(call.inputs[1]))) {
     return "it needs bf16 data";
   }
@@ -82,10 +83,9 @@ std::string_view PairsConv::declines(const Signature& call, const ConvShape& sha
   if (!is_bf16(call.inputs[1]) && !may_round) {
     return "it rounds weights only for a bf16 result at the precision bf16";
   }
-  if (is_of_weights && shape.batch % 2 != 0) return "it needs an even batch, to pair the images";
-  if (loses_to_winograd(shape, pass, call.precision)) {
-    return "Winograd's algorithm in f32 does less";
-  }
+  if (is_of_weights && conv.shape.batch % 2 != 0)
+    return "it needs an even batch, to pair the images";
+  if (loses_to_winograd(conv)) return "Winograd's algorithm in f32 does less";
   return {};
 }
 

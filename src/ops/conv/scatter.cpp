@@ -159,7 +159,8 @@ class ScatterStep {
 }  // namespace
 
 template <class T>
-std::string_view ScatterConv<T>::declines(const ConvShape& shape, ConvPass pass, Precision) {
+std::string_view ScatterConv<T>::declines(const ConvCall& call) {
+  const auto& [shape, pass, precision, w] = call;
   constexpr Index kMostChannels = 7;
   constexpr Index kMostTerms = 1024;
   const bool forward = pass == ConvPass::forward;

@@ -10,7 +10,7 @@ namespace gradine {
 
 template <class T>
 struct ScatterConv {
-  static std::string_view declines(const ConvShape& shape, ConvPass pass, Precision precision);
+  static std::string_view declines(const ConvCall& call);
   static void forward(Planner& plan, const Correlation& problem);
   static void backward_data(Planner& plan, const Correlation& problem);
 };

@@ -24,10 +24,11 @@ Tiled tiled_outputs(const Buffer& y, const Window& window) {
 }  // namespace
 
 /// Counts multiply-adds, for each tap of the depth. A transform takes as long as 8 of them for each
-/// of its points, and works on whole vectors.
+/// of its points, and works on whole vectors. That of the weights must transpose them as well.
 double winograd_share(ConvShape shape, ConvPass pass) {
   if (pass == ConvPass::backward_data) std::swap(shape.in_channels, shape.out_channels);
   constexpr double kTransform = 8;
+  constexpr double kWeightTransform = 12;
   constexpr Index kVector = 8;
   const auto& [depth, height, width] = shape.window;
   const Index step = tile_step(shape.window);
@@ -38,16 +39,17 @@ double winograd_share(ConvShape shape, ConvPass pass) {
   const double ins = real(shape.in_channels);
   const double outs = real(round_up(shape.out_channels, kVector));
   const double transforms =
-      tiles * (real(round_up(shape.in_channels, kVector)) + outs) + ins * outs;
+      kTransform * tiles * (real(round_up(shape.in_channels, kVector)) + outs) +
+      kWeightTransform * ins * outs;
   const double direct =
       images * real(height.out * width.out) * real(height.kernel * width.kernel) * ins * outs;
   if (shape.x_shape().product() == 0 || direct == 0) return 1;
-  return kWinogradPoints * (tiles * ins * outs + kTransform * transforms) / direct;
+  return kWinogradPoints * (tiles * ins * outs + transforms) / direct;
 }
 
 template <class T>
-std::string_view WinogradConv<T>::declines(const ConvShape& shape, ConvPass pass,
-                                           Precision precision) {
+std::string_view WinogradConv<T>::declines(const ConvCall& call) {
+  const auto& [shape, pass, precision, w] = call;
   const auto& [depth, height, width] = shape.window;
   if (precision == Precision::high) return "it is not exact, as high precision must be";
   if (height.kernel != width.kernel || width.kernel < kSmallestTile ||

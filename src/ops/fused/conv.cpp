@@ -1,5 +1,6 @@
 #include "ops/fused/conv.h"
 
+#include "ops/conv/columns.h"
 #include "ops/conv/direct.h"
 #include "ops/conv/winograd.h"
 #include "ops/fused/leaves.h"
@@ -126,9 +127,23 @@ void plan_conv(Planner& plan) {
   if (parts > 0) add_totals<T>(plan, partials, parts);
 }
 
-std::string_view winograd_declines(const Signature& call) {
-  if (takes_statistics(call)) return "its blocks follow the thread count, which sums must not";
-  return WinogradConv<float>::declines(shape_of(call), ConvPass::forward, call.precision);
+ConvCall conv_call(const Signature& call) {
+  return {shape_of(call), ConvPass::forward, call.precision, call.inputs[1]};
+}
+
+template <template <class> class Algorithm>
+Implementation implementation(std::string_view name) {
+  return conv_implementation<Algorithm, conv_call>(name, plan_conv<float, Algorithm<float>>,
+                                                   plan_conv<double, Algorithm<double>>);
+}
+
+Implementation by_winograd() {
+  Implementation winograd = implementation<WinogradConv>("winograd");
+  winograd.declines = [](const Signature& call) -> std::string_view {
+    if (takes_statistics(call)) return "its blocks follow the thread count, which sums must not";
+    return WinogradConv<float>::declines(conv_call(call));
+  };
+  return winograd;
 }
 
 }  // namespace
@@ -149,12 +164,8 @@ Operator conv_operator() {
                       {"momentum", &Options::momentum},
                       {"epsilon", &Options::epsilon}},
           .infer = infer_conv,
-          .implementations = {{"winograd",
-                               by_type(plan_conv<float, WinogradConv<float>>,
-                                       plan_conv<double, WinogradConv<double>>),
-                               winograd_declines},
-                              {"gemm", by_type(plan_conv<float, DirectConv<float>>,
-                                               plan_conv<double, DirectConv<double>>)}},
+          .implementations = {by_winograd(), implementation<ColumnsConv>("columns"),
+                              implementation<DirectConv>("gemm")},
           .reference =
               [](const Arrays& arrays) { reference::conv_and(arrays, shape_of(arrays.signature)); },
           .flops = [](const Signature& call) { return shape_of(call).flops(); },

@@ -2,6 +2,7 @@
 
 #include "core/geometry.h"
 #include "ops/broadcast.h"
+#include "ops/conv/columns.h"
 #include "ops/conv/direct.h"
 #include "ops/cuda/product.h"
 #include "ops/placement.h"
@@ -110,36 +111,42 @@ struct ProductStep {
   std::vector<Index> c_rows;
 };
 
-/// A product with many rows, or over a long depth, of operands whose rows are contiguous is a
-/// pointwise convolution along them. That fetches its data ahead, and packs no large operand.
+/// A product of operands whose rows are contiguous is a pointwise convolution along them. With many
+/// rows, or a large matrix, that fetches its data ahead and packs no large operand.
 template <class T>
 bool add_as_convolution(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias,
                         const Buffer& y) {
   constexpr Index kMany = 256;
   if (y.rank() != 2 || is_blocked(a) || is_blocked(b) || is_blocked(y)) return false;
-  const auto is_tall = [](const Buffer& matrix) {
-    return matrix.shape()[0] >= kMany && matrix == Spec(matrix.shape(), matrix.dtype());
+  const auto is_dense = [](const Buffer& matrix) {
+    return matrix == Spec(matrix.shape(), matrix.dtype());
   };
   const auto pixels = [](const Buffer& matrix) {
     return matrix.view({1, matrix.shape()[1], matrix.shape()[0]},
                        {0, matrix.strides()[1], matrix.strides()[0]});
   };
-  const auto filters = [](const Buffer& matrix) {
-    return matrix.view(joined(matrix.shape(), {1}), joined(matrix.strides(), {0}));
-  };
-  const auto staging = [&](const Buffer& x, const Buffer& w) {
-    return ConvStaging(plan, conv_shape({"x", x.shape()}, {"w", w.shape()}, ConvOptions()),
-                       dtype_of<T>());
-  };
-  if (is_tall(a)) {
-    const Buffer w = filters(b.permuted({1, 0}));
-    staging(pixels(a), w).forward(DirectConv<T>::forward, pixels(a), w, bias, pixels(y));
-    return true;
-  }
   const Buffer dy = a.permuted({1, 0});
-  if (bias || !is_tall(dy) || !is_tall(b)) return false;
-  staging(pixels(b), filters(y))
-      .backward_weights(DirectConv<T>::backward_weights, pixels(b), pixels(dy), filters(y));
+  const bool is_forward = is_dense(a);
+  if (!is_forward && (bias || !is_dense(dy) || !is_dense(b))) return false;
+
+  const Buffer x = pixels(is_forward ? a : b);
+  const Buffer filters = is_forward ? b.permuted({1, 0}) : y;
+  const Buffer w = filters.view(joined(filters.shape(), {1}), joined(filters.strides(), {0}));
+  const ConvShape shape = conv_shape({"x", x.shape()}, {"w", w.shape()}, ConvOptions());
+  const ConvPass pass = is_forward ? ConvPass::forward : ConvPass::backward_weights;
+  const ConvCall call{shape, pass, Precision::high, w};
+  const bool by_columns = ColumnsConv<T>::declines(call).empty() && ColumnsConv<T>::pays(call);
+  if (!by_columns && x.shape().back() < kMany) return false;
+
+  const ConvStaging staging(plan, shape, dtype_of<T>());
+  if (is_forward) {
+    staging.forward(by_columns ? ColumnsConv<T>::forward : DirectConv<T>::forward, x, w, bias,
+                    pixels(y));
+  } else {
+    staging.backward_weights(
+        by_columns ? ColumnsConv<T>::backward_weights : DirectConv<T>::backward_weights, x,
+        pixels(dy), w);
+  }
   return true;
 }
 
