@@ -16,6 +16,11 @@ inline Index past_line(const void* address) {
   return static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) % kCacheLine);
 }
 
+/// Asks for a cache line. The address need not be valid, so it is no pointer.
+inline void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// Asks for the lines that hold these bytes.
 inline void prefetch(const void* data, Index bytes) {
   for (Index byte = -past_line(data); byte < bytes; byte += kCacheLine) {

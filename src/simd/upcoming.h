@@ -5,14 +5,9 @@
 #include <array>
 #include <span>
 
-#include "core/index.h"
+#include "core/cache.h"
 
 namespace gradine {
-
-/// Asks for a cache line. The address need not be valid, so it is no pointer.
-inline void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
-}
 
 class Upcoming {
  public:

@@ -4,7 +4,7 @@
 #include "ops/conv/direct.h"
 #include "ops/conv/winograd.h"
 #include "ops/fused/leaves.h"
-#include "ops/norm/by_channels.h"
+#include "ops/norm/channels_forward.h"
 
 namespace gradine::fused {
 namespace {

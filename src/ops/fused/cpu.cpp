@@ -2,7 +2,8 @@
 // stay in L1.
 #include "ops/fused/leaves.h"
 #include "ops/map.h"
-#include "ops/norm/by_channels.h"
+#include "ops/norm/channels_backward.h"
+#include "ops/norm/channels_forward.h"
 
 namespace gradine::fused {
 namespace {

@@ -1,7 +1,8 @@
 #include "ops/norm/cpu.h"
 
-#include "ops/norm/by_channels.h"
 #include "ops/norm/by_rows.h"
+#include "ops/norm/channels_backward.h"
+#include "ops/norm/channels_forward.h"
 
 namespace gradine::norm {
 

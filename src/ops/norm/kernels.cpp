@@ -4,21 +4,17 @@
 #define HWY_TARGET_INCLUDE "ops/norm/kernels.cpp"
 #include <hwy/foreach_target.h>
 
+#include "ops/norm/layer-inl.h"
 #include "simd/rectifier-inl.h"
-#include "simd/row-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
 namespace {
 
-using norm::Affine;
 using norm::Columns;
-using norm::kStreams;
-using norm::LayerRows;
 using norm::Mapping;
 using norm::Panel;
 using norm::Rectifier;
-using norm::Slopes;
 
 /// Calls `body` with whether there is a `dy`, as a constant.
 template <class Body>
@@ -48,36 +44,6 @@ HWY_INLINE Vec<T> gated(Vec<T> dy, Vec<T> deviation, const Columns<T>& columns, 
   return kRectifier == Rectifier::relu ? relu_gradient(z, dy) : relu6_gradient(z, dy);
 }
 
-/// Calls `body(first, apart, streams)` for rows `first`, `first + apart`... of which there are
-/// `streams`, a constant. Each row comes once.
-template <class Body>
-HWY_INLINE void for_streams(Index rows, const Body& body) {
-  const Index apart = rows / kStreams;
-  for (Index row = 0; row < apart; ++row) body(row, apart, std::integral_constant<int, kStreams>());
-  for (Index row = apart * kStreams; row < rows; ++row)
-    body(row, 0, std::integral_constant<int, 1>());
-}
-
-/// Adds u to `sums` and u·v to `products` down each column, where `factors(row, column, count)`
-/// returns u and v.
-template <class T, class Factors>
-HWY_INLINE void add_columns(Index rows, Index columns, T* sums, T* products,
-                            const Factors& factors) {
-  for_streams(rows, [&](Index first, Index apart, auto streams) GRADINE_INLINE {
-    for_vectors<T>(columns, [&](Index j, Index count) GRADINE_INLINE {
-      auto sum = zeros<T>();
-      auto product = zeros<T>();
-      unrolled<streams()>([&](int i) GRADINE_INLINE {
-        auto [u, v] = factors(first + i * apart, j, count);
-        sum += u;
-        product = hn::MulAdd(u, v, product);
-      });
-      store(load(sums + j, count) + sum, sums + j, count);
-      store(load(products + j, count) + product, products + j, count);
-    });
-  });
-}
-
 template <class T>
 void sum_columns(const T* x, const T* dy, Panel panel, const T* centers, T* sums, T* products) {
   with_or_without(dy, [&](auto has_dy) GRADINE_INLINE {
@@ -104,22 +70,6 @@ void sum_gated(const T* x, const T* dy, Panel panel, const Columns<T>& columns, 
   });
 }
 
-/// The sums of `kRuns` runs that lie `stride` apart.
-template <class T, int kRuns, bool kHasDy>
-HWY_INLINE Slopes sum_side_by_side(const T* x, const T* dy, Index size, Index stride, T center) {
-  const auto sums = sum_row<T, 2>(size, [&](Index j, Index count) GRADINE_INLINE {
-    std::array<Vec<T>, 2> terms;
-    unrolled<kRuns>([&](int i) GRADINE_INLINE {
-      const auto deviation = load(x + i * stride + j, count) - splat(center);
-      const auto u = kHasDy ? load(dy + i * stride + j, count) : deviation;
-      terms[0] = i == 0 ? u : terms[0] + u;
-      terms[1] = i == 0 ? u * deviation : hn::MulAdd(u, deviation, terms[1]);
-    });
-    return terms;
-  });
-  return {sums[0], sums[1]};
-}
-
 template <class T>
 Slopes sum_runs(const T* x, const T* dy, Panel panel, T center) {
   Slopes sums;
@@ -131,11 +81,6 @@ Slopes sum_runs(const T* x, const T* dy, Panel panel, T center) {
     });
   });
   return sums;
-}
-
-template <class T>
-HWY_INLINE Vec<T> mapped(Vec<T> x, const Affine<T>& affine) {
-  return hn::MulAdd(x - splat(affine.center), splat(affine.slope), splat(affine.offset));
 }
 
 /// Sets the output to `value(row, x, other, column, count)`, which gets that row of each input.
@@ -218,80 +163,6 @@ void map_runs(const Mapping<T>& mapping, const Affine<T>* affines, Index step) {
                 return has_other ? hn::MulAdd(load(other + j, count), splat(affine.gain), z) : z;
               });
   });
-}
-
-/// Calls `map(row, prepare(row))` for each row. A row's coefficients come at the end of a long
-/// chain of latencies, so several rows' chains are set going before the first is needed.
-template <class T, class Prepare, class Map>
-HWY_INLINE void prepare_and_map(const LayerRows<T>& rows, const Prepare& prepare, const Map& map) {
-  constexpr Index kMostRows = 16;
-  constexpr Index kCachedElements = 2048;
-  const Index batch = std::clamp<Index>(kCachedElements / (rows.columns + 1), 1, kMostRows);
-  std::array<Affine<T>, kMostRows> affines;
-  for (Index first = 0; first < rows.rows; first += batch) {
-    const Index count = std::min(batch, rows.rows - first);
-    for (Index i = 0; i < count; ++i) affines[i] = prepare((first + i) * rows.step);
-    for (Index i = 0; i < count; ++i) map((first + i) * rows.step, affines[i]);
-  }
-}
-
-template <class T>
-void layer_forward(const LayerRows<T>& rows, const T* bias, double epsilon, T* y) {
-  const Index size = rows.columns;
-  const auto prepare = [=](Index row) GRADINE_INLINE {
-    const T* const x = rows.x + row * size;
-    const T center = norm::center_of(x[0], x[size / 3], x[2 * size / 3]);
-    const auto [sum, squares] = sum_side_by_side<T, 1, false>(x, nullptr, size, 0, center);
-    const norm::Moments moments{static_cast<double>(size), center, sum, squares};
-    const auto affine = norm::normalizer<T>(
-        moments.mean(), norm::inverse_deviation_of(moments.variance(), epsilon), 0);
-    rows.mean[row] = affine.center;
-    rows.inverse_deviation[row] = affine.slope;
-    return affine;
-  };
-  prepare_and_map(rows, prepare, [=](Index row, Affine<T> affine) GRADINE_INLINE {
-    cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {
-      const auto unit = mapped(load(rows.x + row * size + j, count), affine);
-      store(hn::MulAdd(unit, load(rows.scale + j, count), load(bias + j, count)),
-            y + row * size + j, count);
-    });
-  });
-}
-
-template <class T>
-void layer_backward(const LayerRows<T>& rows, const T* dy, T* dx) {
-  const Index size = rows.columns;
-  const auto scaled = [=](Index row, Index j, Index count) GRADINE_INLINE {
-    return load(dy + row * size + j, count) * load(rows.scale + j, count);
-  };
-  const auto prepare = [=](Index row) GRADINE_INLINE {
-    const T mean = rows.mean[row];
-    const auto [sum, product] = sum_row<T, 2>(size, [&](Index j, Index count) GRADINE_INLINE {
-      const auto g = scaled(row, j, count);
-      return std::array{g, g * (load(rows.x + row * size + j, count) - splat(mean))};
-    });
-    return norm::differentiator({sum, product}, size, mean, rows.inverse_deviation[row]);
-  };
-  prepare_and_map(rows, prepare, [=](Index row, Affine<T> affine) GRADINE_INLINE {
-    cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {
-      const auto rest = mapped(load(rows.x + row * size + j, count), affine);
-      store(hn::MulAdd(scaled(row, j, count), splat(affine.gain), rest), dx + row * size + j,
-            count);
-    });
-  });
-}
-
-template <class T>
-void layer_parameters(const LayerRows<T>& rows, const T* dy, T* dscale, T* dbias) {
-  std::fill_n(dscale, rows.columns, 0);
-  std::fill_n(dbias, rows.columns, 0);
-  add_columns(
-      rows.rows, rows.columns, dbias, dscale, [=](Index i, Index j, Index count) GRADINE_INLINE {
-        const Index row = i * rows.step;
-        const Index at = row * rows.columns + j;
-        const auto deviation = load(rows.x + at, count) - splat(rows.mean[row]);
-        return std::array{load(dy + at, count), deviation * splat(rows.inverse_deviation[row])};
-      });
 }
 
 template <class T>

@@ -1,0 +1,75 @@
+// Batch norm is group norm with one set of statistics for all images and one channel a group. Both
+// take two passes each way: one for sums, and one that maps the elements.
+#pragma once
+
+#include <gradine/ops/norm.h>
+
+#include "ops/norm/sweep.h"
+
+namespace gradine::norm {
+
+/// The time of a channel's or a partial sum's scalar arithmetic, in elements of a pass.
+inline constexpr Index kScalarCost = 16;
+
+/// Consecutive channels of one set that share their statistics.
+struct Group {
+  Index number;  ///< Among the statistics.
+  Index set;
+  Index begin;
+  Index end;
+  Index row;  ///< Where the set begins in an array of [sets, channels].
+};
+
+/// How one problem's data is swept and grouped.
+template <class T>
+struct Grouping {
+  static Grouping of_batch(const Planner& plan, bool channels_last = false) {
+    const Spec x = plan.input(0);
+    return {x, 1, x.shape()[0], x.shape()[1], !channels_last && channels_first(x), plan.isa()};
+  }
+  static Grouping of_images(const Planner& plan) {
+    const Spec x = plan.input(0);
+    return {x,         x.shape()[0], 1, plan.options<GroupNormOptions>().groups, channels_first(x),
+            plan.isa()};
+  }
+
+  Index channels() const { return sweep.tiles.extents().channels; }
+  Index group_size() const { return channels() / std::max<Index>(groups, 1); }
+  Index coefficient_count() const { return sweep.tiles.extents().sets * channels(); }
+  Index statistic_count() const { return sweep.tiles.extents().sets * groups; }
+
+  template <class Visit>
+  void for_groups(const Run& run, const Visit& visit) const {
+    const Index size = group_size();
+    const Index cost = size * (sweep.tiles.parts() + 1) * kScalarCost;
+    parallel_ranges(run.context(), statistic_count(), cost, [&](Index begin, Index end) {
+      Index set = begin / groups;
+      Index first = begin % groups * size;
+      for (Index number = begin; number < end; ++number) {
+        visit(Group{number, set, first, first + size, set * channels()});
+        first += size;
+        if (first < channels()) continue;
+        first = 0;
+        ++set;
+      }
+    });
+  }
+
+  Layout layout;
+  Sweep<T> sweep;
+  Index groups;
+
+ private:
+  Grouping(const Spec& x, Index sets, Index images, Index groups_of_set, bool planar, Isa isa)
+      : layout(planar ? Layout() : Layout::channels_last(x.rank())),
+        sweep(extents_for(x, sets, images, planar), isa),
+        groups(groups_of_set) {}
+
+  static Extents extents_for(const Spec& x, Index sets, Index images, bool planar) {
+    const Index positions = part_of(x.shape(), 2).product();
+    if (planar) return {sets, images, x.shape()[1], positions};
+    return {sets, images * positions, x.shape()[1], 1};
+  }
+};
+
+}  // namespace gradine::norm
