@@ -57,6 +57,11 @@ void move(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index 
         [=](Index row) GRADINE_INLINE { return to.data + row * to.row_stride * kSize; }, rows,
         columns);
   }
+  // Each element a few times over, as for a channel multiplier.
+  if (from.row_stride == 1 && from.column_stride == 0 && to.column_stride == 1 &&
+      to.row_stride == columns && interleave(source, 0, target, rows, columns)) {
+    return;
+  }
   for (Index row = 0; row < rows; ++row) {
     const T* const source_row = source + row * from.row_stride;
     T* const target_row = target + row * to.row_stride;

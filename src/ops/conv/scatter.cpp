@@ -176,6 +176,15 @@ std::string_view ScatterConv<T>::declines(const ConvCall& call) {
   return {};
 }
 
+/// Adding a pixel's terms to the canvas costs more than a GEMM over as few channels would.
+template <class T>
+bool ScatterConv<T>::pays(const ConvCall& call) {
+  const ConvShape& shape = call.shape;
+  if (call.pass == ConvPass::forward) return shape.in_channels > shape.out_channels;
+  return shape.out_channels > shape.in_channels ||
+         extents(shape.window, &WindowAxis::stride).product() > 1;
+}
+
 /// At stride 1, a convolution is the data gradient of the one with reversed taps.
 template <class T>
 void ScatterConv<T>::forward(Planner& plan, const Correlation& problem) {
