@@ -9,8 +9,8 @@ namespace gradine {
 
 /// What makes an expression.
 struct Operation {
-  /// A function in `gradine::ops`, or for a leaf "input", "constant" or "parameter". `cast`,
-  /// `to_layout` and `detach` are "reorder".
+  /// A function in `gradine::ops`, or for a leaf "input", "constant" or "parameter". `cast` and
+  /// `to_layout` are "reorder", and `detach` is "detach".
   std::string_view op;
   /// That function's inputs, in its order. Those that were left out are `Var()`.
   std::vector<Var> operands;

@@ -16,13 +16,15 @@ class GRADINE_API Program {
   /// Compiles, but takes no memory for the arena until it runs.
   explicit Program(std::vector<Var> outputs);
 
-  /// A run at the shapes of the last allocates nothing. It calls `ready` with the number of each
-  /// output as soon as it is done with it, in an order that depends on the expressions alone.
+  /// A run at the shapes of the last allocates nothing, unless it must fold a changed batch norm
+  /// into weights again. It calls `ready` with the number of each output as soon as it is done with
+  /// it, in an order that depends on the expressions alone.
   void run(const std::function<void(std::size_t output)>& ready = {}) const;
 
   /// The result of the last run, with its expression's spec. The next run overwrites it.
-  /// Throws `InvalidArgument` if there has been none since it was compiled or released.
-  const Tensor& output(std::size_t number) const;
+  /// Throws `InvalidArgument` if there has been none since it was compiled or released, or if it
+  /// threw.
+  Tensor output(std::size_t number) const;
 
   /// Gives back the arena, and with it the outputs, until the next run.
   void release() const;
@@ -37,7 +39,7 @@ class GRADINE_API Program {
   };
   /// In the order in which they run.
   std::vector<Kernel> kernels() const;
-  /// The size of the arena: results, outputs and scratch, but no leaves.
+  /// The size of the arena: results, outputs and scratch, but no leaves or folded weights.
   std::size_t planned_bytes() const;
 
  private:

@@ -85,7 +85,8 @@ GRADINE_API Var grad(const Var& y, const Var& x, const Var& dy = {});
 GRADINE_API std::vector<Var> grad(const Var& y, const std::vector<Var>& xs, const Var& dy = {});
 
 /// While it lives, the expressions that this thread builds will run in `context`. Outside any
-/// scope an expression takes the context of its operands, and a gradient that of its operator.
+/// scope an expression takes the context of its operands. A gradient takes that of its operator, in
+/// any scope.
 class GRADINE_API Scope {
  public:
   /// Keeps a copy of the context. Scopes nest, and must end in the reverse order.

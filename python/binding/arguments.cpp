@@ -45,8 +45,16 @@ std::string spell(nb::handle value, const std::string& option, bool in_list = fa
 
 Layout to_layout(const std::optional<LayoutArgument>& layout) {
   if (!layout) return {};
-  if (const auto* const tag = std::get_if<std::string>(&*layout)) return {*tag};
-  return Layout::strided(Dims(std::get<Integers>(*layout)));
+  const auto* const tag = std::get_if<std::string>(&*layout);
+  if (tag == nullptr) return Layout::strided(Dims(std::get<Integers>(*layout)));
+  // Whatever `Layout::to_string` gives is taken back.
+  if (tag->empty()) return {};
+  if (!tag->starts_with('@')) return {*tag};
+  Dims strides;
+  for (const nb::handle word : nb::str(tag->c_str() + 1).attr("split")(",")) {
+    strides.push_back(nb::cast<std::int64_t>(nb::int_(word)));
+  }
+  return Layout::strided(strides);
 }
 
 DType to_dtype(std::string_view name) { return named("dtype", name, DType::u8); }

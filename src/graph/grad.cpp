@@ -46,7 +46,8 @@ class Differentiator {
 
   Var gradient_of(const Var& x) const {
     const auto found = gradients_.find(&node_of(x));
-    return found != gradients_.end() ? found->second : filled_like(x, 0);
+    // Had y depended on a later output, `add` would have thrown.
+    return found != gradients_.end() && Access::output(x) == 0 ? found->second : filled_like(x, 0);
   }
 
  private:

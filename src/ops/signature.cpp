@@ -58,6 +58,10 @@ Signature resolve(const Operator& op, const Problem& problem, Precision precisio
   return std::move(static_cast<Signature&>(call));
 }
 
+Layout layout_for(const Shape& shape, const Spec& like) {
+  return like.rank() == shape.size() ? like.layout().dense() : Layout();
+}
+
 }  // namespace
 
 DType Signature::compute_type() const {
@@ -143,8 +147,11 @@ void Inference::deduce(std::size_t output, const Shape& shape, DType dtype, cons
 }
 
 void Inference::deduce_like(std::size_t output, const Shape& shape, const Spec& like) {
-  deduce(output, shape, stored(like.dtype()),
-         like.rank() == shape.size() ? like.layout().dense() : Layout());
+  deduce(output, shape, stored(like.dtype()), layout_for(shape, like));
+}
+
+void Inference::deduce_moved(std::size_t output, const Shape& shape, const Spec& like) {
+  deduce(output, shape, like.dtype(), layout_for(shape, like));
 }
 
 }  // namespace gradine

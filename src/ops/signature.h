@@ -53,6 +53,8 @@ class Inference : public Signature {
   void deduce(std::size_t output, const Shape& shape, DType dtype, const Layout& layout = {});
   /// The same, in the stored type of `like`, and in its layout if the ranks agree.
   void deduce_like(std::size_t output, const Shape& shape, const Spec& like);
+  /// The same in its own type at any precision, for an operator that only moves elements.
+  void deduce_moved(std::size_t output, const Shape& shape, const Spec& like);
 
  private:
   const Output& request(std::size_t output) const;

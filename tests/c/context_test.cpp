@@ -95,8 +95,10 @@ TEST(CContext, ReleasingCachedMemoryLeavesTensorsAlone) {
 TEST(CContext, ThePrecisionChoosesTheTypeOfWhatIsMade) {
   const auto made_at = [](std::int64_t precision) {
     const Handle y;
-    EXPECT_TRUE(succeeded(gradine_reorder(Handle(tensor({1}, {1})), y, GRADINE_OVERWRITE,
-                                          Sized(gradine_context{.precision = precision}))));
+    EXPECT_TRUE(
+        succeeded(gradine_avg_pool(Handle(tensor({1, 1, 1}, {1})), y, GRADINE_OVERWRITE,
+                                   Sized(gradine_avg_pool_options{.kernel = GRADINE_INTS(1)}),
+                                   Sized(gradine_context{.precision = precision}))));
     return y.view().dtype();
   };
   EXPECT_EQ(made_at(GRADINE_PRECISION_NORMAL), gr::DType::f32);

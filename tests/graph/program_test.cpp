@@ -119,6 +119,19 @@ TEST(Compiler, FollowsWritesBindingsAndResizes) {
   EXPECT_TRUE(fails([] { Program({}); }, {"at least one output"}));
 }
 
+TEST(Compiler, GivesNoOutputOfARunThatFailed) {
+  const Var index = gr::input({1}, DType::i32);
+  const Program program({gr::gather(gr::constant(tensor({2}, {5, 6})), index)});
+  index.write<std::int32_t>()[0] = 1;
+  program.run();
+  index.write<std::int32_t>()[0] = 2;
+  EXPECT_TRUE(fails([&] { program.run(); }, {"gather"}));
+  EXPECT_TRUE(fails([&] { program.output(0); }, {"last run failed"}));
+  index.write<std::int32_t>()[0] = 0;
+  program.run();
+  EXPECT_TRUE(near(program.output(0).values(), {5}));
+}
+
 TEST(Compiler, ReusesMemory) {
   Var x = drawn({64, 64}, 1);
   const Var w = drawn({64, 64}, 2);

@@ -1,3 +1,5 @@
+#include <gradine/operation.h>
+
 #include "support/testing.h"
 
 namespace test {
@@ -154,6 +156,35 @@ TEST(Var, AScopeSetsThePrecisionOfItsExpressionsAndTheirGradients) {
   EXPECT_EQ((inside + w).dtype(), DType::bf16);
   EXPECT_EQ(gr::relu(w).dtype(), DType::f32);
   EXPECT_EQ(gr::grad(inside, w).dtype(), DType::f32);
+}
+
+TEST(Var, MovingElementsKeepsTheirTypeAtSixteenBits) {
+  const gr::Scope scope({.precision = gr::Precision::bf16});
+  // Coordinates of boxes, for instance, which bf16 would round to 256.
+  const Var x = gr::constant(tensor({1, 1}, {257}));
+  const Var first = gr::constant(tensor({1}, {0}, {}, DType::i32));
+  for (const Var& moved : {gr::reshape(x, {1}), gr::permute(x, {1, 0}), gr::to_layout(x, "nc"),
+                           gr::concat({x}), gr::gather(x, first), gr::detach(x)}) {
+    EXPECT_TRUE(near(values(moved), {257})) << gr::operation_of(moved).op;
+  }
+}
+
+TEST(Var, TellsDetachFromACopy) {
+  const Var x = gr::input({2});
+  EXPECT_EQ(gr::operation_of(gr::detach(x)).op, "detach");
+  EXPECT_EQ(gr::operation_of(gr::cast(x, DType::f64)).op, "reorder");
+}
+
+TEST(Grad, IsZeroForAnOutputBesideTheOneThatIsUsed) {
+  const Var x = gr::parameter(tensor({1, 2}, {1, 3}));
+  const Var y = gr::sum(gr::layer_norm(x, {}, {}));
+  const std::vector<Var> operands = gr::operation_of(gr::grad(y, x)).operands;
+  const auto mean = std::ranges::find_if(operands, [](const Var& operand) {
+    return operand && gr::operation_of(operand).output == 1;
+  });
+  ASSERT_NE(mean, operands.end());
+  EXPECT_TRUE(near(values(*mean), {2}));
+  EXPECT_TRUE(near(values(gr::grad(y, *mean)), {0}));
 }
 
 TEST(Grad, SumsOverPathsAndTakesAGivenGradient) {

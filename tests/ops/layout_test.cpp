@@ -24,21 +24,23 @@ Values permuted_ramp(DType stored) {
 
 TEST(Permute, ARampIsExactInEveryLayoutTypeAndPrecision) {
   using enum gr::Precision;
-  const std::array<std::tuple<DType, gr::Precision, DType>, 5> ways{{
-      {DType::f32, high, DType::f32},
-      {DType::f32, normal, DType::f32},
-      {DType::f64, normal, DType::f64},
-      {DType::f32, f16, DType::f16},
-      {DType::f32, bf16, DType::bf16},
+  const std::array<std::pair<DType, gr::Precision>, 7> ways{{
+      {DType::f32, high},
+      {DType::f32, normal},
+      {DType::f64, normal},
+      {DType::f32, f16},
+      {DType::f32, bf16},
+      {DType::f16, f16},
+      {DType::bf16, bf16},
   }};
-  for (const auto& [dtype, precision, stored] : ways) {
+  for (const auto& [dtype, precision] : ways) {
     const gr::Scope scope({.precision = precision, .device = device()});
-    const Values expected = permuted_ramp(stored);
+    const Values expected = permuted_ramp(dtype);
     const gr::Var x = gr::input({10, 8, 37, 37}, dtype);
     std::ranges::copy(ramp(x.spec().count()), x.write<double>().begin());
     for (const std::string layout : {"nchw", "nChw4c", "Cnhw4c"}) {
       const gr::Var y = gr::permute(gr::to_layout(x, layout), {0, 3, 2, 1});
-      EXPECT_EQ(y.spec(), Spec({10, 37, 37, 8}, stored, layout, device()));
+      EXPECT_EQ(y.spec(), Spec({10, 37, 37, 8}, dtype, layout, device()));
       EXPECT_TRUE(near(values(gr::to_layout(y, "nchw")), expected)) << layout;
     }
   }
@@ -166,6 +168,14 @@ TEST(LayoutOperators, RejectInvalidArguments) {
   EXPECT_TRUE(rejects("reshape x=2x3 shape=-1,-1", {"cannot become [-1, -1]"}));
   EXPECT_TRUE(rejects("reshape x=0x3 shape=0,-1", {"leaves -1 open"}));
   EXPECT_TRUE(rejects("broadcast x=2x3 y=3x3", {"does not broadcast"}));
+}
+
+TEST(LayoutOperators, RepeatEachElementAFewTimes) {
+  for (const std::string times : {"2", "3", "4", "5"}) {
+    for (const std::string type : {"f32", "bf16", "f64"}) {
+      EXPECT_TRUE(agrees("broadcast x=77x1:" + type + " y=77x" + times + ":" + type));
+    }
+  }
 }
 
 TEST(LayoutOperators, Properties) {

@@ -110,8 +110,8 @@ TEST(BatchNorm, KeepsANaNInItsChannel) {
 
 TEST(BatchNorm, InEvaluationHasAGradientThatIgnoresX) {
   const gr::Tensor one = tensor({1}, {1});
-  const auto result = gr::ops::batch_norm_backward(tensor({2, 1}, {kNan, 0}),
-                                                   tensor({2, 1}, {2, 3}), {}, one, one, make());
+  const auto result = gr::ops::batch_norm_backward(
+      tensor({2, 1}, {kNan, 0}), tensor({2, 1}, {2, 3}), {}, one, one, make(), {}, {}, {});
   EXPECT_TRUE(near(result.dx.values(), {2, 3}));
   EXPECT_FALSE(result.dscale);
   EXPECT_FALSE(result.dbias);

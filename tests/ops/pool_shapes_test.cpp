@@ -37,9 +37,9 @@ TEST(Pool, TakesEmptyTensors) {
   for (const char* const problem :
        {"max_pool x=0x3x4x4 kernel=2", "max_pool x=2x0x4 output_size=1",
         "avg_pool x=2x3x0 output_size=2", "avg_pool x=2x3x0x4 output_size=1",
-        "avg_pool x=2x3x0 kernel=2 padding=1", "avg_pool_backward dy=2x3x0 dx=2x3x1 kernel=2",
+        "avg_pool x=2x3x0 kernel=2 padding=1", "avg_pool_backward dy=2x3x0 dx=2x3x0 kernel=2",
         "avg_pool_backward dy=2x3x0 dx=2x3x4 output_size=0",
-        "max_pool_backward x=2x3x1x4 dy=2x3x0x2 kernel=2"}) {
+        "max_pool_backward x=2x3x0x4 dy=2x3x0x2 kernel=2"}) {
     EXPECT_TRUE(agrees(problem));
   }
 }

@@ -137,6 +137,8 @@ TEST(Pool, RejectsInvalidArguments) {
   EXPECT_TRUE(rejects("max_pool x=1x1x0 output_size=1", {"only padding"}));
   EXPECT_TRUE(rejects("max_pool x=1x1x4 kernel=2 positions=u8", {"positions is u8"}));
   EXPECT_TRUE(rejects("avg_pool x=1x1x4 kernel=7 stride=1", {"does not fit"}));
+  EXPECT_TRUE(rejects("avg_pool x=1x1x4 kernel=7", {"does not fit"}));
+  EXPECT_TRUE(rejects("max_pool x=1x1x4x4 kernel=2,5 stride=1", {"does not fit"}));
   EXPECT_TRUE(rejects("avg_pool x=1x1x4 kernel=2 padding=-1", {"padding is [-1]"}));
   EXPECT_TRUE(rejects("avg_pool x=1x1x4 kernel=2 divisor=0", {"divisor is 0"}));
   EXPECT_TRUE(rejects("avg_pool x=1x1x4 kernel=2 output_size=2", {"output_size", "no kernel"}));

@@ -30,6 +30,12 @@ TEST(Reduce, AMaximumRoundedToSixteenBitsStillHasItsGradient) {
   EXPECT_TRUE(near(values(gr::grad(gr::max(x), x)), {0, 1, 0}));
 }
 
+TEST(Reduce, AScalarStaysWideAtSixteenBits) {
+  const gr::Scope scope({.precision = gr::Precision::f16});
+  const gr::Var x = gr::constant(tensor({3}, {60000, 60000, 1}));
+  EXPECT_TRUE(near(values(gr::sum(x)), {120001}));
+}
+
 TEST(Reduce, OverNothingASumIsZeroAndAMeanIsNan) {
   const gr::Tensor x = gr::Tensor::empty(gr::Spec({0, 2}));
   EXPECT_TRUE(near(gr::ops::sum(x, {}, {.axes = 0}).values(), {0, 0}));

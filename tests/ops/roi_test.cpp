@@ -22,6 +22,13 @@ TEST(Roi, TurnsANaNOffsetIntoNaNAndAHugeOneIntoZero) {
   }
 }
 
+TEST(Roi, CountsSamplesExactlyAtSixteenBits) {
+  const gr::Tensor x = filled(gr::Spec({1, 1, 9, 9}, gr::DType::bf16), 1);
+  const auto pooled = gr::ops::deform_ps_roi_pool(x, boxes({0, 1, 1, 6, 6}), {}, {}, gr::make(),
+                                                  {.output_size = 1, .sample_per_part = 17});
+  EXPECT_TRUE(near(pooled.count.values(), {17 * 17}));
+}
+
 TEST(Roi, RejectsInvalidArguments) {
   const std::string align = "roi_align x=2x8x5x5 rois=3x5 ";
   EXPECT_TRUE(rejects("roi_align x=8x5x5 rois=3x5", {"x has shape [8, 5, 5]"}));

@@ -79,6 +79,13 @@ def test_bfloat16_results_are_tensors_that_share_their_memory():
     assert ops.neg(y, y=out).tolist() == [-7, -2.5]
 
 
+def test_a_layout_that_is_given_out_is_taken_back():
+    for shape, layout in [((2, 3), None), ((2, 3), (1, 2)), ((2, 3), (6, 2)), ((), None)]:
+        x = gr.wrap(normal(12), shape, layout)
+        y = ops.reorder(x, ops.make(layout=x.layout))
+        assert y.strides == np.from_dlpack(x).strides and np.array_equal(y, x)
+
+
 def test_blocked_layouts():
     memory = normal(2, 2, 3, 3, 4)
     x = gr.wrap(memory, (2, 8, 3, 3), "nChw4c")

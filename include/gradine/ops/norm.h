@@ -67,12 +67,13 @@ GRADINE_API BatchNormalized batch_norm(const Tensor& x, const Tensor& scale, con
                                        const BatchNormOptions& options = {},
                                        const Context& context = {});
 
-/// `mean` and `inverse_deviation` are the forward call's outputs. Each gradient is optional.
+/// `mean` and `inverse_deviation` are the forward call's outputs, and `options` must be its
+/// options, since the gradient depends on `training`. Each gradient may be `{}`.
 GRADINE_API NormGradients batch_norm_backward(const Tensor& x, const Tensor& dy,
                                               const Tensor& scale, const Tensor& mean,
                                               const Tensor& inverse_deviation, const Output& dx,
-                                              const Output& dscale = {}, const Output& dbias = {},
-                                              const BatchNormOptions& options = {},
+                                              const Output& dscale, const Output& dbias,
+                                              const BatchNormOptions& options,
                                               const Context& context = {});
 
 /// `x` is [N, C, up to three spatial axes], `scale` and `bias` are [C], and the statistics are

@@ -81,7 +81,7 @@ def batch_norm_backward(
     dx: Out = True,
     dscale: Out = None,
     dbias: Out = None,
-    training: bool = False,
+    training: bool,
     momentum: float = 0.1,
     epsilon: float = 1e-5,
 ) -> NormGradients:

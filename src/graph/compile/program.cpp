@@ -71,9 +71,14 @@ class Executable {
       sources_[id] = tensor;
     }
     if (moved) bind();
-    for (const Instruction& instruction : instructions_) {
-      instruction.plan.run(instruction.inputs, instruction.outputs, instruction.scratch);
-      if (ready) std::ranges::for_each(instruction.finished, std::cref(ready));
+    try {
+      for (const Instruction& instruction : instructions_) {
+        instruction.plan.run(instruction.inputs, instruction.outputs, instruction.scratch);
+        if (ready) std::ranges::for_each(instruction.finished, std::cref(ready));
+      }
+    } catch (...) {
+      is_bound_ = false;  // The outputs are half made.
+      throw;
     }
   }
 
@@ -87,7 +92,8 @@ class Executable {
   const Tensor& output(std::size_t number) const {
     require(number < outputs_.size(), "the program has {} outputs, and no number {}",
             outputs_.size(), number);
-    require(is_bound_, "the program has not run since it was compiled or released");
+    require(is_bound_,
+            "the program has not run since it was compiled or released, or its last run failed");
     return outputs_[number];
   }
 
@@ -180,7 +186,7 @@ Program::Program(std::vector<Var> outputs) : state_(std::make_shared<State>(std:
 void Program::run(const std::function<void(std::size_t)>& ready) const {
   state_->current().run(ready);
 }
-const Tensor& Program::output(std::size_t number) const { return state_->latest().output(number); }
+Tensor Program::output(std::size_t number) const { return state_->latest().output(number); }
 void Program::release() const { state_->latest().release(); }
 std::vector<Program::Kernel> Program::kernels() const { return state_->current().kernels(); }
 std::size_t Program::planned_bytes() const { return state_->current().bytes(); }

@@ -150,6 +150,7 @@ Exporters element_exporters() {
       {"relu", renamed("Relu")},
       {"relu6", [](const Step& s) { return clipped(s, {0, 6}); }},
       {"reorder", export_reorder},
+      {"detach", export_reorder},
       {"reshape", export_reshape},
       {"sigmoid", renamed("Sigmoid")},
       {"silu",

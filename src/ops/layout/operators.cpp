@@ -7,7 +7,9 @@
 namespace gradine {
 namespace {
 
-void infer_reorder(Inference& call) { call.deduce_like(0, call.inputs[0].shape(), call.inputs[0]); }
+void infer_reorder(Inference& call) {
+  call.deduce_moved(0, call.inputs[0].shape(), call.inputs[0]);
+}
 
 void plan_reorder(Planner& plan) { plan.copy(plan.input(0), plan.output(0)); }
 
@@ -20,7 +22,7 @@ Dims checked_order(const Signature& call) {
 }
 
 void infer_permute(Inference& call) {
-  call.deduce_like(0, permuted(call.inputs[0].shape(), checked_order(call)), call.inputs[0]);
+  call.deduce_moved(0, permuted(call.inputs[0].shape(), checked_order(call)), call.inputs[0]);
 }
 
 void plan_permute(Planner& plan) {
@@ -44,7 +46,7 @@ void infer_reshape(Inference& call) {
   }
   require(rest.product() == count && std::ranges::all_of(rest, [](Index n) { return n >= 0; }),
           "x has shape {}, which cannot become {}", x.shape(), asked);
-  call.deduce(0, joined(part_of(x.shape(), 0, keep), rest), call.stored(x.dtype()));
+  call.deduce(0, joined(part_of(x.shape(), 0, keep), rest), x.dtype());
 }
 
 /// Whichever side is row-major can be seen at the other's shape.
@@ -63,7 +65,7 @@ void infer_broadcast(Inference& call) {
   const Shape& shape = call.given_shape(0);
   require(broadcasts_to(x.shape(), shape), "x has shape {}, which does not broadcast to {}",
           x.shape(), shape);
-  call.deduce_like(0, shape, x);
+  call.deduce_moved(0, shape, x);
 }
 
 void plan_broadcast(Planner& plan) {

@@ -23,7 +23,13 @@ Window checked_window(const Shape& spatial, WindowOptions options, const Ints& o
   if (output_size.empty()) {
     require(!options.kernel.empty(), "kernel is missing: give it, or output_size");
     if (options.stride.empty()) options.stride = options.kernel;
-    return make_window(spatial, options);
+    const Window window = make_window(spatial, options);
+    // At the default stride, no kernel is so large that the output's extent would be negative.
+    require(std::ranges::all_of(
+                window, [](const WindowAxis& axis) { return axis.out > 0 || axis.in == 0; }),
+            "kernel {} does not fit the input's extents {} with padding {}", options.kernel,
+            spatial, Spelling<Padding>::print(options.padding));
+    return window;
   }
   const bool slides = !options.kernel.empty() || !options.stride.empty() ||
                       options.dilation != Ints(1) || options.round_up ||

@@ -10,9 +10,15 @@
 namespace gradine {
 namespace {
 
+/// A result without axes is most likely a loss, which 16 bits would round or overflow.
+void deduce_reduced(Inference& call, const Shape& shape) {
+  const bool is_16_bit = call.stored(DType::f32) != DType::f32;
+  if (shape.empty() && is_16_bit) return call.deduce(0, shape, call.compute_type());
+  call.deduce_like(0, shape, call.inputs[0]);
+}
+
 void infer_forward(Inference& call) {
-  const Spec& x = call.inputs[0];
-  call.deduce_like(0, ReducedAxes(call, x.shape()).result, x);
+  deduce_reduced(call, ReducedAxes(call, call.inputs[0].shape()).result);
 }
 
 void infer_backward(Inference& call) {
@@ -28,7 +34,7 @@ ReducedAxes axes_of_max(const Inference& call) {
   return reduced;
 }
 
-void infer_max(Inference& call) { call.deduce_like(0, axes_of_max(call).result, call.inputs[0]); }
+void infer_max(Inference& call) { deduce_reduced(call, axes_of_max(call).result); }
 
 void infer_max_backward(Inference& call) {
   call.expect_shape(1, axes_of_max(call).result);

@@ -30,7 +30,9 @@ void infer_forward(Inference& call, Describe describe) {
   const Spec& x = call.inputs[0];
   const Pooling pooling = checked_pooling(call, describe, x.shape());
   call.deduce_like(0, pooling.pooled_shape(), x);
-  if (pooling.method == Method::corners) call.deduce_like(1, pooling.pooled_shape(), x);
+  if (pooling.method == Method::corners) {
+    call.deduce(1, pooling.pooled_shape(), call.compute_type(), call.outputs[0].layout().dense());
+  }
   if (pooling.method == Method::maximum) {
     call.deduce(1, pooling.pooled_shape(), DType::i32);
     check_argmax_type(call.outputs[1]);

@@ -33,7 +33,7 @@ Shape gathered_shape(const Inference& call, const Shape& x) {
 
 template <ShapeRule kShape>
 void infer_forward(Inference& call) {
-  call.deduce_like(0, kShape(call, call.inputs[0].shape()), call.inputs[0]);
+  call.deduce_moved(0, kShape(call, call.inputs[0].shape()), call.inputs[0]);
 }
 
 template <ShapeRule kShape>
@@ -69,7 +69,7 @@ void infer_concat(Inference& call) {
     shape[axis] = checked_add(shape[axis], extent);
     dtype = common_type(dtype, call.inputs[i].dtype());
   }
-  call.deduce(0, shape, call.stored(dtype), first.layout().dense());
+  call.deduce(0, shape, dtype, first.layout().dense());
 }
 
 void infer_concat_backward(Inference& call) {
