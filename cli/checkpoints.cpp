@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 #include <gradine/error.h>
-#include <gradine/io/safetensors.h>
+#include <gradine/io/files.h>
 
 #include <algorithm>
 

@@ -16,8 +16,7 @@ namespace gradine::cli {
 namespace {
 
 /// The probabilities of the classes for a batch `x`. Throws if there is not the memory for them.
-Program probabilities_for(Network& network, const Var& x, const Context& context) {
-  network.model.set_training(false);
+Program probabilities_for(const Network& network, const Var& x, const Context& context) {
   Program program = about(network.file, [&] { return Program({softmax(network.model(x))}); });
   if (context.device == Device::cpu) {
     require_memory(program.planned_bytes() + bytes_of({x}) + bytes_of(network.model),
@@ -59,15 +58,15 @@ struct Exam {
 Exam idx_exam(const EvalFlags& flags, const Network& network) {
   const Data data = idx_data(flags.data, flags.pictures, &network);
   return {data.held_out.size > 0 ? data.held_out : data.train,
-          network.class_names(data.train.shape)};
+          network.class_names(data.train.shape, flags.batch)};
 }
 
 Exam picture_exam(const EvalFlags& flags, const Network& network, const Context& context) {
   const io::Preprocessing preprocessing = network.preprocessing(flags.pictures);
-  std::vector<std::string> names = network.class_names(preprocessing.shape);
+  std::vector<std::string> names = network.class_names(preprocessing.shape, flags.batch);
   io::ImageFolder folder = io::read_image_folder(
       flags.data, {.validation_share = 0, .validation_only = true, .context = context});
-  for (const std::string& line : folder.skipped) print_message("skipped " + line);
+  for (const io::SkippedImage& image : folder.skipped) print_message("skipped " + image.message);
   const auto numbers = match_classes(network, names, folder.classes, flags.data);
   auto& images = folder.validation.empty() ? folder.train : folder.validation;
   for (io::LabelledImage& image : images) image.label = numbers[image.label];
@@ -112,6 +111,10 @@ int evaluate_model(const Common& common, const EvalFlags& flags) {
   probabilities_for(network, input(batch_of(batch, exam.data.shape)), common.context);
   const Metrics metrics =
       about(flags.model, [&] { return evaluate(network.model, exam.data, batch, common.context); });
+  if (std::isnan(metrics.loss)) {
+    throw FileError(
+        fmt::format("{}: gives values that are not finite for {}", flags.model, flags.data));
+  }
 
   print_heading(common, "accuracy  correct  examples  class");
   for (std::size_t i = 0; i < exam.names.size(); ++i) {
@@ -139,7 +142,7 @@ int predict(const Common& common, const PredictFlags& flags) {
   const Scope scope(common.context);
   Network network(flags.model);
   const io::Preprocessing preprocessing = network.preprocessing(flags.pictures);
-  const std::vector<std::string> names = network.class_names(preprocessing.shape);
+  const std::vector<std::string> names = network.class_names(preprocessing.shape, 1);
   const Var x = input(batch_of(1, preprocessing.shape));
   const Program program = probabilities_for(network, x, common.context);
 

@@ -35,6 +35,14 @@ Dataset rescaled(Dataset data, const io::Preprocessing& from, const io::Preproce
   return data;
 }
 
+std::int64_t digest_of_labels(const Dataset& data) {
+  std::vector<float> example(data.shape.product());
+  std::int64_t labels = 0;
+  for (std::int64_t i = 0; i < data.size; ++i)
+    labels = digest(fmt::to_string(data.load(i, example)), labels);
+  return labels;
+}
+
 void require_fit(const Network& network, const std::string& data, const Shape& shape) {
   if (network.declares(shape)) return;
   throw FileError(fmt::format(
@@ -82,7 +90,8 @@ Data idx_data(const std::string& data, const PictureFlags& flags, const Network*
   wanted = with_flags(wanted, flags);
   Data result{.train = rescaled(sets.train, own, wanted),
               .held_out = rescaled(sets.test, own, wanted),
-              .identity = fmt::format("{} examples with mean {}", sets.train.size, sets.mean)};
+              .identity = fmt::format("{} examples with mean {} ({:012x})", sets.train.size,
+                                      sets.mean, digest_of_labels(sets.train))};
   if (shape[0] == 1 || shape[0] == 3) {
     result.task = io::ImageTask{idx_classes(data, sets.train.classes), wanted};
   }

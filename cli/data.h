@@ -16,8 +16,7 @@ struct Data {
   Dataset held_out{};
   /// None where the examples are not pictures.
   std::optional<io::ImageTask> task{};
-  /// A line for each picture that cannot be read.
-  std::vector<std::string> skipped{};
+  std::vector<io::SkippedImage> skipped{};
   /// Differs for other data.
   std::string identity{};
 };

@@ -9,7 +9,9 @@ namespace gradine::cli {
 Network::Network(const std::string& path, std::uint64_t seed)
     : file(path),
       model(io::read_onnx(path, {.seed = seed})),
-      task(about(path, [&] { return io::stored_task(model.metadata); })) {}
+      task(about(path, [&] { return io::stored_task(model.metadata); })) {
+  model.set_training(false);
+}
 
 Shape Network::example(const PictureFlags& flags) const {
   Shape shape = task ? task->preprocessing.shape : model.input_shape();
@@ -33,11 +35,6 @@ io::Preprocessing Network::preprocessing(const PictureFlags& flags) const {
         fmt::format("{}: takes examples of {}, but pictures are [3, H, W] or [1, H, W]", file,
                     to_string(base.shape)));
   }
-  if (!task && base.shape[0] == 1) {
-    // The averages of ImageNet's three.
-    base.mean = {0.449};
-    base.deviation = {0.226};
-  }
   return with_flags(base, flags);
 }
 
@@ -48,13 +45,12 @@ bool Network::declares(const Shape& example) const {
   return std::ranges::equal(model.input_shape(), example, fits);
 }
 
-std::vector<std::string> Network::class_names(const Shape& example) const {
-  const Shape logits = about(file, [&] { return model(input(batch_of(2, example))).shape(); });
+std::vector<std::string> Network::class_names(const Shape& example, std::int64_t batch) const {
+  const Shape logits = about(file, [&] { return model(input(batch_of(batch, example))).shape(); });
   if (logits.size() != 2) {
     throw Unsupported(
-        fmt::format("{}: is no classifier: for two examples it gives {}, expected [2, "
-                    "classes]",
-                    file, to_string(logits)));
+        fmt::format("{}: is no classifier: for a batch of {} it gives {}, expected [{}, classes]",
+                    file, batch, to_string(logits), batch));
   }
   constexpr std::int64_t kMostClasses = 1 << 22;
   if (logits[1] < 1 || logits[1] > kMostClasses) {

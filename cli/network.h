@@ -30,7 +30,7 @@ auto about(const std::string& file, const Work& work) {
 
 /// An ONNX file, with what it says of its input and its classes.
 struct Network {
-  /// Reads it, in the present scope. The seed is for its dropout.
+  /// Reads it, in the present scope, and leaves it in evaluation mode. The seed is for its dropout.
   explicit Network(const std::string& path, std::uint64_t seed = 0);
 
   /// Of one example: by the flags, what is stored, the input's own extents, and else 3 x 224 x 224.
@@ -38,8 +38,9 @@ struct Network {
   io::Preprocessing preprocessing(const PictureFlags& flags) const;
   /// True if the file declares an input that examples of this shape fit.
   bool declares(const Shape& example) const;
-  /// One for each logit: those that are stored, or else their numbers.
-  std::vector<std::string> class_names(const Shape& example) const;
+  /// One for each logit: those that are stored, or else their numbers. It tries the network on a
+  /// batch of this size.
+  std::vector<std::string> class_names(const Shape& example, std::int64_t batch) const;
 
   std::string file;
   io::OnnxModel model;

@@ -1,6 +1,6 @@
 // From the flags of `train` to a run, and from its end to a file.
 #include <fmt/format.h>
-#include <gradine/io/safetensors.h>
+#include <gradine/io/files.h>
 
 #include "budget.h"
 #include "interrupt.h"
@@ -47,7 +47,12 @@ Data open_data(const Common& common, const TrainFlags& flags, Source source, con
   const std::int64_t batch = wanted_batch(flags, source);
   if (source == Source::synthetic && network != nullptr) {
     const Shape example = network->example(flags.pictures);
-    return synthetic_data(batch, example, std::ssize(network->class_names(example)));
+    const auto classes =
+        network->class_names(example, std::max<std::int64_t>(batch / ranks.size(), 1));
+    Data data = synthetic_data(batch, example, std::ssize(classes));
+    data.task = network->task;
+    if (data.task) data.task->preprocessing.shape = example;
+    return data;
   }
   if (source == Source::synthetic) {
     const Shape size = flags.pictures.size.value_or(Shape{28, 28});
@@ -62,22 +67,23 @@ Data open_data(const Common& common, const TrainFlags& flags, Source source, con
                  fmt::format("--batch {}", batch), ranks.on_this_machine());
   Data data = picture_data(flags, preprocessing, common.context);
   if (!ranks.leads()) return data;
-  for (const std::string& line : data.skipped) print_message("skipped " + line);
+  for (const io::SkippedImage& image : data.skipped) print_message("skipped " + image.message);
   print_message(fmt::format("{}: {} classes, {} pictures to train on and {} held out", flags.data,
                             data.train.classes, data.train.size, data.held_out.size));
   return data;
 }
 
 void freeze(io::OnnxModel& model, const std::string& name) {
-  model.freeze(name == "backbone" ? "" : name);
-  model.freeze_statistics(name == "backbone" ? "" : name);
-  if (name == "backbone") model.freeze(model.classifier(), false);
+  if (name == "backbone") return model.freeze_backbone();
+  model.freeze(name);
+  model.freeze_statistics(name);
 }
 
 /// Gives the network the data's size and number of classes, and freezes what is to be frozen.
-void adapt(Network& network, const TrainFlags& flags, const Dataset& data, const Ranks& ranks) {
+void adapt(Network& network, const TrainFlags& flags, const Dataset& data, std::int64_t own_batch,
+           const Ranks& ranks) {
   io::OnnxModel& model = network.model;
-  const std::int64_t classes = std::ssize(network.class_names(data.shape));
+  const std::int64_t classes = std::ssize(network.class_names(data.shape, own_batch));
   if (flags.out && !network.declares(data.shape)) {
     about(network.file, [&] { model.set_input_shape(data.shape); });
   }
@@ -99,6 +105,7 @@ void adapt(Network& network, const TrainFlags& flags, const Dataset& data, const
   if (flags.freeze_statistics) model.freeze_statistics("");
   if (model.parameters().empty())
     throw UsageError(network.file + " has no parameter left to train");
+  model.set_training(true);
 }
 
 TrainOptions options_for(const Common& common, const TrainFlags& flags, Source source,
@@ -123,7 +130,18 @@ TrainOptions options_for(const Common& common, const TrainFlags& flags, Source s
           .context = common.context};
 }
 
-Settings settings_of(const TrainFlags& flags, const TrainOptions& options, const Data& data) {
+/// Differs for a network of other operators.
+std::string structure_of(const Network& network, const Shape& batch) {
+  std::int64_t operators = 0;
+  for (const io::OnnxLayer& layer :
+       about(network.file, [&] { return network.model.layers(input(batch)); })) {
+    operators = digest(layer.op, operators);
+  }
+  return fmt::format("{:012x}", operators);
+}
+
+Settings settings_of(const TrainFlags& flags, const TrainOptions& options, const Data& data,
+                     const std::string& structure) {
   Settings task;
   if (data.task) io::store_task(*data.task, task);
   return {{"--batch", fmt::to_string(options.batch)},
@@ -134,6 +152,7 @@ Settings settings_of(const TrainFlags& flags, const TrainOptions& options, const
           {"--flip", fmt::to_string(flags.augmentation.flip)},
           {"--crop", fmt::to_string(flags.augmentation.crop)},
           {"--freeze-statistics", flags.freeze_statistics ? "on" : "off"},
+          {"the network", structure},
           {"the preprocessing", task["gradine.preprocessing"]},
           {"the number of steps", fmt::to_string(options.steps)},
           {"the number of ranks", fmt::to_string(options.workers)}};
@@ -170,8 +189,11 @@ int train(Common common, const TrainFlags& flags) {
   const Data data = open_data(common, flags, source, network ? &*network : nullptr, ranks);
   TrainOptions options = options_for(common, flags, source, data.train, ranks);
   nn::Sequential own;
+  std::string structure = kSmallCnn;
   if (network) {
-    adapt(*network, flags, data.train, ranks);
+    const std::int64_t own_batch = options.batch / ranks.size();
+    adapt(*network, flags, data.train, own_batch, ranks);
+    structure = structure_of(*network, batch_of(own_batch, data.train.shape));
   } else {
     own = small_cnn(data.train.shape, data.train.classes, flags.seed);
   }
@@ -182,8 +204,8 @@ int train(Common common, const TrainFlags& flags) {
                                     : Optimizer::adamw(model.parameters(), 0);
   });
   ranks.connect(optimizer);
-  options.first_step =
-      checkpoints.begin(model, optimizer, settings_of(flags, options, data), options.steps);
+  options.first_step = checkpoints.begin(
+      model, optimizer, settings_of(flags, options, data, structure), options.steps);
   Trainer trainer =
       about(flags.model, [&] { return Trainer(model, optimizer, data.train, options); });
   Run run{common, ranks,         checkpoints,

@@ -68,6 +68,7 @@ class GRADINE_API Layer {
   /// State that a training step advances, and no optimiser touches.
   Var add_state(std::string name, const Tensor& initial);
   /// For a layer whose state changes after it is made: these take the place of all of its own.
+  /// Throws `InvalidArgument` for a name that comes twice.
   void replace_state(std::vector<NamedVar> parameters, std::vector<NamedVar> other_state);
   /// Returns the layer's own copy, which stays where it is even if the layer moves.
   template <std::derived_from<Layer> Child>

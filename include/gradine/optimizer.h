@@ -34,6 +34,9 @@ class GRADINE_API Optimizer {
   /// another loss comes, so further steps allocate nothing. `loss` has one element, and if that is
   /// not finite, the step throws `Diverged`.
   ///
+  /// A parameter that the loss does not reach has a gradient of zero, so weight decay and momentum
+  /// still move it.
+  ///
   /// At `Precision::f16` the loss is scaled so that small gradients survive. A step whose
   /// gradients overflow leaves the parameters alone, and halves the scale.
   double step(const Var& loss);
@@ -49,13 +52,16 @@ class GRADINE_API Optimizer {
   void set_rate_factor(const std::vector<Var>& parameters, double factor);
   /// From the next step on, gradients and the loss pass through it. `{}` ends that.
   void set_exchange(GradientExchange exchange);
+  /// The one that was set last. It lasts until the next is.
+  const GradientExchange& exchange() const;
 
   /// "sgd" or "adamw".
   std::string_view name() const;
   /// In the order in which they were given.
   const std::vector<Var>& parameters() const;
 
-  /// With the averages, this is all that the optimiser has learnt.
+  /// With the averages, this is all that the optimiser has learnt. As options do, it may gain
+  /// members.
   struct Counters {
     /// The steps that changed the parameters.
     std::int64_t steps = 0;

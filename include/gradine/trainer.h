@@ -81,7 +81,8 @@ class GRADINE_API Trainer {
   Program program() const;
 
   /// Loads the next batch and takes a step. Throws `Diverged`, with the step's number, if the loss
-  /// is not finite, and `InvalidArgument` once it is done.
+  /// is not finite, and `InvalidArgument` once it is done, or if the optimiser's exchange is
+  /// another worker's.
   void step();
   /// Steps until it is done.
   void run(const TrainCallbacks& callbacks = {});
@@ -97,7 +98,8 @@ struct Metrics {
   double accuracy = 0;
   /// The mean cross-entropy.
   double loss = 0;
-  /// For each class: its examples, and those of them that the model got right.
+  /// For each class: its examples, and those of them that the model got right. A NaN among the
+  /// logits is never right.
   std::vector<std::int64_t> examples{};
   std::vector<std::int64_t> correct{};
 };

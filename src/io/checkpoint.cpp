@@ -9,7 +9,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "io/file.h"
+#include "io/state.h"
 
 namespace gradine::io {
 namespace {
@@ -24,12 +24,9 @@ struct Contents {
   std::map<std::string, Var> vars;
   std::map<std::string, Tensor> averages;
 
-  Contents(const Path& file, const nn::Layer& model, const Optimizer& optimizer) {
+  Contents(const Path& file, const nn::Layer& model, const Optimizer& optimizer)
+      : vars(stored_state(file, model)) {
     const std::vector<nn::NamedVar> state = model.state();
-    for (const auto& [name, var] : state) {
-      if (!vars.emplace(as_utf8(name), var).second)
-        fail(file, "the model has two tensors named '{}'", name);
-    }
     for (int number = 0; const Var& parameter : optimizer.parameters()) {
       // A parameter from outside the model, such as one of the loss, goes by its number.
       const auto found = std::ranges::find(state, parameter, &nn::NamedVar::var);
@@ -52,7 +49,7 @@ struct Contents {
 /// A checkpoint as it was read.
 class Saved {
  public:
-  explicit Saved(const Path& file) : file_(file), archive_(read_safetensors(file)) {
+  Saved(const Path& file, Archive archive) : file_(file), archive_(std::move(archive)) {
     if (!archive_.metadata.contains(kVersionKey)) fail(file, "is not a checkpoint of Gradine's");
     if (const auto version = number<std::int64_t>(kVersionKey); version != kCheckpointVersion) {
       fail(file, "is a checkpoint of format {}, and this release reads format {}", version,
@@ -138,7 +135,7 @@ void save_checkpoint(const Path& file, const nn::Layer& model, const Optimizer& 
 }
 
 Position load_checkpoint(const Path& file, nn::Layer& model, Optimizer& optimizer) {
-  const Saved saved(file);
+  const Saved saved(file, read_safetensors(file));
   if (saved.text("optimizer") != optimizer.name()) {
     fail(file, "is of another run: its optimiser is {}, expected {}", saved.text("optimizer"),
          optimizer.name());
@@ -163,6 +160,8 @@ Position load_checkpoint(const Path& file, nn::Layer& model, Optimizer& optimize
   return position;
 }
 
-Position read_position(const Path& file) { return Saved(file).position(); }
+Position read_position(const Path& file) {
+  return Saved(file, {.metadata = read_metadata(file)}).position();
+}
 
 }  // namespace gradine::io

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <gradine/info.h>
+#include <gradine/io/files.h>
 #include <gradine/io/text.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,6 +27,18 @@ void refuse_special(const Path& file) {
   const auto status = std::filesystem::status(file, ignored);
   if (!exists(status) || is_regular_file(status)) return;
   fail(file, "is {}, expected a file", is_directory(status) ? "a folder" : "a device or a pipe");
+}
+
+/// Where a chain of links ends, whether or not a file is there. A circle ends on one of its links.
+Path behind_links(Path file) {
+  constexpr int kMostLinks = 40;
+  for (int i = 0; i < kMostLinks; ++i) {
+    std::error_code no_link;
+    const Path next = read_symlink(file, no_link);
+    if (no_link) break;
+    file = file.parent_path() / next;
+  }
+  return file;
 }
 
 }  // namespace
@@ -114,15 +127,17 @@ AtomicWriter::AtomicWriter(Path file) : file_(std::move(file)) {
   static std::atomic<unsigned> counter;
   refuse_special(file_);
   if (!file_.has_filename()) fail(file_, "is not the name of a file");
-  std::error_code unresolved;
-  target_ = weakly_canonical(file_, unresolved);
-  if (unresolved) target_ = file_;
+  target_ = behind_links(file_);
+  struct stat old{};
+  const bool replaces = stat(target_.c_str(), &old) == 0;
+  if (replaces ? access(target_.c_str(), W_OK) != 0 : errno != ENOENT)
+    fail_system(file_, "write it");
   do {
     temporary_ = target_.parent_path() / fmt::format(".gradine-{}-{}.part", getpid(), counter++);
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) fail_system(file_, "write in its folder");
-  if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777);
+  if (replaces) fchmod(descriptor_, old.st_mode & 0777);
 }
 
 AtomicWriter::~AtomicWriter() {
@@ -143,5 +158,7 @@ void AtomicWriter::commit() {
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_system(file_, "replace it");
   temporary_.clear();
 }
+
+void require_writable(const Path& file) { static_cast<void>(AtomicWriter(file)); }
 
 }  // namespace gradine::io

@@ -174,7 +174,8 @@ Datasets read_idx_folder(const Path& folder) {
 bool is_idx_folder(const Path& folder) {
   const Listing listing = list_folder(folder);
   return std::ranges::any_of(listing.files, [&](const Path& file) {
-    if (holds(file, {"idx", "ubyte"})) return holds(file, {"images", "labels"});
+    if (holds(file, {"idx", "ubyte"}))
+      return holds(file, {"images", "labels"}) && holds(file, {"train", "t10k", "test"});
     // Beside subfolders, a name such as train_labels.csv is no sign of IDX.
     return listing.folders.empty() && holds(file, {"train"}) && holds(file, {"images"});
   });

@@ -1,14 +1,16 @@
 // The format: the header's length in 8 little-endian bytes, the header in JSON, and then the
 // tensors' bytes without gaps.
 #include <gradine/io/safetensors.h>
+#include <gradine/io/text.h>
 #include <gradine/ops/layout.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
-#include "io/file.h"
 #include "io/json.h"
+#include "io/state.h"
 
 namespace gradine::io {
 namespace {
@@ -111,29 +113,42 @@ void write_archive(const Path& file, const Archive& archive) {
   writer.commit();
 }
 
-Archive read_archive(const Path& file) {
-  Reader reader(file, Reader::Gzip::never);
+/// Reads the header and its metadata, and checks that the tensors fill the rest of the file.
+std::vector<Entry> read_header(const Path& file, Reader& reader, Archive& archive) {
   std::uint64_t length = 0;
   std::memcpy(&length, reader.read(sizeof(length), "its header").data(), sizeof(length));
   if (length > kLongestHeader) fail(file, "is not a safetensors file");
-  require_memory(file, reader.size());
-
-  Archive archive;
+  std::vector<Entry> entries = parse_header(file, reader.read(length, "its header"), archive);
+  const std::uint64_t left = reader.size() - sizeof(length) - length;
   std::int64_t offset = 0;
-  for (const Entry& entry : parse_header(file, reader.read(length, "its header"), archive)) {
+  for (const Entry& entry : entries) {
     const std::string quoted = json(entry.name).dump();
     if (entry.bytes[0] != offset || entry.bytes[1] < offset ||
         entry.bytes[1] - offset != entry.spec.size_bytes()) {
       fail(file, "{} lies at bytes {} to {}, expected {} bytes from {} on", quoted, entry.bytes[0],
            entry.bytes[1], entry.spec.size_bytes(), offset);
     }
+    if (std::cmp_greater(entry.bytes[1], left)) {
+      fail(file, "is truncated: {} needs {} bytes, and has {}", quoted, entry.spec.size_bytes(),
+           left - offset);
+    }
     offset = entry.bytes[1];
+  }
+  if (std::cmp_less(offset, left)) fail(file, "holds more data than its header says");
+  return entries;
+}
+
+Archive read_archive(const Path& file) {
+  Reader reader(file, Reader::Gzip::never);
+  Archive archive;
+  const std::vector<Entry> entries = read_header(file, reader, archive);
+  require_memory(file, reader.size());
+  for (const Entry& entry : entries) {
     const auto bytes =
-        std::make_shared<std::vector<std::byte>>(reader.read(entry.spec.size_bytes(), quoted));
+        std::make_shared<std::vector<std::byte>>(reader.read(entry.spec.size_bytes(), entry.name));
     archive.tensors[entry.name] =
         Tensor::wrap(static_cast<void*>(bytes->data()), entry.spec, bytes);
   }
-  reader.expect_end();
   return archive;
 }
 
@@ -147,22 +162,34 @@ Archive read_safetensors(const Path& file) {
   return working_on(file, [&] { return read_archive(file); });
 }
 
-void require_writable(const Path& file) { static_cast<void>(AtomicWriter(file)); }
+std::map<std::string, std::string> read_metadata(const Path& file) {
+  return working_on(file, [&] {
+    Reader reader(file, Reader::Gzip::never);
+    Archive archive;
+    read_header(file, reader, archive);
+    return archive.metadata;
+  });
+}
+
+std::map<std::string, Var> stored_state(const Path& file, const nn::Layer& model) {
+  std::map<std::string, Var> state;
+  for (const auto& [name, var] : model.state()) {
+    if (!state.emplace(as_utf8(name), var).second)
+      fail(file, "the model has two tensors named '{}'", name);
+  }
+  return state;
+}
 
 void save_state(const Path& file, const nn::Layer& model,
                 const std::map<std::string, std::string>& metadata) {
   Archive archive{.metadata = metadata};
-  for (const auto& [name, var] : model.state()) {
-    if (!archive.tensors.emplace(name, var.storage()).second) {
-      fail(file, "the model has two tensors named '{}'", name);
-    }
-  }
+  for (const auto& [name, var] : stored_state(file, model)) archive.tensors[name] = var.storage();
   write_safetensors(file, archive);
 }
 
 void load_state(const Path& file, nn::Layer& model) {
   const Archive archive = read_safetensors(file);
-  const std::vector<nn::NamedVar> state = model.state();
+  const std::map<std::string, Var> state = stored_state(file, model);
   for (const auto& [name, var] : state) {
     const auto found = archive.tensors.find(name);
     if (found == archive.tensors.end()) fail(file, "has no tensor '{}'", name);

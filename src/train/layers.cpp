@@ -94,6 +94,12 @@ Var Layer::add_state(std::string name, const Tensor& initial) {
 }
 
 void Layer::replace_state(std::vector<NamedVar> parameters, std::vector<NamedVar> other_state) {
+  std::unordered_set<std::string_view> names;
+  for (const auto& [name, child] : children_) names.insert(name);
+  for (const std::vector<NamedVar>* list : {&parameters, &other_state}) {
+    for (const auto& [name, var] : *list)
+      require(names.insert(name).second, "the layer would have two things named '{}'", name);
+  }
   parameters_ = std::move(parameters);
   other_state_ = std::move(other_state);
 }

@@ -61,7 +61,7 @@ bool Objective::overflowed() {
   if (!total_) total_ = Tensor::empty(Spec({}, DType::f32, {}, gradient(0).device()), context());
   add_to_total_.resize(parameter_count_);
   for (std::size_t i = 0; i < parameter_count_; ++i) {
-    add_to_total_[i].run("sum", {}, {&gradient(i), 1}, {&total_, 1}, context(), i > 0);
+    add_to_total_[i].run("sum", {}, std::array{gradient(i)}, {&total_, 1}, context(), i > 0);
   }
   return !std::isfinite(number_in(total_, read_total_));
 }
@@ -69,7 +69,7 @@ bool Objective::overflowed() {
 void Objective::advance_state() {
   for (std::size_t output = 1 + parameter_count_; Advance & advance : advances_) {
     const std::array state{advance.state.mutable_storage()};
-    advance.copy.run("reorder", {}, {&program_->output(output++), 1}, state, context());
+    advance.copy.run("reorder", {}, std::array{program_->output(output++)}, state, context());
   }
   // The next states carry the seeds that the program ran on.
   toggle_seeds();

@@ -20,7 +20,7 @@ class Objective {
 
   /// Computes the gradients of `scale` times the loss, and returns the loss.
   double compute(double scale, const GradientExchange& exchange);
-  const Tensor& gradient(std::size_t parameter) const { return program_->output(1 + parameter); }
+  Tensor gradient(std::size_t parameter) const { return program_->output(1 + parameter); }
   /// True if scaling made a gradient overflow.
   bool overflowed();
 

@@ -183,6 +183,8 @@ void Optimizer::set_rate_factor(const std::vector<Var>& parameters, double facto
 
 void Optimizer::set_exchange(GradientExchange exchange) { state_->exchange = std::move(exchange); }
 
+const GradientExchange& Optimizer::exchange() const { return state_->exchange; }
+
 std::string_view Optimizer::name() const {
   return state_->op.name.substr(0, state_->op.name.find('_'));
 }

@@ -2,6 +2,7 @@
 #include <gradine/ops/softmax.h>
 #include <gradine/trainer.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "core/random.h"
@@ -61,11 +62,13 @@ class Batches {
       : size_(data.size),
         batch_(options.batch),
         seed_(options.seed),
+        worker_(options.worker),
         first_(batch_ * options.worker / options.workers),
         count_(batch_ * (options.worker + 1) / options.workers - first_),
         loader_(std::move(data), count_, options.context) {}
 
   Index steps_an_epoch() const { return size_ / batch_; }
+  int worker() const { return worker_; }
   Index count() const { return count_; }
   Loader& loader() { return loader_; }
 
@@ -87,6 +90,7 @@ class Batches {
   Index size_;
   Index batch_;
   std::uint64_t seed_;
+  int worker_;
   Index first_;
   Index count_;
   Index epoch_ = 0;
@@ -145,6 +149,11 @@ void Trainer::step() {
   const Stopwatch stopwatch;
   auto& [optimizer, schedule, batches, progress, loss] = *state_;
   require(!done(), "the trainer has taken all of its {} steps", progress.steps);
+  const GradientExchange& exchange = optimizer.exchange();
+  require(!exchange.finish || exchange.worker == batches.worker(),
+          "the optimiser's exchange is that of worker {}, but the trainer takes the examples of "
+          "worker {}; set TrainOptions::worker and workers",
+          exchange.worker, batches.worker());
   batches.loader().load(batches.draws(progress.step));
   if (progress.step + 1 < progress.steps) batches.loader().expect(batches.draws(progress.step + 1));
   if (schedule) optimizer.set_rate(schedule(progress.step));
@@ -187,7 +196,8 @@ Metrics evaluate(nn::Layer& model, const Dataset& data, Index batch, const Conte
     for (auto row = scores.begin(); const Index label : loader.labels().read<Index>()) {
       require(label >= 0 && label < classes, "a label is {}, expected 0 to {}", label, classes - 1);
       ++sums.examples[label];
-      if (std::max_element(row, row + classes) == row + label) ++sums.correct[label];
+      const bool has_nan = std::any_of(row, row + classes, [](double x) { return std::isnan(x); });
+      if (!has_nan && std::max_element(row, row + classes) == row + label) ++sums.correct[label];
       row += classes;
     }
   }

@@ -139,6 +139,44 @@ TEST_F(FineTuning, WritesAModelOfTheSizeThatItTrainedOn) {
   EXPECT_EQ(gr::io::read_onnx(folder.path() / "tuned.onnx").input_shape(), gr::Shape({3, 12, 10}));
 }
 
+TEST_F(FineTuning, StoresTheSizeOfSyntheticDataToo) {
+  ASSERT_TRUE(succeeds(kTune + "--steps 1 --out tuned.onnx"));
+  ASSERT_TRUE(
+      succeeds("train --model tuned.onnx --data synthetic --steps 1 --size 9 --out 9.onnx"));
+  const auto task = gr::io::stored_task(gr::io::read_onnx(folder.path() / "9.onnx").metadata);
+  EXPECT_EQ(task->preprocessing.shape, gr::Shape({3, 9, 9}));
+}
+
+TEST_F(FineTuning, RunsAModelThatTakesOneBatchSizeAtThatSize) {
+  folder.write("one.onnx", fuzz::onnx_from("input f32:1x3x8x8; GlobalAveragePool $1; Flatten $1; "
+                                           "Concat $1 f32:1x2 axis=1; MatMul $1 f32:5x3"));
+  EXPECT_TRUE(succeeds("predict --model one.onnx photos/red/0.png"));
+  EXPECT_TRUE(succeeds("eval --model one.onnx --data photos --batch 1"));
+  EXPECT_TRUE(succeeds("train --model one.onnx --data photos --batch 1 --steps 2"));
+  EXPECT_TRUE(refuses("eval --model one.onnx --data photos --batch 2", 1, "dynamic batch"));
+}
+
+TEST_F(FineTuning, GivesNoAccuracyForNan) {
+  folder.write(
+      "nan.onnx",
+      fuzz::onnx_from("input f32:1x3x8x8; GlobalAveragePool $1; Flatten $1; Sub $1 $1; Div $1 $1"));
+  EXPECT_TRUE(refuses("eval --model nan.onnx --data photos", 1, "not finite"));
+}
+
+TEST_F(FineTuning, ResumingNoticesOtherOperatorsAndOtherLabels) {
+  const auto resume = [&](const std::string& activation) {
+    folder.write("small.onnx", fuzz::onnx_from("input f32:1x1x8x8; Flatten $1; " + activation +
+                                               " $1; MatMul $1 f32:64x4"));
+    return run("train --model small.onnx --data . --steps 1 --checkpoint saved --resume");
+  };
+  ASSERT_EQ(resume("Relu").status, 0);
+  EXPECT_TRUE(has(resume("Tanh").err, "the network was"));
+  std::string labels;
+  for (int i = 0; i < 64; ++i) labels += static_cast<char>(3 - i % 4);
+  folder.write("train-labels-idx1-ubyte.gz", gzipped(idx({64}, labels)));
+  EXPECT_TRUE(has(resume("Relu").err, "is of another run: --data was"));
+}
+
 TEST_F(FineTuning, CountsAProductWithABiasOnce) {
   folder.write("linear.onnx", fuzz::onnx_from("input f32:1x3; MatMul $1 f32:3x5; Add $1 f32:5"));
   EXPECT_EQ(run("inspect linear.onnx --json").last("flops"), 2 * 3 * 5);

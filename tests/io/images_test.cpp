@@ -90,7 +90,9 @@ TEST(Picture, IsResizedAndScaled) {
   const Folder folder;
   const Path white = folder.write("white", png({1, 1, {255}}));
   EXPECT_TRUE(near(gr::io::read_image(white, {{3, 1, 1}}).values(), {2.2489, 2.4286, 2.64}, 1e-4));
-  EXPECT_TRUE(fails([&] { gr::io::read_image(white, {{1, 1, 1}}); }, {"mean", "one number"}));
+  EXPECT_TRUE(near(gr::io::read_image(white, {{1, 1, 1}}).values(), {2.4381}, 1e-4));
+  EXPECT_TRUE(fails([&] { gr::io::read_image(white, {.shape = {1, 1, 1}, .mean = {0, 0, 0}}); },
+                    {"mean", "one number"}));
   EXPECT_TRUE(fails([&] { gr::io::read_image(white, {{2, 1, 1}}); }, {"[2, 1, 1]"}));
 }
 
@@ -143,8 +145,9 @@ TEST(ImageFolder, SplitsBySeedAndSkipsWhatItCannotRead) {
   }
   const gr::io::ImageFolder found = gr::io::read_image_folder(folder.path());
   EXPECT_EQ(found.classes, Names({"caf\\xe9", "train", "猫"}));
-  EXPECT_EQ(found.skipped,
-            Names({(folder.path() / "train/bad.jpeg").string() + ": is neither JPEG nor PNG"}));
+  ASSERT_EQ(found.skipped.size(), 1U);
+  EXPECT_EQ(found.skipped[0].file, folder.path() / "train/bad.jpeg");
+  EXPECT_EQ(found.skipped[0].message, found.skipped[0].file.string() + ": is neither JPEG nor PNG");
   std::vector<std::int64_t> held(found.validation.size());
   std::ranges::transform(found.validation, held.begin(), &gr::io::LabelledImage::label);
   EXPECT_EQ(held, std::vector<std::int64_t>({1, 1, 2}));
@@ -176,6 +179,37 @@ TEST(ImageFolder, TakesTrainAndVal) {
   EXPECT_TRUE(fails<gr::FileError>(read, {"VAL/c", "no picture to train on"}));
   EXPECT_EQ(gr::io::read_image_folder(folder.path(), {.validation_only = true}).classes,
             Names({"b", "c"}));
+}
+
+TEST(ImageFolder, RefusesToLeavePicturesUnusedBesideTrainAlone) {
+  for (const std::string other : {"bus", "val"}) {
+    const Folder folder;
+    for (const char* const part : {"train/2019", "train/2020", "test"})
+      write_colour(folder, part, 0, 2);
+    EXPECT_EQ(gr::io::read_image_folder(folder.path()).classes, Names({"2019", "2020"}));
+    write_colour(folder, other, 1, 2);
+    EXPECT_TRUE(fails<gr::FileError>([&] { gr::io::read_image_folder(folder.path()); },
+                                     {other + ": holds pictures that would go unused"}));
+  }
+}
+
+TEST(ImageFolder, HasTheSameClassesWhenItIsReadForValidation) {
+  const Folder folder;
+  for (const char* const part : {"valid/2019", "valid/2020", "invalid/2019"})
+    write_colour(folder, part, 0, 2);
+  for (const bool only : {false, true}) {
+    EXPECT_EQ(gr::io::read_image_folder(folder.path(), {.validation_only = only}).classes,
+              Names({"invalid", "valid"}));
+  }
+}
+
+TEST(Picture, HasDefaultScalesForGreyAndForColour) {
+  const Folder folder;
+  const Path white = folder.write("white.png", png({1, 1, {255}}));
+  EXPECT_TRUE(
+      near(gr::io::read_image(white, {.shape = {1, 1, 1}}).values(), {0.551 / 0.226}, 1e-6));
+  EXPECT_TRUE(near(gr::io::read_image(white, {.shape = {3, 1, 1}}).values(),
+                   {0.515 / 0.229, 0.544 / 0.224, 0.594 / 0.225}, 1e-6));
 }
 
 TEST(ImageDataset, VariesByTheSeedAlone) {

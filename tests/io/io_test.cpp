@@ -1,3 +1,4 @@
+#include <gradine/io/files.h>
 #include <gradine/io/idx.h>
 #include <gradine/io/safetensors.h>
 #include <sys/resource.h>
@@ -157,6 +158,26 @@ TEST(Safetensors, AFailedWriteLeavesTheOldFileAndNothingElse) {
   EXPECT_EQ(folder.names(), std::vector{"a.safetensors"s});
 }
 
+TEST(Files, AreWrittenThroughLinksAndRefusedEarly) {
+  const Folder folder;
+  const Path link = folder.path() / "latest";
+  std::filesystem::create_symlink("not-yet", link);
+  io::write_safetensors(link, {});
+  EXPECT_TRUE(is_symlink(link));
+  EXPECT_TRUE(is_regular_file(folder.path() / "not-yet"));
+  std::filesystem::create_symlink("circle", folder.path() / "circle");
+  for (const std::string& name : {"circle"s, std::string(300, 'n')}) {
+    EXPECT_TRUE(fails<gr::FileError>([&] { io::require_writable(folder.path() / name); },
+                                     {name, "cannot write it"}));
+  }
+}
+
+TEST(IdxFolder, IsNotTakenForOneByASideFile) {
+  const Folder folder;
+  folder.write("idx_to_labels.json", "{}");
+  EXPECT_FALSE(io::is_idx_folder(folder.path()));
+}
+
 TEST(Safetensors, AModelLoadsWholeOrNotAtAll) {
   const auto model = [](std::uint64_t seed, std::int64_t outputs) {
     gr::nn::Initializer init(seed);
@@ -173,8 +194,8 @@ TEST(Safetensors, AModelLoadsWholeOrNotAtAll) {
   io::load_state(file, same);
   EXPECT_EQ(first_weights(same), first_weights(model(1, 2)));
   gr::nn::Sequential wider = model(2, 5);
-  EXPECT_TRUE(fails<gr::FileError>([&] { io::load_state(file, wider); },
-                                   {"'1.weight'", "[2, 4]", "[5, 4]"}));
+  EXPECT_TRUE(
+      fails<gr::FileError>([&] { io::load_state(file, wider); }, {"'1.bias'", "[2]", "[5]"}));
   EXPECT_EQ(first_weights(wider), first_weights(model(2, 5)));
 }
 

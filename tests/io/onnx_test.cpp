@@ -1,6 +1,7 @@
 // The model's own interface. tests/python/onnx compares with PyTorch and ONNX Runtime.
 #include <gradine/io/onnx.h>
 
+#include "fuzz/sketch.h"
 #include "support/files.h"
 #include "support/testing.h"
 
@@ -85,6 +86,47 @@ TEST_F(Onnx, FreezesParametersAndStatisticsApart) {
   model.set_training(true);
   EXPECT_EQ(changed_by_a_step(), Changed({"1.bias"}));
   EXPECT_TRUE(fails([&] { model.freeze("1.b"); }, {"'1.b'"}));
+}
+
+gr::io::OnnxModel sketched(std::string_view sketch) {
+  const std::string bytes = fuzz::onnx_from(sketch);
+  return gr::io::parse_onnx(std::as_bytes(std::span(bytes)));
+}
+
+TEST(OnnxFreezing, LeavesJustTheClassifiersWeightAndBias) {
+  gr::io::OnnxModel model = sketched(
+      "input f32:1x3; MatMul $1 f32:3x4 'head.pre; MatMul $1 f32:4x5 'head; Add $1 f32:5 'shift");
+  model.freeze_backbone();
+  ASSERT_EQ(model.parameters().size(), 2U);
+  EXPECT_EQ(model.parameters()[0].shape(), gr::Shape({4, 5}));
+  EXPECT_EQ(model.parameters()[1].shape(), gr::Shape({5}));
+}
+
+TEST(OnnxFreezing, ReachesATiedWeightThroughEitherLayer) {
+  for (const char* const layer : {"first", "second"}) {
+    gr::io::OnnxModel model =
+        sketched("input f32:1x2; f32:2x2:1,2,3,4; MatMul $2 $1 'first; MatMul $1 $2 'second");
+    ASSERT_EQ(model.parameters().size(), 1U);
+    model.freeze(layer);
+    EXPECT_TRUE(model.parameters().empty()) << layer;
+  }
+}
+
+TEST(OnnxImport, TheNormOfZerosHasAGradientOfZero) {
+  const gr::io::OnnxModel model = sketched("opset 17; input f32:2x2; ReduceL2 $1 axes=1,");
+  const gr::Var x = gr::parameter(tensor({2, 2}, {0, 0, 3, -4}));
+  EXPECT_TRUE(near(values(model(x)), {0, 5}));
+  const gr::Var slope = gr::grad(gr::sum(model(x)), x);
+  EXPECT_TRUE(near(values(slope), {0, 0, 0.6, -0.8}, 1e-6));
+  const gr::Program compiled({slope});
+  compiled.run();
+  EXPECT_TRUE(near(compiled.output(0).values(), {0, 0, 0.6, -0.8}, 1e-6));
+}
+
+TEST(OnnxImport, AConstantThatIsJoinedToEachExampleFixesTheBatch) {
+  const gr::io::OnnxModel model = sketched("input f32:1x3; Concat $1 f32:1x2 axis=1");
+  EXPECT_EQ(model(gr::input({1, 3})).shape(), gr::Shape({1, 5}));
+  EXPECT_TRUE(fails<gr::Unsupported>([&] { model(gr::input({2, 3})); }, {"dynamic batch"}));
 }
 
 TEST_F(Onnx, ReplacesItsClassifierAlone) {

@@ -27,5 +27,19 @@ TEST(Workers, DrawTheirOwnMasksAndStoreTheSameState) {
   EXPECT_EQ(masks[1], masks[3]);
 }
 
+TEST(Workers, ATrainerRefusesTheExchangeOfAnother) {
+  gr::nn::Initializer init;
+  const gr::nn::Linear model(init, 1, 2);
+  auto optimizer = gr::Optimizer::sgd(model.parameters(), 0);
+  optimizer.set_exchange({.finish = [](double loss) { return loss; }, .worker = 1});
+  const gr::Dataset data{2, {1}, 2, [](std::int64_t index, std::span<float> example) {
+                           example[0] = 1;
+                           return index;
+                         }};
+  gr::Trainer(model, optimizer, data, {.batch = 2, .steps = 1, .worker = 1, .workers = 2}).run();
+  EXPECT_TRUE(fails([&] { gr::Trainer(model, optimizer, data, {.batch = 2, .steps = 1}).run(); },
+                    {"of worker 1", "of worker 0"}));
+}
+
 }  // namespace
 }  // namespace test

@@ -23,11 +23,12 @@ struct Position {
   std::map<std::string, std::string> notes{};
 };
 
-// All of these throw `FileError`.
+// All of these throw `FileError`, or `OutOfMemory`.
 
 /// Writes a safetensors file with a format version, the model's state (and so its random counters),
 /// the optimiser's averages, counters and rate, and the position. The file is replaced whole or not
-/// at all, and never if it holds anything but a readable checkpoint.
+/// at all, and never if it holds anything but a readable checkpoint. A negative step throws
+/// `InvalidArgument`.
 GRADINE_API void save_checkpoint(const std::filesystem::path& file, const nn::Layer& model,
                                  const Optimizer& optimizer, const Position& position);
 

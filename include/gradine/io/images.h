@@ -22,9 +22,10 @@ struct Preprocessing {
   Shape shape{3, 224, 224};
   Fit fit = Fit::crop;
   /// Values from 0 to 1 become `(value - mean) / deviation`. Each has one number for each channel,
-  /// or one for all.
-  std::vector<double> mean{0.485, 0.456, 0.406};
-  std::vector<double> deviation{0.229, 0.224, 0.225};
+  /// or one for all. Without any, they are ImageNet's: 0.485, 0.456, 0.406 and 0.229, 0.224, 0.225,
+  /// or for grey 0.449 and 0.226.
+  std::vector<double> mean{};
+  std::vector<double> deviation{};
 
   bool operator==(const Preprocessing&) const = default;
 };
@@ -49,6 +50,13 @@ struct LabelledImage {
   std::int64_t label = 0;
 };
 
+/// A picture that cannot be read.
+struct SkippedImage {
+  std::filesystem::path file;
+  /// One line, with its name and the cause.
+  std::string message;
+};
+
 /// What `read_image_folder` found.
 struct ImageFolder {
   /// The subfolders' names in UTF-8, sorted by their bytes. A label is a place in this list.
@@ -56,8 +64,7 @@ struct ImageFolder {
   std::vector<LabelledImage> train;
   /// May be empty.
   std::vector<LabelledImage> validation;
-  /// For each picture that cannot be read, a line that gives its name and the cause.
-  std::vector<std::string> skipped;
+  std::vector<SkippedImage> skipped;
 };
 
 struct FolderOptions {
@@ -88,7 +95,8 @@ struct ImageTask {
   Preprocessing preprocessing;
 };
 
-/// Sets the keys "gradine.classes" and "gradine.preprocessing" of a model's metadata, to JSON.
+/// Sets the keys "gradine.classes" and "gradine.preprocessing" of a model's metadata, to JSON. A
+/// default mean or deviation is written out.
 GRADINE_API void store_task(const ImageTask& task, std::map<std::string, std::string>& metadata);
 /// Nothing if neither key is there. Throws `InvalidArgument` if they hold anything else.
 GRADINE_API std::optional<ImageTask> stored_task(

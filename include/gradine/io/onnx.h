@@ -36,7 +36,8 @@ struct OnnxLayer {
 /// A network from `read_onnx`, `parse_onnx` or `to_onnx`.
 ///
 /// Calling it gives the first output without a final softmax: a classifier's logits, [N, classes].
-/// It takes any batch size, whatever the file says. It starts in training mode, in which batch norm
+/// It takes other batch sizes than the file's, unless the network works across the batch or joins a
+/// constant to it: that throws `Unsupported`. It starts in training mode, in which batch norm
 /// updates its statistics and dropout drops. `state()` has the names that the file has.
 ///
 /// A change to the model leaves alone the expressions and the optimisers that are already built.
@@ -74,8 +75,11 @@ class GRADINE_API OnnxModel : public nn::Layer {
   /// takes in "layer1.0.conv1", but not "layer10". "" is the whole model. Any other name that
   /// matches nothing throws `InvalidArgument`.
   ///
-  /// Frozen parameters leave `parameters()`, and stay in `state()`.
+  /// A parameter that several layers share is frozen for all of them. Frozen parameters leave
+  /// `parameters()`, and stay in `state()`.
   void freeze(std::string_view name, bool frozen = true);
+  /// Freezes all parameters but the classifier's, and all statistics. Throws as `classifier` does.
+  void freeze_backbone();
   /// Such batch norm uses its running statistics in training mode too, and does not update them.
   void freeze_statistics(std::string_view name, bool frozen = true);
 

@@ -14,17 +14,14 @@ struct Archive {
   std::map<std::string, std::string> metadata{};
 };
 
-// All of these throw `FileError`.
+// All of these throw `FileError`, or `OutOfMemory`.
 
 /// Tensors are stored row-major. The file is replaced whole or not at all.
 GRADINE_API void write_safetensors(const std::filesystem::path& file, const Archive& archive);
 /// Reads every tensor into new memory on the CPU.
 GRADINE_API Archive read_safetensors(const std::filesystem::path& file);
 
-/// Throws now what writing the file would throw later, as far as can be told, and changes nothing.
-GRADINE_API void require_writable(const std::filesystem::path& file);
-
-/// Writes a model's `state()`, under PyTorch's names.
+/// Writes a model's `state()`, under PyTorch's names, as `as_utf8` spells them.
 GRADINE_API void save_state(const std::filesystem::path& file, const nn::Layer& model,
                             const std::map<std::string, std::string>& metadata = {});
 /// The file must hold all of the model's state, at the same shapes; otherwise nothing changes.

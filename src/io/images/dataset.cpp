@@ -57,8 +57,8 @@ void load_picture(const Path& file, const Preprocessing& preprocessing, const Va
 
 }  // namespace
 
-Tensor read_image(const Path& file, const Preprocessing& preprocessing) {
-  require_valid(preprocessing);
+Tensor read_image(const Path& file, const Preprocessing& given) {
+  const Preprocessing preprocessing = completed(given);
   Tensor example = Tensor::empty(Spec(preprocessing.shape));
   load_picture(file, preprocessing, {},
                {example.mutable_data<float>(), static_cast<std::size_t>(example.count())});
@@ -66,8 +66,8 @@ Tensor read_image(const Path& file, const Preprocessing& preprocessing) {
 }
 
 Dataset image_dataset(std::vector<LabelledImage> images, std::int64_t classes,
-                      const Preprocessing& preprocessing, const Augmentation& augmentation) {
-  require_valid(preprocessing);
+                      const Preprocessing& given, const Augmentation& augmentation) {
+  const Preprocessing preprocessing = completed(given);
   const auto is_share = [](double value) { return value >= 0 && value <= 1; };
   if (!is_share(augmentation.flip) || !is_share(augmentation.crop) || augmentation.crop == 0) {
     throw InvalidArgument(fmt::format("flip is {} and crop is {}, expected 0 to 1, and crop not 0",

@@ -3,6 +3,7 @@
 #include <gradine/io/text.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <future>
@@ -18,15 +19,20 @@ namespace {
 /// The pictures of each class.
 using Classes = std::map<std::string, std::vector<Path>>;
 
-bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+using WordList = std::span<const std::string_view>;
+constexpr std::array<std::string_view, 2> kTrainNames{"train", "training"};
+constexpr std::array<std::string_view, 4> kValidationNames{"val", "valid", "validation", "test"};
+
+bool is_one_of(std::string_view word, WordList words) {
   return std::ranges::find(words, word) != words.end();
 }
 
 /// Formats that we lack count too, so that their owner hears of them.
 bool is_picture(const Path& file) {
-  return is_one_of(Path(lower_name(file)).extension().string(),
-                   {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".avif", ".bmp", ".gif", ".heic",
-                    ".tif", ".tiff", ".webp"});
+  static constexpr auto kEndings =
+      std::to_array<std::string_view>({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".avif", ".bmp",
+                                       ".gif", ".heic", ".tif", ".tiff", ".webp"});
+  return is_one_of(Path(lower_name(file)).extension().string(), kEndings);
 }
 
 /// Links to folders are not followed, since they may lead in a circle.
@@ -48,13 +54,27 @@ Classes classes_in(const Path& folder) {
 }
 
 /// The classes in the first subfolder with one of these names, if there are at least `fewest`.
-Classes part_of(const Path& folder, std::initializer_list<std::string_view> names,
-                std::size_t fewest) {
+Classes part_of(const Path& folder, WordList names, std::size_t fewest) {
   const std::vector<Path> folders = list_folder(folder).folders;
   for (const std::string_view name : names) {
     const auto found = std::ranges::find(folders, name, lower_name);
     if (found == folders.end()) continue;
     if (Classes classes = classes_in(*found); classes.size() >= fewest) return classes;
+  }
+  return {};
+}
+
+/// A subfolder with pictures that cannot be meant as a part of its own. `test/` may be one with no
+/// classes, since its pictures often have no labels.
+Path stray_in(const Path& folder) {
+  for (const Path& inner : list_folder(folder).folders) {
+    const std::string name = lower_name(inner);
+    if (name == "test") continue;
+    const bool is_part = is_one_of(name, kTrainNames) || is_one_of(name, kValidationNames);
+    if (is_part && !classes_in(inner).empty()) continue;
+    std::vector<Path> pictures;
+    gather(inner, pictures);
+    if (!pictures.empty()) return inner;
   }
   return {};
 }
@@ -91,13 +111,14 @@ std::vector<std::string> faults_of(const std::vector<Path>& files, const Context
 }
 
 /// A class that is left without pictures goes too.
-void drop_unreadable(Classes& classes, std::vector<std::string>& skipped, const Context& context) {
+void drop_unreadable(Classes& classes, std::vector<SkippedImage>& skipped, const Context& context) {
   std::vector<Path> files;
   for (const auto& [name, own] : classes) files.insert(files.end(), own.begin(), own.end());
   const std::vector<std::string> faults = faults_of(files, context);
   for (auto fault = faults.begin(); auto& [name, own] : classes) {
     for (Path& file : std::exchange(own, {})) {
-      fault->empty() ? own.push_back(std::move(file)) : skipped.push_back(*fault);
+      fault->empty() ? own.push_back(std::move(file))
+                     : skipped.push_back({std::move(file), *fault});
       ++fault;
     }
   }
@@ -142,11 +163,17 @@ ImageFolder read_image_folder(const Path& folder, const FolderOptions& options) 
                                       options.validation_share));
   }
   // A `train` with fewer than two classes in it is itself a class, of pictures of trains.
-  Classes train = part_of(folder, {"train", "training"}, 2);
+  Classes train = part_of(folder, kTrainNames, 2);
   const bool has_parts = !train.empty();
   Classes validation;
-  if (has_parts || options.validation_only) {
-    validation = part_of(folder, {"val", "valid", "validation", "test"}, has_parts ? 1 : 2);
+  if (has_parts || (options.validation_only && stray_in(folder).empty())) {
+    validation = part_of(folder, kValidationNames, has_parts ? 1 : 2);
+  }
+  if (const Path stray = has_parts && validation.empty() ? stray_in(folder) : Path();
+      !stray.empty()) {
+    fail(stray,
+         "holds pictures that would go unused, since the classes are the folders in train/. Give "
+         "it such folders as val/, or move it; or if train is one class of many, rename that");
   }
   const bool has_validation = !validation.empty();
   if (options.validation_only && has_validation) {
@@ -163,7 +190,7 @@ ImageFolder read_image_folder(const Path& folder, const FolderOptions& options) 
     fail(folder, "has no pictures in subfolders; expected one for each class, as in {}",
          (folder / "cats" / "1.jpg").string());
   }
-  if (named.empty()) fail(folder, "has no picture that can be read; {}", result.skipped[0]);
+  if (named.empty()) fail(folder, "has no picture that can be read; {}", result.skipped[0].message);
   for (const auto& [name, files] : named) result.classes.push_back(name);
   if (!has_validation) validation = hold_out(train, options);
   result.train = labelled(train, result.classes);

@@ -62,11 +62,12 @@ struct Window {
   Stretch y;
 };
 
-/// Writes the window as an example, by linear interpolation that averages what it shrinks.
+/// Writes the window as an example, by linear interpolation that averages what it shrinks. The
+/// preprocessing is `completed`.
 void resample(const Picture& picture, Window window, const Preprocessing& preprocessing,
               std::span<float> example);
 
-/// Throws `InvalidArgument`.
-void require_valid(const Preprocessing& preprocessing);
+/// With its defaults written out. Throws `InvalidArgument` if it makes no sense.
+Preprocessing completed(Preprocessing preprocessing);
 
 }  // namespace gradine::io

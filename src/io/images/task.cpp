@@ -26,16 +26,15 @@ ImageTask parse_task(const std::string& classes, const std::string& preprocessin
   if (!std::ranges::all_of(shape, &nlohmann::json::is_number_integer)) {
     throw InvalidArgument("the shape is not a list of integers");
   }
-  ImageTask task{parse_json(classes).get<std::vector<std::string>>(),
-                 {Shape(shape.get<std::vector<std::int64_t>>()),
-                  fit == "crop" ? Fit::crop : Fit::stretch, fields.at("mean"), fields.at("std")}};
-  require_valid(task.preprocessing);
-  return task;
+  return {
+      parse_json(classes).get<std::vector<std::string>>(),
+      completed({Shape(shape.get<std::vector<std::int64_t>>()),
+                 fit == "crop" ? Fit::crop : Fit::stretch, fields.at("mean"), fields.at("std")})};
 }
 
 }  // namespace
 
-void require_valid(const Preprocessing& preprocessing) {
+Preprocessing completed(Preprocessing preprocessing) {
   const Shape& shape = preprocessing.shape;
   if (shape.size() != 3 || (shape[0] != 1 && shape[0] != 3) || std::ranges::min(shape) < 1 ||
       shape[1] > kMostPixels / shape[2]) {
@@ -44,6 +43,10 @@ void require_valid(const Preprocessing& preprocessing) {
                     "{} pixels",
                     to_string(shape), kMostPixels));
   }
+  if (preprocessing.mean.empty())
+    preprocessing.mean = shape[0] == 1 ? std::vector{0.449} : std::vector{0.485, 0.456, 0.406};
+  if (preprocessing.deviation.empty())
+    preprocessing.deviation = shape[0] == 1 ? std::vector{0.226} : std::vector{0.229, 0.224, 0.225};
   const auto check = [&](const char* name, const std::vector<double>& values, bool divides) {
     const auto is_valid = [&](double value) {
       return std::abs(value) <= kWidestScale && (!divides || value >= 1 / kWidestScale);
@@ -57,11 +60,11 @@ void require_valid(const Preprocessing& preprocessing) {
   };
   check("mean", preprocessing.mean, false);
   check("deviation", preprocessing.deviation, true);
+  return preprocessing;
 }
 
 void store_task(const ImageTask& task, std::map<std::string, std::string>& metadata) {
-  const Preprocessing& preprocessing = task.preprocessing;
-  require_valid(preprocessing);
+  const Preprocessing preprocessing = completed(task.preprocessing);
   auto classes = nlohmann::json::array();
   for (const std::string& name : task.classes) classes.push_back(as_utf8(name));
   metadata[kClassesKey] = classes.dump();

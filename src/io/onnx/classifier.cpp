@@ -148,7 +148,8 @@ void mend_shapes(Network& network, const Head& head, Index old, Index classes) {
 
 Classifier find_classifier(const Network& network) {
   const Head head = head_of(network);
-  return {head.nodes.back(), network.weights[head.weight].var.shape()[head.axis]};
+  return {head.nodes.back(), network.weights[head.weight].var.shape()[head.axis], head.weight,
+          head.bias};
 }
 
 Network with_classifier(Network network, Index classes, std::uint64_t seed) {

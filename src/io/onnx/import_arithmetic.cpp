@@ -107,8 +107,9 @@ Value import_prelu(Node& node) {
   return positive_part(x) + slope * negative_part(x);
 }
 
+/// The rectifier changes no value. It stops the root's infinite slope at a vector of zeros.
 Var root_sum_of_squares(const Var& x, const ReduceOptions& options) {
-  return sqrt(sum(x * x, options));
+  return sqrt(relu(sum(x * x, options)));
 }
 
 Var smallest(const Var& x, const ReduceOptions& options) { return -max(-x, options); }

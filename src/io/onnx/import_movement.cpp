@@ -71,7 +71,13 @@ Index cut_axis(Node& node) {
 Value import_concat(Node& node) {
   std::vector<Var> parts(node.input_count());
   for (int i = 0; i < node.input_count(); ++i) parts[i] = node.input(i);
-  return concat(parts, cut_axis(node));
+  const Index axis = cut_axis(node);
+  // A constant, such as a class token, has the file's own batch size written in.
+  const auto fits = [&](const Var& part) {
+    return part.shape().empty() || part.shape()[0] == parts[0].shape()[0];
+  };
+  if (axis != 0 && !std::ranges::all_of(parts, fits)) node.disturbs({0});
+  return concat(parts, axis);
 }
 
 Value import_split(Node& node) {

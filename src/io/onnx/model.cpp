@@ -34,9 +34,15 @@ bool falls_under(std::string_view name, std::string_view prefix) {
 
 /// The weights that a name takes in. Throws unless it is some weight's or some layer's.
 std::vector<Weight*> weights_under(Network& network, std::string_view name) {
+  Names read;
+  for (int i = 0; i < std::ssize(network.sites); ++i) {
+    const auto& inputs = network.graph().node(i).input();
+    if (falls_under(network.sites[i].name, name)) read.insert(inputs.begin(), inputs.end());
+  }
   std::vector<Weight*> found;
   for (Weight& weight : network.weights) {
-    if (falls_under(weight.name, name) || falls_under(network.sites[weight.node].name, name)) {
+    if (read.contains(weight.name) || falls_under(weight.name, name) ||
+        falls_under(network.sites[weight.node].name, name)) {
       found.push_back(&weight);
     }
   }
@@ -138,6 +144,16 @@ void OnnxModel::replace_classifier(std::int64_t classes, std::uint64_t seed) {
 
 void OnnxModel::freeze(std::string_view name, bool frozen) {
   for (onnx::Weight* weight : onnx::weights_under(*network_, name)) weight->frozen = frozen;
+  register_state();
+}
+
+void OnnxModel::freeze_backbone() {
+  const onnx::Classifier head =
+      within(network_->source, [&] { return find_classifier(*network_); });
+  for (std::size_t i = 0; i < network_->weights.size(); ++i) {
+    if (i != head.weight && i != head.bias) network_->weights[i].frozen = true;
+  }
+  freeze_statistics("");
   register_state();
 }
 

@@ -87,6 +87,9 @@ Translated translate(const Network& network, const std::vector<Var>& inputs, boo
 struct Classifier {
   int node = 0;
   std::int64_t classes = 0;
+  /// Positions in `Network::weights`.
+  std::size_t weight = 0;
+  std::optional<std::size_t> bias;
 };
 Classifier find_classifier(const Network& network);
 /// A copy with a new classifier. It shares all other state.

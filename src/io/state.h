@@ -1,0 +1,18 @@
+// What safetensors files of a model's state and checkpoints share.
+#pragma once
+
+#include <gradine/layers.h>
+
+#include <map>
+
+#include "io/file.h"
+
+namespace gradine::io {
+
+/// The model's state under the names that it has in a file.
+std::map<std::string, Var> stored_state(const Path& file, const nn::Layer& model);
+
+/// Checks that the header agrees with the file's size, and reads no tensor.
+std::map<std::string, std::string> read_metadata(const Path& file);
+
+}  // namespace gradine::io
