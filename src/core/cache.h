@@ -21,6 +21,13 @@ inline void prefetch(std::uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
 }
 
+/// The same for a line that is not due soon, and would only crowd L1 until then.
+inline void prefetch_to_l2(std::uintptr_t address) {
+  constexpr int kToL2 = 2;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kToL2);
+}
+
 /// Asks for the lines that hold these bytes.
 inline void prefetch(const void* data, Index bytes) {
   for (Index byte = -past_line(data); byte < bytes; byte += kCacheLine) {
@@ -36,6 +43,17 @@ inline void prefetch(const void* data, Index bytes) {
 inline bool outgrows_cache(Index bytes, int threads) {
   constexpr Index kShare = Index{4} << 20;
   return bytes > kShare * std::max(threads, 5);
+}
+
+/// True on Intel's cores, where the loads that miss L1 and the streamed stores all wait for the
+/// same dozen buffers. There the GEMM, which lives on loads from L2, loses a fifth by streaming,
+/// and gains by asking for its scattered loads early.
+inline bool has_few_line_buffers() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
 }
 
 /// Shows other threads what this one has streamed.

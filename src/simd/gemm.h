@@ -54,6 +54,8 @@ struct Product {
   bool streams = false;
   /// Each column has an A of its own, at `a + j`. This is depthwise convolution.
   bool lanewise = false;
+  /// Each step of the depth takes A to another cache line, which is to be fetched ahead.
+  bool fetches_a = false;
   /// Is fetched meanwhile, and used up.
   Upcoming* upcoming = nullptr;
 };

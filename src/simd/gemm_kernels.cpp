@@ -50,17 +50,25 @@ HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, Index colum
   }
 }
 
+/// How a tile reads A. `ragged` is `lanewise` with a last vector that may not be full, past which
+/// it must not read.
+enum class Left : std::uint8_t { plain, fetched, lanewise, ragged };
+
 /// All rows against the columns from `first` to `last`, in tiles that are `kVectors` wide. A tile's
-/// rows of A stay in L1 while B streams past them, and C is written row by row. With `kRagged`, the
-/// last vector may not be full, and a lanewise A must not be read past it.
-template <class T, int kVectors, bool kLanewise, bool kRagged = false>
+/// rows of A stay in L1 while B streams past them, and C is written row by row.
+template <class T, int kVectors, Left kLeft>
 HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, Index pace) {
+  constexpr bool kRagged = kLeft == Left::ragged;
+  constexpr bool kLanewise = kLeft == Left::lanewise || kRagged;
   constexpr int kRows = tile_rows(kVectors);
   constexpr Index kWidth = kVectors * kLanes<T>;
   // Two steps a round leave the processor's front end some slack, if there is a register to spare.
   constexpr int kSteps = kLanewise || kVectors > kPanelVectors ? 1 : 2;
   const Index steps = p.depth / kSteps * kSteps;
   const Index last_lanes = last - first - (kWidth - kLanes<T>);
+  constexpr Index kLeadSteps = 4;
+  const Index lead =
+      p.depth > 1 ? kLeadSteps * (p.a_depth[1] - p.a_depth[0]) * Index{sizeof(T)} : 0;
   for (Index row = 0; row < p.rows; row += kRows) {
     // Rows past the last repeat it, and store the same values.
     std::array<const T*, kRows> a;
@@ -69,6 +77,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
       a[i] = p.a + p.a_rows[std::min(row + i, p.rows - 1)];
       c[i] = p.c + p.c_rows[std::min(row + i, p.rows - 1)];
     });
+    const std::uintptr_t later_a = reinterpret_cast<std::uintptr_t>(a.back()) + lead;
     const T* panel = p.b + first / kPanel<T> * p.b_panel_stride;
     for (Index column = first; column < last; column += kWidth, panel += p.b_panel_stride) {
       std::array<std::array<Vec<T>, kVectors>, kRows> sums;
@@ -95,11 +104,12 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
           const auto left = kLanewise ? load(a[i] + k + column + j, lanes) : splat(a[i][k]);
           sum = hn::MulAdd(left, load(b + j / kPanel<T> * p.b_panel_stride + j % kPanel<T>), sum);
         });
+        if constexpr (kLeft == Left::fetched) prefetch(later_a + k * sizeof(T));
         b += p.b_row_stride;
       };
       const Index* k = p.a_depth;
       for (const Index* const end = k + steps; k != end; k += kSteps, ahead += kSteps * pace) {
-        prefetch(ahead);
+        prefetch_to_l2(ahead);
         // Inside one more lambda, as in `unrolled`, GCC 12 stores all the sums at every round.
         add_products(k[0]);
         if constexpr (kSteps == 2) add_products(k[1]);
@@ -138,8 +148,8 @@ void multiply_rest(const Product<T>& p, Index first, Index pace) {
       return multiply_rest<T, kVectors - 1>(p, first, pace);
     }
   }
-  if (p.lanewise) return multiply_tiles<T, kVectors, true, true>(p, first, p.columns, pace);
-  multiply_tiles<T, kVectors, false>(p, first, p.columns, pace);
+  if (p.lanewise) return multiply_tiles<T, kVectors, Left::ragged>(p, first, p.columns, pace);
+  multiply_tiles<T, kVectors, Left::plain>(p, first, p.columns, pace);
 }
 
 template <class T>
@@ -165,8 +175,9 @@ void multiply(const Product<T>& whole) {
     part.b = whole.b + k * part.b_row_stride;
     part.accumulate = whole.accumulate || k > 0;
     if (in_panels > 0) {
-      const auto panels = part.lanewise ? multiply_tiles<T, kPanelVectors, true>
-                                        : multiply_tiles<T, kPanelVectors, false>;
+      const auto panels = part.lanewise    ? multiply_tiles<T, kPanelVectors, Left::lanewise>
+                          : part.fetches_a ? multiply_tiles<T, kPanelVectors, Left::fetched>
+                                           : multiply_tiles<T, kPanelVectors, Left::plain>;
       panels(part, 0, in_panels, pace);
     }
     if (in_panels < whole.columns) multiply_rest(part, in_panels, pace);

@@ -24,7 +24,7 @@ class FiltersStep {
         dy_pixels_(patches_, pixel_strides(problem.dy)),
         patch_taps_(patches_.tap_offsets()),
         dw_taps_(tap_offsets(problem.dw)),
-        streams_(patches_.count() == 1 && !problem.dw.accumulates() &&
+        streams_(!has_few_line_buffers() && patches_.count() == 1 && !problem.dw.accumulates() &&
                  problem.shape.in_channels * sizeof(T) % kCacheLine == 0 &&
                  problem.dw.size_bytes() >= kStreamedBytes) {
     balance(plan, {&ins_, &outs_}, 1, problem.shape.flops() / 2);

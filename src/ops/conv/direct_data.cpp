@@ -40,8 +40,8 @@ class CorrelationStep {
             static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
     tasks_ = {patches_.count(), groups_.count(), columns_.count()};
     pack_weights(plan);
-    streams_ = !kIsPair<T> && !problem.epilogue && is_shallow() && problem.groups() == 1 &&
-               problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
+    streams_ = !kIsPair<T> && !has_few_line_buffers() && !problem.epilogue && is_shallow() &&
+               problem.groups() == 1 && problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
                outgrows_cache(problem.y.size_bytes(), plan.threads());
   }
 

@@ -18,12 +18,14 @@ constexpr Index kBlockOuts = 768;
 constexpr Index kBoxElements = 72 << 10;
 /// A tile's sums are read and written once for each box.
 constexpr Index kFewestPixelsABox = 128;
+/// With few channels, what a box costs to set up would show in smaller ones.
+constexpr Index kMostPixelsABox = 1024;
 /// Below this, too few tiles read each row of dy to pay for packing it.
 constexpr Index kRowsWorthPacking = 96;
 /// Storing and adding up a share takes as long as some 50 pixels.
 constexpr Index kFewestPixelsAShare = 2048;
-/// More boxes than this in one f32 sum would near the error bound.
-constexpr Index kMostBoxesAShare = 2048;
+/// More of the GEMM's depth blocks than this in one f32 sum would near the error bound.
+constexpr Index kMostBlocksAShare = 2048;
 
 template <class T>
 class WeightsStep {
@@ -43,7 +45,7 @@ class WeightsStep {
                  kIsPair<T> ? Patches::Reads::in_pairs : Patches::Reads::down_channels, plan.isa()),
         dy_pixels_(patches_, pixel_strides(dy_)),
         tap_offsets_(patches_.tap_offsets()),
-        sums_(plan, problem, dtype_of<Sum>(), ceil_div(patches_.count(), kMostBoxesAShare),
+        sums_(plan, problem, dtype_of<Sum>(), ceil_div(depth_blocks(), kMostBlocksAShare),
               std::min(dy_.count() / dy_.shape()[1] / kFewestPixelsAShare,
                        ceil_div(kConvTasks, groups_.count() * ins_.count() * outs_.count()))) {
     // A patch's channels are neighbours in x, so those of several groups must stay whole.
@@ -76,9 +78,16 @@ class WeightsStep {
 
  private:
   Index box_pixels() const {
-    Index inputs = groups_.longest() * ins_.longest();
-    for (const WindowAxis& axis : shape_.window) inputs *= std::min(axis.stride, axis.kernel);
-    return std::clamp(kBoxElements / (inputs + outs_.longest()), kFewestPixelsABox, kBoxPixels);
+    // A box is seldom more than one output deep.
+    const auto& [depth, height, width] = shape_.window;
+    const Index inputs = ins_.longest() * depth.kernel * std::min(height.stride, height.kernel) *
+                         std::min(width.stride, width.kernel);
+    const Index elements = groups_.longest() * (inputs + outs_.longest());
+    return std::clamp(kBoxElements / elements, kFewestPixelsABox, kMostPixelsABox);
+  }
+
+  Index depth_blocks() const {
+    return patches_.count() * ceil_div(patches_.largest().pixels(), GemmKernels<T>::kDepthBlock);
   }
 
   const Term* x_of(const Run& run, const Dims& task) const {
@@ -164,6 +173,7 @@ class WeightsStep {
                          .c = sums + g * blocks_.room().strides()[0],
                          .c_rows = sum_rows,
                          .accumulate = index > first_box,
+                         .fetches_a = has_few_line_buffers() && ins.count * sizeof(T) >= kCacheLine,
                          .upcoming = &upcoming});
       }
     }

@@ -1,5 +1,7 @@
 #include "ops/conv/grouped_kernels.h"
 
+#include "core/cache.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/conv/grouped_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -21,12 +23,11 @@ constexpr int pixels_beside(int registers, int vectors) {
 }
 
 HWY_INLINE void fetch(Prefetcher& ahead, Index pixels) {
-  constexpr int kToL2 = 2;
   const char* next = ahead.next;
   for (ahead.earned += pixels * ahead.step; next < ahead.earned; next += kCacheLine) {
     GRADINE_UNROLL
     for (int i = 0; i < Prefetcher::kStreams; ++i) {
-      __builtin_prefetch(next + i * ahead.gap, 0, kToL2);
+      prefetch_to_l2(reinterpret_cast<std::uintptr_t>(next + i * ahead.gap));
     }
   }
   ahead.next = next;
