@@ -66,6 +66,10 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
   constexpr int kSteps = kLanewise || kVectors > kPanelVectors ? 1 : 2;
   const Index steps = p.depth / kSteps * kSteps;
   const Index last_lanes = last - first - (kWidth - kLanes<T>);
+  // The rows of C may lie far apart, where no hardware prefetcher looks. A shallow tile would end
+  // before they came, which pays only where its stores would otherwise hold up its loads.
+  constexpr Index kShallow = 32;
+  const bool fetches_c = !p.streams && (p.depth > kShallow || has_few_line_buffers());
   constexpr Index kLeadSteps = 4;
   const Index lead =
       p.depth > 1 ? kLeadSteps * (p.a_depth[1] - p.a_depth[0]) * Index{sizeof(T)} : 0;
@@ -87,10 +91,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
         });
       };
       for_tile([&](Vec<T>& sum, int, Index) GRADINE_INLINE { sum = zeros<T>(); });
-      // The rows of C may lie far apart, where no hardware prefetcher looks. A shallow tile would
-      // end before they came.
-      constexpr Index kShallow = 32;
-      if (p.depth > kShallow && !p.streams) {
+      if (fetches_c) {
         for_tile([&](Vec<T>&, int i, Index j) GRADINE_INLINE {
           if (j * sizeof(T) % kCacheLine == 0) __builtin_prefetch(c[i] + column + j, 1);
         });
