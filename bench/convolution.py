@@ -31,8 +31,8 @@ def bench_conv(build: Path, *arguments: str, **environment: str) -> Any:
 
 @cache
 def setting(build: Path) -> Any:
-    """oneDNN's version, our instruction set, the threads and the FMA peak."""
-    return bench_conv(build, TINY, "--budget=0")
+    """oneDNN's version, our instruction set, the threads and the best of 20 FMA peaks."""
+    return bench_conv(build, *[TINY] * 20, "--budget=0")
 
 
 def races(build: Path, *arguments: str, **environment: str) -> Iterator[Race]:

@@ -55,6 +55,7 @@ def describe_machine(build: Path) -> dict[str, Any]:
     return {key: setting[key] for key in ("onednn", "isa", "threads", "peak_flops")} | {
         "cpu": name[1] if name else platform.machine(),
         "amx": "amx_bf16" in cpu,
+        "bf16": "avx512_bf16" in cpu,
         "copy_bandwidth": memory.copy_bandwidth(),
         "torch": torch.__version__,
         "torchvision": torchvision.__version__,

@@ -21,7 +21,7 @@ from race import Race
 NETWORKS = ["resnet18", "resnet50", "mobilenet_v2", "convnext_tiny"]
 BATCH, SIDE, CLASSES = 16, 224, 1000
 RATE = 1e-4
-TIMED_STEPS = 3
+ROUNDS, TIMED_STEPS = 3, 2
 
 # A child's peak starts at its parent's size, so a small process stands between.
 METER = (
@@ -71,8 +71,12 @@ def races(build: Path) -> Iterator[Race]:
         train += ["--data", "synthetic", "--optimizer", "sgd", "--lr", str(RATE)]
         train += ["--batch", str(BATCH), "--steps", str(1 + TIMED_STEPS), "--threads", threads]
         pytorch = [sys.executable, __file__, name, threads]
-        ours, our_bytes = measure(train, warm_heap=False)
-        theirs, _ = measure([*pytorch, str(TIMED_STEPS)], warm_heap=True)
+        warm_pytorch = [*pytorch, str(TIMED_STEPS)]
+        rounds = [
+            (*measure(train, warm_heap=False), measure(warm_pytorch, warm_heap=True)[0])
+            for _ in range(ROUNDS)
+        ]
+        ours, our_bytes, theirs = map(statistics.median, zip(*rounds, strict=True))
         _, their_bytes = measure([*pytorch, "1"], warm_heap=False)
         yield Race("`gradine train`", name, "step", ours, theirs, memory=(our_bytes, their_bytes))
 
@@ -90,7 +94,7 @@ def pytorch_seconds(name: str, steps: int) -> float:
         torch.nn.functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return statistics.mean(times[1:])
 
 
 if __name__ == "__main__":

@@ -91,8 +91,9 @@ def convolution(races: list[Race], peer: str, suffix: str = "") -> Iterator[Verd
 def instruction_sets(results: Results, machine: dict[str, Any]) -> Iterator[Verdict]:
     if not results["bf16"]:
         yield Verdict("bf16", "1 times oneDNN", "oneDNN has no bf16 for this CPU", None)
-    elif machine["amx"]:
-        yield Verdict("bf16", "none with AMX", f"{mean_ratio(results['bf16']):.2f}", None)
+    elif machine["amx"] or not machine["bf16"]:
+        target = "none with AMX" if machine["amx"] else "none where oneDNN emulates it"
+        yield Verdict("bf16", target, f"{mean_ratio(results['bf16']):.2f}", None)
     else:
         yield on_average("bf16", results["bf16"], 1, "oneDNN")
 

@@ -77,7 +77,10 @@ void print_text(const Request& request, const std::vector<Layer>& layers) {
 
 void print_json(const Request& request, const std::vector<Layer>& layers) {
   Json races = Json::array();
+  double peak = 0;
   for (const Layer& layer : layers) {
+    // A shared core can be slow for seconds on end.
+    peak = std::max(peak, check::peak_flops());
     Json row = to_json(layer);
     row["copy_seconds"] = copy_seconds(layer, request.rules);
     for (const std::string& pass : request.passes) {
@@ -92,7 +95,7 @@ void print_json(const Request& request, const std::vector<Layer>& layers) {
   const Json all{{"onednn", onednn_version()},
                  {"isa", info().instruction_sets.front()},
                  {"threads", info().threads},
-                 {"peak_flops", check::peak_flops()},
+                 {"peak_flops", peak},
                  {"races", races}};
   fmt::print("{}\n", all.dump());
 }
