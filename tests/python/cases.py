@@ -167,7 +167,7 @@ CASES = [
     Case(
         "batch_norm",
         {**AFFINE, "running_mean": normal(4), "running_variance": positive(4)},
-        {},
+        {"training": False},
         lambda x, scale, bias, *running: F.batch_norm(x, *running, scale, bias),
     ),
     Case("group_norm", AFFINE, {"groups": 2}, lambda x, *affine: F.group_norm(x, 2, *affine)),
