@@ -171,9 +171,10 @@ TEST(LayoutOperators, RejectInvalidArguments) {
 }
 
 TEST(LayoutOperators, RepeatEachElementAFewTimes) {
-  for (const std::string times : {"2", "3", "4", "5"}) {
-    for (const std::string type : {"f32", "bf16", "f64"}) {
-      EXPECT_TRUE(agrees("broadcast x=77x1:" + type + " y=77x" + times + ":" + type));
+  for (const std::string type : {"f32", "bf16", "f64"}) {
+    const std::string start = "broadcast x=77x1:" + type + " y=77x";
+    for (const std::string times : {"2:", "3:", "4:", "5:"}) {
+      EXPECT_TRUE(agrees((start + times).append(type)));
     }
   }
 }
