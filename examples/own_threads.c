@@ -49,7 +49,7 @@ static gradine_tensor* wrap(float* data, gradine_ints shape, const char* layout)
 typedef struct {
   float dx[kPixels * kChannels];
   float dw[kWeights];
-  float db[kChannels];
+  float dbias[kChannels];
 } Gradients;
 
 static float x_data[kPixels * kChannels];
@@ -67,7 +67,7 @@ static void backward(const gradine_context* context, Gradients* out) {
   gradine_tensor* dz = wrap(dz_data, pooled, "nhwc");
   gradine_tensor* dx = wrap(out->dx, image, "nhwc");
   gradine_tensor* dw = wrap(out->dw, filters, "oihw");
-  gradine_tensor* db = wrap(out->db, channels, NULL);
+  gradine_tensor* dbias = wrap(out->dbias, channels, NULL);
 
   gradine_tensor *y, *dy;  // The library works out their shapes, and allocates them.
   check(gradine_tensor_create_deferred(&y));
@@ -78,9 +78,9 @@ static void backward(const gradine_context* context, Gradients* out) {
   check(gradine_conv(x, w, NULL, y, GRADINE_OVERWRITE, &conv, context));
   check(gradine_max_pool_backward(y, NULL, dz, dy, GRADINE_OVERWRITE, &pool, context));
   check(gradine_conv_backward_data(dy, w, dx, GRADINE_OVERWRITE, &conv, context));
-  check(gradine_conv_backward_weights(x, dy, dw, db, GRADINE_ACCUMULATE, &conv, context));
+  check(gradine_conv_backward_weights(x, dy, dw, dbias, GRADINE_ACCUMULATE, &conv, context));
 
-  gradine_tensor* all[] = {x, w, dz, dx, dw, db, y, dy, NULL};
+  gradine_tensor* all[] = {x, w, dz, dx, dw, dbias, y, dy, NULL};
   for (gradine_tensor** tensor = all; *tensor != NULL; ++tensor) gradine_tensor_destroy(*tensor);
 }
 
@@ -104,7 +104,7 @@ int main(void) {
   // Each window passes on its 1, so a bias gradient counts a channel's windows.
   const int windows = kPixels / 4;
   const int same = same_bits(&alone, &together, sizeof alone);
-  printf("%d jobs ran on our threads and gave %s bits; db is %g, for %d windows\n", started,
-         same ? "the same" : "other", together.db[0], windows);
-  return started > 0 && same && together.db[0] == (float)windows ? EXIT_SUCCESS : EXIT_FAILURE;
+  printf("%d jobs ran on our threads and gave %s bits; dbias is %g, for %d windows\n", started,
+         same ? "the same" : "other", together.dbias[0], windows);
+  return started > 0 && same && together.dbias[0] == (float)windows ? EXIT_SUCCESS : EXIT_FAILURE;
 }

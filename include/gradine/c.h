@@ -194,7 +194,7 @@ GRADINE_API gradine_status gradine_conv_backward_data(const gradine_tensor* dy,
                                                       const gradine_context* context);
 /// Either gradient is optional. `dw` needs a shape.
 GRADINE_API gradine_status gradine_conv_backward_weights(
-    const gradine_tensor* x, const gradine_tensor* dy, gradine_tensor* dw, gradine_tensor* db,
+    const gradine_tensor* x, const gradine_tensor* dy, gradine_tensor* dw, gradine_tensor* dbias,
     gradine_mode mode, const gradine_conv_options* options, const gradine_context* context);
 
 /// As `gradine_conv_options`, but `same_padding` pads to input * stride.
@@ -219,7 +219,7 @@ GRADINE_API gradine_status gradine_conv_transpose_backward_data(
     const gradine_tensor* dy, const gradine_tensor* w, gradine_tensor* dx, gradine_mode mode,
     const gradine_conv_transpose_options* options, const gradine_context* context);
 GRADINE_API gradine_status gradine_conv_transpose_backward_weights(
-    const gradine_tensor* x, const gradine_tensor* dy, gradine_tensor* dw, gradine_tensor* db,
+    const gradine_tensor* x, const gradine_tensor* dy, gradine_tensor* dw, gradine_tensor* dbias,
     gradine_mode mode, const gradine_conv_transpose_options* options,
     const gradine_context* context);
 
@@ -242,7 +242,7 @@ GRADINE_API gradine_status gradine_deform_conv2d(
 GRADINE_API gradine_status gradine_deform_conv2d_backward(
     const gradine_tensor* x, const gradine_tensor* offsets, const gradine_tensor* mask,
     const gradine_tensor* w, const gradine_tensor* dy, gradine_tensor* dx, gradine_tensor* doffsets,
-    gradine_tensor* dmask, gradine_tensor* dw, gradine_tensor* db, gradine_mode mode,
+    gradine_tensor* dmask, gradine_tensor* dw, gradine_tensor* dbias, gradine_mode mode,
     const gradine_deform_conv_options* options, const gradine_context* context);
 
 // Pooling

@@ -17,10 +17,10 @@ gradine_status gradine_conv_backward_data(const gradine_tensor* dy, const gradin
 }
 
 gradine_status gradine_conv_backward_weights(const gradine_tensor* x, const gradine_tensor* dy,
-                                             gradine_tensor* dw, gradine_tensor* db,
+                                             gradine_tensor* dw, gradine_tensor* dbias,
                                              gradine_mode mode, const gradine_conv_options* options,
                                              const gradine_context* context) {
-  return c::run({"conv_backward_weights", {x, dy}, {{"dw", dw}, {"db", db}}, mode}, options,
+  return c::run({"conv_backward_weights", {x, dy}, {{"dw", dw}, {"dbias", dbias}}, mode}, options,
                 context);
 }
 
@@ -41,10 +41,10 @@ gradine_status gradine_conv_transpose_backward_data(const gradine_tensor* dy,
 }
 
 gradine_status gradine_conv_transpose_backward_weights(
-    const gradine_tensor* x, const gradine_tensor* dy, gradine_tensor* dw, gradine_tensor* db,
+    const gradine_tensor* x, const gradine_tensor* dy, gradine_tensor* dw, gradine_tensor* dbias,
     gradine_mode mode, const gradine_conv_transpose_options* options,
     const gradine_context* context) {
-  return c::run({"conv_transpose_backward_weights", {x, dy}, {{"dw", dw}, {"db", db}}, mode},
+  return c::run({"conv_transpose_backward_weights", {x, dy}, {{"dw", dw}, {"dbias", dbias}}, mode},
                 options, context);
 }
 
@@ -59,13 +59,14 @@ gradine_status gradine_deform_conv2d(const gradine_tensor* x, const gradine_tens
 gradine_status gradine_deform_conv2d_backward(
     const gradine_tensor* x, const gradine_tensor* offsets, const gradine_tensor* mask,
     const gradine_tensor* w, const gradine_tensor* dy, gradine_tensor* dx, gradine_tensor* doffsets,
-    gradine_tensor* dmask, gradine_tensor* dw, gradine_tensor* db, gradine_mode mode,
+    gradine_tensor* dmask, gradine_tensor* dw, gradine_tensor* dbias, gradine_mode mode,
     const gradine_deform_conv_options* options, const gradine_context* context) {
-  return c::run({"deform_conv2d_backward",
-                 {x, offsets, mask, w, dy},
-                 {{"dx", dx}, {"doffsets", doffsets}, {"dmask", dmask}, {"dw", dw}, {"db", db}},
-                 mode},
-                options, context);
+  return c::run(
+      {"deform_conv2d_backward",
+       {x, offsets, mask, w, dy},
+       {{"dx", dx}, {"doffsets", doffsets}, {"dmask", dmask}, {"dw", dw}, {"dbias", dbias}},
+       mode},
+      options, context);
 }
 
 gradine_status gradine_max_pool(const gradine_tensor* x, gradine_tensor* y,

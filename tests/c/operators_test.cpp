@@ -48,10 +48,11 @@ TEST(CKernels, Convolution) {
 
   const std::string weights = with("conv_backward_weights x=2x4x8x9:bf16 dy=2x6x5x6:bf16");
   const auto kernel = gradine_conv_backward_weights;
-  EXPECT_TRUE(solves(kernel, weights + " dw=6x2x3x3 db=6", kSet, options));
+  EXPECT_TRUE(solves(kernel, weights + " dw=6x2x3x3 dbias=6", kSet, options));
   EXPECT_TRUE(solves(kernel, weights + " dw+=6x2x3x3", kAdd, options));
-  EXPECT_TRUE(solves(kernel, weights + " db=6", kSet, options));
-  EXPECT_TRUE(solves(kernel, weights + " dw=6x2x3x3 db+=6", GRADINE_ACCUMULATE_OUTPUT(1), options));
+  EXPECT_TRUE(solves(kernel, weights + " dbias=6", kSet, options));
+  EXPECT_TRUE(
+      solves(kernel, weights + " dw=6x2x3x3 dbias+=6", GRADINE_ACCUMULATE_OUTPUT(1), options));
 }
 
 TEST(CKernels, NullAndZeroOptionsAreTheDefaults) {
@@ -82,9 +83,10 @@ TEST(CKernels, TransposedConvolution) {
   EXPECT_TRUE(solves(gradine_conv_transpose_backward_data,
                      with("conv_transpose_backward_data dy=2x6x9x8 w=4x3x3x3 dx+=2x4x3x3"), kAdd,
                      options));
-  EXPECT_TRUE(solves(gradine_conv_transpose_backward_weights,
-                     with("conv_transpose_backward_weights x=2x4x3x3 dy=2x6x9x8 dw+=4x3x3x3 db=6"),
-                     GRADINE_ACCUMULATE_OUTPUT(0), options));
+  EXPECT_TRUE(
+      solves(gradine_conv_transpose_backward_weights,
+             with("conv_transpose_backward_weights x=2x4x3x3 dy=2x6x9x8 dw+=4x3x3x3 dbias=6"),
+             GRADINE_ACCUMULATE_OUTPUT(0), options));
 }
 
 TEST(CKernels, DeformableConvolution) {
@@ -96,9 +98,10 @@ TEST(CKernels, DeformableConvolution) {
   EXPECT_TRUE(
       solves(gradine_deform_conv2d, with("deform_conv2d mask=2x9x4x4 bias=6"), kSet, options));
   const std::string backward = with("deform_conv2d_backward dy=2x6x4x4");
-  EXPECT_TRUE(solves(gradine_deform_conv2d_backward,
-                     backward + " mask=2x9x4x4 dx=auto doffsets+=auto dmask=auto dw+=auto db=auto",
-                     GRADINE_ACCUMULATE_OUTPUT(1) | GRADINE_ACCUMULATE_OUTPUT(3), options));
+  EXPECT_TRUE(
+      solves(gradine_deform_conv2d_backward,
+             backward + " mask=2x9x4x4 dx=auto doffsets+=auto dmask=auto dw+=auto dbias=auto",
+             GRADINE_ACCUMULATE_OUTPUT(1) | GRADINE_ACCUMULATE_OUTPUT(3), options));
   EXPECT_TRUE(solves(gradine_deform_conv2d_backward, backward + " doffsets=auto", kSet, options));
 }
 

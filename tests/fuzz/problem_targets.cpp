@@ -16,8 +16,8 @@ namespace gr = gradine;
 constexpr const char* kProblemWords =
     ":f16 :bf16 :f64 :i32 :i64 :u8 :nhwc :nChw4c :Cnhw3c :ba :Ab2a :nwc :ndhwc :OIhw2i3o :@0 :@-1 "
     ":@0,1 :@-3,1 :@0,0,0,0 :@1,9,99,999 :cuda x=scalar y=auto y+=auto dx+=auto dw+=auto db=auto "
-    "axis=0 axes=0,1 keep_dims=true stride=2 dilation=2 padding=1 padding=same padding=0/2 "
-    "groups=2 "
+    "dbias=auto axis=0 axes=0,1 keep_dims=true stride=2 dilation=2 padding=1 padding=same "
+    "padding=0/2 groups=2 "
     "kernel=2 output_padding=1 round_up=true divisor=3 count_padding=false ties=all output_size=2 "
     "spatial_scale=0.5 sampling_ratio=2 aligned=true group_size=1 part_size=2 sample_per_part=2 "
     "trans_std=0.5 gamma=0.5 size=3 scale=1.5 align_corners=true mode=linear mode=reflect step=-1 "

@@ -69,9 +69,9 @@ TEST(Calls, OfLosses) {
 
 TEST(Calls, OfLayers) {
   EXPECT_SOLVES(conv_transpose_backward_data, "dy=2x3x9 w=2x3x3 dx=2x2x4 stride=2");
-  EXPECT_SOLVES(conv_transpose_backward_weights, "x=2x6x4 dy=2x16x9 dw=6x16x3 db=auto stride=2");
+  EXPECT_SOLVES(conv_transpose_backward_weights, "x=2x6x4 dy=2x16x9 dw=6x16x3 dbias=auto stride=2");
   EXPECT_SOLVES(matmul_backward, "a=4x4 b=4x4 dy=4x4 da=auto db=auto");
-  EXPECT_SOLVES(linear_backward, "x=16x16 w=16x16 dy=16x16 dx=auto dw=auto db=auto");
+  EXPECT_SOLVES(linear_backward, "x=16x16 w=16x16 dy=16x16 dx=auto dw=auto dbias=auto");
   EXPECT_SOLVES(group_norm_backward,
                 "x=2x16x3 dy=2x16x3 scale=16 mean=2x2 inverse_deviation=2x2 dx=auto dscale=auto "
                 "dbias=auto groups=2");

@@ -95,10 +95,10 @@ TEST(Conv, TransposedSpreadsEachInput) {
 TEST(Conv, StridedPointwiseWeightGradientCountsEveryPixel) {
   const gr::Tensor x = filled(Spec({32, 4, 32, 32}, DType::f32, "nhwc"), 1);
   const gr::Tensor dy = filled(Spec({32, 8, 16, 16}, DType::f32, "nhwc"), 1);
-  const auto [dw, db] =
+  const auto [dw, dbias] =
       ops::conv_backward_weights(x, dy, gr::Shape{8, 4, 1, 1}, gr::make(), {.stride = 2});
   EXPECT_TRUE(near(dw.values(), Values(32, 8192)));
-  EXPECT_TRUE(near(db.values(), Values(8, 8192)));
+  EXPECT_TRUE(near(dbias.values(), Values(8, 8192)));
 }
 
 TEST(Conv, DepthwiseWeightGradientLeavesOutThePadding) {
@@ -121,18 +121,18 @@ TEST(Conv, InputsThatNoWindowReadsGetZero) {
 
 TEST(Conv, AnEmptyBatchGivesZeroWeightGradients) {
   const gr::Tensor dw = filled(Spec({3, 2, 3, 3}), 7);
-  const gr::Tensor db = filled(Spec({3}), 7);
-  ops::conv_backward_weights(random(Spec({0, 2, 5, 5})), random(Spec({0, 3, 3, 3})), dw, db);
+  const gr::Tensor dbias = filled(Spec({3}), 7);
+  ops::conv_backward_weights(random(Spec({0, 2, 5, 5})), random(Spec({0, 3, 3, 3})), dw, dbias);
   EXPECT_TRUE(near(dw.values(), Values(54, 0)));
-  EXPECT_TRUE(near(db.values(), Values(3, 0)));
+  EXPECT_TRUE(near(dbias.values(), Values(3, 0)));
 }
 
 TEST(Conv, TakesOddStridesAndEmptyAxes) {
   for (const char* problem : {
            "conv x=1x5x1x7:@999,7,-3,1 w=4x5x1x3:@15,3,77,1 y=1x4x1x5:@0,5,0,1",
            "conv_backward_data dy=2x4x3x3:@0,0,0,0 w=4x5x3x3 dx=2x5x5x5",
-           "conv_backward_weights x=2x5x5x5 dy=2x4x3x3:@0,0,0,0 dw=4x5x3x3 db=auto",
-           "conv_backward_weights x=2x5x5x5 dy=2x4x3x3 db=auto",
+           "conv_backward_weights x=2x5x5x5 dy=2x4x3x3:@0,0,0,0 dw=4x5x3x3 dbias=auto",
+           "conv_backward_weights x=2x5x5x5 dy=2x4x3x3 dbias=auto",
            "conv x=2x3x0x4 w=5x3x1x3 bias=5 padding=1",
            "conv x=2x3x4x0 w=5x3x3x1 bias=5 padding=1",
            "conv_backward_data dy=2x4x0x3 w=4x5x3x3 dx=2x5x2x5",
@@ -167,9 +167,9 @@ TEST(Conv, LongSumsStayWithinTheBound) {
 
 TEST(Conv, SixteenBitDataGivesF32WeightGradients) {
   const gr::Plan plan(
-      gr::check::Case("conv_backward_weights x=2x3x5:bf16 dy=2x4x5:bf16 db=auto").problem);
+      gr::check::Case("conv_backward_weights x=2x3x5:bf16 dy=2x4x5:bf16 dbias=auto").problem);
   EXPECT_EQ(plan.outputs()[1].dtype(), DType::f32);
-  EXPECT_TRUE(agrees("conv_backward_weights x=4x3x50:f16 dy=4x4x48:f16 dw=4x3x3 db=4"));
+  EXPECT_TRUE(agrees("conv_backward_weights x=4x3x50:f16 dy=4x4x48:f16 dw=4x3x3 dbias=4"));
 }
 
 TEST(Conv, ScratchHoldsNoColumnMatrix) {
@@ -217,7 +217,7 @@ TEST(Conv, RejectsEachInvalidArgument) {
   EXPECT_TRUE(rejects("conv_backward_data dy=2x6x3x3 w=6x4x3x3", {"shape of dx"}));
   EXPECT_TRUE(rejects("conv_backward_data dy=2x6x4x4 w=6x4x3x3 dx=2x4x5x5", {"dy has shape"}));
   EXPECT_TRUE(rejects("conv_backward_weights x=2x4x5x5 dy=3x6x3x3 dw=6x4x3x3", {"dy has shape"}));
-  EXPECT_TRUE(rejects("conv_backward_weights x=2x4x5x5 dy=2x6x3x3", {"neither dw nor db"}));
+  EXPECT_TRUE(rejects("conv_backward_weights x=2x4x5x5 dy=2x6x3x3", {"neither dw nor dbias"}));
   EXPECT_TRUE(rejects("conv_transpose x=2x4x5 w=4x6x3 output_padding=1", {"output_padding"}));
   EXPECT_TRUE(rejects("conv_transpose x=2x4x5 w=4x6x3 padding=9", {"padding 9"}));
 }

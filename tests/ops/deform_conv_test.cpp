@@ -36,7 +36,7 @@ TEST(DeformConv, OneSampleHasTheBilinearValueAndItsGradients) {
   EXPECT_TRUE(near(gradients.doffsets.values(), {3 * 4.5, 3 * 1.75}));
   EXPECT_TRUE(near(gradients.dmask.values(), {6 * 2.625}));
   EXPECT_TRUE(near(gradients.dw.values(), {2.625}));
-  EXPECT_TRUE(near(gradients.db.values(), {2}));
+  EXPECT_TRUE(near(gradients.dbias.values(), {2}));
 }
 
 TEST(DeformConv, OffsetGroupsMoveTheirOwnChannels) {
@@ -100,13 +100,13 @@ TEST(DeformConv, EmptyProblemsGiveZeroGradients) {
   const auto empty = [](std::int64_t channels) { return random(gr::Spec({0, channels, 4, 4})); };
   const auto gradients = all_gradients(empty(3), empty(2), empty(1), w, empty(2));
   EXPECT_TRUE(near(gradients.dw.values(), Values(6, 0)));
-  EXPECT_TRUE(near(gradients.db.values(), {0, 0}));
+  EXPECT_TRUE(near(gradients.dbias.values(), {0, 0}));
 
   // An image of no rows, and one whose window does not fit.
   EXPECT_TRUE(agrees("deform_conv2d x=2x3x0x2 offsets=2x2x2x4 w=2x3x1x1 bias=2 padding=1"));
   EXPECT_TRUE(
       agrees("deform_conv2d_backward x=2x3x0x2 offsets=2x2x2x4 w=2x3x1x1 dy=2x2x2x4 padding=1 "
-             "dx=auto doffsets=auto dw=auto db=auto"));
+             "dx=auto doffsets=auto dw=auto dbias=auto"));
   EXPECT_TRUE(agrees(
       "deform_conv2d_backward x=1x3x1x2 offsets=1x4x0x2 w=2x3x2x1 dy=1x2x0x2 dx=auto dw+=auto"));
 }
@@ -114,7 +114,7 @@ TEST(DeformConv, EmptyProblemsGiveZeroGradients) {
 TEST(DeformConv, MakesF32WeightGradientsFrom16BitData) {
   const gr::check::Case what(
       "deform_conv2d_backward x=1x2x3x3:bf16 offsets=1x2x3x3 w=2x2x1x1:bf16 dy=1x2x3x3:bf16 "
-      "dx=auto dw=auto db=auto");
+      "dx=auto dw=auto dbias=auto");
   const gr::Plan plan(what.problem, {.precision = gr::Precision::bf16});
   EXPECT_EQ(plan.outputs()[0].dtype(), gr::DType::bf16);
   EXPECT_EQ(plan.outputs()[3].dtype(), gr::DType::f32);
@@ -204,7 +204,7 @@ TEST(DeformConv, AgreesAcrossBlocksRoundsAndBands) {
 TEST(DeformConv, IsExactOnSmallIntegers) {
   gr::check::Case what =
       "deform_conv2d_backward x=2x9x5x5 offsets=2x18x5x5 mask=2x9x5x5 w=4x9x3x3 dy=2x4x5x5 "
-      "padding=1 dx=auto doffsets=auto dmask=auto dw=auto db=auto ~integers";
+      "padding=1 dx=auto doffsets=auto dmask=auto dw=auto dbias=auto ~integers";
   what.exact = true;
   EXPECT_TRUE(agrees(what));
 }

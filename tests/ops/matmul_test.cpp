@@ -20,7 +20,7 @@ TEST(Matmul, IsExactOnSmallIntegersAcrossItsBlocks) {
        {"matmul a=2x199x300 b=2x300x131", "linear x=7x13000 w=17x13000 bias=17",
         // Too many matrices to share out the depth, which takes two calls of the GEMM.
         "matmul a=40x1x4100 b=40x4100x2",
-        "linear_backward x=9000x5 w=3x5 dy=9000x3 dx=auto dw=auto db=auto"}) {
+        "linear_backward x=9000x5 w=3x5 dy=9000x3 dx=auto dw=auto dbias=auto"}) {
     EXPECT_TRUE(agrees(problem + " precision=high ~integers exact=true"));
   }
 }
@@ -28,7 +28,7 @@ TEST(Matmul, IsExactOnSmallIntegersAcrossItsBlocks) {
 TEST(Matmul, TakesEmptyOperands) {
   EXPECT_TRUE(near(
       ops::linear(random(Spec({2, 0})), random(Spec({1, 0})), tensor({1}, {5})).values(), {5, 5}));
-  EXPECT_TRUE(agrees("linear_backward x=0x4 w=3x4 dy=0x3 dx=auto dw=auto db=auto"));
+  EXPECT_TRUE(agrees("linear_backward x=0x4 w=3x4 dy=0x3 dx=auto dw=auto dbias=auto"));
   EXPECT_TRUE(agrees("matmul_backward a=1x2x3 b=0x3x4 dy=0x2x4 da=auto db=auto"));
 }
 
@@ -77,14 +77,14 @@ TEST(Matmul, Properties) {
 
 TEST(Linear, AgreesOverFewRowsAndLargeWeights) {
   EXPECT_TRUE(agrees("linear x=5x1030 w=259x1030 bias=259"));
-  EXPECT_TRUE(agrees("linear_backward x=5x200 w=170x200 dy=5x170 dx=auto dw+=170x200 db=auto"));
+  EXPECT_TRUE(agrees("linear_backward x=5x200 w=170x200 dy=5x170 dx=auto dw+=170x200 dbias=auto"));
 }
 
 TEST(Linear, AgreesOverManyRows) {
   EXPECT_TRUE(agrees("linear x=3x100x37 w=21x37 bias=21"));
   EXPECT_TRUE(agrees("linear x=300x1:bf16 w=1x1 y+=300x1:ba"));
   EXPECT_TRUE(
-      agrees("linear_backward x=3x100x37 w=21x37:ba dy=3x100x21 dx=auto dw+=21x37 db=auto"));
+      agrees("linear_backward x=3x100x37 w=21x37:ba dy=3x100x21 dx=auto dw+=21x37 dbias=auto"));
   EXPECT_TRUE(agrees("matmul_backward a=300x9:f64 b=9x24 dy=300x24 da=auto db=9x24:ba"));
 }
 

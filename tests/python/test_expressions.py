@@ -64,6 +64,7 @@ def test_shapes_layouts_and_types():
     assert blocked.layout == "nChw4c" and np.array_equal(blocked, values)
     assert np.array_equal(gr.cast(x, np.float16).read(), values.astype(np.float16))
     assert np.array_equal(gr.flatten(x), values.reshape(2, -1))
+    assert np.array_equal(gr.gather(x, 1, axis=1), values[:, 1])
     assert gr.broadcast(x, (2, 2, 3, 4, 5)).shape == (2, 2, 3, 4, 5)
     first, second = gr.split(x, 1, parts=2)
     swapped = gr.concat([second, gr.detach(first)], 1)

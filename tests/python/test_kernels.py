@@ -40,8 +40,6 @@ def test_values(case):
 def test_gradients(case, name):
     _, dy, slopes = case.expected()
     slopes = {f"d{each}": slope for each, slope in slopes.items()}
-    if "dbias" in slopes:
-        slopes["db"] = slopes["dbias"]
     known = {**case.inputs, **forward(case), **case.options, "dy": dy, "dloss": dy}
     known |= {each: tuple(slope.shape) for each, slope in slopes.items()}
     parameters = inspect.signature(getattr(ops, name)).parameters

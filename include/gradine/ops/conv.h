@@ -37,7 +37,7 @@ namespace ops {
 /// Those that were not asked for are `Tensor()`.
 struct WeightGradients {
   Tensor dw;
-  Tensor db;
+  Tensor dbias;
 };
 
 /// Cross-correlates `x` with `w`, with zeros for padding, and adds the bias.
@@ -49,7 +49,7 @@ GRADINE_API Tensor conv_backward_data(const Tensor& dy, const Tensor& w, const O
 /// The gradients of the weights and the bias, of which either may be `{}`. `dw` needs a shape. From
 /// 16-bit data, the library makes f32 ones.
 GRADINE_API WeightGradients conv_backward_weights(const Tensor& x, const Tensor& dy,
-                                                  const Output& dw, const Output& db = {},
+                                                  const Output& dw, const Output& dbias = {},
                                                   const ConvOptions& options = {},
                                                   const Context& context = {});
 
@@ -63,7 +63,7 @@ GRADINE_API Tensor conv_transpose_backward_data(const Tensor& dy, const Tensor& 
                                                 const Context& context = {});
 /// As `conv_backward_weights`.
 GRADINE_API WeightGradients conv_transpose_backward_weights(
-    const Tensor& x, const Tensor& dy, const Output& dw, const Output& db = {},
+    const Tensor& x, const Tensor& dy, const Output& dw, const Output& dbias = {},
     const ConvTransposeOptions& options = {}, const Context& context = {});
 
 }  // namespace ops

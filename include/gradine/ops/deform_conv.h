@@ -34,7 +34,7 @@ struct DeformConvGradients {
   Tensor doffsets;
   Tensor dmask;
   Tensor dw;
-  Tensor db;
+  Tensor dbias;
 };
 
 /// Convolves `x` with `w`, with every tap of every output pixel moved by its offset.
@@ -45,11 +45,11 @@ GRADINE_API Tensor deform_conv2d(const Tensor& x, const Tensor& offsets, const T
 
 /// Computes the gradients that are asked for, and skips the work of the others. At a whole
 /// position, an offset's gradient is the slope towards the next pixel. From 16-bit data, the
-/// library makes f32 `dw` and `db`.
+/// library makes f32 `dw` and `dbias`.
 GRADINE_API DeformConvGradients deform_conv2d_backward(
     const Tensor& x, const Tensor& offsets, const Tensor& mask, const Tensor& w, const Tensor& dy,
     const Output& dx, const Output& doffsets, const Output& dmask, const Output& dw,
-    const Output& db, const DeformConvOptions& options = {}, const Context& context = {});
+    const Output& dbias, const DeformConvOptions& options = {}, const Context& context = {});
 
 }  // namespace ops
 

@@ -31,12 +31,13 @@ GRADINE_API Tensor linear(const Tensor& x, const Tensor& w, const Tensor& bias,
 struct LinearGradients {
   Tensor dx;
   Tensor dw;
-  Tensor db;
+  Tensor dbias;
 };
-/// Each gradient is skipped if it is `{}`. From 16-bit data, the library makes f32 `dw` and `db`.
+/// Each gradient is skipped if it is `{}`. From 16-bit data, the library makes f32 `dw` and
+/// `dbias`.
 GRADINE_API LinearGradients linear_backward(const Tensor& x, const Tensor& w, const Tensor& dy,
                                             const Output& dx, const Output& dw,
-                                            const Output& db = {}, const Context& context = {});
+                                            const Output& dbias = {}, const Context& context = {});
 
 }  // namespace ops
 

@@ -6,6 +6,7 @@ from .._types import Ints
 from .._var import Operand, Var, expression
 
 __all__ = [
+    "Survivors",
     "batched_nms",
     "deform_ps_roi_pool",
     "deform_roi_pool",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .. import _core
 from .._types import DType, Ints, PadMode, Shape, dtype_name, extents
-from .._var import Operand, Var, build, expression, to_var
+from .._var import Operand, Var, build, constant, expression, to_var
 
 __all__ = [
     "broadcast",
@@ -95,6 +95,8 @@ def pad(
 
 def gather(x: Operand, indices: Operand, axis: int = 0) -> Var:
     """As NumPy's `take`: the axes of `indices` take the place of `axis`."""
+    if isinstance(indices, int):
+        indices = constant(indices, "i64")
     operands = to_var(x, "gather: x"), to_var(indices, "gather: indices")
     return build(lambda x, indices: _core.gather(x, indices, axis), *operands)[0]
 

@@ -6,6 +6,10 @@ from .._types import Array, Ints, Padding, Result
 from ._call import Out, kernel
 
 __all__ = [
+    "DeformConvGradients",
+    "LinearGradients",
+    "MatmulGradients",
+    "WeightGradients",
     "conv",
     "conv_backward_data",
     "conv_backward_weights",
@@ -23,7 +27,7 @@ __all__ = [
 
 class WeightGradients(NamedTuple):
     dw: Result
-    db: Result
+    dbias: Result
 
 
 class DeformConvGradients(NamedTuple):
@@ -31,7 +35,7 @@ class DeformConvGradients(NamedTuple):
     doffsets: Result
     dmask: Result
     dw: Result
-    db: Result
+    dbias: Result
 
 
 class MatmulGradients(NamedTuple):
@@ -42,7 +46,7 @@ class MatmulGradients(NamedTuple):
 class LinearGradients(NamedTuple):
     dx: Result
     dw: Result
-    db: Result
+    dbias: Result
 
 
 @kernel
@@ -83,7 +87,7 @@ def conv_backward_weights(
     dy: Array,
     *,
     dw: Out,
-    db: Out = None,
+    dbias: Out = None,
     stride: Ints = 1,
     padding: Padding = 0,
     dilation: Ints = 1,
@@ -132,7 +136,7 @@ def conv_transpose_backward_weights(
     dy: Array,
     *,
     dw: Out,
-    db: Out = None,
+    dbias: Out = None,
     stride: Ints = 1,
     padding: Padding = 0,
     dilation: Ints = 1,
@@ -174,7 +178,7 @@ def deform_conv2d_backward(
     doffsets: Out = True,
     dmask: Out = None,
     dw: Out = True,
-    db: Out = None,
+    dbias: Out = None,
     stride: Ints = 1,
     padding: Padding = 0,
     dilation: Ints = 1,
@@ -201,6 +205,6 @@ def linear(x: Array, w: Array, bias: Array | None = None, *, y: Out = None) -> R
 
 @kernel
 def linear_backward(
-    x: Array, w: Array, dy: Array, *, dx: Out = True, dw: Out = True, db: Out = None
+    x: Array, w: Array, dy: Array, *, dx: Out = True, dw: Out = True, dbias: Out = None
 ) -> LinearGradients:
     """The gradients of `linear`."""

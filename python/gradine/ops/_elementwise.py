@@ -7,6 +7,8 @@ from .._types import Array, GeluForm, Result
 from ._call import Out, kernel
 
 __all__ = [
+    "BinaryGradients",
+    "PreluGradients",
     "abs",
     "abs_backward",
     "add",

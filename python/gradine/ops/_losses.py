@@ -6,6 +6,7 @@ from .._types import Array, Reduction, Result
 from ._call import Out, kernel
 
 __all__ = [
+    "LossGradients",
     "binary_cross_entropy",
     "binary_cross_entropy_backward",
     "binary_cross_entropy_with_logits",

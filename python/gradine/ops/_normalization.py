@@ -10,6 +10,10 @@ from .._types import Array, Result
 from ._call import Out, kernel
 
 __all__ = [
+    "BatchNormalized",
+    "Dropped",
+    "NormGradients",
+    "Normalized",
     "batch_norm",
     "batch_norm_backward",
     "dropout",

@@ -6,6 +6,7 @@ from .._types import Array, Interpolation, Ints, Padding, Result, Scales, Ties
 from ._call import Out, kernel
 
 __all__ = [
+    "Maxima",
     "avg_pool",
     "avg_pool_backward",
     "max_pool",

@@ -8,6 +8,9 @@ from ._call import Call, Out, kernel
 from ._shapes import slice
 
 __all__ = [
+    "DeformRoiGradients",
+    "RoiMaxima",
+    "RoiMeans",
     "batched_nms",
     "deform_ps_roi_pool",
     "deform_ps_roi_pool_backward",

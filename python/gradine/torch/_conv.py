@@ -108,15 +108,15 @@ def _backward(
     kernel, options = _problem(*window)
     dx = empty(dy, x_shape, channels_last) if needs[0] else None
     dw = empty_if(w, needs[1])
-    db = dy.new_empty(dy.shape[1]) if needs[2] else None
+    dbias = dy.new_empty(dy.shape[1]) if needs[2] else None
     if needs[0] and (needs[1] or needs[2]):
         dy = _with_channels_last(run, dy)
     if needs[0]:
         run(kernel + "_backward_data", (dy, w), (dx,), **options)
     if needs[1] or needs[2]:
-        # db alone does not depend on x.
-        run(kernel + "_backward_weights", (dy if x is None else x, dy), (dw, db), **options)
-    return dx, dw, db
+        # dbias alone does not depend on x.
+        run(kernel + "_backward_weights", (dy if x is None else x, dy), (dw, dbias), **options)
+    return dx, dw, dbias
 
 
 def _padding(op: str, padding: Ints | str, stride: list[int], transposed: bool) -> list[int] | None:

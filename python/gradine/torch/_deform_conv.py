@@ -50,8 +50,8 @@ def _forward(
 )
 def _backward(run: Run, dy: Tensor, *args: Any) -> Tensors:
     x, offset, mask, w, needs, *window = args
-    db = w.new_empty(w.shape[0]) if needs[4] else None
-    gradients = *map(empty_if, (x, offset, mask, w), needs), db
+    dbias = w.new_empty(w.shape[0]) if needs[4] else None
+    gradients = *map(empty_if, (x, offset, mask, w), needs), dbias
     run("deform_conv2d_backward", (x, offset, mask, w, dy), gradients, **_options(*window))
     return gradients
 

@@ -91,7 +91,7 @@ ops::WeightGradients weight_gradients(const std::vector<Tensor>& results) {
 std::vector<Operator> conv_operators() {
   const std::vector<Port> forward{{"x"}, {"w"}, {.name = "bias", .optional = true}};
   const std::vector<Port> weights{{.name = "dw", .optional = true},
-                                  {.name = "db", .optional = true}};
+                                  {.name = "dbias", .optional = true}};
   return {
       describe<Forward, ConvOptions>(
           "conv", forward, {{"y"}},
@@ -110,9 +110,9 @@ std::vector<Operator> conv_operators() {
            "dy=2x19x7x6:nhwc w=19x1x3x3 dx+=2x19x9x8:nhwc groups=19"}),
       describe<BackwardWeights, ConvOptions>(
           "conv_backward_weights", {{"x"}, {"dy"}}, weights,
-          {"x=2x5x9x8 dy=2x19x9x8 dw=19x5x3x3 db=auto padding=1",
+          {"x=2x5x9x8 dy=2x19x9x8 dw=19x5x3x3 dbias=auto padding=1",
            "x=2x24x8x7 dy=2x17x8x7 dw=17x24x3x3 padding=1",
-           "x=2x5x5x4:bf16 dy=2x19x3x3:bf16 dw=19x5x3x2 db=auto",
+           "x=2x5x5x4:bf16 dy=2x19x3x3:bf16 dw=19x5x3x2 dbias=auto",
            "x=2x19x9x8:nhwc dy=2x19x4x3:nChw8c dw+=19x1x1x3x3:Goihw8g stride=2"}),
       describe<Forward, ConvTransposeOptions>(
           "conv_transpose", forward, {{"y"}},
@@ -129,8 +129,9 @@ std::vector<Operator> conv_operators() {
            "dy=2x5x7:bf16 w=9x5x3:bf16 dx=2x9x5"}),
       describe<BackwardWeights, ConvTransposeOptions>(
           "conv_transpose_backward_weights", {{"x"}, {"dy"}}, weights,
-          {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 db=auto stride=2", "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9",
-           "x=2x16x8x7 dy=2x24x10x9 dw=16x24x3x3", "x=2x9x5:bf16 dy=2x5x7:bf16 dw=9x5x3 db=auto"}),
+          {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 dbias=auto stride=2",
+           "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9", "x=2x16x8x7 dy=2x24x10x9 dw=16x24x3x3",
+           "x=2x9x5:bf16 dy=2x5x7:bf16 dw=9x5x3 dbias=auto"}),
   };
 }
 
@@ -145,9 +146,9 @@ Tensor ops::conv_backward_data(const Tensor& dy, const Tensor& w, const Output& 
 }
 
 ops::WeightGradients ops::conv_backward_weights(const Tensor& x, const Tensor& dy, const Output& dw,
-                                                const Output& db, const ConvOptions& options,
+                                                const Output& dbias, const ConvOptions& options,
                                                 const Context& context) {
-  return weight_gradients(call("conv_backward_weights", {x, dy}, {dw, db}, options, context));
+  return weight_gradients(call("conv_backward_weights", {x, dy}, {dw, dbias}, options, context));
 }
 
 Tensor ops::conv_transpose(const Tensor& x, const Tensor& w, const Tensor& bias, const Output& y,
@@ -162,11 +163,11 @@ Tensor ops::conv_transpose_backward_data(const Tensor& dy, const Tensor& w, cons
 }
 
 ops::WeightGradients ops::conv_transpose_backward_weights(const Tensor& x, const Tensor& dy,
-                                                          const Output& dw, const Output& db,
+                                                          const Output& dw, const Output& dbias,
                                                           const ConvTransposeOptions& options,
                                                           const Context& context) {
   return weight_gradients(
-      call("conv_transpose_backward_weights", {x, dy}, {dw, db}, options, context));
+      call("conv_transpose_backward_weights", {x, dy}, {dw, dbias}, options, context));
 }
 
 }  // namespace gradine

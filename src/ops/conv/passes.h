@@ -98,7 +98,7 @@ struct BackwardWeights {
 
   static void infer(Inference& call) {
     require(call.wants(0) || call.wants(1),
-            "neither dw nor db is asked for; pass a tensor or a shape for dw");
+            "neither dw nor dbias is asked for; pass a tensor or a shape for dw");
     const DType sums = call.compute_type();
     if (call.wants(0)) {
       call.deduce(0, call.given_shape(0), sums);

@@ -67,8 +67,8 @@ void add_bias(const Array& bias, const Array& y) {
   if (bias) for_each_index(y.shape, [&](const Dims& index) { y.at(index) += bias[index[1]]; });
 }
 
-void bias_gradient(const Array& dy, const Array& db) {
-  if (db) for_each_index(dy.shape, [&](const Dims& index) { db[index[1]] += dy.at(index); });
+void bias_gradient(const Array& dy, const Array& dbias) {
+  if (dbias) for_each_index(dy.shape, [&](const Dims& index) { dbias[index[1]] += dy.at(index); });
 }
 
 }  // namespace gradine::reference

@@ -13,6 +13,6 @@ void conv_backward_weights(const ConvShape& shape, const Array& x, const Array& 
 
 /// These do nothing for a bias, or a gradient, that is left out.
 void add_bias(const Array& bias, const Array& y);
-void bias_gradient(const Array& dy, const Array& db);
+void bias_gradient(const Array& dy, const Array& dbias);
 
 }  // namespace gradine::reference

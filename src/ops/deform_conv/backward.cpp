@@ -8,7 +8,7 @@ namespace gradine::deform_conv {
 template <class T>
 void plan_backward(Planner& plan) {
   if (plan.input(kDy).count() == 0) {
-    for (const Gradients output : {kDx, kDw, kDb}) plan.fill(0, plan.output(output));
+    for (const Gradients output : {kDx, kDw, kDbias}) plan.fill(0, plan.output(output));
     return;
   }
   const Operands<T> operands(plan);
@@ -16,8 +16,8 @@ void plan_backward(Planner& plan) {
     add_sample_gradients(plan, operands);
   }
   if (plan.output(kDw)) add_weight_gradient(plan, operands);
-  if (const Buffer db = plan.output(kDb)) {
-    add_reduction<T>(plan, Reduction::sum, operands.dy, {0, 2, 3}, db);
+  if (const Buffer dbias = plan.output(kDbias)) {
+    add_reduction<T>(plan, Reduction::sum, operands.dy, {0, 2, 3}, dbias);
   }
 }
 

@@ -7,7 +7,7 @@ namespace gradine::deform_conv {
 
 /// The fifth input is the bias going forward, and dy going backward.
 enum Inputs : std::uint8_t { kX, kOffsets, kMask, kW, kBias, kDy = kBias };
-enum Gradients : std::uint8_t { kDx, kDoffsets, kDmask, kDw, kDb };
+enum Gradients : std::uint8_t { kDx, kDoffsets, kDmask, kDw, kDbias };
 
 struct Geometry {
   /// Throws `InvalidArgument` unless x, offsets, w and the options agree.

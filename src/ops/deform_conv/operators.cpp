@@ -66,7 +66,7 @@ void infer_backward(Inference& call) {
   }
   const Spec& w = call.inputs[kW];
   call.deduce(kDw, w.shape(), call.compute_type(), w.layout().dense());
-  call.deduce(kDb, {geometry.filters}, call.compute_type());
+  call.deduce(kDbias, {geometry.filters}, call.compute_type());
 }
 
 /// Of one of the matrix products.
@@ -104,14 +104,14 @@ std::vector<Operator> deform_conv_operators() {
       {.name = "deform_conv2d_backward",
        .inputs = {{"x"}, {"offsets"}, optional_port("mask"), {"w"}, {"dy"}},
        .outputs = {optional_port("dx"), optional_port("doffsets"), optional_port("dmask"),
-                   optional_port("dw"), optional_port("db")},
+                   optional_port("dw"), optional_port("dbias")},
        .options = options,
        .infer = infer_backward,
        .implementations = {{"gemm", by_type(plan_backward<float>, plan_backward<double>)}},
        .reference = reference::deform_conv2d_backward,
        .flops = backward_flops,
        .examples = {"x=2x19x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x19x3x3 dy=2x7x5x6 padding=1 "
-                    "dx=auto doffsets=auto dmask=auto dw=auto db=auto",
+                    "dx=auto doffsets=auto dmask=auto dw=auto dbias=auto",
                     "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 dy=1x4x3x4 stride=2,1 "
                     "dilation=2,1 dx+=nChw8c doffsets=auto dw+=hwio",
                     "x=2x9x4x4 offsets=2x8x3x3 w=9x1x2x2 dy=2x9x3x3 dx=auto dw=auto"}},
@@ -127,9 +127,9 @@ Tensor ops::deform_conv2d(const Tensor& x, const Tensor& offsets, const Tensor& 
 ops::DeformConvGradients ops::deform_conv2d_backward(
     const Tensor& x, const Tensor& offsets, const Tensor& mask, const Tensor& w, const Tensor& dy,
     const Output& dx, const Output& doffsets, const Output& dmask, const Output& dw,
-    const Output& db, const DeformConvOptions& options, const Context& context) {
+    const Output& dbias, const DeformConvOptions& options, const Context& context) {
   const std::vector<Tensor> made = call("deform_conv2d_backward", {x, offsets, mask, w, dy},
-                                        {dx, doffsets, dmask, dw, db}, options, context);
+                                        {dx, doffsets, dmask, dw, dbias}, options, context);
   return {made[0], made[1], made[2], made[3], made[4]};
 }
 

@@ -114,7 +114,7 @@ void deform_conv2d_backward(const Arrays& arrays) {
   const auto add = [&](Gradients output, const Dims& index, double term) {
     if (arrays.outputs[output]) arrays.outputs[output].at(index) += term;
   };
-  for_each_index(dy.shape, [&](const Dims& index) { add(kDb, {index[1]}, dy.at(index)); });
+  for_each_index(dy.shape, [&](const Dims& index) { add(kDbias, {index[1]}, dy.at(index)); });
   for_each_sample(arrays, geometry, [&](const Sample& sample) {
     double arriving = 0;
     sample.for_each_filter(geometry, [&](const Dims& in_y, const Dims& in_w) {

@@ -188,13 +188,13 @@ std::vector<Operator> matmul_operators() {
        .examples = {"x=13x300 w=21x300 bias=21", "x=2x3x5:cab w=7x5", "x=2x9000 w=3x9000 bias=3"}},
       {.name = "linear_backward",
        .inputs = {{"x"}, {"w"}, {"dy"}},
-       .outputs = {optional_port("dx"), optional_port("dw"), optional_port("db")},
+       .outputs = {optional_port("dx"), optional_port("dw"), optional_port("dbias")},
        .infer = infer_linear_backward,
        .implementations = {{"gemm",
                             by_type(plan_linear_backward<float>, plan_linear_backward<double>)}},
        .reference = reference::linear_backward,
        .flops = backward_flops<linear_flops>,
-       .examples = {"x=2x7x30 w=21x30 dy=2x7x21 dx=auto dw=auto db=auto"}},
+       .examples = {"x=2x7x30 w=21x30 dy=2x7x21 dx=auto dw=auto dbias=auto"}},
   };
 }
 
@@ -215,10 +215,10 @@ Tensor ops::linear(const Tensor& x, const Tensor& w, const Tensor& bias, const O
 }
 
 ops::LinearGradients ops::linear_backward(const Tensor& x, const Tensor& w, const Tensor& dy,
-                                          const Output& dx, const Output& dw, const Output& db,
+                                          const Output& dx, const Output& dw, const Output& dbias,
                                           const Context& context) {
   const std::vector<Tensor> results =
-      call("linear_backward", {x, w, dy}, {dx, dw, db}, {}, context);
+      call("linear_backward", {x, w, dy}, {dx, dw, dbias}, {}, context);
   return {results[0], results[1], results[2]};
 }
 

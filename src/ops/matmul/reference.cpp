@@ -63,7 +63,7 @@ void linear_backward(const Arrays& arrays) {
   const Array& dy = arrays.inputs[2];
   const Array& dx = arrays.outputs[0];
   const Array& dw = arrays.outputs[1];
-  const Array& db = arrays.outputs[2];
+  const Array& dbias = arrays.outputs[2];
   const Index outs = w.shape[0];
   const Index ins = w.shape[1];
   for (Index at = 0; at < dy.count(); ++at) {
@@ -73,7 +73,7 @@ void linear_backward(const Arrays& arrays) {
       if (dx) dx[row * ins + i] += dy[at] * w[o * ins + i];
       if (dw) dw[o * ins + i] += dy[at] * x[row * ins + i];
     }
-    if (db) db[o] += dy[at];
+    if (dbias) dbias[o] += dy[at];
   }
 }
 

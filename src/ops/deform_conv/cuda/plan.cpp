@@ -34,7 +34,7 @@ class DeformPlan {
 
   void backward() const {
     const Buffer given = plan_.input(kDy);
-    gpu::add_reduction<T>(plan_, Reduction::sum, given, {0, 2, 3}, plan_.output(kDb));
+    gpu::add_reduction<T>(plan_, Reduction::sum, given, {0, 2, 3}, plan_.output(kDbias));
     if (given.count() == 0) {
       for (const auto output : {kDx, kDw}) plan_.fill(0, plan_.output(output));
       return;
