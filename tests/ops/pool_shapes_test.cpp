@@ -99,6 +99,31 @@ TEST(Pool, SpillsOnlyOntoPlanesThatAreYetToBeWritten) {
   }
 }
 
+TEST(Pool, EnlargesTheGradientOfTiles) {
+  for (const std::string shapes : {
+           "dy=3x50x7x7 dx=3x50x14x14 kernel=2",
+           "dy=1x3x17 dx=1x3x34 kernel=2 divisor=3",
+           "dy=1x2x3x2x9 dx=1x2x3x6x18 kernel=1,3,2",
+           "dy=1x2x2x2x9 dx=1x2x4x4x18 kernel=2",
+           "dy=1x2x3x8 dx=1x2x7x16 kernel=2",
+           "dy=1x2x3x8 dx=1x2x6x17 kernel=2",
+           "dy=1x2x3x8 dx=1x2x6x15 kernel=2 round_up=true",
+           "dy=1x1x2x1024 dx=1x1x4x2048 kernel=2",
+           "dy=1x1x2x1024 dx=1x1x6x2048 kernel=3,2",
+           "dy=1x1x2x1025 dx=1x1x2x2050 kernel=1,2",
+       }) {
+    EXPECT_TRUE(agrees("avg_pool_backward " + shapes));
+  }
+}
+
+TEST(Pool, StreamsAnEnlargedGradient) {
+  const gr::Tensor dy = random(gr::Spec({1, 21, 251, 249}));
+  const gr::Tensor dx =
+      gr::ops::avg_pool_backward(dy, gr::Shape{1, 21, 502, 498}, {.kernel = 2}, {.threads = 2});
+  EXPECT_TRUE(
+      near(gr::ops::avg_pool(dx, {}, {.kernel = 2, .divisor = 1}).values(), dy.values(), 1e-7));
+}
+
 TEST(Pool, ChoosesTheFirstTieAndTheLastNanAcrossRowsAndLayers) {
   const gr::check::Generator rare_nans{
       "nans", [](std::span<double> all, auto, auto) {

@@ -97,6 +97,9 @@ class Passes {
     }
     Buffer dy = input(0);
     const std::optional<double> divisor = pooling_.common_divisor();
+    if (planar_ && divisor && tiles_in_pairs(pooling_)) {
+      return add_enlargement(plan_, pooling_, *divisor, dy, output(0));
+    }
     if (!divisor) {
       const Buffer shares = pooled(dtype_of<T>());
       add_average(pooling_, Gather::itself, dy, shares);

@@ -1,7 +1,13 @@
 #include "ops/pool/planar.h"
 
+#include "core/cache.h"
+#include "simd/copy_kernels.h"
+
 namespace gradine::pool {
 namespace {
+
+/// The most elements that one row of sources may be enlarged to.
+constexpr Index kMostEnlarged = 4 * kMostColumns;
 
 /// Cuts a gather into sheets and hands them to threads.
 class Sheets {
@@ -102,6 +108,16 @@ bool slides_along_rows(const Pooling& pooling, const Spec& x) {
          std::max({width.reach(), width.pad_begin, width.pad_end}) <= 2 * width.in;
 }
 
+bool tiles_in_pairs(const Pooling& pooling) {
+  const auto tiles = [](const Axis& axis) {
+    return !axis.adaptive && axis.stride == axis.kernel && axis.pad_begin == 0 &&
+           axis.pad_end == 0 && axis.in == axis.out * axis.kernel;
+  };
+  const auto& [depth, height, width] = pooling.axes;
+  return std::ranges::all_of(pooling.axes, tiles) && depth.kernel == 1 && width.kernel == 2 &&
+         width.out <= kMostColumns && width.in * height.kernel <= kMostEnlarged;
+}
+
 Slide slide_of(const Axis& width, bool backward) {
   if (!backward) {
     return {.sources = width.in,
@@ -138,6 +154,36 @@ void add_planar_average(Planner& plan, const StripAxes& axes, const Slide& slide
       kernel(sheet, divisors ? factors.data() : nullptr, run.data<float>(from),
              run.data<float>(to));
     });
+  });
+}
+
+void add_enlargement(Planner& plan, const Pooling& pooling, double divisor, const Buffer& dy,
+                     const Buffer& dx) {
+  const Index width = pooling.axes[2].out;
+  const Index copies = pooling.axes[1].kernel;
+  const Index written = 2 * width * copies;
+  const Index rows = dy.count() / width;
+  // Eight rows are whole cache lines. A line that two batches share would be read before it is
+  // written.
+  const Index most = std::min(kMostColumns / width, kMostEnlarged / written);
+  const Index batch = most < 8 ? most : most / 8 * 8;
+  const bool streams = outgrows_cache(dy.size_bytes() + dx.size_bytes(), plan.threads());
+  const auto enlarge = PlanarKernels::get(plan.isa()).enlarge;
+  plan.step([=, stream = CopyKernels::get(plan.isa()).stream](const Run& run) {
+    parallel_ranges(
+        run.context(), ceil_div(rows, batch), batch * written, [&](Index begin, Index end) {
+          // Rows are put together in L1, from where they can be streamed whatever their length.
+          alignas(kCacheLine) std::array<float, kMostEnlarged + kCacheLine / sizeof(float)> staged;
+          for (Index row = begin * batch; row < end * batch; row += batch) {
+            const Index count = std::min(batch, rows - row);
+            enlarge(run.data<float>(dy) + row * width, count, width, copies,
+                    static_cast<float>(divisor), staged.data());
+            const auto bytes = std::as_bytes(std::span(staged).first(count * written));
+            auto* const to = reinterpret_cast<std::byte*>(run.data<float>(dx) + row * written);
+            streams ? stream(bytes.data(), to, std::ssize(bytes))
+                    : void(std::ranges::copy(bytes, to));
+          }
+        });
   });
 }
 

@@ -260,9 +260,29 @@ void max_sheet(const Sheet& sheet, const float* x, float* y, std::int32_t* posit
   });
 }
 
+/// The divisions run on across the rows, so they fill their vectors however short those are.
+void enlarge(const float* from, Index rows, Index width, Index copies, float divisor, float* to) {
+  alignas(kCacheLine) std::array<float, 2 * pool::kMostColumns + kWidth> lines;
+  for_vectors<float>(rows * width, [&](Index j, Index count) GRADINE_INLINE {
+    __builtin_prefetch(from + j + pool::kMostColumns);
+    Floats shares = load(from + j, count) / splat(divisor);
+    hn::StoreInterleaved2(shares, shares, Tag<float>(), &lines[2 * j]);
+  });
+  const Index length = 2 * width;
+  // The rows' last vectors go first, since they spill onto the next row.
+  for (Index j = (length - 1) / kWidth * kWidth; j >= 0; j -= kWidth) {
+    float* target = to + j;
+    for (Index row = 0; row < rows; ++row) {
+      const Floats shares = load(&lines[row * length + j]);
+      for (Index copy = 0; copy < copies; ++copy, target += length) store(shares, target);
+    }
+  }
+}
+
 constexpr pool::PlanarKernels kPlanarKernels{
     .average = {average_sheet<1, 1>, average_sheet<2, 1>},
     .spread = average_sheet<1, 2>,
+    .enlarge = enlarge,
     .max = {max_sheet<Greatest, 1>, max_sheet<Greatest, 2>},
     .max_with_positions = {max_sheet<Winner, 1>, max_sheet<Winner, 2>}};
 

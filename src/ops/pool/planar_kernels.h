@@ -53,12 +53,17 @@ struct Sheet {
 struct PlanarKernels {
   /// `divisors` has the width's factor for each column and a cache line more, or is null for 1.
   using Average = void(const Sheet&, const float* divisors, const float* from, float* to);
+  /// Divides `rows` rows of `width` sources, `kMostColumns` in all at most. Each row is written
+  /// `copies` times, with each of its elements twice. It spills up to a cache line past the last.
+  using Enlarge = void(const float* from, Index rows, Index width, Index copies, float divisor,
+                       float* to);
   /// No box is empty.
   using Max = void(const Sheet&, const float* x, float* y, std::int32_t* positions);
 
   /// Arrays are for source strides of 1 and 2. `spread` is for a target stride of 2.
   std::array<Average*, 2> average;
   Average* spread;
+  Enlarge* enlarge;
   std::array<Max*, 2> max;
   std::array<Max*, 2> max_with_positions;
 
