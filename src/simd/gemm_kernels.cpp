@@ -1,7 +1,5 @@
 #include "simd/gemm.h"
 
-#include <bit>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/gemm_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -21,32 +19,42 @@ constexpr int tile_rows(int vectors) {
   return vectors > kPanelVectors ? 4 : GemmKernels<float>::kTileRows;
 }
 
-/// As `store`, for fewer lanes than a vector has. AVX2's masked store takes some 20 cycles on AMD's
-/// CPUs, which is longer than a shallow row of a tile.
-template <class T>
-HWY_INLINE void store_in_pieces(Vec<T> value, T* to, Index count) {
-  if constexpr (HWY_TARGET != HWY_AVX2) return store(value, to, count);
-  std::array<T, kLanes<T>> lanes;
-  store(value, lanes.data());
-  unrolled<std::countr_zero(std::size_t{kLanes<T>})>([&](int bit) GRADINE_INLINE {
-    const Index piece = Index{1} << bit;
-    const Index first = count & ~(2 * piece - 1);
-    if ((count & piece) != 0) std::memcpy(to + first, &lanes[first], piece * sizeof(T));
-  });
+/// Copies from `kPiece` to `2 * kPiece` elements, or else fewer, as two pieces that may overlap.
+template <Index kPiece, class T>
+HWY_INLINE void copy_few(const T* from, T* to, Index count) {
+  if constexpr (kPiece > 1) {
+    if (count < kPiece) return copy_few<kPiece / 2>(from, to, count);
+  }
+  std::memcpy(to, from, kPiece * sizeof(T));
+  std::memcpy(to + count - kPiece, from + count - kPiece, kPiece * sizeof(T));
 }
 
-/// A tile whose last vector is not full goes through memory.
-template <class T>
-HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, Index column, int vectors,
-                                     const T* sums) {
-  const Index width = vectors * kLanes<T>;
-  for (Index i = row; i < std::min(row + tile_rows(vectors), p.rows); ++i, sums += width) {
-    T* const c = p.c + p.c_rows[i] + column;
-    const T* const start = p.accumulate ? c : (p.bias != nullptr ? p.bias + column : nullptr);
-    for_vectors<T>(std::min(width, p.columns - column), [&](Index j, Index count) GRADINE_INLINE {
-      const auto sum = start ? load(sums + j) + load(start + j, count) : load(sums + j);
-      count == kLanes<T> ? store(sum, c + j) : store_in_pieces(sum, c + j, count);
-    });
+/// A tile whose last vector is not full goes through memory. AVX2's masked store takes some 20
+/// cycles on AMD's CPUs, which is longer than a shallow row of a tile.
+template <class T, int kVectors>
+HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, Index column, T* sums) {
+  constexpr Index kWhole = (kVectors - 1) * kLanes<T>;
+  const Index rest = p.columns - column - kWhole;
+  const std::span rows(p.c_rows + row, std::min<Index>(tile_rows(kVectors), p.rows - row));
+  T* const first = p.c + column;
+  if (p.accumulate || p.bias != nullptr) {
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const T* const start = p.accumulate ? first + rows[i] : p.bias + column;
+      T* const sum = sums + i * kVectors * kLanes<T>;
+      for_vectors<T>(kWhole + rest, [&](Index j, Index count) GRADINE_INLINE {
+        store(load(sum + j) + load(start + j, count), sum + j);
+      });
+    }
+  }
+  for (const Index offset : rows) {
+    T* const c = first + offset;
+    for (Index j = 0; j < kWhole; j += kLanes<T>) store(load(sums + j), c + j);
+    if constexpr (HWY_TARGET == HWY_AVX3) {
+      store(load(sums + kWhole), c + kWhole, rest);
+    } else {
+      copy_few<std::max<Index>(kLanes<T> / 2, 1)>(sums + kWhole, c + kWhole, rest);
+    }
+    sums += kVectors * kLanes<T>;
   }
 }
 
@@ -121,7 +129,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
         std::array<T, kRows * kWidth> spilled;
         for_tile([&](Vec<T> sum, int i, Index j)
                      GRADINE_INLINE { store(sum, &spilled[i * kWidth + j]); });
-        store_partial_tile(p, row, column, kVectors, spilled.data());
+        store_partial_tile<T, kVectors>(p, row, column, spilled.data());
         continue;
       }
       if (p.accumulate) {
