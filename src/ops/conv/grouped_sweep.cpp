@@ -22,13 +22,12 @@ constexpr Index kShortestSegment = 64;
 /// Multiply-adds that are worth a task of a part of the channels, which reads memory in pieces.
 constexpr Index kSplitProducts = 4 * kTaskElements;
 
-/// In training, a weight gradient's x has long left the cache, whatever its size. So it is fetched
-/// wherever enough products for each element hide the cost of asking in vain.
+/// Fetching ahead costs a tenth or two where the data is in L3, and is several times as fast where
+/// it is not, so only small tensors go without. In training, a weight gradient's x has long left
+/// the cache.
 bool counts_as_cached(const Correlation& whole, ConvPass pass) {
-  constexpr Index kManyProducts = 16;
-  const bool hidden = whole.w.count() / whole.y.shape()[1] >= kManyProducts;
-  const bool eager = hidden && pass == ConvPass::backward_weights;
-  return whole.x.size_bytes() + whole.y.size_bytes() < (eager ? kCachedBytes / 4 : kCachedBytes);
+  const Index most = kCachedBytes / (pass == ConvPass::backward_weights ? 8 : 2);
+  return whole.x.size_bytes() + whole.y.size_bytes() < most;
 }
 
 /// Whether the pixels of a tile fall in only one or two of the sets of L1, which repeat every 4 KB.
