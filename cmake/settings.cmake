@@ -14,6 +14,8 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+string(REGEX MATCH -fsanitize GRADINE_SANITIZED "${CMAKE_CXX_FLAGS}")
+
 # Kernels are of no use unoptimised, and CMake optimises nothing unless it is given a build type.
 add_compile_options($<$<CONFIG:>:-O2>)
 
@@ -55,6 +57,14 @@ endfunction()
 
 function(gradine_unite)
   set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${GRADINE_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# Parses these headers once for a target, in a build with sanitizers. The release build does
+# without, since clang-tidy reads its commands, and since it must find every missing #include.
+function(gradine_precompile target)
+  if(GRADINE_SANITIZED)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
 endfunction()
 
 # Lets a library export only what this version script names. abi/ has the lists.

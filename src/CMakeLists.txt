@@ -45,6 +45,7 @@ if(GRADINE_OPENMP)
 endif()
 
 gradine_library(gradine)
+gradine_precompile(gradine ops/operator.h <fmt/format.h> <cmath> <map> <numeric>)
 
 # The kernels themselves. nvcc compiles them for the back end, and the tests' compiler for the host.
 file(GLOB gpu_kernels CONFIGURE_DEPENDS gpu/*.cu ops/cuda/*.cu ops/*/cuda/*.cu)
@@ -63,6 +64,10 @@ if(GRADINE_IO)
                                    nlohmann_json::nlohmann_json ZLIB::ZLIB)
   target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG)
   target_compile_options(gradine_io PRIVATE -fopenmp-simd)
+  # Optimising it would take longer than its tests do.
+  if(NOT GRADINE_FUZZ)
+    target_compile_options(gradine_io PRIVATE $<$<CONFIG:Debug>:-O0>)
+  endif()
   gradine_library(gradine_io)
   include(io/onnx/onnx.cmake)
 endif()

@@ -24,11 +24,12 @@ add_executable(gradine_tests ${sources})
 add_dependencies(gradine_tests gradine_cli)
 target_link_libraries(gradine_tests PRIVATE gradine_test_kernels gradine_test_support gradine::io)
 gradine_unite(gradine_test_support gradine_test_kernels gradine_tests)
+gradine_precompile(gradine_tests support/testing.h)
 
 # Adds the tests that `filter` selects, to be run with the arguments that follow. With sanitizers a
 # process takes longer to start and end than most tests take, so a few run them all.
 function(gradine_add_tests prefix filter)
-  if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  if(NOT GRADINE_SANITIZED)
     gtest_discover_tests(gradine_tests TEST_FILTER ${filter} TEST_PREFIX "${prefix}"
                          EXTRA_ARGS ${ARGN} DISCOVERY_MODE PRE_TEST)
     return()

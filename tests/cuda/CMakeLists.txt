@@ -2,7 +2,7 @@
 gradine_sources(sources host_run)
 add_library(gradine_host_run MODULE ${sources} ${GRADINE_GPU_KERNELS})
 gradine_unite(gradine_host_run)
-set_source_files_properties(${GRADINE_GPU_KERNELS} PROPERTIES LANGUAGE CXX)
+set_source_files_properties(${GRADINE_GPU_KERNELS} PROPERTIES LANGUAGE CXX UNITY_GROUP kernels)
 target_include_directories(gradine_host_run PRIVATE host_run ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(gradine_host_run PRIVATE GRADINE_VERSION="${PROJECT_VERSION}")
 target_compile_options(
@@ -37,8 +37,17 @@ gradine_patterns(taken "[^#~-]")
 gradine_patterns(left_out "-")
 gradine_patterns(slow "~")
 
-gradine_add_tests(HostRun. ${taken}-${left_out}:${slow} --device=host-run)
-gtest_discover_tests(gradine_tests TEST_FILTER ${slow} TEST_PREFIX HostRun.
+# With sanitizers the host run takes longer than all other tests together. There it has each
+# operator's examples and the tests of CUDA alone, and the suites that the CPU also runs are slow.
+if(GRADINE_SANITIZED)
+  set(quick Cuda*:EveryOperator.AgreesWithTheReferenceInEveryType/*)
+  set(deferred ${taken}-${left_out})
+else()
+  set(quick ${taken})
+  set(deferred ${slow})
+endif()
+gradine_add_tests(HostRun. ${quick}-${left_out}:${slow} --device=host-run)
+gtest_discover_tests(gradine_tests TEST_FILTER ${deferred} TEST_PREFIX HostRun.
                      EXTRA_ARGS --device=host-run DISCOVERY_MODE PRE_TEST PROPERTIES LABELS slow)
 add_test(NAME Gpu.AllSuites COMMAND gradine_tests --device=cuda --gtest_filter=${taken}-${left_out})
 set_tests_properties(Gpu.AllSuites PROPERTIES SKIP_RETURN_CODE 77)

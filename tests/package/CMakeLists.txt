@@ -6,7 +6,7 @@ add_test(NAME package.docs_quote_the_examples
 add_test(NAME package.includes_point_down COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers)
 
 # A library with sanitizers is not one to ship, and links only to programs that have them too.
-if(NOT GRADINE_INSTALL OR CMAKE_CXX_FLAGS MATCHES -fsanitize)
+if(NOT GRADINE_INSTALL OR GRADINE_SANITIZED)
   return()
 endif()
 
