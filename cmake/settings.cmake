@@ -15,6 +15,10 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 string(REGEX MATCH -fsanitize GRADINE_SANITIZED "${CMAKE_CXX_FLAGS}")
+# This check of UBSan's is a quarter of the time to compile, and AddressSanitizer covers it.
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize=address)
+  add_compile_options(-fno-sanitize=object-size)
+endif()
 
 # Kernels are of no use unoptimised, and CMake optimises nothing unless it is given a build type.
 add_compile_options($<$<CONFIG:>:-O2>)

@@ -32,9 +32,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL G
   target_compile_options(gradine PRIVATE -march=armv8-a+crypto)
 endif()
 
-# Unless their tiles stay in registers, these make the debug and sanitizer tests crawl.
+# Unless their tiles stay in registers, these make the debug and sanitizer tests crawl. UBSan's
+# checks on each unrolled pointer would take minutes to compile. AddressSanitizer checks each access.
+set(in_registers -O2 -fno-sanitize-address-use-after-scope
+                 -fno-sanitize=null,alignment,pointer-overflow)
 set_property(SOURCE simd/gemm_kernels.cpp ops/conv/grouped_kernels.cpp PROPERTY COMPILE_OPTIONS
-             "$<$<CONFIG:Debug>:-O2;-fno-sanitize-address-use-after-scope>")
+             "$<$<CONFIG:Debug>:${in_registers}>")
 
 # On x86, GCC interleaves the vectors of a long function only when asked.
 set_property(SOURCE ops/elementwise/kernels.cpp PROPERTY COMPILE_OPTIONS
@@ -64,10 +67,6 @@ if(GRADINE_IO)
                                    nlohmann_json::nlohmann_json ZLIB::ZLIB)
   target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG)
   target_compile_options(gradine_io PRIVATE -fopenmp-simd)
-  # Optimising it would take longer than its tests do.
-  if(NOT GRADINE_FUZZ)
-    target_compile_options(gradine_io PRIVATE $<$<CONFIG:Debug>:-O0>)
-  endif()
   gradine_library(gradine_io)
   include(io/onnx/onnx.cmake)
 endif()

@@ -6,6 +6,7 @@
 
 #include <numeric>
 
+#include "core/cache.h"
 #include "core/parallel.h"
 #include "ops/norm/kernels.h"
 
@@ -60,7 +61,7 @@ class Tiles {
     for (Index part = set * parts(); part < (set + 1) * parts(); ++part) {
       const Sums* const own = partials + part * whole_.channels + channel;
       // There are too many parts for the processor to follow, and other cores wrote them.
-      __builtin_prefetch(own + 3 * kCacheLine / sizeof(Sums));
+      prefetch(reinterpret_cast<std::uintptr_t>(own) + 3 * kCacheLine);
       sums += *own;
     }
     return sums;

@@ -12,8 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
 namespace {
 
-using pool::Position;
-
 template <class T>
 HWY_INLINE Vec<Position<T>> splat_position(Index pixel) {
   return splat(static_cast<Position<T>>(pixel));

@@ -1,15 +1,10 @@
 #pragma once
 
-#include <type_traits>
-
 #include "simd/isa.h"
+#include "simd/position.h"
 #include "simd/strip.h"
 
 namespace gradine::pool {
-
-/// Positions have as many lanes as values.
-template <class T>
-using Position = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 
 template <class T>
 struct Kernels {

@@ -11,7 +11,6 @@ namespace gradine::HWY_NAMESPACE {
 namespace {
 
 using roi::Footprint;
-using roi::Position;
 using roi::RoiKernels;
 using roi::Tap;
 

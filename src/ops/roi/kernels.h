@@ -3,6 +3,7 @@
 
 #include "core/index.h"
 #include "simd/isa.h"
+#include "simd/position.h"
 
 namespace gradine::roi {
 
@@ -21,10 +22,6 @@ struct Footprint {
   std::span<const Tap<T>> columns;
   T scale;
 };
-
-/// A pixel's position, in a lane as wide as `T`.
-template <class T>
-using Position = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
 
 template <class T>
 struct RoiKernels {

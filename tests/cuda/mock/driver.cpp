@@ -1,6 +1,7 @@
 // Preloaded, this answers as the CUDA runtime does on a machine without a GPU whose driver is of
 // the version MOCK_DRIVER_VERSION. 0 is no driver.
 #include <cstdlib>
+#include <string>
 
 namespace {
 
@@ -9,7 +10,7 @@ constexpr int kInsufficientDriver = 35;
 constexpr int kNoDevice = 100;
 constexpr int kCuda12 = 12000;
 
-int version() { return std::atoi(std::getenv("MOCK_DRIVER_VERSION")); }
+int version() { return std::stoi(std::getenv("MOCK_DRIVER_VERSION")); }
 
 }  // namespace
 
