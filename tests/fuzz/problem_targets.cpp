@@ -68,6 +68,12 @@ bool is_quick(const gr::check::Case& what, const gr::Plan& plan) {
     return spec.count() <= 4096 && spec.size_bytes() <= 1 << 16 &&
            std::ranges::all_of(spec.shape(), is_short);
   };
+  const std::string string = what.to_string();
+  const auto has_many = [&](const std::string& option) {
+    const std::size_t at = string.find(option);
+    return at != std::string::npos && std::stoll(string.substr(at + option.size())) > 64;
+  };
+  if (has_many(" sampling_ratio=") || has_many(" sample_per_part=")) return false;
   return std::ranges::all_of(what.problem.inputs, is_small) &&
          std::ranges::all_of(plan.outputs(), is_small) && plan.scratch_bytes() <= 1 << 24;
 }
