@@ -19,6 +19,7 @@ inline constexpr Finding kFindings[] = {
     {"problems", false,
      "conv_transpose_backward_data dy=2x4398046511103x8x6 w=5x4398046511103x2x2 dx=2x5x4x3 "
      "stride=2"},
+    {"problems", false, "conv_transpose x=127x9x9x34 w=9x34x4096x9 bias=34 stride=128 padding=1"},
     {"problems", true, "conv_transpose x=2x64x5 w=64x3x16384 stride=2 groups=64"},
     {"operators", true, "avg_pool x=1x16x0x1x4:nCdhw8c output_size=3"},
     {"operators", true, "max_pool_backward x=1x16x3x4:nhwc dy=1x16x0x0 output_size=0"},

@@ -77,8 +77,9 @@ Shape transposed_extents(const Shape& in, const WindowOptions& options, const In
 
 ConvShape within_limits(const ConvShape& shape) {
   require_filters(shape.groups, std::max(shape.in_channels, shape.out_channels), shape.taps());
-  // The data gradient is a problem of its own for each position within a stride.
-  constexpr Index kMostPhases = 1 << 16;
+  // The data gradient is a problem of its own for each position within a stride, and each
+  // adds tens of kilobytes of tables to the plan.
+  constexpr Index kMostPhases = 1 << 12;
   double phases = 1;
   for (const WindowAxis& axis : shape.window) phases *= std::min(axis.stride, axis.in);
   require<Unsupported>(phases <= kMostPhases, "stride is {}, and the limit for its product is {}",
