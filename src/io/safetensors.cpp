@@ -106,6 +106,8 @@ void write_archive(const Path& file, const Archive& archive) {
   writer.write(std::bit_cast<std::array<std::byte, 8>>(std::uint64_t{text.size()}));
   writer.write(std::as_bytes(std::span(text)));
   for (const auto& [name, tensor] : tensors) {
+    // The other axes of an empty tensor may be longer than any operator takes.
+    if (tensor.count() == 0) continue;
     const Tensor dense = ops::reorder(tensor, Spec(tensor.shape(), tensor.dtype()), kInline);
     writer.write({static_cast<const std::byte*>(dense.data()),
                   static_cast<std::size_t>(dense.size_bytes())});

@@ -11,6 +11,8 @@ struct Finding {
 };
 
 inline constexpr Finding kFindings[] = {
+    {"safetensors", true,
+     R"({"a":{"dtype":"F64","shape":[0,144115188075855872],"data_offsets":[0,0]}} | )"},
     {"problems", false, "resize_backward dy=1x3x9x45 dx=1x3x45x8589934592 mode=linear"},
     {"problems", false,
      "conv_transpose_backward_data dy=2x268435455x7 w=268435455x1x3 dx=2x268435455x5"
