@@ -43,8 +43,8 @@ TEST(PairsConv, IsExactAcrossItsTilesAndBlocks) {
            "conv x=2x3x0:bf16 w=9x3x2:bf16 bias=9 padding=1",
            "conv_backward_data dy=2x9x3x3:bf16 w=9x20x3x2:bf16 dx=2x20x7x9:bf16 stride=2,3",
            "conv_backward_data dy=1x64x2x3x2:bf16 w=64x17x2x2x2:bf16 dx+=1x17x3x4x3:bf16",
-           "conv_backward_weights x=2x3x33x32:bf16 dy=2x17x16x15:bf16 dw=17x3x3x3 stride=2",
-           "conv_backward_weights x=2x3x9x8:bf16 dy=2x17x7x6:bf16 dw=17x3x3x3 dbias=auto",
+           ("conv_backward_weights x=2x3x33x32:bf16 dy=2x17x16x15:bf16 dw=17x3x3x3 dbias=auto "
+            "stride=2"),
            "conv_backward_weights x=6x64x9x9:nhwc:bf16 dy=6x9x9x9:nhwc:bf16 dw=9x64x1x1:bf16",
            "conv_backward_weights x=2x70x4x4:bf16 dy=2x70x2x2:bf16 dw+=70x70x3x3:OIhw8i8o",
            "conv_backward_weights x=4x18x5:bf16 dy=4x20x4:bf16 dw=20x9x2 groups=2",
