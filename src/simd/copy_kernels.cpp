@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "simd/copy_ends.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/copy_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -11,13 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
 namespace {
-
-/// Copies `kPiece` to twice as many bytes, as two pieces that may overlap.
-template <Index kPiece>
-HWY_INLINE void copy_ends(const std::byte* from, std::byte* to, Index bytes) {
-  std::memcpy(to, from, kPiece);
-  std::memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
-}
 
 /// Short rows, such as channel blocks and pixels, would spend their time calling `memcpy`.
 HWY_INLINE void copy_row(const std::byte* from, std::byte* to, Index bytes) {

@@ -1,5 +1,7 @@
 #include "simd/gemm.h"
 
+#include "simd/copy_ends.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/gemm_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -19,14 +21,13 @@ constexpr int tile_rows(int vectors) {
   return vectors > kPanelVectors ? 4 : GemmKernels<float>::kTileRows;
 }
 
-/// Copies from `kPiece` to `2 * kPiece` elements, or else fewer, as two pieces that may overlap.
+/// Copies from one to `2 * kPiece` elements.
 template <Index kPiece, class T>
 HWY_INLINE void copy_few(const T* from, T* to, Index count) {
   if constexpr (kPiece > 1) {
     if (count < kPiece) return copy_few<kPiece / 2>(from, to, count);
   }
-  std::memcpy(to, from, kPiece * sizeof(T));
-  std::memcpy(to + count - kPiece, from + count - kPiece, kPiece * sizeof(T));
+  copy_ends<kPiece>(from, to, count);
 }
 
 /// A tile whose last vector is not full goes through memory. AVX2's masked store takes some 20
