@@ -23,6 +23,8 @@ inline constexpr Finding kFindings[] = {
      "stride=2"},
     {"problems", false, "conv_transpose x=127x9x9x34 w=9x34x4096x9 bias=34 stride=128 padding=1"},
     {"problems", true, "conv_transpose x=2x64x5 w=64x3x16384 stride=2 groups=64"},
+    {"problems", true,
+     "conv_transpose x=26x5x9x2097152:nhwc dilation=2 w=5x1x4x26 bias=5 stride=26,1 groups=5"},
     {"operators", true, "avg_pool x=1x16x0x1x4:nCdhw8c output_size=3"},
     {"operators", true, "max_pool_backward x=1x16x3x4:nhwc dy=1x16x0x0 output_size=0"},
     {"operators", true, "resize_backward dy=1x16x0x2:nhwc dx=1x16x3x4:nhwc"},

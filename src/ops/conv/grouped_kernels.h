@@ -81,12 +81,12 @@ struct TileRun {
   Index pixels = 0;
   Index tiles = 0;
   std::span<const TileRow> rows{};
-  /// [layers, layer_slides], for the first tile. Each goes through the kernel rows, a pitch apart.
+  /// [layers, layer_slides]. Each goes through the kernel rows, a pitch apart.
   const Slide* slides = nullptr;
   Index layer_slides = 0;
   Index x_pitch = 0;
   Index w_pitch = 0;
-  /// Only y is at the first pixel: the slides lead there in x. The steps lead to the next pixel.
+  /// At the first pixel, from where the slides lead to the taps. The steps lead to the next pixel.
   const T* x = nullptr;
   T* y = nullptr;
   Index x_step = 0;

@@ -1,5 +1,6 @@
 #include "ops/conv/grouped_rows.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace gradine {
@@ -21,6 +22,16 @@ std::pair<Index, Index> taps_in_image(const WindowAxis& axis, Index output) {
   return {first, last};
 }
 
+/// Whether each tap lies in the image for all outputs `[first, last)`, or for none.
+bool padded_alike(const WindowAxis& axis, Index first, Index last) {
+  for (Index tap = 0; tap < axis.kernel; ++tap) {
+    const Index begin = axis.input_at(first, tap);
+    const Index end = axis.input_at(last - 1, tap);
+    if ((begin < 0) != (end < 0) || (begin < axis.in) != (end < axis.in)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 RowTiles::RowTiles(const Correlation& problem, const Sizes& sizes)
@@ -34,7 +45,10 @@ RowTiles::RowTiles(const Correlation& problem, const Sizes& sizes)
   }
 
   for (Index first = 0; first < width.out; first += sizes.segment) {
-    segments_.push_back(cut_segment(first, std::min(first + sizes.segment, width.out)));
+    const Index last = first + sizes.segment;
+    if (first > 0 && last <= width.out && padded_alike(width, first - sizes.segment, last))
+      continue;
+    segments_.push_back({first / sizes.segment, cut_segment(first, std::min(last, width.out))});
   }
 }
 
@@ -46,8 +60,8 @@ std::vector<Dims> RowTiles::taps() const {
 }
 
 std::span<const TileStretch> RowTiles::segment(Index index) const {
-  if (index >= std::ssize(segments_)) return {};
-  return segments_[index];
+  if (index * sizes_.segment >= window_[2].out) return {};
+  return std::prev(std::ranges::upper_bound(segments_, index, {}, &Segments::first))->stretches;
 }
 
 TileRow* RowTiles::add_row(const Dims& at, TileRow* to) const {
@@ -66,19 +80,15 @@ TileRow* RowTiles::add_row(const Dims& at, TileRow* to) const {
 }
 
 std::vector<TileStretch> RowTiles::cut_segment(Index first, Index last) const {
-  const WindowAxis& width = window_[2];
-  const auto interior = [&](Index pixel, Index pixels) {
-    return width.input_at(pixel, 0) >= 0 &&
-           width.input_at(pixel + pixels - 1, width.kernel - 1) < width.in;
-  };
   std::vector<TileStretch> stretches;
-  while (first < last) {
-    TileStretch& stretch = stretches.emplace_back(stretch_at(first, last));
+  for (Index pixel = first; pixel < last;) {
+    TileStretch& stretch = stretches.emplace_back(stretch_at(pixel, last));
+    stretch.first_pixel -= first;
     const TileLimits& limits = stretch.whole_rows ? sizes_.whole_rows : sizes_.any;
     const Index pixels = stretch.pixels;
-    for (first += pixels; first < last && limits.first_tile(last - first) == pixels &&
-                          interior(first - pixels, 2 * pixels);
-         first += pixels) {
+    for (pixel += pixels; pixel < last && limits.first_tile(last - pixel) == pixels &&
+                          padded_alike(window_[2], pixel - pixels, pixel + pixels);
+         pixel += pixels) {
       ++stretch.tiles;
     }
   }
@@ -138,7 +148,8 @@ std::optional<Slide> RowTiles::slide_at(Index first_pixel, Index pixels, Index p
     if (!skippable(column, columns, taps)) return {};
     padding |= 1U << column;
   }
-  return Slide{first * x_strides_[3], position * sizes_.line, static_cast<int>(taps), padding};
+  return Slide{width.input_at(0, order_[position]) * x_strides_[3], position * sizes_.line,
+               static_cast<int>(taps), padding};
 }
 
 }  // namespace gradine

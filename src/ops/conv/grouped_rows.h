@@ -11,6 +11,7 @@ namespace gradine {
 
 /// Neighbouring tiles that have one size and meet the padding alike.
 struct TileStretch {
+  /// From the start of its segment.
   Index first_pixel;
   Index pixels;
   Index tiles = 1;
@@ -53,6 +54,13 @@ class RowTiles {
   Index w_pitch() const { return window_[2].kernel * sizes_.line; }
 
  private:
+  /// Neighbouring segments that meet the padding alike share their tiles, so that a plan does not
+  /// grow with the length of a row.
+  struct Segments {
+    Index first;
+    std::vector<TileStretch> stretches;
+  };
+
   std::vector<TileStretch> cut_segment(Index first, Index last) const;
   TileStretch stretch_at(Index first, Index last) const;
   std::vector<Slide> row_slides(Index first_pixel, Index pixels) const;
@@ -65,7 +73,7 @@ class RowTiles {
   Sizes sizes_;
   /// The taps of a kernel row, as they are packed.
   std::vector<Index> order_;
-  std::vector<std::vector<TileStretch>> segments_;
+  std::vector<Segments> segments_;
 };
 
 }  // namespace gradine

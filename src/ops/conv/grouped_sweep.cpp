@@ -243,9 +243,13 @@ void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
   TileRun<T> tiles = start(task, phase);
   tiles.rows = {rows, end};
   tiles.ahead = ahead;
+  const T* const x = tiles.x;
   T* const y = tiles.y;
-  for (const TileStretch& stretch : phase.tiles.segment(band % segments_)) {
-    tiles.y = y + stretch.first_pixel * tiles.y_step;
+  const Index segment = band % segments_;
+  for (const TileStretch& stretch : phase.tiles.segment(segment)) {
+    const Index pixel = segment * segment_ + stretch.first_pixel;
+    tiles.x = x + pixel * tiles.x_step;
+    tiles.y = y + pixel * tiles.y_step;
     tiles.pixels = stretch.pixels;
     tiles.tiles = stretch.tiles;
     tiles.slides = stretch.slides.data();
