@@ -16,23 +16,24 @@ inline Index past_line(const void* address) {
   return static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) % kCacheLine);
 }
 
+/// The nearest cache that a line is fetched to. One that is not due soon would only crowd L1. The
+/// values are those of `__builtin_prefetch`.
+enum class Level : std::uint8_t { l1 = 3, l2 = 2 };
+
 /// Asks for a cache line. The address need not be valid, so it is no pointer.
-inline void prefetch(std::uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+template <Level kLevel = Level::l1>
+void prefetch(std::uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kLevel));
+  asm volatile("" : :);  // GCC deletes a call or a loop that does nothing but prefetch.
 }
 
-/// The same for a line that is not due soon, and would only crowd L1 until then.
-inline void prefetch_to_l2(std::uintptr_t address) {
-  constexpr int kToL2 = 2;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kToL2);
-}
+inline void prefetch(const void* line) { prefetch(reinterpret_cast<std::uintptr_t>(line)); }
 
 /// Asks for the lines that hold these bytes.
 inline void prefetch(const void* data, Index bytes) {
   for (Index byte = -past_line(data); byte < bytes; byte += kCacheLine) {
-    __builtin_prefetch(static_cast<const std::byte*>(data) + byte);
-    asm volatile("");  // GCC deletes a loop that does nothing but prefetch.
+    prefetch(reinterpret_cast<std::uintptr_t>(data) + byte);
   }
 }
 

@@ -119,7 +119,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
       };
       const Index* k = p.a_depth;
       for (const Index* const end = k + steps; k != end; k += kSteps, ahead += kSteps * pace) {
-        prefetch_to_l2(ahead);
+        prefetch<Level::l2>(ahead);
         // Inside one more lambda, as in `unrolled`, GCC 12 stores all the sums at every round.
         add_products(k[0]);
         if constexpr (kSteps == 2) add_products(k[1]);

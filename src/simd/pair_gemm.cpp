@@ -108,7 +108,7 @@ class Tile {
     const Bf16Pair* b = p_.b + column_ / kPanel * p_.b_panel_stride + begin * kPanel;
     std::uintptr_t ahead = p_.upcoming->take((end - begin) * pace);
     for (const Index offset : std::span(p_.a_depth + begin, p_.a_depth + end)) {
-      prefetch_to_l2(ahead);
+      prefetch<Level::l2>(ahead);
       GRADINE_UNROLLED for (int i = 0; i < kRows; ++i) {
         std::uint32_t left;
         std::memcpy(&left, a[i] + offset, sizeof(left));

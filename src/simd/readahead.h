@@ -5,7 +5,7 @@
 // back and forth. A readahead gives it such runs, whatever the order of the kernel's own loads.
 #pragma once
 
-#include "core/index.h"
+#include "core/cache.h"
 
 namespace gradine {
 
@@ -53,10 +53,10 @@ class Readahead {
 
   template <class Element>
   [[gnu::always_inline]] void fetch_lines(const Element* first) const {
-    __builtin_prefetch(first);
-    __builtin_prefetch(first + near_);
-    __builtin_prefetch(first + far_);
-    __builtin_prefetch(first + far_ + near_);
+    prefetch(first);
+    prefetch(first + near_);
+    prefetch(first + far_);
+    prefetch(first + far_ + near_);
   }
 
   /// In the first stream: the next line, how far the steps so far should have come, and their

@@ -27,7 +27,7 @@ HWY_INLINE void fetch(Prefetcher& ahead, Index pixels) {
   for (ahead.earned += pixels * ahead.step; next < ahead.earned; next += kCacheLine) {
     GRADINE_UNROLL
     for (int i = 0; i < Prefetcher::kStreams; ++i) {
-      prefetch_to_l2(reinterpret_cast<std::uintptr_t>(next + i * ahead.gap));
+      prefetch<Level::l2>(reinterpret_cast<std::uintptr_t>(next + i * ahead.gap));
     }
   }
   ahead.next = next;

@@ -1,5 +1,7 @@
 #include "ops/pool/planar_kernels.h"
 
+#include "core/cache.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/pool/planar_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -28,7 +30,7 @@ HWY_INLINE void each_plane(const Body& body) {
 }
 
 HWY_INLINE void prefetch_planes(const float* first, Index gap) {
-  each_plane([&](int p) GRADINE_INLINE { __builtin_prefetch(first + kAhead + p * gap); });
+  each_plane([&](int p) GRADINE_INLINE { prefetch(first + kAhead + p * gap); });
 }
 
 /// Writes `count` elements that take turns from the two vectors.
@@ -264,7 +266,7 @@ void max_sheet(const Sheet& sheet, const float* x, float* y, std::int32_t* posit
 void enlarge(const float* from, Index rows, Index width, Index copies, float divisor, float* to) {
   alignas(kCacheLine) std::array<float, 2 * pool::kMostColumns + kWidth> lines;
   for_vectors<float>(rows * width, [&](Index j, Index count) GRADINE_INLINE {
-    __builtin_prefetch(from + j + pool::kMostColumns);
+    prefetch(from + j + pool::kMostColumns);
     Floats shares = load(from + j, count) / splat(divisor);
     hn::StoreInterleaved2(shares, shares, Tag<float>(), &lines[2 * j]);
   });
