@@ -39,6 +39,14 @@ HWY_NOINLINE void fetch(Prefetchers& ahead, Index pixels) {
   fetch(ahead.y, pixels);
 }
 
+/// Asks for the line after a tile's, in each of its pixels. It is due a few rows later, and would
+/// otherwise keep that tile waiting for L2 or L3.
+template <int kPixels, class T>
+HWY_INLINE void fetch_next_line(const T* line, Index step) {
+  GRADINE_UNROLL
+  for (int i = 0; i < kPixels; ++i, line = opaque(line + step)) prefetch(line + kLineChannels<T>);
+}
+
 /// Calls `kind.tile<kPixels>(run, row, x, y, w, bias)` for each line of each tile of a run.
 template <class Kind, int kPixels, class T>
 HWY_NOINLINE void run_tiles(const TileRun<T>& shared) {
@@ -109,6 +117,9 @@ class WholeRows {
   /// Three taps are worth a pixel's registers. Longer rows use each column often enough without.
   static constexpr int kBestPixels =
       kTaps == 3 && kStride == 1 && !kGradient ? kHoldingPixels : kMostPixels;
+  /// The other tiles have work enough to hide their loads, or too many loads to ask for them all.
+  static constexpr bool kFetchesNextLine =
+      Line::kFull && !kTurns && kStride == 1 && (kTaps == 3 || kGradient);
 
  public:
   using T = typename Line::T;
@@ -123,6 +134,11 @@ class WholeRows {
                        const T* bias) const {
     const Index rows = row.kernel_rows;
     x += slide_.x;
+    if constexpr (kFetchesNextLine) {
+      // Only the last kernel row is new.
+      fetch_next_line<kPixels>(x + (rows - 1) * run.x_pitch + kTaps / 2 * step_, step_);
+      if (!run.streams) fetch_next_line<kPixels>(y, run.y_step);
+    }
     if constexpr (kGradient && !kTurns) {
       add_by_vectors<kPixels>(run, rows, x, y, w);
     } else {

@@ -13,8 +13,8 @@ constexpr Index kCachedBytes = 8 << 20;
 /// A band of the larger tensor. Two bands of each, and the rows that the kernel reaches back to,
 /// fit an L2 of 512 KB.
 constexpr Index kBandBytes = 64 << 10;
-/// Beyond so many rows, little more is gained by sharing inputs between them.
-constexpr Index kSharingRows = 8;
+/// So many rows share their inputs in L1. More would push each other out, and leave too few bands.
+constexpr Index kSharingRows = 2;
 /// Nor may sharing make a band longer than this, since a weight gradient sums it in one chain.
 constexpr Index kSharingPixels = 4096;
 /// Rows are cut only if they are longer than this, since each cut may leave tiles part empty.
@@ -23,11 +23,9 @@ constexpr Index kShortestSegment = 64;
 constexpr Index kSplitProducts = 4 * kTaskElements;
 
 /// Fetching ahead costs a tenth or two where the data is in L3, and is several times as fast where
-/// it is not, so only small tensors go without. In training, a weight gradient's x has long left
-/// the cache.
-bool counts_as_cached(const Correlation& whole, ConvPass pass) {
-  const Index most = kCachedBytes / (pass == ConvPass::backward_weights ? 8 : 2);
-  return whole.x.size_bytes() + whole.y.size_bytes() < most;
+/// it is not, so only small tensors go without. In training, a `stale` one has long left the cache.
+bool counts_as_cached(const Correlation& whole, bool stale) {
+  return whole.x.size_bytes() + whole.y.size_bytes() < kCachedBytes / (stale ? 8 : 2);
 }
 
 /// Whether the pixels of a tile fall in only one or two of the sets of L1, which repeat every 4 KB.
@@ -88,7 +86,8 @@ TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const
       lines_(std::move(lines)),
       whole_(whole),
       line_size_(whole.w.count() / whole.y.shape()[1] * lines_.line()),
-      cached_(counts_as_cached(whole, pass)),
+      x_cached_(counts_as_cached(whole, pass == ConvPass::backward_weights)),
+      y_cached_(counts_as_cached(whole, false)),
       crowded_(crowds_l1(whole, pass)) {
   const bool backward = pass == ConvPass::backward_data;
   const std::vector<Correlation> phases = backward ? phases_of(whole) : std::vector{whole};
@@ -124,10 +123,9 @@ void TileSweep<T>::cut_bands(const Window& window) {
   const Index pixels = kBandBytes / ceil_div(bytes, rows_.product() * out[2]);
   segment_ = even_part(out[2], std::max(pixels, kShortestSegment));
   segments_ = ceil_div(out[2], segment_);
-  // Neighbouring rows share their inputs in L1. But a band that is fetched must be one run of
-  // addresses, and leave room in L2 for the next.
-  const Index fetched_rows = segments_ == 1 ? 2 : 1;
-  const Index sharing = std::min(cached_ ? kSharingRows : fetched_rows, kSharingPixels / segment_);
+  // A band that is fetched must be one run of addresses.
+  const bool shares_rows = x_cached_ || segments_ == 1;
+  const Index sharing = std::min(shares_rows ? kSharingRows : 1, kSharingPixels / segment_);
   band_ = crowded_ ? 1 : even_part(rows_.product(), std::max(sharing, pixels / out[2]));
 }
 
@@ -263,8 +261,8 @@ void TileSweep<T>::sweep(const Task& task) const {
   Prefetchers ahead;
   for (Index band = task.first_band; band < task.last_band; ++band) {
     ahead.x = prefetcher(task, whole_.x, x_lead_, band + 1);
-    if (!task.streams) ahead.y = prefetcher(task, whole_.y, 0, band + 1);
-    for (const Phase& phase : phases_) sweep_band(task, phase, band, cached_ ? nullptr : &ahead);
+    if (!y_cached_ && !task.streams) ahead.y = prefetcher(task, whole_.y, 0, band + 1);
+    for (const Phase& phase : phases_) sweep_band(task, phase, band, x_cached_ ? nullptr : &ahead);
   }
 }
 

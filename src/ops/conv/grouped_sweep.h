@@ -68,8 +68,9 @@ class TileSweep {
   PackedWeights weights_;
   /// The elements of one line's packed weights.
   Index line_size_;
-  /// Whether x and y may be in the cache already.
-  bool cached_;
+  /// Whether x and y may be in the cache already. Where x is, so is y.
+  bool x_cached_;
+  bool y_cached_;
   bool crowded_;
   /// Images, depth and height. Each such row has so many segments, of so many pixels.
   Shape rows_;
