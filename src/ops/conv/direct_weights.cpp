@@ -14,18 +14,22 @@ namespace {
 constexpr Index kBlockRows = 1152;
 constexpr Index kBlockIns = 512;
 constexpr Index kBlockOuts = 768;
-/// The elements of a box's patch and its dy, which share L2 with the next box.
-constexpr Index kBoxElements = 72 << 10;
 /// A tile's sums are read and written once for each box.
 constexpr Index kFewestPixelsABox = 128;
 /// With few channels, what a box costs to set up would show in smaller ones.
 constexpr Index kMostPixelsABox = 1024;
+/// Below so many vectors of outputs, too few tiles read each input to pay for transposing it.
+constexpr Index kVectorsWorthPlanes = 8;
 /// Below this, too few tiles read each row of dy to pay for packing it.
 constexpr Index kRowsWorthPacking = 96;
 /// Storing and adding up a share takes as long as some 50 pixels.
 constexpr Index kFewestPixelsAShare = 2048;
 /// More of the GEMM's depth blocks than this in one f32 sum would near the error bound.
 constexpr Index kMostBlocksAShare = 2048;
+
+/// The elements of a box's patch and its dy, which share L2 with the next box. Most cores with
+/// AVX-512 have 1 MB of it, and the others half that.
+constexpr Index box_elements(Isa isa) { return (isa == Isa::avx512 ? 72 : 36) << 10; }
 
 template <class T>
 class WeightsStep {
@@ -41,8 +45,8 @@ class WeightsStep {
         ins_(shape_.in_channels, std::clamp<Index>(kBlockRows / shape_.taps(), 16, kBlockIns)),
         outs_(shape_.out_channels, kBlockOuts, gemm_->panel),
         groups_(shape_.groups, ins_.count() > 1 ? 1 : groups_a_task(shape_.groups, ins_.longest())),
-        patches_(shape_.window, x_, groups_.longest() * ins_.longest(), box_pixels(),
-                 kIsPair<T> ? Patches::Reads::in_pairs : Patches::Reads::down_channels, plan.isa()),
+        patches_(shape_.window, x_, groups_.longest() * ins_.longest(), box_pixels(plan.isa()),
+                 reads(), plan.isa()),
         dy_pixels_(patches_, pixel_strides(dy_)),
         tap_offsets_(patches_.tap_offsets()),
         sums_(plan, problem, dtype_of<Sum>(), ceil_div(depth_blocks(), kMostBlocksAShare),
@@ -77,13 +81,19 @@ class WeightsStep {
   }
 
  private:
-  Index box_pixels() const {
+  Patches::Reads reads() const {
+    if (kIsPair<T>) return Patches::Reads::in_pairs;
+    const bool is_wide = outs_.longest() >= kVectorsWorthPlanes * gemm_->lanes;
+    return is_wide ? Patches::Reads::often : Patches::Reads::down_channels;
+  }
+
+  Index box_pixels(Isa isa) const {
     // A box is seldom more than one output deep.
     const auto& [depth, height, width] = shape_.window;
     const Index inputs = ins_.longest() * depth.kernel * std::min(height.stride, height.kernel) *
                          std::min(width.stride, width.kernel);
     const Index elements = groups_.longest() * (inputs + outs_.longest());
-    return std::clamp(kBoxElements / elements, kFewestPixelsABox, kMostPixelsABox);
+    return std::clamp(box_elements(isa) / elements, kFewestPixelsABox, kMostPixelsABox);
   }
 
   Index depth_blocks() const {
@@ -139,7 +149,7 @@ class WeightsStep {
     Index* const sum_rows = patch_rows + rows;
     for (Index tap = 0, row = 0; tap < shape_.taps(); ++tap) {
       for (Index i = 0; i < ins.count; ++i, ++row) {
-        patch_rows[row] = tap_offsets_[tap] + i;
+        patch_rows[row] = tap_offsets_[tap] + i * patches_.channel_stride();
         sum_rows[row] = tap_sums_[tap] + i * blocks_.room().strides()[2];
       }
     }
@@ -161,20 +171,21 @@ class WeightsStep {
       for (Index g = 0; g < groups.count; ++g) {
         const Term* const b =
             dy + offset_of(box.first, pixel_strides(dy_)) + g * shape_.out_channels;
-        gemm_->multiply({.rows = rows,
-                         .columns = outs.count,
-                         .depth = box.pixels(),
-                         .a = patch + g * ins.count,
-                         .a_rows = patch_rows,
-                         .a_depth = patches_.positions(box),
-                         .b = panels(b, box, outs.count, packed_dy),
-                         .b_panel_stride = gemm_->panel * (packs_dy_ ? box.pixels() : 1),
-                         .b_row_stride = packs_dy_ ? gemm_->panel : all_outs,
-                         .c = sums + g * blocks_.room().strides()[0],
-                         .c_rows = sum_rows,
-                         .accumulate = index > first_box,
-                         .fetches_a = has_few_line_buffers() && ins.count * sizeof(T) >= kCacheLine,
-                         .upcoming = &upcoming});
+        gemm_->multiply(
+            {.rows = rows,
+             .columns = outs.count,
+             .depth = box.pixels(),
+             .a = patch + g * ins.count * patches_.channel_stride(),
+             .a_rows = patch_rows,
+             .a_depth = patches_.positions(box),
+             .b = panels(b, box, outs.count, packed_dy),
+             .b_panel_stride = gemm_->panel * (packs_dy_ ? box.pixels() : 1),
+             .b_row_stride = packs_dy_ ? gemm_->panel : all_outs,
+             .c = sums + g * blocks_.room().strides()[0],
+             .c_rows = sum_rows,
+             .accumulate = index > first_box,
+             .fetches_a = patches_.channel_stride() == 1 && ins.count * sizeof(T) >= kCacheLine,
+             .upcoming = &upcoming});
       }
     }
     blocks_.copy(run, {groups, outs, ins, {0, shape_.window[0].kernel}}, sums, task[0]);

@@ -29,11 +29,15 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
       x_strides_(pixel_strides(x)),
       element_(size_of(x.dtype())),
       in_pairs_(reads == Reads::in_pairs),
-      in_place_(!in_pairs_ && std::ranges::all_of(window, is_pointwise_inside) &&
-                (reads == Reads::along_channels ||
-                 !lie_far_apart(element_ * x_strides_.back() *
-                                (window.back().out > 1 ? window.back().stride : 1)))),
       move_(CopyKernels::get(isa).mover(x.dtype())) {
+  Pixel x_steps = x_strides_;
+  for (int i = 0; i < kSpatialAxes; ++i) x_steps[i + 1] *= window[i].out > 1 ? window[i].stride : 1;
+  if (std::ranges::all_of(window, is_pointwise_inside)) {
+    in_place_ = reads == Reads::along_channels ||
+                (reads == Reads::down_channels && !lie_far_apart(element_ * x_steps.back()));
+    if (reads == Reads::often) planes_.emplace(*this, x_steps, channels, element_, isa);
+  }
+
   const Index cell = in_pairs_ ? 2 * element_ : element_;
   strides_[kSpatialAxes] = channels + (is_crowded(channels, cell) ? kCacheLine / cell : 0);
   for (int i = kSpatialAxes - 1; i >= 0; --i) {
@@ -44,11 +48,14 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
     axes_[i] = has_taps && stretch.length(positions) <= taps.length(positions) ? stretch : taps;
     strides_[i] = checked_mul(strides_[i + 1], axes_[i].length(positions));
   }
-  Pixel steps = in_place_ ? x_strides_ : strides_;
-  for (int i = 0; i < kSpatialAxes; ++i) {
-    steps[i + 1] *= in_place_ ? window[i].stride : axes_[i].position_step();
-  }
-  positions_ = PixelOffsets(*this, steps);
+  Pixel steps = strides_;
+  for (int i = 0; i < kSpatialAxes; ++i) steps[i + 1] *= axes_[i].position_step();
+  positions_ = PixelOffsets(*this, in_place_ ? x_steps : steps);
+}
+
+Index Patches::size() const {
+  if (planes_) return planes_->size();
+  return in_place_ ? 0 : (in_pairs_ ? 2 : 1) * largest().extents[0] * strides_[0];
 }
 
 std::vector<Index> Patches::tap_offsets() const {
@@ -99,6 +106,7 @@ void Patches::for_each_line(const Box& box, const Visit& visit) const {
 }
 
 void Patches::copy(const std::byte* x, const Box& box, Index channels, std::byte* patch) const {
+  if (planes_) return planes_->copy(x + corner_of(box) * element_, box, channels, patch);
   const Index pitch = strides_.back();
   const Index bytes = pitch * element_;
   for_each_line(box, [&](const Line& line) {

@@ -6,7 +6,9 @@
 // bound that is independent of the tensors.
 #pragma once
 
-#include "ops/conv/boxes.h"
+#include <optional>
+
+#include "ops/conv/planes.h"
 #include "simd/copy_kernels.h"
 #include "simd/gemm.h"
 
@@ -15,22 +17,25 @@ namespace gradine {
 class Patches : public Boxes {
  public:
   /// How the GEMM walks a patch: along each pixel's channels, or down one channel of all pixels.
-  /// `in_pairs` is the latter, in a patch from `gather_pairs`.
-  enum class Reads : std::uint8_t { along_channels, down_channels, in_pairs };
+  /// It may do the latter so `often` that a transposition pays, or `in_pairs` from `gather_pairs`.
+  enum class Reads : std::uint8_t { along_channels, down_channels, often, in_pairs };
 
   /// A patch has room for `channels` channels of `x`, whose own channels are contiguous. Under a
-  /// window of one tap that meets no padding, x may serve as its own patch.
+  /// window of one tap that meets no padding, x may serve as its own patch, or the patch may be
+  /// planes: a row of positions for each channel.
   Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Reads reads,
           Isa isa);
 
   /// The elements of room for one patch.
-  Index size() const {
-    return in_place_ ? 0 : (in_pairs_ ? 2 : 1) * largest().extents[0] * strides_[0];
-  }
+  Index size() const;
+  /// From one channel to the next in a patch.
+  Index channel_stride() const { return planes_ ? planes_->pitch() : 1; }
 
   /// The offsets in a patch, in row-major order, of the window's taps and of a box's positions.
   std::vector<Index> tap_offsets() const;
-  const Index* positions(const Box& box) const { return positions_[box].data(); }
+  const Index* positions(const Box& box) const {
+    return planes_ ? planes_->positions() : positions_[box].data();
+  }
 
   /// The patch of `channels` channels, of which `x` points at the first.
   template <class T>
@@ -78,10 +83,11 @@ class Patches : public Boxes {
   std::array<Axis, kSpatialAxes> axes_;
   Pixel strides_{};
   PixelOffsets positions_;
+  std::optional<Planes> planes_;
   Pixel x_strides_;
   Index element_;
   bool in_pairs_;
-  bool in_place_;
+  bool in_place_ = false;
   CopyKernels::Move* move_;
 };
 
