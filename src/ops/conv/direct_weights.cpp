@@ -22,6 +22,8 @@ constexpr Index kMostPixelsABox = 1024;
 constexpr Index kVectorsWorthPlanes = 8;
 /// Below this, too few tiles read each row of dy to pay for packing it.
 constexpr Index kRowsWorthPacking = 96;
+/// Nor does it pay in a pixel of fewer panels, whose rows the hardware still fetches ahead.
+constexpr Index kPanelsWorthPacking = 8;
 /// Storing and adding up a share takes as long as some 50 pixels.
 constexpr Index kFewestPixelsAShare = 2048;
 /// More of the GEMM's depth blocks than this in one f32 sum would near the error bound.
@@ -58,7 +60,9 @@ class WeightsStep {
             sums_.shares() * groups_.count(), shape_.flops() / 2);
     tasks_ = {sums_.shares(), groups_.count(), ins_.count(), outs_.count()};
     const Index rows = shape_.taps() * ins_.longest();
-    const bool is_far = lie_far_apart(dy_.shape()[1] * Index{sizeof(Term)});
+    const Index all_outs = dy_.shape()[1];
+    const bool is_far = all_outs >= kPanelsWorthPacking * gemm_->panel ||
+                        lie_far_apart(all_outs * Index{sizeof(Term)});
     packs_dy_ = kIsPair<T> || (is_far && rows >= kRowsWorthPacking) ||
                 shape_.out_channels % gemm_->lanes != 0 || !patches_.boxes_are_ranges();
 
