@@ -278,6 +278,19 @@ TEST(Norm, AgreesWhereThereAreManyTiles) {
   }
 }
 
+/// The checker compares the bits of one thread, which takes these by slabs, with those of several,
+/// for which some have too few.
+TEST(Norm, AgreesWhereSlabsGoThroughBothPassesAtOnce) {
+  // Tiles of runs and of columns, with a short slab at the end.
+  for (const gr::Shape& x : {gr::Shape{5, 13, 2100}, {17, 330, 13}, {2, 4200, 0}}) {
+    check_in_full(batch(x, {.training = x.product() > 0}), gr::Spec(x));
+    check_in_full(batch(x, {}), gr::Spec(x));
+  }
+  // A slab is an image, or those of its tiles that end with a group.
+  check_in_full(group({5, 6, 50}, 3), gr::Spec({5, 6, 50}, f32, "nwc"));
+  check_in_full(group({2, 3078, 3}, 1026), gr::Spec({2, 3078, 3}, f32, "nwc"));
+}
+
 /// Both passes, with drawn types and layouts, and with optional tensors left out at random.
 void check_drawn(Draw& draw, const gr::Shape& x, const Norm& norm) {
   const gr::DType dtype = draw.dtype();

@@ -21,30 +21,28 @@ struct GatePlan {
   }
 };
 
-/// Adds the step that sums the `Slopes` of each set and channel, and returns them.
+/// The pass that sums the `Slopes` of each set and channel into `totals`.
 template <class T>
-Buffer add_slopes(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
-                  const GatePlan<T>& gate) {
+Pass summing(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
+             const GatePlan<T>& gate, const Buffer& totals) {
   const Buffer centers = array_of<T>(plan, grouping.coefficient_count());
-  const Buffer partials = array_of<Slopes>(plan, grouping.sweep.tiles.partial_count());
-  const Buffer totals = array_of<Slopes>(plan, grouping.coefficient_count());
-  plan.step([=](const Run& run) {
+  plan.step([=, groups = grouping.statistic_count(), size = grouping.group_size()](const Run& run) {
     const T* const means = run.data<T>(saved.mean);
     T* const spread = run.data<T>(centers);
+    for (Index i = 0; i < groups; ++i) std::fill_n(spread + i * size, size, means[i]);
+  });
+  const Buffer partials = array_of<Slopes>(plan, grouping.sweep.tiles.partial_count());
+  return [=](const Run& run, const Scope& scope) {
     auto* const parts = run.data<Slopes>(partials);
     auto* const slopes = run.data<Slopes>(totals);
-    const Index size = grouping.group_size();
-    for (Index i = 0; i < grouping.statistic_count(); ++i)
-      std::fill_n(spread + i * size, size, means[i]);
-    grouping.sweep.slopes(run.context(), run.data<T>(saved.x), run.data<T>(saved.dy), spread,
+    grouping.sweep.slopes(scope, run.data<T>(saved.x), run.data<T>(saved.dy), run.data<T>(centers),
                           gate.in(run), parts);
-    grouping.for_groups(run, [&](const Group& group) {
+    grouping.for_groups(scope, [&](const Group& group) {
       for (Index c = group.begin; c < group.end; ++c) {
         slopes[group.row + c] = grouping.sweep.tiles.total(parts, group.set, c);
       }
     });
-  });
-  return totals;
+  };
 }
 
 template <class T>
@@ -74,19 +72,19 @@ void add_parameter_gradients(Planner& plan, const Grouping<T>& grouping, const S
   });
 }
 
-/// For statistics that came from the data.
+/// The pass that sets dx, for statistics that came from the data.
 template <class T>
-void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
-                       const Buffer& totals, const GatePlan<T>& gate, const Buffer& dx) {
+Pass differentiating(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
+                     const Buffer& totals, const GatePlan<T>& gate, const Buffer& dx) {
   const Buffer coefficients = array_of<Affine<T>>(plan, grouping.coefficient_count());
   const Index count = dx.count() / grouping.statistic_count();
-  plan.step([=](const Run& run) {
+  return [=](const Run& run, const Scope& scope) {
     const auto* const slopes = run.data<Slopes>(totals);
     const T* const scales = run.data<T>(saved.scale);
     const T* const means = run.data<T>(saved.mean);
     const T* const inverses = run.data<T>(saved.inverse_deviation);
     auto* const affines = run.data<Affine<T>>(coefficients);
-    grouping.for_groups(run, [&](const Group& group) {
+    grouping.for_groups(scope, [&](const Group& group) {
       Slopes sums;
       for (Index c = group.begin; c < group.end; ++c) {
         sums += {slopes[group.row + c].sum * scales[c], slopes[group.row + c].product * scales[c]};
@@ -97,31 +95,32 @@ void add_data_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& 
         affines[group.row + c].gain *= scales[c];
       }
     });
-    grouping.sweep.map(run.context(), run.data<T>(saved.x), run.data<T>(saved.dy), affines,
-                       run.data<T>(dx), gate.in(run));
-  });
+    grouping.sweep.map(scope, run.data<T>(saved.x), run.data<T>(saved.dy), affines, run.data<T>(dx),
+                       gate.in(run));
+  };
 }
 
-/// For running statistics, which do not depend on the data: dx is dy, scaled.
+/// The same for running statistics, which do not depend on the data: dx is dy, scaled.
 template <class T>
-void add_frozen_gradient(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
-                         const GatePlan<T>& gate, const Buffer& dx) {
+Pass scaling(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
+             const GatePlan<T>& gate, const Buffer& dx) {
   const Buffer coefficients = array_of<Affine<T>>(plan, grouping.channels());
-  plan.step([=](const Run& run) {
+  return [=](const Run& run, const Scope& scope) {
     const T* const scales = run.data<T>(saved.scale);
     const T* const means = run.data<T>(saved.mean);
     const T* const inverses = run.data<T>(saved.inverse_deviation);
     auto* const affines = run.data<Affine<T>>(coefficients);
-    for (Index c = 0; c < grouping.channels(); ++c) {
+    grouping.for_groups(scope, [&](const Group& group) {
+      const Index c = group.begin;
       const T factor = scales[c] * inverses[c];
       affines[c] =
           gate.affines ? Affine<T>{.center = means[c], .gain = factor} : Affine<T>{.slope = factor};
-    }
+    });
     // Only a gate needs x.
     const T* const dy = run.data<T>(saved.dy);
-    grouping.sweep.map(run.context(), gate.affines ? run.data<T>(saved.x) : dy,
-                       gate.affines ? dy : nullptr, affines, run.data<T>(dx), gate.in(run));
-  });
+    grouping.sweep.map(scope, gate.affines ? run.data<T>(saved.x) : dy, gate.affines ? dy : nullptr,
+                       affines, run.data<T>(dx), gate.in(run));
+  };
 }
 
 template <class T>
@@ -131,14 +130,18 @@ void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen, Gate
   // A costly gate is passed once, on the way to the sums, and dx keeps the result meanwhile.
   const bool keeps = gate.gradient.needs_own_pass();
   if (keeps) gate.result = dx ? dx : plan.temporary(saved.dy);
-  const Buffer totals = !frozen || keeps || wants_parameters(plan)
-                            ? add_slopes(plan, grouping, saved, gate)
-                            : Buffer();
+  const Buffer totals = array_of<Slopes>(plan, grouping.coefficient_count());
+  std::vector<Pass> passes;
+  if (!frozen || keeps || wants_parameters(plan)) {
+    passes.push_back(summing(plan, grouping, saved, gate, totals));
+  }
   if (keeps) saved.dy = std::exchange(gate, {}).result;
+  if (dx.count() > 0) {
+    passes.push_back(frozen ? scaling(plan, grouping, saved, gate, dx)
+                            : differentiating(plan, grouping, saved, totals, gate, dx));
+  }
+  grouping.add_passes(plan, passes);
   if (wants_parameters(plan)) add_parameter_gradients(plan, grouping, saved, totals);
-  if (dx.count() == 0) return;
-  if (frozen) return add_frozen_gradient(plan, grouping, saved, gate, dx);
-  add_data_gradient(plan, grouping, saved, totals, gate, dx);
 }
 
 }  // namespace gradine::norm

@@ -13,29 +13,29 @@ struct Statistics {
   double variance;
 };
 
-/// Adds the steps that set each group's `Statistics` from the data.
+/// The pass that sets each group's `Statistics` from the data.
 template <class T>
-void add_statistics(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
-                    const Buffer& statistics) {
+Pass measuring(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
+               const Buffer& statistics) {
   const Buffer partials = array_of<Moments>(plan, grouping.sweep.tiles.partial_count());
-  plan.step([=](const Run& run) {
+  return [=](const Run& run, const Scope& scope) {
     auto* const parts = run.data<Moments>(partials);
     auto* const results = run.data<Statistics>(statistics);
-    grouping.sweep.moments(run.context(), run.data<T>(x), parts);
-    grouping.for_groups(run, [&](const Group& group) {
+    grouping.sweep.moments(scope, run.data<T>(x), parts);
+    grouping.for_groups(scope, [&](const Group& group) {
       Moments moments;
       for (Index c = group.begin; c < group.end; ++c) {
         moments += grouping.sweep.tiles.total(parts, group.set, c);
       }
       results[group.number] = {moments.mean(), moments.variance()};
     });
-  });
+  };
 }
 
-/// Adds the steps that set `y` and the saved statistics.
+/// The pass that sets `y` and the saved statistics.
 template <class T>
-void add_normalization(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
-                       const Buffer& statistics, double epsilon) {
+Pass normalizing(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
+                 const Buffer& statistics, double epsilon) {
   using namespace forward;
   const Buffer scale = input_or<T>(plan, kScale, grouping.channels(), 1);
   const Buffer bias = input_or<T>(plan, kBias, grouping.channels(), 0);
@@ -43,14 +43,14 @@ void add_normalization(Planner& plan, const Grouping<T>& grouping, const Buffer&
   const Buffer mean = output_or_scratch<T>(plan, kMean, grouping.statistic_count());
   const Buffer inverse = output_or_scratch<T>(plan, kInverseDeviation, grouping.statistic_count());
   const Buffer coefficients = array_of<Affine<T>>(plan, grouping.coefficient_count());
-  plan.step([=](const Run& run) {
+  return [=](const Run& run, const Scope& scope) {
     const auto* const given = run.data<Statistics>(statistics);
     const T* const scales = run.data<T>(scale);
     const T* const biases = run.data<T>(bias);
     T* const means = run.data<T>(mean);
     T* const inverses = run.data<T>(inverse);
     auto* const affines = run.data<Affine<T>>(coefficients);
-    grouping.for_groups(run, [&](const Group& group) {
+    grouping.for_groups(scope, [&](const Group& group) {
       const Statistics own = given[group.number];
       const double r = inverse_deviation_of(own.variance, epsilon);
       means[group.number] = own.mean;
@@ -59,8 +59,8 @@ void add_normalization(Planner& plan, const Grouping<T>& grouping, const Buffer&
         affines[group.row + c] = normalizer<T>(own.mean, scales[c] * r, biases[c]);
       }
     });
-    if (y) grouping.sweep.map(run.context(), run.data<T>(x), nullptr, affines, run.data<T>(y));
-  });
+    if (y) grouping.sweep.map(scope, run.data<T>(x), nullptr, affines, run.data<T>(y));
+  };
 }
 
 /// Adds the steps that move the running statistics towards those of a batch of `count` values a

@@ -14,8 +14,9 @@ void Cpu<T>::batch(Planner& plan) {
   const Index channels = grouping.channels();
   const Buffer x = plan.input(kX, dtype_of<T>(), grouping.layout);
   const Buffer statistics = array_of<Statistics>(plan, channels);
+  std::vector<Pass> passes;
   if (options.training) {
-    add_statistics(plan, grouping, x, statistics);
+    passes.push_back(measuring(plan, grouping, x, statistics));
   } else {
     const Buffer mean = plan.input(kRunningMean, dtype_of<T>());
     const Buffer variance = plan.input(kRunningVariance, dtype_of<T>());
@@ -24,7 +25,8 @@ void Cpu<T>::batch(Planner& plan) {
                      run.data<Statistics>(statistics), [](T m, T v) { return Statistics{m, v}; });
     });
   }
-  add_normalization(plan, grouping, x, statistics, options.epsilon);
+  passes.push_back(normalizing(plan, grouping, x, statistics, options.epsilon));
+  grouping.add_passes(plan, passes);
   add_running_updates<T>(plan, statistics, x.count() / std::max<Index>(channels, 1),
                          options.training ? std::optional(options.momentum) : std::nullopt);
 }
@@ -42,8 +44,8 @@ void Cpu<T>::group(Planner& plan) {
   const auto grouping = Grouping<T>::of_images(plan);
   const Buffer x = plan.input(forward::kX, dtype_of<T>(), grouping.layout);
   const Buffer statistics = array_of<Statistics>(plan, grouping.statistic_count());
-  add_statistics(plan, grouping, x, statistics);
-  add_normalization(plan, grouping, x, statistics, epsilon);
+  grouping.add_passes(plan, {measuring(plan, grouping, x, statistics),
+                             normalizing(plan, grouping, x, statistics, epsilon)});
 }
 
 template <class T>

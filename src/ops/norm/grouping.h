@@ -20,6 +20,8 @@ struct Group {
   Index row;  ///< Where the set begins in an array of [sets, channels].
 };
 
+using Pass = std::function<void(const Run&, const Scope&)>;
+
 /// How one problem's data is swept and grouped.
 template <class T>
 struct Grouping {
@@ -39,10 +41,9 @@ struct Grouping {
   Index statistic_count() const { return sweep.tiles.extents().sets * groups; }
 
   template <class Visit>
-  void for_groups(const Run& run, const Visit& visit) const {
+  void for_groups(const Scope& scope, const Visit& visit) const {
     const Index size = group_size();
-    const Index cost = size * (sweep.tiles.parts() + 1) * kScalarCost;
-    parallel_ranges(run.context(), statistic_count(), cost, [&](Index begin, Index end) {
+    const auto visit_range = [&](Index begin, Index end) {
       Index set = begin / groups;
       Index first = begin % groups * size;
       for (Index number = begin; number < end; ++number) {
@@ -52,6 +53,40 @@ struct Grouping {
         first = 0;
         ++set;
       }
+    };
+    if (const auto& slab = scope.slab) {
+      const Index first = slab->set * groups;
+      return visit_range(first + slab->begin / size, first + slab->end / size);
+    }
+    const Index cost = size * (sweep.tiles.parts() + 1) * kScalarCost;
+    parallel_ranges(scope.context, statistic_count(), cost, visit_range);
+  }
+
+  /// Adds the step that runs the passes in turn. Where the data falls into enough slabs of whole
+  /// groups, each slab goes through all passes at once, and so is read from memory only by the
+  /// first. The tiles and their sums are the same either way.
+  void add_passes(Planner& plan, const std::vector<Pass>& passes) const {
+    const Tiles<T>& tiles = sweep.tiles;
+    const Index width = std::lcm(tiles.channels_a_tile(), std::max<Index>(group_size(), 1));
+    const Index across = ceil_div(channels(), width);
+    const Index slabs = tiles.extents().sets * across;
+    constexpr Index kSlabsAThread = 4;
+    constexpr Index kMostBytes = 4 << 20;
+    if (passes.size() == 1 || slabs < kSlabsAThread * plan.threads() ||
+        tiles.bytes() / slabs > kMostBytes) {
+      for (const Pass& pass : passes)
+        plan.step([=](const Run& run) { pass(run, {run.context()}); });
+      return;
+    }
+    const Index cost = tiles.bytes() / Index{sizeof(T)} / slabs;
+    plan.step([=, channels = channels()](const Run& run) {
+      parallel_ranges(run.context(), slabs, cost, [&](Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+          const Index first = i % across * width;
+          const Slab slab{i / across, first, std::min(first + width, channels)};
+          for (const Pass& pass : passes) pass(run, {run.context(), slab});
+        }
+      });
     });
   }
 

@@ -12,8 +12,8 @@ class Sweep {
  public:
   Sweep(const Extents& whole, Isa isa) : tiles(whole), kernels_(&Kernels<T>::get(isa)) {}
 
-  void moments(const Context& context, const T* x, Moments* partials) const {
-    tiles.for_tiles(context, false, [&](const Tile& tile) {
+  void moments(const Scope& scope, const T* x, Moments* partials) const {
+    tiles.for_tiles(scope, false, [&](const Tile& tile) {
       const T* const from = x + tile.offset;
       const Index second = tile.rows / 3 * tiles.stride() + tile.positions / 3;
       const Index third = 2 * tile.rows / 3 * tiles.stride() + 2 * tile.positions / 3;
@@ -31,9 +31,9 @@ class Sweep {
   }
 
   /// `means` is [sets, channels]. It sets the gate's `result`, if there is one.
-  void slopes(const Context& context, const T* x, const T* dy, const T* means, const Gate<T>& gate,
+  void slopes(const Scope& scope, const T* x, const T* dy, const T* means, const Gate<T>& gate,
               Slopes* partials) const {
-    tiles.for_tiles(context, false, [&](const Tile& tile) {
+    tiles.for_tiles(scope, false, [&](const Tile& tile) {
       if (gate.result != nullptr) {
         map_tile(tile, {x, nullptr, gate.result, {}, false}, gate.affines);
         apply(tile, gate.gradient, dy, gate.result);
@@ -47,10 +47,10 @@ class Sweep {
   /// `affines` is [sets, channels], `dy` may be null, and `out` may be either input. Of the gate,
   /// only a rectifier counts. Each thread goes backwards, to begin with what the pass before left
   /// in its cache.
-  void map(const Context& context, const T* x, const T* dy, const Affine<T>* affines, T* out,
+  void map(const Scope& scope, const T* x, const T* dy, const Affine<T>* affines, T* out,
            const Gate<T>& gate = {}) const {
-    const Mapping<T> whole{x, dy, out, {}, streams(context, x, dy, out)};
-    tiles.for_tiles(context, true, [&](const Tile& tile) {
+    const Mapping<T> whole{x, dy, out, {}, streams(scope.context, x, dy, out)};
+    tiles.for_tiles(scope, true, [&](const Tile& tile) {
       map_tile(tile, whole, affines, gate.gradient.rectifier, gate.affines);
     });
   }
@@ -60,7 +60,7 @@ class Sweep {
                 const Activation<T>& activation, T* out) const {
     const bool again = activation.needs_own_pass();
     const Mapping<T> whole{x, addend, out, {}, !again && streams(context, x, addend, out)};
-    tiles.for_tiles(context, true, [&](const Tile& tile) {
+    tiles.for_tiles({context}, true, [&](const Tile& tile) {
       map_tile(tile, whole, affines, activation.rectifier);
       if (again) apply(tile, activation, nullptr, out);
     });

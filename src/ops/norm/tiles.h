@@ -5,6 +5,7 @@
 #pragma once
 
 #include <numeric>
+#include <optional>
 
 #include "core/cache.h"
 #include "core/parallel.h"
@@ -17,6 +18,19 @@ struct Extents {
   Index rows;
   Index channels;
   Index positions;
+};
+
+/// The channels `[begin, end)` of one set, in whole tiles.
+struct Slab {
+  Index set;
+  Index begin;
+  Index end;
+};
+
+/// What a pass covers: one slab, in the calling thread, or else the whole tensor, in all threads.
+struct Scope {
+  const Context& context;
+  std::optional<Slab> slab{};
 };
 
 /// Cuts a tensor into tiles by its shape alone. Vectors run along a channel's positions where there
@@ -47,6 +61,7 @@ class Tiles {
 
   const Extents& extents() const { return whole_; }
   bool by_columns() const { return by_columns_; }
+  Index channels_a_tile() const { return tile_.channels; }
   Index stride() const { return whole_.channels * whole_.positions; }
   Index bytes() const { return whole_.sets * whole_.rows * stride() * Index{sizeof(T)}; }
 
@@ -68,16 +83,25 @@ class Tiles {
   }
 
   template <class Visit>
-  void for_tiles(const Context& context, bool backwards, const Visit& visit) const {
-    const Index count = grid_.product();
-    const Index size = std::min(tile_.rows, whole_.rows) * tile_.channels * tile_.positions;
-    const Index share = ceil_div(count, thread_count(context));
-    const auto mirrored = [&](Index i) {
-      return std::min(count, i - i % share + share) - 1 - i % share;
+  void for_tiles(const Scope& scope, bool backwards, const Visit& visit) const {
+    Shape grid = grid_;
+    Slab first{};
+    if (scope.slab) {
+      first = *scope.slab;
+      grid[0] = 1;
+      grid[2] = ceil_div(first.end - first.begin, tile_.channels);
+    }
+    const Index count = grid.product();
+    const Index share = scope.slab ? count : ceil_div(count, thread_count(scope.context));
+    const auto visit_range = [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) {
+        const Index mirrored = std::min(count, i - i % share + share) - 1 - i % share;
+        visit(tile_at(first, unravel(backwards ? mirrored : i, grid)));
+      }
     };
-    parallel_ranges(context, count, size, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) visit(tile_at(backwards ? mirrored(i) : i));
-    });
+    if (scope.slab) return visit_range(0, count);
+    const Index size = std::min(tile_.rows, whole_.rows) * tile_.channels * tile_.positions;
+    parallel_ranges(scope.context, count, size, visit_range);
   }
 
   /// The runs of one of a tile's channels.
@@ -144,11 +168,11 @@ class Tiles {
     return {1, runs / channels / rows * rows, channels, positions};
   }
 
-  Tile tile_at(Index number) const {
-    const Dims index = unravel(number, grid_);
-    const Index set = index[0];
+  /// The index counts from the first tile of `slab`.
+  Tile tile_at(const Slab& slab, const Dims& index) const {
+    const Index set = slab.set + index[0];
     const Index row = index[1] * tile_.rows;
-    const Index channel = index[2] * tile_.channels;
+    const Index channel = slab.begin + index[2] * tile_.channels;
     const Index position = index[3] * tile_.positions;
     return {
         .rows = std::min(tile_.rows, whole_.rows - row),
