@@ -184,6 +184,17 @@ TEST(DirectConv, AgreesWherePixelsLieFarApartOrBoxesAreLarge) {
   }
 }
 
+TEST(DirectConv, AgreesWhereAPointwiseWeightGradientTransposesItsInputs) {
+  for (const Layer& layer : std::initializer_list<Layer>{
+           {{3, 21, 17, 19}, {131, 21, 1, 1}},
+           {{2, 530, 3, 5}, {128, 530, 1, 1}},
+           {{2, 9, 31, 28}, {140, 9, 1, 1}, {.stride = {2, 3}}},
+           {{2, 15, 3, 4, 30}, {390, 5, 1, 1, 1}, {.groups = 3}},
+       }) {
+    EXPECT_TRUE(runs_as("gemm", layer.passes()[2]));
+  }
+}
+
 TEST(DirectConv, AgreesWhereItStreamsItsOutput) {
   constexpr std::int64_t kChannels = 80;
   constexpr std::int64_t kPixels = 70'001;

@@ -92,6 +92,13 @@ TEST(GroupedConv, IsExactAcrossSegmentsBlocksAndTasks) {
   expect_exact({2, 18, 5, 6, 7}, {18, 1, 1, 3, 3, 3}, {.stride = {2, 1, 2}, .padding = 1});
 }
 
+/// Segments share their tiles, except where a tap enters or leaves the image.
+TEST(GroupedConv, IsExactWhereThePaddingChangesAlongALongRow) {
+  expect_exact({1, 256, 330}, {256, 1, 1, 3}, {.padding = 1});
+  expect_exact({1, 256, 200}, {256, 1, 1, 3}, {.padding = 300, .dilation = 170});
+  expect_exact({1, 256, 500}, {256, 1, 1, 2}, {.stride = 3, .padding = 410});
+}
+
 /// Threads decide how the lines are split, and who packs and unpacks them.
 TEST(GroupedConv, IsExactAtAnyNumberOfThreads) {
   const auto in_turn = [](int jobs, const auto& job) {
