@@ -33,6 +33,8 @@ Output parse_tensor(std::string_view value) {
     if (part == "scalar") {
       set_once(tensor.shape, {}, "the shape");
     } else if (part.find_first_of("-0123456789") == 0) {
+      require(part.find_first_not_of("-0123456789x") == std::string_view::npos,
+              "'{}' is not a shape such as 2x8x5x5", part);
       Shape shape;
       for (const auto extent : split(part, 'x')) shape.push_back(parse_integer(extent));
       set_once(tensor.shape, shape, "the shape");

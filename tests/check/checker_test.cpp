@@ -106,6 +106,8 @@ TEST(ProblemString, NamesTheWordThatIsWrong) {
   EXPECT_TRUE(fails([] { Case(" "); }, {"empty"}));
   EXPECT_TRUE(rejects("relu x", {"'x'", "NAME=VALUE"}));
   EXPECT_TRUE(rejects("relu x=2xx3", {"'x=2xx3'", "integer"}));
+  EXPECT_TRUE(rejects("relu x=2X3", {"'2X3' is not a shape such as 2x8x5x5"}));
+  EXPECT_TRUE(rejects("relu x=2,3:f16", {"'2,3' is not a shape"}));
   EXPECT_TRUE(rejects("relu x=nhwc", {"needs a shape"}));
   EXPECT_TRUE(rejects("relu x=2 x=3", {"x is given twice"}));
   EXPECT_TRUE(rejects("relu x=2:f16:f32", {"type is given twice"}));
