@@ -46,8 +46,8 @@ RowTiles::RowTiles(const Correlation& problem, const Sizes& sizes)
 
   for (Index first = 0; first < width.out; first += sizes.segment) {
     const Index last = first + sizes.segment;
-    if (first > 0 && last <= width.out && padded_alike(width, first - sizes.segment, last))
-      continue;
+    const bool is_whole = last <= width.out;
+    if (first > 0 && is_whole && padded_alike(width, first - sizes.segment, last)) continue;
     segments_.push_back({first / sizes.segment, cut_segment(first, std::min(last, width.out))});
   }
 }
