@@ -46,6 +46,13 @@ inline bool outgrows_cache(Index bytes, int threads) {
   return bytes > kShare * std::max(threads, 5);
 }
 
+/// True if it pays a tile to stream one line to each of several rows this many bytes apart. At a
+/// multiple of 1 KB, a Zen 3 streams such lines at as little as a third of its speed.
+inline bool streams_across(Index pitch) {
+  constexpr Index kSlowPitch = 1024;
+  return pitch % kSlowPitch != 0;
+}
+
 /// True on Intel's cores, where the loads that miss L1 and the streamed stores all wait for the
 /// same dozen buffers. There the GEMM, which lives on loads from L2, loses a fifth by streaming,
 /// and gains by asking for its scattered loads early.

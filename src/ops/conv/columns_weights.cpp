@@ -26,6 +26,7 @@ class FiltersStep {
         dw_taps_(tap_offsets(problem.dw)),
         streams_(!has_few_line_buffers() && patches_.count() == 1 && !problem.dw.accumulates() &&
                  problem.shape.in_channels * sizeof(T) % kCacheLine == 0 &&
+                 streams_across(problem.dw.strides()[1] * sizeof(T)) &&
                  problem.dw.size_bytes() >= kStreamedBytes) {
     balance(plan, {&ins_, &outs_}, 1, problem.shape.flops() / 2);
     tasks_ = {ins_.count(), outs_.count()};

@@ -41,7 +41,8 @@ class CorrelationStep {
     tasks_ = {patches_.count(), groups_.count(), columns_.count()};
     pack_weights(plan);
     streams_ = !kIsPair<T> && !has_few_line_buffers() && !problem.epilogue && is_shallow() &&
-               problem.groups() == 1 && problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
+               problem.groups() == 1 && streams_across(problem.y.strides()[4] * sizeof(T)) &&
+               problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
                outgrows_cache(problem.y.size_bytes(), plan.threads());
   }
 

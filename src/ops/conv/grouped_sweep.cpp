@@ -151,6 +151,7 @@ template <class T>
 void TileSweep<T>::correlate(const Run& run, T* packed) const {
   const bool streams = whole_.y.size_bytes() >= kCachedBytes &&
                        whole_.y.shape()[1] % kLineChannels<T> == 0 &&
+                       streams_across(phases_[0].problem.y.strides()[4] * sizeof(T)) &&
                        past_line(run.data<T>(whole_.y)) == 0;
   const auto pack = [&](Index first, Index last) {
     weights_.pack(run, lines_, first, last, packed);
