@@ -116,6 +116,7 @@ TEST(Columns, IsExactWithEachKindOfResult) {
            "conv_backward_weights x=1x200x230 dy=1x170x230 dw+=170x200x1",
            "conv_backward_weights x=2x70x11x11 dy=2x65x11x11 dw=65x70x3x3 padding=1",
            "conv_backward_weights x=1x272x3:f64 dy=1x250x2:f64 dw=250x272x2:f64",
+           "conv_backward_weights x=1x528x5 dy=1x500x5 dw=500x528x1",
            "conv_backward_weights x=1x528x5 dy=1x500x5 dw+=500x528x1",
            "conv_backward_weights x=1x523x5 dy=1x510x5 dw=510x523x1",
        }) {
