@@ -46,7 +46,7 @@ inline bool outgrows_cache(Index bytes, int threads) {
   return bytes > kShare * std::max(threads, 5);
 }
 
-/// True if it pays a tile to stream one line to each of several rows this many bytes apart. At a
+/// True if it pays to stream a few lines in turn to several rows this many bytes apart. At a
 /// multiple of 1 KB, a Zen 3 streams such lines at as little as a third of its speed.
 inline bool streams_across(Index pitch) {
   constexpr Index kSlowPitch = 1024;

@@ -29,7 +29,7 @@ enum class Writing : std::uint8_t {
   deferred,  ///< The same after all loads, for up to `kMostDeferredBytes`.
 };
 
-inline constexpr Index kMostDeferredBytes = 8 * kCacheLine;
+inline constexpr Index kMostDeferredBytes = 16 * kCacheLine;
 
 /// True if a load from `input` would often wait for a streamed store to `output`, since that lies
 /// just ahead of it in another page. An allocator puts neighbouring tensors so.

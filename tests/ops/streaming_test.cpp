@@ -105,7 +105,8 @@ TEST(Streaming, ConvertsAndAccumulatesOnTheWay) {
 }
 
 TEST(Streaming, NormalizesRunsAndRows) {
-  for (const std::string x : {"5x53x47", "37x13x13", "300x7x7", "37x13x13:nhwc", "1100x3x3:nhwc"}) {
+  for (const std::string x :
+       {"5x53x47", "37x13x13", "300x7x7", "37x13x13:nhwc", "1100x3x3:nhwc", "256x7x7:nhwc"}) {
     const std::string channels = x.substr(0, x.find('x'));
     std::ostringstream problem;
     problem << "batch_norm x=Nx" << x << " running_mean=" << channels

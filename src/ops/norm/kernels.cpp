@@ -88,15 +88,17 @@ Slopes sum_runs(const T* x, const T* dy, Panel panel, T center) {
 /// that all pieces but the first and the last can be streamed.
 template <class T, class Value>
 HWY_INLINE void map_panel(const Mapping<T> mapping, const Value& value) {
-  // Short turns keep memory busiest, and long ones cost least in the cache.
-  const Index piece =
-      (mapping.streams ? kMostDeferredBytes / 2 : 12 * kCacheLine) / Index{sizeof(T)};
+  const Panel panel = mapping.panel;
+  const Index apart = ceil_div(panel.rows, kStreams);
+  // Short turns keep memory busiest, unless the rows lie badly. Long ones cost least in the cache.
+  const Index lines = !mapping.streams                                   ? 12
+                      : streams_across(apart * panel.stride * sizeof(T)) ? 4
+                                                                         : 8;
+  const Index piece = lines * kCacheLine / Index{sizeof(T)};
   const bool shadowed = shadows(mapping.out, mapping.x) || shadows(mapping.out, mapping.other);
   const Writing writing = !mapping.streams ? Writing::cached
                           : shadowed       ? Writing::deferred
                                            : Writing::streamed;
-  const Panel panel = mapping.panel;
-  const Index apart = ceil_div(panel.rows, kStreams);
   for (Index first = 0; first < apart; ++first) {
     for (Index cut = 0, next = 0; cut < panel.columns; cut = next) {
       next = cut + 2 * piece <= panel.columns ? cut + piece : panel.columns;
