@@ -59,6 +59,7 @@ Timing time(const Case& what, const Context& context, double budget) {
   there.problem = placed(what.problem, context);
   const Plan plan(there.problem, own, what.implementation);
   const Signature signature = resolve(there.problem, what.precision);
+  require_outputs(signature);
   Timing timing{.problem = there.to_string(), .implementation = plan.implementation()};
   if (signature.op->flops != nullptr) timing.flops = signature.op->flops(signature);
 

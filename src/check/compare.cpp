@@ -159,6 +159,7 @@ struct Contestant {
 /// All meet the same draws, so the reference runs once for each.
 std::vector<Report> judge_all(const Case& what, std::vector<Contestant> contestants) {
   const Signature signature = resolve(what.problem, what.precision);
+  require_outputs(signature);
   require_memory(signature, 3);
   for (Index draw = 0; draw < draws_for(signature); ++draw) {
     const Trial trial(what, signature, draw);

@@ -29,6 +29,12 @@ void require_memory(const Signature& signature, int copies) {
                        signature, bytes, limit);
 }
 
+void require_outputs(const Signature& signature) {
+  require(std::ranges::any_of(signature.outputs, [](const Spec& spec) { return bool(spec); }),
+          "{}: the problem has no output; name one, as in '{}=auto'", signature.op->name,
+          signature.op->outputs.front().name);
+}
+
 void sample_inputs(const Case& what, Index draw, const Arrays& arrays) {
   const Signature& signature = arrays.signature;
   const Operator& op = *signature.op;

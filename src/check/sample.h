@@ -16,4 +16,7 @@ std::vector<Tensor> sample_tensors(const Case& what, const Signature& signature)
 /// its tensors.
 void require_memory(const Signature& signature, int copies);
 
+/// Throws `InvalidArgument` if every output is skipped, which leaves nothing to check or to time.
+void require_outputs(const Signature& signature);
+
 }  // namespace gradine::check

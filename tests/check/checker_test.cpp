@@ -70,6 +70,13 @@ TEST(Checker, WillNotCompareTheReferenceWithItself) {
   EXPECT_TRUE(says(gr::check::compare(what, disguised).failure, "reference itself"));
 }
 
+TEST(Checker, WillNotPassOrTimeAProblemWithoutOutputs) {
+  const Case what("batch_norm_backward x=2x4x5 dy=2x4x5 mean=4 inverse_deviation=4");
+  EXPECT_TRUE(fails([&] { gr::check::compare_all(what); }, {"no output", "'dx=auto'"}));
+  EXPECT_TRUE(fails([&] { gr::check::compare(what, [](Tensors, Tensors) {}); }, {"no output"}));
+  EXPECT_TRUE(fails([&] { gr::check::time(what); }, {"no output"}));
+}
+
 TEST(Checker, TakesAGeneratorForEachInputAndReplays) {
   const auto inputs_of = [](const Case& what) {
     Values seen;

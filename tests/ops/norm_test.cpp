@@ -311,12 +311,19 @@ void check_drawn(Draw& draw, const gr::Shape& x, const Norm& norm) {
     forward.outputs.push_back(maybe(norm.parameters, wide));
   }
   EXPECT_TRUE(agrees(forward));
-  EXPECT_TRUE(agrees(
-      gr::Problem{norm.op + "_backward",
-                  {draw.spec(x, dtype), draw.spec(x, dtype), parameter(),
-                   draw.spec(norm.statistics, wide), draw.spec(norm.statistics, wide)},
-                  {maybe(x, dtype), maybe(norm.parameters, wide), maybe(norm.parameters, wide)},
-                  norm.options}));
+
+  std::vector<gr::Output> gradients{draw.output(x, dtype), draw.output(norm.parameters, wide),
+                                    draw.output(norm.parameters, wide)};
+  const std::int64_t kept = draw.between(0, 2);
+  for (std::int64_t i = 0; i < 3; ++i) {
+    if (i != kept && draw.one_in(2)) gradients[i] = {};
+  }
+  EXPECT_TRUE(
+      agrees(gr::Problem{norm.op + "_backward",
+                         {draw.spec(x, dtype), draw.spec(x, dtype), parameter(),
+                          draw.spec(norm.statistics, wide), draw.spec(norm.statistics, wide)},
+                         gradients,
+                         norm.options}));
 }
 
 gr::Shape draw_shape(Draw& draw, std::int64_t images, std::int64_t channels) {

@@ -33,8 +33,8 @@ class Draw {
   /// The same, sometimes accumulated.
   gr::Output output(const gr::Shape& shape, gr::DType dtype);
 
-  /// Gives the problem's outputs (those that are required or asked for) drawn layouts and a
-  /// drawn seed. The floating ones take `dtype`.
+  /// Gives the problem's outputs (those that are required or asked for, or else the first) drawn
+  /// layouts and a drawn seed. The floating ones take `dtype`.
   gr::check::Case with_outputs(gr::Problem problem, gr::DType dtype);
 
  private:
