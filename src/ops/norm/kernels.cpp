@@ -91,10 +91,10 @@ HWY_INLINE void map_panel(const Mapping<T> mapping, const Value& value) {
   const Panel panel = mapping.panel;
   const Index apart = ceil_div(panel.rows, kStreams);
   // Short turns keep memory busiest, unless the rows lie badly. Long ones cost least in the cache.
-  const Index lines = !mapping.streams                                   ? 12
-                      : streams_across(apart * panel.stride * sizeof(T)) ? 4
-                                                                         : 8;
-  const Index piece = lines * kCacheLine / Index{sizeof(T)};
+  // A row's last piece can be twice as long as the others, and must still fit to be deferred.
+  const bool lie_well = streams_across(apart * panel.stride * sizeof(T));
+  const Index streamed_bytes = kMostDeferredBytes / (lie_well ? 4 : 2);
+  const Index piece = (mapping.streams ? streamed_bytes : 12 * kCacheLine) / Index{sizeof(T)};
   const bool shadowed = shadows(mapping.out, mapping.x) || shadows(mapping.out, mapping.other);
   const Writing writing = !mapping.streams ? Writing::cached
                           : shadowed       ? Writing::deferred
