@@ -67,8 +67,11 @@ gr::Output Draw::output(const gr::Shape& shape, gr::DType dtype) {
 
 gr::check::Case Draw::with_outputs(gr::Problem problem, gr::DType dtype) {
   const auto is_named = [](const gr::Spec& spec) { return bool(spec); };
-  if (std::ranges::none_of(gr::Plan(problem).outputs(), is_named)) problem.outputs = {gr::make()};
-  const gr::Plan plan(problem);
+  gr::Plan plan(problem);
+  if (std::ranges::none_of(plan.outputs(), is_named)) {
+    problem.outputs = {gr::make()};
+    plan = gr::Plan(problem);
+  }
   problem.outputs.clear();
   for (const gr::Spec& deduced : plan.outputs()) {
     const gr::DType own = gr::is_floating(deduced.dtype()) ? dtype : deduced.dtype();
