@@ -99,6 +99,50 @@ TEST(GroupedConv, IsExactWhereThePaddingChangesAlongALongRow) {
   expect_exact({1, 256, 500}, {256, 1, 1, 2}, {.stride = 3, .padding = 410});
 }
 
+/// Bands convert the rows that they meet, which may lie in several images or in none.
+TEST(GroupedConv, IsExactOnSixteenBitRows) {
+  for (const gr::DType dtype : {gr::DType::bf16, gr::DType::f16}) {
+    // One band for many images, and many bands for each.
+    expect_exact({9, 19, 3, 5}, {19, 1, 1, 3, 3}, {.padding = 1}, dtype);
+    expect_exact({2, 150, 9, 30}, {150, 1, 1, 3, 3}, {.stride = 2, .padding = 1}, dtype);
+  }
+  const auto expect_in_bf16 = [](const gr::Shape& x, const gr::Shape& w,
+                                 const gr::ConvOptions& options) {
+    expect_exact(x, w, options, gr::DType::bf16);
+  };
+  // Rows of y that meet only padding, and rows of x that no window meets.
+  expect_in_bf16({3, 130, 4, 40}, {130, 1, 1, 3, 3},
+                 {.padding = gr::Padding::sides({7, 1}, {5, 1})});
+  expect_in_bf16({3, 130, 13, 40}, {130, 1, 1, 2, 2}, {.stride = {4, 1}});
+  // The copy spreads pixels that would lie a multiple of 1 KB apart.
+  expect_in_bf16({2, 512, 5, 9}, {512, 1, 1, 3, 3}, {.padding = 1});
+  expect_in_bf16({2, 256, 5, 9}, {32, 8, 8, 3, 3}, {.stride = 2, .padding = 1});
+}
+
+TEST(GroupedConv, IsExactOnSixteenBitTensorsThatItConvertsWhole) {
+  const gr::DType bf16 = gr::DType::bf16;
+  expect_exact({1, 3, 5, 6}, {3, 1, 1, 3, 3}, {.padding = 1}, bf16);
+  expect_exact({1, 19, 5, 6}, {19, 2, 1, 3, 3}, {.padding = 1}, bf16);
+  expect_exact({1, 19, 9, 9}, {19, 1, 1, 3, 3}, {.padding = 3, .dilation = 3}, bf16);
+  expect_exact({1, 19, 3, 4, 5}, {19, 1, 1, 3, 3, 3}, {.padding = 1}, bf16);
+  expect_exact({1, 17, 5000}, {17, 1, 1, 3}, {.padding = 1}, bf16);
+}
+
+TEST(GroupedConv, ConvertsEachTensorOnItsOwn) {
+  for (const std::string problem : {
+           "conv x=2x20x4x9:bf16:nhwc w=20x1x3x3 y=f32:nhwc groups=20 padding=1",
+           "conv x=2x20x4x9:nhwc w=20x1x3x3 y=f16:nhwc groups=20 padding=1",
+           "conv x=2x20x4x9:f16:nhwc w=20x1x3x3:f64 y=f32:nhwc groups=20 padding=1",
+           "conv x=2x20x4x9:bf16 w=20x1x3x3 y=bf16:nhwc groups=20 padding=1",
+           "conv_backward_weights x=2x20x4x9:nhwc dy=2x20x2x7:bf16:nhwc dw=20x1x3x3 groups=20",
+           "conv_backward_weights x=2x20x4x9:bf16:nhwc dy=2x20x2x7:bf16:nhwc dw=20x1x3x3 "
+           "dbias=20 groups=20",
+           "conv_transpose x=2x19x5x9:bf16:nhwc w=19x1x4x4 bias=19 y=bf16:nhwc groups=19 stride=2",
+       }) {
+    EXPECT_TRUE(agrees(problem + " ~integers exact=true"));
+  }
+}
+
 /// Threads decide how the lines are split, and who packs and unpacks them.
 TEST(GroupedConv, IsExactAtAnyNumberOfThreads) {
   const auto in_turn = [](int jobs, const auto& job) {
@@ -106,11 +150,13 @@ TEST(GroupedConv, IsExactAtAnyNumberOfThreads) {
   };
   // One share of the pixels and several, each with a ragged last line.
   for (const gr::Shape& x : {gr::Shape{1, 202, 12, 12}, {3, 70, 12, 12}}) {
-    for (const gr::Problem& pass : passes_of(x, {x[1], 1, 1, 5, 5}, {.padding = 2})) {
-      const std::string problem = gr::check::Case(pass).to_string() + " ~integers exact=true";
-      for (const int threads : {2, 64}) {
-        EXPECT_TRUE(
-            passed(gr::check::compare(problem, {.threads = threads, .parallel_for = in_turn})));
+    for (const gr::DType dtype : {gr::DType::f32, gr::DType::bf16}) {
+      for (const gr::Problem& pass : passes_of(x, {x[1], 1, 1, 5, 5}, {.padding = 2}, dtype)) {
+        const std::string problem = gr::check::Case(pass).to_string() + " ~integers exact=true";
+        for (const int threads : {2, 64}) {
+          EXPECT_TRUE(
+              passed(gr::check::compare(problem, {.threads = threads, .parallel_for = in_turn})));
+        }
       }
     }
   }
@@ -141,7 +187,7 @@ TEST(GroupedConv, ServesTransposedConvolution) {
 }
 
 TEST(GroupedConv, Properties) {
-  for_all(60, [](Draw& draw) {
+  for_all(90, [](Draw& draw) {
     const auto axes = static_cast<int>(draw.between(1, 3));
     const std::int64_t groups = draw.between(2, 20);
     const auto ins = draw.one_of<std::int64_t>({1, 1, 2, 4});
@@ -154,7 +200,8 @@ TEST(GroupedConv, Properties) {
       x.push_back((w[3 + i] - 1) * dilation[i] + draw.between(1, 40 / (axes * axes)));
     }
     const auto padding = gr::Padding::sides(draw.dims(axes, 0, 5 - axes), draw.dims(axes, 0, 3));
-    expect_exact(x, w, {stride, padding, dilation});
+    expect_exact(x, w, {stride, padding, dilation},
+                 draw.one_of({gr::DType::f32, gr::DType::f32, gr::DType::bf16}));
   });
 }
 
@@ -170,6 +217,14 @@ TEST(GroupedConv, ScratchIsASmallPartOfTheData) {
       const auto bytes = static_cast<std::size_t>(pass.inputs[0].size_bytes());
       EXPECT_LT(gr::Plan(pass, {.threads = 64}).scratch_bytes(), bytes / 10);
     }
+  }
+}
+
+TEST(GroupedConv, SixteenBitDataIsNotCopiedWhole) {
+  for (const gr::Problem& pass :
+       passes_of({16, 96, 56, 56}, {96, 1, 1, 3, 3}, {.padding = 1}, gr::DType::bf16)) {
+    const auto bytes = static_cast<std::size_t>(pass.inputs[0].size_bytes());
+    EXPECT_LT(gr::Plan(pass, {.threads = 2}).scratch_bytes(), bytes / 10);
   }
 }
 

@@ -123,15 +123,22 @@ void ConvStaging::backward_weights(void (*algorithm)(Planner&, const WeightGradi
 
 void ConvStaging::correlate(Correlate algorithm, const Buffer& x, const Buffer& grouped_w,
                             const Buffer& bias, const Buffer& y) const {
-  const DType stored = y.dtype() == dtype_ && !y.accumulates() ? dtype_ : sum_type();
+  const DType stored = takes(y) && !y.accumulates() ? y.dtype() : sum_type();
   const Buffer result = plan_.stand_in(y, stored, channels_last());
   algorithm(plan_, {shape_.window, staged(x), grouped_w, plan_.converted(bias, sum_type()),
                     in_three_axes(result)});
   plan_.copy(result, y);
 }
 
+/// Whether the algorithm gets `data` in its own type. A change of layout converts it for free.
+bool ConvStaging::takes(const Buffer& data) const {
+  return data.dtype() == dtype_ ||
+         (converts_ && data == Spec(data.shape(), data.dtype(), channels_last()));
+}
+
 Buffer ConvStaging::staged(const Buffer& data) const {
-  return in_three_axes(plan_.converted(data, dtype_, channels_last()));
+  const DType dtype = takes(data) ? data.dtype() : dtype_;
+  return in_three_axes(plan_.converted(data, dtype, channels_last()));
 }
 
 Buffer ConvStaging::in_three_axes(const Buffer& data) const {

@@ -3,12 +3,14 @@
 //
 //     static std::string_view declines(const ConvCall&);
 //     static bool pays(const ConvCall&);  // If it takes problems at which it is slow.
+//     static constexpr bool kConverts = true;  // If it takes data in any type.
 //     static void forward(Planner&, const Correlation&);
 //     static void backward_data(Planner&, const Correlation&);
 //     static void backward_weights(Planner&, const WeightGradient&);
 //
-// Data is in T, seen as [N, C, depth, height, width], and channels-last. Weights are seen as
-// [G, O/G, I/G, depth, height, width], in any type and at any strides.
+// Data is seen as [N, C, depth, height, width], is channels-last, and is in T unless the algorithm
+// converts. Weights are seen as [G, O/G, I/G, depth, height, width], in any type and at any
+// strides.
 #pragma once
 
 #include "ops/conv/blocks.h"
@@ -105,8 +107,9 @@ inline constexpr Index kConvTasks = 64;
 /// sums in f32, and rounds only into a bf16 result that it may overwrite.
 class ConvStaging {
  public:
-  ConvStaging(Planner& plan, const ConvShape& shape, DType dtype)
-      : plan_(plan), shape_(shape), dtype_(dtype) {}
+  /// An algorithm that `converts` gets channels-last data in the type that it has.
+  ConvStaging(Planner& plan, const ConvShape& shape, DType dtype, bool converts = false)
+      : plan_(plan), shape_(shape), dtype_(dtype), converts_(converts) {}
 
   using Correlate = const std::function<void(Planner&, const Correlation&)>&;
   void forward(Correlate algorithm, const Buffer& x, const Buffer& w, const Buffer& bias,
@@ -122,6 +125,7 @@ class ConvStaging {
                  const Buffer& y) const;
   DType sum_type() const { return dtype_ == DType::bf16 ? DType::f32 : dtype_; }
   Layout channels_last() const { return Layout::channels_last(shape_.axes + 2); }
+  bool takes(const Buffer& data) const;
   Buffer staged(const Buffer& data) const;
   Buffer in_three_axes(const Buffer& data) const;
   Buffer grouped(const Buffer& unblocked) const;
@@ -129,6 +133,7 @@ class ConvStaging {
   Planner& plan_;
   ConvShape shape_;
   DType dtype_;
+  bool converts_;
 };
 
 }  // namespace gradine

@@ -32,6 +32,8 @@ const LineKernels<T>& kernels_for(const Planner& plan, const Buffer& y) {
   return y.shape()[1] < kernels.full.line ? kernels.narrow : kernels.full;
 }
 
+Layout channels_last() { return Layout::channels_last(2 + kSpatialAxes); }
+
 template <class T>
 void add_sweep(Planner& plan, Correlation problem, ConvPass pass) {
   if (problem.w.dtype() != dtype_of<T>() || !PackedWeights::can_read(problem.w)) {
@@ -43,6 +45,12 @@ void add_sweep(Planner& plan, Correlation problem, ConvPass pass) {
   problem.x = lines.aligned(plan, problem.x);
   problem.bias = lines.readable(plan, problem.bias);
   problem.y = lines.writable(plan, y);
+  if (!can_stage(problem)) {
+    problem.x = plan.converted(problem.x, dtype_of<T>(), channels_last());
+    if (problem.y.dtype() != dtype_of<T>()) {
+      problem.y = plan.stand_in(y, dtype_of<T>(), channels_last());
+    }
+  }
 
   TileSweep<T> sweep(kernels.correlate, lines, problem, pass, plan.isa());
   // With few pixels for each weight, a thread had better pack its own lines and keep to them.
@@ -97,9 +105,15 @@ void GroupedConv<T>::backward_weights(Planner& plan, const WeightGradient& probl
   const Buffer dw = plan.stand_in(problem.dw, dtype_of<T>());
   const LineKernels<T>& kernels = kernels_for<T>(plan, problem.dy);
   const ChannelLines lines(dw, kernels.line, kernels.lanes);
-  const Buffer x = lines.aligned(plan, problem.x);
-  const Buffer dy = lines.readable(plan, problem.dy);
-  const Correlation whole{problem.shape.window, x, dw, {}, dy};
+  Correlation whole{problem.shape.window,
+                    lines.aligned(plan, problem.x),
+                    dw,
+                    {},
+                    lines.readable(plan, problem.dy)};
+  if (!can_stage(whole)) {
+    whole.x = plan.converted(whole.x, dtype_of<T>(), channels_last());
+    whole.y = plan.converted(whole.y, dtype_of<T>(), channels_last());
+  }
   TileSweep<T> sweep(kernels.add_weight_gradient, lines, whole, ConvPass::backward_weights,
                      plan.isa());
 

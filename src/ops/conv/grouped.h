@@ -8,6 +8,8 @@ namespace gradine {
 
 template <class T>
 struct GroupedConv {
+  static constexpr bool kConverts = true;
+
   static std::string_view declines(const ConvCall& call);
   static void forward(Planner& plan, const Correlation& problem);
   static void backward_data(Planner& plan, const Correlation& problem);

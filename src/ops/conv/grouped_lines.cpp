@@ -7,7 +7,8 @@
 namespace gradine {
 
 ChannelLines::ChannelLines(const Spec& w, Index line, Index lanes)
-    : line_(line),
+    : dtype_(w.dtype()),
+      line_(line),
       outputs_(w.shape()[1]),
       inputs_(w.shape()[2]),
       input_bytes_(w.strides()[2] * size_of(w.dtype())),
@@ -29,17 +30,16 @@ Buffer ChannelLines::aligned(Planner& plan, const Buffer& x) const {
   if (ring_ == inputs_ && ring_ == outputs_) return readable(plan, x);
   Shape shape = x.shape();
   shape[1] = planes() * channels_;
-  const Buffer result = with_slack(plan, Spec(shape, x.dtype(), Layout::channels_last(x.rank())));
+  const Buffer result = with_slack(plan, shape);
   const Shape parts{x.count() / x.shape()[1], planes(), channels_ / outputs_, outputs_ / ring_,
                     ring_};
-  plan.copy(x.view(parts, {x.shape()[1], ring_, inputs_, 0, 1}),
-            result.view(Spec(parts, x.dtype())));
+  plan.copy(x.view(parts, {x.shape()[1], ring_, inputs_, 0, 1}), result.view(Spec(parts, dtype_)));
   return result;
 }
 
 Buffer ChannelLines::readable(Planner& plan, const Buffer& data) const {
   if (!data || channels_ == width_) return data;
-  const Buffer result = with_slack(plan, data);
+  const Buffer result = with_slack(plan, data.shape());
   plan.copy(data, result);
   return result;
 }
@@ -48,7 +48,7 @@ Buffer ChannelLines::writable(Planner& plan, const Buffer& y) const {
   if (channels_ == width_) return y;
   Shape shape = y.shape();
   shape[1] = width_;
-  const Buffer wide = plan.temporary(Spec(shape, y.dtype(), Layout::channels_last(y.rank())));
+  const Buffer wide = plan.temporary(Spec(shape, dtype_, Layout::channels_last(y.rank())));
   return wide.view(y.shape(), wide.strides());
 }
 
@@ -64,8 +64,9 @@ std::pair<Index, Index> ChannelLines::own_lanes(Index line) const {
   return {line * line_ - starts_[line], std::min(line_, channels_)};
 }
 
-Buffer ChannelLines::with_slack(Planner& plan, const Spec& spec) const {
-  return plan.temporary(Spec({spec.count() + line_}, spec.dtype())).view(spec);
+Buffer ChannelLines::with_slack(Planner& plan, const Shape& shape) const {
+  const Spec spec(shape, dtype_, shape.size() > 1 ? Layout::channels_last(shape.size()) : Layout());
+  return plan.temporary(Spec({spec.count() + line_}, dtype_)).view(spec);
 }
 
 }  // namespace gradine

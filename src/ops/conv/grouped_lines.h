@@ -7,7 +7,7 @@ namespace gradine {
 
 /// The channels of y are cut into lines, and these into rings. A ring is the most lanes that
 /// divide a vector, a group's inputs and its outputs. A group's inputs are taken a ring at a time,
-/// and each such part is a plane.
+/// and each such part is a plane. Copies are in the type of the weights.
 class ChannelLines {
  public:
   /// `w` is [G, O/G, I/G, taps...]. A line has `line` channels, and a vector `lanes`.
@@ -39,8 +39,9 @@ class ChannelLines {
   std::pair<Index, Index> own_lanes(Index line) const;
 
  private:
-  Buffer with_slack(Planner& plan, const Spec& spec) const;
+  Buffer with_slack(Planner& plan, const Shape& shape) const;
 
+  DType dtype_;
   Index line_;
   Index outputs_;
   Index inputs_;

@@ -66,15 +66,26 @@ Index whole_tap(const Window& whole, const Correlation& phase, const Dims& first
   return number;
 }
 
-/// The elements of x by which the last tap runs ahead of an output's own inputs.
-Index lead_of(const Correlation& phase) {
+/// The bytes of `x` by which a phase's last tap runs ahead of an output's own inputs.
+Index lead_of(const Window& phase, const Spec& x) {
   Index lead = 0;
   for (int i = 0; i < kSpatialAxes; ++i) {
-    const WindowAxis& axis = phase.window[i];
+    const WindowAxis& axis = phase[i];
     const Index beyond = axis.input_at(0, axis.kernel - 1) + 1 - axis.stride;
-    lead += std::clamp<Index>(beyond, 0, axis.in - 1) * phase.x.strides()[2 + i];
+    lead += std::clamp<Index>(beyond, 0, axis.in - 1) * x.strides()[2 + i];
   }
-  return lead;
+  return lead * size_of(x.dtype());
+}
+
+/// The rows of x and of y that a row of the sweep meets, in all its phases.
+std::pair<WindowAxis, WindowAxis> reaches_of(const WindowAxis& height, ConvPass pass) {
+  if (pass != ConvPass::backward_data) return {height, {.in = height.out, .out = height.out}};
+  const Index stride = height.stride;
+  const Index rows = ceil_div(height.in, stride);
+  const Index before = floor_div(height.reach() - 1 - height.pad_begin, stride);
+  const Index after = floor_div(stride - 1 + height.pad_begin, stride);
+  return {{.in = height.out, .out = rows, .kernel = before + 1 + after, .pad_begin = before},
+          {.in = height.in, .out = rows, .kernel = stride, .stride = stride}};
 }
 
 }  // namespace
@@ -85,12 +96,14 @@ TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const
     : any_(kernels.any),
       lines_(std::move(lines)),
       whole_(whole),
+      pass_(pass),
       line_size_(whole.w.count() / whole.y.shape()[1] * lines_.line()),
       x_cached_(counts_as_cached(whole, pass == ConvPass::backward_weights)),
-      y_cached_(counts_as_cached(whole, false)),
-      crowded_(crowds_l1(whole, pass)) {
+      y_cached_(counts_as_cached(whole, false)) {
+  const Correlation seen = stage(isa);
+  crowded_ = crowds_l1(seen, pass);
   const bool backward = pass == ConvPass::backward_data;
-  const std::vector<Correlation> phases = backward ? phases_of(whole) : std::vector{whole};
+  const std::vector<Correlation> phases = backward ? phases_of(seen) : std::vector{seen};
   Shape firsts;
   for (const WindowAxis& axis : whole.window) {
     firsts.push_back(backward ? std::min(axis.stride, axis.in) : 1);
@@ -109,19 +122,31 @@ TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const
     for (const Dims& tap : tiles.taps()) {
       order.push_back(whole_tap(whole.window, phase, first, tap));
     }
-    phases_.push_back({phase, whole_rows, std::move(tiles), w});
-    x_lead_ = std::max(x_lead_, lead_of(phase));
+    const Index y = offset_of({0, first[0], first[1], first[2]}, pixel_strides(seen.y));
+    phases_.push_back({phase, whole_rows, std::move(tiles), y, w});
+    x_lead_ = std::max(x_lead_, lead_of(phase.window, whole.x));
   });
   weights_ = PackedWeights(whole.w, order, lines_.line(), isa);
+}
+
+/// Returns the problem as the tiles see it.
+template <class T>
+Correlation TileSweep<T>::stage(Isa isa) {
+  Correlation seen = whole_;
+  const auto [x_reach, y_reach] = reaches_of(whole_.window[1], pass_);
+  if (seen.x.dtype() != dtype_of<T>()) seen.x = x_staging_.emplace(seen.x, x_reach, isa).seen();
+  if (seen.y.dtype() != dtype_of<T>()) seen.y = y_staging_.emplace(seen.y, y_reach, isa).seen();
+  return seen;
 }
 
 template <class T>
 void TileSweep<T>::cut_bands(const Window& window) {
   const Dims out = extents(window, &WindowAxis::out);
   rows_ = {whole_.y.shape()[0], out[0], out[1]};
-  const Index bytes = std::max(whole_.x.size_bytes(), whole_.y.size_bytes());
+  const Index bytes = std::max(whole_.x.count(), whole_.y.count()) * sizeof(T);
   const Index pixels = kBandBytes / ceil_div(bytes, rows_.product() * out[2]);
-  segment_ = even_part(out[2], std::max(pixels, kShortestSegment));
+  segment_ =
+      x_staging_ || y_staging_ ? out[2] : even_part(out[2], std::max(pixels, kShortestSegment));
   segments_ = ceil_div(out[2], segment_);
   // A band that is fetched must be one run of addresses.
   const bool shares_rows = x_cached_ || segments_ == 1;
@@ -138,6 +163,8 @@ void TileSweep<T>::share_out(Planner& plan, Index shares) {
   shares_ = shares;
   splits_ = std::clamp<Index>(ceil_div(tasks, shares), 1, lines_.separate());
   band_rows_ = plan.worker_scratch<TileRow>(band_, shares_ * splits_);
+  if (x_staging_) x_staging_->reserve(plan, band_, shares_ * splits_);
+  if (y_staging_) y_staging_->reserve(plan, band_, shares_ * splits_);
 }
 
 template <class T>
@@ -149,7 +176,7 @@ void TileSweep<T>::for_line_ranges(const Run& run, const Body& body) const {
 
 template <class T>
 void TileSweep<T>::correlate(const Run& run, T* packed) const {
-  const bool streams = whole_.y.size_bytes() >= kCachedBytes &&
+  const bool streams = !y_staging_ && whole_.y.size_bytes() >= kCachedBytes &&
                        whole_.y.shape()[1] % kLineChannels<T> == 0 &&
                        streams_across(phases_[0].problem.y.strides()[4] * sizeof(T)) &&
                        past_line(run.data<T>(whole_.y)) == 0;
@@ -204,7 +231,7 @@ Prefetcher TileSweep<T>::prefetcher(const Task& task, const Buffer& data, Index 
   if (band_bytes > band_pixels * packed_size() * sizeof(T)) return {};
   const double gap = band_bytes / Prefetcher::kStreams;
   const double line_bytes = gap / lines_.count();
-  const char* const start = reinterpret_cast<const char*>(task.run.template data<T>(data) + lead) +
+  const char* const start = task.run.template data<const char>(data) + lead +
                             static_cast<Index>(band * band_bytes + task.first_line * line_bytes);
   return {start, start, static_cast<Index>(gap),
           static_cast<Index>(std::ceil(line_bytes / band_pixels))};
@@ -216,8 +243,8 @@ TileRun<T> TileSweep<T>::start(const Task& task, const Phase& phase) const {
   const Correlation& problem = phase.problem;
   return {.x_pitch = phase.tiles.x_pitch(),
           .w_pitch = phase.tiles.w_pitch(),
-          .x = run.data<T>(problem.x),
-          .y = run.data<T>(problem.y),
+          .x = x_staging_ ? task.x.copy : run.data<T>(whole_.x),
+          .y = (y_staging_ ? task.y.copy : run.data<T>(whole_.y)) + phase.y,
           .x_step = problem.window[2].stride * problem.x.strides()[4],
           .y_step = problem.y.strides()[4],
           .lines = lines_.starts().subspan(task.first_line, task.last_line - task.first_line),
@@ -230,6 +257,21 @@ TileRun<T> TileSweep<T>::start(const Task& task, const Phase& phase) const {
 }
 
 template <class T>
+void TileSweep<T>::take_rows(Task& task, Index band) const {
+  const Block rows{band * band_, std::min(band_, rows_.product() - band * band_)};
+  const Index first = lines_.starts()[task.first_line];
+  const Block channels{first, lines_.starts()[task.last_line - 1] + lines_.line() - first};
+  if (x_staging_) {
+    task.x = x_staging_->hold(task.run, task.worker, rows, channels);
+    x_staging_->read(task.run, task.x);
+  }
+  if (y_staging_) {
+    task.y = y_staging_->hold(task.run, task.worker, rows, channels);
+    if (!writes_y()) y_staging_->read(task.run, task.y);
+  }
+}
+
+template <class T>
 void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
                               Prefetchers* ahead) const {
   TileRow* const rows = task.run.data(band_rows_, task.worker);
@@ -238,6 +280,10 @@ void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
   for (Index i = 0; i < band_; ++i) {
     end = phase.tiles.add_row(at, end);
     if (!advance(at, rows_)) break;
+  }
+  for (TileRow& row : std::span(rows, end)) {
+    row.x -= task.x.origin;
+    row.y -= task.y.origin;
   }
   TileRun<T> tiles = start(task, phase);
   tiles.rows = {rows, end};
@@ -258,12 +304,14 @@ void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
 }
 
 template <class T>
-void TileSweep<T>::sweep(const Task& task) const {
+void TileSweep<T>::sweep(Task& task) const {
   Prefetchers ahead;
   for (Index band = task.first_band; band < task.last_band; ++band) {
+    take_rows(task, band);
     ahead.x = prefetcher(task, whole_.x, x_lead_, band + 1);
     if (!y_cached_ && !task.streams) ahead.y = prefetcher(task, whole_.y, 0, band + 1);
     for (const Phase& phase : phases_) sweep_band(task, phase, band, x_cached_ ? nullptr : &ahead);
+    if (y_staging_ && writes_y()) y_staging_->write(task.run, task.y);
   }
 }
 

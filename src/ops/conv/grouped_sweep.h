@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/conv/grouped_rows.h"
+#include "ops/conv/grouped_staging.h"
 #include "ops/conv/grouped_weights.h"
 
 namespace gradine {
@@ -12,7 +13,7 @@ namespace gradine {
 template <class T>
 class TileSweep {
  public:
-  /// `lines` has made the problem's tensors readable or writable.
+  /// `lines` has made the problem's tensors readable or writable. They are in T unless `can_stage`.
   TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const Correlation& whole,
             ConvPass pass, Isa isa);
 
@@ -36,7 +37,8 @@ class TileSweep {
     Correlation problem;
     TileKernel<T> whole_rows;
     RowTiles tiles;
-    /// Where its taps begin in a packed plane.
+    /// Where its pixels begin in y, and its taps in a packed plane.
+    Index y;
     Index w;
   };
 
@@ -50,20 +52,29 @@ class TileSweep {
     Index last_line;
     T* packed = nullptr;
     bool streams = false;
+    /// The present band's rows of a staged tensor.
+    RowStaging<T>::Held x{};
+    RowStaging<T>::Held y{};
   };
 
+  bool writes_y() const { return pass_ != ConvPass::backward_weights; }
+  Correlation stage(Isa isa);
   void cut_bands(const Window& window);
   template <class Body>
   void for_line_ranges(const Run& run, const Body& body) const;
   Task task_at(const Run& run, Index index, int worker) const;
   Prefetcher prefetcher(const Task& task, const Buffer& data, Index lead, Index band) const;
   TileRun<T> start(const Task& task, const Phase& phase) const;
+  void take_rows(Task& task, Index band) const;
   void sweep_band(const Task& task, const Phase& phase, Index band, Prefetchers* ahead) const;
-  void sweep(const Task& task) const;
+  void sweep(Task& task) const;
 
   TileKernel<T> any_;
   ChannelLines lines_;
   Correlation whole_;
+  ConvPass pass_;
+  std::optional<RowStaging<T>> x_staging_;
+  std::optional<RowStaging<T>> y_staging_;
   std::vector<Phase> phases_;
   PackedWeights weights_;
   /// The elements of one line's packed weights.
@@ -71,14 +82,14 @@ class TileSweep {
   /// Whether x and y may be in the cache already. Where x is, so is y.
   bool x_cached_;
   bool y_cached_;
-  bool crowded_;
+  bool crowded_ = false;
   /// Images, depth and height. Each such row has so many segments, of so many pixels.
   Shape rows_;
   Index segments_ = 0;
   Index segment_ = 0;
   /// The rows of a band.
   Index band_ = 0;
-  /// How far the last tap runs ahead of a band's own part of x, in elements.
+  /// How far the last tap runs ahead of a band's own part of x, in bytes.
   Index x_lead_ = 0;
   Index shares_ = 0;
   Index splits_ = 0;

@@ -30,8 +30,9 @@ template <class Pass, template <class> class Algorithm>
 Implementation implementation(std::string_view name) {
   const auto in_type = []<class T>(T) {
     return [](Planner& plan) {
-      Pass::template plan<T, Algorithm<T>>(plan,
-                                           {plan, Pass::shape(plan.signature()), dtype_of<T>()});
+      constexpr bool kConverts = requires { Algorithm<T>::kConverts; };
+      Pass::template plan<T, Algorithm<T>>(
+          plan, {plan, Pass::shape(plan.signature()), dtype_of<T>(), kConverts});
     };
   };
   return conv_implementation<Algorithm, conv_call<Pass>>(name, in_type(float{}), in_type(double{}));
