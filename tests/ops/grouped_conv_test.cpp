@@ -135,8 +135,7 @@ TEST(GroupedConv, ConvertsEachTensorOnItsOwn) {
            "conv x=2x20x4x9:f16:nhwc w=20x1x3x3:f64 y=f32:nhwc groups=20 padding=1",
            "conv x=2x20x4x9:bf16 w=20x1x3x3 y=bf16:nhwc groups=20 padding=1",
            "conv_backward_weights x=2x20x4x9:nhwc dy=2x20x2x7:bf16:nhwc dw=20x1x3x3 groups=20",
-           "conv_backward_weights x=2x20x4x9:bf16:nhwc dy=2x20x2x7:bf16:nhwc dw=20x1x3x3 "
-           "dbias=20 groups=20",
+           "conv_backward_weights x=2x20x9:bf16:nwc dy=2x20x7:bf16:nwc dw=20x1x1x3 dbias=20",
            "conv_transpose x=2x19x5x9:bf16:nhwc w=19x1x4x4 bias=19 y=bf16:nhwc groups=19 stride=2",
        }) {
     EXPECT_TRUE(agrees(problem + " ~integers exact=true"));
