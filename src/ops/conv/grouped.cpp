@@ -18,12 +18,10 @@ Index pixels_of(const Spec& data) { return data.count() / data.shape()[1]; }
 Index count_shares(const Correlation& problem, Index sums) {
   // Clearing a sum and adding it to the others costs as much as a few dozen pixels do.
   constexpr Index kFewestPixels = 192;
-  // The error of an f32 sum this long is about 1e-6.
-  constexpr Index kMostPixels = 4096;
   const Index pixels = pixels_of(problem.y);
   const Index affordable = (problem.x.count() + problem.y.count()) / 2 / sums;
   const Index wanted = std::min({kConvTasks, pixels / kFewestPixels, affordable});
-  return std::max<Index>(std::bit_floor<std::size_t>(wanted), ceil_div(pixels, kMostPixels));
+  return std::max<Index>(std::bit_floor<std::size_t>(wanted), ceil_div(pixels, kChainPixels));
 }
 
 template <class T>

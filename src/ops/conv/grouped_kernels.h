@@ -16,6 +16,9 @@
 
 namespace gradine {
 
+/// The most pixels that a weight gradient sums in one chain. In f32 its error is about 1e-6.
+inline constexpr Index kChainPixels = 4096;
+
 /// The channels of a full line: those of a cache line.
 template <class T>
 inline constexpr Index kLineChannels = kCacheLine / sizeof(T);

@@ -1,5 +1,7 @@
 #include "ops/conv/grouped_staging.h"
 
+#include "ops/conv/grouped_kernels.h"
+
 namespace gradine {
 namespace {
 
@@ -17,10 +19,10 @@ Index pitch_for(Index channels) {
 bool can_stage(const Correlation& problem) {
   // Beyond this the rows have left the cache by the time that the tiles come to them.
   constexpr Index kMostElements = 512 << 10;
-  // A band takes whole rows, and a weight gradient sums it in one chain.
-  constexpr Index kWidestRow = 4096;
   const auto& [depth, height, width] = problem.window;
-  if (depth.in > 1 || depth.out > 1 || std::max(width.in, width.out) > kWidestRow) return false;
+  if (depth.in > 1 || depth.out > 1) return false;
+  // A band takes whole rows, and a weight gradient sums it in one chain.
+  if (std::max(width.in, width.out) > kChainPixels) return false;
   // Converting a shared row again costs as much as so many taps.
   constexpr Index kTapsOfRow = 4;
   if (height.reach() - height.stride > height.kernel * width.kernel / kTapsOfRow) return false;

@@ -15,8 +15,6 @@ constexpr Index kCachedBytes = 8 << 20;
 constexpr Index kBandBytes = 64 << 10;
 /// So many rows share their inputs in L1. More would push each other out, and leave too few bands.
 constexpr Index kSharingRows = 2;
-/// Nor may sharing make a band longer than this, since a weight gradient sums it in one chain.
-constexpr Index kSharingPixels = 4096;
 /// Rows are cut only if they are longer than this, since each cut may leave tiles part empty.
 constexpr Index kShortestSegment = 64;
 /// Multiply-adds that are worth a task of a part of the channels, which reads memory in pieces.
@@ -123,7 +121,8 @@ TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const
       order.push_back(whole_tap(whole.window, phase, first, tap));
     }
     const Index y = offset_of({0, first[0], first[1], first[2]}, pixel_strides(seen.y));
-    phases_.push_back({phase, whole_rows, std::move(tiles), y, w});
+    const Index x_step = phase.window[2].stride * phase.x.strides()[4];
+    phases_.push_back({whole_rows, std::move(tiles), x_step, phase.y.strides()[4], y, w});
     x_lead_ = std::max(x_lead_, lead_of(phase.window, whole.x));
   });
   weights_ = PackedWeights(whole.w, order, lines_.line(), isa);
@@ -150,7 +149,7 @@ void TileSweep<T>::cut_bands(const Window& window) {
   segments_ = ceil_div(out[2], segment_);
   // A band that is fetched must be one run of addresses.
   const bool shares_rows = x_cached_ || segments_ == 1;
-  const Index sharing = std::min(shares_rows ? kSharingRows : 1, kSharingPixels / segment_);
+  const Index sharing = std::min(shares_rows ? kSharingRows : 1, kChainPixels / segment_);
   band_ = crowded_ ? 1 : even_part(rows_.product(), std::max(sharing, pixels / out[2]));
 }
 
@@ -178,7 +177,7 @@ template <class T>
 void TileSweep<T>::correlate(const Run& run, T* packed) const {
   const bool streams = !y_staging_ && whole_.y.size_bytes() >= kCachedBytes &&
                        whole_.y.shape()[1] % kLineChannels<T> == 0 &&
-                       streams_across(phases_[0].problem.y.strides()[4] * sizeof(T)) &&
+                       streams_across(phases_[0].y_step * sizeof(T)) &&
                        past_line(run.data<T>(whole_.y)) == 0;
   const auto pack = [&](Index first, Index last) {
     weights_.pack(run, lines_, first, last, packed);
@@ -240,13 +239,12 @@ Prefetcher TileSweep<T>::prefetcher(const Task& task, const Buffer& data, Index 
 template <class T>
 TileRun<T> TileSweep<T>::start(const Task& task, const Phase& phase) const {
   const Run& run = task.run;
-  const Correlation& problem = phase.problem;
   return {.x_pitch = phase.tiles.x_pitch(),
           .w_pitch = phase.tiles.w_pitch(),
           .x = x_staging_ ? task.x.copy : run.data<T>(whole_.x),
           .y = (y_staging_ ? task.y.copy : run.data<T>(whole_.y)) + phase.y,
-          .x_step = problem.window[2].stride * problem.x.strides()[4],
-          .y_step = problem.y.strides()[4],
+          .x_step = phase.x_step,
+          .y_step = phase.y_step,
           .lines = lines_.starts().subspan(task.first_line, task.last_line - task.first_line),
           .w = task.packed + task.first_line * line_size_ + phase.w,
           .ring = lines_.ring(),

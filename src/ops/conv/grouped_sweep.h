@@ -34,9 +34,11 @@ class TileSweep {
 
  private:
   struct Phase {
-    Correlation problem;
     TileKernel<T> whole_rows;
     RowTiles tiles;
+    /// From one pixel of a row to the next.
+    Index x_step;
+    Index y_step;
     /// Where its pixels begin in y, and its taps in a packed plane.
     Index y;
     Index w;

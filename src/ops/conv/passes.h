@@ -113,8 +113,9 @@ struct BackwardWeights {
     const int rank = plan.input(1).rank();
     std::array inputs{plan.input(0), plan.input(1)};
     // One copy serves both gradients.
-    if (plan.output(1))
+    if (plan.output(1)) {
       inputs[1] = plan.input(1, dtype_of<TermOf<T>>(), Layout::channels_last(rank));
+    }
     if (plan.output(0)) {
       staging.backward_weights(Algorithm::backward_weights, inputs[kX], inputs[kY], plan.output(0));
     }
