@@ -1,4 +1,4 @@
-// JPEG and PNG pictures, and folders of them, as a network's input. Part of gradine::io.
+// Pictures, and folders of them, as a network's input. Part of gradine::io.
 // docs/pictures.md has the rules and the limits.
 #pragma once
 
@@ -59,7 +59,7 @@ struct SkippedImage {
 
 /// What `read_image_folder` found.
 struct ImageFolder {
-  /// The subfolders' names in UTF-8, sorted by their bytes. A label is a place in this list.
+  /// The subfolders' `normalized` names, sorted by their bytes. A label is a place in this list.
   std::vector<std::string> classes;
   std::vector<LabelledImage> train;
   /// May be empty.
@@ -67,11 +67,36 @@ struct ImageFolder {
   std::vector<SkippedImage> skipped;
 };
 
+/// A picture, the number of its class, and what tells it from other pictures.
+struct SurveyedImage {
+  std::filesystem::path file;
+  std::int64_t label = 0;
+  /// A hash of the decoded picture. It is the same on every machine, and for a copy under another
+  /// name, with other metadata or in another lossless format.
+  std::uint64_t fingerprint = 0;
+};
+
+/// What `survey_image_folder` found.
+struct FolderSurvey {
+  /// The subfolders' `normalized` names, sorted by their bytes. A label is a place in this list.
+  std::vector<std::string> classes;
+  /// Each is sorted by class, then by path, and no fingerprint is in both. Either may be empty.
+  std::vector<SurveyedImage> train;
+  std::vector<SurveyedImage> validation;
+  /// If not, the validation set was held out by fingerprint.
+  bool has_validation_folder = false;
+  /// Where the class folders lie. Empty for a split that has no folder, or was left unread.
+  std::filesystem::path train_folder;
+  std::filesystem::path validation_folder;
+  std::vector<SkippedImage> skipped;
+  /// All else that was left out or assumed, as one printable line each.
+  std::vector<std::string> notes;
+};
+
 struct FolderOptions {
-  /// Where there is no `val/`, this share of each class is held out, rounded to whole pictures.
-  /// One picture of each class always stays.
+  /// Where there is no `val/`, each picture is held out with this chance, by its fingerprint and
+  /// the seed alone. One picture of each class always stays.
   double validation_share = 0.2;
-  /// Decides which.
   std::uint64_t seed = 0;
   /// Leaves `train/` unread if there is a `val/`, which then gives the classes.
   bool validation_only = false;
@@ -79,10 +104,20 @@ struct FolderOptions {
   Context context{};
 };
 
-/// Lists a folder that has one subfolder for each class, with or without `train/` and `val/` above
-/// them. It decodes each picture once, so that all that it lists can be read. Throws `FileError`.
+/// Lists a folder that has one subfolder for each class, with or without splits such as `train/`
+/// and `val/` above them. It decodes each picture once, so that all that it lists can be read.
+/// Throws `FileError`.
+GRADINE_API FolderSurvey survey_image_folder(const std::filesystem::path& folder,
+                                             const FolderOptions& options = {});
+
+/// The same, with only the classes and the pictures.
 GRADINE_API ImageFolder read_image_folder(const std::filesystem::path& folder,
                                           const FolderOptions& options = {});
+
+/// Every picture at any depth below a folder, sorted by path, and not yet decoded. What is left out
+/// is appended to `notes`. Throws `FileError` if the folder cannot be read.
+GRADINE_API std::vector<std::filesystem::path> list_images(
+    const std::filesystem::path& folder, std::vector<std::string>* notes = nullptr);
 
 /// Pictures that are decoded as they are needed, and ahead of that. Loading throws `FileError`.
 GRADINE_API Dataset image_dataset(std::vector<LabelledImage> images, std::int64_t classes,
