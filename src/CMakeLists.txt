@@ -65,7 +65,8 @@ if(GRADINE_IO)
   target_include_directories(gradine_io PRIVATE .)
   target_link_libraries(gradine_io PUBLIC gradine PRIVATE fmt::fmt-header-only
                                    nlohmann_json::nlohmann_json ZLIB::ZLIB)
-  target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG)
+  target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF system::webp
+                                           system::webpdemux system::utf8proc system::xxhash)
   target_compile_options(gradine_io PRIVATE -fopenmp-simd)
   gradine_library(gradine_io)
   include(io/onnx/onnx.cmake)

@@ -3,14 +3,32 @@
 #include <algorithm>
 
 namespace gradine::io {
+namespace {
+
+bool is_hidden(const Path& entry) {
+  const std::string name = lower_name(entry);
+  return name.starts_with('.') || name.starts_with("found.00") ||
+         // Windows
+         is_one_of(name,
+                   {"$recycle.bin", "system volume information", "thumbs.db", "desktop.ini"}) ||
+         // In these capitals, since "recycled" may well be a class.
+         is_one_of(entry.filename().native(), {"RECYCLER", "RECYCLED"}) ||
+         // macOS
+         is_one_of(name, {"__macosx", "icon\r", "network trash folder", "temporary items"}) ||
+         // Linux, Python, and the file servers of Synology and QNAP
+         is_one_of(name, {"lost+found", "__pycache__", "@eadir", "#recycle", "#snapshot",
+                          "@recycle", "@recently-snapshot", "@__thumb"});
+}
+
+}  // namespace
 
 Listing list_folder(const Path& folder) {
   std::error_code error;
   Listing listing;
   for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "lost+found") {
+    if (is_hidden(entry->path())) {
+      listing.hidden.push_back(entry->path());
       continue;
     }
     std::error_code ignored;
@@ -19,6 +37,7 @@ Listing list_folder(const Path& folder) {
   if (error) fail(folder, "cannot read the folder: {}", error.message());
   std::ranges::sort(listing.files);
   std::ranges::sort(listing.folders);
+  std::ranges::sort(listing.hidden);
   return listing;
 }
 
@@ -26,6 +45,10 @@ std::string lower_name(const Path& file) {
   std::string name = file.filename().string();
   for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? letter + 32 : letter;
   return name;
+}
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
 }
 
 void require_example(std::int64_t index, std::int64_t size, std::span<float> example,

@@ -13,9 +13,8 @@ GRADINE_API std::string as_utf8(std::string_view name);
 /// `as_utf8`, in Unicode's composed form (NFC), so that all spellings of "café" are equal.
 GRADINE_API std::string normalized(std::string_view name);
 
-/// `as_utf8`, as one line that cannot steer a terminal. ASCII's controls below the space are
-/// spelled as "\x1b"; other controls, and the marks that reverse text, as JSON spells them:
-/// "\u202e".
+/// `as_utf8`, as one line that cannot steer a terminal. ASCII's controls below the space become
+/// "\x1b"; other controls, and the marks that reverse text, are spelled as in JSON: "\u202e".
 GRADINE_API std::string printable(std::string_view name);
 
 }  // namespace gradine::io

@@ -1,98 +1,96 @@
-// Which files in a folder are examples, and of which class.
+// Which pictures in a folder are examples, of which class, and which are for validation.
 #include <gradine/info.h>
-#include <gradine/io/text.h>
+#include <gradine/io/images.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cmath>
 #include <future>
-#include <random>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
-#include "io/folder.h"
-#include "io/images/picture.h"
+#include "io/images/fingerprint.h"
+#include "io/images/splits.h"
+#include "io/text.h"
 
 namespace gradine::io {
 namespace {
 
-/// The pictures of each class.
-using Classes = std::map<std::string, std::vector<Path>>;
+using Images = std::vector<SurveyedImage>;
 
-using WordList = std::span<const std::string_view>;
-constexpr std::array<std::string_view, 2> kTrainNames{"train", "training"};
-constexpr std::array<std::string_view, 4> kValidationNames{"val", "valid", "validation", "test"};
+/// The pictures of one class in one split, which have no labels yet.
+struct ClassFolder {
+  Path path;
+  Images images;
+};
+/// By name.
+using Classes = std::map<std::string, ClassFolder>;
 
-bool is_one_of(std::string_view word, WordList words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
-/// Formats that we lack count too, so that their owner hears of them.
-bool is_picture(const Path& file) {
-  static constexpr auto kEndings =
-      std::to_array<std::string_view>({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".avif", ".bmp",
-                                       ".gif", ".heic", ".tif", ".tiff", ".webp"});
-  return is_one_of(Path(lower_name(file)).extension().string(), kEndings);
-}
-
-/// Links to folders are not followed, since they may lead in a circle.
-void gather(const Path& folder, std::vector<Path>& pictures) {
-  const Listing listing = list_folder(folder);
-  std::ranges::copy_if(listing.files, std::back_inserter(pictures), is_picture);
-  for (const Path& inner : listing.folders) {
-    if (std::error_code ignored; !is_symlink(inner, ignored)) gather(inner, pictures);
+/// Notes all that lies beside the way from the root to the class folders.
+void note_surroundings(const Splits& splits, Notes& notes) {
+  std::map<Path, const Directory*> way;
+  for (const Directory* at : {splits.train, splits.validation}) {
+    for (; at != nullptr; at = at->parent()) way[at->path()] = at;
+  }
+  for (const auto& [path, folder] : way) {
+    folder->note_others(notes);
+    for (const Path& file : folder->pictures()) notes.add(Remark::loose_picture, file);
+    if (folder == splits.train || folder == splits.validation) continue;
+    for (const Directory& inner : folder->subfolders()) {
+      if (way.contains(inner.path())) continue;
+      notes.add(inner.count() > 0 ? Remark::unused_folder : Remark::empty_class, inner.path());
+    }
   }
 }
 
-Classes classes_in(const Path& folder) {
+/// The names of a split's class folders, to look up those of another split.
+class Spellings {
+ public:
+  explicit Spellings(const Directory* split) {
+    if (split == nullptr) return;
+    for (const Directory* branch : split->branches()) {
+      names_[case_folded(branch->name())].insert(branch->name());
+    }
+  }
+
+  /// The only name that equals `name` but for letter case, or else `name`.
+  std::string of(const std::string& name) const {
+    const auto found = names_.find(case_folded(name));
+    return found != names_.end() && found->second.size() == 1 ? *found->second.begin() : name;
+  }
+
+ private:
+  std::map<std::string, std::set<std::string>> names_;
+};
+
+Classes classes_in(const Directory* split, const Spellings& spellings, Notes& notes) {
   Classes classes;
-  for (const Path& inner : list_folder(folder).folders) {
-    gather(inner, classes[as_utf8(inner.filename().string())]);
+  if (split == nullptr) return classes;
+  for (const Directory& folder : split->subfolders()) {
+    const std::string name = spellings.of(folder.name());
+    if (name != folder.name()) notes.add(Remark::other_case, folder.path());
+    ClassFolder& own = classes.try_emplace(name, ClassFolder{folder.path(), {}}).first->second;
+    for (Path& file : folder.gather(notes)) own.images.push_back({std::move(file)});
   }
-  std::erase_if(classes, [](const auto& entry) { return entry.second.empty(); });
   return classes;
 }
 
-/// The classes in the first subfolder with one of these names, if there are at least `fewest`.
-Classes part_of(const Path& folder, WordList names, std::size_t fewest) {
-  const std::vector<Path> folders = list_folder(folder).folders;
-  for (const std::string_view name : names) {
-    const auto found = std::ranges::find(folders, name, lower_name);
-    if (found == folders.end()) continue;
-    if (Classes classes = classes_in(*found); classes.size() >= fewest) return classes;
-  }
-  return {};
-}
-
-/// A subfolder with pictures that cannot be meant as a part of its own. `test/` may be one with no
-/// classes, since its pictures often have no labels.
-Path stray_in(const Path& folder) {
-  for (const Path& inner : list_folder(folder).folders) {
-    const std::string name = lower_name(inner);
-    if (name == "test") continue;
-    const bool is_part = is_one_of(name, kTrainNames) || is_one_of(name, kValidationNames);
-    if (is_part && !classes_in(inner).empty()) continue;
-    std::vector<Path> pictures;
-    gather(inner, pictures);
-    if (!pictures.empty()) return inner;
-  }
-  return {};
-}
-
-/// Why each file cannot be read, or "".
-std::vector<std::string> faults_of(const std::vector<Path>& files, const Context& context) {
-  std::vector<std::string> faults(files.size());
+/// Sets the fingerprints. Returns why each picture cannot be read, or "".
+std::vector<std::string> take_fingerprints(const std::vector<SurveyedImage*>& images,
+                                           const Context& context) {
+  std::vector<std::string> faults(images.size());
   std::atomic<std::size_t> next = 0;
-  std::atomic<bool> short_of_memory = false;
+  std::atomic<const Path*> short_of_memory = nullptr;
   const auto work = [&](int /*job*/) {
-    for (std::size_t i = next++; i < files.size() && !short_of_memory; i = next++) {
+    for (std::size_t i = next++; i < images.size() && short_of_memory == nullptr; i = next++) {
       try {
-        static_cast<void>(Picture(files[i], 1));
+        images[i]->fingerprint = fingerprint_of(images[i]->file);
       } catch (const FileError& error) {
         faults[i] = error.what();
       } catch (const std::exception&) {
         // To skip it would make the data depend on the machine.
-        if (!short_of_memory.exchange(true)) faults[i] = "memory";
+        short_of_memory = &images[i]->file;
       }
     }
   };
@@ -105,97 +103,138 @@ std::vector<std::string> faults_of(const std::vector<Path>& files, const Context
     for (std::future<void>& other : others) other = std::async(work, 0);
     work(0);
   }
-  if (!short_of_memory) return faults;
-  const Path& file = files[std::ranges::find(faults, "memory") - faults.begin()];
-  fail<OutOfMemory>(file, "out of memory");
+  if (short_of_memory != nullptr) fail<OutOfMemory>(*short_of_memory, "out of memory");
+  return faults;
 }
 
-/// A class that is left without pictures goes too.
-void drop_unreadable(Classes& classes, std::vector<SkippedImage>& skipped, const Context& context) {
-  std::vector<Path> files;
-  for (const auto& [name, own] : classes) files.insert(files.end(), own.begin(), own.end());
-  const std::vector<std::string> faults = faults_of(files, context);
+/// Decodes all pictures. Those that cannot be read go, and so does a class that is left with none.
+void keep_readable(Classes& classes, const Context& context, std::vector<SkippedImage>& skipped,
+                   Notes& notes) {
+  std::vector<SurveyedImage*> all;
+  for (auto& [name, own] : classes) {
+    for (SurveyedImage& image : own.images) all.push_back(&image);
+  }
+  const std::vector<std::string> faults = take_fingerprints(all, context);
   for (auto fault = faults.begin(); auto& [name, own] : classes) {
-    for (Path& file : std::exchange(own, {})) {
-      fault->empty() ? own.push_back(std::move(file))
-                     : skipped.push_back({std::move(file), *fault});
+    for (SurveyedImage& image : std::exchange(own.images, {})) {
+      fault->empty() ? own.images.push_back(std::move(image))
+                     : skipped.push_back({std::move(image.file), *fault});
       ++fault;
     }
+    if (own.images.empty()) notes.add(Remark::empty_class, own.path);
   }
-  std::erase_if(classes, [](const auto& entry) { return entry.second.empty(); });
+  std::erase_if(classes, [](const auto& entry) { return entry.second.images.empty(); });
 }
 
-Classes hold_out(Classes& classes, const FolderOptions& options) {
-  Classes held;
-  std::mt19937_64 bits(options.seed);
-  for (auto& [name, files] : classes) {
-    const std::int64_t size = std::ssize(files);
-    const auto count =
-        std::min<std::int64_t>(std::llround(options.validation_share * size), size - 1);
-    for (std::int64_t i = 0; i < count; ++i) {
-      std::swap(files[bits() % files.size()], files.back());
-      held[name].push_back(std::move(files.back()));
-      files.pop_back();
-    }
-  }
-  return held;
-}
-
-std::vector<LabelledImage> labelled(const Classes& classes, const std::vector<std::string>& names) {
-  std::vector<LabelledImage> images;
-  for (const auto& [name, files] : classes) {
+Images labelled(Classes classes, const std::vector<std::string>& names) {
+  Images images;
+  for (auto& [name, own] : classes) {
     const auto found = std::ranges::lower_bound(names, name);
     if (found == names.end() || *found != name) {
-      fail(files[0].parent_path(), "holds the class '{}', of which there is no picture to train on",
-           name);
+      fail(own.path, "holds the class '{}', of which there is no picture to train on", name);
     }
-    for (const Path& file : files) images.push_back({file, found - names.begin()});
+    for (SurveyedImage& image : own.images) {
+      images.push_back({std::move(image.file), found - names.begin(), image.fingerprint});
+    }
   }
   return images;
 }
 
+void note_conflicting_labels(const FolderSurvey& survey, Notes& notes) {
+  std::unordered_map<std::uint64_t, std::int64_t> labels;
+  for (const Images* images : {&survey.train, &survey.validation}) {
+    for (const auto& [file, label, fingerprint] : *images) {
+      if (labels.try_emplace(fingerprint, label).first->second == label) continue;
+      notes.add(Remark::copy_in_other_class, file);
+    }
+  }
+}
+
+void drop_copies_from_validation(FolderSurvey& survey, Notes& notes) {
+  std::unordered_set<std::uint64_t> trained;
+  for (const SurveyedImage& image : survey.train) trained.insert(image.fingerprint);
+  std::erase_if(survey.validation, [&](const SurveyedImage& image) {
+    const bool is_copy = trained.contains(image.fingerprint);
+    if (is_copy) notes.add(Remark::copy_in_validation, image.file);
+    return is_copy;
+  });
+}
+
+/// Moves the pictures whose lot is below the share to validation. The highest lot of each class
+/// stays in any case, and so do its copies.
+void hold_out(FolderSurvey& survey, const FolderOptions& options) {
+  std::vector<double> highest(survey.classes.size());
+  for (const SurveyedImage& image : survey.train) {
+    highest[image.label] = std::max(highest[image.label], lot_of(image.fingerprint, options.seed));
+  }
+  const std::set<double> staying(highest.begin(), highest.end());
+  for (SurveyedImage& image : std::exchange(survey.train, {})) {
+    const double lot = lot_of(image.fingerprint, options.seed);
+    const bool is_held_out = lot < options.validation_share && !staying.contains(lot);
+    (is_held_out ? survey.validation : survey.train).push_back(std::move(image));
+  }
+}
+
+std::vector<LabelledImage> without_fingerprints(Images images) {
+  std::vector<LabelledImage> result;
+  for (SurveyedImage& image : images) result.push_back({std::move(image.file), image.label});
+  return result;
+}
+
+[[noreturn]] void refuse_empty(const Path& folder, const std::vector<SkippedImage>& skipped,
+                               const Notes& notes) {
+  if (!skipped.empty()) fail(folder, "has no picture that can be read; {}", skipped[0].message);
+  std::string message = "has no pictures in subfolders; expected one for each class, as in " +
+                        (folder / "cats" / "1.jpg").string();
+  for (const std::string& line : notes.lines()) message += "; " + line;
+  fail(folder, "{}", message);
+}
+
 }  // namespace
 
-ImageFolder read_image_folder(const Path& folder, const FolderOptions& options) {
+FolderSurvey survey_image_folder(const Path& folder, const FolderOptions& options) {
   if (std::isnan(options.validation_share) || options.validation_share < 0 ||
       options.validation_share >= 1) {
     throw InvalidArgument(fmt::format("the validation share is {}, expected from 0 to below 1",
                                       options.validation_share));
   }
-  // A `train` with fewer than two classes in it is itself a class, of pictures of trains.
-  Classes train = part_of(folder, kTrainNames, 2);
-  const bool has_parts = !train.empty();
-  Classes validation;
-  if (has_parts || (options.validation_only && stray_in(folder).empty())) {
-    validation = part_of(folder, kValidationNames, has_parts ? 1 : 2);
+  const Directory root(folder);
+  Notes notes;
+  Splits splits = find_splits(root, notes);
+  const Spellings spellings(splits.train);
+  if (splits.train == nullptr && !options.validation_only) {
+    fail(folder, "has pictures to validate on, in {}, but no split such as train/ to train on",
+         splits.validation->path().string());
   }
-  if (const Path stray = has_parts && validation.empty() ? stray_in(folder) : Path();
-      !stray.empty()) {
-    fail(stray,
-         "holds pictures that would go unused, since the classes are the folders in train/. Give "
-         "it such folders as val/, or move it; or if train is one class of many, rename that");
-  }
-  const bool has_validation = !validation.empty();
-  if (options.validation_only && has_validation) {
-    train.clear();
-  } else if (!has_parts) {
-    train = classes_in(folder);
-  }
+  if (splits.validation != nullptr && options.validation_only) splits.train = nullptr;
+  note_surroundings(splits, notes);
 
-  ImageFolder result;
-  drop_unreadable(train, result.skipped, options.context);
-  drop_unreadable(validation, result.skipped, options.context);
-  const Classes& named = options.validation_only && has_validation ? validation : train;
-  if (named.empty() && result.skipped.empty()) {
-    fail(folder, "has no pictures in subfolders; expected one for each class, as in {}",
-         (folder / "cats" / "1.jpg").string());
+  FolderSurvey survey;
+  survey.has_validation_folder = splits.validation != nullptr;
+  if (splits.train != nullptr) survey.train_folder = splits.train->path();
+  if (splits.validation != nullptr) survey.validation_folder = splits.validation->path();
+  Classes train = classes_in(splits.train, spellings, notes);
+  Classes validation = classes_in(splits.validation, spellings, notes);
+  keep_readable(train, options.context, survey.skipped, notes);
+  keep_readable(validation, options.context, survey.skipped, notes);
+
+  for (const auto& [name, own] : splits.train != nullptr ? train : validation) {
+    survey.classes.push_back(name);
   }
-  if (named.empty()) fail(folder, "has no picture that can be read; {}", result.skipped[0].message);
-  for (const auto& [name, files] : named) result.classes.push_back(name);
-  if (!has_validation) validation = hold_out(train, options);
-  result.train = labelled(train, result.classes);
-  result.validation = labelled(validation, result.classes);
-  return result;
+  if (survey.classes.empty()) refuse_empty(folder, survey.skipped, notes);
+  survey.train = labelled(std::move(train), survey.classes);
+  survey.validation = labelled(std::move(validation), survey.classes);
+  note_conflicting_labels(survey, notes);
+  survey.has_validation_folder ? drop_copies_from_validation(survey, notes)
+                               : hold_out(survey, options);
+  survey.notes = notes.lines();
+  return survey;
+}
+
+ImageFolder read_image_folder(const Path& folder, const FolderOptions& options) {
+  FolderSurvey survey = survey_image_folder(folder, options);
+  return {std::move(survey.classes), without_fingerprints(std::move(survey.train)),
+          without_fingerprints(std::move(survey.validation)), std::move(survey.skipped)};
 }
 
 }  // namespace gradine::io

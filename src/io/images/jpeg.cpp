@@ -1,7 +1,7 @@
 #include <array>
 #include <cstdio>
 
-#include "io/images/picture.h"
+#include "io/images/formats.h"
 
 // These come after <cstdio>, and in this order.
 // clang-format off
@@ -41,6 +41,7 @@ struct JpegDecoder : jpeg_decompress_struct {
   /// After these warnings libjpeg makes up pixels. The others are quirks that cameras have.
   static void on_message(j_common_ptr common, int /*level*/) {
     const int code = common->err->msg_code;
+    if (code == JWRN_JPEG_EOF && of(common).needs_end_marker) on_error(common);
     if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC) {
       on_error(common);
     }
@@ -58,63 +59,62 @@ struct JpegDecoder : jpeg_decompress_struct {
     constexpr std::string_view kExif("Exif\0\0", 6);
     for (jpeg_saved_marker_ptr saved = marker_list; saved != nullptr; saved = saved->next) {
       const std::string_view text(reinterpret_cast<const char*>(saved->data), saved->data_length);
-      if (!text.starts_with(kExif)) continue;
-      return exif_orientation(std::span(saved->data, text.size()).subspan(kExif.size()));
+      if (text.starts_with(kExif)) return exif_orientation({saved->data, text.size()});
     }
     return {};
   }
 
   const Path& file;
+  /// Nothing else tells that all scans have come, or all of an arithmetic code.
+  bool needs_end_marker = false;
   jpeg_error_mgr errors{};
   jpeg_progress_mgr monitor{};
 };
 
 /// Adobe's files hold the light that each ink leaves, and others the ink.
-void inks_to_rgb(std::span<const std::uint8_t> inks, bool adobe, std::uint8_t* rgb) {
-  const auto light = [&](std::size_t at) { return adobe ? inks[at] : 255 - inks[at]; };
-  for (std::size_t at = 0; at < inks.size(); at += 4) {
-    for (int ink = 0; ink < 3; ++ink) *rgb++ = (light(at + ink) * light(at + 3) + 127) / 255;
+std::span<std::uint8_t> inks_to_rgb(std::span<std::uint8_t> row, bool adobe) {
+  const auto light = [&](std::size_t at) { return adobe ? row[at] : 255 - row[at]; };
+  std::size_t kept = 0;
+  for (std::size_t at = 0; at < row.size(); at += 4) {
+    for (int ink = 0; ink < 3; ++ink) row[kept++] = (light(at + ink) * light(at + 3) + 127) / 255;
   }
+  return row.first(kept);
 }
 
 }  // namespace
 
-void Picture::decode_jpeg(const Path& file, std::span<const std::uint8_t> bytes,
-                          std::int64_t detail) {
-  JpegDecoder jpeg(file);
+void decode_jpeg(ByteSpan bytes, Canvas& canvas) {
+  JpegDecoder jpeg(canvas.file);
   jpeg_mem_src(&jpeg, bytes.data(), bytes.size());
   jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
   jpeg_read_header(&jpeg, TRUE);
-  require_within_limit(file, jpeg.image_width, jpeg.image_height);
-  orientation = jpeg.orientation();
+  canvas.require_within_limits(jpeg.image_width, jpeg.image_height);
+  canvas.orientation = jpeg.orientation();
+  const bool several_scans = jpeg_has_multiple_scans(&jpeg) != 0;
+  jpeg.needs_end_marker = several_scans || jpeg.arith_code != 0;
 
   const bool inks = jpeg.num_components == 4;
-  channels = jpeg.num_components == 1 ? 1 : 3;
+  const int channels = jpeg.num_components == 1 ? 1 : 3;
   if (channels == 3) jpeg.out_color_space = inks ? JCS_CMYK : JCS_RGB;
   const std::int64_t shorter = std::min(jpeg.image_width, jpeg.image_height);
-  while (jpeg.scale_denom < DCTSIZE && shorter / jpeg.scale_denom / 2 >= detail) {
+  while (jpeg.scale_denom < DCTSIZE && shorter / jpeg.scale_denom / 2 >= canvas.detail) {
     jpeg.scale_denom *= 2;
   }
   jpeg_calc_output_dimensions(&jpeg);
-  width = jpeg.output_width;
-  height = jpeg.output_height;
-  exact_width = static_cast<double>(jpeg.image_width) / jpeg.scale_denom;
-  exact_height = static_cast<double>(jpeg.image_height) / jpeg.scale_denom;
   // With several scans, libjpeg keeps all coefficients, whatever the size that it gives.
-  const std::int64_t coefficients = std::int64_t{jpeg.image_width} * jpeg.image_height *
-                                    jpeg.num_components * jpeg_has_multiple_scans(&jpeg);
-  make_room(file, width * height * channels + coefficients * sizeof(JCOEF));
+  if (several_scans) {
+    canvas.make_room(sizeof(JCOEF) * jpeg.image_width * jpeg.image_height * jpeg.num_components);
+  }
+  canvas.start({jpeg.output_width, jpeg.output_height, channels});
+  canvas.exact_width = static_cast<double>(jpeg.image_width) / jpeg.scale_denom;
+  canvas.exact_height = static_cast<double>(jpeg.image_height) / jpeg.scale_denom;
 
   jpeg_start_decompress(&jpeg);
-  // Memory is touched only as far as the file has rows.
-  pixels.reserve(width * height * channels);
-  std::vector<std::uint8_t> ink_row(inks ? 4 * width : 0);
-  while (jpeg.output_scanline < height) {
-    pixels.resize((jpeg.output_scanline + 1) * width * channels);
-    std::uint8_t* const row = &pixels[jpeg.output_scanline * width * channels];
-    std::uint8_t* target = inks ? ink_row.data() : row;
+  std::vector<std::uint8_t> row(canvas.width * jpeg.output_components);
+  while (jpeg.output_scanline < jpeg.output_height) {
+    std::uint8_t* target = row.data();
     jpeg_read_scanlines(&jpeg, &target, 1);
-    inks_to_rgb(ink_row, jpeg.saw_Adobe_marker != 0, row);
+    canvas.add_row(inks ? inks_to_rgb(row, jpeg.saw_Adobe_marker != 0) : std::span(row));
   }
 }
 

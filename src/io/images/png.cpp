@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "io/images/picture.h"
+#include "io/images/formats.h"
 
 namespace gradine::io {
 namespace {
 
 /// A reader from memory whose errors are exceptions.
 struct PngDecoder {
-  PngDecoder(const Path& path, std::span<const std::uint8_t> bytes)
+  PngDecoder(const Path& path, ByteSpan bytes)
       : file(path),
         rest(bytes),
         png(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, on_warning)),
@@ -48,50 +48,52 @@ struct PngDecoder {
   }
 
   const Path& file;
-  std::span<const std::uint8_t> rest;
+  ByteSpan rest;
   png_structp png;
   png_infop info;
 };
 
-/// Takes away the alpha that follows each pixel's colours.
-void lay_on_white(std::vector<std::uint8_t>& pixels, int colours) {
-  std::size_t kept = 0;
-  for (std::size_t at = 0; at < pixels.size(); at += colours + 1) {
-    const int alpha = pixels[at + colours];
-    for (int i = 0; i < colours; ++i) {
-      pixels[kept++] = 255 - ((255 - pixels[at + i]) * alpha + 127) / 255;
-    }
+/// From big-endian samples of 16 bits.
+void add_deep_row(ByteSpan row, Canvas& canvas) {
+  std::vector<float> levels(row.size() / 2);
+  for (std::size_t i = 0; i < levels.size(); ++i) {
+    levels[i] = level_of(row[2 * i] << 8 | row[2 * i + 1], 0xffff);
   }
-  pixels.resize(kept);
+  canvas.add_row(levels);
 }
 
 }  // namespace
 
-void Picture::decode_png(const Path& file, std::span<const std::uint8_t> bytes) {
-  const PngDecoder decoder(file, bytes);
+void decode_png(ByteSpan bytes, Canvas& canvas) {
+  const PngDecoder decoder(canvas.file, bytes);
   png_read_info(decoder.png, decoder.info);
-  exact_width = width = png_get_image_width(decoder.png, decoder.info);
-  exact_height = height = png_get_image_height(decoder.png, decoder.info);
-  require_within_limit(file, width, height);
+  const std::int64_t width = png_get_image_width(decoder.png, decoder.info);
+  const std::int64_t height = png_get_image_height(decoder.png, decoder.info);
+  canvas.require_within_limits(width, height);
   if (png_get_rowbytes(decoder.png, decoder.info) * height > bytes.size() * kMostInflation) {
-    fail(file, "is truncated: {} bytes cannot hold {} x {} pixels", bytes.size(), width, height);
+    fail_truncated(canvas, bytes, width, height);
   }
 
   png_set_expand(decoder.png);
-  png_set_scale_16(decoder.png);
   const int passes = png_set_interlace_handling(decoder.png);
   png_read_update_info(decoder.png, decoder.info);
-  const int stored = png_get_channels(decoder.png, decoder.info);
-  make_room(file, width * height * stored);
-  pixels.resize(width * height * stored);
-  for (std::int64_t row = 0; row < passes * height; ++row) {
-    png_read_row(decoder.png, &pixels[row % height * width * stored], nullptr);
+  // Each pass of an interlaced file adds to all rows.
+  const std::size_t row_bytes = png_get_rowbytes(decoder.png, decoder.info);
+  const std::int64_t kept_rows = passes > 1 ? height : 1;
+  canvas.make_room(kept_rows * row_bytes);
+  canvas.start({width, height, png_get_channels(decoder.png, decoder.info),
+                png_get_bit_depth(decoder.png, decoder.info) == 16});
+  std::vector<std::uint8_t> rows(kept_rows * row_bytes);
+  for (int pass = 1; pass <= passes; ++pass) {
+    for (std::int64_t y = 0; y < height; ++y) {
+      const std::span row(&rows[y % kept_rows * row_bytes], row_bytes);
+      png_read_row(decoder.png, row.data(), nullptr);
+      if (pass == passes) canvas.deep ? add_deep_row(row, canvas) : canvas.add_row(row);
+    }
   }
   // EXIF data may follow the pixels.
   png_read_end(decoder.png, decoder.info);
-  orientation = decoder.orientation();
-  channels = stored <= 2 ? 1 : 3;
-  if (stored > channels) lay_on_white(pixels, channels);
+  canvas.orientation = decoder.orientation();
 }
 
 }  // namespace gradine::io

@@ -33,9 +33,10 @@ std::vector<Taps> taps_along(Stretch stretch, bool flip, double pixels, std::int
   return all;
 }
 
-void blend_rows(const Picture& picture, const Taps& taps, std::span<float> blend) {
+template <class Level>
+void blend_rows(const std::vector<Level>& pixels, const Taps& taps, std::span<float> blend) {
   std::ranges::fill(blend, 0);
-  const std::uint8_t* row = &picture.pixels[taps.first * blend.size()];
+  const Level* row = &pixels[taps.first * blend.size()];
   for (const float weight : taps.weights) {
 #pragma omp simd
     for (std::size_t i = 0; i < blend.size(); ++i) blend[i] += weight * row[i];
@@ -85,7 +86,8 @@ void resample(const Picture& picture, Window window, const Preprocessing& prepro
   }
   std::vector<float> row(picture.width * picture.channels);
   for (std::int64_t y = 0; y < height; ++y) {
-    blend_rows(picture, rows[y], row);
+    picture.deep ? blend_rows(picture.levels, rows[y], row)
+                 : blend_rows(picture.bytes, rows[y], row);
     for (std::int64_t x = 0; x < width; ++x) {
       const Colour colour = blend_columns(row.data(), picture.channels, columns[x], channels);
       for (std::int64_t channel = 0; channel < channels; ++channel) {

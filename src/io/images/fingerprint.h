@@ -1,0 +1,16 @@
+// Telling pictures apart by what they show. Files store fingerprints and rely on the split that
+// they give, so neither function may ever change its results.
+#pragma once
+
+#include "io/file.h"
+
+namespace gradine::io {
+
+/// Decodes a picture at its full size, and hashes its pixels as they are stored, whatever its
+/// orientation. Throws `FileError`.
+std::uint64_t fingerprint_of(const Path& file);
+
+/// A number from 0 to below 1, which is uniform over pictures and independent between seeds.
+double lot_of(std::uint64_t fingerprint, std::uint64_t seed);
+
+}  // namespace gradine::io

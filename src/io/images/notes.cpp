@@ -1,0 +1,74 @@
+#include "io/images/notes.h"
+
+#include <gradine/io/text.h>
+
+#include <algorithm>
+#include <set>
+
+namespace gradine::io {
+namespace {
+
+/// In `text`, {0} is the count and {1} is the noun in its singular or plural.
+struct Wording {
+  std::string_view noun;
+  std::string_view text;
+};
+
+Wording wording_of(Remark remark) {
+  switch (remark) {
+    case Remark::unused_folder:
+      return {"folder", "left out {0} {1} of pictures beside the splits in use"};
+    case Remark::empty_class:
+      return {"folder", "left out {0} {1} with no picture that can be read"};
+    case Remark::loose_picture: return {"picture", "left out {0} {1} outside the class folders"};
+    case Remark::other_file: return {"file", "left out {0} {1} of no known picture format"};
+    case Remark::dangling_link: return {"link", "left out {0} dangling {1}"};
+    case Remark::cycle: return {"link", "left out {0} {1} leading in a circle"};
+    case Remark::repeated_folder:
+      return {"folder", "left out {0} {1} already read under another name"};
+    case Remark::hidden: return {"item", "left out {0} hidden or system {1}"};
+    case Remark::other_case:
+      return {"folder", "matched {0} validation {1} with a class in another letter case"};
+    case Remark::copy_in_validation:
+      return {"picture", "left out {0} validation {1} with a copy in the training set"};
+    case Remark::copy_in_other_class:
+      return {"picture", "found {0} {1} with a copy in another class"};
+  }
+  return {};
+}
+
+/// The first with each extension come first, so that a few of them show all kinds.
+std::vector<std::string> most_varied_first(const std::vector<Path>& entries) {
+  std::set<Path> extensions;
+  std::vector<std::string> names;
+  std::vector<std::string> others;
+  for (const Path& entry : entries) {
+    (extensions.insert(entry.extension()).second ? names : others).push_back(entry);
+  }
+  std::ranges::move(others, std::back_inserter(names));
+  return names;
+}
+
+}  // namespace
+
+void Notes::add(std::string_view line) { lines_.push_back(printable(line)); }
+
+std::vector<std::string> Notes::lines() const {
+  std::vector<std::string> all = lines_;
+  for (const auto& [remark, entries] : entries_) {
+    const auto [noun, text] = wording_of(remark);
+    const std::string nouns = std::string(noun) + (entries.size() == 1 ? "" : "s");
+    all.push_back(fmt::format(fmt::runtime(text), entries.size(), nouns) + ": " +
+                  first_few(most_varied_first(entries)));
+  }
+  return all;
+}
+
+std::string first_few(std::span<const std::string> names) {
+  const std::size_t shown = std::min<std::size_t>(names.size(), 4);
+  std::string text;
+  for (std::size_t i = 0; i < shown; ++i) text += (i == 0 ? "" : ", ") + printable(names[i]);
+  return shown == names.size() ? text : fmt::format("{} and {} more", text, names.size() - shown);
+}
+
+}  // namespace gradine::io

@@ -1,0 +1,41 @@
+// What the reader of a folder tells its user.
+#pragma once
+
+#include <map>
+
+#include "io/file.h"
+
+namespace gradine::io {
+
+/// What can be said of many files or folders at once, in the order in which it is told.
+enum class Remark : std::uint8_t {
+  unused_folder,
+  empty_class,
+  loose_picture,
+  other_file,
+  dangling_link,
+  cycle,
+  repeated_folder,
+  hidden,
+  other_case,
+  copy_in_validation,
+  copy_in_other_class,
+};
+
+class Notes {
+ public:
+  void add(std::string_view line);
+  void add(Remark remark, const Path& entry) { entries_[remark].push_back(entry); }
+
+  /// Printable. A remark takes one line, with a count and the first few paths.
+  std::vector<std::string> lines() const;
+
+ private:
+  std::vector<std::string> lines_;
+  std::map<Remark, std::vector<Path>> entries_;
+};
+
+/// "a, b, c, d and 7 more".
+std::string first_few(std::span<const std::string> names);
+
+}  // namespace gradine::io
