@@ -24,10 +24,10 @@ macro(gradine_find_library missing debian name header)
   find_library(GRADINE_${name}_LIBRARY ${name})
   find_path(GRADINE_${name}_INCLUDE ${header})
   if(GRADINE_${name}_LIBRARY AND GRADINE_${name}_INCLUDE)
-    add_library(system::${name} UNKNOWN IMPORTED)
+    add_library(gradine_system::${name} UNKNOWN IMPORTED)
     set_target_properties(
-      system::${name} PROPERTIES IMPORTED_LOCATION ${GRADINE_${name}_LIBRARY}
-                                 INTERFACE_INCLUDE_DIRECTORIES ${GRADINE_${name}_INCLUDE})
+      gradine_system::${name} PROPERTIES IMPORTED_LOCATION ${GRADINE_${name}_LIBRARY}
+                                         INTERFACE_INCLUDE_DIRECTORIES ${GRADINE_${name}_INCLUDE})
   else()
     list(APPEND ${missing} ${debian})
   endif()

@@ -65,8 +65,9 @@ if(GRADINE_IO)
   target_include_directories(gradine_io PRIVATE .)
   target_link_libraries(gradine_io PUBLIC gradine PRIVATE fmt::fmt-header-only
                                    nlohmann_json::nlohmann_json ZLIB::ZLIB)
-  target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF system::webp
-                                           system::webpdemux system::utf8proc system::xxhash)
+  target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF
+                                           gradine_system::webp gradine_system::webpdemux
+                                           gradine_system::utf8proc gradine_system::xxhash)
   target_compile_options(gradine_io PRIVATE -fopenmp-simd)
   gradine_library(gradine_io)
   include(io/onnx/onnx.cmake)

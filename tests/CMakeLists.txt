@@ -9,7 +9,8 @@ target_compile_definitions(
   gradine_test_support PUBLIC GRADINE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
                               GRADINE_PROGRAM="$<TARGET_FILE:gradine_cli>")
 target_link_libraries(gradine_test_support PUBLIC gradine GTest::gtest ZLIB::ZLIB JPEG::JPEG
-                                                  PNG::PNG $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+                                                  PNG::PNG TIFF::TIFF gradine_system::webp
+                                                  $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 
 gradine_sources(sources ops)
 add_library(gradine_test_kernels OBJECT ${sources})

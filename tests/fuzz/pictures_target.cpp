@@ -1,4 +1,4 @@
-// EXIF, JPEG, PNG, and the preprocessing that a model's metadata asks for.
+// Pictures in every format, EXIF, and the preprocessing that a model's metadata asks for.
 #include <gradine/io/images.h>
 #include <zlib.h>
 
@@ -50,7 +50,9 @@ bool run_picture(const std::string& input) {
   const gr::io::Preprocessing small{{3, 2, 3}};
   if (input.starts_with('{')) return run_task(input);
   if (input.starts_with("\x89PNG")) return reads(with_checksums(input), small);
-  if (!input.starts_with("II") && !input.starts_with("MM")) return reads(input, small);
+  const bool was_read = reads(input, small);
+  // EXIF data have the form of a TIFF file.
+  if (!input.starts_with("II") && !input.starts_with("MM")) return was_read;
   promised(reads(jpeg(gradient(3, 2, 1), {.exif = input.substr(0, 60'000)}), small),
            "no EXIF data make a picture unreadable");
   return true;
@@ -65,6 +67,19 @@ Inputs picture_seeds() {
       jpeg(gradient(5, 3, 4), {.ycck = true}),
       png(gradient(5, 3, 1, 2), {.bits = 1, .palette = {1, 2, 3, 4, 5, 6, 7, 255}}),
       png(gradient(9, 9, 3), {.bits = 16, .interlaced = true, .exif = exif(7, true)}),
+      webp(gradient(5, 3, 4)),
+      tiff(gradient(5, 4, 4), {.bits = 16, .lzw = true, .big_endian = true, .planar = true}),
+      tiff(gradient(17, 2, 1), {.bits = 32, .lzw = true, .tiled = true, .orientation = 6}),
+      tiff(gradient(3, 2, 4), {.photometric = 5}),
+      tiff(gradient(3, 2, 3), {.photometric = 8}),
+      bmp(gradient(3, 2, 3)),
+      bmp({2, -1, 16, 3, 56, {0xf00, 0xf0, 0xf, 0xf000}}, "abcd"),
+      bmp({5, 2, 4, 2, 40, {1, 2, 3}}, {2, 0x12, 0, 3, 0x21, 0, 0, 0, 0, 2, 1, 0, 0, 1}),
+      gif(gradient(5, 3, 1)),
+      pnm(gradient(3, 2, 3), 1000),
+      "P1 # bits\n3 1 010",
+      "P2 2 1 9 0 9\n",
+      "P4 9 1 ab",
       R"({"shape":[3,4,2], "fit":"crop", "mean":[0.5], "std":[0.5,1.0,2.0]} | ["a", "b"])"};
   for (const int channels : {1, 2, 4}) seeds.push_back(png(gradient(4, 3, channels)));
   return seeds;

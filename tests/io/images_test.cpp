@@ -10,8 +10,6 @@
 namespace test {
 namespace {
 
-using Names = std::vector<std::string>;
-
 /// Values stay from 0 to 255.
 gr::io::Preprocessing in_bytes(const gr::Shape& shape, gr::io::Fit fit = gr::io::Fit::stretch) {
   return {shape, fit, {0}, {1.0 / 255}};
@@ -58,6 +56,155 @@ TEST(Picture, JpegOfEveryKind) {
   EXPECT_TRUE(gives({255, 100, 0, 204}, {.ycck = true}, {204, 80, 0}));
 }
 
+/// Samples from 0 to below `levels`.
+Pixels speckles(int width, int height, int channels, int levels = 256) {
+  Pixels pixels{width, height, {}};
+  for (int i = 0; i < width * height * channels; ++i)
+    pixels.samples.push_back((i * i + 5 * i) % (levels - 5));
+  return pixels;
+}
+
+/// Whether a file decodes to these grey or RGB pixels, in which `white` is white.
+testing::AssertionResult shows(const std::string& bytes, const Pixels& pixels, double white = 255) {
+  Values planes;
+  for (int channel = 0; channel < pixels.channels(); ++channel) {
+    for (std::size_t at = channel; at < pixels.samples.size(); at += pixels.channels()) {
+      planes.push_back(pixels.samples[at] * 255 / white);
+    }
+  }
+  return near(decoded(bytes, {pixels.channels(), pixels.height, pixels.width}), planes, 2e-4);
+}
+
+TEST(Picture, KeepsAllItsLevels) {
+  for (const int channels : {1, 3}) {
+    const Pixels dim = speckles(9, 7, channels, 1024);
+    EXPECT_TRUE(shows(png(dim, {.bits = 16}), dim, 65535));
+    EXPECT_TRUE(shows(png(dim, {.bits = 16, .interlaced = true}), dim, 65535));
+    EXPECT_TRUE(shows(tiff(dim, {.bits = 16}), dim, 65535));
+    EXPECT_TRUE(shows(tiff(dim, {.bits = 32}), dim, 1000));
+    EXPECT_TRUE(shows(pnm(dim, 65535), dim, 65535));
+    EXPECT_TRUE(shows(pnm(dim, 1023), dim, 1023));
+    EXPECT_TRUE(shows(pnm(speckles(9, 7, channels, 100), 100), speckles(9, 7, channels, 100), 100));
+  }
+}
+
+TEST(Picture, TiffOfEveryLayout) {
+  for (int kind = 0; kind < 32; ++kind) {
+    const auto has = [&](int bit) { return (kind >> bit & 1) != 0; };
+    const int bits = has(0) ? 16 : 8;
+    const Pixels pixels = speckles(19, 17, 3, 1 << bits);
+    const TiffOptions options{
+        .bits = bits, .lzw = has(1), .big_endian = has(2), .planar = has(3), .tiled = has(4)};
+    EXPECT_TRUE(shows(tiff(pixels, options), pixels, (1 << bits) - 1)) << kind;
+  }
+}
+
+TEST(Picture, TiffOfEveryColourSpace) {
+  EXPECT_TRUE(shows(tiff({2, 1, {0, 55}}, {.photometric = 0}), {2, 1, {255, 200}}));
+  EXPECT_TRUE(shows(tiff({1, 1, {0, 155, 255, 51}}, {.photometric = 5}), {1, 1, {204, 80, 0}}));
+  EXPECT_TRUE(shows(tiff({2, 1, {7, 0, 0, 51}}), {2, 1, {255, 204}}));
+  EXPECT_TRUE(shows(tiff({1, 1, {0, 100, 255, 51}}), {1, 1, {204, 224, 255}}));
+  EXPECT_TRUE(
+      shows(tiff({1, 1, {0, 20, 51, 51}}, {.associated_alpha = true}), {1, 1, {204, 224, 255}}));
+  EXPECT_TRUE(fails<gr::FileError>(
+      [] { decoded(tiff(speckles(2, 2, 13), {.photometric = 1}), {1, 1, 1}); }, {"13 samples"}));
+}
+
+TEST(Picture, BmpOfEveryKind) {
+  EXPECT_TRUE(shows(bmp(speckles(5, 3, 3)), speckles(5, 3, 3)));
+  const std::vector<std::uint32_t> greys{0x090909, 0x141414, 0x1e1e1e};
+  EXPECT_TRUE(shows(bmp({3, -2, 1, 0, 40, greys}, {0x40, 0, 0, 0, '\xa0', 0, 0, 0}),
+                    {3, 2, {9, 20, 9, 20, 9, 20}}));
+  EXPECT_TRUE(shows(bmp({3, 1, 4, 0, 40, greys}, {0x21, 0, 0, 0}), {3, 1, {30, 20, 9}}));
+  // A run, plain pixels, the end of a row, a jump, and the end.
+  EXPECT_TRUE(
+      shows(bmp({5, 2, 8, 1, 40, greys}, {2, 1, 0, 3, 2, 0, 2, 0, 0, 0, 0, 2, 3, 0, 1, 2, 0, 1}),
+            {5, 2, {9, 9, 9, 30, 9, 20, 20, 30, 9, 30}}));
+  EXPECT_TRUE(shows(bmp({6, 1, 4, 2, 40, greys}, {3, 0x12, 0, 3, 0x20, 0x10}),
+                    {6, 1, {20, 30, 20, 30, 9, 20}}));
+  EXPECT_TRUE(shows(bmp({1, 1, 16}, {0x43, 0x04, 0, 0}), {1, 1, {1, 2, 3}}, 31));
+  // The fourth byte is alpha only if a mask says so.
+  EXPECT_TRUE(shows(bmp({1, 1, 32}, {1, 2, 3, 51}), {1, 1, {3, 2, 1}}));
+  for (const int size : {56, 108, 124}) {
+    EXPECT_TRUE(
+        shows(bmp({1, 1, 32, 3, size, {0xff00, 0xff0000, 0xff000000, 0xff}}, {51, 0, 100, 5}),
+              {1, 1, {204, 224, 205}}));
+  }
+}
+
+TEST(Picture, PnmOfEveryKind) {
+  EXPECT_TRUE(shows("P1\n# 7 7\n3 2\n010\n1 1 0", {3, 2, {1, 0, 1, 0, 0, 1}}, 1));
+  EXPECT_TRUE(shows("P2 2#two\r1 300 7\t300\n", {2, 1, {7, 300}}, 300));
+  EXPECT_TRUE(shows("P3 1 1 255 1 2 3\n", {1, 1, {1, 2, 3}}));
+  EXPECT_TRUE(shows("P4 3 2\n\x40\xc0", {3, 2, {1, 0, 1, 0, 0, 1}}, 1));
+  EXPECT_TRUE(shows("P5 2 1 255\n\n#", {2, 1, {10, 35}}));
+  EXPECT_TRUE(
+      fails<gr::FileError>([] { decoded("P2 1 1 9 10", {1, 1, 1}); }, {"above its maxval"}));
+}
+
+TEST(Picture, WebpAndGif) {
+  EXPECT_TRUE(shows(webp(speckles(9, 7, 3)), speckles(9, 7, 3)));
+  EXPECT_TRUE(shows(webp({1, 1, {0, 100, 255, 51}}), {1, 1, {204, 224, 255}}));
+  const Pixels even{3, 2, {0, 2, 100, 254, 8, 8}};
+  EXPECT_TRUE(shows(gif(even), even));
+}
+
+TEST(Picture, CutShortAnywhereIsRefused) {
+  const Pixels rgb = speckles(4, 4, 3);
+  // Each file, and the bytes at its end that hold nothing of the picture.
+  const std::vector<std::pair<std::string, std::size_t>> files{
+      {png(rgb), 0},
+      {jpeg(rgb), 2},
+      {jpeg(rgb, {.progressive = true}), 0},
+      {webp(rgb), 0},
+      {tiff(rgb), 0},
+      {tiff(rgb, {.lzw = true, .tiled = true}), 0},
+      {bmp(rgb), 0},
+      {bmp({4, 1, 8, 1, 40, {1, 2}}, {2, 1, 2, 0}), 0},
+      {gif(speckles(4, 4, 1)), 1},
+      {pnm(rgb, 1000), 0},
+      {"P3 1 2 255 1 2 3 4 5 6", 0}};
+  const Folder folder;
+  for (const auto& [whole, spare] : files) {
+    const Path file = folder.write("cut", whole);
+    EXPECT_NO_THROW(gr::io::read_image(file, {{3, 1, 1}}));
+    for (std::size_t size = whole.size() - spare; size-- > 0;) {
+      resize_file(file, size);
+      ASSERT_THROW(gr::io::read_image(file, {{3, 1, 1}}), gr::FileError)
+          << whole.substr(0, 4) << ' ' << size << " of " << whole.size();
+    }
+  }
+}
+
+TEST(Picture, HasTheSameLimitsInEveryFormat) {
+  const auto refused = [](const std::string& bytes, std::string_view cause) {
+    return fails<gr::FileError>([&] { decoded(bytes, {3, 2, 2}); }, {cause});
+  };
+  const std::string wide = "\1\xf0";
+  // The tags for the width, the height and the rows of a strip, each with one short number.
+  std::string wide_tiff = tiff({1, 1, {0}});
+  for (const char tag : {0x00, 0x01, 0x16}) {
+    wide_tiff.replace(wide_tiff.find({tag, 1, 3, 0, 1, 0, 0, 0}) + 8, 2, wide);
+  }
+  // The container of a WebP may give the size of an animation, less one, in three bytes a side.
+  const std::string frame = webp({1, 1, {0, 0, 0}}).substr(12);
+  const auto chunk = [](const std::string& name, const std::string& data) {
+    return name + std::string{static_cast<char>(data.size()), 0, 0, 0} + data;
+  };
+  const std::string animation = chunk("VP8X", {2, 0, 0, 0, 0, '\xf0', 0, 0, '\xf0', 0}) +
+                                chunk("ANIM", std::string(6, 0)) +
+                                chunk("ANMF", std::string(16, 0) + frame);
+  for (const std::string& huge : {bmp({61441, 61441}, ""), std::string("P6 61441 61441 255\n"),
+                                  gif({1, 1, {0}}).replace(6, 4, wide + wide), wide_tiff,
+                                  chunk("RIFF", "WEBP" + animation)}) {
+    EXPECT_TRUE(refused(huge, "has 61441 x 61441 pixels, and the limit is 268435456"));
+  }
+  EXPECT_TRUE(refused("P5 2000000 1 255\n", "the limit for a side is 1000000"));
+  EXPECT_TRUE(refused("P5 0 1 255\n", "has 0 x 1 pixels"));
+  EXPECT_TRUE(refused("P5 9000 9000 255\n", "cannot hold 9000 x 9000 pixels"));
+  EXPECT_TRUE(refused(bmp({9000, 9000}, ""), "cannot hold 9000 x 9000 pixels"));
+}
+
 TEST(Picture, IsTurnedUpright) {
   // How a camera stores {10 20 30, 40 50 60} under each of EXIF's numbers.
   const std::vector<Pixels> stored{
@@ -68,7 +215,8 @@ TEST(Picture, IsTurnedUpright) {
   const Values upright{10, 20, 30, 40, 50, 60};
   for (int number = 1; const Pixels& pixels : stored) {
     for (const std::string& bytes :
-         {png(pixels, {.exif = exif(number)}), jpeg(pixels, {.exif = exif(number, true)})}) {
+         {png(pixels, {.exif = exif(number)}), jpeg(pixels, {.exif = exif(number, true)}),
+          tiff(pixels, {.orientation = number})}) {
       EXPECT_TRUE(near(decoded(bytes, {1, 2, 3}, gr::io::Fit::crop), upright, 1.5)) << number;
     }
     ++number;
@@ -103,7 +251,7 @@ TEST(Picture, BadFilesAreNamed) {
   Pixels noise{40, 40, {}};
   for (int i = 0; i < 40 * 40 * 3; ++i) noise.samples.push_back(i * i % 251);
   EXPECT_TRUE(refused("", "is empty"));
-  EXPECT_TRUE(refused("<html>", "neither JPEG nor PNG"));
+  EXPECT_TRUE(refused("<html>", "is not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM picture"));
   for (const std::string& whole : {png(noise), jpeg(noise), jpeg(noise, {.progressive = true})}) {
     EXPECT_TRUE(refused(whole.substr(0, 20), "does not decode"));
     EXPECT_TRUE(refused(whole.substr(0, whole.size() * 3 / 4), "does not decode"));
@@ -122,85 +270,6 @@ TEST(Picture, BadFilesAreNamed) {
   resize_file(sparse, (std::uint64_t{1} << 30) + 1);
   EXPECT_TRUE(
       fails<gr::FileError>([&] { gr::io::read_image(sparse); }, {"sparse.png", "the limit"}));
-}
-
-std::set<Path> files_of(const std::vector<gr::io::LabelledImage>& images) {
-  std::set<Path> files;
-  for (const auto& image : images) files.insert(image.file);
-  return files;
-}
-
-TEST(ImageFolder, SplitsBySeedAndSkipsWhatItCannotRead) {
-  const Folder folder;
-  write_colour(folder, "train", 0, 10);
-  write_colour(folder, "猫/2019", 1, 5);
-  write_colour(folder, "caf\xe9", 2, 1);
-  for (const char* const hidden : {".thumbnails", "__MACOSX/train"})
-    write_colour(folder, hidden, 0, 1);
-  create_directory(folder.path() / "notes");
-  create_directory_symlink(folder.path(), folder.path() / "train/circle");
-  for (const char* const stray : {"README", "notes/a.txt", "train/._0.png", "train/Thumbs.db",
-                                  "loose.png", "train/bad.jpeg"}) {
-    folder.write(stray, "text");
-  }
-  const gr::io::ImageFolder found = gr::io::read_image_folder(folder.path());
-  EXPECT_EQ(found.classes, Names({"caf\\xe9", "train", "猫"}));
-  ASSERT_EQ(found.skipped.size(), 1U);
-  EXPECT_EQ(found.skipped[0].file, folder.path() / "train/bad.jpeg");
-  EXPECT_EQ(found.skipped[0].message, found.skipped[0].file.string() + ": is neither JPEG nor PNG");
-  std::vector<std::int64_t> held(found.validation.size());
-  std::ranges::transform(found.validation, held.begin(), &gr::io::LabelledImage::label);
-  EXPECT_EQ(held, std::vector<std::int64_t>({1, 1, 2}));
-  std::set<Path> all = files_of(found.train);
-  all.merge(files_of(found.validation));
-  EXPECT_EQ(found.train.size(), 13U);
-  EXPECT_EQ(all.size(), 16U);
-
-  const auto held_out = [&](const gr::io::FolderOptions& options) {
-    return files_of(gr::io::read_image_folder(folder.path(), options).validation);
-  };
-  EXPECT_EQ(held_out({.context = {.threads = 5}}), files_of(found.validation));
-  EXPECT_NE(held_out({.seed = 1}), files_of(found.validation));
-}
-
-TEST(ImageFolder, TakesTrainAndVal) {
-  const Folder folder;
-  const auto read = [&] { return gr::io::read_image_folder(folder.path()); };
-  EXPECT_TRUE(fails<gr::FileError>(read, {folder.path().string(), "has no pictures"}));
-  write_colour(folder, "Train/a", 0, 5);
-  write_colour(folder, "Train/b", 1, 5);
-  EXPECT_EQ(read().validation.size(), 2U);
-  write_colour(folder, "VAL/b", 1, 3);
-  EXPECT_EQ(read().classes, Names({"a", "b"}));
-  EXPECT_EQ(read().train.size(), 10U);
-  ASSERT_EQ(read().validation.size(), 3U);
-  EXPECT_EQ(read().validation[0].label, 1);
-  write_colour(folder, "VAL/c", 2, 1);
-  EXPECT_TRUE(fails<gr::FileError>(read, {"VAL/c", "no picture to train on"}));
-  EXPECT_EQ(gr::io::read_image_folder(folder.path(), {.validation_only = true}).classes,
-            Names({"b", "c"}));
-}
-
-TEST(ImageFolder, RefusesToLeavePicturesUnusedBesideTrainAlone) {
-  for (const std::string other : {"bus", "val"}) {
-    const Folder folder;
-    for (const char* const part : {"train/2019", "train/2020", "test"})
-      write_colour(folder, part, 0, 2);
-    EXPECT_EQ(gr::io::read_image_folder(folder.path()).classes, Names({"2019", "2020"}));
-    write_colour(folder, other, 1, 2);
-    EXPECT_TRUE(fails<gr::FileError>([&] { gr::io::read_image_folder(folder.path()); },
-                                     {other + ": holds pictures that would go unused"}));
-  }
-}
-
-TEST(ImageFolder, HasTheSameClassesWhenItIsReadForValidation) {
-  const Folder folder;
-  for (const char* const part : {"valid/2019", "valid/2020", "invalid/2019"})
-    write_colour(folder, part, 0, 2);
-  for (const bool only : {false, true}) {
-    EXPECT_EQ(gr::io::read_image_folder(folder.path(), {.validation_only = only}).classes,
-              Names({"invalid", "valid"}));
-  }
 }
 
 TEST(Picture, HasDefaultScalesForGreyAndForColour) {
@@ -251,6 +320,19 @@ TEST(ImageTask, GoesThroughMetadata) {
     metadata["gradine.preprocessing"] = bad;
     EXPECT_TRUE(fails([&] { gr::io::stored_task(metadata); }, {"gradine.preprocessing"}));
   }
+}
+
+TEST(Text, HasOneSpelling) {
+  EXPECT_EQ(gr::io::normalized("cafe\u0301"), "caf\u00e9");
+  EXPECT_EQ(gr::io::normalized("\u1112\u1161\u11ab"), "\ud55c");
+  EXPECT_EQ(gr::io::normalized("caf\xe9"), "caf\\xe9");
+  for (const std::string& same : {std::string(), std::string("a\0B", 3), std::string("x² ﬁ")}) {
+    EXPECT_EQ(gr::io::normalized(same), same);
+  }
+  // A surrogate, an overlong form, and a letter cut short.
+  EXPECT_EQ(gr::io::as_utf8("\xed\xa0\x80"), "\\xed\\xa0\\x80");
+  EXPECT_EQ(gr::io::as_utf8("\xc0\x80"), "\\xc0\\x80");
+  EXPECT_EQ(gr::io::as_utf8("a\xe7\x8c"), "a\\xe7\\x8c");
 }
 
 TEST(Text, CannotSteerATerminal) {

@@ -22,6 +22,12 @@ def output(*command, cwd=None):
     return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def carried():
+    """The names of the libraries in the wheel, without their versions."""
+    files = " ".join(zipfile.ZipFile(WHEEL).namelist()).lower()
+    return set(re.findall(r"/lib(\w*[a-z])\d*(?:-\S+)?\.so", files))
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("environment")
@@ -49,9 +55,10 @@ def test_the_example_prints_what_it_says(home):
 
 
 def test_it_carries_its_libraries_but_not_openmp(home):
-    carried = re.findall(r"/(lib[a-z_]+)\S*\.so", " ".join(zipfile.ZipFile(WHEEL).namelist()))
-    others = {"libhwy", "libjpeg", "libpng", "libprotobuf"}
-    assert set(carried) - {"libgradine_cuda"} == {"libgradine", "libgradine_io", *others}
+    pictures = {"jpeg", "png", "gif", "webp", "webpdemux", "tiff"}
+    for_tiff = {"deflate", "jbig", "lerc", "lzma", "zstd"}
+    others = {"hwy", "protobuf", "utf8proc", "xxhash"}
+    assert carried() - {"gradine_cuda"} == {"gradine", "gradine_io"} | pictures | for_tiff | others
     (package,) = home.glob("lib/*/site-packages/gradine")
     for binary in [package / "bin/gradine", *package.glob("_core*.so")]:
         needed = re.findall(r"(lib[\w+]+)\S* => (\S+)", output("ldd", binary))
@@ -64,7 +71,7 @@ def test_it_carries_the_notices_of_what_it_carries():
     wheel = zipfile.ZipFile(WHEEL)
     names = wheel.namelist()
     notices = {Path(name).stem: wheel.read(name) for name in names if "/licenses/notices/" in name}
-    libraries = set(re.findall(r"gradine\.libs/lib([a-z]+)", " ".join(names))) - {"gradine"}
+    libraries = {name for name in carried() if not name.startswith("gradine")}
     compiled_in = {"cli11", "fmt", "nanobind", "nlohmann-json", "onnx", "robin-map"}
     assert libraries
     for name in libraries | compiled_in:

@@ -1,7 +1,11 @@
 #include "support/pictures.h"
 
 #include <png.h>
+#include <tiffio.h>
+#include <webp/encode.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <span>
@@ -10,6 +14,40 @@
 #include <jpeglib.h>
 
 namespace test {
+namespace {
+
+std::string little_endian(std::uint32_t value, int size) {
+  std::string bytes;
+  for (int i = 0; i < size; ++i) bytes += static_cast<char>(value >> 8 * i);
+  return bytes;
+}
+
+void set_tiff_tags(TIFF* file, const Pixels& pixels, const TiffOptions& options) {
+  const int usual = pixels.channels() <= 2 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB;
+  TIFFSetField(file, TIFFTAG_IMAGEWIDTH, pixels.width);
+  TIFFSetField(file, TIFFTAG_IMAGELENGTH, pixels.height);
+  TIFFSetField(file, TIFFTAG_SAMPLESPERPIXEL, pixels.channels());
+  TIFFSetField(file, TIFFTAG_BITSPERSAMPLE, options.bits);
+  TIFFSetField(file, TIFFTAG_PHOTOMETRIC, options.photometric < 0 ? usual : options.photometric);
+  TIFFSetField(file, TIFFTAG_PLANARCONFIG,
+               options.planar ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG);
+  TIFFSetField(file, TIFFTAG_COMPRESSION, options.lzw ? COMPRESSION_LZW : COMPRESSION_NONE);
+  TIFFSetField(file, TIFFTAG_ORIENTATION, options.orientation);
+  if (options.bits == 32) TIFFSetField(file, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_IEEEFP);
+  if (options.photometric < 0 && pixels.channels() % 2 == 0) {
+    const std::uint16_t alpha =
+        options.associated_alpha ? EXTRASAMPLE_ASSOCALPHA : EXTRASAMPLE_UNASSALPHA;
+    TIFFSetField(file, TIFFTAG_EXTRASAMPLES, 1, &alpha);
+  }
+  if (options.tiled) {
+    TIFFSetField(file, TIFFTAG_TILEWIDTH, 16);
+    TIFFSetField(file, TIFFTAG_TILELENGTH, 16);
+  } else {
+    TIFFSetField(file, TIFFTAG_ROWSPERSTRIP, 3);
+  }
+}
+
+}  // namespace
 
 Pixels enlarged(const Pixels& tiles, int side) {
   Pixels result{tiles.width * side, tiles.height * side, {}};
@@ -97,6 +135,98 @@ std::string jpeg(const Pixels& pixels, const JpegOptions& options) {
   return bytes;
 }
 
+std::string webp(const Pixels& pixels) {
+  const std::vector<std::uint8_t> data(pixels.samples.begin(), pixels.samples.end());
+  const auto encode = pixels.channels() == 3 ? WebPEncodeLosslessRGB : WebPEncodeLosslessRGBA;
+  std::uint8_t* memory = nullptr;
+  const std::size_t size =
+      encode(data.data(), pixels.width, pixels.height, pixels.width * pixels.channels(), &memory);
+  std::string bytes(memory, memory + size);
+  WebPFree(memory);
+  return bytes;
+}
+
+std::string tiff(const Pixels& pixels, const TiffOptions& options) {
+  const Folder folder;
+  const Path path = folder.path() / "picture";
+  TIFF* const file = TIFFOpen(path.c_str(), options.big_endian ? "wb" : "wl");
+  set_tiff_tags(file, pixels, options);
+  const int planes = options.planar ? pixels.channels() : 1;
+  const int across = options.tiled ? 16 : pixels.width;
+  const int down = options.tiled ? 16 : 3;
+  const auto block = [&](int plane, int left, int top) {
+    std::string data;
+    for (int y = top; y < top + down && (options.tiled || y < pixels.height); ++y) {
+      for (int at = plane; at < across * pixels.channels(); at += planes) {
+        const int sample = pixels.samples[((y * pixels.width + left) * pixels.channels() + at) %
+                                          pixels.samples.size()];
+        data += little_endian(options.bits == 32 ? std::bit_cast<int>(sample / 1000.0F) : sample,
+                              options.bits / 8);
+      }
+    }
+    return data;
+  };
+  const auto write = options.tiled ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip;
+  for (int plane = 0, number = 0; plane < planes; ++plane) {
+    for (int top = 0; top < pixels.height; top += down) {
+      for (int left = 0; left < pixels.width; left += across) {
+        std::string data = block(plane, left, top);
+        write(file, number++, data.data(), std::ssize(data));
+      }
+    }
+  }
+  TIFFClose(file);
+  return contents(path);
+}
+
+std::string bmp(const BmpHeader& header, const std::string& data) {
+  std::string info = little_endian(header.size, 4) + little_endian(header.width, 4) +
+                     little_endian(header.height, 4) + little_endian(1, 2) +
+                     little_endian(header.bits, 2) + little_endian(header.compression, 4);
+  info.resize(40);
+  for (const std::uint32_t entry : header.table) info += little_endian(entry, 4);
+  info.resize(std::max<std::size_t>(info.size(), header.size));
+  return "BM" + little_endian(14 + info.size() + data.size(), 4) + little_endian(0, 4) +
+         little_endian(14 + info.size(), 4) + info + data;
+}
+
+std::string bmp(const Pixels& pixels) {
+  std::string data;
+  for (int y = pixels.height - 1; y >= 0; --y) {
+    for (int x = 0; x < pixels.width; ++x) {
+      for (const int i : {2, 1, 0})
+        data += static_cast<char>(pixels.samples[3 * (y * pixels.width + x) + i]);
+    }
+    data.resize((data.size() + 3) / 4 * 4);
+  }
+  return bmp({pixels.width, pixels.height}, data);
+}
+
+std::string gif(const Pixels& pixels) {
+  const std::string size = little_endian(pixels.width, 2) + little_endian(pixels.height, 2);
+  std::string bytes = "GIF89a" + size + little_endian(0x86, 3);
+  for (int index = 0; index < 128; ++index) bytes.append(3, static_cast<char>(2 * index));
+  // With 128 colours, and the table cleared before each row, each code is one byte.
+  bytes += ',' + little_endian(0, 4) + size + '\0' + '\7';
+  for (int i = 0; i < pixels.width * pixels.height; ++i) {
+    if (i % pixels.width == 0) bytes += {static_cast<char>(pixels.width + 1), '\x80'};
+    bytes += static_cast<char>(pixels.samples[i] / 2);
+  }
+  return bytes + "\1\x81" + '\0' + ';';
+}
+
+std::string pnm(const Pixels& pixels, int maxval) {
+  std::string bytes = pixels.channels() == 1 ? "P5" : "P6";
+  for (const int number : {pixels.width, pixels.height, maxval})
+    bytes += ' ' + std::to_string(number);
+  bytes += '\n';
+  for (const int sample : pixels.samples) {
+    if (maxval > 255) bytes += static_cast<char>(sample >> 8);
+    bytes += static_cast<char>(sample);
+  }
+  return bytes;
+}
+
 std::string exif(int orientation, bool big_endian) {
   std::string bytes = big_endian ? "MM" : "II";
   // The header, and a directory of the image's width and its orientation.
@@ -113,6 +243,7 @@ std::string exif(int orientation, bool big_endian) {
 void write_colour(const Folder& folder, const std::string& subfolder, int channel, int count) {
   create_directories(folder.path() / subfolder);
   std::uint32_t noise = channel;
+  for (const char letter : subfolder) noise = noise * 31 + static_cast<unsigned char>(letter);
   for (int i = 0; i < count; ++i) {
     Pixels pixels{8 + i % 5, 8 + i % 3, {}};
     for (int at = 0; at < 3 * pixels.width * pixels.height; ++at) {

@@ -32,10 +32,14 @@ struct Bitmap {
       masks = {number(54, 4), number(58, 4), number(62, 4), header >= 56 ? number(66, 4) : 0};
       if (masks[0] == 0 || masks[1] == 0 || masks[2] == 0) refuse("a colour has no bits");
     }
-    const std::size_t entry = is_os2 ? 3 : 4;
-    for (std::size_t i = 0, at = kFileHeader + header;
-         bits <= 8 && i < palette.size() && at + entry <= pixels_at; ++i, at += entry) {
-      palette[i] = number(at, 3);
+    if (bits <= 8) read_palette(kFileHeader + header, is_os2 ? 3 : 4);
+  }
+
+  /// It fills the space before the pixels. Colours that it lacks are black.
+  void read_palette(std::size_t at, std::size_t entry_bytes) {
+    for (std::uint32_t& colour : palette) {
+      if (at + entry_bytes <= pixels_at) colour = number(at, 3);
+      at += entry_bytes;
     }
   }
 

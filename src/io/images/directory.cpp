@@ -32,8 +32,14 @@ bool Directory::closes_cycle() const {
 
 const Directory::Contents& Directory::contents() const {
   if (contents_) return *contents_;
-  const Listing listing = list_folder(path_);
   Contents found;
+  Listing listing;
+  try {
+    listing = list_folder(path_);
+  } catch (const FileError&) {
+    if (parent_ == nullptr) throw;
+    found.others.emplace_back(Remark::unreadable_folder, path_);
+  }
   for (const Path& entry : listing.hidden) found.others.emplace_back(Remark::hidden, entry);
   for (const Path& file : listing.files) {
     if (std::error_code ignored; is_symlink(file, ignored) && !exists(file, ignored)) {

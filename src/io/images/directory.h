@@ -9,7 +9,8 @@
 
 namespace gradine::io {
 
-/// A folder, which is listed when it is first asked about. All functions throw `FileError`.
+/// A folder, which is listed when it is first asked about. If that fails, the root throws
+/// `FileError`, and any other is empty.
 class Directory {
  public:
   explicit Directory(Path path, const Directory* parent = nullptr);

@@ -17,7 +17,7 @@ Decoder decoder_for(std::span<const std::byte> contents) {
   using namespace std::string_view_literals;
   std::string start(reinterpret_cast<const char*>(contents.data()),
                     std::min(contents.size(), kSignatureBytes));
-  start.resize(kSignatureBytes);
+  start.resize(kSignatureBytes, ' ');
   const auto is_in = [](char letter, std::string_view set) {
     return set.find(letter) != std::string_view::npos;
   };

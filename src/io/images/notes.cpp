@@ -22,6 +22,7 @@ Wording wording_of(Remark remark) {
       return {"folder", "left out {0} {1} with no picture that can be read"};
     case Remark::loose_picture: return {"picture", "left out {0} {1} outside the class folders"};
     case Remark::other_file: return {"file", "left out {0} {1} of no known picture format"};
+    case Remark::unreadable_folder: return {"folder", "left out {0} {1} that cannot be opened"};
     case Remark::dangling_link: return {"link", "left out {0} dangling {1}"};
     case Remark::cycle: return {"link", "left out {0} {1} leading in a circle"};
     case Remark::repeated_folder:

@@ -13,6 +13,7 @@ enum class Remark : std::uint8_t {
   empty_class,
   loose_picture,
   other_file,
+  unreadable_folder,
   dangling_link,
   cycle,
   repeated_folder,

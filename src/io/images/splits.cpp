@@ -77,6 +77,13 @@ Candidates candidates_in(const Directory& root) {
   for (Candidate& one : all) {
     if (!one.name.plain && (named.size() < 2 || all.size() > kMostSplits)) one.name = {};
   }
+  // The only folder with classes, beside nothing but test/ or the like, is the one to train on.
+  const auto may_train = [](const Candidate& one) { return one.name.split <= Split::train; };
+  if (std::ranges::count_if(all, may_train) == 1 &&
+      std::ranges::count_if(all, &Candidate::holds_classes) == 1 && all.size() > 1) {
+    Candidate& only = *std::ranges::find_if(all, may_train);
+    if (only.holds_classes()) only.name.split = Split::train;
+  }
   return all;
 }
 
@@ -152,38 +159,46 @@ std::optional<Splits> splits_by_name(const Directory& root, const Candidates& al
        names_of(all));
 }
 
-/// Nothing unless all folders hold the same subfolders. Then they may be splits, as learn/cats and
-/// check/cats are, or classes, as cats/indoor and dogs/indoor are. A training split is much larger
-/// than the others, and classes are about equal.
-std::optional<Splits> splits_by_shape(const Directory& root, Candidates all, Notes& notes) {
-  const auto size = [](const Candidate& one) { return one.folder->count(); };
-  std::ranges::stable_sort(all, std::greater(), size);
-  if (all.size() < 2) return {};
-  const Candidate& largest = all[0];
-  const auto is_alike = [&](const Candidate& one) {
-    return one.holds_classes() && std::ranges::includes(largest.classes, one.classes);
-  };
-  if (!std::ranges::all_of(all, is_alike)) return {};
+/// Those that hold mostly the same classes as the largest, by falling size.
+Candidates alike_in(Candidates all) {
+  std::erase_if(all, [](const Candidate& one) { return !one.holds_classes(); });
+  if (all.empty()) return all;
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const Candidate& one) { return one.folder->count(); });
+  const std::set<std::string> classes = all[0].classes;
+  std::erase_if(all, [&](const Candidate& one) {
+    const auto is_shared = [&](const std::string& key) { return classes.contains(key); };
+    return 2 * std::ranges::count_if(one.classes, is_shared) <= std::ssize(one.classes);
+  });
+  return all;
+}
 
-  const auto is_batch = [](const Candidate& one) { return names_a_batch(one.folder->name()); };
-  const double ratio = static_cast<double>(size(largest)) / size(all[1]);
+/// Nothing unless folders hold the same subfolders. Then they may be splits, as learn/cats and
+/// check/cats are, or classes, as cats/indoor and dogs/indoor are. Splits are few, and the one to
+/// train on is much larger than the others.
+std::optional<Splits> splits_by_shape(const Directory& root, const Candidates& all, Notes& notes) {
+  const Candidates alike = alike_in(all);
+  if (alike.size() < 2) return {};
+  const Candidate& largest = alike[0];
+  const double ratio = static_cast<double>(largest.folder->count()) / alike[1].folder->count();
   const bool are_few = all.size() < kMostSplits;
   const std::string shape =
-      fmt::format("{} hold the same subfolders ({})", names_of(all),
+      fmt::format("{} hold the same subfolders ({})", names_of(alike),
                   first_few(std::vector(largest.classes.begin(), largest.classes.end())));
-  const Candidate* const train = best_named(all, Split::train);
+
+  const Candidate* const train = best_named(alike, Split::train);
   const bool largest_may_train =
       train != nullptr ? train == &largest : largest.name.split == Split::none;
-  if (are_few && ratio >= 2 && largest_may_train) {
-    const Directory* const named = validation_for(largest, all);
-    const Splits splits{largest.inside, named != nullptr ? named : all[1].inside};
+  if (are_few && ratio >= 2 && alike.size() == all.size() && largest_may_train) {
+    const Directory* const named = validation_for(largest, alike);
+    const Splits splits{largest.inside, named != nullptr ? named : alike[1].inside};
     notes.add(fmt::format("{}, so they are taken for splits: {} to train on and {} to validate on",
                           shape, splits.train->path().string(),
                           splits.validation->path().string()));
     return splits;
   }
-  const auto batches = std::ranges::count_if(all, is_batch);
-  if ((are_few && ratio >= 1.5) || 2 * batches >= std::ssize(all)) {
+  const auto is_batch = [](const Candidate& one) { return names_a_batch(one.folder->name()); };
+  if ((are_few && ratio >= 1.5) || 2 * std::ranges::count_if(alike, is_batch) >= std::ssize(all)) {
     fail(root.path(),
          "is ambiguous: {}, and may be splits or classes. If they are splits, name them train and "
          "val; if they are classes, move them into a folder named train",

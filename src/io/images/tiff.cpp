@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 #include "io/images/formats.h"
@@ -122,7 +123,11 @@ class TiffColours {
 class TileRow {
  public:
   TileRow(const TiffFile& tiff, const TiffColours& colours, Canvas& canvas)
-      : tiff_(tiff), colours_(colours), tiled_(TIFFIsTiled(tiff.get()) != 0), width_(canvas.width) {
+      : tiff_(tiff),
+        colours_(colours),
+        tiled_(TIFFIsTiled(tiff.get()) != 0),
+        width_(canvas.width),
+        height_(canvas.height) {
     tile_width_ = tiled_ ? tiff.tag<std::uint32_t>(TIFFTAG_TILEWIDTH) : width_;
     tile_height_ = tiled_ ? tiff.tag<std::uint32_t>(TIFFTAG_TILELENGTH)
                           : std::min<std::int64_t>(tiff.tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP),
@@ -136,8 +141,8 @@ class TileRow {
     const std::size_t size = planes_ * across_ * tile_height_ * row_bytes_;
     canvas.make_room(size);
     // Memory is touched only as far as the file has data.
-    bytes_ = std::make_unique_for_overwrite<std::uint8_t[]>(size);
-    height_ = canvas.height;
+    bytes_.reset(static_cast<std::uint8_t*>(std::calloc(size, 1)));
+    if (bytes_ == nullptr) throw std::bad_alloc();
   }
 
   /// Writes the samples of row `y`, pixel after pixel. Rows are read in order.
@@ -179,13 +184,13 @@ class TileRow {
   const TiffColours& colours_;
   bool tiled_;
   std::int64_t width_;
-  std::int64_t height_ = 0;
+  std::int64_t height_;
   std::int64_t tile_width_ = 0;
   std::int64_t tile_height_ = 0;
   std::int64_t across_ = 0;
   int planes_ = 0;
   std::size_t row_bytes_ = 0;
-  std::unique_ptr<std::uint8_t[]> bytes_;
+  std::unique_ptr<std::uint8_t[], void (*)(void*)> bytes_{nullptr, std::free};
 };
 
 void decode_samples(const TiffFile& tiff, const TiffColours& colours, Canvas& canvas) {

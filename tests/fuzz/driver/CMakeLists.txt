@@ -8,4 +8,5 @@ target_compile_options(gradine_fuzz PRIVATE -fno-sanitize=fuzzer-no-link,undefin
                                             -Wno-unused-command-line-argument)
 target_compile_definitions(gradine_fuzz PRIVATE GRADINE_TEST_DATA="" GRADINE_PROGRAM="")
 target_link_options(gradine_fuzz PRIVATE -fsanitize=fuzzer)
-target_link_libraries(gradine_fuzz PRIVATE gradine::io ZLIB::ZLIB JPEG::JPEG PNG::PNG)
+target_link_libraries(gradine_fuzz PRIVATE gradine::io ZLIB::ZLIB JPEG::JPEG PNG::PNG TIFF::TIFF
+                                           gradine_system::webp)
