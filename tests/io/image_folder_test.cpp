@@ -199,17 +199,16 @@ TEST(ImageFolder, TellsAllThatItLeavesOut) {
   const Path bad = folder.write("train/owls/bad.jpeg", "text");
   folder.link("train/cats/gone.png", "nowhere");
   folder.link("train/cats/up", "../..");
-  EXPECT_EQ(
-      folder.notes(),
-      Names({"left out 1 folder of pictures beside the splits in use: test",
-             "left out 2 folders with no picture that can be read: train/\\x1b, train/owls",
-             "left out 1 picture outside the class folders: train/0.pgm",
-             "left out 11 files of no known picture format: train/cats/0.txt, train/dogs/a.jxl, "
-             "train/dogs/raw.NEF, train/cats/1.txt and 7 more",
-             "left out 1 dangling link: train/cats/gone.png",
-             "left out 1 link leading in a circle: train/cats/up",
-             "left out 3 hidden or system items: __MACOSX, train/$RECYCLE.BIN, train/System Volume "
-             "Information"}));
+  std::string told;
+  for (const std::string& line : folder.notes()) told += '\n' + line;
+  EXPECT_EQ(told, R"(
+left out 1 folder of pictures beside the splits in use: test
+left out 2 folders with no picture that can be read: train/\x1b, train/owls
+left out 1 picture outside the class folders: train/0.pgm
+left out 11 files of no known picture format: train/cats/0.txt, train/dogs/a.jxl, train/dogs/raw.NEF, train/cats/1.txt and 7 more
+left out 1 dangling link: train/cats/gone.png
+left out 1 link leading in a circle: train/cats/up
+left out 3 hidden or system items: __MACOSX, train/$RECYCLE.BIN, train/System Volume Information)");
   const gr::io::ImageFolder found = gr::io::read_image_folder(folder.path());
   EXPECT_EQ(found.classes, Names({"cats", "dogs"}));
   EXPECT_EQ(found.train.size(), 2U);

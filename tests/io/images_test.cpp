@@ -100,6 +100,9 @@ TEST(Picture, TiffOfEveryLayout) {
 }
 
 TEST(Picture, TiffOfEveryColourSpace) {
+  // White, and L*a*b* (50.2, 20, -30), as Pillow shows them.
+  EXPECT_TRUE(near(decoded(tiff({2, 1, {255, 0, 0, 128, 20, 226}}, {.photometric = 8}), {3, 1, 2}),
+                   {255, 133, 255, 108, 255, 171}, 1));
   EXPECT_TRUE(shows(tiff({2, 1, {0, 55}}, {.photometric = 0}), {2, 1, {255, 200}}));
   EXPECT_TRUE(shows(tiff({1, 1, {0, 155, 255, 51}}, {.photometric = 5}), {1, 1, {204, 80, 0}}));
   EXPECT_TRUE(shows(tiff({2, 1, {7, 0, 0, 51}}), {2, 1, {255, 204}}));

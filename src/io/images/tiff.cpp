@@ -1,122 +1,14 @@
-// libtiff decompresses strips and tiles, and this turns their samples into levels. Its own
+// libtiff decompresses strips and tiles, and `TiffColours` reads their samples. libtiff's own
 // conversion keeps only 8 bits, so it serves only for YCbCr and other rare colour spaces.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstdlib>
-#include <cstring>
 
 #include "io/images/formats.h"
-#include "io/images/tiff_file.h"
+#include "io/images/tiff_colours.h"
 
 namespace gradine::io {
 namespace {
-
-/// How a sample is stored.
-struct SampleType {
-  /// Integers of more than 16 bits, and signed ones of 16, mostly hold data of 16 bits.
-  double white() const {
-    return format == SAMPLEFORMAT_IEEEFP ? 1 : std::ldexp(1, std::min(bits, 16)) - 1;
-  }
-
-  /// Sample `i` of a row.
-  double read(const std::uint8_t* row, std::size_t i) const {
-    const auto as = [&]<class Stored>(Stored value) -> double {
-      std::memcpy(&value, row + i * sizeof(value), sizeof(value));
-      return value;
-    };
-    const bool is_signed = format == SAMPLEFORMAT_INT;
-    if (format == SAMPLEFORMAT_IEEEFP) return bits == 32 ? as(float{}) : as(double{});
-    if (bits == 8) return is_signed ? as(std::int8_t{}) : row[i];
-    if (bits == 16) return is_signed ? as(std::int16_t{}) : as(std::uint16_t{});
-    if (bits == 32) return is_signed ? as(std::int32_t{}) : as(std::uint32_t{});
-    // Other depths are packed, from the top of each byte.
-    int value = 0;
-    for (std::size_t bit = i * bits; bit < (i + 1) * bits; ++bit) {
-      value = value << 1 | (row[bit / 8] >> (7 - bit % 8) & 1);
-    }
-    return value;
-  }
-
-  bool is_known() const {
-    if (format == SAMPLEFORMAT_IEEEFP) return bits == 32 || bits == 64;
-    if (format == SAMPLEFORMAT_INT) return bits == 8 || bits == 16 || bits == 32;
-    return format == SAMPLEFORMAT_UINT && (bits <= 16 || bits == 32);
-  }
-
-  int bits = 0;
-  int format = 0;
-};
-
-/// What the samples of a pixel mean.
-class TiffColours {
- public:
-  /// Grey, RGB or CMYK, and perhaps a palette.
-  static bool knows(int photometric) {
-    return photometric <= PHOTOMETRIC_PALETTE || photometric == PHOTOMETRIC_SEPARATED;
-  }
-
-  TiffColours(const TiffFile& tiff, int photometric)
-      : type{tiff.tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE),
-             tiff.tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT)},
-        samples(tiff.tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL)),
-        photometric_(photometric),
-        white_(type.white()) {
-    if (photometric == PHOTOMETRIC_RGB) colours_ = 3;
-    if (photometric == PHOTOMETRIC_SEPARATED) colours_ = 4;
-    std::uint16_t extras = 0;
-    const std::uint16_t* kinds = nullptr;
-    TIFFGetFieldDefaulted(tiff.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
-    if (extras > 0 && samples > colours_) alpha_ = kinds[0];
-    // As in Pillow, colour may have three further samples, and grey only alpha.
-    const int most = colours_ > 1 ? colours_ + 3 : 1 + (alpha_ != EXTRASAMPLE_UNSPECIFIED);
-    if (samples < colours_ || samples > most) {
-      tiff.refuse(fmt::format("its {} samples a pixel are not grey, RGB or CMYK", samples));
-    }
-    if (!type.is_known())
-      tiff.refuse(fmt::format("its samples of {} bits are of an unknown type", type.bits));
-    if (photometric != PHOTOMETRIC_PALETTE) return;
-    tiff.check(
-        type.format == SAMPLEFORMAT_UINT && type.bits <= 16 &&
-        TIFFGetField(tiff.get(), TIFFTAG_COLORMAP, &palette_[0], &palette_[1], &palette_[2]) != 0);
-  }
-
-  int channels() const { return photometric_ <= PHOTOMETRIC_MINISBLACK ? 1 : 3; }
-  bool deep() const {
-    if (photometric_ == PHOTOMETRIC_PALETTE) return false;
-    return type.format != SAMPLEFORMAT_UINT || 8 % type.bits != 0;
-  }
-
-  /// Writes a pixel's `channels()` levels, on white.
-  void convert(const double* pixel, float* levels) const {
-    const double alpha = alpha_ == EXTRASAMPLE_UNSPECIFIED ? 1 : pixel[colours_] / white_;
-    // Associated alpha is already multiplied into the colours.
-    const double weight = alpha_ == EXTRASAMPLE_ASSOCALPHA ? 1 : alpha;
-    for (int i = 0; i < channels(); ++i) {
-      levels[i] = static_cast<float>(level(pixel, i) * weight + 255 * (1 - alpha));
-    }
-  }
-
-  const SampleType type;
-  const int samples;
-
- private:
-  float level(const double* pixel, int channel) const {
-    switch (photometric_) {
-      case PHOTOMETRIC_MINISWHITE: return level_of(white_ - pixel[0], white_);
-      case PHOTOMETRIC_PALETTE: return palette_[channel][static_cast<std::size_t>(pixel[0])] >> 8;
-      case PHOTOMETRIC_SEPARATED:
-        return level_of((white_ - pixel[channel]) * (white_ - pixel[3]), white_ * white_);
-      default: return level_of(pixel[channel], white_);
-    }
-  }
-
-  int photometric_;
-  double white_;
-  int colours_ = 1;
-  int alpha_ = EXTRASAMPLE_UNSPECIFIED;
-  std::array<const std::uint16_t*, 3> palette_{};
-};
 
 /// The strips or tiles that lie side by side, in all planes, decompressed. A strip is a tile as
 /// wide as the picture.
