@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <gradine/info.h>
-#include <gradine/io/files.h>
 #include <gradine/io/text.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 
 namespace gradine::io {
@@ -18,8 +16,12 @@ namespace {
 
 constexpr std::uint64_t kChunk = 1 << 20;
 
-[[noreturn]] void fail_system(const Path& file, std::string_view action) {
-  fail(file, "cannot {}: {}", action, std::generic_category().message(errno));
+}  // namespace
+
+std::string system_message() { return std::generic_category().message(errno); }
+
+void fail_system(const Path& file, std::string_view action) {
+  fail(file, "cannot {}: {}", action, system_message());
 }
 
 void refuse_special(const Path& file) {
@@ -28,20 +30,6 @@ void refuse_special(const Path& file) {
   if (!exists(status) || is_regular_file(status)) return;
   fail(file, "is {}, expected a file", is_directory(status) ? "a folder" : "a device or a pipe");
 }
-
-/// Where a chain of links ends, whether or not a file is there. A circle ends on one of its links.
-Path behind_links(Path file) {
-  constexpr int kMostLinks = 40;
-  for (int i = 0; i < kMostLinks; ++i) {
-    std::error_code no_link;
-    const Path next = read_symlink(file, no_link);
-    if (no_link) break;
-    file = file.parent_path() / next;
-  }
-  return file;
-}
-
-}  // namespace
 
 std::string about(const Path& file, std::string_view message) {
   constexpr std::size_t kLongest = 2000;
@@ -122,43 +110,5 @@ void Reader::expect_end() {
   std::array<std::byte, 1> more{};
   if (read_some(more) > 0) fail(file_, "holds more data than its header says");
 }
-
-AtomicWriter::AtomicWriter(Path file) : file_(std::move(file)) {
-  static std::atomic<unsigned> counter;
-  refuse_special(file_);
-  if (!file_.has_filename()) fail(file_, "is not the name of a file");
-  target_ = behind_links(file_);
-  struct stat old{};
-  const bool replaces = stat(target_.c_str(), &old) == 0;
-  if (replaces ? access(target_.c_str(), W_OK) != 0 : errno != ENOENT)
-    fail_system(file_, "write it");
-  do {
-    temporary_ = target_.parent_path() / fmt::format(".gradine-{}-{}.part", getpid(), counter++);
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (descriptor_ < 0 && errno == EEXIST);
-  if (descriptor_ < 0) fail_system(file_, "write in its folder");
-  if (replaces) fchmod(descriptor_, old.st_mode & 0777);
-}
-
-AtomicWriter::~AtomicWriter() {
-  close(descriptor_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
-}
-
-void AtomicWriter::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail_system(file_, "write it");
-    bytes = bytes.subspan(std::max<ssize_t>(written, 0));
-  }
-}
-
-void AtomicWriter::commit() {
-  if (fsync(descriptor_) != 0) fail_system(file_, "write it");
-  if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_system(file_, "replace it");
-  temporary_.clear();
-}
-
-void require_writable(const Path& file) { static_cast<void>(AtomicWriter(file)); }
 
 }  // namespace gradine::io

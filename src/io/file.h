@@ -22,6 +22,13 @@ template <class Kind = FileError, class... Args>
   throw Kind(about(file, fmt::format(pattern, std::forward<Args>(args)...)));
 }
 
+/// What `errno` says.
+std::string system_message();
+/// "file: cannot `action`: ", and what `errno` says.
+[[noreturn]] void fail_system(const Path& file, std::string_view action);
+/// Throws if the name is that of a folder, a device or a pipe.
+void refuse_special(const Path& file);
+
 /// Throws `OutOfMemory` where the system would grant the bytes, and end the process that used them.
 void require_memory(const Path& file, std::uint64_t bytes);
 
@@ -71,7 +78,7 @@ class Reader {
   std::uint64_t position_ = 0;
 };
 
-/// A file that takes the place of `file` when it is complete, and otherwise leaves no trace.
+/// A file that takes the place of `file` when it is complete. Until then it leaves no trace.
 class AtomicWriter {
  public:
   explicit AtomicWriter(Path file);
@@ -80,6 +87,7 @@ class AtomicWriter {
   ~AtomicWriter();
 
   void write(std::span<const std::byte> bytes);
+  /// If the file cannot be replaced, the bytes are kept under a name that the error gives.
   void commit();
 
  private:

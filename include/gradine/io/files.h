@@ -1,8 +1,13 @@
 // What holds for files of every format. Part of gradine::io.
+//
+// A file is written beside its place, flushed to disk and renamed, so it is replaced whole or not
+// at all. If it is complete but cannot take its place, it is kept as "STEM.rescued.EXTENSION", and
+// the `FileError` says so.
 #pragma once
 
 #include <gradine/api.h>
 
+#include <cstdint>
 #include <filesystem>
 
 namespace gradine::io {
@@ -10,5 +15,11 @@ namespace gradine::io {
 /// Throws now the `FileError` that writing the file would throw later, as far as can be told, and
 /// changes nothing.
 GRADINE_API void require_writable(const std::filesystem::path& file);
+/// The same, and there must be room for this many bytes beside the file that they replace.
+GRADINE_API void require_writable(const std::filesystem::path& file, std::uint64_t bytes);
+
+/// True if writing one would replace or create the other: through symbolic links, even dangling
+/// ones, or as hard links to one file. Never throws.
+GRADINE_API bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 
 }  // namespace gradine::io
