@@ -25,19 +25,40 @@ constexpr std::uint64_t kLongestHeader = 100'000'000;
 /// In the order of `DType`.
 constexpr std::array<std::string_view, 7> kTypeNames{"F32", "F64", "F16", "BF16",
                                                      "I32", "I64", "U8"};
+/// The format's other types, with the bits in an element.
+const std::map<std::string_view, int> kForeignTypes{
+    {"BOOL", 8},    {"I8", 8},      {"I16", 16},        {"U16", 16},        {"U32", 32},
+    {"U64", 64},    {"C64", 64},    {"F4", 4},          {"F6_E2M3", 6},     {"F6_E3M2", 6},
+    {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8}, {"F8_E8M0", 8}};
 /// Files are no place to start threads.
 const Context kInline{.threads = 1};
 
 struct Entry {
   std::string name;
+  /// For a type that the library lacks, that of a row of bytes.
   Spec spec;
   std::array<std::int64_t, 2> bytes;
+  /// Empty unless the library lacks the type.
+  std::string foreign_type;
 };
+
+/// An archive, and the type of each tensor that it leaves out.
+struct Loaded {
+  Archive archive;
+  std::map<std::string, std::string> left_out;
+};
+
+Spec packed_bytes(const Shape& shape, int bits) {
+  // A spec leaves room for 16 bytes an element, so this cannot overflow.
+  const std::int64_t count = Spec(shape).count();
+  return Spec({count / 8 * bits + (count % 8 * bits + 7) / 8}, DType::u8);
+}
 
 Entry parse_entry(const Path& file, const std::string& name, const json& fields) {
   const auto type = fields.at("dtype").get<std::string>();
   const auto* const known = std::ranges::find(kTypeNames, type);
-  if (known == kTypeNames.end())
+  const bool is_foreign = kForeignTypes.contains(type);
+  if (known == kTypeNames.end() && !is_foreign)
     fail(file, "{} has the unsupported type {}", json(name).dump(), json(type).dump());
   const auto integers = [&](const char* key) {
     const json& list = fields.at(key);
@@ -46,10 +67,12 @@ Entry parse_entry(const Path& file, const std::string& name, const json& fields)
     }
     fail(file, "the {} of {} is not a list of integers", key, json(name).dump());
   };
-  const Spec spec(Shape(integers("shape")), static_cast<DType>(known - kTypeNames.begin()));
+  const Shape shape(integers("shape"));
+  const Spec spec = is_foreign ? packed_bytes(shape, kForeignTypes.at(type))
+                               : Spec(shape, static_cast<DType>(known - kTypeNames.begin()));
   const std::vector<std::int64_t> bytes = integers("data_offsets");
   if (bytes.size() != 2) fail(file, "{} needs two data_offsets", json(name).dump());
-  return {name, spec, {bytes[0], bytes[1]}};
+  return {name, spec, {bytes[0], bytes[1]}, is_foreign ? type : ""};
 }
 
 /// Returns the tensors in the order of their bytes.
@@ -60,10 +83,10 @@ std::vector<Entry> parse_header(const Path& file, std::span<const std::byte> tex
     const auto* const begin = reinterpret_cast<const char*>(text.data());
     const json header = parse_json({begin, text.size()});
     for (const auto& [name, fields] : header.get_ref<const json::object_t&>()) {
-      if (name == kMetadata) {
-        fields.get_to(archive.metadata);
-      } else {
+      if (name != kMetadata) {
         entries.push_back(parse_entry(file, name, fields));
+      } else if (!fields.is_null()) {
+        fields.get_to(archive.metadata);
       }
     }
   } catch (const FileError&) {
@@ -140,18 +163,30 @@ std::vector<Entry> read_header(const Path& file, Reader& reader, Archive& archiv
   return entries;
 }
 
-Archive read_archive(const Path& file) {
+Loaded read_archive(const Path& file) {
   Reader reader(file, Reader::Gzip::never);
-  Archive archive;
-  const std::vector<Entry> entries = read_header(file, reader, archive);
+  Loaded loaded;
+  const std::vector<Entry> entries = read_header(file, reader, loaded.archive);
   require_memory(file, reader.size());
   for (const Entry& entry : entries) {
     const auto bytes =
         std::make_shared<std::vector<std::byte>>(reader.read(entry.spec.size_bytes(), entry.name));
-    archive.tensors[entry.name] =
-        Tensor::wrap(static_cast<void*>(bytes->data()), entry.spec, bytes);
+    if (entry.foreign_type.empty()) {
+      loaded.archive.tensors[entry.name] =
+          Tensor::wrap(static_cast<void*>(bytes->data()), entry.spec, bytes);
+    } else {
+      loaded.left_out[entry.name] = entry.foreign_type;
+    }
   }
-  return archive;
+  return loaded;
+}
+
+/// False for what a file may hold beside a model's state: counters, indices and masks, and a
+/// checkpoint's optimiser.
+bool is_model_weight(const Archive& archive, std::string_view name, const Tensor& tensor) {
+  const bool is_optimizers = archive.metadata.contains("gradine_checkpoint") &&
+                             (name.starts_with("optimizer/") || name.starts_with("parameter/"));
+  return is_floating(tensor.dtype()) && !is_optimizers && !name.ends_with("num_batches_tracked");
 }
 
 }  // namespace
@@ -161,7 +196,7 @@ void write_safetensors(const Path& file, const Archive& archive) {
 }
 
 Archive read_safetensors(const Path& file) {
-  return working_on(file, [&] { return read_archive(file); });
+  return working_on(file, [&] { return read_archive(file).archive; });
 }
 
 std::map<std::string, std::string> read_metadata(const Path& file) {
@@ -190,14 +225,20 @@ void save_state(const Path& file, const nn::Layer& model,
 }
 
 void load_state(const Path& file, nn::Layer& model) {
-  const Archive archive = read_safetensors(file);
+  const auto [archive, left_out] = working_on(file, [&] { return read_archive(file); });
   const std::map<std::string, Var> state = stored_state(file, model);
   for (const auto& [name, var] : state) {
+    if (left_out.contains(name))
+      fail(file, "'{}' has the unsupported type {}", name, left_out.at(name));
     const auto found = archive.tensors.find(name);
     if (found == archive.tensors.end()) fail(file, "has no tensor '{}'", name);
     if (found->second.shape() == var.shape()) continue;
     fail(file, "'{}' has shape {}, but the model's has {}", name, to_string(found->second.shape()),
          to_string(var.shape()));
+  }
+  for (const auto& [name, tensor] : archive.tensors) {
+    if (state.contains(name) || !is_model_weight(archive, name, tensor)) continue;
+    fail(file, "is of another network: the model has no tensor '{}'", name);
   }
   for (const auto& [name, var] : state) {
     ops::reorder(archive.tensors.at(name), var.mutable_storage(), kInline);

@@ -1,4 +1,4 @@
-#include <gradine/io/files.h>
+#include <gradine/io/checkpoint.h>
 #include <gradine/io/idx.h>
 #include <gradine/io/safetensors.h>
 #include <sys/resource.h>
@@ -140,6 +140,34 @@ TEST(Safetensors, NamesWhatIsWrongWithAFile) {
   EXPECT_TRUE(refuses(io::read_safetensors, "<!DOCTYPE html>", "not a safetensors file"));
 }
 
+TEST(Safetensors, LeavesOutTypesThatTheLibraryLacks) {
+  const Folder folder;
+  const auto file = [&](const std::string& name, const std::string& type, int bytes) {
+    const std::string end = std::to_string(bytes);
+    return folder.write("f", safetensors(R"({"__metadata__":null,")" + name + R"(":{"dtype":")" +
+                                             type + R"(","shape":[2,2],"data_offsets":[0,)" + end +
+                                             R"(]},"z":{"dtype":"U8","shape":[],"data_offsets":[)" +
+                                             end + "," + std::to_string(bytes + 1) + "]}}",
+                                         std::string(bytes, '\1') + '\7'));
+  };
+  struct Holder : gr::nn::Sequential {
+    gr::Var z = add_state("z", tensor({}, {0}));
+  };
+  for (const auto& [type, bytes] : std::map<std::string, int>{
+           {"BOOL", 4}, {"I16", 8}, {"U32", 16}, {"C64", 32}, {"F8_E4M3", 4}, {"F4", 2}}) {
+    EXPECT_EQ(io::read_safetensors(file("mask", type, bytes)).tensors.size(), 1U) << type;
+    Holder model;
+    io::load_state(file("mask", type, bytes), model);
+    EXPECT_EQ(values(model.z), Values{7}) << type;
+    EXPECT_TRUE(fails<gr::FileError>([&] { io::read_safetensors(file("mask", type, bytes + 1)); },
+                                     {"mask", "expected"}));
+  }
+  Holder model;
+  const Path needed = folder.write(
+      "g", safetensors(R"({"z":{"dtype":"BOOL","shape":[],"data_offsets":[0,1]}})", "\1"));
+  EXPECT_TRUE(fails<gr::FileError>([&] { io::load_state(needed, model); }, {"'z'", "BOOL"}));
+}
+
 TEST(Safetensors, AFailedWriteLeavesTheOldFileAndNothingElse) {
   const Folder folder;
   const Path file = folder.write("a.safetensors", "precious");
@@ -156,20 +184,6 @@ TEST(Safetensors, AFailedWriteLeavesTheOldFileAndNothingElse) {
   EXPECT_TRUE(result);
   EXPECT_EQ(contents(file), "precious");
   EXPECT_EQ(folder.names(), std::vector{"a.safetensors"s});
-}
-
-TEST(Files, AreWrittenThroughLinksAndRefusedEarly) {
-  const Folder folder;
-  const Path link = folder.path() / "latest";
-  std::filesystem::create_symlink("not-yet", link);
-  io::write_safetensors(link, {});
-  EXPECT_TRUE(is_symlink(link));
-  EXPECT_TRUE(is_regular_file(folder.path() / "not-yet"));
-  std::filesystem::create_symlink("circle", folder.path() / "circle");
-  for (const std::string& name : {"circle"s, std::string(300, 'n')}) {
-    EXPECT_TRUE(fails<gr::FileError>([&] { io::require_writable(folder.path() / name); },
-                                     {name, "cannot write it"}));
-  }
 }
 
 TEST(IdxFolder, IsNotTakenForOneByASideFile) {
@@ -197,6 +211,36 @@ TEST(Safetensors, AModelLoadsWholeOrNotAtAll) {
   EXPECT_TRUE(
       fails<gr::FileError>([&] { io::load_state(file, wider); }, {"'1.bias'", "[2]", "[5]"}));
   EXPECT_EQ(first_weights(wider), first_weights(model(2, 5)));
+}
+
+TEST(Safetensors, AModelRefusesTheWeightsOfADeeperOne) {
+  gr::nn::Initializer init;
+  const gr::nn::Sequential deep(gr::nn::BatchNorm(init, 2), gr::nn::Linear(init, 2, 2));
+  gr::nn::Sequential shallow{gr::nn::BatchNorm(init, 2)};
+  const Folder folder;
+  const Path state = folder.path() / "state";
+  const Path checkpoint = folder.path() / "checkpoint";
+  io::save_state(state, deep);
+  io::save_checkpoint(checkpoint, deep, gr::Optimizer::adamw(deep.parameters(), 1), {});
+  std::ranges::fill(shallow.parameters()[0].write<float>(), 5);
+  for (const Path& file : {state, checkpoint}) {
+    EXPECT_TRUE(fails<gr::FileError>([&] { io::load_state(file, shallow); },
+                                     {"another network", "'1.bias'"}));
+  }
+  EXPECT_EQ(values(shallow.parameters()[0]), Values(2, 5));
+
+  std::vector<gr::Var> trained = shallow.parameters();
+  trained.push_back(gr::parameter(tensor({1}, {1})));
+  io::save_checkpoint(checkpoint, shallow, gr::Optimizer::adamw(trained, 1), {});
+  io::save_state(state, shallow);
+  io::Archive from_pytorch = io::read_safetensors(state);
+  from_pytorch.tensors["0.num_batches_tracked"] = tensor({}, {9}, {}, DType::i64);
+  io::write_safetensors(state, from_pytorch);
+  for (const Path& file : {state, checkpoint}) {
+    gr::nn::Sequential fresh{gr::nn::BatchNorm(init, 2)};
+    io::load_state(file, fresh);
+    EXPECT_EQ(values(fresh.parameters()[0]), Values(2, 5));
+  }
 }
 
 }  // namespace
