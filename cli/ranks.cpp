@@ -3,31 +3,23 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <gradine/error.h>
+#include <gradine/launcher.h>
 #include <gradine/ops/layout.h>
 
 #include <cstdlib>
 
 namespace gradine::cli {
-namespace {
-
-/// As Open MPI and MPICH tell it.
-bool has_company() {
-  for (const char* const name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-    if (const char* const size = std::getenv(name)) return std::string_view(size) != "1";
-  }
-  return false;
-}
-
-}  // namespace
 
 Ranks::Ranks() {
-  if (!has_company()) return;
+  const std::optional<Launcher> launcher = find_launcher();
+  if (!launcher) return;
   // MPI's own plug-ins look for its symbols among the global ones.
   void* const library = dlopen(GRADINE_MPI_LIBRARY, RTLD_NOW | RTLD_GLOBAL);
   void* const join = library != nullptr ? dlsym(library, "gradine_mpi_join") : nullptr;
   if (join == nullptr) {
     throw Unsupported(fmt::format(
-        "under mpirun this needs a build from source with MPI (libopenmpi-dev): {}", dlerror()));
+        "under mpirun or srun ({}) this needs a build from source with MPI (libopenmpi-dev): {}",
+        launcher->evidence, dlerror()));
   }
   job_.reset(reinterpret_cast<decltype(&mpi::gradine_mpi_join)>(join)());
 }

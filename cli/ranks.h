@@ -4,10 +4,11 @@
 
 namespace gradine::cli {
 
-/// The processes that train together: those of `mpirun`, or this one alone.
+/// The processes that train together: those of a launcher such as `mpirun`, or this one alone.
 class Ranks {
  public:
-  /// Under `mpirun` with two or more, it loads gradine::mpi and joins them.
+  /// Under a launcher of two or more, it loads gradine::mpi and joins them, or throws
+  /// `Unsupported`.
   Ranks();
 
   int rank() const { return job_ ? job_->rank() : 0; }

@@ -35,7 +35,8 @@ extern "C" GRADINE_API Job* gradine_mpi_join();
 
 /// Starts MPI, unless the program has done so, and ends what it started with the job. Call it
 /// before the first kernel: it lets the calling thread, and those that it starts, use all cores
-/// where Open MPI had bound it unasked.
+/// where Open MPI had bound it unasked. Throws `Unsupported` if a launcher has started several
+/// processes that this MPI cannot join.
 inline std::unique_ptr<Job> join() { return std::unique_ptr<Job>(gradine_mpi_join()); }
 
 }  // namespace gradine::mpi

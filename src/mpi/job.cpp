@@ -1,8 +1,10 @@
 // MPI's own handler ends the whole job at any error, so no call's result is looked at.
 #include <gradine/error.h>
+#include <gradine/launcher.h>
 #include <gradine/mpi.h>
 #include <sched.h>
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -41,20 +43,37 @@ int share_of_cores(MPI_Comm machine) {
   return std::max(static_cast<int>(share + 1e-6), 1);
 }
 
+/// Another MPI's launcher leaves each process in a world of its own, as rank 0.
+[[noreturn]] void refuse(const Launcher& launcher) {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> version{};
+  int length = 0;
+  MPI_Get_library_version(version.data(), &length);
+  const std::string library(version.data(), std::strcspn(version.data(), ",\n"));
+  throw Unsupported("this is one of several processes (" + launcher.evidence + "), but " + library +
+                    " cannot join them: start them with its mpirun or with srun --mpi=pmix, or "
+                    "start only one");
+}
+
 class World final : public Job {
  public:
   World() {
     int state = 0;
     MPI_Finalized(&state);
     if (state != 0) throw InvalidArgument("MPI has ended, and cannot start again in this process");
-    leave_default_binding();
     MPI_Initialized(&state);
     owns_mpi_ = state == 0;
+    const std::optional<Launcher> launcher = find_launcher();
+    if (owns_mpi_ && launcher && launcher->processes > 1 && !launcher->connects) refuse(*launcher);
+    leave_default_binding();
     if (owns_mpi_) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &state);
+    MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    if (launcher && size_ < launcher->processes) {
+      if (owns_mpi_) MPI_Finalize();
+      refuse(*launcher);
+    }
     MPI_Comm_dup(MPI_COMM_WORLD, &ranks_);
     MPI_Comm_set_errhandler(ranks_, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_rank(ranks_, &rank_);
-    MPI_Comm_size(ranks_, &size_);
     MPI_Comm machine = MPI_COMM_NULL;
     MPI_Comm_split_type(ranks_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     MPI_Comm_size(machine, &ranks_here_);

@@ -90,6 +90,43 @@ TEST_F(Ranks, DrawDropoutMasksOfTheirOwn) {
   EXPECT_NEAR(std::ranges::count(velocity, 0) / 2048.0, 0.25, 0.07);
 }
 
+TEST_F(Ranks, RefuseALauncherThatCannotJoinThem) {
+  for (const std::string variables :
+       {"PMI_SIZE=2 PMI_RANK=0", "PMI_SIZE=2 PMI_RANK=1", "PMI_RANK=1", "PMI_ID=3",
+        "SLURM_STEP_NUM_TASKS=4 SLURM_NTASKS=4 SLURM_PROCID=0",
+        "SLURM_NTASKS=2 SLURM_STEP_ID=0 SLURM_PROCID=0", "SLURM_NTASKS=2 SLURM_PROCID=1",
+        "FLUX_JOB_SIZE=2", "PALS_RANKID=1"}) {
+    EXPECT_TRUE(refuses("train --data . --steps 1 --out alone.onnx", 1,
+                        "several processes (" + variables.substr(0, variables.find(' ')),
+                        variables));
+  }
+  EXPECT_FALSE(exists(folder.path() / "alone.onnx"));
+}
+
+TEST_F(Ranks, RefuseAWorldThatIsSmallerThanTheLauncherSays) {
+  const Outcome outcome =
+      run("train --data . --steps 1 --out alone.onnx", mpirun(1) + " env OMPI_COMM_WORLD_SIZE=2");
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_TRUE(has(outcome.err, "cannot join them"));
+  EXPECT_FALSE(exists(folder.path() / "alone.onnx"));
+}
+
+TEST_F(Ranks, JoinThroughPmixAlone) {
+  const Outcome outcome =
+      run("train --data . --batch 8 --steps 1 --json", mpirun(2) + " env -u OMPI_COMM_WORLD_SIZE");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_TRUE(agree(outcome.out, 2));
+}
+
+TEST_F(Program, IsOneProcessInABatchScriptOrAnAllocation) {
+  for (const char* const variables :
+       {"SLURM_JOB_ID=7 SLURM_NTASKS=4 SLURM_PROCID=0", "SLURM_JOB_ID=7 SLURM_NTASKS=4",
+        "SLURM_NTASKS=4 SLURM_PROCID=0 SLURM_STEP_ID=4294967290",
+        "SLURM_NTASKS=4 SLURM_STEP_ID=1 SLURM_STEP_NUM_TASKS=1", "PMI_SIZE=1 PMI_RANK=0"}) {
+    EXPECT_TRUE(succeeds("train --data . --batch 8 --steps 1", variables)) << variables;
+  }
+}
+
 TEST_F(Ranks, AFailureOfOneEndsAll) {
   const Outcome outcome = run("train --data photos --out no/tuned.onnx", mpirun(2));
   EXPECT_NE(outcome.status, 0);
