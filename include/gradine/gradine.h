@@ -1,4 +1,5 @@
-// Everything but the checker (check.h, bench.h), files (io/), mpi.h, operation.h and c.h.
+// Everything but the checker (check.h, bench.h), files (io/), mpi.h, launcher.h, names.h,
+// operation.h and c.h.
 //
 // What holds for every function, unless its own contract says otherwise:
 //

@@ -1,5 +1,6 @@
 // Problem strings.
 #include <gradine/check.h>
+#include <gradine/names.h>
 
 #include <set>
 
@@ -25,11 +26,33 @@ void set_once(std::optional<T>& slot, const T& value, std::string_view what) {
   slot = value;
 }
 
+/// The parts between colons, where a device keeps the number after it: "cuda:0". If there is no
+/// other shape, as in "cuda:5", a number other than 0 is the shape.
+std::vector<std::string> parts_of(std::string_view value) {
+  const std::vector<std::string_view> words = split(value, ':');
+  const auto is_shape = [](std::string_view word) {
+    return word == "scalar" || word.find_first_of("0123456789") == 0;
+  };
+  const bool has_two_shapes = std::ranges::count_if(words, is_shape) > 1;
+  std::vector<std::string> parts;
+  for (const std::string_view word : words) {
+    const bool is_number =
+        !word.empty() && word.find_first_not_of("0123456789") == std::string_view::npos;
+    if (is_number && (has_two_shapes || word == "0") && !parts.empty() &&
+        device_named(parts.back())) {
+      parts.back() += text(":{}", word);
+    } else {
+      parts.emplace_back(word);
+    }
+  }
+  return parts;
+}
+
 /// "2x8x5x5:nhwc:f16". The parts come in any order, and each may be left out.
 Output parse_tensor(std::string_view value) {
   Output tensor = make();
   if (value == "auto") return tensor;
-  for (const std::string_view part : split(value, ':')) {
+  for (const std::string_view part : parts_of(value)) {
     if (part == "scalar") {
       set_once(tensor.shape, {}, "the shape");
     } else if (part.find_first_of("-0123456789") == 0) {
@@ -38,9 +61,9 @@ Output parse_tensor(std::string_view value) {
       Shape shape;
       for (const auto extent : split(part, 'x')) shape.push_back(parse_integer(extent));
       set_once(tensor.shape, shape, "the shape");
-    } else if (const auto dtype = find_name<DType>(part)) {
+    } else if (const auto dtype = dtype_named(part)) {
       set_once(tensor.dtype, *dtype, "the type");
-    } else if (const auto device = find_name<Device>(part)) {
+    } else if (const auto device = device_named(part)) {
       set_once(tensor.device, *device, "the device");
     } else if (part.starts_with('@')) {
       set_once(tensor.layout, Layout::strided(Spelling<Dims>::parse(part.substr(1))), "the layout");
@@ -116,7 +139,9 @@ class Parser {
 
   void read_setting(std::string_view key, std::string_view value) {
     if (key == "precision") {
-      case_.precision = parse_name<Precision>(value);
+      const std::optional<Precision> precision = precision_named(value);
+      if (!precision) fail("'{}' is none of {}", value, join(kNames<Precision>, ", "));
+      case_.precision = *precision;
     } else if (key == "impl") {
       case_.implementation = value;
     } else if (key == "draw") {
