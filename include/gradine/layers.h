@@ -231,8 +231,7 @@ class GRADINE_API LayerNorm : public Layer {
   LayerNormOptions options_;
 };
 
-/// `dropout`, or in evaluation mode nothing. Its uses within one step share a mask, so give each
-/// place in a model a layer of its own.
+/// `dropout`, or in evaluation mode nothing. Each use draws a mask of its own.
 class GRADINE_API Dropout : public Layer {
  public:
   explicit Dropout(Initializer& init, const DropoutOptions& options = {});

@@ -9,6 +9,7 @@ namespace gradine {
 struct GradientExchange {
   /// Is called during the backward pass, once for each parameter, by its number, in an order that
   /// is the same for all workers. The gradient may be changed until `finish` returns.
+  /// It never carries the loss scale. If it has overflowed f16 it is not finite, and must stay so.
   std::function<void(std::size_t parameter, const Tensor& gradient)> ready{};
   /// Leaves the workers' average in each gradient, and returns the average of their losses.
   std::function<double(double loss)> finish{};
@@ -34,8 +35,7 @@ class GRADINE_API Optimizer {
   /// another loss comes, so further steps allocate nothing. `loss` has one element, and if that is
   /// not finite, the step throws `Diverged`.
   ///
-  /// A parameter that the loss does not reach has a gradient of zero, so weight decay and momentum
-  /// still move it.
+  /// A parameter that the loss does not reach stays as it is, and so do its averages.
   ///
   /// At `Precision::f16` the loss is scaled so that small gradients survive. A step whose
   /// gradients overflow leaves the parameters alone, and halves the scale.

@@ -49,10 +49,22 @@ Var apply(std::string_view op, std::vector<Var> operands, std::any options,
   return Access::make(node);
 }
 
+Var reapply(const Node& node, std::vector<Var> operands, std::any options) {
+  const Borrowed context(node);
+  Var result = apply(node.op->name, std::move(operands), std::move(options), node.requests);
+  node_of(result).stops_gradient = node.stops_gradient;
+  node_of(result).check_resize = node.check_resize;
+  return result;
+}
+
 Request like(const Var& var) {
   Request request;
   request.like = var;
   return request;
+}
+
+Var filled_like(const Var& var, double value) {
+  return apply("broadcast", {constant(value)}, {}, {like(var)});
 }
 
 Var demand(const Var& var, std::size_t output) {

@@ -26,6 +26,7 @@ void refresh_spec(Node& node) {
   };
   if (std::ranges::any_of(node.operands, changed) ||
       std::ranges::any_of(node.requests, changed, &Request::like)) {
+    if (node.check_resize) node.check_resize(spec_of(node.operands[0]));
     infer(node);
   }
 }
@@ -34,7 +35,7 @@ void refresh_leaf(Node& leaf) {
   require(static_cast<bool>(leaf.values[0]),
           "an input of shape {} was read before it was written; fill it through write() or bind()",
           leaf.specs[0].shape());
-  const std::lock_guard lock(leaf.draft_mutex);
+  const std::lock_guard lock(leaf.mutex);
   if (!leaf.draft_pending) return;
   leaf.draft_copy.run("reorder", {}, {&leaf.draft, 1}, leaf.values, leaf.run_context());
   leaf.draft_pending = false;

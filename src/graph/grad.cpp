@@ -1,4 +1,7 @@
 // Reverse-mode differentiation.
+#include "graph/grad.h"
+
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -8,22 +11,6 @@
 namespace gradine {
 namespace graph {
 namespace {
-
-/// Makes a node's context that of the nodes that are built meanwhile.
-class Borrowed {
- public:
-  explicit Borrowed(const Node& node) : outer_(std::exchange(scope_context(), node.context)) {}
-  Borrowed(const Borrowed&) = delete;
-  Borrowed& operator=(const Borrowed&) = delete;
-  ~Borrowed() { scope_context() = std::move(outer_); }
-
- private:
-  std::shared_ptr<const Context> outer_;
-};
-
-Var filled_like(const Var& var, double value) {
-  return apply("broadcast", {constant(value)}, {}, {like(var)});
-}
 
 /// Gradients flow into first outputs only. The others are saved for backward passes.
 class Differentiator {
@@ -40,14 +27,16 @@ class Differentiator {
     add(y, dy);
     for (; !order_.empty(); order_.pop_back()) {
       const Var& var = order_.back();
+      join_readers(Access::sibling(var, 0));
       if (gradients_.contains(&node_of(var))) pull_back(Access::sibling(var, 0));
     }
   }
 
+  /// `Var()` if none flows to it.
   Var gradient_of(const Var& x) const {
     const auto found = gradients_.find(&node_of(x));
-    // Had y depended on a later output, `add` would have thrown.
-    return found != gradients_.end() && Access::output(x) == 0 ? found->second : filled_like(x, 0);
+    // Had y depended on a later output, `require_first_output` would have thrown.
+    return found != gradients_.end() && Access::output(x) == 0 ? found->second : Var();
   }
 
  private:
@@ -67,6 +56,11 @@ class Differentiator {
     if (std::ranges::count(needed, true) == 0) return;
     const Rule* const rule = find_rule(node.op->name);
     if (rule == nullptr) fail<Unsupported>("grad: {} cannot be differentiated", node.op->name);
+    if (rule->join != nullptr) {
+      require_first_output(node.operands[0]);
+      readers_[&node_of(node.operands[0])][rule->op].push_back({y, gradients_.at(&node)});
+      return;
+    }
 
     const Borrowed context(node);
     Backward backward(y, gradients_.at(&node), needed);
@@ -80,11 +74,24 @@ class Differentiator {
     }
   }
 
-  void add(const Var& x, const Var& gradient) {
-    if (Access::output(x) != 0) {
-      fail<Unsupported>("grad: the output {} of {} cannot be differentiated",
-                        node_of(x).op->outputs[Access::output(x)].name, node_of(x).op->name);
+  /// Adds what was put off until all readers of `x` had their gradients.
+  void join_readers(const Var& x) {
+    const auto waiting = readers_.extract(&node_of(x));
+    if (!waiting) return;
+    for (const auto& [op, readers] : waiting.mapped()) {
+      const Borrowed context(node_of(readers.front().y));
+      for (const Var& term : find_rule(op)->join(x, readers)) add(x, term);
     }
+  }
+
+  static void require_first_output(const Var& x) {
+    if (Access::output(x) == 0) return;
+    fail<Unsupported>("grad: the output {} of {} cannot be differentiated",
+                      node_of(x).op->outputs[Access::output(x)].name, node_of(x).op->name);
+  }
+
+  void add(const Var& x, const Var& gradient) {
+    require_first_output(x);
     Var& sum = gradients_[&node_of(x)];
     sum = sum ? apply("add", {sum, gradient}, {}, {like(x)}) : gradient;
   }
@@ -93,12 +100,13 @@ class Differentiator {
   /// The nodes that depend on some x.
   std::unordered_set<const Node*> on_path_;
   std::unordered_map<const Node*, Var> gradients_;
+  /// Of each node, by their operator: those whose rule joins them.
+  std::unordered_map<const Node*, std::map<std::string_view, std::vector<Reader>>> readers_;
 };
 
 }  // namespace
-}  // namespace graph
 
-std::vector<Var> grad(const Var& y, const std::vector<Var>& xs, const Var& dy) {
+Gradients differentiate(const Var& y, const std::vector<Var>& xs, const Var& dy) {
   require(is_floating(y.dtype()), "grad: y is {}, expected a floating type", y.dtype());
   require(dy || y.spec().count() == 1,
           "grad: y has shape {}; reduce it to one element, or pass its gradient dy", y.shape());
@@ -110,14 +118,22 @@ std::vector<Var> grad(const Var& y, const std::vector<Var>& xs, const Var& dy) {
     require(is_floating(x.dtype()), "grad: x is {}, expected a floating type", x.dtype());
   }
 
-  const graph::Borrowed context(graph::node_of(y));
-  graph::Differentiator differentiator(y, xs);
-  differentiator.propagate(
-      y, dy ? graph::apply("reorder", {dy}, {}, {graph::like(y)}) : graph::filled_like(y, 1));
-  std::vector<Var> gradients;
-  gradients.reserve(xs.size());
-  for (const Var& x : xs) gradients.push_back(differentiator.gradient_of(x));
+  const Borrowed context(node_of(y));
+  Differentiator differentiator(y, xs);
+  differentiator.propagate(y, dy ? apply("reorder", {dy}, {}, {like(y)}) : filled_like(y, 1));
+  Gradients gradients;
+  for (const Var& x : xs) {
+    const Var gradient = differentiator.gradient_of(x);
+    gradients.values.push_back(gradient ? gradient : filled_like(x, 0));
+    gradients.reached.push_back(static_cast<bool>(gradient));
+  }
   return gradients;
+}
+
+}  // namespace graph
+
+std::vector<Var> grad(const Var& y, const std::vector<Var>& xs, const Var& dy) {
+  return graph::differentiate(y, xs, dy).values;
 }
 
 Var grad(const Var& y, const Var& x, const Var& dy) { return grad(y, std::vector{x}, dy).front(); }

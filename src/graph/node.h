@@ -7,6 +7,7 @@
 #include <gradine/var.h>
 
 #include <mutex>
+#include <utility>
 
 #include "ops/cached_plan.h"
 #include "ops/operator.h"
@@ -46,6 +47,8 @@ struct Reading {
 /// The default context for null.
 const Context& context_or_default(const std::shared_ptr<const Context>& context);
 
+class Streams;
+
 struct Node {
   enum class Role : std::uint8_t { input, constant, parameter, result };
 
@@ -66,6 +69,10 @@ struct Node {
   Freshness spec_state;
   Freshness value_state;
   std::vector<Reading> readings;
+  /// Null until a dropout takes this node for its state.
+  std::shared_ptr<Streams> streams;
+  /// Threads may share a leaf. The first to need them copies its draft and makes its streams.
+  std::mutex mutex;
 
   // A result's.
   /// It is later than that of each operand.
@@ -76,14 +83,17 @@ struct Node {
   std::vector<Request> requests;
   std::optional<Plan> plan;
   bool stops_gradient = false;
+  /// If set, it is given the first operand's spec after a resize, and throws if the options no
+  /// longer mean what they meant.
+  std::function<void(const Spec&)> check_resize;
+  /// Held by a dropout and its gradient: one of their state's `streams`.
+  std::shared_ptr<const std::int64_t> stream;
 
   // A leaf's: what `Var::write` handed out, if that is not the storage itself.
   Tensor draft;
   bool draft_pending = false;
   Stamp draft_made = 0;
   CachedPlan draft_copy;
-  /// Of the threads that share a leaf, the first to need its value copies the draft.
-  std::mutex draft_mutex;
 };
 
 struct Access {
@@ -100,5 +110,17 @@ inline Node& node_of(const Var& var) { return Access::node(var); }
 
 /// The context of this thread's innermost `Scope`, or null.
 std::shared_ptr<const Context>& scope_context();
+
+/// Makes a node's context that of the nodes that are built meanwhile.
+class Borrowed {
+ public:
+  explicit Borrowed(const Node& node) : outer_(std::exchange(scope_context(), node.context)) {}
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+  ~Borrowed() { scope_context() = std::move(outer_); }
+
+ private:
+  std::shared_ptr<const Context> outer_;
+};
 
 }  // namespace gradine::graph

@@ -39,9 +39,18 @@ class Backward {
   std::vector<Var> set_;
 };
 
+/// A node that reads some x, and the gradient of its result.
+struct Reader {
+  Var y;
+  Var dy;
+};
+
 struct Rule {
   std::string_view op;
-  std::function<void(Backward&)> build;
+  std::function<void(Backward&)> build{};
+  /// In place of `build`, for an operator that reads a part of its first input, x. It is given all
+  /// such readers of x at once, and returns terms of the gradient of x.
+  std::vector<Var> (*join)(const Var& x, std::span<const Reader> readers) = nullptr;
 };
 
 #define GRADINE_FAMILY(family) std::vector<Rule> family##_rules();

@@ -1,51 +1,56 @@
 #include "train/objective.h"
 
+#include <gradine/ops/layout.h>
+
 #include <cmath>
 
 #include "core/random.h"
-#include "graph/apply.h"
-#include "graph/walk.h"
+#include "graph/evaluate.h"
+#include "graph/grad.h"
+#include "train/step_graph.h"
 
 namespace gradine {
-
-using graph::node_of;
 
 Objective::Objective(const Var& loss, const std::vector<Var>& parameters)
     : loss_(loss), parameter_count_(parameters.size()) {
   require(loss.spec().count() == 1, "step: the loss has shape {}, expected one element",
           loss.shape());
   const Scope scope(context());
-  if (needs_scaling()) scale_ = input(loss.shape());
-  std::vector<Var> outputs = grad(loss, parameters, scale_);
-  outputs.insert(outputs.begin(), loss);
-
-  for (const Var& var : graph::topological_order(loss)) {
-    const graph::Node& node = node_of(var);
-    for (std::size_t i = 0; i < node.specs.size() && !node.is_leaf(); ++i) {
-      const Port& port = node.op->outputs[i];
-      if (!port.advances || !node.specs[i]) continue;
-      const Var& state = node.operands[*port.advances];
-      const graph::Node::Role role = node_of(state).role;
-      require(role == graph::Node::Role::parameter || role == graph::Node::Role::input,
-              "step: {} advances its {}, which must be a parameter or an input", node.op->name,
-              node.op->input(*port.advances).name);
-      advances_.push_back({state});
-      const bool draws = node.op->name == "dropout";
-      if (draws && std::ranges::count(generators_, state) == 0) generators_.push_back(state);
-      outputs.push_back(graph::Access::sibling(var, i));
-    }
+  if (needs_scaling()) {
+    scale_ = input(loss.shape());
+    inverse_scale_ = input({});
+    unscale_.resize(parameter_count_);
   }
+  const StepGraph step(loss);
+  graph::Gradients gradients = graph::differentiate(step.loss, parameters, scale_);
+  reached_ = std::move(gradients.reached);
+  std::vector<Var> outputs{step.loss};
+  for (const Var& gradient : gradients.values) {
+    // Unscaled, an f16 gradient would underflow after all.
+    const bool widens = needs_scaling() && gradient.dtype() == DType::f16;
+    outputs.push_back(widens ? cast(gradient, DType::f32) : gradient);
+  }
+  for (const auto& [state, next] : step.advances) {
+    advances_.push_back({state});
+    outputs.push_back(next);
+  }
+  generators_ = step.generators;
   program_.emplace(std::move(outputs));
 }
 
 double Objective::compute(double scale, const GradientExchange& exchange) {
-  if (scale_) scale_.write<float>()[0] = static_cast<float>(scale);
+  const bool unscales = needs_scaling() && exchange.ready;
+  if (needs_scaling()) scale_.write<float>()[0] = static_cast<float>(scale);
+  if (unscales) inverse_scale_.write<float>()[0] = static_cast<float>(1 / scale);
+  gradient_scale_ = unscales ? 1 : scale;
   worker_ = exchange.worker;
   toggle_seeds();
   try {
     program_->run([&](std::size_t output) {
       const bool is_gradient = output >= 1 && output <= parameter_count_;
-      if (is_gradient && exchange.ready) exchange.ready(output - 1, gradient(output - 1));
+      if (!is_gradient || !exchange.ready) return;
+      if (needs_scaling()) unscale(output - 1);
+      exchange.ready(output - 1, gradient(output - 1));
     });
   } catch (...) {
     toggle_seeds();
@@ -73,6 +78,11 @@ void Objective::advance_state() {
   }
   // The next states carry the seeds that the program ran on.
   toggle_seeds();
+}
+
+void Objective::unscale(std::size_t parameter) {
+  const std::array operands{gradient(parameter), graph::current_value(inverse_scale_)};
+  unscale_[parameter].run("mul", {}, operands, {operands.data(), 1}, context());
 }
 
 void Objective::toggle_seeds() const {

@@ -18,9 +18,14 @@ class Objective {
   /// f16 gradients would underflow unless the loss is scaled.
   bool needs_scaling() const { return context().precision == Precision::f16; }
 
-  /// Computes the gradients of `scale` times the loss, and returns the loss.
+  /// Computes the gradients of `scale` times the loss, and returns the loss. An exchange is given
+  /// them unscaled.
   double compute(double scale, const GradientExchange& exchange);
   Tensor gradient(std::size_t parameter) const { return program_->output(1 + parameter); }
+  /// What the gradients are still multiplied by.
+  double gradient_scale() const { return gradient_scale_; }
+  /// False for a parameter to which no gradient flows from the loss.
+  bool reaches(std::size_t parameter) const { return reached_[parameter]; }
   /// True if scaling made a gradient overflow.
   bool overflowed();
 
@@ -33,6 +38,7 @@ class Objective {
     CachedPlan copy{};
   };
 
+  void unscale(std::size_t parameter);
   /// From dropout's stored seeds to the worker's own, or back. So all workers store the same.
   void toggle_seeds() const;
   /// The one element of a tensor of any type, on any device.
@@ -40,7 +46,11 @@ class Objective {
 
   Var loss_;
   Var scale_;
+  Var inverse_scale_;
+  std::vector<CachedPlan> unscale_;
+  double gradient_scale_ = 1;
   std::size_t parameter_count_;
+  std::vector<bool> reached_;
   std::vector<Advance> advances_;
   std::vector<Var> generators_;
   int worker_ = 0;

@@ -100,7 +100,9 @@ class Optimizer::State {
     }
 
     ++counters.steps;
-    for (std::size_t i = 0; i < slots_.size(); ++i) update(i, scale);
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+      if (objective_->reaches(i)) update(i, objective_->gradient_scale());
+    }
     if (scales && ++counters.clean_steps % kStepsToGrow == 0) {
       counters.loss_scale = std::min(2 * scale, kLargestScale);
     }

@@ -2,6 +2,7 @@
 #include <ctime>
 #include <map>
 
+#include "support/allocations.h"
 #include "support/sanitizer.h"
 #include "support/testing.h"
 
@@ -94,6 +95,54 @@ TEST(LargeGraph, IsCompiledAndRunInLinearTime) {
     while (all.size() < outputs.size()) all.push_back(program.output(all.size()).values()[0]);
     return all;
   });
+}
+
+/// From a vector of `size` elements to a graph of about as many nodes.
+using Widen = std::function<gr::Var(const gr::Var& x, int size)>;
+
+/// The heap that a program of the sum and its gradient holds, per node. A quadratic graph, or one
+/// of quadratic work, needs 8 times as much at 8 times the size.
+void expect_linear_growth(const Widen& widen, double slope) {
+  const auto bytes_a_node = [&](int size) {
+    const std::int64_t before = heap_bytes();
+    const gr::Var x = gr::parameter(filled(gr::Spec({size}), 1));
+    const gr::Var loss = gr::sum(widen(x, size));
+    const gr::Program program({loss, gr::grad(loss, x)});
+    program.run();
+    EXPECT_TRUE(near(program.output(1).values(), Values(size, slope)));
+    return (heap_bytes() - before) / size;
+  };
+  const std::int64_t small = bytes_a_node(128);
+  EXPECT_LE(bytes_a_node(1024), 2 * small);
+}
+
+TEST(LargeGraph, AChainOfUnaryNodesGrowsLinearly) {
+  expect_linear_growth(
+      [](gr::Var x, int size) {
+        for (int i = 0; i < size; ++i) x = -x;
+        return x;
+      },
+      1);
+}
+
+TEST(LargeGraph, TheGradientOfAWideConcatGrowsLinearly) {
+  expect_linear_growth(
+      [](const gr::Var& x, int size) { return gr::concat(gr::split(x, {.parts = size})); }, 1);
+}
+
+TEST(LargeGraph, PassesOverATensorOnceForAllOfItsParts) {
+  constexpr int kParts = 200;
+  const gr::Var x = gr::parameter(filled(gr::Spec({3 * kParts}), 1));
+  gr::Var loss = gr::constant(0);
+  for (int i = 0; i < kParts; ++i) {
+    const gr::Var index = gr::constant(i, gr::DType::i64);
+    loss = loss + gr::sum(gr::slice(x, {.begin = 3 * i, .end = 3 * i + 2})) + gr::gather(x, index);
+  }
+  const auto kernels = gr::Program({gr::grad(loss, x)}).kernels();
+  const auto touches_all = [](const gr::Program::Kernel& kernel) {
+    return (kernel.problem + " ").find("=600 ") != std::string::npos;
+  };
+  EXPECT_LE(std::ranges::count_if(kernels, touches_all), 3);
 }
 
 }  // namespace

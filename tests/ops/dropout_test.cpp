@@ -49,6 +49,8 @@ TEST(Dropout, MasksAreUnbiasedAndUncorrelated) {
   for (const int lag : {0, 1}) {
     expect_independent(dropped_ones(spec, state_of(1, 0)), lag);
     expect_independent(dropped_ones(spec, state_of(0, 1)), lag);
+    expect_independent(
+        gr::ops::dropout(filled(spec, 1), state_of(0, 0), {}, {}, {.stream = 1}).y.values(), lag);
   }
   const double dropped =
       std::ranges::count(dropped_ones(gr::Spec({kCount}), state_of(5, 0), 0.2), 0);

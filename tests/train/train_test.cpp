@@ -86,6 +86,38 @@ TEST(Optimizer, ScalesTheLossInF16) {
   EXPECT_EQ(optimizer.counters().steps, 1);
 }
 
+TEST(Optimizer, ShowsAnExchangeTheGradientsWithoutTheLossScale) {
+  const gr::Scope scope({.precision = gr::Precision::f16, .device = device()});
+  for (const DType dtype : {DType::f32, DType::f16}) {
+    const Var w = gr::parameter(tensor({1}, {1}, {}, dtype));
+    const Var factor = gr::input({1});
+    const Var loss = gr::matmul(gr::reshape(gr::matmul(gr::relu(w), factor), {1}), factor);
+    Optimizer optimizer = Optimizer::sgd({w}, 0x1p26, {.momentum = 0});
+    Values seen;
+    optimizer.set_exchange(
+        {.ready = [&](std::size_t, const gr::Tensor& gradient) { seen = gradient.values(); }});
+    factor.write<float>()[0] = 0x1p-14F;
+    optimizer.step(loss);
+    EXPECT_EQ(seen, Values{0x1p-28});
+    EXPECT_EQ(values(w), Values{0.75});
+    factor.write<float>()[0] = 100;
+    optimizer.step(loss);
+    EXPECT_EQ(seen, Values{kInfinity});
+    EXPECT_EQ(values(w), Values{0.75});
+  }
+}
+
+TEST(Optimizer, LeavesAloneWhatTheLossDoesNotReach) {
+  const Var a = gr::parameter(tensor({1}, {1}));
+  const Var b = gr::parameter(tensor({1}, {1}));
+  Optimizer optimizer = Optimizer::sgd({a, b}, 0.25, {.weight_decay = 1});
+  optimizer.step(gr::sum(a + b));
+  optimizer.step(gr::sum(a + gr::detach(b)));
+  EXPECT_TRUE(near(values(a), {-0.325}, 1e-6));
+  EXPECT_EQ(values(b), Values{0.5});
+  EXPECT_EQ(optimizer.averages(b)[0].values(), Values{2});
+}
+
 TEST(Schedule, WarmsUpAndThenFallsAlongACosine) {
   const gr::Schedule schedule = gr::warm_up(3, gr::cosine(8, 3));
   Values rates;

@@ -110,7 +110,8 @@ GRADINE_API NormGradients layer_norm_backward(const Tensor& x, const Tensor& dy,
 }  // namespace ops
 
 /// As the kernels of these names. No gradient flows to the running statistics, and reading never
-/// changes them: in training mode, a training step stores their next values.
+/// changes them: in training mode, a training step stores their next values. Uses that share them
+/// take turns in that step, in the order in which they were built.
 GRADINE_API Var batch_norm(const Var& x, const Var& scale, const Var& bias, const Var& running_mean,
                            const Var& running_variance, const BatchNormOptions& options = {});
 GRADINE_API Var group_norm(const Var& x, const Var& scale, const Var& bias,

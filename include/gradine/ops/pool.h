@@ -71,6 +71,7 @@ GRADINE_API Tensor max_pool_backward_saved(const Tensor& positions, const Tensor
 GRADINE_API Tensor avg_pool(const Tensor& x, const Output& y, const AvgPoolOptions& options,
                             const Context& context = {});
 /// Spreads each gradient over its window, by the forward pass's divisor. `dx` needs a shape.
+/// Unlike the expression of this name, it takes no `x`: its second argument is written.
 GRADINE_API Tensor avg_pool_backward(const Tensor& dy, const Output& dx,
                                      const AvgPoolOptions& options, const Context& context = {});
 

@@ -100,7 +100,7 @@ GRADINE_API Var concat(const std::vector<Var>& xs, std::int64_t axis = 0);
 GRADINE_API Var pad(const Var& x, const PadOptions& options);
 GRADINE_API Var gather(const Var& x, const Var& indices, std::int64_t axis = 0);
 
-/// A `slice` for each part. They keep their places if the axis is resized.
+/// A `slice` for each part. Once the axis is resized, using one throws `InvalidArgument`.
 GRADINE_API std::vector<Var> split(const Var& x, const SplitOptions& options);
 
 }  // namespace gradine

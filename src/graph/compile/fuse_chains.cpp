@@ -25,6 +25,9 @@ void fuse_chains(Code& code) {
   // The first call's inputs must live until the second runs.
   constexpr Index kFarthest = 4;
   constexpr std::size_t kMostInputs = 6;
+  // Each link copies the chain before it. At this length, the pass over memory that one more link
+  // would save is a small part of the time.
+  constexpr std::size_t kMostStages = 16;
   const Patterns graph(code);
   for (Call& second : code.calls) {
     const auto tail = as_chain(code, second);
@@ -35,7 +38,7 @@ void fuse_chains(Code& code) {
         continue;
       }
       auto chain = as_chain(code, *first);
-      if (!chain) continue;
+      if (!chain || chain->stages.size() >= kMostStages) continue;
       std::vector<ValueId> inputs = first->inputs;
       fused::Stage stage = tail->stages.front();
       for (std::size_t i = 0; i < second.inputs.size(); ++i) {

@@ -1,6 +1,6 @@
 #include <gradine/ops/slicing.h>
 
-#include "graph/rule.h"
+#include "graph/ops/slicing_gradients.h"
 #include "ops/slicing/cuts.h"
 
 namespace gradine {
@@ -14,9 +14,19 @@ Var concat(const std::vector<Var>& xs, std::int64_t axis) {
 }
 
 std::vector<Var> split(const Var& x, const SplitOptions& options) {
+  const std::vector<SliceOptions> slices = slicing::slices_of(x.shape(), options);
+  const auto extent_of = [axis = options.axis](const Spec& spec) {
+    return spec.shape()[resolve_axis(axis, spec.rank())];
+  };
+  const auto require_same_extent = [extent_of, extent = extent_of(x.spec())](const Spec& resized) {
+    require(extent_of(resized) == extent,
+            "split: the axis was resized from {} to {}, so the parts no longer fit; split it again",
+            extent, extent_of(resized));
+  };
   std::vector<Var> parts;
-  for (const SliceOptions& part : slicing::slices_of(x.shape(), options)) {
-    parts.push_back(slice(x, part));
+  parts.reserve(slices.size());
+  for (const SliceOptions& part : slices) {
+    graph::node_of(parts.emplace_back(slice(x, part))).check_resize = require_same_extent;
   }
   return parts;
 }
@@ -29,22 +39,10 @@ Var gather(const Var& x, const Var& indices, std::int64_t axis) {
 
 std::vector<graph::Rule> graph::slicing_rules() {
   return {
-      {"slice",
-       [](Backward& b) { b.emit({0}, "slice_backward", {b.dy()}, b.options<SliceOptions>()); }},
-      {"concat",
-       [](Backward& b) {
-         // Where a part starts follows from the earlier inputs, and so survives a resize.
-         std::vector<Var> operands{b.dy()};
-         for (std::size_t i = 0; i < b.input_count(); ++i) {
-           b.emit({i}, "concat_backward", operands, b.options<ConcatOptions>());
-           operands.push_back(b.input(i));
-         }
-       }},
+      {.op = "slice", .join = slice_gradients},
+      {"concat", concat_gradients},
       {"pad", [](Backward& b) { b.emit({0}, "pad_backward", {b.dy()}, b.options<PadOptions>()); }},
-      {"gather",
-       [](Backward& b) {
-         b.emit({0}, "gather_backward", {b.dy(), b.input(1)}, b.options<GatherOptions>());
-       }},
+      {.op = "gather", .join = gather_gradients},
   };
 }
 

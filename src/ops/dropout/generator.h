@@ -19,8 +19,12 @@ inline constexpr int kDrawBits = 24;
 
 inline constexpr std::array<std::uint32_t, 2> kMixFactors{0x85ebca6b, 0xc2b2ae35};
 
-constexpr std::uint64_t dropout_key(std::int64_t seed, std::int64_t counter, Index position) {
-  return scramble(Random(seed, counter).bits() + position / kDropoutSegment);
+inline constexpr Index kDropoutStreams = Index{1} << 32;
+
+/// The stream and the segment each have half of the 64 bits that are added.
+constexpr std::uint64_t dropout_key(std::int64_t seed, std::int64_t counter, std::uint64_t stream,
+                                    Index position) {
+  return scramble(Random(seed, counter).bits() + (stream << 32) + position / kDropoutSegment);
 }
 
 /// An element whose number is below `threshold` is dropped, and the others are scaled.

@@ -16,8 +16,10 @@ void expect_i64(std::string_view name, const Spec& state) {
 }
 
 void infer_backward(Inference& call) {
-  const double probability = call.options<DropoutOptions>().probability;
+  const auto [probability, stream] = call.options<DropoutOptions>();
   require(probability >= 0 && probability <= 1, "probability is {}, expected 0 to 1", probability);
+  require(stream >= 0 && stream < kDropoutStreams, "stream is {}, expected 0 to {}", stream,
+          kDropoutStreams - 1);
   expect_i64("state", call.inputs[1]);
   call.expect_shape(1, {2});
   call.deduce_like(0, call.inputs[0].shape(), call.inputs[0]);
@@ -60,7 +62,7 @@ struct DropStep {
     const Index step = std::max<Index>(tiles.column_strides()[1], 1);
     for (const Index end = offset + size; offset < end;) {
       const Index first = position % kDropoutSegment;
-      const DropoutRow row{dropout_key(words[0], words[1], position),
+      const DropoutRow row{dropout_key(words[0], words[1], stream, position),
                            static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(step),
                            std::min(end - offset, ceil_div(kDropoutSegment - first, step))};
       kernels.drop(run.data<T>(x) + offset, run.data<T>(y) + offset, row, threshold, scale);
@@ -73,6 +75,7 @@ struct DropStep {
   Buffer x;
   Buffer y;
   Buffer state;
+  Index stream;
   Tiling<2> tiles;
   T threshold;
   T scale;
@@ -88,6 +91,7 @@ void plan_backward(Planner& plan) {
                         .x = x,
                         .y = plan.output(0, dtype_of<T>(), order),
                         .state = plan.input(1, DType::i64),
+                        .stream = plan.options<DropoutOptions>().stream,
                         .tiles = tiles_of(x),
                         .threshold = static_cast<T>(rule.threshold),
                         .scale = static_cast<T>(rule.scale)});
@@ -110,7 +114,8 @@ std::vector<Operator> dropout_operators() {
   const Port state{.name = "state", .holds = Port::Holds::integers, .data = "integers:1000000"};
   const Port next{
       .name = "next_state", .holds = Port::Holds::integers, .optional = true, .advances = 1};
-  const std::vector<Option> options{{"probability", &DropoutOptions::probability}};
+  const std::vector<Option> options{{"probability", &DropoutOptions::probability},
+                                    {"stream", &DropoutOptions::stream}};
   return {
       {.name = "dropout",
        .inputs = {{"x"}, state},
@@ -121,7 +126,7 @@ std::vector<Operator> dropout_operators() {
        .reference = reference::dropout,
        .in_place = true,
        .examples = {"x=3x101 state=2:i64",
-                    "x=2x19x3x5:nhwc state=2:i64 next_state=auto probability=0.1"}},
+                    "x=2x19x3x5:nhwc state=2:i64 next_state=auto probability=0.1 stream=3"}},
       {.name = "dropout_backward",
        .inputs = {{"dy"}, state},
        .outputs = {{"dx"}},
@@ -130,7 +135,7 @@ std::vector<Operator> dropout_operators() {
        .implementations = {{"hash", by_type(plan_backward<float>, plan_backward<double>)}},
        .reference = reference::dropout,
        .in_place = true,
-       .examples = {"dy=2x19x3x5:nChw8c state=2:i64 probability=0.1"}},
+       .examples = {"dy=2x19x3x5:nChw8c state=2:i64 probability=0.1 stream=1"}},
   };
 }
 

@@ -26,13 +26,14 @@ GRADINE_DEVICE void Drop<T>::operator()(const Thread& thread) const {
   Index row = first;
   const Index left_in_row = positions.extents[0].value() - positions.extents[0].peel(row);
   Index position = positions.offsets(first)[0];
-  std::uint64_t key = dropout_key(state[0], state[1], position);
+  std::uint64_t key = dropout_key(state[0], state[1], stream, position);
 #pragma unroll
   for (int i = 0; i < kQuad; ++i) {
     if (i > 0) {
       const Index last = position;
       position = i < left_in_row ? last + positions.strides[0][0] : positions.offsets(first + i)[0];
-      if ((position ^ last) >= kDropoutSegment) key = dropout_key(state[0], state[1], position);
+      if ((position ^ last) >= kDropoutSegment)
+        key = dropout_key(state[0], state[1], stream, position);
     }
     const std::uint32_t bits = mixed(mixed(static_cast<std::uint32_t>(position + key)) ^
                                      static_cast<std::uint32_t>(key >> 32));

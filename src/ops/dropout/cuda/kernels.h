@@ -13,6 +13,7 @@ struct Drop {
   std::uint32_t threshold;
   T scale;
   const std::int64_t* state;
+  Index stream;
   Reals<T> x;
   Reals<T> y;
 

@@ -19,12 +19,14 @@ void plan_drop(Planner& plan) {
   for (int i = x.rank() - 1; i >= 0; --i) {
     positions.wrap(x.shape()[order[i]], {row_major.strides()[order[i]]});
   }
-  const DropRule rule(plan.options<DropoutOptions>().probability);
+  const DropoutOptions options = plan.options<DropoutOptions>();
+  const DropRule rule(options.probability);
   launch(plan, blocks_for(ceil_div(x.count(), kQuad)), [=](const Run& run) {
     return Drop<T>{positions,
                    rule.threshold,
                    static_cast<T>(rule.scale),
                    run.data<std::int64_t>(state),
+                   options.stream,
                    reals<T>(run, x),
                    reals<T>(run, y)};
   });
