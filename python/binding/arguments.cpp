@@ -1,5 +1,6 @@
 // Names and options, from Python's values.
 #include <gradine/check.h>
+#include <gradine/names.h>
 
 #include "binding.h"
 
@@ -7,12 +8,11 @@ namespace gradine::python {
 namespace {
 
 template <class Enum>
-Enum named(std::string_view what, std::string_view name, Enum last) {
+Enum named(std::string_view what, std::string_view name, std::optional<Enum> found, Enum last) {
+  if (found) return *found;
   std::string expected;
   for (int i = 0; i <= static_cast<int>(last); ++i) {
-    const auto value = static_cast<Enum>(i);
-    if (to_string(value) == name) return value;
-    expected.append(i == 0 ? "" : ", ").append(to_string(value));
+    expected.append(i == 0 ? "" : ", ").append(to_string(static_cast<Enum>(i)));
   }
   throw InvalidArgument(std::string(what) + " is '" + std::string(name) + "', expected one of " +
                         expected);
@@ -57,12 +57,14 @@ Layout to_layout(const std::optional<LayoutArgument>& layout) {
   return Layout::strided(strides);
 }
 
-DType to_dtype(std::string_view name) { return named("dtype", name, DType::u8); }
-Device to_device(std::string_view name) { return named("device", name, Device::cuda); }
+DType to_dtype(std::string_view name) { return named("dtype", name, dtype_named(name), DType::u8); }
+Device to_device(std::string_view name) {
+  return named("device", name, device_named(name), Device::cuda);
+}
 
 Context to_context(int threads, std::string_view precision, std::string_view device) {
   return {.threads = threads,
-          .precision = named("precision", precision, Precision::bf16),
+          .precision = named("precision", precision, precision_named(precision), Precision::bf16),
           .device = to_device(device)};
 }
 

@@ -45,7 +45,7 @@ Spec to_spec(nb::handle array, std::string_view name);
 
 Layout to_layout(const std::optional<LayoutArgument>& layout);
 
-/// These throw `InvalidArgument` for a name that `to_string` never gives.
+/// These throw `InvalidArgument` for a name that gradine/names.h does not know.
 DType to_dtype(std::string_view name);
 Device to_device(std::string_view name);
 

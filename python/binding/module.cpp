@@ -1,4 +1,5 @@
 // `gradine._core`: the library's generic calls. The package around it spells out each operator.
+#include <gradine/names.h>
 #include <unistd.h>
 
 #include "binding.h"
@@ -32,6 +33,13 @@ void bind_library(nb::module_& module) {
         const Plan plan({"reorder", {scalar}, {scalar}}, context);
       },
       "Raises what the library would, if it were to plan in this context.");
+  module.def(
+      "dtype_named",
+      [](std::string_view name) -> std::optional<std::string_view> {
+        if (const std::optional<DType> dtype = dtype_named(name)) return to_string(*dtype);
+        return {};
+      },
+      "The library's own name for a type, or None.");
   module.def("release_cached_memory", &release_cached_memory,
              "Returns to the system the freed memory that the library keeps for reuse.");
 }

@@ -5,6 +5,9 @@ def info() -> tuple[str, list[str], int, bool, list[str], list[str]]: ...
 def check_context(arg0: int, arg1: str, arg2: str, /) -> None:
     """Raises what the library would, if it were to plan in this context."""
 
+def dtype_named(arg: str, /) -> str | None:
+    """The library's own name for a type, or None."""
+
 def release_cached_memory() -> None:
     """
     Returns to the system the freed memory that the library keeps for reuse.

@@ -6,13 +6,13 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from . import _core
-from ._types import Device, Precision
+from ._types import Device, Precision, as_name
 
 
 class Settings(NamedTuple):
     threads: int = 0
-    precision: Precision = "normal"
-    device: Device = "cpu"
+    precision: str = "normal"
+    device: str = "cpu"
 
 
 DEFAULTS = Settings()
@@ -41,8 +41,8 @@ def scope(
     outer = current()
     settings = Settings(
         outer.threads if threads is None else threads,
-        outer.precision if precision is None else precision,
-        outer.device if device is None else device,
+        outer.precision if precision is None else as_name(precision),
+        outer.device if device is None else as_name(device),
     )
     _core.check_context(*settings)
     token = innermost.set(settings)

@@ -51,10 +51,11 @@ class Tensor(Described):
     Every kernel takes one, and `torch.from_dlpack` takes one that is not blocked, without a copy.
     """
 
-    __slots__ = ("_handle",)
+    __slots__ = ("_handle", "_lender")
 
-    def __init__(self, handle: _core.Tensor) -> None:
+    def __init__(self, handle: _core.Tensor, lender: object = None) -> None:
         self._handle = handle
+        self._lender = lender
 
     def _spec(self) -> _core.Spec:
         return self._handle
@@ -85,7 +86,12 @@ def wrap(array: Array, shape: Shape, layout: Layout | None = None, dtype: DType 
     memory = borrow(array, "wrap: array")
     name = memory.dtype if dtype is None else dtype_name(dtype)
     spec = _core.Spec(extents(shape, "wrap: shape"), name, layout, memory.device)
-    return Tensor(memory.reinterpret(spec))
+    return Tensor(memory.reinterpret(spec), lender_of(array))
+
+
+def lender_of(array: object) -> object:
+    """The caller's array whose memory this is: itself, unless `wrap` made it."""
+    return array._lender if isinstance(array, Tensor) else array
 
 
 def to_handle(array: object, name: str, writable: bool = False) -> _core.Tensor:

@@ -7,6 +7,8 @@ from typing import Any, Literal, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from . import _core
+
 
 class Array(Protocol):
     """Any array that DLPack can export: NumPy's, PyTorch's, CuPy's, or a `gradine.Tensor`."""
@@ -17,7 +19,8 @@ class Array(Protocol):
 #: The array that was passed for this result. Otherwise a new NumPy array, or a `gradine.Tensor`
 #: for what NumPy cannot hold: bf16, a blocked layout, CUDA memory.
 Result: TypeAlias = NDArray[Any] | Any
-#: "f32", "f64", "f16", "bf16", "i32", "i64" or "u8", or NumPy's or PyTorch's type.
+#: "f32", "f64", "f16", "bf16", "i32", "i64" or "u8", another name such as "fp16", or NumPy's or
+#: PyTorch's type.
 DType: TypeAlias = DTypeLike | Any
 #: A tag such as "nhwc" or "nChw16c", or strides in elements.
 Layout: TypeAlias = str | Sequence[int]
@@ -28,8 +31,10 @@ Scales: TypeAlias = float | Sequence[float]
 #: As `Ints`, or a pair (begin, end) for each axis, or "same" for ceil(input / stride) outputs.
 Padding: TypeAlias = Ints | Sequence[tuple[int, int]] | Literal["same", "valid"]
 
-Device: TypeAlias = Literal["cpu", "cuda"]
-Precision: TypeAlias = Literal["high", "normal", "f16", "bf16"]
+#: "cpu" or "cuda", another name such as "gpu" or "cuda:0", or PyTorch's device.
+Device: TypeAlias = str | Any
+#: "high", "normal", "f16" or "bf16", or a `DType` for one of the last three: f32 is "normal".
+Precision: TypeAlias = str | DType
 GeluForm: TypeAlias = Literal["erf", "tanh"]
 Interpolation: TypeAlias = Literal["nearest", "nearest_exact", "linear"]
 PadMode: TypeAlias = Literal["constant", "reflect", "replicate"]
@@ -45,7 +50,6 @@ NUMPY_NAMES = {
     "i64": "int64",
     "u8": "uint8",
 }
-_OWN_NAMES = {theirs: ours for ours, theirs in NUMPY_NAMES.items()}
 
 
 def extents(shape: Shape, name: str) -> list[int]:
@@ -56,10 +60,14 @@ def extents(shape: Shape, name: str) -> list[int]:
         raise TypeError(f"{name} is {shape!r}, expected a sequence of integers") from None
 
 
+def as_name(value: DType | Device) -> str:
+    """A name as it is, and that of NumPy's or PyTorch's type or device."""
+    return np.dtype(value).name if isinstance(value, type) else str(value).removeprefix("torch.")
+
+
 def dtype_name(dtype: DType) -> str:
     """The library's name for a type. Its own names come first: to NumPy, "f16" has 16 bytes."""
-    name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-    name = _OWN_NAMES.get(name, name)
-    if name not in NUMPY_NAMES:
+    name = _core.dtype_named(as_name(dtype))
+    if name is None:
         raise TypeError(f"dtype is {dtype!r}, expected one of {', '.join(NUMPY_NAMES)}")
     return name

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _core, _scope, _tensor
+from . import _autograd, _core, _scope, _tensor
 from ._declaration import Declaration, spelt
 from ._guard import Graph, exclusive
 from ._types import Array, DType, Layout, Result, Shape, dtype_name, extents
@@ -23,13 +23,14 @@ class Var(_tensor.Described):
     Only the package's functions make one, starting from `input`, `parameter` and `constant`.
     """
 
-    __slots__ = ("_graph", "_handle")
+    __slots__ = ("_bound", "_graph", "_handle")
     # Makes NumPy leave `array + var` to us.
     __array_ufunc__ = None
 
     def __init__(self, handle: _core.Var, graph: Graph) -> None:
         self._handle = handle
         self._graph = graph
+        self._bound: object = None
 
     def _spec(self) -> _core.Spec:
         with exclusive([self._graph]):
@@ -51,7 +52,10 @@ class Var(_tensor.Described):
         with exclusive([self._graph]):
             if source.shape != (shape := self._handle.spec().shape):
                 raise ValueError(f"write: the values have shape {source.shape}, expected {shape}")
+            written = {"write: the bound array": self._bound}
+            _autograd.require_writable(written)
             _tensor.copy_into(source, self._handle.mutable_storage())
+            _autograd.mark_written(written)
 
     def bind(self, array: Array) -> None:
         """Makes an array the storage of an input or a parameter, without a copy.
@@ -61,11 +65,15 @@ class Var(_tensor.Described):
         storage = _tensor.borrow(array, "bind: array")
         with exclusive([self._graph]):
             self._handle.bind(storage)
+            self._bound = _tensor.lender_of(array)
 
     def resize(self, shape: Shape) -> None:
         """Gives an input another shape, after which it must be written again."""
         with exclusive([self._graph]):
+            before = self._handle.spec().shape
             self._handle.resize(extents(shape, "resize: shape"))
+            if self._handle.spec().shape != before:
+                self._bound = None
 
     def __array__(self, dtype: DType = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

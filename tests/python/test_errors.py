@@ -108,6 +108,7 @@ def test_a_fault_leaves_the_output_and_the_graph_as_they_were():
 
 
 @pytest.mark.skipif("cuda" in gr.info().devices, reason="CUDA works here")
-def test_cuda_never_runs_quietly_on_the_cpu():
+@pytest.mark.parametrize("device", ["cuda", "gpu", "cuda:0"])
+def test_cuda_never_runs_quietly_on_the_cpu(device):
     with pytest.raises(NotImplementedError, match="(?i)cuda"):
-        enter(device="cuda")
+        enter(device=device)

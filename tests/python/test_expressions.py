@@ -125,3 +125,21 @@ def test_a_long_chain_needs_no_recursion():
     for _ in range(5000):
         y = y + 1
     assert (float(y), float(gr.grad(y, x))) == (5000, 1)
+
+
+def test_dropouts_that_share_a_state_have_masks_of_their_own():
+    ones, state = np.ones(64, np.float32), np.array([7, 0])
+    shared = gr.parameter(state)
+    uses = [gr.dropout(ones, shared) for _ in range(3)]
+    assert len({use.read().tobytes() for use in uses}) == 3
+    for stream, use in enumerate(uses):
+        assert np.array_equal(use.read(), gr.ops.dropout(ones, state, stream=stream).y)
+
+
+@pytest.mark.parametrize(
+    ("name", "own"), [("fp16", "f16"), ("half", "f16"), ("FP32", "f32"), ("bfloat16", "bf16")]
+)
+def test_types_and_precisions_have_the_names_that_people_type(name, own):
+    assert gr.input((1,), name).dtype == own
+    with gr.scope(precision=name, device="CPU"):
+        assert gr.relu(gr.input((1,))).dtype == own

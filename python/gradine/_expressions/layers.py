@@ -193,4 +193,5 @@ def dropout(x: Operand, state: Operand, *, probability: float = 0.5) -> Var:
     """Zeroes each element with this probability, and divides the others by 1 - probability.
 
     `state` is the i64 pair (seed, counter). Write another counter to drop other elements.
+    Expressions that share one `Var` for their state each have a mask of their own.
     """

@@ -5,9 +5,9 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar, cast
 
-from .. import _core, _scope, _tensor
+from .. import _autograd, _core, _scope, _tensor
 from .._declaration import Declaration, spelt
-from .._types import Array, Device, DType, Layout, Result, Shape, dtype_name, extents
+from .._types import Array, Device, DType, Layout, Result, Shape, as_name, dtype_name, extents
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,8 @@ def make(
 ) -> Request:
     """Has the library make a result, even an optional one. What is left out, it deduces."""
     shape = None if shape is None else extents(shape, "the shape of a result")
-    return Request(_core.make(shape, None if dtype is None else dtype_name(dtype), layout, device))
+    dtype = None if dtype is None else dtype_name(dtype)
+    return Request(_core.make(shape, dtype, layout, None if device is None else as_name(device)))
 
 
 def accumulate(array: Array) -> Request:
@@ -74,6 +75,10 @@ class Call:
         requests = [_to_request(out) for out in outputs.values()]
         self._arrays = [out.array if isinstance(out, Request) else out for out in requests]
         self._sources = _to_inputs(op, inputs)
+        self._written = {
+            f"{op}: {name}": _tensor.lender_of(array)
+            for name, array in zip(outputs, self._arrays, strict=True)
+        }
         targets = [
             None if array is None else _tensor.to_handle(array, f"{op}: {name}", writable=True)
             for name, array in zip(outputs, self._arrays, strict=True)
@@ -93,7 +98,9 @@ class Call:
 
     def run(self) -> list[Result]:
         """Runs the kernel. Returns a result for each output, or None if it was skipped."""
+        _autograd.require_writable(self._written)
         self._plan.run(self._sources, self._targets)
+        _autograd.mark_written(self._written)
         return [
             _tensor.to_result(target) if target and array is None else array
             for target, array in zip(self._targets, self._arrays, strict=True)

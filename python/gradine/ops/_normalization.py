@@ -158,17 +158,23 @@ def layer_norm_backward(
 
 @kernel
 def dropout(
-    x: Array, state: Array, *, y: Out = None, next_state: Out = None, probability: float = 0.5
+    x: Array,
+    state: Array,
+    *,
+    y: Out = None,
+    next_state: Out = None,
+    probability: float = 0.5,
+    stream: int = 0,
 ) -> Dropped:
     """Zeroes each element with this probability, and divides the others by 1 - probability.
 
     `state` is the i64 pair (seed, counter), which decides what is dropped. `next_state` gets
-    (seed, counter + 1), and may be `state` itself.
+    (seed, counter + 1), and may be `state` itself. One state has another mask in each `stream`.
     """
 
 
 @kernel
 def dropout_backward(
-    dy: Array, state: Array, *, dx: Out = None, probability: float = 0.5
+    dy: Array, state: Array, *, dx: Out = None, probability: float = 0.5, stream: int = 0
 ) -> Result:
     """The gradient of `dropout`. `state` holds what it held before the forward pass."""

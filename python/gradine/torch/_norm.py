@@ -86,6 +86,9 @@ def batch_norm(
     rank = input.dim()
     if rank < 2:
         raise ValueError(f"batch_norm: input has shape {list(input.shape)}, expected [N, C, ...]")
+    for name, running in (("running_mean", running_mean), ("running_var", running_var)):
+        if running is not None and running.requires_grad and torch.is_grad_enabled():
+            raise NotImplementedError(f"batch_norm: {name} requires a gradient, and gets none")
     if training and input.numel() == 0:
         # A detector's heads may get no boxes. An empty batch has no statistics, and needs none.
         running_mean = running_var = input.new_ones(input.shape[1])
