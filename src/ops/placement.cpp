@@ -13,8 +13,12 @@ bool any_on_gpu(const Tensors& tensors, DeviceOf device) {
 }  // namespace
 
 Device device_of(const Signature& signature) {
+  // A concat's plan asks once for each of its many inputs. `check_placement` makes the repeats of a
+  // port agree with the rest, so they need no look.
+  const std::span inputs(signature.inputs.data(),
+                         std::min(signature.inputs.size(), signature.op->inputs.size()));
   const bool on_gpu =
-      any_on_gpu(signature.inputs, &Spec::device) || any_on_gpu(signature.outputs, &Spec::device);
+      any_on_gpu(inputs, &Spec::device) || any_on_gpu(signature.outputs, &Spec::device);
   return on_gpu ? Device::cuda : Device::cpu;
 }
 
