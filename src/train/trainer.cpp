@@ -181,18 +181,26 @@ Metrics evaluate(nn::Layer& model, const Dataset& data, Index batch, const Conte
   const nn::EvaluationMode mode(model);
   const Scope scope(context);
   Loader loader(data, batch, context);
-  const Var logits = logits_of(model, loader.examples(), data);
-  const Program program(
-      {logits, cross_entropy(logits, loader.labels(), {.reduction = LossReduction::sum})});
+  std::optional<Program> program;
+  const auto compile = [&] {
+    const Var logits = logits_of(model, loader.examples(), data);
+    const Var loss = cross_entropy(logits, loader.labels(), {.reduction = LossReduction::sum});
+    program.emplace(std::vector{logits, loss});
+    return logits.shape()[1];
+  };
 
-  const Index classes = logits.shape()[1];
+  const Index classes = compile();
   Metrics sums{.examples = std::vector<Index>(classes), .correct = std::vector<Index>(classes)};
   for (Index first = 0; first < data.size; first += batch) {
     loader.load(draws_from(first, batch, data));
     loader.expect(draws_from(first + batch, batch, data));
-    program.run();
-    sums.loss += program.output(1).values()[0];
-    const std::vector<double> scores = program.output(0).values();
+    // A layer may have built the batch size into its expression, so a short batch gets its own.
+    if (first + batch > data.size) {
+      require(compile() == classes, "the number of the model's outputs depends on the batch size");
+    }
+    program->run();
+    sums.loss += program->output(1).values()[0];
+    const std::vector<double> scores = program->output(0).values();
     for (auto row = scores.begin(); const Index label : loader.labels().read<Index>()) {
       require(label >= 0 && label < classes, "a label is {}, expected 0 to {}", label, classes - 1);
       ++sums.examples[label];

@@ -53,6 +53,14 @@ inline constexpr const char* kOnImages[] = {
     "Constant value=F64:6; Constant value_float=0.5; Constant value_ints=1,2,3,4,5,6;"
     " Constant value_int=3; Constant value_floats=0.5,; Sum $6 $5 $4 $3 $2 $1",
     "f32:4:1; Identity $1; BatchNormalization $3 $2 $1 $2 $2; Mul $1 Bf16:6; Cast $1 to=7",
+    "opset 7; LRN $1 size=3; Clip $1 min=0.5; Pad $1 pads=0,0,1,1,0,0,1,1 value=0.5;"
+    " Slice $1 starts=1, ends=3, axes=1,; Upsample $1 scales=1.0,1.0,2.0,2.0; Dropout $1 >2",
+    "opset 10; Resize $1 f32:4:1,1,0.5,2.0",
+    "Reshape $1 i64:3:8,6,6; Transpose $1 perm=1,0,2; Concat f32:1x8x6:1 $1 axis=0; Softmax $1 "
+    "axis=0",
+    "Concat $1 $1 axis=0; Slice $1 i64:1:2 i64:1:4; Flatten $1 axis=2; Gather $1 i64:2:1,5",
+    "Shape $1; GreaterOrEqual $1 i64::6; LessOrEqual $2 i64::4; Cast $3 to=1; Round $1; ReduceMean "
+    "$1",
     "Conv $1 f32:1x4x1x1@data.bin,4,16; Add $1 f32:6@data.bin",
 };
 
@@ -60,6 +68,8 @@ inline constexpr const char* kWholeSketches[] = {
     "input f64:-1x3x-1; Conv $1 f64:2x3x2; MaxPool $1 kernel_shape=2,; GlobalAveragePool $1",
     "input f32:1x2x3x4x5; Conv $1 f32:2x2x2x2x2; AveragePool $1 kernel_shape=2,1,2",
     "input f32:2x3; input f32:4x3; Gemm $2 $1 transB=1; Gemm $1 $3 - transA=1",
+    "input f32:1x3; Squeeze $1; MatMul $1 $1; Reshape $1 i64:2:1,1; Gemm f32:2x1 $1 $1 alpha=0.5",
+    "input f32:1x1x2x2; Conv $1 $1",
     "input i64:2x3; Gather f32:5x4 $1; MatMul $1 f32:4x2",
 };
 

@@ -123,10 +123,33 @@ TEST(OnnxImport, TheNormOfZerosHasAGradientOfZero) {
   EXPECT_TRUE(near(compiled.output(0).values(), {0, 0, 0.6, -0.8}, 1e-6));
 }
 
-TEST(OnnxImport, AConstantThatIsJoinedToEachExampleFixesTheBatch) {
-  const gr::io::OnnxModel model = sketched("input f32:1x3; Concat $1 f32:1x2 axis=1");
-  EXPECT_EQ(model(gr::input({1, 3})).shape(), gr::Shape({1, 5}));
-  EXPECT_TRUE(fails<gr::Unsupported>([&] { model(gr::input({2, 3})); }, {"dynamic batch"}));
+TEST(OnnxBatch, AConstantIsJoinedToEachExample) {
+  const gr::io::OnnxModel model = sketched("input f32:1x2; Concat $1 f32:1x1:7 axis=1");
+  const gr::Var x = gr::input({1, 2});
+  const gr::Program program({model(x)});
+  x.bind(tensor({2, 2}, {1, 2, 3, INFINITY}));
+  program.run();
+  EXPECT_EQ(program.output(0).values(), Values({1, 2, 7, 3, INFINITY, 7}));
+}
+
+TEST(OnnxBatch, EachLayerHasOneExampleAfterTheOther) {
+  const gr::io::OnnxModel model = sketched("input f32:1x2; Transpose $1; ReduceSum $1 keepdims=0");
+  const std::vector<gr::io::OnnxLayer> layers =
+      model.layers(gr::constant(tensor({2, 2}, {1, 2, 3, 4})));
+  ASSERT_EQ(layers.size(), 2U);
+  EXPECT_EQ(layers[0].output.shape(), gr::Shape({4, 1}));
+  EXPECT_EQ(values(layers[0].output), Values({1, 2, 3, 4}));
+  EXPECT_EQ(values(layers[1].output), Values({3, 7}));
+}
+
+TEST(OnnxBatch, ALayerThatKnowsItsBatchSizeIsEvaluatedOnAShortBatch) {
+  gr::nn::Sequential layer([](const gr::Var& y) { return reshape(y, {y.shape()[0], -1}); });
+  const auto load = [](std::int64_t index, std::span<float> example) {
+    for (int i = 0; i < 3; ++i) example[i] = i == index % 3;
+    return index % 3;
+  };
+  const gr::Dataset data{.shape = {3, 1}, .classes = 3, .size = 7, .load = load};
+  for (const int batch : {1, 3, 5}) EXPECT_EQ(gr::evaluate(layer, data, batch).accuracy, 1);
 }
 
 TEST_F(Onnx, ReplacesItsClassifierAlone) {

@@ -31,8 +31,11 @@ class Driver {
         {"note", [&] { model_->metadata["note"] = next(); }},
         {"feed", [&] { feed(); }},
         {"outputs", [&] { keep_outputs(); }},
+        {"resized", [&] { keep_resized(); }},
         {"logits", [&] { keep("logits", (*model_)(inputs_.at(0))); }},
-        {"gradients", [&] { keep_gradients(); }},
+        {"gradients", [&] { keep_gradients(loss()); }},
+        {"slopes", [&] { keep_slopes(); }},
+        {"prefix", [&] { prefix_ = next(); }},
         {"step", [&] { gr::Optimizer::sgd(model_->parameters(), std::stod(next())).step(loss()); }},
         {"state", [&] { keep_state(); }},
         {"operators", [&] { print_operators((*model_)(inputs_.at(0))); }},
@@ -66,10 +69,22 @@ class Driver {
     model_ = gr::io::to_onnx(layer, gr::Shape(std::span(shape).subspan(1)));
   }
 
-  void keep(const std::string& name, const gr::Var& var) { kept_.tensors[name] = var.storage(); }
+  void keep(const std::string& name, const gr::Var& var) {
+    kept_.tensors[prefix_ + name] = var.storage();
+  }
 
   void keep_outputs() {
     const std::vector<gr::Var> outputs = model_->outputs(inputs_);
+    for (std::size_t i = 0; i < outputs.size(); ++i) keep(std::to_string(i), outputs[i]);
+  }
+
+  /// The outputs of an expression that was built for a batch of another size.
+  void keep_resized() {
+    gr::Shape shape = inputs_.at(0).shape();
+    shape[0] = std::stoi(next());
+    const gr::Var x = gr::input(shape, inputs_[0].dtype());
+    const std::vector<gr::Var> outputs = model_->outputs({x});
+    x.bind(inputs_[0].storage());
     for (std::size_t i = 0; i < outputs.size(); ++i) keep(std::to_string(i), outputs[i]);
   }
 
@@ -79,14 +94,22 @@ class Driver {
 
   gr::Var loss() const { return gr::cross_entropy((*model_)(inputs_.at(0)), inputs_.at(1)); }
 
-  void keep_gradients() {
-    const gr::Var y = loss();
-    const std::vector<gr::Var> parameters = model_->parameters();
-    const std::vector<gr::Var> gradients = gr::grad(y, parameters);
-    keep("loss", y);
+  void keep_gradients(const gr::Var& y) {
+    std::vector<gr::Var> outputs = gr::grad(y, model_->parameters());
+    outputs.push_back(y);
+    const gr::Program program(outputs);
+    program.run();
     // The state starts with the parameters.
     const std::vector<gr::nn::NamedVar> state = model_->state();
-    for (std::size_t i = 0; i < gradients.size(); ++i) keep(state[i].name, gradients[i]);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      keep(i + 1 < outputs.size() ? state[i].name : "loss", gr::constant(program.output(i)));
+    }
+  }
+
+  /// The gradients of a sum over the examples, for a network that is no classifier.
+  void keep_slopes() {
+    const gr::Var y = model_->outputs(inputs_)[0];
+    keep_gradients(gr::sum(y * y));
   }
 
   void print_operators(const gr::Var& var) {
@@ -108,6 +131,8 @@ class Driver {
   gr::io::OnnxOptions options_;
   std::optional<gr::io::OnnxModel> model_;
   std::vector<gr::Var> inputs_;
+  /// It goes before the names of what is kept.
+  std::string prefix_;
   gr::io::Archive kept_;
   std::set<const void*> printed_;
 };

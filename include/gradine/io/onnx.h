@@ -36,8 +36,8 @@ struct OnnxLayer {
 /// A network from `read_onnx`, `parse_onnx` or `to_onnx`.
 ///
 /// Calling it gives the first output without a final softmax: a classifier's logits, [N, classes].
-/// It takes other batch sizes than the file's, unless the network works across the batch or joins a
-/// constant to it: that throws `Unsupported`. It starts in training mode, in which batch norm
+/// At any batch size, each example gets what it gets alone. Only a file that mixes the examples of
+/// its fixed batch throws `Unsupported` at others. It starts in training mode, in which batch norm
 /// updates its statistics and dropout drops. `state()` has the names that the file has.
 ///
 /// A change to the model leaves alone the expressions and the optimisers that are already built.

@@ -67,6 +67,7 @@ Network with_input_shape(Network network, const Shape& example) {
   for (int i = 0; i < graph.output_size(); ++i)
     redeclare(*graph.mutable_output(i), outputs[i].shape());
   graph.clear_value_info();
+  network.tried_shape = shape;
   return network;
 }
 

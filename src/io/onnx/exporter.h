@@ -2,8 +2,8 @@
 #pragma once
 
 #include <map>
-#include <variant>
 
+#include "io/onnx/graph_writer.h"
 #include "io/onnx/network.h"
 
 namespace gradine::io::onnx {
@@ -16,28 +16,7 @@ inline constexpr Index kExportedOpset = 21;
 inline constexpr Index kTracedBatch = 10'007;
 inline bool grows_with_batch(Index extent) { return extent > 0 && extent % kTracedBatch == 0; }
 
-struct Attribute {
-  std::string_view name;
-  std::variant<Index, double, std::string_view, Integers> value;
-};
-
 inline Integers listed(const Dims& dims) { return {dims.begin(), dims.end()}; }
-
-/// Adds nodes to a graph. Values are given by name, and "" is an input that is left out.
-class GraphWriter {
- public:
-  GraphWriter(proto::GraphProto& graph, Names taken) : graph_(graph), taken_(std::move(taken)) {}
-
-  std::string node(std::string_view op, std::vector<std::string> inputs,
-                   const std::vector<Attribute>& attributes = {});
-  std::string literal(const Tensor& value);
-  std::string literal(const Integers& values) { return literal(known_integers(values)); }
-  std::string fresh(const std::string& wanted) { return fresh_name(wanted, taken_); }
-
- private:
-  proto::GraphProto& graph_;
-  Names taken_;
-};
 
 /// One operation while it is written.
 struct Step {

@@ -1,5 +1,6 @@
 // Tensors whose values lie in other files. A model may name any path, so only plain files inside
-// its own folder are opened.
+// its own folder are opened. If the model's file is a link, as in Hugging Face's cache, the folder
+// that this leads to counts as its own too.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -33,13 +34,30 @@ class Descriptor {
 
 std::string last_failure() { return std::generic_category().message(errno); }
 
-/// Goes down one name at a time and follows no link, so a link that is made meanwhile cannot lead
-/// out either. `file` starts as the folder.
-struct stat descend(Descriptor& file, const std::string& location) {
+/// A file as a folder of the model's and the names that lead down from there, with no link in
+/// either.
+std::pair<path, path> resolved(const path& model, const std::string& location) {
   const path names(location);
   expect(!location.empty() && location.find('\0') == std::string::npos, "that is no file's name");
   expect(names.is_relative() && std::find(names.begin(), names.end(), "..") == names.end(),
          "it lies outside the model's folder");
+  const auto real = [](const path& given) {
+    std::error_code failure;
+    path found = std::filesystem::canonical(given, failure);
+    if (failure) refuse("cannot open it: {}", failure.message());
+    return found;
+  };
+  const path file = real(model.parent_path() / names);
+  for (const path& folder : {real(model.parent_path() / "."), real(model).parent_path()}) {
+    const path inside = file.lexically_relative(folder);
+    if (*inside.begin() != "..") return {folder, inside};
+  }
+  refuse("a symbolic link leads from it out of the model's folder");
+}
+
+/// Goes down one name at a time and follows no link, so a link that is made meanwhile cannot lead
+/// out either. `file` starts as the folder.
+struct stat descend(Descriptor& file, const path& names) {
   struct stat status{};
   for (const path& name : names) {
     const bool found = fstatat(file.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
@@ -73,8 +91,8 @@ Index number_of(const proto::TensorProto& tensor, std::string_view key, Index ot
 
 class ExternalReader {
  public:
-  ExternalReader(const std::optional<path>& folder, Budget& budget)
-      : folder_(folder), budget_(budget) {}
+  ExternalReader(const std::optional<path>& model, Budget& budget)
+      : model_(model), budget_(budget) {}
 
   void read(proto::TensorProto& tensor) {
     if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
@@ -88,9 +106,10 @@ class ExternalReader {
 
  private:
   std::string bytes_of(const proto::TensorProto& tensor, const std::string& location) {
-    expect(folder_.has_value(), "a model in memory has no folder to find it in");
-    Descriptor file(open((*folder_ / ".").c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-    const struct stat status = descend(file, location);
+    expect(model_.has_value(), "a model in memory has no folder to find it in");
+    const auto [folder, names] = resolved(*model_, location);
+    Descriptor file(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    const struct stat status = descend(file, names);
     if (seen_.emplace(status.st_dev, status.st_ino).second) budget_.earn(status.st_size);
 
     const Index size = claimed_spec(tensor).size_bytes();
@@ -111,16 +130,15 @@ class ExternalReader {
     return bytes;
   }
 
-  const std::optional<path>& folder_;
+  const std::optional<path>& model_;
   Budget& budget_;
   std::set<std::pair<dev_t, ino_t>> seen_;
 };
 
 }  // namespace
 
-void read_external_data(proto::GraphProto& graph, const std::optional<path>& folder,
-                        Budget& budget) {
-  ExternalReader reader(folder, budget);
+void read_external_data(proto::GraphProto& graph, const std::optional<path>& file, Budget& budget) {
+  ExternalReader reader(file, budget);
   for (proto::TensorProto& tensor : *graph.mutable_initializer()) reader.read(tensor);
   for (proto::NodeProto& node : *graph.mutable_node()) {
     for (proto::AttributeProto& attribute : *node.mutable_attribute()) {

@@ -34,18 +34,20 @@ DType weights_type(const proto::GraphProto& graph, std::optional<DType> wanted) 
 
 /// `bytes` is what the message took as a file.
 OnnxModel loaded(proto::ModelProto model, Index bytes, const std::string& source,
-                 const std::optional<Path>& folder, const OnnxOptions& options) {
+                 const std::optional<Path>& file, const OnnxOptions& options) {
   auto network = std::make_unique<Network>();
   network->source = source;
   network->model = std::move(model);
+  restore_batch(network->model);
   check_structure(*network);
+  upgrade_opset(*network);
   check_operators(network->graph());
   network->dtype = weights_type(network->graph(), options.dtype);
   set_to_inference(*network);
   Budget budget;
   budget.earn(bytes);
   budget.spend(bytes);
-  read_external_data(*network->model.mutable_graph(), folder, budget);
+  read_external_data(*network->model.mutable_graph(), file, budget);
   separate_initializers(*network, budget);
   make_state(*network, options.seed);
   try_out(*network);
@@ -74,7 +76,7 @@ OnnxModel read_onnx(const Path& file, const OnnxOptions& options) {
   require_memory(file, 2 * size);
   return within<FileError>(file.string(), [&] {
     onnx::proto::ModelProto model = onnx::parsed(reader.read(size, "the model"));
-    return onnx::loaded(std::move(model), size, file.string(), file.parent_path(), options);
+    return onnx::loaded(std::move(model), size, file.string(), file, options);
   });
 }
 

@@ -11,56 +11,31 @@ Value unary(Node& node) {
   return function(node.input(0));
 }
 
-/// Joins all inputs from the left: by `reals`, or by `integers` in shape arithmetic.
-template <class Reals, class Whole>
-Value joined(Node& node, const Reals& reals, const Whole& integers) {
-  if (node.holds_integers(0)) {
-    Tensor y = node.known(0);
-    for (int i = 1; i < node.input_count(); ++i) {
-      node.spend(y.count());
-      y = combined(y, node.known(i), y.dtype(), integers);
-    }
-    return y;
-  }
+/// Joins all inputs from the left.
+template <class Join>
+Value joined(Node& node, const Join& join) {
   Var y = node.input(0);
   for (int i = 1; i < node.input_count(); ++i) {
     const Var next = node.holds_integers(i) ? cast(node.input(i), node.reals()) : node.input(i);
-    y = recognized(reals(y, next));
+    y = recognized(join(y, next));
   }
   return y;
 }
 
-template <class Reals, class Whole = Reals>
-Value binary(Node& node, const Reals& reals, const Whole& integers = {}) {
+template <class Join>
+Value binary(Node& node, const Join& join) {
   expect(node.input_count() == 2, "it has {} inputs, expected 2", node.input_count());
-  return joined(node, reals, integers);
-}
-
-Value import_div(Node& node) {
-  return binary(node, std::divides(), [](double a, double b) {
-    expect(b != 0, "it divides an integer by 0");
-    return a / b;
-  });
+  return joined(node, join);
 }
 
 Value import_pow(Node& node) {
-  return binary(
-      node, [](const Var& a, const Var& b) { return pow(a, b); },
-      [](double a, double b) { return std::pow(a, b); });
-}
-
-Value import_neg(Node& node) {
-  if (!node.holds_integers(0)) return -node.input(0);
-  return mapped(node.known(0), std::negate());
+  return binary(node, [](const Var& a, const Var& b) { return pow(a, b); });
 }
 
 Value import_clip(Node& node) {
   const ClipOptions none;
   const double max = node.known_number(2, none.max);
   const double min = node.known_number(1, none.min);
-  if (node.holds_integers(0)) {
-    return mapped(node.known(0), [&](double a) { return std::min(std::max(a, min), max); });
-  }
   return min == 0 && max == 6 ? relu6(node.input(0)) : clip(node.input(0), {min, max});
 }
 
@@ -125,22 +100,27 @@ template <Var (*function)(const Var&, const ReduceOptions&)>
 Value reduction(Node& node) {
   const Var x = node.input(0);
   expect<Unsupported>(is_floating(x.dtype()), "it is supported only for floating types");
-  Integers axes = resolved_axes(node.list("axes", 1), x.spec().rank());
+  const Integers axes = reduced_axes(node);
   if (axes.empty() && node.integer("noop_with_empty_axes", 0) != 0) {
     return function == root_sum_of_squares ? abs(x) : x;
   }
-  node.disturbs(axes.empty() ? Integers{0} : axes);
   return function(x, {Dims(axes), node.integer("keepdims", 1) != 0});
 }
 
 }  // namespace
 
+Integers reduced_axes(const Node& node) {
+  const int rank = node.shape(0).size();
+  const Integers axes = resolved_axes(node.list("axes", 1), rank);
+  return axes.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? counting(rank) : axes;
+}
+
 std::vector<Importer> arithmetic_importers() {
   return {
-      {"Abs", "x", unary<abs>, true},
-      {"Add", "x", [](Node& n) { return binary(n, std::plus()); }, true},
-      {"Clip", "xk", import_clip, true},
-      {"Div", "x", import_div, true},
+      {"Abs", "x", unary<abs>},
+      {"Add", "x", [](Node& n) { return binary(n, std::plus()); }},
+      {"Clip", "xk", import_clip},
+      {"Div", "x", [](Node& n) { return binary(n, std::divides()); }},
       {"Elu", "x", import_elu},
       {"Erf", "x", unary<erf>},
       {"Exp", "x", unary<exp>},
@@ -150,14 +130,14 @@ std::vector<Importer> arithmetic_importers() {
       {"LeakyRelu", "x",
        [](Node& n) -> Value { return leaky_relu(n.input(0), {n.real("alpha", 0.01)}); }},
       {"Log", "x", unary<log>},
-      {"Max", "x", [](Node& n) { return joined(n, maximum, std::ranges::max); }},
-      {"Min", "x", [](Node& n) { return joined(n, minimum, std::ranges::min); }},
+      {"Max", "x", [](Node& n) { return joined(n, maximum); }},
+      {"Min", "x", [](Node& n) { return joined(n, minimum); }},
       {"Mish", "x", unary<mish>},
-      {"Mul", "x", [](Node& n) { return binary(n, std::multiplies()); }, true},
-      {"Neg", "x", import_neg, true},
-      {"Pow", "x", import_pow, true},
+      {"Mul", "x", [](Node& n) { return binary(n, std::multiplies()); }},
+      {"Neg", "x", [](Node& n) -> Value { return -n.input(0); }},
+      {"Pow", "x", import_pow},
       {"PRelu", "xw", import_prelu},
-      {"Reciprocal", "x", [](Node& n) -> Value { return 1 / n.input(0); }, true},
+      {"Reciprocal", "x", [](Node& n) -> Value { return 1 / n.input(0); }},
       {"ReduceL2", "xk", reduction<root_sum_of_squares>},
       {"ReduceMax", "xk", reduction<max>},
       {"ReduceMean", "xk", reduction<average>},
@@ -166,9 +146,9 @@ std::vector<Importer> arithmetic_importers() {
       {"Relu", "x", unary<relu>},
       {"Sigmoid", "x", unary<sigmoid>},
       {"Softplus", "x", unary<softplus>},
-      {"Sqrt", "x", unary<sqrt>, true},
-      {"Sub", "x", [](Node& n) { return binary(n, std::minus()); }, true},
-      {"Sum", "x", [](Node& n) { return joined(n, std::plus(), std::plus()); }},
+      {"Sqrt", "x", unary<sqrt>},
+      {"Sub", "x", [](Node& n) { return binary(n, std::minus()); }},
+      {"Sum", "x", [](Node& n) { return joined(n, std::plus()); }},
       {"Swish", "x", import_swish},
       {"Tanh", "x", unary<tanh>},
   };

@@ -13,7 +13,6 @@ Value import_gemm(Node& node) {
   const auto matrix = [&](int position, std::string_view transposed) {
     Dims order(counting(node.shape(position).size()));
     if (node.integer(transposed, 0) == 0 || order.size() < 2) return node.input(position);
-    if (node.is_active(position)) node.disturbs({order.size() - 2});
     std::reverse(order.end() - 2, order.end());
     return permute(node.input(position), order);
   };
@@ -65,11 +64,26 @@ Value import_group_norm(Node& node) {
 Value import_layer_norm(Node& node) {
   const int rank = node.shape(0).size();
   const Index axis = resolved_axis(node.integer("axis", -1), rank);
-  node.disturbs({axis});
   // The weights may broadcast. Those that do not are taken into the operator.
   const Var normalized = layer_norm(node.input(0), {}, {}, {axis - rank, epsilon_of(node)});
   const Var y = recognized(normalized * node.input(1));
   return node.has(2) ? recognized(y + node.input(2)) : y;
+}
+
+/// Divides by a power of the mean square of the channels around each.
+Value import_lrn(Node& node) {
+  const Index size = node.integer("size", 0);
+  expect(size >= 1 && size <= kMaxEdges, "size is {}, expected 1 to {}", size, kMaxEdges);
+  const Index channels = channels_of(node);
+  const Var x = node.input(0);
+  // Scaled first, since a square of 16-bit data may overflow.
+  const Var scaled = x * (node.real("alpha", 1e-4) / size);
+  const Var squares = pad(scaled * x, {.axes = 1, .before = (size - 1) / 2, .after = size / 2});
+  Var total = slice(squares, {.axes = 1, .begin = 0, .end = channels});
+  for (Index first = 1; first < size; ++first) {
+    total = total + slice(squares, {.axes = 1, .begin = first, .end = first + channels});
+  }
+  return x * pow(total + node.real("bias", 1), -node.real("beta", 0.75));
 }
 
 Value import_dropout(Node& node) {
@@ -85,7 +99,6 @@ Value import_softmax(Node& node) {
   // Before opset 13, it works on all the axes from `axis` on as one.
   const bool flattens = node.opset() < 13;
   const Index axis = resolved_axis(node.integer("axis", flattens ? 1 : -1), shape.size());
-  node.disturbs({axis});
   if (!flattens || Shape(std::span(shape).subspan(axis + 1)).product() == 1)
     return function(x, {axis});
   Shape open = shape;
@@ -104,6 +117,7 @@ std::vector<Importer> layer_importers() {
       {"InstanceNormalization", "xw", import_instance_norm},
       {"LayerNormalization", "xw", import_layer_norm},
       {"LogSoftmax", "x", import_softmax<log_softmax>},
+      {"LRN", "x", import_lrn},
       {"MatMul", "xw", [](Node& n) -> Value { return recognized(matmul(n.input(0), n.input(1))); }},
       {"Softmax", "x", import_softmax<softmax>},
   };

@@ -4,80 +4,83 @@
 namespace gradine::io::onnx {
 namespace {
 
+/// Gives the first input this shape. The axis of the batch stays open, so that the input can be
+/// resized after the expression is built. Unless the batch leads, that is taken to be `open`.
+Var reshaped(const Node& node, Shape shape, std::optional<Index> open = {}) {
+  const Shape from = node.shape(0);
+  expect(shape.product() == from.product(), "the shape {} cannot become {}", to_string(from),
+         to_string(shape));
+  if (!node.is_active(0) || shape.empty() || shape.product() == 0) {
+    return reshape(node.input(0), shape);
+  }
+  const bool keeps_first = !from.empty() && shape[0] == from[0];
+  if (node.batch_leads() || (keeps_first && !open)) open = 0;
+  if (open == 0 && keeps_first && shape.size() == 2 && from.size() > 1) {
+    return flatten(node.input(0));
+  }
+  if (open) shape[*open] = -1;
+  return reshape(node.input(0), shape);
+}
+
 Value import_reshape(Node& node) {
-  const Shape from = node.nominal_shape(0);
+  const Shape from = node.shape(0);
   Shape shape(node.known_list(1));
-  Index* open = nullptr;
+  std::optional<Index> open;
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && node.integer("allowzero", 0) == 0) {
       shape[axis] = from[resolved_axis(axis, from.size())];
-    } else if (shape[axis] == -1 && open == nullptr) {
-      *(open = &shape[axis]) = 1;
+    } else if (shape[axis] == -1 && !open) {
+      open = axis;
+      shape[axis] = 1;
     }
   }
   const Index rest = to_shape(shape).product();
-  if (open != nullptr && rest > 0) *open = from.product() / rest;
-  return node.reshaped(0, shape);
+  if (open && rest > 0) shape[*open] = from.product() / rest;
+  return reshaped(node, shape, open);
 }
 
 Value import_flatten(Node& node) {
-  const Shape from = node.nominal_shape(0);
+  const Shape from = node.shape(0);
   const Index given = node.integer("axis", 1);
   const Index* const cut =
       from.begin() + (given == from.size() ? given : resolved_axis(given, from.size()));
-  return node.reshaped(0, {Shape(std::span(from.begin(), cut)).product(),
-                           Shape(std::span(cut, from.end())).product()});
+  return reshaped(node, {Shape(std::span(from.begin(), cut)).product(),
+                         Shape(std::span(cut, from.end())).product()});
 }
 
 Value import_squeeze(Node& node) {
-  const Shape from = node.nominal_shape(0);
-  const Integers axes = resolved_axes(node.list("axes", 1), from.size());
+  const Shape from = node.shape(0);
+  const Integers axes = squeezed_axes(node);
   Shape shape;
   for (int axis = 0; axis < from.size(); ++axis) {
-    const bool goes = axes.empty() ? from[axis] == 1 : std::ranges::count(axes, axis) > 0;
-    goes ? node.disturbs({axis}) : shape.push_back(from[axis]);
+    if (std::ranges::count(axes, axis) == 0) shape.push_back(from[axis]);
   }
-  return node.reshaped(0, shape);
+  return reshaped(node, shape);
 }
 
 Value import_unsqueeze(Node& node) {
-  const Shape from = node.nominal_shape(0);
+  const Shape from = node.shape(0);
   const Integers given = node.list("axes", 1);
   Shape shape = Shape::filled(std::min<Index>(from.size() + std::ssize(given), kMaxRank + 1), 1);
   const Integers axes = resolved_axes(given, shape.size());
-  node.disturbs(axes);
   const Index* next = from.begin();
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (std::ranges::count(axes, axis) == 0) shape[axis] = *next++;
   }
-  return node.reshaped(0, shape);
+  return reshaped(node, shape);
 }
 
-Value import_transpose(Node& node) {
-  const int rank = node.shape(0).size();
-  Integers order = resolved_axes(node.list("perm"), rank);
-  if (order.empty()) std::ranges::reverse(order = counting(rank));
-  if (rank > 0 && order[0] != 0) node.disturbs({0});
-  return permute(node.input(0), Dims(order));
-}
+Value import_transpose(Node& node) { return permute(node.input(0), Dims(transposed_axes(node))); }
 
 /// The attribute `axis` of the first input, along which the node cuts or joins.
-Index cut_axis(Node& node) {
-  const Index axis = resolved_axis(node.integer("axis", 0), node.shape(0).size());
-  node.disturbs({axis});
-  return axis;
+Index cut_axis(const Node& node) {
+  return resolved_axis(node.integer("axis", 0), node.shape(0).size());
 }
 
 Value import_concat(Node& node) {
   std::vector<Var> parts(node.input_count());
   for (int i = 0; i < node.input_count(); ++i) parts[i] = node.input(i);
-  const Index axis = cut_axis(node);
-  // A constant, such as a class token, has the file's own batch size written in.
-  const auto fits = [&](const Var& part) {
-    return part.shape().empty() || part.shape()[0] == parts[0].shape()[0];
-  };
-  if (axis != 0 && !std::ranges::all_of(parts, fits)) node.disturbs({0});
-  return concat(parts, axis);
+  return concat(parts, cut_axis(node));
 }
 
 Value import_split(Node& node) {
@@ -92,73 +95,38 @@ Value import_split(Node& node) {
 }
 
 Value import_slice(Node& node) {
-  const Shape shape = node.nominal_shape(0);
-  const Integers begin = node.known_list(1);
-  const Integers end = node.known_list(2);
-  const Integers step = node.has(4) ? node.known_list(4) : Integers(begin.size(), 1);
-  const Integers axes =
-      resolved_axes(node.has(3) ? node.known_list(3) : counting(std::ssize(begin)), shape.size());
-  expect(end.size() == begin.size() && step.size() == begin.size() && axes.size() == begin.size(),
-         "its starts, ends, axes and steps differ in length");
-  SliceOptions options{.step = Ints()};
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    // Exporters write `x[:, :8]` as a slice of the whole batch, and then one of the channels.
-    if (begin[i] == 0 && end[i] >= shape[axes[i]] && step[i] == 1) continue;
-    node.disturbs({axes[i]});
-    options.axes.push_back(axes[i]);
-    options.begin.push_back(begin[i]);
-    options.end.push_back(end[i]);
-    options.step.push_back(step[i]);
-  }
+  const SliceOptions options = slice_options(node, node.shape(0));
   return options.axes.empty() ? node.input(0) : slice(node.input(0), options);
 }
 
-/// PyTorch's `as_strided`, as after pooling in channels-last, picks all of a vector in order.
-bool picks_all_in_order(Node& node) {
+/// PyTorch's `as_strided`, as after pooling in channels-last, picks a whole axis in order.
+bool picks_all_in_order(const Node& node) {
   const Tensor& indices = node.value(1).known;
-  if (!indices || indices.count() > kMaxKnown || node.shape(0).size() != 1) return false;
-  return node.nominal_shape(0)[0] == indices.count() &&
+  if (!indices || indices.count() > kMaxKnown) return false;
+  return node.shape(0)[cut_axis(node)] == indices.count() &&
          node.known_list(1) == counting(indices.count());
 }
 
 Value import_gather(Node& node) {
-  if (picks_all_in_order(node)) return node.reshaped(0, node.shape(1));
-  // Rows that the input picks from a table keep the input's batch.
-  const Index axis = node.is_active(0) ? cut_axis(node) : node.integer("axis", 0);
-  return gather(node.input(0), node.input(1), axis);
+  const Var y = gather(node.input(0), node.input(1), cut_axis(node));
+  return picks_all_in_order(node) ? reshaped(node, y.shape()) : y;
 }
 
 Value import_pad(Node& node) {
-  const std::string mode = node.text("mode", "constant");
-  expect<Unsupported>(mode == "constant" || mode == "reflect" || mode == "edge",
-                      "the mode '{}' is not supported", mode);
-  const int rank = node.shape(0).size();
-  const Integers axes = node.has(3) ? resolved_axes(node.known_list(3), rank) : counting(rank);
-  const Integers pads = node.known_list(1);
-  expect(pads.size() == 2 * axes.size(), "it has {} pads, expected {}", pads.size(),
-         2 * axes.size());
-  PadOptions options{.before = Ints(), .after = Ints(), .value = node.known_number(2, 0)};
-  if (mode != "constant") options.mode = mode == "edge" ? PadMode::replicate : PadMode::reflect;
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    if (pads[i] == 0 && pads[axes.size() + i] == 0) continue;
-    node.disturbs({axes[i]});
-    options.axes.push_back(axes[i]);
-    options.before.push_back(pads[i]);
-    options.after.push_back(pads[axes.size() + i]);
-  }
+  const PadOptions options = pad_options(node);
   return options.axes.empty() ? node.input(0) : pad(node.input(0), options);
 }
 
 Value import_expand(Node& node) {
-  const Shape from = node.nominal_shape(0);
+  const Shape from = node.shape(0);
   Shape shape = common_shape(from, to_shape(node.known_list(1)));
   if (shape == from) return node.input(0);
-  if (node.is_active(0) && shape.size() == from.size() && shape[0] == from[0]) {
+  const bool is_real = node.is_active(0) && !node.holds_integers(0);
+  if (is_real && shape.size() == from.size() && shape[0] == from[0]) {
     // Unlike `broadcast`, a product leaves the batch size open.
     shape[0] = 1;
     return node.input(0) * broadcast(constant(1, node.reals()), shape);
   }
-  node.disturbs({0});
   return broadcast(node.input(0), shape);
 }
 
@@ -172,7 +140,7 @@ Var repeated(const Var& x, Index times, int axis) {
 
 /// The copy shares the expression of a constant, which would otherwise be made for each.
 Value import_identity(Node& node) {
-  node.value(0).expression();
+  node.value(0).expression(node.reals());
   return node.value(0);
 }
 
@@ -184,17 +152,14 @@ Value import_tile(Node& node) {
   for (int axis = 0; axis < y.spec().rank(); ++axis) {
     if (repeats[axis] == 1) continue;
     expect(repeats[axis] > 0, "it repeats {} times, expected 1 or more", repeats[axis]);
-    node.disturbs({axis});
     y = repeated(y, repeats[axis], axis);
   }
   return y;
 }
 
-/// All floating types are the network's one, so only casts from and to integers do anything.
-Value converted(Node& node, DType dtype) {
-  if (dtype == DType::u8) {
-    return combined(node.known(0), known_tensor({}, dtype, {0}), dtype, std::not_equal_to());
-  }
+/// All floating expressions have the network's type, so only casts from and to integers change one.
+Value cast_to(Node& node, DType dtype) {
+  if (node.folding || dtype == DType::u8) return converted(node.known(0), dtype);
   if (!is_floating(dtype)) return cast(node.input(0), dtype);
   return node.holds_integers(0) ? cast(node.input(0), node.reals()) : node.input(0);
 }
@@ -216,29 +181,84 @@ bool has_depth_first(Node& node) {
 
 Value import_depth_to_space(Node& node) {
   const Index b = block_size(node);
-  const Shape s = node.nominal_shape(0);
+  const Shape s = node.shape(0);
   const Index c = s[1] / (b * b);
-  const Var blocks =
-      has_depth_first(node)
-          ? permute(node.reshaped(0, {s[0], b, b, c, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
-          : permute(node.reshaped(0, {s[0], c, b, b, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
+  const Var blocks = has_depth_first(node)
+                         ? permute(reshaped(node, {s[0], b, b, c, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
+                         : permute(reshaped(node, {s[0], c, b, b, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
   return reshape(blocks, {-1, c, s[2] * b, s[3] * b});
 }
 
 Value import_space_to_depth(Node& node) {
   const Index b = block_size(node);
-  const Shape s = node.nominal_shape(0);
-  const Var blocks = node.reshaped(0, {s[0], s[1], s[2] / b, b, s[3] / b, b});
+  const Shape s = node.shape(0);
+  const Var blocks = reshaped(node, {s[0], s[1], s[2] / b, b, s[3] / b, b});
   const Dims order = has_depth_first(node) ? Dims{0, 3, 5, 1, 2, 4} : Dims{0, 1, 3, 5, 2, 4};
   return reshape(permute(blocks, order), {-1, s[1] * b * b, s[2] / b, s[3] / b});
 }
 
 }  // namespace
 
+Integers squeezed_axes(const Node& node) {
+  const Shape from = node.shape(0);
+  Integers axes = resolved_axes(node.list("axes", 1), from.size());
+  if (!axes.empty()) return axes;
+  axes = counting(from.size());
+  std::erase_if(axes, [&](Index axis) { return from[axis] != 1; });
+  return axes;
+}
+
+Integers transposed_axes(const Node& node) {
+  const int rank = node.shape(0).size();
+  Integers order = resolved_axes(node.list("perm"), rank);
+  if (order.empty()) std::ranges::reverse(order = counting(rank));
+  return order;
+}
+
+SliceOptions slice_options(const Node& node, const Shape& shape) {
+  const Integers begin = node.known_list(1);
+  const Integers end = node.known_list(2);
+  const Integers step = node.has(4) ? node.known_list(4) : Integers(begin.size(), 1);
+  const Integers axes =
+      resolved_axes(node.has(3) ? node.known_list(3) : counting(std::ssize(begin)), shape.size());
+  expect(end.size() == begin.size() && step.size() == begin.size() && axes.size() == begin.size(),
+         "its starts, ends, axes and steps differ in length");
+  SliceOptions options{.step = Ints()};
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    // Exporters write `x[:, :8]` as a slice of the whole batch, and then one of the channels.
+    if (begin[i] == 0 && end[i] >= shape[axes[i]] && step[i] == 1) continue;
+    options.axes.push_back(axes[i]);
+    options.begin.push_back(begin[i]);
+    options.end.push_back(end[i]);
+    options.step.push_back(step[i]);
+  }
+  return options;
+}
+
+PadOptions pad_options(const Node& node) {
+  const std::string mode = node.text("mode", "constant");
+  expect<Unsupported>(mode == "constant" || mode == "reflect" || mode == "edge",
+                      "the mode '{}' is not supported", mode);
+  const int rank = node.shape(0).size();
+  const Integers axes = node.has(3) ? resolved_axes(node.known_list(3), rank) : counting(rank);
+  const Integers pads = node.known_list(1);
+  expect(pads.size() == 2 * axes.size(), "it has {} pads, expected {}", pads.size(),
+         2 * axes.size());
+  PadOptions options{.before = Ints(), .after = Ints(), .value = node.known_number(2, 0)};
+  if (mode != "constant") options.mode = mode == "edge" ? PadMode::replicate : PadMode::reflect;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (pads[i] == 0 && pads[axes.size() + i] == 0) continue;
+    options.axes.push_back(axes[i]);
+    options.before.push_back(pads[i]);
+    options.after.push_back(pads[axes.size() + i]);
+  }
+  return options;
+}
+
 std::vector<Importer> movement_importers() {
   return {
-      {"Cast", "x", [](Node& n) { return converted(n, to_dtype(n.integer("to", 0))); }, true},
-      {"CastLike", "xt", [](Node& n) { return converted(n, n.value(1).spec().dtype()); }, true},
+      {"Cast", "x", [](Node& n) { return cast_to(n, to_dtype(n.integer("to", 0))); }, true},
+      {"CastLike", "xt", [](Node& n) { return cast_to(n, n.value(1).spec().dtype()); }, true},
       {"Concat", "x", import_concat, true},
       {"DepthToSpace", "x", import_depth_to_space},
       {"Expand", "xk", import_expand, true},

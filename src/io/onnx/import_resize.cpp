@@ -7,40 +7,6 @@
 namespace gradine::io::onnx {
 namespace {
 
-struct ResizedAxis {
-  Index axis = 0;
-  Index from = 0;
-  Index to = 0;
-  double scale = 1;
-};
-
-/// The axes that change.
-std::vector<ResizedAxis> resized_axes(Node& node) {
-  const Shape shape = node.nominal_shape(0);
-  Integers axes = resolved_axes(node.list("axes"), shape.size());
-  if (axes.empty()) axes = counting(shape.size());
-  const bool by_size = node.has(3) && node.known(3).count() > 0;
-  const std::vector<double> given = node.known(by_size ? 3 : 2).values();
-  expect(given.size() == axes.size(), "it has {} scales or sizes for {} axes", given.size(),
-         axes.size());
-  expect<Unsupported>(node.text("keep_aspect_ratio_policy", "stretch") == "stretch",
-                      "keep_aspect_ratio_policy is not supported");
-
-  std::vector<ResizedAxis> resized;
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const Index from = shape[axes[i]];
-    // The product is rounded to f32, in which 10 · 0.7 is 7.
-    const double to = by_size ? given[i] : std::floor(static_cast<float>(from * given[i]));
-    expect(from >= 1 && to >= 1 && to <= kMaxKnown,
-           "it resizes an axis from {} to {}, expected 1 to {}", from, to, kMaxKnown);
-    const double scale = by_size ? to / from : given[i];
-    if (scale == 1) continue;
-    node.disturbs({axes[i]});
-    resized.push_back({axes[i], from, static_cast<Index>(to), scale});
-  }
-  return resized;
-}
-
 class Resizer {
  public:
   explicit Resizer(Node& node)
@@ -141,10 +107,36 @@ class Resizer {
 
 }  // namespace
 
+std::vector<ResizedAxis> resized_axes(const Node& node) {
+  const Shape shape = node.shape(0);
+  Integers axes = resolved_axes(node.list("axes"), shape.size());
+  if (axes.empty()) axes = counting(shape.size());
+  const bool by_size = resizes_to_sizes(node);
+  const std::vector<double> given = node.known(by_size ? 3 : 2).values();
+  expect(given.size() == axes.size(), "it has {} scales or sizes for {} axes", given.size(),
+         axes.size());
+  expect<Unsupported>(node.text("keep_aspect_ratio_policy", "stretch") == "stretch",
+                      "keep_aspect_ratio_policy is not supported");
+
+  std::vector<ResizedAxis> resized;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Index from = shape[axes[i]];
+    // The product is rounded to f32, in which 10 · 0.7 is 7.
+    const double to = by_size ? given[i] : std::floor(static_cast<float>(from * given[i]));
+    expect(from >= 1 && to >= 1 && to <= kMaxKnown,
+           "it resizes an axis from {} to {}, expected 1 to {}", from, to, kMaxKnown);
+    const double scale = by_size ? to / from : given[i];
+    if (scale == 1) continue;
+    resized.push_back({axes[i], from, static_cast<Index>(to), scale});
+  }
+  return resized;
+}
+
 Value import_resize(Node& node) {
   const Resizer resizer(node);
   const std::vector<ResizedAxis> axes = resized_axes(node);
   Var y = node.input(0);
+  if (axes.empty()) return y;
   if (const auto options = resizer.as_options(axes)) return resize(y, *options);
   for (const ResizedAxis& axis : axes) y = resizer.along(y, axis);
   return y;

@@ -132,7 +132,6 @@ Value import_roi_align(Node& node) {
   expect(coordinates == "half_pixel" || coordinates == "output_half_pixel",
          "coordinate_transformation_mode is '{}', expected half_pixel or output_half_pixel",
          coordinates);
-  node.disturbs({0});
   const Var images = reshape(cast(node.input(2), node.reals()), {-1, 1});
   return roi_align(node.input(0), detach(concat({images, node.input(1)}, 1)),
                    {{node.integer("output_height", 1), node.integer("output_width", 1)},

@@ -58,6 +58,18 @@ Integers resolved_axes(const Integers& axes, Index rank) {
   return resolved;
 }
 
+Shape common_shape(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return common_shape(b, a);
+  Shape common = a;
+  for (int i = 0; i < b.size(); ++i) {
+    Index& extent = common[a.size() - b.size() + i];
+    expect(extent == 1 || b[i] == 1 || extent == b[i], "the shapes {} and {} do not broadcast",
+           to_string(a), to_string(b));
+    if (extent == 1) extent = b[i];
+  }
+  return common;
+}
+
 Integers counting(Index count) {
   Integers numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -70,8 +82,17 @@ void expect_small(Index count) {
                       count, kMaxKnown);
 }
 
-bool Node::is_active(int position) const {
-  return around_.network.active.contains(input_name(message(), position));
+const Var& Value::expression(DType reals) {
+  if (var) return var;
+  const bool converts = is_floating(known.dtype()) && known.dtype() != reals;
+  return var = constant(converts ? ops::reorder(known, Spec(known.shape(), reals)) : known);
+}
+
+bool Node::is_active() const {
+  for (int i = 0; i < input_count(); ++i) {
+    if (is_active(i) && slot_of(message(), i) != Slot::spec) return true;
+  }
+  return false;
 }
 
 Value& Node::value(int position) const {
@@ -80,7 +101,7 @@ Value& Node::value(int position) const {
 }
 
 Var Node::input(int position) const {
-  return folding_ ? constant(known(position)) : value(position).expression();
+  return folding ? constant(known(position)) : value(position).expression(reals());
 }
 
 Tensor Node::known(int position) const {
@@ -95,8 +116,7 @@ Integers Node::known_list(int position) const {
   const Tensor given = known(position);
   expect(!is_floating(given.dtype()), "input {} is {}, expected integers", position,
          to_string(given.dtype()));
-  const Tensor list = ops::reorder(given, Spec(given.shape(), DType::i64));
-  return {list.data<Index>(), list.data<Index>() + list.count()};
+  return elements_of<Index>(given);
 }
 
 double Node::known_number(int position, double otherwise) const {
@@ -131,36 +151,6 @@ void Node::spend(Index count) const {
   expect_small(count);
   expect<Unsupported>((around_.known += count) <= kMaxKnownInAll,
                       "the model's shape arithmetic comes to more than {} values", kMaxKnownInAll);
-}
-
-Shape Node::nominal_shape(int position) const {
-  Shape nominal = shape(position);
-  const Batch& batch = around_.batch;
-  if (batch.declared == batch.actual || !is_active(position)) return nominal;
-  if (nominal.empty() || nominal[0] % batch.actual != 0) disturbs({0});
-  nominal[0] = nominal[0] / batch.actual * batch.declared;
-  return nominal;
-}
-
-Var Node::reshaped(int position, const Shape& shape) const {
-  const Shape from = nominal_shape(position);
-  expect(shape.product() == from.product(), "the shape {} cannot become {}", to_string(from),
-         to_string(shape));
-  if (shape.empty() || shape[0] % around_.batch.declared != 0) disturbs({0});
-  // An open first axis also lets the input be resized after the expression is built.
-  Shape open = shape;
-  if (is_active(position) && around_.batch.leads && shape.product() > 0) open[0] = -1;
-  return reshape(input(position), open);
-}
-
-void Node::disturbs(const Integers& axes) const {
-  if (std::ranges::count(axes, 0) == 0 || !around_.network.is_active(message())) return;
-  Batch& batch = around_.batch;
-  expect<Unsupported>(batch.declared == batch.actual,
-                      "it works across the batch, so the model takes only its own batch size of "
-                      "{}, and not {}: export it with a dynamic batch",
-                      batch.declared, batch.actual);
-  batch.leads = false;
 }
 
 }  // namespace gradine::io::onnx

@@ -12,20 +12,14 @@ struct Value {
   Value(Tensor tensor) : known(std::move(tensor)) {}
 
   Spec spec() const { return known ? known.spec() : var.spec(); }
-  /// A known tensor becomes a constant when it is first needed as one.
-  const Var& expression() { return var ? var : var = constant(known); }
+  /// A known tensor becomes a constant when it is first needed as one, of type `reals` if floating.
+  const Var& expression(DType reals);
 
   Var var;
+  /// It has the file's own type, so that it is rounded as in any other runtime.
   Tensor known;
-};
-
-/// Lets a network whose file fixes the batch size take any other. Its shape arithmetic is done for
-/// the file's batch, and each reshape then leaves the first axis to the real one.
-struct Batch {
-  Index declared = 1;
-  Index actual = 1;
-  /// Every active value so far has the examples one after the other along its first axis.
-  bool leads = true;
+  /// It is computed from the values of an input.
+  bool active = false;
 };
 
 /// One node while it is translated.
@@ -33,27 +27,32 @@ class Node {
  public:
   struct Surroundings {
     const Network& network;
-    Batch& batch;
-    /// The elements that shape arithmetic has read or made so far.
-    Index& known;
     bool training = false;
+    /// Every active value has the examples one after the other along its first axis.
+    bool batch_leads = false;
+    /// The elements that shape arithmetic has read or made so far.
+    Index known = 0;
   };
 
-  /// An input that is left out is null. If `folding`, the inputs' expressions are not kept.
-  Node(const Surroundings& surroundings, int index, std::vector<Value*> inputs, bool folding)
-      : around_(surroundings), index_(index), inputs_(std::move(inputs)), folding_(folding) {}
+  /// An input that is left out is null. Only training needs the `site`.
+  Node(Surroundings& surroundings, const proto::NodeProto& message, const Site* site,
+       std::vector<Value*> inputs)
+      : around_(surroundings), message_(message), site_(site), inputs_(std::move(inputs)) {}
 
-  const proto::NodeProto& message() const { return around_.network.graph().node(index_); }
-  const Site& site() const { return around_.network.sites[index_]; }
+  const proto::NodeProto& message() const { return message_; }
+  const Site& site() const { return *site_; }
   Index opset() const { return around_.network.opset; }
-  /// The type of all floating values.
+  /// The type of all floating expressions.
   DType reals() const { return around_.network.dtype; }
   bool training() const { return around_.training; }
+  bool batch_leads() const { return around_.batch_leads; }
 
   // Inputs. Asking for one that is left out is an error, but for `optional`.
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has(int position) const { return position < input_count() && inputs_[position] != nullptr; }
-  bool is_active(int position) const;
+  bool is_active(int position) const { return has(position) && value(position).active; }
+  /// Whether the results are.
+  bool is_active() const;
   Value& value(int position) const;
   Var input(int position) const;
   Var optional(int position) const { return has(position) ? input(position) : Var(); }
@@ -77,24 +76,19 @@ class Node {
     return has(position) ? known_list(position) : list(name);
   }
 
-  /// The shape that the input would have at the file's own batch size.
-  Shape nominal_shape(int position) const;
-  /// Reshapes an input to what is `shape` at the file's own batch size.
-  Var reshaped(int position, const Shape& shape) const;
-  /// To be called by a node that cuts, joins, reduces or moves these axes of its inputs.
-  void disturbs(const Integers& axes) const;
-
   /// Counts elements that are read or made while the network is built. Throws if they are too many.
   void spend(Index count) const;
 
   /// The results after the first.
   std::vector<Value> further;
+  /// All inputs are known, and the results are about to be. `input` then keeps the file's types.
+  bool folding = false;
 
  private:
-  const Surroundings& around_;
-  int index_;
+  Surroundings& around_;
+  const proto::NodeProto& message_;
+  const Site* site_;
   std::vector<Value*> inputs_;
-  bool folding_;
 };
 
 /// From 0 up. Negative ones count from `rank`.
@@ -121,8 +115,8 @@ struct Importer {
   std::string_view slots;
   /// Returns the first result.
   Value (*build)(Node&);
-  /// Its work is bound by the sizes of its inputs and its result, so if these are small and known,
-  /// the result is computed at once.
+  /// If its inputs and its result are small and known, the result is computed at once. That is for
+  /// operators that only move elements: `folded` does arithmetic.
   bool folds = false;
 };
 
@@ -132,6 +126,36 @@ std::vector<Importer> layer_importers();
 std::vector<Importer> movement_importers();
 std::vector<Importer> window_importers();
 Value import_resize(Node& node);
+
+/// What a Slice node cuts from a tensor of this shape. Axes that stay whole are left out.
+SliceOptions slice_options(const Node& node, const Shape& shape);
+/// What a Pad node adds. Axes that stay as they are, are left out.
+PadOptions pad_options(const Node& node);
+
+struct ResizedAxis {
+  Index axis = 0;
+  Index from = 0;
+  Index to = 0;
+  double scale = 1;
+};
+/// The axes that a Resize node changes.
+std::vector<ResizedAxis> resized_axes(const Node& node);
+/// Whether a Resize node is given sizes, and not scales.
+inline bool resizes_to_sizes(const Node& node) { return node.has(3) && node.known(3).count() > 0; }
+/// The axes that a reduction reduces.
+Integers reduced_axes(const Node& node);
+/// The axes that a Squeeze node removes.
+Integers squeezed_axes(const Node& node);
+/// The order in which a Transpose node takes the axes.
+Integers transposed_axes(const Node& node);
+
+/// Whether `folded` has the node's operator.
+bool is_foldable(const proto::NodeProto& node);
+/// The result of an elementwise operator or a reduction on known inputs, as exact as its type
+/// allows. Throws `Unsupported` if an input is not known.
+Value folded(Node& node);
+/// A known tensor in another type, as Cast makes it.
+Tensor converted(const Tensor& x, DType dtype);
 
 inline bool is_standard_domain(std::string_view domain) {
   return domain.empty() || domain == "ai.onnx";
@@ -145,11 +169,6 @@ Var recognized(const Var& y);
 
 /// What both broadcast to.
 Shape common_shape(const Shape& a, const Shape& b);
-/// Applies `f` to each element of a known tensor.
-Tensor mapped(const Tensor& x, const std::function<double(double)>& f);
-/// Applies `f` to each pair of elements of two known tensors, which broadcast.
-Tensor combined(const Tensor& a, const Tensor& b, DType result,
-                const std::function<double(double, double)>& f);
 /// Throws `Unsupported` for more than `kMaxKnown` elements.
 void expect_small(Index count);
 

@@ -177,6 +177,7 @@ std::vector<std::byte> OnnxModel::serialize() const {
       if (weights.contains(tensor.name())) onnx::encode(weights[tensor.name()].storage(), tensor);
     }
     onnx::prune(*model.mutable_graph());
+    onnx::open_batch(model, *network_);
     const std::size_t size = model.ByteSizeLong();
     onnx::check_file_size(size);
     std::vector<std::byte> bytes(size);

@@ -40,6 +40,8 @@ struct Network {
   std::vector<Weight> weights;
   /// One for each node.
   std::vector<Site> sites;
+  /// The shape of the first input that was last set, of which the file keeps no open extents.
+  std::optional<Shape> tried_shape;
 
   const proto::GraphProto& graph() const { return model.graph(); }
   bool is_active(const proto::NodeProto& node) const {
@@ -49,8 +51,12 @@ struct Network {
 
 // The steps of loading, in their order.
 
+/// Undoes `open_batch`, if the model came from that and has not been changed since.
+void restore_batch(proto::ModelProto& model);
 /// Checks the versions and the names, orders the nodes, and drops what no output needs.
 void check_structure(Network& network);
+/// Rewrites a model of opset 7 to 10 for opset 11.
+void upgrade_opset(Network& network);
 /// Throws one `Unsupported` that lists all the operators that we lack.
 void check_operators(const proto::GraphProto& graph);
 /// Finds what is active, and takes training mode out of the nodes: the layer's mode decides.
@@ -79,10 +85,16 @@ Network with_input_shape(Network network, const Shape& example);
 
 struct Translated {
   std::vector<Var> outputs;
-  /// The first result of each node, if it is active.
+  /// The first result of each node, if it is active. Along its first axis, it has one example's
+  /// result after the other's.
   std::vector<Var> results;
 };
+/// Each example of the batch gets what it gets alone: batch.h says how.
 Translated translate(const Network& network, const std::vector<Var>& inputs, bool training);
+
+/// Makes `model`, a copy of the network's that is about to be written, take any batch size. It
+/// stays as it is if its graph works across the batch. Its nodes must not be changed afterwards.
+void open_batch(proto::ModelProto& model, const Network& network);
 
 struct Classifier {
   int node = 0;

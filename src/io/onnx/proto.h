@@ -24,7 +24,7 @@ using Integers = std::vector<Index>;
 using Names = std::unordered_set<std::string>;
 
 // The limits of docs/limits.md.
-inline constexpr Index kOldestOpset = 11;
+inline constexpr Index kOldestOpset = 7;
 inline constexpr Index kNewestOpset = 29;
 /// Protobuf's own limit for a message.
 inline constexpr Index kMaxBytes = (Index{1} << 31) - 1;

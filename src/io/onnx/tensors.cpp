@@ -80,11 +80,11 @@ Spec claimed_spec(const TensorProto& tensor) {
               to_dtype(tensor.data_type()));
 }
 
-Tensor decode(const TensorProto& tensor, DType reals) {
+Tensor decode(const TensorProto& tensor, std::optional<DType> reals) {
   return within(fmt::format("tensor '{}'", excerpt(tensor.name())), [&] {
     const Tensor stored = as_stored(tensor);
-    const bool converts = is_floating(stored.dtype()) && stored.dtype() != reals;
-    return converts ? ops::reorder(stored, Spec(stored.shape(), reals)) : stored;
+    const bool converts = reals && is_floating(stored.dtype()) && stored.dtype() != reals;
+    return converts ? ops::reorder(stored, Spec(stored.shape(), *reals)) : stored;
   });
 }
 

@@ -115,45 +115,6 @@ class Tracer {
 
 }  // namespace
 
-std::string GraphWriter::node(std::string_view op, std::vector<std::string> inputs,
-                              const std::vector<Attribute>& attributes) {
-  using proto::AttributeProto;
-  proto::NodeProto& added = *graph_.add_node();
-  added.set_op_type(std::string(op));
-  added.set_name(fresh(fmt::format("{}_{}", op, graph_.node_size())));
-  added.add_output(added.name());
-  while (!inputs.empty() && inputs.back().empty()) inputs.pop_back();
-  for (const std::string& input : inputs) added.add_input(input);
-  for (const auto& [name, value] : attributes) {
-    AttributeProto& attribute = *added.add_attribute();
-    attribute.set_name(std::string(name));
-    if (const auto* integer = std::get_if<Index>(&value)) {
-      attribute.set_type(AttributeProto::INT);
-      attribute.set_i(*integer);
-    } else if (const auto* real = std::get_if<double>(&value)) {
-      attribute.set_type(AttributeProto::FLOAT);
-      attribute.set_f(static_cast<float>(*real));
-    } else if (const auto* text = std::get_if<std::string_view>(&value)) {
-      attribute.set_type(AttributeProto::STRING);
-      attribute.set_s(std::string(*text));
-    } else {
-      attribute.set_type(AttributeProto::INTS);
-      for (const Index entry : std::get<Integers>(value)) attribute.add_ints(entry);
-    }
-  }
-  return added.name();
-}
-
-// A node, and not an initialiser, so that no importer takes it for a parameter.
-std::string GraphWriter::literal(const Tensor& value) {
-  std::string name = node("Constant", {});
-  proto::AttributeProto& attribute = *graph_.mutable_node()->rbegin()->add_attribute();
-  attribute.set_name("value");
-  attribute.set_type(proto::AttributeProto::TENSOR);
-  encode(value, *attribute.mutable_t());
-  return name;
-}
-
 proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
   constexpr Index kIrVersion = 10;  // That of opset 21.
   const std::vector<nn::NamedVar> state = model.state();

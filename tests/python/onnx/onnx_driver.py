@@ -36,12 +36,27 @@ def drive(*actions, inputs=()):
         return Result(load_file(kept), done.stdout.splitlines())
 
 
-def runtime_outputs(file, *inputs):
-    """What ONNX Runtime gives, if onnx.checker accepts the file."""
+def model_of(body, weights="", opset=17, signature="(float[1,4] x) => (float[1,4] y)"):
+    """A weight that is given as `= {}` gets random values."""
+    text = f'<ir_version: 8, opset_import: ["": {opset}]> g {signature} <{weights}> {{ {body} }}'
+    model = onnx.parser.parse_model(text.replace("= {}", "= {12345}"))
+    for seed, tensor in enumerate(model.graph.initializer):
+        if tensor.float_data == [12345]:
+            values = np.random.default_rng(seed).random(tuple(tensor.dims), np.float32)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+    return model
+
+
+def session_of(file):
+    """ONNX Runtime's, if onnx.checker accepts the file."""
     onnx.checker.check_model(file, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(file, options)
+    return onnxruntime.InferenceSession(file, options)
+
+
+def runtime_outputs(file, *inputs):
+    session = session_of(file)
     names = [declared.name for declared in session.get_inputs()]
     return session.run(None, dict(zip(names, inputs, strict=True)))
 

@@ -6,18 +6,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from onnx_driver import BUILD, Refused, assert_close, drive, images, runtime_outputs
-
-
-def model_of(body, weights="", opset=17, signature="(float[1,4] x) => (float[1,4] y)"):
-    """A weight that is given as `= {}` gets random values."""
-    text = f'<ir_version: 8, opset_import: ["": {opset}]> g {signature} <{weights}> {{ {body} }}'
-    model = onnx.parser.parse_model(text.replace("= {}", "= {12345}"))
-    for seed, tensor in enumerate(model.graph.initializer):
-        if tensor.float_data == [12345]:
-            values = np.random.default_rng(seed).random(tuple(tensor.dims), np.float32)
-            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
-    return model
+from onnx_driver import BUILD, Refused, assert_close, drive, images, model_of, runtime_outputs
 
 
 @pytest.fixture
@@ -83,8 +72,8 @@ def test_invalid_graphs(file, body, weights, cause):
             17,
             ": Cos, Sin, my.Own\n",
         ),
-        ("y = Relu(x)", "", 9, "opset 9, expected 11 to 29"),
-        ("y = Relu(x)", "", 30, "opset 30, expected 11 to 29"),
+        ("y = Relu(x)", "", 6, "opset 6, expected 7 to 29"),
+        ("y = Relu(x)", "", 30, "opset 30, expected 7 to 29"),
         ("y = Add(x, w)", "int8[1] w = {1}", 17, "INT8"),
         pytest.param(f"y = Sum({'x, ' * 1024}x)", "", 17, "limit of 1024", id="many inputs"),
         ("y = Floor(x)", "", 17, "only as a constant"),
@@ -125,6 +114,27 @@ def test_external_data_is_read_and_written_inside(file, tmp_path):
     y = drive("read", file, "outputs", "write", out, inputs=[x]).tensors["0"]
     assert_close(y, x @ np.fromfile(file.with_name("data"), np.float32)[2:].reshape(4, 4))
     assert_close(runtime_outputs(out, x)[0], y)
+
+
+@pytest.mark.parametrize("snapshot", ["snapshots/main", "snapshots/main/onnx"])
+def test_external_data_is_found_through_the_links_of_a_cache(file, tmp_path, snapshot):
+    """Hugging Face's cache keeps all files in one folder, and links to them under their names."""
+    with_external_data(file, location="weights")
+    linked = tmp_path / snapshot / "model.onnx"
+    linked.parent.mkdir(parents=True)
+    linked.symlink_to(os.path.relpath(file, linked.parent))
+    weights = linked.with_name("weights")
+    weights.symlink_to(os.path.relpath(file.with_name("data"), linked.parent))
+    assert drive("read", linked, "state").tensors["w"].tobytes() == weights.read_bytes()[8:]
+
+    weights.unlink()
+    weights.symlink_to(tmp_path / "outside")
+    assert_refused(linked, "FileError", "out of the model's folder")
+
+
+def test_external_data_may_be_a_link_within_the_folder(file):
+    file.with_name("link").symlink_to("data")
+    assert state_of(with_external_data(file, location="link")) == {"w"}
 
 
 @pytest.mark.parametrize(
@@ -199,12 +209,6 @@ def test_each_kind_of_classifier_is_replaced_under_its_softmax(file, head):
     logits = drive("read", file, "classes", 3, "logits", "write", out, inputs=[x]).tensors["logits"]
     odds = np.exp(logits[2:])
     assert_close(runtime_outputs(out, x[2:])[0], odds / odds.sum())
-
-
-def test_a_fixed_batch_is_kept_where_examples_meet(file):
-    saved(file, "t = Transpose(x) y = Reshape(t, to)", "int64[2] to = {1, -1}")
-    with pytest.raises(Refused, match="Unsupported: .* batch size of 1, and not 2"):
-        drive("read", file, "outputs", inputs=[images(2, 4)])
 
 
 def test_old_softmax_and_shape_arithmetic(file):

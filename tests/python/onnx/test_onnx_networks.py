@@ -65,10 +65,10 @@ def made(make):
     return make().eval()
 
 
-def exported(model, exporter, folder, size=64):
-    """At a batch size of 1, unless the batch is dynamic. Training mode moves the statistics."""
+def exported(model, exporter, folder, size=64, batch=1):
+    """A dynamic batch is traced at 2. Training mode moves the statistics."""
     file = folder / "model.onnx"
-    x = torch.from_numpy(images(2 if "dynamic" in exporter else 1, 3, size, size))
+    x = torch.from_numpy(images(2 if "dynamic" in exporter else batch, 3, size, size))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
@@ -196,7 +196,7 @@ def assert_round_trip(model, file, size=64):
     ]
     logits = drive(*actions, inputs=[x, np.arange(3)]).tensors["logits"]
     assert logits.shape == (3, 7)
-    assert_close(runtime_outputs(tuned, x[:1])[0], logits[:1])
+    assert_close(runtime_outputs(tuned, x)[0], logits)
     return tuned
 
 
@@ -204,10 +204,13 @@ def assert_round_trip(model, file, size=64):
 def test_tuned_files_run_in_onnx_runtime(blocks):
     before = onnx.load(blocks[1])
     after = onnx.load(assert_round_trip(*blocks))
-    assert after.graph.input == before.graph.input and after.graph.output[0].name == "scores"
+    assert (after.graph.input[0].name, after.graph.output[0].name) == ("image", "scores")
+    old, new = (m.graph.input[0].type.tensor_type.shape.dim for m in (before, after))
+    assert new[0].dim_param == (old[0].dim_param or "batch") and new[1:] == old[1:]
     assert (after.ir_version, after.opset_import) == (before.ir_version, before.opset_import)
     assert after.graph.metadata_props == before.graph.metadata_props
     notes = [{entry.key: entry.value for entry in m.metadata_props} for m in (before, after)]
+    notes[1].pop("gradine.batch", None)
     assert notes[1] == notes[0] | {"note": "ü"}
 
 
@@ -261,3 +264,67 @@ def test_the_zoos(name, exporter, tmp_path):
         model = made(partial(models.get_model, name, **options))
     size = 224 if name in ("alexnet", "vgg11_bn") else 96
     assert_round_trip(model, exported(model, exporter, tmp_path, size), size)
+
+
+# With their image sizes. BEiT has no small variant, so it is narrowed.
+TRANSFORMERS = {
+    "vit_tiny_patch16_224": (224, {}),
+    "swin_tiny_patch4_window7_224": (224, {"drop_path_rate": 0}),
+    "beit_base_patch16_224": (224, {"embed_dim": 192, "num_heads": 3}),
+    "mobilevit_xxs": (256, {}),
+    "repvit_m0_9": (224, {}),
+    "levit_128s": (224, {}),
+}
+
+
+def transformer(name, **more):
+    """No two of its tensors are equal, so that the exporters merge none."""
+    import timm
+
+    model = made(partial(timm.create_model, name, **TRANSFORMERS[name][1] | more))
+    for tensor in model.state_dict().values():
+        if tensor.is_floating_point():
+            tensor += 0.02 * torch.rand_like(tensor)
+    return model
+
+
+def assert_any_batch(model, file, size):
+    """Batch 7 and a short one give PyTorch's logits and gradients, and the written file takes 3.
+
+    Gradients are compared for the parameters that the exporter has not folded into others.
+    """
+    x, labels, out = images(7, 3, size, size), np.arange(7), file.with_name("out.onnx")
+    logits = model(torch.from_numpy(x))
+    nn.functional.cross_entropy(logits, torch.from_numpy(labels)).backward()
+    logits = logits.detach().numpy()
+
+    ours = drive("read", file, "eval", "gradients", "write", out, inputs=[x, labels]).tensors
+    stored = {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load(file).graph.initializer}
+    expected = {
+        name: parameter.grad.numpy()
+        for name, parameter in model.named_parameters()
+        if name in ours and np.array_equal(parameter.detach(), stored[name])
+    }
+    assert len(expected) >= 2 and distance(ours, expected) <= 1e-4
+
+    assert_close(drive("read", out, "eval", "resized", 7, inputs=[x[:2]]).tensors["0"], logits[:2])
+    assert_close(runtime_outputs(out, x[:3])[0], logits[:3])
+    assert drive("read", out, "layers").lines == drive("read", file, "layers").lines
+
+
+@pytest.mark.parametrize(
+    ("exporter", "batch"), [("old", 1), ("old", 3), ("old, kept", 2), slow("new", 3)]
+)
+def test_a_class_token_at_any_batch_size(exporter, batch, tmp_path):
+    model = transformer("vit_tiny_patch16_224", img_size=32, depth=1, embed_dim=12)
+    assert_any_batch(model, exported(model, exporter, tmp_path, 32, batch), 32)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("exporter", "batch"), [("old", 1), ("old, kept", 1), ("old", 3), ("new", 1)]
+)
+@pytest.mark.parametrize("name", TRANSFORMERS)
+def test_transformers_at_any_batch_size(name, exporter, batch, tmp_path):
+    model, size = transformer(name), TRANSFORMERS[name][0]
+    assert_any_batch(model, exported(model, exporter, tmp_path, size, batch), size)

@@ -40,7 +40,6 @@ REFUSED = [
     r"layer_normalization_",
     r"maxpool_with_argmax",
     r"reduce_(max|min)_(bool|empty_set_bool)",
-    r"reduce_prod_(do_not_keepdims|keepdims|negative_axes|empty_set)",
     r"resize_.*(antialias|tf_crop|not_larger|not_smaller)",
     r"roialign_mode_max",
     r"(wrap_pad|negative_pad_wrap)",
@@ -57,7 +56,7 @@ DIFFERENT = [
 
 def collect():
     """The package makes the tests of an operator when its module is imported."""
-    wanted = {name.lower() for name in OPERATORS} | {"rangeop"}
+    wanted = {name.lower() for name in OPERATORS} | {"rangeop", "greaterequal", "lessequal"}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for module in pkgutil.iter_modules(node_tests.__path__):
