@@ -142,13 +142,29 @@ TEST(OnnxBatch, EachLayerHasOneExampleAfterTheOther) {
   EXPECT_EQ(values(layers[1].output), Values({3, 7}));
 }
 
+TEST(OnnxBatch, AnotherImageSizeIsFollowedOrIsAnError) {
+  const auto resized = [](const std::string& nodes) {
+    const gr::Var x = gr::input({2, 2, 4, 4});
+    const gr::Var y = sketched("input f32:1x2x4x4; " + nodes)(x);
+    x.resize({3, 2, 8, 8});
+    return y.shape();
+  };
+  EXPECT_EQ(resized("Conv $1 f32:5x2x1x1; GlobalAveragePool $1; Flatten $1"), gr::Shape({3, 5}));
+  for (const char* const nodes :
+       {"Reshape $1 i64:3:1,2,16", "Resize $1 - f32:4:1,1,2,2", "Transpose $1 perm=2,3,0,1",
+        "MaxPool $1 kernel_shape=3,3 strides=2,2 auto_pad=SAME_UPPER", "Split $1 axis=2 >2",
+        "Size $1; Cast $1 to=1; Div $3 $1"}) {
+    EXPECT_TRUE(fails([&] { resized(nodes); }, {"[3, 2, 8, 8]", "2, 4, 4]"})) << nodes;
+  }
+}
+
 TEST(OnnxBatch, ALayerThatKnowsItsBatchSizeIsEvaluatedOnAShortBatch) {
   gr::nn::Sequential layer([](const gr::Var& y) { return reshape(y, {y.shape()[0], -1}); });
   const auto load = [](std::int64_t index, std::span<float> example) {
     for (int i = 0; i < 3; ++i) example[i] = i == index % 3;
     return index % 3;
   };
-  const gr::Dataset data{.shape = {3, 1}, .classes = 3, .size = 7, .load = load};
+  const gr::Dataset data{.size = 7, .shape = {3, 1}, .classes = 3, .load = load};
   for (const int batch : {1, 3, 5}) EXPECT_EQ(gr::evaluate(layer, data, batch).accuracy, 1);
 }
 
@@ -191,6 +207,11 @@ TEST_F(Onnx, ListsWhatCannotBeExported) {
   gr::nn::Sequential losses([](const gr::Var& y) { return mse_loss(y, y) + smooth_l1_loss(y, y); });
   EXPECT_TRUE(
       fails<gr::Unsupported>([&] { gr::io::to_onnx(losses, {3}); }, {"mse_loss, smooth_l1"}));
+}
+
+TEST_F(Onnx, ExportsNoNumberThatComesFromTheBatchSize) {
+  gr::nn::Sequential scaled([](const gr::Var& y) { return y / y.shape()[0]; });
+  EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::io::to_onnx(scaled, {3}); }, {"batch size"}));
 }
 
 TEST_F(Onnx, LoadsOrRefusesEveryDamagedCopy) {

@@ -156,12 +156,16 @@ std::vector<Var> with_batch(std::vector<Var> inputs, Index batch);
 
 /// The file's graph, for the first example of these inputs.
 struct Example {
-  /// Throws if it does not run, or as `follow_batch` does. The graph has a `declared_batch`.
-  Example(const Network& network, const proto::GraphProto& file, const std::vector<Var>& inputs);
+  /// Takes the file for one of this `batch` size, or of any for -1.
+  Example(const Network& network, const proto::GraphProto& file, const std::vector<Var>& inputs,
+          Index batch);
 
   OneExample graph;
   /// It has run that.
   Translator trace;
 };
+/// For a file with a `declared_batch`. Throws if it does not run, or as `follow_batch` does.
+std::unique_ptr<Example> example_of(const Network& network, const proto::GraphProto& file,
+                                    const std::vector<Var>& inputs);
 
 }  // namespace gradine::io::onnx

@@ -113,8 +113,7 @@ Integers worked_axes(const Node& node) {
     case Kind::reduction: return reduced_axes(node);
     case Kind::squeeze: return squeezed_axes(node);
     case Kind::pad: return all_of(pad_options(node).axes);
-    // An axis stays whole only if it does at any extent.
-    case Kind::slice: return all_of(slice_options(node, Shape::filled(rank, kMaxExtent)).axes);
+    case Kind::slice: return all_of(slice_options(node).axes);
     case Kind::resize:
       for (const ResizedAxis& resized : resized_axes(node)) axes.push_back(resized.axis);
       return axes;

@@ -33,27 +33,27 @@ std::vector<Var> with_batch(std::vector<Var> inputs, Index batch) {
 }
 
 std::optional<Index> declared_batch(const proto::GraphProto& graph) {
-  const auto first_axis = [](const proto::ValueInfoProto& input) {
-    const auto& axes = input.type().tensor_type().shape().dim();
-    return axes.empty() ? "" : axes[0].SerializeAsString();
+  const auto first_extent = [](const proto::ValueInfoProto& input) -> Index {
+    const std::optional<Shape> shape = declared_shape(input);
+    if (!shape) return -1;
+    // A list of open length is not a batch of numbers.
+    return shape->empty() || *shape == Shape{-1} ? 0 : (*shape)[0];
   };
-  const auto is_alike = [&](const auto& input) {
-    return first_axis(input) == first_axis(graph.input(0));
-  };
-  const std::optional<Shape> shape = declared_shape(graph.input(0));
-  if (!std::ranges::all_of(graph.input(), is_alike)) return {};
-  // Two axes that are open and have no name need not be the same.
-  if (graph.input_size() > 1 && first_axis(graph.input(0)).empty()) return {};
-  if (!shape) return -1;
-  // A list of open length is not a batch of numbers.
-  if (shape->empty() || (*shape)[0] == 0 || *shape == Shape{-1}) return {};
-  return (*shape)[0];
+  const Index batch = first_extent(graph.input(0));
+  if (batch == 0) return {};
+  if (batch > 0) {
+    const auto is_alike = [&](const auto& input) { return first_extent(input) == batch; };
+    return std::ranges::all_of(graph.input(), is_alike) ? std::optional(batch) : std::nullopt;
+  }
+  // Open axes of several inputs may count anything, such as boxes. And RoiAlign names its images.
+  const auto names_images = [](const auto& node) { return node.op_type() == "RoiAlign"; };
+  if (graph.input_size() > 1 || std::ranges::any_of(graph.node(), names_images)) return {};
+  return batch;
 }
 
 Example::Example(const Network& network, const proto::GraphProto& file,
-                 const std::vector<Var>& inputs)
+                 const std::vector<Var>& inputs, Index batch)
     : trace(network, file, with_batch(inputs, 1)) {
-  const Index batch = *declared_batch(file);
   if (batch > 1) {
     graph = followed(network, file, inputs, batch);
     trace.run(graph.nodes.graph);
@@ -76,6 +76,21 @@ Example::Example(const Network& network, const proto::GraphProto& file,
       graph.outputs[name] = {};
     }
   }
+}
+
+std::unique_ptr<Example> example_of(const Network& network, const proto::GraphProto& file,
+                                    const std::vector<Var>& inputs) {
+  const Index batch = *declared_batch(file);
+  try {
+    return std::make_unique<Example>(network, file, inputs, batch);
+  } catch (const InvalidArgument&) {
+    if (batch > 0) throw;
+  }
+  // The exporter has called the batch open, and yet written in the size at which it traced. Then it
+  // mostly gives the output that size.
+  const Shape output = declared_shape(file.output(0)).value_or(Shape());
+  return std::make_unique<Example>(network, file, inputs,
+                                   std::max<Index>(output.empty() ? 0 : output[0], 2));
 }
 
 }  // namespace gradine::io::onnx

@@ -143,12 +143,12 @@ void open_batch(proto::ModelProto& model, const Network& network) {
   remove_where(*model.mutable_metadata_props(), [](auto& e) { return e.key() == kBatchKey; });
   const proto::GraphProto& graph = model.graph();
   if (!declared_batch(graph)) return;
-  std::optional<Example> example;
+  std::unique_ptr<Example> example;
   Vectorized vectorized;
   try {
     const std::vector<Var> inputs = example_inputs(network);
     if (network.tried_shape) inputs[0].resize(*network.tried_shape);
-    example.emplace(network, graph, inputs);
+    example = example_of(network, graph, inputs);
     vectorized = vectorize(graph, example->graph, example->trace);
   } catch (const OutOfMemory&) {
     throw;

@@ -227,8 +227,9 @@ class Follower {
       const double first = values[i - i / stride % batch_ * stride];
       // An exporter's arithmetic on equal rows may round them differently.
       const bool is_near = std::abs(values[i] - first) <= 1e-6 * std::min(std::abs(first), 1e6);
-      expect<Unsupported>(values[i] == first || is_near,
-                          "it gives each example of the batch other values of '{}'", excerpt(name));
+      expect<Unsupported>(
+          values[i] == first || is_near || (std::isnan(first) && std::isnan(values[i])),
+          "it gives each example of the batch other values of '{}'", excerpt(name));
     }
   }
 

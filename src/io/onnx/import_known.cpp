@@ -32,6 +32,7 @@ Value import_constant_of_shape(Node& node) {
 }
 
 Value import_shape(Node& node) {
+  node.fix_extents();
   const Shape shape = node.shape(0);
   const auto bound = [&](std::string_view name, Index otherwise) {
     const Index axis = node.integer(name, otherwise);
@@ -43,6 +44,7 @@ Value import_shape(Node& node) {
 }
 
 Value import_size(Node& node) {
+  node.fix_extents();
   return ops::reshape(known_integers({node.shape(0).product()}), Shape());
 }
 

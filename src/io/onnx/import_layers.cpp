@@ -99,8 +99,9 @@ Value import_softmax(Node& node) {
   // Before opset 13, it works on all the axes from `axis` on as one.
   const bool flattens = node.opset() < 13;
   const Index axis = resolved_axis(node.integer("axis", flattens ? 1 : -1), shape.size());
-  if (!flattens || Shape(std::span(shape).subspan(axis + 1)).product() == 1)
-    return function(x, {axis});
+  if (!flattens || axis == shape.size() - 1) return function(x, {axis});
+  node.fix_extents();
+  if (Shape(std::span(shape).subspan(axis + 1)).product() == 1) return function(x, {axis});
   Shape open = shape;
   open[0] = -1;
   return reshape(function(flatten(x, static_cast<int>(axis)), {}), open);

@@ -18,6 +18,8 @@ Var reshaped(const Node& node, Shape shape, std::optional<Index> open = {}) {
   if (open == 0 && keeps_first && shape.size() == 2 && from.size() > 1) {
     return flatten(node.input(0));
   }
+  const auto is_row = [](const Shape& s) { return s.size() > 1 && s[0] * s[1] == s.product(); };
+  if (!is_row(from) || !is_row(shape)) node.fix_extents();
   if (open) shape[*open] = -1;
   return reshape(node.input(0), shape);
 }
@@ -86,6 +88,7 @@ Value import_concat(Node& node) {
 Value import_split(Node& node) {
   const Index count = node.message().output_size();
   SplitOptions options{cut_axis(node), node.list("split", 1)};
+  if (options.axis != 1) node.fix_extents();
   if (options.sizes.empty()) options.parts = count;
   expect(options.sizes.empty() || std::ssize(options.sizes) == count,
          "it makes {} parts, but has {} outputs", options.sizes.size(), count);
@@ -96,20 +99,23 @@ Value import_split(Node& node) {
 
 Value import_slice(Node& node) {
   const SliceOptions options = slice_options(node, node.shape(0));
+  if (options.axes != slice_options(node).axes) node.fix_extents();
   return options.axes.empty() ? node.input(0) : slice(node.input(0), options);
 }
 
 /// PyTorch's `as_strided`, as after pooling in channels-last, picks a whole axis in order.
-bool picks_all_in_order(const Node& node) {
-  const Tensor& indices = node.value(1).known;
-  if (!indices || indices.count() > kMaxKnown) return false;
-  return node.shape(0)[cut_axis(node)] == indices.count() &&
-         node.known_list(1) == counting(indices.count());
-}
-
 Value import_gather(Node& node) {
-  const Var y = gather(node.input(0), node.input(1), cut_axis(node));
-  return picks_all_in_order(node) ? reshaped(node, y.shape()) : y;
+  const Index axis = cut_axis(node);
+  const Var y = gather(node.input(0), node.input(1), axis);
+  const Tensor& known = node.value(1).known;
+  if (!known || known.count() > kMaxKnown) return y;
+  const Integers indices = node.known_list(1);
+  const Index extent = node.shape(0)[axis];
+  for (const Index index : indices) {
+    expect(index >= -extent && index < extent, "an index is {}, expected {} to {}", index, -extent,
+           extent - 1);
+  }
+  return known.count() == extent && indices == counting(extent) ? reshaped(node, y.shape()) : y;
 }
 
 Value import_pad(Node& node) {
@@ -120,6 +126,7 @@ Value import_pad(Node& node) {
 Value import_expand(Node& node) {
   const Shape from = node.shape(0);
   Shape shape = common_shape(from, to_shape(node.known_list(1)));
+  node.fix_extents();
   if (shape == from) return node.input(0);
   const bool is_real = node.is_active(0) && !node.holds_integers(0);
   if (is_real && shape.size() == from.size() && shape[0] == from[0]) {
@@ -215,7 +222,8 @@ Integers transposed_axes(const Node& node) {
   return order;
 }
 
-SliceOptions slice_options(const Node& node, const Shape& shape) {
+SliceOptions slice_options(const Node& node, const std::optional<Shape>& given) {
+  const Shape shape = given.value_or(Shape::filled(node.shape(0).size(), kMaxExtent));
   const Integers begin = node.known_list(1);
   const Integers end = node.known_list(2);
   const Integers step = node.has(4) ? node.known_list(4) : Integers(begin.size(), 1);

@@ -133,6 +133,7 @@ std::vector<ResizedAxis> resized_axes(const Node& node) {
 }
 
 Value import_resize(Node& node) {
+  node.fix_extents();
   const Resizer resizer(node);
   const std::vector<ResizedAxis> axes = resized_axes(node);
   Var y = node.input(0);

@@ -51,6 +51,7 @@ struct Window {
       return Padding::sides(Dims(std::span(pads).first(input.size())),
                             Dims(std::span(pads).last(input.size())));
     }
+    if (std::ranges::max(stride) > 1) node.fix_extents();
     Dims totals;
     for (int axis = 0; axis < input.size(); ++axis) {
       totals.push_back(std::max<Index>(reach(axis) - 1 - (input[axis] - 1) % stride[axis], 0));
@@ -86,6 +87,7 @@ Value import_conv_transpose(Node& node) {
   ConvTransposeOptions options{window.stride, window.padding(), window.dilation,
                                node.integer("group", 1), window.by_axis("output_padding", 0)};
   const bool has_shape = !node.list("output_shape").empty();
+  if (has_shape) node.fix_extents();
   if (has_shape || window.is_same()) {
     Dims totals = window.by_axis("output_shape", 0);
     for (int axis = 0; axis < totals.size(); ++axis) {

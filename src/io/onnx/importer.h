@@ -32,6 +32,9 @@ class Node {
     bool batch_leads = false;
     /// The elements that shape arithmetic has read or made so far.
     Index known = 0;
+    /// An expression has been built for the present size of an image, and would be wrong for
+    /// another.
+    bool fixes_extents = false;
   };
 
   /// An input that is left out is null. Only training needs the `site`.
@@ -76,6 +79,8 @@ class Node {
     return has(position) ? known_list(position) : list(name);
   }
 
+  /// To be called by a node that builds the extents of its first input into what it gives.
+  void fix_extents() const { around_.fixes_extents |= is_active(0); }
   /// Counts elements that are read or made while the network is built. Throws if they are too many.
   void spend(Index count) const;
 
@@ -127,8 +132,8 @@ std::vector<Importer> movement_importers();
 std::vector<Importer> window_importers();
 Value import_resize(Node& node);
 
-/// What a Slice node cuts from a tensor of this shape. Axes that stay whole are left out.
-SliceOptions slice_options(const Node& node, const Shape& shape);
+/// What a Slice node cuts. Axes that stay whole are left out: at the `given` shape, or else at any.
+SliceOptions slice_options(const Node& node, const std::optional<Shape>& given = {});
 /// What a Pad node adds. Axes that stay as they are, are left out.
 PadOptions pad_options(const Node& node);
 

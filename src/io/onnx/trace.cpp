@@ -1,6 +1,7 @@
 // From a layer's expression to an ONNX model.
 #include <fmt/ranges.h>
 
+#include <bit>
 #include <ranges>
 #include <set>
 
@@ -48,6 +49,20 @@ void check_exporters(const std::vector<Var>& order) {
   }
   if (lacking.empty()) return;
   refuse<Unsupported>("it uses operators that cannot be exported: {}", fmt::join(lacking, ", "));
+}
+
+/// A number that a layer computes from the batch size would be written as that of the traced one.
+void check_numbers(const std::vector<Var>& order, const std::vector<Var>& at_another_batch) {
+  const auto numbers = [](const std::vector<Var>& vars) {
+    std::vector<std::uint64_t> bits;
+    for (const Var& var : vars) {
+      if (operation_of(var).op != "constant" || var.spec().count() != 1) continue;
+      bits.push_back(std::bit_cast<std::uint64_t>(var.read<double>()[0]));
+    }
+    return bits;
+  };
+  expect<Unsupported>(numbers(order) == numbers(at_another_batch),
+                      "it computes a number from the batch size");
 }
 
 void declare(proto::ValueInfoProto& info, const std::string& name, const Shape& shape,
@@ -126,6 +141,9 @@ proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
   const Var y = model(x);
   const std::vector<Var> order = operands_first(y);
   check_exporters(order);
+  Shape doubled = shape;
+  doubled[0] *= 2;
+  check_numbers(order, operands_first(model(input(doubled, x.dtype()))));
 
   proto::ModelProto traced;
   traced.set_ir_version(kIrVersion);

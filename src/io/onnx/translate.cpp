@@ -29,6 +29,16 @@ std::vector<Var> pinned(std::vector<Var> inputs) {
   return inputs;
 }
 
+/// The same values, but that a resize of any axis but the first is an error. It costs nothing: the
+/// gradient of a copy of `checked` is what arrives, and takes only its shape from `checked`.
+Var with_pinned_examples(const Var& x) {
+  if (!is_floating(x.dtype())) return x;
+  Shape none = x.shape();
+  none[0] = 0;
+  const Var checked = concat({x, constant(Tensor::empty(Spec(none, x.dtype())))});
+  return grad(cast(checked, x.dtype()), checked, x);
+}
+
 /// A zero for each example of `x`, also after a resize. No value of `x` is used.
 Var zero_for_each(const Var& x) {
   PadOptions all_but_batch{.axes = Ints(), .before = Ints(), .after = 1};
@@ -171,9 +181,9 @@ Translated translate(const Network& network, const std::vector<Var>& given, bool
   const Index batch = batch_of(inputs);
   if (!own || batch == 0) return build_file(network, inputs, training);
 
-  std::optional<Example> example;
+  std::unique_ptr<Example> example;
   try {
-    example.emplace(network, graph, inputs);
+    example = example_of(network, graph, inputs);
   } catch (const Error& error) {
     // Nothing says that the first axes of several inputs, or an open one, are a batch.
     if (*own < 0 || *own == batch || inputs.size() > 1)
@@ -189,6 +199,10 @@ Translated translate(const Network& network, const std::vector<Var>& given, bool
   } catch (const Unsupported&) {
     if (*own == batch) return build_file(network, inputs, training);
     return build_one_by_one(network, *example, inputs, training);
+  }
+  const auto is_split = [](const auto& value) { return value.second.is_split; };
+  if (example->trace.fixes_extents() || std::ranges::any_of(vectorized->values, is_split)) {
+    std::ranges::transform(inputs, inputs.begin(), with_pinned_examples);
   }
   example.reset();
   return build_vectorized(network, *vectorized, inputs, training);

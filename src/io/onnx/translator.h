@@ -23,6 +23,7 @@ class Translator {
   /// The node with its inputs, which have been made.
   Node view(const proto::NodeProto& node, const Site* site = nullptr);
   Index opset() const { return around_.network.opset; }
+  bool fixes_extents() const { return around_.fixes_extents; }
   bool has(const std::string& name) const { return values_.contains(name); }
   Value& value(const std::string& name);
   Shape shape(const std::string& name) { return value(name).spec().shape(); }

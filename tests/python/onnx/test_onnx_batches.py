@@ -90,6 +90,14 @@ def test_an_open_batch_with_a_one_written_in(file):
     assert_any_batch(file, x, x.reshape(3, 4))
 
 
+@pytest.mark.parametrize(("traced", "declared"), [(2, "n"), (4, 4)])
+def test_an_open_batch_with_another_size_written_in(file, traced, declared):
+    signature = f"(float[n,2,2] x) => (float[{declared},4] y)"
+    saved(file, signature, "y = Reshape(x, to)", f"int64[2] to = {{{traced}, 4}}")
+    x = images(3, 2, 2)
+    assert_any_batch(file, x, x.reshape(3, 4))
+
+
 def test_open_image_sizes_stay_open_in_the_written_file(file):
     body = """f = Reshape(x, tokens) t = Transpose<perm = [2, 0, 1]>(f) c = Concat<axis = 0>(cls, t)
         s = Softmax<axis = 0>(c) y = ReduceMax<axes = [0], keepdims = 0>(s)"""
