@@ -148,7 +148,9 @@ Integers axis_map(const Node& node, int position, int rank) {
       for (const Index axis : resolved_axes(node.list("axes", 1), rank)) std::erase(map, axis);
       return map;
     case Kind::other: return map;
-    default: return slot == Slot::data ? map_around_worked(node, rank) : map;
+    default:
+      return slot == Slot::data && own == node.shape(0).size() ? map_around_worked(node, rank)
+                                                               : map;
   }
 }
 

@@ -20,8 +20,9 @@ Value import_gemm(Node& node) {
     return node.real(factor, 1) == 1 ? x : x * node.real(factor, 1);
   };
   const Var y = scaled(recognized(matmul(matrix(0, "transA"), matrix(1, "transB"))), "alpha");
-  if (!node.has(2) || node.real("beta", 1) == 0) return y;
-  return recognized(y + scaled(node.input(2), "beta"));
+  const Var bias = node.optional(2);
+  if (!bias || node.real("beta", 1) == 0) return y;
+  return recognized(y + scaled(bias, "beta"));
 }
 
 double epsilon_of(const Node& node) { return node.real("epsilon", 1e-5); }
@@ -64,6 +65,9 @@ Value import_group_norm(Node& node) {
 Value import_layer_norm(Node& node) {
   const int rank = node.shape(0).size();
   const Index axis = resolved_axis(node.integer("axis", -1), rank);
+  for (const int i : {1, 2}) {
+    expect(!node.has(i) || node.shape(i).size() <= rank, "input {} has more axes than the data", i);
+  }
   // The weights may broadcast. Those that do not are taken into the operator.
   const Var normalized = layer_norm(node.input(0), {}, {}, {axis - rank, epsilon_of(node)});
   const Var y = recognized(normalized * node.input(1));

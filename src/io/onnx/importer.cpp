@@ -97,7 +97,14 @@ bool Node::is_active() const {
 
 Value& Node::value(int position) const {
   expect(has(position), "input {} is missing", position);
+  used_.set(position);
   return *inputs_[position];
+}
+
+void Node::expect_all_used() const {
+  for (int i = 0; i < input_count(); ++i) {
+    expect(used_[i] || !is_active(i), "input {} is one more than it takes", i);
+  }
 }
 
 Var Node::input(int position) const {

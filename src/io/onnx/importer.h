@@ -1,6 +1,8 @@
 // What the code for one of ONNX's operators works with.
 #pragma once
 
+#include <bitset>
+
 #include "io/onnx/network.h"
 
 namespace gradine::io::onnx {
@@ -53,7 +55,7 @@ class Node {
   // Inputs. Asking for one that is left out is an error, but for `optional`.
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has(int position) const { return position < input_count() && inputs_[position] != nullptr; }
-  bool is_active(int position) const { return has(position) && value(position).active; }
+  bool is_active(int position) const { return has(position) && inputs_[position]->active; }
   /// Whether the results are.
   bool is_active() const;
   Value& value(int position) const;
@@ -84,6 +86,9 @@ class Node {
   /// Counts elements that are read or made while the network is built. Throws if they are too many.
   void spend(Index count) const;
 
+  /// Throws if an active input has not been asked for, as one beyond the operator's last.
+  void expect_all_used() const;
+
   /// The results after the first.
   std::vector<Value> further;
   /// All inputs are known, and the results are about to be. `input` then keeps the file's types.
@@ -94,6 +99,7 @@ class Node {
   const proto::NodeProto& message_;
   const Site* site_;
   std::vector<Value*> inputs_;
+  mutable std::bitset<kMaxEdges> used_;
 };
 
 /// From 0 up. Negative ones count from `rank`.

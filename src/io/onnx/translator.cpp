@@ -5,6 +5,7 @@ namespace {
 
 std::vector<Value> built(Node& node, Value (*build)(Node&)) {
   const Value first = build(node);
+  node.expect_all_used();
   const std::string& op = node.message().op_type();
   // These two pass on what the file holds.
   if (first.known && op != "Constant" && op != "Identity") node.spend(first.known.count());

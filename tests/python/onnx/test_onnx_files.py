@@ -53,6 +53,7 @@ def test_what_is_no_model(file, contents, cause):
         ("y = Add(x, w)", "float[1099511627776] w = {1}", "expected extents from 0 to"),
         ("y = Add(x, w)", "float[3] w = {}", "node 'y' (Add): add: "),
         ("y = Gemm(x)", "", "input 1 is missing"),
+        ("y = Relu(w, x)", "float[4] w = {}", "input 1 is one more than it takes"),
         ("y = Softmax<axis = 1.5>(x)", "", "axis is FLOAT, expected INT"),
         ("y = Softmax<axis = 2>(x)", "", "the axis is 2"),
         ("y = Reshape(x, s)", "int64[2] s = {-1, 3}", "cannot become"),
