@@ -55,6 +55,7 @@ inline constexpr const char* kOnImages[] = {
     "f32:4:1; Identity $1; BatchNormalization $3 $2 $1 $2 $2; Mul $1 Bf16:6; Cast $1 to=7",
     "opset 7; LRN $1 size=3; Clip $1 min=0.5; Pad $1 pads=0,0,1,1,0,0,1,1 value=0.5;"
     " Slice $1 starts=1, ends=3, axes=1,; Upsample $1 scales=1.0,1.0,2.0,2.0; Dropout $1 >2",
+    "Transpose $1 perm=1,2,0,3; GatherND $1 i64:3x2:1,-1",
     "opset 10; Resize $1 f32:4:1,1,0.5,2.0",
     "Reshape $1 i64:3:8,6,6; Transpose $1 perm=1,0,2; Concat f32:1x8x6:1 $1 axis=0; Softmax $1 "
     "axis=0",

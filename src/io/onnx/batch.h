@@ -29,6 +29,7 @@ enum class Kind : std::uint8_t {
   expand,
   flatten,
   gather,
+  gather_nd,
   gemm,
   layer_norm,
   matmul,

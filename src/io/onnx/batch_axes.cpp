@@ -22,6 +22,7 @@ std::map<std::string_view, Kind> all_kinds() {
       {expand, {"Expand"}},
       {flatten, {"Flatten"}},
       {gather, {"Gather"}},
+      {gather_nd, {"GatherND"}},
       {gemm, {"Gemm"}},
       {layer_norm, {"LayerNormalization"}},
       {matmul, {"MatMul"}},
@@ -140,6 +141,9 @@ Integers axis_map(const Node& node, int position, int rank) {
       return position == 0 ? map_around_worked(node, rank) : run_of(rank - own, own);
     case Kind::gather:
       return position == 0 ? map_around_worked(node, rank) : run_of(worked_axes(node)[0], own);
+    case Kind::gather_nd:
+      for (Index axis = indexed_axes(node); axis < own; ++axis) map[axis] = axis + rank - own;
+      return map;
     case Kind::transpose:
       for (Index to = 0; const Index axis : transposed_axes(node)) map[axis] = to++;
       return map;
@@ -148,9 +152,7 @@ Integers axis_map(const Node& node, int position, int rank) {
       for (const Index axis : resolved_axes(node.list("axes", 1), rank)) std::erase(map, axis);
       return map;
     case Kind::other: return map;
-    default:
-      return slot == Slot::data && own == node.shape(0).size() ? map_around_worked(node, rank)
-                                                               : map;
+    default: return slot == Slot::data ? map_around_worked(node, rank) : map;
   }
 }
 

@@ -51,7 +51,7 @@ class Follower {
 
   /// How many consecutive indices of its axis belong to one example.
   Index run_length(const Shape& shape, const Place& place) const {
-    expect_apart(shape.product() > 0);
+    expect_apart(shape.product() > 0 && shape[place.axis] % (place.outer * batch_) == 0);
     return shape[place.axis] / (place.outer * batch_);
   }
 

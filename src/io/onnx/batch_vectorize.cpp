@@ -150,6 +150,7 @@ class Vectorizer {
       node_.set_input(i, broadcasts ? stacks_.aligned(name, rank) : stacks_.split(name));
     }
     if (kind == Kind::gather && node.is_active(1)) return add_split_lookup(node, rank);
+    if (kind == Kind::gather_nd) return add_split_picks(node, rank);
     move_axes(node, rank);
     keep(true);
   }
@@ -196,10 +197,22 @@ class Vectorizer {
   /// A Gather whose indices are active has the batch where it has their axes.
   void add_split_lookup(const Node& node, int rank) {
     expect<Unsupported>(!node.is_active(0), "it takes no batch of both data and indices");
-    const Index axis = worked_axes(node)[0];
+    follow_with(with_batch_first(keep(true), worked_axes(node)[0], rank));
+  }
+
+  /// GatherND picks from the first axes, so the batch goes last for it.
+  void add_split_picks(const Node& node, int rank) {
+    Integers last = counting(node.shape(0).size() + 1);
+    std::rotate(last.begin(), last.begin() + 1, last.end());
+    node_.set_input(0, out_.node("Transpose", {node_.input(0)}, {{"perm", last}}));
+    follow_with(with_batch_first(keep(true), rank, rank));
+  }
+
+  /// `rank` is an example's.
+  std::string with_batch_first(const std::string& x, Index batch_axis, int rank) {
     Integers order = counting(rank + 1);
-    std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
-    follow_with(out_.node("Transpose", {keep(true)}, {{"perm", order}}));
+    std::rotate(order.begin(), order.begin() + batch_axis, order.begin() + batch_axis + 1);
+    return out_.node("Transpose", {x}, {{"perm", order}});
   }
 
   void add_split_matmul(const Node& node) {

@@ -1,78 +1,8 @@
-// Operators that move elements and compute nothing.
+// Operators that cut, join, pick, repeat or convert elements, and compute nothing.
 #include "io/onnx/importer.h"
 
 namespace gradine::io::onnx {
 namespace {
-
-/// Gives the first input this shape. The axis of the batch stays open, so that the input can be
-/// resized after the expression is built. Unless the batch leads, that is taken to be `open`.
-Var reshaped(const Node& node, Shape shape, std::optional<Index> open = {}) {
-  const Shape from = node.shape(0);
-  expect(shape.product() == from.product(), "the shape {} cannot become {}", to_string(from),
-         to_string(shape));
-  if (!node.is_active(0) || shape.empty() || shape.product() == 0) {
-    return reshape(node.input(0), shape);
-  }
-  const bool keeps_first = !from.empty() && shape[0] == from[0];
-  if (node.batch_leads() || (keeps_first && !open)) open = 0;
-  if (open == 0 && keeps_first && shape.size() == 2 && from.size() > 1) {
-    return flatten(node.input(0));
-  }
-  const auto is_row = [](const Shape& s) { return s.size() > 1 && s[0] * s[1] == s.product(); };
-  if (!is_row(from) || !is_row(shape)) node.fix_extents();
-  if (open) shape[*open] = -1;
-  return reshape(node.input(0), shape);
-}
-
-Value import_reshape(Node& node) {
-  const Shape from = node.shape(0);
-  Shape shape(node.known_list(1));
-  std::optional<Index> open;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 0 && node.integer("allowzero", 0) == 0) {
-      shape[axis] = from[resolved_axis(axis, from.size())];
-    } else if (shape[axis] == -1 && !open) {
-      open = axis;
-      shape[axis] = 1;
-    }
-  }
-  const Index rest = to_shape(shape).product();
-  if (open && rest > 0) shape[*open] = from.product() / rest;
-  return reshaped(node, shape, open);
-}
-
-Value import_flatten(Node& node) {
-  const Shape from = node.shape(0);
-  const Index given = node.integer("axis", 1);
-  const Index* const cut =
-      from.begin() + (given == from.size() ? given : resolved_axis(given, from.size()));
-  return reshaped(node, {Shape(std::span(from.begin(), cut)).product(),
-                         Shape(std::span(cut, from.end())).product()});
-}
-
-Value import_squeeze(Node& node) {
-  const Shape from = node.shape(0);
-  const Integers axes = squeezed_axes(node);
-  Shape shape;
-  for (int axis = 0; axis < from.size(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0) shape.push_back(from[axis]);
-  }
-  return reshaped(node, shape);
-}
-
-Value import_unsqueeze(Node& node) {
-  const Shape from = node.shape(0);
-  const Integers given = node.list("axes", 1);
-  Shape shape = Shape::filled(std::min<Index>(from.size() + std::ssize(given), kMaxRank + 1), 1);
-  const Integers axes = resolved_axes(given, shape.size());
-  const Index* next = from.begin();
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (std::ranges::count(axes, axis) == 0) shape[axis] = *next++;
-  }
-  return reshaped(node, shape);
-}
-
-Value import_transpose(Node& node) { return permute(node.input(0), Dims(transposed_axes(node))); }
 
 /// The attribute `axis` of the first input, along which the node cuts or joins.
 Index cut_axis(const Node& node) {
@@ -103,19 +33,50 @@ Value import_slice(Node& node) {
   return options.axes.empty() ? node.input(0) : slice(node.input(0), options);
 }
 
+Index resolved_index(Index index, Index extent) {
+  expect(index >= -extent && index < extent, "an index is {}, expected {} to {}", index, -extent,
+         extent - 1);
+  return index < 0 ? index + extent : index;
+}
+
 /// PyTorch's `as_strided`, as after pooling in channels-last, picks a whole axis in order.
 Value import_gather(Node& node) {
   const Index axis = cut_axis(node);
   const Var y = gather(node.input(0), node.input(1), axis);
   const Tensor& known = node.value(1).known;
   if (!known || known.count() > kMaxKnown) return y;
-  const Integers indices = node.known_list(1);
+  Integers indices = node.known_list(1);
   const Index extent = node.shape(0)[axis];
-  for (const Index index : indices) {
-    expect(index >= -extent && index < extent, "an index is {}, expected {} to {}", index, -extent,
-           extent - 1);
-  }
+  for (Index& index : indices) index = resolved_index(index, extent);
   return known.count() == extent && indices == counting(extent) ? reshaped(node, y.shape()) : y;
+}
+
+/// A gather from the indexed axes, taken as one.
+Value import_gather_nd(Node& node) {
+  const Shape from = node.shape(0);
+  const Shape given = node.shape(1);
+  const Index shared = node.integer("batch_dims", 0);
+  expect(shared >= 0 && shared < given.size() && given.back() >= 1 &&
+             indexed_axes(node) <= from.size() &&
+             std::equal(given.begin(), given.begin() + shared, from.begin()),
+         "indices of shape {} do not fit data of shape {}", to_string(given), to_string(from));
+  const Integers indices = node.known_list(1);
+  const Shape picks = Shape(std::span(given).first(given.size() - 1));
+  const Index each = Shape(std::span(picks).subspan(shared)).product();
+  Integers rows;
+  for (auto index = indices.begin(); index != indices.end();) {
+    Index row = std::ssize(rows) / each;
+    for (const Index extent : std::span(from).subspan(shared, given.back())) {
+      row = row * extent + resolved_index(*index++, extent);
+    }
+    rows.push_back(row);
+  }
+  Shape flat{Shape(std::span(from).first(indexed_axes(node))).product()};
+  for (const Index extent : std::span(from).subspan(indexed_axes(node))) flat.push_back(extent);
+  // That is where a batch is put for this operator.
+  if (node.batch_leads() && node.is_active(0)) flat[flat.size() - 1] = -1;
+  node.fix_extents();
+  return gather(reshape(node.input(0), flat), constant(ops::reshape(known_integers(rows), picks)));
 }
 
 Value import_pad(Node& node) {
@@ -171,56 +132,7 @@ Value cast_to(Node& node, DType dtype) {
   return node.holds_integers(0) ? cast(node.input(0), node.reals()) : node.input(0);
 }
 
-/// Checks an image, and returns the side of a block.
-Index block_size(Node& node) {
-  const Index block = node.integer("blocksize", 0);
-  expect(node.shape(0).size() == 4, "the input has shape {}, expected [N, C, H, W]",
-         to_string(node.shape(0)));
-  expect(block >= 1 && block <= kMaxKnown, "blocksize is {}, expected 1 to {}", block, kMaxKnown);
-  return block;
-}
-
-bool has_depth_first(Node& node) {
-  const std::string mode = node.text("mode", "DCR");
-  expect(mode == "DCR" || mode == "CRD", "the mode is '{}', expected DCR or CRD", mode);
-  return mode == "DCR";
-}
-
-Value import_depth_to_space(Node& node) {
-  const Index b = block_size(node);
-  const Shape s = node.shape(0);
-  const Index c = s[1] / (b * b);
-  const Var blocks = has_depth_first(node)
-                         ? permute(reshaped(node, {s[0], b, b, c, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
-                         : permute(reshaped(node, {s[0], c, b, b, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
-  return reshape(blocks, {-1, c, s[2] * b, s[3] * b});
-}
-
-Value import_space_to_depth(Node& node) {
-  const Index b = block_size(node);
-  const Shape s = node.shape(0);
-  const Var blocks = reshaped(node, {s[0], s[1], s[2] / b, b, s[3] / b, b});
-  const Dims order = has_depth_first(node) ? Dims{0, 3, 5, 1, 2, 4} : Dims{0, 1, 3, 5, 2, 4};
-  return reshape(permute(blocks, order), {-1, s[1] * b * b, s[2] / b, s[3] / b});
-}
-
 }  // namespace
-
-Integers squeezed_axes(const Node& node) {
-  const Shape from = node.shape(0);
-  Integers axes = resolved_axes(node.list("axes", 1), from.size());
-  if (!axes.empty()) return axes;
-  axes = counting(from.size());
-  std::erase_if(axes, [&](Index axis) { return from[axis] != 1; });
-  return axes;
-}
-
-Integers transposed_axes(const Node& node) {
-  const int rank = node.shape(0).size();
-  Integers order = resolved_axes(node.list("perm"), rank);
-  if (order.empty()) std::ranges::reverse(order = counting(rank));
-  return order;
-}
 
 SliceOptions slice_options(const Node& node, const std::optional<Shape>& given) {
   const Shape shape = given.value_or(Shape::filled(node.shape(0).size(), kMaxExtent));
@@ -268,20 +180,14 @@ std::vector<Importer> movement_importers() {
       {"Cast", "x", [](Node& n) { return cast_to(n, to_dtype(n.integer("to", 0))); }, true},
       {"CastLike", "xt", [](Node& n) { return cast_to(n, n.value(1).spec().dtype()); }, true},
       {"Concat", "x", import_concat, true},
-      {"DepthToSpace", "x", import_depth_to_space},
       {"Expand", "xk", import_expand, true},
-      {"Flatten", "x", import_flatten, true},
       {"Gather", "x", import_gather, true},
+      {"GatherND", "xk", import_gather_nd, true},
       {"Identity", "x", import_identity},
       {"Pad", "xk", import_pad, true},
-      {"Reshape", "xk", import_reshape, true},
       {"Slice", "xk", import_slice, true},
-      {"SpaceToDepth", "x", import_space_to_depth},
       {"Split", "xk", import_split, true},
-      {"Squeeze", "xk", import_squeeze, true},
       {"Tile", "xk", import_tile, true},
-      {"Transpose", "x", import_transpose, true},
-      {"Unsqueeze", "xk", import_unsqueeze, true},
   };
 }
 

@@ -14,7 +14,7 @@ const Importer* find_importer(const proto::NodeProto& node) {
   static const auto all = [] {
     std::map<std::string_view, Importer> by_name;
     for (const auto family : {arithmetic_importers, known_importers, layer_importers,
-                              movement_importers, window_importers}) {
+                              movement_importers, shape_importers, window_importers}) {
       for (const Importer& importer : family()) by_name.emplace(importer.op, importer);
     }
     return by_name;
@@ -103,7 +103,9 @@ Value& Node::value(int position) const {
 
 void Node::expect_all_used() const {
   for (int i = 0; i < input_count(); ++i) {
-    expect(used_[i] || !is_active(i), "input {} is one more than it takes", i);
+    const Slot slot = slot_of(message(), i);
+    const bool matters = is_active(i) || (has(i) && (slot == Slot::data || slot == Slot::weight));
+    expect(used_[i] || !matters, "input {} is one more than it takes", i);
   }
 }
 

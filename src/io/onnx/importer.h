@@ -86,7 +86,7 @@ class Node {
   /// Counts elements that are read or made while the network is built. Throws if they are too many.
   void spend(Index count) const;
 
-  /// Throws if an active input has not been asked for, as one beyond the operator's last.
+  /// Throws if data or weights have not been asked for, as an input beyond the operator's last.
   void expect_all_used() const;
 
   /// The results after the first.
@@ -135,8 +135,13 @@ std::vector<Importer> arithmetic_importers();
 std::vector<Importer> known_importers();
 std::vector<Importer> layer_importers();
 std::vector<Importer> movement_importers();
+std::vector<Importer> shape_importers();
 std::vector<Importer> window_importers();
 Value import_resize(Node& node);
+
+/// Gives the first input this shape. The axis of the batch stays open, so that the input can be
+/// resized after the expression is built. Unless the batch leads, that is taken to be `open`.
+Var reshaped(const Node& node, Shape shape, std::optional<Index> open = {});
 
 /// What a Slice node cuts. Axes that stay whole are left out: at the `given` shape, or else at any.
 SliceOptions slice_options(const Node& node, const std::optional<Shape>& given = {});
@@ -155,6 +160,10 @@ std::vector<ResizedAxis> resized_axes(const Node& node);
 inline bool resizes_to_sizes(const Node& node) { return node.has(3) && node.known(3).count() > 0; }
 /// The axes that a reduction reduces.
 Integers reduced_axes(const Node& node);
+/// How many of its first axes a GatherND node picks from.
+inline Index indexed_axes(const Node& node) {
+  return node.integer("batch_dims", 0) + node.shape(1).back();
+}
 /// The axes that a Squeeze node removes.
 Integers squeezed_axes(const Node& node);
 /// The order in which a Transpose node takes the axes.

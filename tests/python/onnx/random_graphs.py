@@ -278,6 +278,14 @@ class RandomGraph:
         name = self.op("Gather", x, indices, axis=self.either_end(axis, x))
         return Value(name, changed(x.shape, axis, *indices.shape), batch, x.outer)
 
+    def try_gather_nd(self, x):
+        if not (most := len(x.shape) if x.batch is None else x.batch):
+            return None
+        depth = int(self.rng.integers(most)) + 1
+        indices = self.rng.integers(x.shape[:depth], size=(2, depth))
+        batch = x.batch and x.batch - depth + 1
+        return Value(self.op("GatherND", x, indices), (2, *x.shape[depth:]), batch, x.outer)
+
     def try_widen(self, x):
         if not x.free:
             return None

@@ -294,18 +294,20 @@ def assert_any_batch(model, file, size):
     Gradients are compared for the parameters that the exporter has not folded into others.
     """
     x, labels, out = images(7, 3, size, size), np.arange(7), file.with_name("out.onnx")
-    logits = model(torch.from_numpy(x))
+    # A change of mode clears the attention biases that LeViT has cached.
+    logits = model.double().train().eval()(torch.from_numpy(x).double())
     nn.functional.cross_entropy(logits, torch.from_numpy(labels)).backward()
     logits = logits.detach().numpy()
 
-    ours = drive("read", file, "eval", "gradients", "write", out, inputs=[x, labels]).tensors
+    actions = ["f64", "read", file, "eval", "gradients", "write", out]
+    ours = drive(*actions, inputs=[x, labels]).tensors
     stored = {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load(file).graph.initializer}
     expected = {
         name: parameter.grad.numpy()
         for name, parameter in model.named_parameters()
         if name in ours and np.array_equal(parameter.detach(), stored[name])
     }
-    assert len(expected) >= 2 and distance(ours, expected) <= 1e-4
+    assert len(expected) >= 2 and distance(ours, expected) <= 1e-5
 
     assert_close(drive("read", out, "eval", "resized", 7, inputs=[x[:2]]).tensors["0"], logits[:2])
     assert_close(runtime_outputs(out, x[:3])[0], logits[:3])
@@ -327,4 +329,8 @@ def test_a_class_token_at_any_batch_size(exporter, batch, tmp_path):
 @pytest.mark.parametrize("name", TRANSFORMERS)
 def test_transformers_at_any_batch_size(name, exporter, batch, tmp_path):
     model, size = transformer(name), TRANSFORMERS[name][0]
+    if name.startswith("beit") and exporter == "new":
+        # That exporter fails on BEiT's fused attention.
+        for block in model.blocks:
+            block.attn.fused_attn = False
     assert_any_batch(model, exported(model, exporter, tmp_path, size, batch), size)
