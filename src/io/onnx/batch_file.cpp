@@ -1,10 +1,9 @@
 // Writes the vectorised graph, so that other runtimes take any batch too, and reads it back as the
 // graph that it was made of. For that the file's metadata has an entry "gradine.batch", with:
 //
-// - a checksum of the nodes, inputs and outputs. If another tool has changed them, the rest is
-// void;
-// - a letter for each node, which says whether it was added, changed or kept;
-// - in hexadecimal, a model with the old inputs and outputs, and the changed nodes as they were.
+// - a checksum of the nodes, inputs and outputs, which voids the rest if another tool changes them;
+// - a letter for each node, which says whether it was added, changed, dropped or kept;
+// - in hexadecimal, a model with the old inputs and outputs, and with what was changed or dropped.
 #include <fmt/ranges.h>
 #include <zlib.h>
 
@@ -19,6 +18,7 @@ namespace {
 constexpr std::string_view kBatchKey = "gradine.batch";
 constexpr char kAddedNode = 'a';
 constexpr char kChangedNode = 'c';
+constexpr char kDroppedNode = 'd';
 constexpr char kKeptNode = 'k';
 
 std::string checksum_of(const proto::GraphProto& graph) {
@@ -43,7 +43,7 @@ std::vector<std::byte> from_hex(std::string_view digits) {
   std::vector<std::byte> bytes;
   for (; digits.size() >= 2; digits.remove_prefix(2)) {
     std::uint8_t value = 0;
-    std::from_chars(digits.data(), digits.data() + 2, value, 16);
+    std::from_chars(&digits[0], &digits[1] + 1, value, 16);
     bytes.push_back(std::byte{value});
   }
   return bytes;
@@ -106,42 +106,47 @@ void declare_open_batch(proto::GraphProto& graph, Example& example) {
   graph.clear_value_info();
 }
 
-/// Gives `model` the rewritten nodes, and the entry that leads back if they differ.
-void replace_nodes(proto::ModelProto& model, Rewritten& rewritten, Example& example) {
-  proto::GraphProto& graph = *model.mutable_graph();
-  proto::ModelProto old;
-  *old.mutable_graph()->mutable_input() = graph.input();
-  *old.mutable_graph()->mutable_output() = graph.output();
+/// Gives `graph` the rewritten nodes, and `old` what it takes to undo that. Returns the letters.
+std::string replace_nodes(proto::GraphProto& graph, Rewritten& rewritten, proto::GraphProto& old) {
+  // ONNX Runtime warns of each constant that nothing reads, such as the former axes of a Squeeze.
+  Names read;
+  for (const auto& node : rewritten.graph.node())
+    read.insert(node.input().begin(), node.input().end());
+  for (const auto& output : graph.output()) read.insert(output.name());
+  remove_where(*graph.mutable_initializer(), [&](const proto::TensorProto& tensor) {
+    if (!read.contains(tensor.name())) *old.add_initializer() = tensor;
+    return !read.contains(tensor.name());
+  });
+
   std::string letters;
-  for (int i = 0; i < rewritten.graph.node_size(); ++i) {
-    const int origin = rewritten.origins[i];
+  google::protobuf::RepeatedPtrField<proto::NodeProto> nodes;
+  for (int i = 0; proto::NodeProto & node : *rewritten.graph.mutable_node()) {
+    const int origin = rewritten.origins[i++];
+    if (node.op_type() == "Constant" && !read.contains(node.output(0))) {
+      if (origin == Rewritten::kAdded) continue;
+      letters += kDroppedNode;
+      *old.add_node() = node;
+      continue;
+    }
     if (origin == Rewritten::kAdded) {
       letters += kAddedNode;
-    } else if (graph.node(origin).SerializeAsString() ==
-               rewritten.graph.node(i).SerializeAsString()) {
+    } else if (graph.node(origin).SerializeAsString() == node.SerializeAsString()) {
       letters += kKeptNode;
     } else {
       letters += kChangedNode;
-      copy_work(graph.node(origin), *old.mutable_graph()->add_node());
+      copy_work(graph.node(origin), *old.add_node());
     }
+    nodes.Add(std::move(node));
   }
-  const bool was_open = declared_batch(graph) < 0;
-  const bool is_kept = letters.find_first_not_of(kKeptNode) == std::string::npos;
-  if (was_open && is_kept) return;
-  graph.mutable_node()->Swap(rewritten.graph.mutable_node());
-  declare_open_batch(graph, example);
-  if (is_kept) return;
-  proto::StringStringEntryProto& entry = *model.add_metadata_props();
-  entry.set_key(std::string(kBatchKey));
-  entry.set_value(
-      fmt::format("{} {} {}", checksum_of(graph), letters, to_hex(old.SerializeAsString())));
+  graph.mutable_node()->Swap(&nodes);
+  return letters;
 }
 
 }  // namespace
 
 void open_batch(proto::ModelProto& model, const Network& network) {
   remove_where(*model.mutable_metadata_props(), [](auto& e) { return e.key() == kBatchKey; });
-  const proto::GraphProto& graph = model.graph();
+  proto::GraphProto& graph = *model.mutable_graph();
   if (!declared_batch(graph)) return;
   std::unique_ptr<Example> example;
   Vectorized vectorized;
@@ -156,7 +161,17 @@ void open_batch(proto::ModelProto& model, const Network& network) {
     return;
   }
   name_outputs(graph, vectorized);
-  replace_nodes(model, vectorized.nodes, *example);
+  proto::ModelProto old;
+  *old.mutable_graph()->mutable_input() = graph.input();
+  *old.mutable_graph()->mutable_output() = graph.output();
+  const std::string letters = replace_nodes(graph, vectorized.nodes, *old.mutable_graph());
+  const bool is_kept = letters.find_first_not_of(kKeptNode) == std::string::npos;
+  if (!is_kept || declared_batch(graph) > 0) declare_open_batch(graph, *example);
+  if (is_kept) return;
+  proto::StringStringEntryProto& entry = *model.add_metadata_props();
+  entry.set_key(std::string(kBatchKey));
+  entry.set_value(
+      fmt::format("{} {} {}", checksum_of(graph), letters, to_hex(old.SerializeAsString())));
 }
 
 void restore_batch(proto::ModelProto& model) {
@@ -173,16 +188,24 @@ void restore_batch(proto::ModelProto& model) {
   proto::GraphProto& graph = *model.mutable_graph();
   const std::vector<std::byte> bytes = from_hex(digits);
   proto::ModelProto old;
+  const Index dropped = std::ranges::count(letters, kDroppedNode);
   expect(check_fields(bytes) && old.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
-             std::ssize(letters) == graph.node_size() &&
-             std::ranges::count(letters, kChangedNode) == old.graph().node_size(),
+             std::ssize(letters) - dropped == graph.node_size() &&
+             std::ranges::count(letters, kChangedNode) + dropped == old.graph().node_size(),
          "its metadata '{}' is damaged", kBatchKey);
   google::protobuf::RepeatedPtrField<proto::NodeProto> nodes;
-  for (int i = 0, changed = 0; i < graph.node_size(); ++i) {
-    if (letters[i] == kAddedNode) continue;
-    proto::NodeProto& node = *nodes.Add() = std::move(*graph.mutable_node(i));
-    if (letters[i] == kChangedNode) copy_work(old.graph().node(changed++), node);
+  auto written = graph.mutable_node()->begin();
+  auto former = old.graph().node().begin();
+  for (const char letter : letters) {
+    if (letter == kDroppedNode) {
+      *nodes.Add() = *former++;
+      continue;
+    }
+    proto::NodeProto& node = *written++;
+    if (letter == kChangedNode) copy_work(*former++, node);
+    if (letter != kAddedNode) nodes.Add(std::move(node));
   }
+  graph.mutable_initializer()->MergeFrom(old.graph().initializer());
   graph.mutable_node()->Swap(&nodes);
   *graph.mutable_input() = old.graph().input();
   *graph.mutable_output() = old.graph().output();

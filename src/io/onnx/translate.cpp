@@ -167,16 +167,9 @@ Translated build_one_by_one(const Network& network, Example& example,
   return translated;
 }
 
-}  // namespace
-
-Translated translate(const Network& network, const std::vector<Var>& given, bool training) {
+/// `inputs` have been checked.
+Translated build_batch(const Network& network, std::vector<Var> inputs, bool training) {
   const proto::GraphProto& graph = network.graph();
-  expect(std::ssize(given) == graph.input_size(), "it takes {} inputs, got {}", graph.input_size(),
-         given.size());
-  std::vector<Var> inputs = given;
-  for (int i = 0; i < graph.input_size(); ++i) {
-    inputs[i] = as_input(given[i], graph.input(i), network.dtype);
-  }
   const std::optional<Index> own = declared_batch(graph);
   const Index batch = batch_of(inputs);
   if (!own || batch == 0) return build_file(network, inputs, training);
@@ -206,6 +199,19 @@ Translated translate(const Network& network, const std::vector<Var>& given, bool
   }
   example.reset();
   return build_vectorized(network, *vectorized, inputs, training);
+}
+
+}  // namespace
+
+Translated translate(const Network& network, const std::vector<Var>& inputs, bool training) {
+  const proto::GraphProto& graph = network.graph();
+  expect(std::ssize(inputs) == graph.input_size(), "it takes {} inputs, got {}", graph.input_size(),
+         inputs.size());
+  std::vector<Var> checked(inputs.size());
+  for (int i = 0; i < graph.input_size(); ++i) {
+    checked[i] = as_input(inputs[i], graph.input(i), network.dtype);
+  }
+  return build_batch(network, std::move(checked), training);
 }
 
 }  // namespace gradine::io::onnx

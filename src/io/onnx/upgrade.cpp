@@ -1,5 +1,4 @@
-// Brings opsets 7 to 10 to 11, so that no other code knows of them. Mostly, attributes become
-// inputs.
+// Brings opsets 7 to 10 to 11, so that no other code knows of them.
 #include "io/onnx/graph_writer.h"
 #include "io/onnx/importer.h"
 

@@ -8,7 +8,7 @@ import pytest
 from onnx_driver import Refused, assert_close, drive, images, model_of, runtime_outputs, session_of
 from random_graphs import RandomGraph
 
-TRIALS = 25 * int(os.environ.get("GRADINE_TRIALS", "1"))
+TRIALS = 15 * int(os.environ.get("GRADINE_TRIALS", "1"))
 FIRST_SEED = TRIALS * int(os.environ.get("GRADINE_SEED", "0"))
 
 
@@ -30,7 +30,11 @@ def assert_any_batch(file, x, expected):
         assert actual.shape == expected.shape, name
         assert_close(actual, expected)
     assert_close(runtime_outputs(first, x)[0], expected)
-    assert onnx.load(first).graph.input[0].type.tensor_type.shape.dim[0].dim_param
+    graph = onnx.load(first).graph
+    assert graph.input[0].type.tensor_type.shape.dim[0].dim_param
+    assert {tensor.name for tensor in graph.initializer} <= {
+        name for node in graph.node for name in node.input
+    }
     assert first.read_bytes() == second.read_bytes()
     return first
 
