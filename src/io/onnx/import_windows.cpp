@@ -51,6 +51,7 @@ struct Window {
       return Padding::sides(Dims(std::span(pads).first(input.size())),
                             Dims(std::span(pads).last(input.size())));
     }
+    if (std::ranges::max(stride) > 1) node.fix_extents();
     Dims totals;
     for (int axis = 0; axis < input.size(); ++axis) {
       totals.push_back(std::max<Index>(reach(axis) - 1 - (input[axis] - 1) % stride[axis], 0));
@@ -86,6 +87,7 @@ Value import_conv_transpose(Node& node) {
   ConvTransposeOptions options{window.stride, window.padding(), window.dilation,
                                node.integer("group", 1), window.by_axis("output_padding", 0)};
   const bool has_shape = !node.list("output_shape").empty();
+  if (has_shape) node.fix_extents();
   if (has_shape || window.is_same()) {
     Dims totals = window.by_axis("output_shape", 0);
     for (int axis = 0; axis < totals.size(); ++axis) {
@@ -132,7 +134,6 @@ Value import_roi_align(Node& node) {
   expect(coordinates == "half_pixel" || coordinates == "output_half_pixel",
          "coordinate_transformation_mode is '{}', expected half_pixel or output_half_pixel",
          coordinates);
-  node.disturbs({0});
   const Var images = reshape(cast(node.input(2), node.reals()), {-1, 1});
   return roi_align(node.input(0), detach(concat({images, node.input(1)}, 1)),
                    {{node.integer("output_height", 1), node.integer("output_width", 1)},

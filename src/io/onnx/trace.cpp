@@ -1,6 +1,7 @@
 // From a layer's expression to an ONNX model.
 #include <fmt/ranges.h>
 
+#include <bit>
 #include <ranges>
 #include <set>
 
@@ -48,6 +49,20 @@ void check_exporters(const std::vector<Var>& order) {
   }
   if (lacking.empty()) return;
   refuse<Unsupported>("it uses operators that cannot be exported: {}", fmt::join(lacking, ", "));
+}
+
+/// A number that a layer computes from the batch size would be written as that of the traced one.
+void check_numbers(const std::vector<Var>& order, const std::vector<Var>& at_another_batch) {
+  const auto numbers = [](const std::vector<Var>& vars) {
+    std::vector<std::uint64_t> bits;
+    for (const Var& var : vars) {
+      if (operation_of(var).op != "constant" || var.spec().count() != 1) continue;
+      bits.push_back(std::bit_cast<std::uint64_t>(var.read<double>()[0]));
+    }
+    return bits;
+  };
+  expect<Unsupported>(numbers(order) == numbers(at_another_batch),
+                      "it computes a number from the batch size");
 }
 
 void declare(proto::ValueInfoProto& info, const std::string& name, const Shape& shape,
@@ -115,45 +130,6 @@ class Tracer {
 
 }  // namespace
 
-std::string GraphWriter::node(std::string_view op, std::vector<std::string> inputs,
-                              const std::vector<Attribute>& attributes) {
-  using proto::AttributeProto;
-  proto::NodeProto& added = *graph_.add_node();
-  added.set_op_type(std::string(op));
-  added.set_name(fresh(fmt::format("{}_{}", op, graph_.node_size())));
-  added.add_output(added.name());
-  while (!inputs.empty() && inputs.back().empty()) inputs.pop_back();
-  for (const std::string& input : inputs) added.add_input(input);
-  for (const auto& [name, value] : attributes) {
-    AttributeProto& attribute = *added.add_attribute();
-    attribute.set_name(std::string(name));
-    if (const auto* integer = std::get_if<Index>(&value)) {
-      attribute.set_type(AttributeProto::INT);
-      attribute.set_i(*integer);
-    } else if (const auto* real = std::get_if<double>(&value)) {
-      attribute.set_type(AttributeProto::FLOAT);
-      attribute.set_f(static_cast<float>(*real));
-    } else if (const auto* text = std::get_if<std::string_view>(&value)) {
-      attribute.set_type(AttributeProto::STRING);
-      attribute.set_s(std::string(*text));
-    } else {
-      attribute.set_type(AttributeProto::INTS);
-      for (const Index entry : std::get<Integers>(value)) attribute.add_ints(entry);
-    }
-  }
-  return added.name();
-}
-
-// A node, and not an initialiser, so that no importer takes it for a parameter.
-std::string GraphWriter::literal(const Tensor& value) {
-  std::string name = node("Constant", {});
-  proto::AttributeProto& attribute = *graph_.mutable_node()->rbegin()->add_attribute();
-  attribute.set_name("value");
-  attribute.set_type(proto::AttributeProto::TENSOR);
-  encode(value, *attribute.mutable_t());
-  return name;
-}
-
 proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
   constexpr Index kIrVersion = 10;  // That of opset 21.
   const std::vector<nn::NamedVar> state = model.state();
@@ -165,6 +141,9 @@ proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
   const Var y = model(x);
   const std::vector<Var> order = operands_first(y);
   check_exporters(order);
+  Shape doubled = shape;
+  doubled[0] *= 2;
+  check_numbers(order, operands_first(model(input(doubled, x.dtype()))));
 
   proto::ModelProto traced;
   traced.set_ir_version(kIrVersion);
