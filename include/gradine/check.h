@@ -11,8 +11,9 @@ namespace gradine::check {
 
 /// A way to fill an input.
 struct GRADINE_API Generator {
-  /// Reads "normal", "normal:MEAN,DEVIATION", "uniform:LOW,HIGH", "integers", "integers:LIMIT" or
-  /// "boxes:IMAGES,HEIGHT,WIDTH".
+  /// Reads "normal", "normal:MEAN,DEVIATION", "uniform:LOW,HIGH", "integers", "integers:LIMIT",
+  /// "boxes:IMAGES,HEIGHT,WIDTH", "sparse:DENSITY", "pixels:DENSITY", "mask:DENSITY", "causal" or
+  /// "outliers:COUNT,VALUE".
   static Generator parse(std::string_view name);
 
   /// How a problem string spells it. A case replays only if `parse` knows the name.
@@ -30,6 +31,17 @@ GRADINE_API Generator small_integers(int limit = 3);
 /// Rows of (image, x1, y1, x2, y2), or of the last four, spread over the images, over sizes and
 /// across the borders. `height` and `width` are an image's, in the units of the boxes.
 GRADINE_API Generator boxes(int images, double height, double width);
+/// Normal values, of which the share `density` is kept. The others are zero.
+GRADINE_API Generator sparse(double density);
+/// The same for whole pixels of [N, C, spatial], whose channels are kept or zeroed together.
+GRADINE_API Generator sparse_pixels(double density);
+/// Such pixels, but of ones.
+GRADINE_API Generator mask(double density);
+/// Normal filters [O, I, kernel…], masked as PixelCNN's are: taps after the middle one are zero,
+/// and so is that one where the input channel comes after the output channel.
+GRADINE_API Generator causal();
+/// Normal values, but at `count` random places `value`, which may be infinite or NaN.
+GRADINE_API Generator outliers(int count, double value);
 
 /// A problem, and all else that makes a check repeatable.
 struct GRADINE_API Case {
@@ -52,6 +64,10 @@ struct GRADINE_API Case {
   std::uint64_t seed = 0;
   /// Demands the reference's values, rounded to the output's type, and no error at all.
   bool exact = false;
+  /// Measures each output by itself, against the sum of the magnitudes of its own terms. Those are
+  /// what the reference gives for the inputs' magnitudes, so the operator must be a sum of
+  /// products.
+  bool local = false;
 };
 
 /// What a check found. A kernel that is wrong is a report, and a problem that is invalid throws.
@@ -65,7 +81,8 @@ struct Report {
   /// What was wrong.
   std::string failure;
   /// Of the output that came nearest its bound: the relative L2 error, that bound, and the mean
-  /// growth in magnitude over the RMS value, which shows rounding that leans one way.
+  /// growth in magnitude over the RMS value, which shows rounding that leans one way. In a
+  /// `local` case, the error is the largest of any element.
   double error = 0;
   double bound = 0;
   double bias = 0;
@@ -94,8 +111,8 @@ GRADINE_API Report gradients(const std::function<Var(const std::vector<Var>&)>& 
 
 /// True if the case's operator has a gradient.
 GRADINE_API bool has_gradient(const Case& what);
-/// Compares that gradient with central differences, in f64 whatever the case's types. Throws
-/// `Unsupported` if there is none.
+/// Compares that gradient with central differences, in f64 whatever the case's types, and on the
+/// default data if it is `local`. Throws `Unsupported` if there is none.
 GRADINE_API Report gradients(const Case& what);
 
 /// Small problems that reach every implementation of every operator.

@@ -123,13 +123,15 @@ class Parser {
       case_.seed = Spelling<std::uint64_t>::parse(value);
     } else if (key == "exact") {
       case_.exact = Spelling<bool>::parse(value);
+    } else if (key == "local") {
+      case_.local = Spelling<bool>::parse(value);
     } else {
       std::vector<std::string_view> names;
       names.reserve(op_.inputs.size() + op_.outputs.size() + op_.options.size());
       for (const Port& port : op_.inputs) names.push_back(port.name);
       for (const Port& port : op_.outputs) names.push_back(port.name);
       for (const Option& option : op_.options) names.push_back(option.name);
-      fail("'{}' is none of {}, precision, impl, draw, exact", key, join(names, ", "));
+      fail("'{}' is none of {}, precision, impl, draw, exact, local", key, join(names, ", "));
     }
   }
 
@@ -159,6 +161,7 @@ std::string Case::to_string() const {
   if (!implementation.empty()) result += text(" impl={}", implementation);
   if (seed != 0) result += text(" draw={}", seed);
   if (exact) result += " exact=true";
+  if (local) result += " local=true";
   return result;
 }
 

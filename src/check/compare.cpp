@@ -13,10 +13,11 @@
 namespace gradine::check {
 namespace {
 
-double error_bound(DType dtype, Precision precision) {
+double error_bound(DType dtype, const Case& what) {
+  if (what.exact) return 0;
   switch (dtype) {
     case DType::f64: return 1e-12;
-    case DType::f32: return precision == Precision::high ? 5e-6 : 2e-5;
+    case DType::f32: return what.precision == Precision::high ? 5e-6 : what.local ? 5e-4 : 2e-5;
     case DType::f16: return 1e-3;
     case DType::bf16: return 8e-3;
     default: return 0;
@@ -66,13 +67,17 @@ class Trial {
       : signature_(signature), arrays_(signature) {
     sample_inputs(what, draw, arrays_);
     for (const Array& output : arrays_.outputs) std::ranges::fill(output.values, 0);
+    if (what.local) add_up_magnitudes();
     signature.op->reference(arrays_);
     for (std::size_t i = 0; i < arrays_.outputs.size(); ++i) {
       const Array& expected = arrays_.outputs[i];
       std::vector<double>& start =
           starts_.emplace_back(signature.accumulates[i] ? expected.count() : 0);
       small_integers(1).fill(start, expected.shape, draw);
-      for (Index j = 0; j < std::ssize(start); ++j) expected[j] += start[j];
+      for (Index j = 0; j < std::ssize(start); ++j) {
+        expected[j] += start[j];
+        if (magnitudes_) magnitudes_->outputs[i][j] += std::abs(start[j]);
+      }
     }
   }
 
@@ -112,14 +117,30 @@ class Trial {
       for (Index i = 0; i < expected.count(); ++i) {
         const double rounded = to_double(from_double<T>(expected[i]));
         const bool must_round = exact || std::is_integral_v<T> || std::isinf(rounded);
-        distance.add(got[i], must_round ? rounded : expected[i], expected.shape, i);
+        std::optional<double> terms;
+        if (magnitudes_) terms = std::abs(magnitudes_->outputs[output][i]);
+        // Near zero, the type's spacing can exceed any share of an element's terms.
+        const bool is_nearest = terms && got[i] == rounded;
+        distance.add(got[i], must_round || is_nearest ? rounded : expected[i], expected.shape, i,
+                     terms);
       }
     });
   }
 
  private:
+  void add_up_magnitudes() {
+    const Arrays& magnitudes = magnitudes_.emplace(signature_);
+    for (std::size_t i = 0; i < arrays_.inputs.size(); ++i) {
+      std::ranges::transform(arrays_.inputs[i].values, magnitudes.inputs[i].values.begin(),
+                             [](double value) { return std::abs(value); });
+    }
+    signature_.op->reference(magnitudes);
+  }
+
   const Signature& signature_;
   Arrays arrays_;
+  /// In a local case, the outputs of these are the sums of the magnitudes of each element's terms.
+  std::optional<Arrays> magnitudes_;
   std::vector<std::vector<double>> starts_;
 };
 
@@ -149,8 +170,8 @@ struct Contestant {
   Report verdict(const Case& what, const Signature& signature) {
     for (std::size_t i = 0; i < distances.size(); ++i) {
       if (!signature.outputs[i]) continue;
-      const double bound = error_bound(signature.outputs[i].dtype(), what.precision);
-      distances[i].judge(signature.op->outputs[i].name, what.exact ? 0 : bound, report);
+      const double bound = error_bound(signature.outputs[i].dtype(), what);
+      distances[i].judge(signature.op->outputs[i].name, bound, report);
     }
     return report;
   }
@@ -160,7 +181,7 @@ struct Contestant {
 std::vector<Report> judge_all(const Case& what, std::vector<Contestant> contestants) {
   const Signature signature = resolve(what.problem, what.precision);
   require_outputs(signature);
-  require_memory(signature, 3);
+  require_memory(signature, what.local ? 5 : 3);
   for (Index draw = 0; draw < draws_for(signature); ++draw) {
     const Trial trial(what, signature, draw);
     for (Contestant& each : contestants) {

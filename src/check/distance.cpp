@@ -18,7 +18,7 @@ double ratio(double error, double scale) {
 
 }  // namespace
 
-void Distance::add(double got, double expected, const Shape& shape, Index position) {
+void Distance::add(double got, double expected, const Shape& shape, Index position, std::optional<double> terms) {
   double error = 0;
   if (std::isfinite(got) && std::isfinite(expected)) {
     error = std::abs(got - expected);
@@ -29,6 +29,8 @@ void Distance::add(double got, double expected, const Shape& shape, Index positi
     error = kInfinity;
   }
   squared_error_ += error * error;
+  is_local_ = terms.has_value();
+  if (terms && std::isfinite(error)) error = ratio(error, *terms);
   if (error <= worst_) return;
   worst_ = error;
   worst_got_ = got;
@@ -37,14 +39,15 @@ void Distance::add(double got, double expected, const Shape& shape, Index positi
 }
 
 void Distance::judge(std::string_view name, double bound, Report& report) const {
-  const double error = std::sqrt(ratio(squared_error_, squared_value_));
+  const double error = is_local_ ? worst_ : std::sqrt(ratio(squared_error_, squared_value_));
   if (ratio(error, bound) < ratio(report.error, report.bound)) return;
   report.error = error;
   report.bound = bound;
   report.bias = ratio(growth_, std::sqrt(squared_value_ * count_));
   if (error <= bound || !report.failure.empty()) return;
-  report.failure = text("{} is off by {:.2e}, and the bound is {}; at {} it is {}, expected {}",
-                        name, error, bound, worst_index_, worst_got_, worst_expected_);
+  report.failure = text("{} is off by {:.2e}{}, and the bound is {}; at {} it is {}, expected {}",
+                        name, error, is_local_ ? " of an element's own terms" : "", bound,
+                        worst_index_, worst_got_, worst_expected_);
 }
 
 }  // namespace gradine::check

@@ -134,7 +134,8 @@ Report gradients(const Case& what) {
   std::vector<Var> operands;
   std::vector<Var> xs;
   std::vector<std::string> names;
-  for (const Tensor& point : sample_tensors(what, signature)) {
+  // Central differences cannot resolve the outliers that local cases are for.
+  for (const Tensor& point : sample_tensors(what.local ? Case(what.problem) : what, signature)) {
     const Port& port = signature.op->input(operands.size());
     const Device device = signature.inputs[operands.size()].device();
     operands.push_back(point ? parameter(moved_to(device, point)) : Var());

@@ -62,6 +62,21 @@ TEST(Checker, HoldsEachPrecisionToItsBoundAndShowsBias) {
   EXPECT_FALSE(gr::check::compare("reorder x=1000 exact=true", grown));
 }
 
+TEST(Checker, MeasuresEachOutputAgainstItsOwnTerms) {
+  const auto leaky = [](Tensors in, Tensors out) {
+    gr::ops::matmul(in[0], in[1], out[0]);
+    for (float& value : std::span(out[0].mutable_data<float>(), out[0].count())) value += 1e-7F;
+  };
+  const std::string product = "matmul a=40x30 b=30x20 ";
+  EXPECT_TRUE(passed(gr::check::compare(product + "local=true", leaky)));
+  for (const std::string data : {"a~sparse:0.05", "b~normal:0,1e-6"}) {
+    const gr::check::Report report = gr::check::compare(product + data + " local=true", leaky);
+    EXPECT_TRUE(says(report.failure, "own terms"));
+    EXPECT_TRUE(Case(report.problem).local);
+  }
+  EXPECT_TRUE(passed(gr::check::compare(product + "a~sparse:0.05", leaky)));
+}
+
 TEST(Checker, WillNotCompareTheReferenceWithItself) {
   EXPECT_TRUE(says(gr::check::compare("relu x=9 impl=reference").failure, "reference itself"));
   const Case what("relu x=9");
