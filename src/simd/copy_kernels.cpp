@@ -148,7 +148,8 @@ void f32_to_bf16(const void* from, void* to, Index count) {
   convert<float, BFloat16>(
       from, to, count, [](const float* source, BFloat16* target) GRADINE_INLINE {
         const auto value = load(source);
-        const auto quiet_nan = hn::BitCast(Tag<float>(), splat(0x7fc00000U));
+        // A NaN keeps its sign, as in the scalar conversion.
+        const auto quiet_nan = hn::CopySign(hn::BitCast(Tag<float>(), splat(0x7fc00000U)), value);
         const auto bits =
             hn::BitCast(Tag<std::uint32_t>(), hn::IfThenElse(hn::IsNaN(value), quiet_nan, value));
         const auto odd = hn::And(hn::ShiftRight<16>(bits), splat(1U));
