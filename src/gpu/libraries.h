@@ -53,7 +53,6 @@ struct Convolution {
   Result result = Result::y;
   DType dtype = DType::f32;
   bool channels_last = false;
-  bool allows_winograd = false;
   /// 2 or 3.
   int axes = 2;
   int batch = 0;

@@ -88,21 +88,17 @@ class CudnnAlgorithm final : public ConvolutionAlgorithm {
         choose(cudnnGetConvolutionForwardAlgorithm_v7, cudnnGetConvolutionForwardWorkspaceSize,
                {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
                 CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_GEMM},
-               {CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED},
                handle, x, w, conv, y);
         break;
       case Result::dx:
         choose(cudnnGetConvolutionBackwardDataAlgorithm_v7,
                cudnnGetConvolutionBackwardDataWorkspaceSize, {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1},
-               {CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD,
-                CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED},
                handle, w, y, conv, x);
         break;
       case Result::dw:
         choose(cudnnGetConvolutionBackwardFilterAlgorithm_v7,
                cudnnGetConvolutionBackwardFilterWorkspaceSize,
-               {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1},
-               {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED}, handle, x, y, conv, w);
+               {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1}, handle, x, y, conv, w);
         break;
     }
   }
@@ -158,25 +154,24 @@ class CudnnAlgorithm final : public ConvolutionAlgorithm {
                      "cudnnSetConvolutionMathType");
   }
 
-  /// Takes the first in the heuristic's ranking that is deterministic and allowed. The ranking
-  /// also names a kind of math, which is ignored: ours stays, and the workspace is asked for anew.
+  /// Takes the first in the heuristic's ranking that is deterministic and `direct`: Winograd's
+  /// algorithm and the FFT would spread errors beyond an output's own terms. The ranking also names
+  /// a kind of math, which is ignored: ours stays, and the workspace is asked for anew.
   template <class A, class B, class C, class Ranked, class Algorithm>
   void choose(cudnnStatus_t (*rank)(cudnnHandle_t, A, B, cudnnConvolutionDescriptor_t, C, int, int*,
                                     Ranked*),
               cudnnStatus_t (*workspace)(cudnnHandle_t, A, B, cudnnConvolutionDescriptor_t, C,
                                          Algorithm, std::size_t*),
-              std::initializer_list<Algorithm> direct, std::initializer_list<Algorithm> winograd,
-              cudnnHandle_t handle, A a, B b, cudnnConvolutionDescriptor_t conv, C c) {
+              std::initializer_list<Algorithm> direct, cudnnHandle_t handle, A a, B b,
+              cudnnConvolutionDescriptor_t conv, C c) {
     // Each of at most 8 algorithms may come with two kinds of math.
     std::array<Ranked, 16> ranking{};
     int count = 0;
     check_or_decline(rank(handle, a, b, conv, c, ranking.size(), &count, ranking.data()),
                      "ranking cuDNN's algorithms");
     for (const Ranked& each : std::span(ranking).first(count)) {
-      const bool allowed =
-          std::ranges::count(direct, each.algo) > 0 ||
-          (problem_.allows_winograd && std::ranges::count(winograd, each.algo) > 0);
-      if (!allowed || each.status != CUDNN_STATUS_SUCCESS) continue;
+      if (std::ranges::count(direct, each.algo) == 0 || each.status != CUDNN_STATUS_SUCCESS)
+        continue;
       if (each.determinism != CUDNN_DETERMINISTIC) continue;
       const cudnnStatus_t status = workspace(handle, a, b, conv, c, each.algo, &workspace_bytes_);
       if (is_unsupported(status)) continue;

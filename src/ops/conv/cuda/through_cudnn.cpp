@@ -45,25 +45,21 @@ Convolution in_cudnn_terms(const ConvProblem& problem) {
     std::ranges::copy(extents(shape.window, member, axes), values.begin());
     return values;
   };
-  // Winograd's error grows quickly with the kernel, and in 16 bits it is beyond the bound.
-  const bool is_3x3 = extents(shape.window, &WindowAxis::kernel) == Dims{1, 3, 3};
   const Spec& data = problem.call.inputs[0];
-  return {
-      .result = static_cast<Convolution::Result>(problem.pass),
-      .dtype = dtype,
-      .channels_last = is_blocked(data) || memory_order(data).back() == 1,
-      .allows_winograd = dtype == DType::f32 && is_3x3 && problem.call.precision != Precision::high,
-      .axes = axes,
-      .batch = static_cast<int>(shape.batch),
-      .groups = static_cast<int>(shape.groups),
-      .in_channels = static_cast<int>(shape.groups * shape.in_channels),
-      .out_channels = static_cast<int>(shape.groups * shape.out_channels),
-      .in = per_axis(&WindowAxis::in),
-      .out = per_axis(&WindowAxis::out),
-      .kernel = per_axis(&WindowAxis::kernel),
-      .stride = per_axis(&WindowAxis::stride),
-      .dilation = per_axis(&WindowAxis::dilation),
-      .padding = per_axis(&WindowAxis::pad_begin)};
+  return {.result = static_cast<Convolution::Result>(problem.pass),
+          .dtype = dtype,
+          .channels_last = is_blocked(data) || memory_order(data).back() == 1,
+          .axes = axes,
+          .batch = static_cast<int>(shape.batch),
+          .groups = static_cast<int>(shape.groups),
+          .in_channels = static_cast<int>(shape.groups * shape.in_channels),
+          .out_channels = static_cast<int>(shape.groups * shape.out_channels),
+          .in = per_axis(&WindowAxis::in),
+          .out = per_axis(&WindowAxis::out),
+          .kernel = per_axis(&WindowAxis::kernel),
+          .stride = per_axis(&WindowAxis::stride),
+          .dilation = per_axis(&WindowAxis::dilation),
+          .padding = per_axis(&WindowAxis::pad_begin)};
 }
 
 bool fits_32_bits(const ConvShape& shape) {
