@@ -44,7 +44,7 @@ Implementation conv_implementation(std::string_view name, PlanFunction f32, Plan
   return result;
 }
 
-/// Outputs that a task has just written for the last time.
+/// Outputs that a task has just written in full.
 struct Finished {
   /// The number of the box. Winograd's algorithm has none.
   Index part;
@@ -65,7 +65,8 @@ struct Correlation {
   Buffer y;
   /// The window's first tap takes the last weight. Tables do this for free, and a copy would not.
   bool flipped = false;
-  /// The algorithms for dense layers call it for each output once.
+  /// The algorithms for dense layers call it for each output once, and Winograd's again for those
+  /// that its guard overwrites.
   std::function<void(const Run&, const Finished&)> epilogue{};
 
   Index groups() const { return w.shape()[0]; }

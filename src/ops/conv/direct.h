@@ -19,6 +19,14 @@ struct DirectConv {
 template <class T>
 void add_correlations(Planner& plan, const std::vector<Correlation>& problems);
 
+/// Overwrites the boxes of y that hold a marked output. `marks` has a byte for each group of each
+/// pixel, in the order of y, which is dense. Null marks all.
+using PartialCorrelation = std::function<void(const Run&, const std::uint8_t* marks)>;
+
+/// Adds no step, so it takes no time unless it is called.
+template <class T>
+PartialCorrelation plan_partial_correlation(Planner& plan, const Correlation& problem);
+
 /// Enough pixels in a box to pay for streaming the weights past them, and few enough that a depth
 /// block of them (200 x 256 floats) stays in L2. It holds 14 x 14 and four 7 x 7 images whole.
 inline constexpr Index kBoxPixels = 200;

@@ -23,7 +23,7 @@ Index box_pixels(const Shape& x, const Shape& y) {
 template <class T>
 class CorrelationStep {
  public:
-  CorrelationStep(Planner& plan, const Correlation& problem)
+  CorrelationStep(Planner& plan, const Correlation& problem, bool is_partial = false)
       : problem_(problem),
         gemm_(&GemmKernels<T>::get(plan.isa())),
         groups_(problem.groups(), groups_a_task(problem.groups(), problem.in_channels())),
@@ -39,7 +39,7 @@ class CorrelationStep {
     balance(plan, {&columns_}, patches_.count() * groups_.count(),
             static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
     tasks_ = {patches_.count(), groups_.count(), columns_.count()};
-    pack_weights(plan);
+    pack_weights(plan, is_partial);
     streams_ = !kIsPair<T> && !has_few_line_buffers() && !problem.epilogue && is_shallow() &&
                problem.groups() == 1 && streams_across(problem.y.strides()[4] * sizeof(T)) &&
                problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
@@ -54,7 +54,7 @@ class CorrelationStep {
     for (const Correlation& problem : problems) {
       const CorrelationStep& step = steps.emplace_back(plan, problem);
       patch = std::max(patch, step.patches_.size());
-      if (!step.packed_) room = std::max(room, step.blocks_.room().size_bytes() / Index{sizeof(T)});
+      room = std::max(room, step.room_size());
       tasks = std::max(tasks, step.tasks_.product());
     }
     const auto patches = plan.worker_scratch<T>(patch, tasks);
@@ -66,19 +66,28 @@ class CorrelationStep {
     }
   }
 
-  void operator()(const Run& run) const {
-    parallel_for(run.context(), tasks_.product(),
-                 [&](Index task, int worker) { compute(run, unravel(task, tasks_), worker); });
+  static CorrelationStep partial(Planner& plan, const Correlation& problem) {
+    CorrelationStep step(plan, problem, true);
+    step.patch_ = plan.worker_scratch<T>(step.patches_.size(), step.tasks_.product());
+    step.room_ = plan.worker_scratch<T>(step.room_size(), step.tasks_.product());
+    return step;
+  }
+
+  void operator()(const Run& run, const std::uint8_t* marks = nullptr) const {
+    parallel_for(run.context(), tasks_.product(), [&](Index index, int worker) {
+      const Dims task = unravel(index, tasks_);
+      if (marks == nullptr || is_marked(task, marks)) compute(run, task, worker);
+    });
   }
 
  private:
   /// Weights are packed beforehand, unless they are large and so few boxes use them that each task
-  /// had better pack its own, a depth block at a time.
-  void pack_weights(Planner& plan) {
+  /// had better pack its own, a depth block at a time. In a partial correlation, none may use them.
+  void pack_weights(Planner& plan, bool is_partial) {
     constexpr Index kFewBoxes = 2;
     const Shape& w = problem_.w.shape();
-    if (is_blocked(problem_.w) || patches_.count() > kFewBoxes ||
-        part_of(w, 1).product() < kBlockChannels * kBlockChannels) {
+    const bool is_small = part_of(w, 1).product() < kBlockChannels * kBlockChannels;
+    if (is_blocked(problem_.w) || (!is_partial && (patches_.count() > kFewBoxes || is_small))) {
       packed_ = plan.converted(problem_.w, problem_.x.dtype(), in_panels(gemm_->panel));
       return;
     }
@@ -86,6 +95,19 @@ class CorrelationStep {
     blocks_ =
         WeightBlocks(problem_.w, {Blocks(w[0], 1), columns_, ins_, Blocks(w[3])},
                      WeightBlocks::Direction::read, problem_.x.dtype(), plan.isa(), gemm_->panel);
+  }
+
+  Index room_size() const { return packed_ ? 0 : blocks_.room().size_bytes() / Index{sizeof(T)}; }
+
+  bool is_marked(const Dims& task, const std::uint8_t* marks) const {
+    const Box box = patches_.box(task[0]);
+    const Block groups = groups_[task[1]];
+    const Index origin = offset_of(box.first, pixel_strides(problem_.y));
+    return std::ranges::any_of(y_pixels_[box], [&](Index pixel) {
+      const std::uint8_t* const first =
+          marks + (origin + pixel) / problem_.out_channels() + groups.first;
+      return std::ranges::any_of(std::span(first, groups.count), std::identity());
+    });
   }
 
   const T* panels(const Run& run, Index group, const Block& columns, const Block& ins,
@@ -203,6 +225,11 @@ void add_correlations(Planner& plan, const std::vector<Correlation>& problems) {
 }
 
 template <class T>
+PartialCorrelation plan_partial_correlation(Planner& plan, const Correlation& problem) {
+  return CorrelationStep<T>::partial(plan, problem);
+}
+
+template <class T>
 void DirectConv<T>::forward(Planner& plan, const Correlation& problem) {
   add_correlations<T>(plan, {problem});
 }
@@ -214,6 +241,8 @@ void DirectConv<T>::backward_data(Planner& plan, const Correlation& problem) {
 
 template struct DirectConv<float>;
 template struct DirectConv<double>;
+template PartialCorrelation plan_partial_correlation<float>(Planner&, const Correlation&);
+template PartialCorrelation plan_partial_correlation<double>(Planner&, const Correlation&);
 template void add_correlations<Bf16Pair>(Planner&, const std::vector<Correlation>&);
 
 }  // namespace gradine

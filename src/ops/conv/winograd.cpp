@@ -64,12 +64,13 @@ std::string_view WinogradConv<T>::declines(const ConvCall& call) {
 
 template <class T>
 void WinogradConv<T>::forward(Planner& plan, const Correlation& problem) {
-  add_winograd_steps<T>(plan, {.x = tiled_inputs(problem.x, problem.window),
-                               .y = tiled_outputs(problem.y, problem.window),
-                               .w = problem.w,
-                               .flipped = problem.flipped,
-                               .bias = problem.bias,
-                               .epilogue = problem.epilogue});
+  add_winograd_correlation<T>(plan, {.window = problem.window,
+                                     .x = tiled_inputs(problem.x, problem.window),
+                                     .y = tiled_outputs(problem.y, problem.window),
+                                     .w = problem.w,
+                                     .flipped = problem.flipped,
+                                     .bias = problem.bias,
+                                     .epilogue = problem.epilogue});
 }
 
 template <class T>
@@ -87,11 +88,12 @@ void WinogradConv<T>::backward_weights(Planner& plan, const WeightGradient& prob
   const Index tiles = inputs.grid.count();
   const PartialSums sums(plan, problem, dtype_of<T>(), ceil_div(tiles, kMostTilesAShare),
                          std::min(tiles / kFewestTilesAShare, kConvTasks));
-  add_winograd_steps<T>(plan, {.x = inputs,
-                               .y = tiled_outputs(dy, shape.window),
-                               .w = sums.first(),
-                               .is_gradient = true,
-                               .shares = sums.shares()});
+  add_winograd_gradient<T>(plan, {.window = shape.window,
+                                  .x = inputs,
+                                  .y = tiled_outputs(dy, shape.window),
+                                  .w = sums.first(),
+                                  .is_gradient = true,
+                                  .shares = sums.shares()});
   sums.add_up(plan);
 }
 

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "ops/conv/winograd_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.h"
+#include "simd/peak-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
@@ -156,16 +156,20 @@ HWY_INLINE Index bytes_ahead(const Transform<T>& job, Index t) {
 
 template <class T, class Axis>
 HWY_NOINLINE void vector_to_points(T* const* pixels, Index channel, Index ahead, T* points,
-                                   Index stride) {
+                                   Index stride, T* peaks) {
+  auto peak = zeros<T>();
   transform_tile<T, Axis>(
       [&](int i) GRADINE_INLINE {
         prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
-        return load(pixels[i] + channel);
+        const auto value = load(pixels[i] + channel);
+        peak = peak_with(peak, value);
+        return value;
       },
       [&](int, Vec<T> value) GRADINE_INLINE {
         store(value, points);
         points += stride;
       });
+  if (peaks != nullptr) store(peak_with(load(peaks), peak), peaks);
 }
 
 template <class T, class Axis>
@@ -179,25 +183,35 @@ void to_points(const Transform<T>& job) {
       T* const points = points_of(job, t, c);
       if (count == kLanes<T>) {
         return vector_to_points<T, Axis>(pixels.data(), c, ahead + c * sizeof(T), points,
-                                         job.layout.point_stride);
+                                         job.layout.point_stride, job.peaks.at(t, c));
       }
       for (std::size_t i = 0; i < pixels.size(); ++i) {
         store(load(pixels[i] + c, count), remainder.pixels[i]);
       }
-      vector_to_points<T, Axis>(remainder.pixels.data(), 0, 0, points, job.layout.point_stride);
+      vector_to_points<T, Axis>(remainder.pixels.data(), 0, 0, points, job.layout.point_stride,
+                                job.peaks.at(t, c));
     });
   }
 }
 
 template <class T, int kSide>
 HWY_NOINLINE void vector_to_pixels(const T* points, Index stride, Vec<T> bias, T* const* pixels,
-                                   Index channel, Index ahead) {
+                                   Index channel, Index ahead, T* peaks) {
   transform_tile<T, Project<T, kSide>>(
       [&](int i) GRADINE_INLINE { return load(points + i * stride); },
       [&](int i, Vec<T> value) GRADINE_INLINE {
         prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
         store(value + bias, pixels[i] + channel);
       });
+  if (peaks == nullptr) return;
+  // Opposite points hold the same terms with other signs, so one of each pair stands for both.
+  constexpr std::array kMeasured{0, 1, 3, 5};
+  auto peak = load(peaks);
+  unrolled<16>([&](int k) GRADINE_INLINE {
+    const Index point = kMeasured[k / 4] * kWinogradSide + kMeasured[k % 4];
+    peak = peak_with(peak, load(points + point * stride));
+  });
+  store(peak, peaks);
 }
 
 template <class T, int kSide>
@@ -212,10 +226,10 @@ void to_pixels(const Transform<T>& job) {
       const auto bias = job.bias != nullptr ? load(job.bias + c, count) : zeros<T>();
       if (count == kLanes<T>) {
         return vector_to_pixels<T, kSide>(points, job.layout.point_stride, bias, pixels.data(), c,
-                                          ahead + c * sizeof(T));
+                                          ahead + c * sizeof(T), job.peaks.at(t, c));
       }
       vector_to_pixels<T, kSide>(points, job.layout.point_stride, bias, remainder.pixels.data(), 0,
-                                 0);
+                                 0, job.peaks.at(t, c));
       for (std::size_t i = 0; i < pixels.size(); ++i) {
         store(load(remainder.pixels[i]), pixels[i] + c, count);
       }

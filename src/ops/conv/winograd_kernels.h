@@ -28,6 +28,17 @@ struct Tile {
   std::uint8_t columns;
 };
 
+/// A set of a tile's pixels, in which bit `i * kBitsARow + j` stands for row `i` and column `j`.
+using PixelSet = std::uint64_t;
+inline constexpr int kBitsARow = 8;
+
+/// The pixels that lie in one of the rows and one of the columns whose bits are set.
+constexpr PixelSet pixel_set(unsigned rows, unsigned columns) {
+  // The product has a copy of `rows` every 7 bits, which puts bit i of copy i at bit 8i.
+  const PixelSet first_column = rows * 0x8'1020'4081ULL & 0x0101'0101'0101ULL;
+  return first_column * columns;
+}
+
 /// How points lie in scratch. Channel `c` of tile `t` at point `p` is at
 /// `p * point_stride + t * tile_stride + c / panel * panel_stride + c % panel`, where `panel` is
 /// the GEMM's. They are read and written in whole vectors.
@@ -37,6 +48,20 @@ struct Points {
   Index panel_stride = 0;
 
   Index size() const { return point_stride * kWinogradPoints; }
+};
+
+/// The largest magnitudes that transforms have read, or NaN where they met one. That of channel `c`
+/// in tile `t` is at `t * tile_stride + c`, so with a stride of 0 it is over all tiles. They are
+/// read and written in whole vectors.
+template <class T>
+struct Peaks {
+  /// Null if they are not wanted.
+  T* data = nullptr;
+  Index tile_stride = 0;
+
+  T* at(Index tile, Index channel) const {
+    return data != nullptr ? data + tile * tile_stride + channel : nullptr;
+  }
 };
 
 /// Tiles of a tensor with contiguous channels, and their points.
@@ -53,6 +78,7 @@ struct Transform {
   Points layout;
   /// Added to the pixels that are written, unless it is null.
   const T* bias;
+  Peaks<T> peaks;
 };
 
 template <class T>
