@@ -18,7 +18,8 @@ double ratio(double error, double scale) {
 
 }  // namespace
 
-void Distance::add(double got, double expected, const Shape& shape, Index position, std::optional<double> terms) {
+void Distance::add(double got, double expected, const Shape& shape, Index position,
+                   std::optional<double> terms) {
   double error = 0;
   if (std::isfinite(got) && std::isfinite(expected)) {
     error = std::abs(got - expected);

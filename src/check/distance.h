@@ -14,7 +14,8 @@ class Distance {
   /// A value that is not finite must be met by the same. Given `terms`, the sum of the magnitudes
   /// of each element's terms, the distance is the largest error over that, and otherwise relative
   /// L2.
-  void add(double got, double expected, const Shape& shape, Index position, std::optional<double> terms = {});
+  void add(double got, double expected, const Shape& shape, Index position,
+           std::optional<double> terms = {});
 
   /// Enters the result in the report, if it is worse than what is there.
   void judge(std::string_view name, double bound, Report& report) const;
