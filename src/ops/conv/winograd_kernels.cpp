@@ -118,6 +118,14 @@ using Pixels = std::array<T*, std::size_t{kSide} * kSide>;
 template <class T, int kSide>
 HWY_INLINE Pixels<T, kSide> pixels_of(const Transform<T>& job, const Tile& tile, T* outside) {
   Pixels<T, kSide> pixels;
+  if ((tile.rows & tile.columns) == (1U << kSide) - 1) {
+    for (int i = 0; i < kSide; ++i) {
+      T* const row = job.pixels + (tile.offset + i * job.row_stride);
+      unrolled<kSide>([&](int j)
+                          GRADINE_INLINE { pixels[i * kSide + j] = row + j * job.column_stride; });
+    }
+    return pixels;
+  }
   for (int i = 0; i < kSide; ++i) {
     const unsigned inside = (tile.rows >> i & 1U) != 0 ? tile.columns : 0;
     const Index row = tile.offset + i * job.row_stride;
@@ -169,27 +177,30 @@ HWY_NOINLINE void vector_to_points(T* const* pixels, Index channel, Index ahead,
         store(value, points);
         points += stride;
       });
-  if (peaks != nullptr) store(peak_with(load(peaks), peak), peaks);
+  // Under a condition, GCC would take the peak only here, and spill all the pixels until then.
+  store(peak_with(load(peaks), peak), peaks);
 }
 
 template <class T, class Axis>
 void to_points(const Transform<T>& job) {
   std::array<T, Transform<T>::kMostChannels> outside{};
+  std::array<T, kLanes<T>> unwanted_peaks{};
   Remainder<T, Axis::kIn> remainder;
   for (Index t = 0; t < std::ssize(job.tiles); ++t) {
     const auto pixels = pixels_of<T, Axis::kIn>(job, job.tiles[t], outside.data());
     const Index ahead = bytes_ahead(job, t);
     for_vectors<T>(job.channels, [&](Index c, Index count) GRADINE_INLINE {
       T* const points = points_of(job, t, c);
+      T* const peaks = job.peaks.data != nullptr ? job.peaks.at(t, c) : unwanted_peaks.data();
       if (count == kLanes<T>) {
         return vector_to_points<T, Axis>(pixels.data(), c, ahead + c * sizeof(T), points,
-                                         job.layout.point_stride, job.peaks.at(t, c));
+                                         job.layout.point_stride, peaks);
       }
       for (std::size_t i = 0; i < pixels.size(); ++i) {
         store(load(pixels[i] + c, count), remainder.pixels[i]);
       }
       vector_to_points<T, Axis>(remainder.pixels.data(), 0, 0, points, job.layout.point_stride,
-                                job.peaks.at(t, c));
+                                peaks);
     });
   }
 }

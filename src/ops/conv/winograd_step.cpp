@@ -6,7 +6,14 @@ namespace {
 /// Weights up to this size are transformed once for all tasks, and read from the last cache. Tasks
 /// then need few rows, and all their points stay in L2.
 constexpr Index kSharedWeightBytes = 4 << 20;
-constexpr Index kRowsBesideSharedWeights = 24;
+
+/// With few channels, more rows take no more room, and what a product costs to set up shows less.
+Index rows_beside_shared_weights(const WinogradProduct& product) {
+  constexpr Index kFewestRows = 24;
+  constexpr Index kChannels = 128;
+  const Index times = kChannels / (product.in_channels() + product.out_channels());
+  return kFewestRows * std::clamp<Index>(times, 1, 4);
+}
 
 /// A row of channels for each tile, as the GEMM's A and C.
 template <class T>
@@ -37,7 +44,7 @@ WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& product)
       shares_weights_(!product.is_gradient &&
                       weight_points(product) <= kSharedWeightBytes / Index{sizeof(T)}),
       rows_(product.is_gradient ? product.in_channels() : product.tiles(),
-            shares_weights_ ? kRowsBesideSharedWeights : kMostWinogradRows,
+            shares_weights_ ? rows_beside_shared_weights(product) : kMostWinogradRows,
             GemmKernels<T>::kTileRows),
       depth_(product.is_gradient ? Blocks(product.tiles(), kDepth)
                                  : Blocks(product.in_channels(), kDepth, kLineElements<T>)),
