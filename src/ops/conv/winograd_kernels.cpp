@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "ops/conv/winograd_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.h"
+#include "simd/peak-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
@@ -118,6 +118,14 @@ using Pixels = std::array<T*, std::size_t{kSide} * kSide>;
 template <class T, int kSide>
 HWY_INLINE Pixels<T, kSide> pixels_of(const Transform<T>& job, const Tile& tile, T* outside) {
   Pixels<T, kSide> pixels;
+  if ((tile.rows & tile.columns) == (1U << kSide) - 1) {
+    for (int i = 0; i < kSide; ++i) {
+      T* const row = job.pixels + (tile.offset + i * job.row_stride);
+      unrolled<kSide>([&](int j)
+                          GRADINE_INLINE { pixels[i * kSide + j] = row + j * job.column_stride; });
+    }
+    return pixels;
+  }
   for (int i = 0; i < kSide; ++i) {
     const unsigned inside = (tile.rows >> i & 1U) != 0 ? tile.columns : 0;
     const Index row = tile.offset + i * job.row_stride;
@@ -156,48 +164,65 @@ HWY_INLINE Index bytes_ahead(const Transform<T>& job, Index t) {
 
 template <class T, class Axis>
 HWY_NOINLINE void vector_to_points(T* const* pixels, Index channel, Index ahead, T* points,
-                                   Index stride) {
+                                   Index stride, T* peaks) {
+  auto peak = zeros<T>();
   transform_tile<T, Axis>(
       [&](int i) GRADINE_INLINE {
         prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
-        return load(pixels[i] + channel);
+        const auto value = load(pixels[i] + channel);
+        peak = peak_with(peak, value);
+        return value;
       },
       [&](int, Vec<T> value) GRADINE_INLINE {
         store(value, points);
         points += stride;
       });
+  // Under a condition, GCC would take the peak only here, and spill all the pixels until then.
+  store(peak_with(load(peaks), peak), peaks);
 }
 
 template <class T, class Axis>
 void to_points(const Transform<T>& job) {
   std::array<T, Transform<T>::kMostChannels> outside{};
+  std::array<T, kLanes<T>> unwanted_peaks{};
   Remainder<T, Axis::kIn> remainder;
   for (Index t = 0; t < std::ssize(job.tiles); ++t) {
     const auto pixels = pixels_of<T, Axis::kIn>(job, job.tiles[t], outside.data());
     const Index ahead = bytes_ahead(job, t);
     for_vectors<T>(job.channels, [&](Index c, Index count) GRADINE_INLINE {
       T* const points = points_of(job, t, c);
+      T* const peaks = job.peaks.data != nullptr ? job.peaks.at(t, c) : unwanted_peaks.data();
       if (count == kLanes<T>) {
         return vector_to_points<T, Axis>(pixels.data(), c, ahead + c * sizeof(T), points,
-                                         job.layout.point_stride);
+                                         job.layout.point_stride, peaks);
       }
       for (std::size_t i = 0; i < pixels.size(); ++i) {
         store(load(pixels[i] + c, count), remainder.pixels[i]);
       }
-      vector_to_points<T, Axis>(remainder.pixels.data(), 0, 0, points, job.layout.point_stride);
+      vector_to_points<T, Axis>(remainder.pixels.data(), 0, 0, points, job.layout.point_stride,
+                                peaks);
     });
   }
 }
 
 template <class T, int kSide>
 HWY_NOINLINE void vector_to_pixels(const T* points, Index stride, Vec<T> bias, T* const* pixels,
-                                   Index channel, Index ahead) {
+                                   Index channel, Index ahead, T* peaks) {
   transform_tile<T, Project<T, kSide>>(
       [&](int i) GRADINE_INLINE { return load(points + i * stride); },
       [&](int i, Vec<T> value) GRADINE_INLINE {
         prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
         store(value + bias, pixels[i] + channel);
       });
+  if (peaks == nullptr) return;
+  // Opposite points hold the same terms with other signs, so one of each pair stands for both.
+  constexpr std::array kMeasured{0, 1, 3, 5};
+  auto peak = load(peaks);
+  unrolled<16>([&](int k) GRADINE_INLINE {
+    const Index point = kMeasured[k / 4] * kWinogradSide + kMeasured[k % 4];
+    peak = peak_with(peak, load(points + point * stride));
+  });
+  store(peak, peaks);
 }
 
 template <class T, int kSide>
@@ -212,10 +237,10 @@ void to_pixels(const Transform<T>& job) {
       const auto bias = job.bias != nullptr ? load(job.bias + c, count) : zeros<T>();
       if (count == kLanes<T>) {
         return vector_to_pixels<T, kSide>(points, job.layout.point_stride, bias, pixels.data(), c,
-                                          ahead + c * sizeof(T));
+                                          ahead + c * sizeof(T), job.peaks.at(t, c));
       }
       vector_to_pixels<T, kSide>(points, job.layout.point_stride, bias, remainder.pixels.data(), 0,
-                                 0);
+                                 0, job.peaks.at(t, c));
       for (std::size_t i = 0; i < pixels.size(); ++i) {
         store(load(remainder.pixels[i]), pixels[i] + c, count);
       }
