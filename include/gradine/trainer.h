@@ -23,6 +23,9 @@ struct Dataset {
   bool load_ahead = false;
 };
 
+/// From logits [N, classes] and labels [N] to a loss for each example. None is cross-entropy.
+using Loss = std::function<Var(const Var& logits, const Var& labels)>;
+
 struct TrainOptions {
   /// Of all workers together.
   std::int64_t batch = 128;
@@ -38,6 +41,7 @@ struct TrainOptions {
   /// Without one, the optimiser keeps its rate.
   Schedule schedule{};
   Context context{};
+  Loss loss{};
 };
 
 struct Progress {
@@ -60,7 +64,7 @@ struct TrainCallbacks {
   std::function<void(const Progress&)> after_epoch{};
 };
 
-/// Lowers the cross-entropy of a model's logits. The optimiser must outlive the trainer.
+/// Lowers the mean loss of a model's logits. The optimiser must outlive the trainer.
 class GRADINE_API Trainer {
  public:
   /// Builds the model's expression in its present mode, and loads nothing yet. Throws
@@ -82,9 +86,13 @@ class GRADINE_API Trainer {
 
   /// Loads the next batch and takes a step. Throws `Diverged`, with the step's number, if the loss
   /// is not finite, and `InvalidArgument` once it is done, or if the optimiser's exchange is
-  /// another worker's.
+  /// another worker's. The last step ends with `fit_statistics`.
   void step();
-  /// Steps until it is done.
+  /// Sets the running statistics of each batch norm that trains to those of the present weights, on
+  /// a fixed sample of the examples as they are: 256, or once it is done 2,048. The averages that
+  /// steps keep lag behind the weights, and at a slow momentum hardly follow them.
+  void fit_statistics();
+  /// Steps until it is done. The statistics are fitted before `after_epoch` is called.
   void run(const TrainCallbacks& callbacks = {});
 
  private:
@@ -96,7 +104,7 @@ class GRADINE_API Trainer {
 struct Metrics {
   /// From 0 to 1.
   double accuracy = 0;
-  /// The mean cross-entropy.
+  /// The mean over the examples.
   double loss = 0;
   /// For each class: its examples, and those of them that the model got right. A NaN among the
   /// logits is never right.
@@ -107,6 +115,6 @@ struct Metrics {
 /// Runs the model in evaluation mode over all the data. Each layer then has its old mode again.
 /// Throws `InvalidArgument` for no data, or a label for which the model has no logit.
 GRADINE_API Metrics evaluate(nn::Layer& model, const Dataset& data, std::int64_t batch = 128,
-                             const Context& context = {});
+                             const Context& context = {}, const Loss& loss = {});
 
 }  // namespace gradine

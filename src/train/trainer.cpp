@@ -1,4 +1,5 @@
 #include <gradine/ops/elementwise.h>
+#include <gradine/ops/reduce.h>
 #include <gradine/ops/softmax.h>
 #include <gradine/trainer.h>
 
@@ -9,6 +10,7 @@
 #include "core/stopwatch.h"
 #include "core/text.h"
 #include "train/loader.h"
+#include "train/statistics.h"
 
 namespace gradine {
 namespace {
@@ -72,6 +74,14 @@ class Batches {
   Index count() const { return count_; }
   Loader& loader() { return loader_; }
 
+  /// Whole batches of about this many examples as they are, the same at each call.
+  std::vector<Draw> sample(Index examples) const {
+    const std::vector<Index> order = shuffled(size_, seed_, 0);
+    std::vector<Draw> draws(std::min(ceil_div(examples, count_), size_ / count_) * count_);
+    for (std::size_t i = 0; i < draws.size(); ++i) draws[i] = {order[i]};
+    return draws;
+  }
+
   /// They last until the next call.
   std::span<const Draw> draws(Index step) {
     const Index epoch = step / steps_an_epoch() + 1;
@@ -110,6 +120,9 @@ struct Trainer::State {
   Batches batches;
   Progress progress;
   Var loss;
+  BatchStatistics statistics;
+  /// The step after which they were last fitted.
+  Index fitted_step = -1;
 };
 
 Trainer::Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data,
@@ -123,7 +136,10 @@ Trainer::Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data,
                       .epoch = ceil_div(options.first_step, batches.steps_an_epoch()),
                       .epochs = ceil_div(options.steps, batches.steps_an_epoch())};
   const Loader& loader = batches.loader();
-  Var loss = cross_entropy(logits_of(model, loader.examples(), loader.data()), loader.labels());
+  const Var logits = logits_of(model, loader.examples(), loader.data());
+  state_->statistics = BatchStatistics(logits);
+  Var loss = options.loss ? mean(options.loss(logits, loader.labels()))
+                          : cross_entropy(logits, loader.labels());
   // Where parts differ in size, this makes the average over the workers the mean over the batch.
   if (options.batch % options.workers != 0) {
     loss = loss * (static_cast<double>(batches.count()) * options.workers / options.batch);
@@ -147,7 +163,7 @@ Program Trainer::program() const { return state_->optimizer.program(state_->loss
 
 void Trainer::step() {
   const Stopwatch stopwatch;
-  auto& [optimizer, schedule, batches, progress, loss] = *state_;
+  auto& [optimizer, schedule, batches, progress, loss, statistics, fitted_step] = *state_;
   require(!done(), "the trainer has taken all of its {} steps", progress.steps);
   const GradientExchange& exchange = optimizer.exchange();
   require(!exchange.finish || exchange.worker == batches.worker(),
@@ -165,17 +181,33 @@ void Trainer::step() {
   }
   progress.epoch = progress.step++ / batches.steps_an_epoch() + 1;
   progress.seconds += stopwatch.seconds();
+  if (done()) fit_statistics();
+}
+
+void Trainer::fit_statistics() {
+  constexpr Index kExamples = 256;
+  constexpr Index kExamplesAtEnd = 2048;
+  if (state_->statistics.empty() || state_->fitted_step == progress().step) return;
+  // The two arenas take turns.
+  program().release();
+  Batches& batches = state_->batches;
+  state_->statistics.fit(batches.loader(), batches.sample(done() ? kExamplesAtEnd : kExamples),
+                         batches.count());
+  state_->fitted_step = progress().step;
 }
 
 void Trainer::run(const TrainCallbacks& callbacks) {
   while (!done()) {
     step();
     if (callbacks.after_step) callbacks.after_step(progress());
-    if (at_end_of_epoch() && callbacks.after_epoch) callbacks.after_epoch(progress());
+    if (!at_end_of_epoch() || !callbacks.after_epoch) continue;
+    fit_statistics();
+    callbacks.after_epoch(progress());
   }
 }
 
-Metrics evaluate(nn::Layer& model, const Dataset& data, Index batch, const Context& context) {
+Metrics evaluate(nn::Layer& model, const Dataset& data, Index batch, const Context& context,
+                 const Loss& loss) {
   check(data, batch);
   batch = std::min(batch, data.size);
   const nn::EvaluationMode mode(model);
@@ -184,8 +216,10 @@ Metrics evaluate(nn::Layer& model, const Dataset& data, Index batch, const Conte
   std::optional<Program> program;
   const auto compile = [&] {
     const Var logits = logits_of(model, loader.examples(), data);
-    const Var loss = cross_entropy(logits, loader.labels(), {.reduction = LossReduction::sum});
-    program.emplace(std::vector{logits, loss});
+    const Var total =
+        loss ? sum(loss(logits, loader.labels()))
+             : cross_entropy(logits, loader.labels(), {.reduction = LossReduction::sum});
+    program.emplace(std::vector{logits, total});
     return logits.shape()[1];
   };
 

@@ -210,8 +210,10 @@ TEST(Trainer, LearnsAtEveryPrecisionAndPlansOnlyItsFirstStep) {
                         {.batch = 16, .steps = 40, .context = context});
     while (optimizer.counters().steps == 0) trainer.step();
     plans = 0;
-    trainer.run();
+    // The last step also fits the statistics, which is another program.
+    while (trainer.progress().step < 39) trainer.step();
     EXPECT_EQ(plans, 0) << to_string(precision);
+    trainer.run();
     EXPECT_TRUE(fails([&] { trainer.step(); }, {"all of its 40 steps"}));
     const gr::Metrics metrics = gr::evaluate(model, bright_spots(101), 16, context);
     EXPECT_EQ(metrics.accuracy, 1) << to_string(precision);
