@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gradine VERSION 0.1.0 LANGUAGES CXX
+project(gradine VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "The operators that train convolutional networks and detectors")
 
 option(GRADINE_OPENMP "Run kernels on OpenMP threads" ON)

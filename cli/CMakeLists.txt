@@ -7,7 +7,7 @@ target_compile_options(gradine_cli PRIVATE $<IF:$<CONFIG:Debug>,-O0,-Og>)
 target_link_libraries(gradine_cli PRIVATE gradine::io CLI11::CLI11 fmt::fmt-header-only
                                           nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(
-  gradine_cli PRIVATE GRADINE_MPI_LIBRARY="libgradine_mpi.so.${PROJECT_VERSION_MAJOR}")
+  gradine_cli PRIVATE GRADINE_MPI_LIBRARY="libgradine_mpi.so.${GRADINE_SOVERSION}")
 if(GRADINE_MPI)
   add_dependencies(gradine_cli gradine_mpi)
 endif()

@@ -1,5 +1,8 @@
 # What all of the project's targets share.
 
+# Before version 1, a program must be compiled anew for each minor version.
+set(GRADINE_SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -83,7 +86,7 @@ function(gradine_library target)
   gradine_unite(${target})
   gradine_exports(${target} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
   set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION}
-                                             SOVERSION ${PROJECT_VERSION_MAJOR})
+                                             SOVERSION ${GRADINE_SOVERSION})
   if(NOT PROJECT_IS_TOP_LEVEL AND NOT GRADINE_INSTALL)
     set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()

@@ -1,5 +1,6 @@
 // A checkpoint's tensors are the model's under their own names, and the optimiser's under
-// "optimizer/". Its metadata holds the numbers, and the caller's notes under "note/".
+// "optimizer/", and perhaps an ONNX file. Its metadata holds the numbers, and the caller's notes
+// under "note/".
 #include <gradine/io/checkpoint.h>
 #include <gradine/io/safetensors.h>
 #include <gradine/io/text.h>
@@ -15,7 +16,7 @@ namespace gradine::io {
 namespace {
 
 constexpr const char* kVersionKey = "gradine_checkpoint";
-constexpr std::int64_t kCheckpointVersion = 1;
+constexpr std::int64_t kCheckpointVersion = 2;
 constexpr std::int64_t kMostSteps = std::int64_t{1} << 62;
 constexpr std::string_view kNotePrefix = "note/";
 
@@ -51,12 +52,14 @@ class Saved {
  public:
   Saved(const Path& file, Archive archive) : file_(file), archive_(std::move(archive)) {
     if (!archive_.metadata.contains(kVersionKey)) fail(file, "is not a checkpoint of Gradine's");
-    if (const auto version = number<std::int64_t>(kVersionKey); version != kCheckpointVersion) {
-      fail(file, "is a checkpoint of format {}, and this release reads format {}", version,
+    if (const auto version = number<std::int64_t>(kVersionKey);
+        version < 1 || version > kCheckpointVersion) {
+      fail(file, "is a checkpoint of format {}, and this release reads formats 1 to {}", version,
            kCheckpointVersion);
     }
   }
 
+  bool has(const std::string& name) const { return archive_.tensors.contains(name); }
   const Tensor& tensor(const std::string& name) const { return archive_.tensors.at(name); }
 
   const std::string& text(const char* key) const {
@@ -88,13 +91,14 @@ class Saved {
 
   void require_same(const std::map<std::string, Tensor>& wanted) const {
     for (const auto& [name, like] : wanted) {
-      if (!archive_.tensors.contains(name)) fail(file_, "is of another run: it lacks '{}'", name);
+      if (!has(name)) fail(file_, "is of another run: it lacks '{}'", name);
       if (tensor(name).shape() == like.shape() && tensor(name).dtype() == like.dtype()) continue;
       fail(file_, "is of another run: its '{}' is {}, expected {}", name, to_string(tensor(name)),
            to_string(Spec(like.shape(), like.dtype())));
     }
     for (const auto& [name, unused] : archive_.tensors) {
-      if (!wanted.contains(name)) fail(file_, "is of another run: this one has no '{}'", name);
+      if (wanted.contains(name) || name == kNetworkTensor) continue;
+      fail(file_, "is of another run: this one has no '{}'", name);
     }
   }
 
@@ -106,7 +110,7 @@ class Saved {
 }  // namespace
 
 void save_checkpoint(const Path& file, const nn::Layer& model, const Optimizer& optimizer,
-                     const Position& position) {
+                     const Position& position, std::span<const std::byte> network) {
   if (position.step < 0 || position.step > kMostSteps) {
     throw InvalidArgument(
         fmt::format("the step is {}, expected 0 to {}", position.step, kMostSteps));
@@ -130,6 +134,10 @@ void save_checkpoint(const Path& file, const nn::Layer& model, const Optimizer& 
                    {"rate", fmt::to_string(optimizer.rate())}}};
   for (const auto& [key, note] : position.notes) {
     archive.metadata[std::string(kNotePrefix) + key] = note;
+  }
+  if (!network.empty()) {
+    archive.tensors[kNetworkTensor] =
+        Tensor::wrap(network.data(), Spec({std::ssize(network)}, DType::u8));
   }
   write_safetensors(file, archive);
 }
@@ -158,6 +166,17 @@ Position load_checkpoint(const Path& file, nn::Layer& model, Optimizer& optimize
   for (const auto& [name, var] : contents.vars) restore(name, var.mutable_storage());
   for (const auto& [name, average] : contents.averages) restore(name, average);
   return position;
+}
+
+Tensor network_in_checkpoint(const Path& file) {
+  try {
+    if (!read_metadata(file).contains(kVersionKey)) return {};
+  } catch (const FileError&) {
+    return {};
+  }
+  const Saved saved(file, read_safetensors(file));
+  if (saved.has(kNetworkTensor)) return saved.tensor(kNetworkTensor);
+  fail(file, "is a checkpoint without its network: resume its run with --out to get an ONNX file");
 }
 
 Position read_position(const Path& file) {

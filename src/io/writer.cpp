@@ -128,7 +128,7 @@ void AtomicWriter::commit() {
   Path kept = rescue_name(target_);
   if (rename(complete.c_str(), kept.c_str()) != 0) kept = complete;
   sync_folder(containing_folder(kept));
-  fail(file_, "{}; the new contents are kept in {}", obstacle, kept.string());
+  fail<Rescued>(file_, "{}; the new contents are kept in {}", obstacle, kept.string());
 }
 
 void require_writable(const Path& file) { require_writable(file, 1); }

@@ -82,7 +82,7 @@ TEST(Checkpoint, OneThatDoesNotFitChangesNothing) {
   later.run(0, 1);
   later.saved(file, 1);
   const gr::io::Archive good = gr::io::read_safetensors(file);
-  for (const auto& [key, value, cause] : {std::tuple{"gradine_checkpoint", "2", "format 2"},
+  for (const auto& [key, value, cause] : {std::tuple{"gradine_checkpoint", "3", "format 3"},
                                           {"steps", "-1", "'steps' is '-1'"},
                                           {"rate", "nan", "'rate' is 'nan'"},
                                           {"loss_scale", "0", "loss scale is 0"}}) {

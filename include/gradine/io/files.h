@@ -2,15 +2,21 @@
 //
 // A file is written beside its place, flushed to disk and renamed, so it is replaced whole or not
 // at all. If it is complete but cannot take its place, it is kept as "STEM.rescued.EXTENSION", and
-// the `FileError` says so.
+// the error is a `Rescued`.
 #pragma once
 
-#include <gradine/api.h>
+#include <gradine/error.h>
 
 #include <cstdint>
 #include <filesystem>
 
 namespace gradine::io {
+
+/// A file could not be written, but its contents are kept under the name that the message gives.
+class GRADINE_API Rescued : public FileError {
+ public:
+  using FileError::FileError;
+};
 
 /// Throws now the `FileError` that writing the file would throw later, as far as can be told, and
 /// changes nothing.

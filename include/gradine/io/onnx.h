@@ -62,13 +62,15 @@ class GRADINE_API OnnxModel : public nn::Layer {
   /// example of `input_shape()` in evaluation mode, where an open extent counts as 224.
   std::vector<OnnxLayer> layers(const Var& x = {}) const;
 
-  /// The classifier is the last Gemm, MatMul or Conv before the first output, with its bias.
-  /// These three throw `Unsupported` if there is none.
+  /// The classifier is the last Gemm, MatMul or Conv before the first output, with the bias or the
+  /// norm that follows it. There may be several, whose results are averaged. These two throw
+  /// `Unsupported` if there is none.
   std::int64_t classes() const;
-  /// The classifier's name among `layers()`.
+  /// The first one's name among `layers()`.
   std::string classifier() const;
   /// Gives the classifier new parameters for this many classes, drawn as `nn::Linear` draws them.
-  /// They keep their names, and are not frozen.
+  /// They keep their names, and are not frozen. A network without a classifier gets one.
+  /// `fit_to_classes`, in account.h, also keeps what the model knows of classes that stay.
   void replace_classifier(std::int64_t classes, std::uint64_t seed = 0);
 
   /// `name` is a layer's or a parameter's, or the start of some up to a dot or a slash: "layer1"
@@ -78,7 +80,8 @@ class GRADINE_API OnnxModel : public nn::Layer {
   /// A parameter that several layers share is frozen for all of them. Frozen parameters leave
   /// `parameters()`, and stay in `state()`.
   void freeze(std::string_view name, bool frozen = true);
-  /// Freezes all parameters but the classifier's, and all statistics. Throws as `classifier` does.
+  /// Freezes all parameters but the classifier's, and the statistics before it. Throws as
+  /// `classifier` does.
   void freeze_backbone();
   /// Such batch norm uses its running statistics in training mode too, and does not update them.
   void freeze_statistics(std::string_view name, bool frozen = true);
@@ -106,8 +109,12 @@ struct OnnxOptions {
   std::optional<DType> dtype{};
   /// Decides what dropout drops.
   std::uint64_t seed = 0;
+  /// The rules that tell parameters from buffers are those with which checkpoints of this version
+  /// were written. Give 1 only to load such a checkpoint.
+  int checkpoint_version = 2;
 };
 
+/// Reads an ONNX file, or the network that a checkpoint holds.
 /// Throws `FileError` for a file that is no valid model, and `Unsupported`, with all of them in
 /// one message, for operators that Gradine lacks. Every message names the file.
 GRADINE_API OnnxModel read_onnx(const std::filesystem::path& file, const OnnxOptions& options = {});

@@ -3,6 +3,7 @@
 
 #include "io/file.h"
 #include "io/onnx/network.h"
+#include "io/state.h"
 
 namespace gradine::io {
 namespace onnx {
@@ -38,6 +39,7 @@ OnnxModel loaded(proto::ModelProto model, Index bytes, const std::string& source
   auto network = std::make_unique<Network>();
   network->source = source;
   network->model = std::move(model);
+  network->checkpoint_version = options.checkpoint_version;
   restore_batch(network->model);
   check_structure(*network);
   upgrade_opset(*network);
@@ -69,6 +71,12 @@ using onnx::within;
 
 OnnxModel read_onnx(const Path& file, const OnnxOptions& options) {
   onnx::check_options(options);
+  if (const Tensor held = network_in_checkpoint(file)) {
+    return within<FileError>(file.string(), [&] {
+      const std::span bytes(static_cast<const std::byte*>(held.data()), held.size_bytes());
+      return onnx::loaded(onnx::parsed(bytes), held.size_bytes(), file.string(), {}, options);
+    });
+  }
   Reader reader(file, Reader::Gzip::never);
   const std::uint64_t size = reader.size();
   within(file.string(), [&] { onnx::check_file_size(size); });

@@ -42,6 +42,15 @@ std::string from_weight(std::string_view weight) {
 
 }  // namespace
 
+std::string module_of(const proto::NodeProto& node) {
+  if (std::string scopes = from_scopes(node); !scopes.empty()) return scopes;
+  // The older exporter numbers the later calls: "head.conv", "head.conv_1".
+  const std::string path = from_path(node.name());
+  const std::size_t last = path.find_last_not_of("0123456789");
+  const bool is_numbered = last != std::string::npos && last + 1 < path.size() && path[last] == '_';
+  return is_numbered ? path.substr(0, last) : path;
+}
+
 std::string layer_name(const proto::NodeProto& node, std::string_view weight) {
   // A convolution into which batch norm was folded has the scopes of that.
   if (node.op_type() == "Conv" && weight.ends_with(".weight")) return from_weight(weight);

@@ -1,28 +1,22 @@
 #include <gradine/io/onnx.h>
 
-#include "io/onnx/network.h"
+#include "io/onnx/head.h"
 
 namespace gradine::io {
 namespace onnx {
 namespace {
 
-/// What a softmax was applied to, if `y` is one over the classes, and otherwise `y`. It loses axes
-/// of extent 1 after the classes.
-Var logits_of(const Var& y) {
-  const Shape shape = y.shape();
-  if (shape.size() < 2) return y;
-  const bool is_flat = Shape(std::span(shape).subspan(2)).product() == 1;
-  Operation last = operation_of(y);
-  while (is_flat && last.op == "reshape") last = operation_of(last.operands[0]);
-  Var logits = y;
-  if (last.op == "softmax" || last.op == "log_softmax") {
-    const Shape from = last.operands[0].shape();
-    const Index axis = std::any_cast<SoftmaxOptions>(last.options).axis;
-    const bool over_classes =
-        is_flat ? from[axis < 0 ? axis + from.size() : axis] == shape[1] : axis == 1;
-    if (over_classes) logits = last.operands[0];
-  }
-  return is_flat && logits.spec().rank() != 2 ? reshape(logits, {-1, shape[1]}) : logits;
+/// The head, unless it is the last block of a backbone: a batch norm and an activation.
+std::optional<Head> classifier_of(const Network& network) {
+  std::optional<Head> head = find_head(network);
+  const bool is_block = head && head->is_activated && head->is_normalized;
+  return is_block && final_activation(network) == FinalActivation::none ? std::nullopt : head;
+}
+
+Head required_head(const Network& network) {
+  if (std::optional<Head> head = classifier_of(network)) return *head;
+  fail<Unsupported>(network.source,
+                    "it has no classifier: no Gemm, MatMul or Conv gives its output");
 }
 
 bool falls_under(std::string_view name, std::string_view prefix) {
@@ -73,7 +67,7 @@ void OnnxModel::register_state() {
   std::vector<nn::NamedVar> others;
   onnx::Names taken;
   for (const onnx::Weight& weight : network_->weights) {
-    (weight.is_statistic || weight.frozen ? others : trained).push_back({weight.name, weight.var});
+    (weight.is_buffer || weight.frozen ? others : trained).push_back({weight.name, weight.var});
     taken.insert(weight.name);
   }
   for (const onnx::Site& site : network_->sites) {
@@ -97,7 +91,7 @@ void OnnxModel::set_input_shape(const Shape& example) {
 
 DType OnnxModel::dtype() const { return network_->dtype; }
 
-Var OnnxModel::forward(const Var& x) const { return onnx::logits_of(outputs({x})[0]); }
+Var OnnxModel::forward(const Var& x) const { return onnx::without_softmax(outputs({x})[0]); }
 
 std::vector<Var> OnnxModel::outputs(const std::vector<Var>& inputs) const {
   return within(network_->source, [&] { return translate(*network_, inputs, training()).outputs; });
@@ -119,7 +113,7 @@ std::vector<OnnxLayer> OnnxModel::layers(const Var& x) const {
     all.push_back({network_->sites[i].name, network_->graph().node(i).op_type(), {}, results[i]});
   }
   for (const onnx::Weight& weight : network_->weights) {
-    if (weight.is_statistic) continue;
+    if (weight.is_buffer) continue;
     OnnxLayer& layer = all[weight.node];
     layer.frozen = weight.frozen && (layer.frozen || layer.parameters.empty());
     layer.parameters.push_back({weight.name, weight.var});
@@ -128,18 +122,19 @@ std::vector<OnnxLayer> OnnxModel::layers(const Var& x) const {
   return all;
 }
 
-std::int64_t OnnxModel::classes() const {
-  return within(network_->source, [&] { return find_classifier(*network_).classes; });
-}
+std::int64_t OnnxModel::classes() const { return onnx::required_head(*network_).classes; }
 
 std::string OnnxModel::classifier() const {
-  return within(network_->source,
-                [&] { return network_->sites[find_classifier(*network_).node].name; });
+  return network_->sites[onnx::required_head(*network_).products[0]].name;
 }
 
 void OnnxModel::replace_classifier(std::int64_t classes, std::uint64_t seed) {
-  *network_ = within(network_->source, [&] { return with_classifier(*network_, classes, seed); });
-  register_state();
+  onnx::Access::replace_network(*this, within(network_->source, [&] {
+    onnx::expect(classes >= 1 && classes <= onnx::kMaxExtent,
+                 "the number of classes is {}, expected 1 to {}", classes, onnx::kMaxExtent);
+    return with_head(*network_, onnx::classifier_of(*network_), onnx::Integers(classes, -1),
+                     example_inputs(*network_), seed);
+  }));
 }
 
 void OnnxModel::freeze(std::string_view name, bool frozen) {
@@ -148,12 +143,13 @@ void OnnxModel::freeze(std::string_view name, bool frozen) {
 }
 
 void OnnxModel::freeze_backbone() {
-  const onnx::Classifier head =
-      within(network_->source, [&] { return find_classifier(*network_); });
-  for (std::size_t i = 0; i < network_->weights.size(); ++i) {
-    if (i != head.weight && i != head.bias) network_->weights[i].frozen = true;
+  const onnx::Head head = onnx::required_head(*network_);
+  for (onnx::Weight& weight : network_->weights) {
+    if (!head.feeding.contains(weight.name)) weight.frozen = true;
   }
-  freeze_statistics("");
+  for (int i = 0; i < std::ssize(network_->sites); ++i) {
+    if (!std::ranges::binary_search(head.nodes, i)) network_->sites[i].frozen_statistics = true;
+  }
   register_state();
 }
 

@@ -8,14 +8,14 @@
 
 namespace gradine::io::onnx {
 
-/// An initialiser that training changes.
+/// An initialiser that is part of the model's state.
 struct Weight {
   std::string name;
   Var var;
   /// The first node that applies it to the input.
   int node = 0;
-  /// A running mean or variance, and not a parameter.
-  bool is_statistic = false;
+  /// No parameter: a running mean or variance, a mask, or a fixed filter.
+  bool is_buffer = false;
   bool frozen = false;
 };
 
@@ -35,6 +35,7 @@ struct Network {
   proto::ModelProto model;
   Index opset = 0;
   DType dtype = DType::f32;
+  int checkpoint_version = OnnxOptions().checkpoint_version;
   /// The values that are computed from those of an input.
   Names active;
   std::vector<Weight> weights;
@@ -61,7 +62,7 @@ void upgrade_opset(Network& network);
 void check_operators(const proto::GraphProto& graph);
 /// Finds what is active, and takes training mode out of the nodes: the layer's mode decides.
 void set_to_inference(Network& network);
-/// Gives each use of an initialiser that an exporter merged its own copy again.
+/// Gives each layer its own initialisers again, where an exporter merged, copied or inlined them.
 void separate_initializers(Network& network, Budget& budget);
 /// Decides which initialisers are weights, and makes them and the sites.
 void make_state(Network& network, std::uint64_t seed);
@@ -74,6 +75,8 @@ void prune(proto::GraphProto& graph);
 /// PyTorch's name of the module that made the node, as far as the file tells. `weight` is the name
 /// of its first parameter, if any.
 std::string layer_name(const proto::NodeProto& node, std::string_view weight);
+/// The same for all calls of one module, or "" if the file does not tell.
+std::string module_of(const proto::NodeProto& node);
 
 /// The file's shape of an input, with -1 for what is open.
 std::optional<Shape> declared_shape(const proto::ValueInfoProto& input);
@@ -96,17 +99,6 @@ Translated translate(const Network& network, const std::vector<Var>& inputs, boo
 /// stays as it is if its graph works across the batch. Its nodes must not be changed afterwards.
 void open_batch(proto::ModelProto& model, const Network& network);
 
-struct Classifier {
-  int node = 0;
-  std::int64_t classes = 0;
-  /// Positions in `Network::weights`.
-  std::size_t weight = 0;
-  std::optional<std::size_t> bias;
-};
-Classifier find_classifier(const Network& network);
-/// A copy with a new classifier. It shares all other state.
-Network with_classifier(Network network, Index classes, std::uint64_t seed);
-
 /// The model that computes what `model` does in its present mode.
 proto::ModelProto trace(const nn::Layer& model, const Shape& example);
 
@@ -114,6 +106,11 @@ proto::ModelProto trace(const nn::Layer& model, const Shape& example);
 struct Access {
   static OnnxModel model_of(std::unique_ptr<Network> network) {
     return OnnxModel(std::move(network));
+  }
+  static const Network& network_of(const OnnxModel& model) { return *model.network_; }
+  static void replace_network(OnnxModel& model, Network network) {
+    *model.network_ = std::move(network);
+    model.register_state();
   }
 };
 

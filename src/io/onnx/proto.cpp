@@ -3,6 +3,30 @@
 #include <google/protobuf/io/coded_stream.h>
 
 namespace gradine::io::onnx {
+namespace {
+
+/// `number` is that of the message's field `metadata_props`.
+std::string metadata_entry(const google::protobuf::MessageLite& message, std::uint32_t number,
+                           std::string_view key) {
+  // A tag is a field's number and three bits, which are 2 for strings and messages. All of the
+  // message's fields are such. Reading its bytes works whether or not onnx.proto knows this one.
+  constexpr std::uint32_t kSized = 2;
+  const std::string bytes = message.SerializeAsString();
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  for (std::uint32_t tag = stream.ReadTag(); (tag & 7) == kSized; tag = stream.ReadTag()) {
+    int size = 0;
+    std::string field;
+    if (!stream.ReadVarintSizeAsInt(&size) || !stream.ReadString(&field, size)) break;
+    proto::StringStringEntryProto entry;
+    if (tag == (number << 3 | kSized) && entry.ParseFromString(field) && entry.key() == key) {
+      return entry.value();
+    }
+  }
+  return {};
+}
+
+}  // namespace
 
 std::string describe(const proto::NodeProto& node) {
   const bool nameless = node.name().empty() && node.output_size() > 0;
@@ -33,23 +57,11 @@ Index integer_attribute(const proto::NodeProto& node, std::string_view name, Ind
 }
 
 std::string node_metadata(const proto::NodeProto& node, std::string_view key) {
-  // A tag is a field's number and three bits, which are 2 for strings and messages. All of a
-  // node's fields are such. Reading its bytes works whether or not onnx.proto knows this one.
-  constexpr std::uint32_t kSized = 2;
-  constexpr std::uint32_t kMetadataTag = 9 << 3 | kSized;
-  const std::string bytes = node.SerializeAsString();
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
-  for (std::uint32_t tag = stream.ReadTag(); (tag & 7) == kSized; tag = stream.ReadTag()) {
-    int size = 0;
-    std::string field;
-    if (!stream.ReadVarintSizeAsInt(&size) || !stream.ReadString(&field, size)) break;
-    proto::StringStringEntryProto entry;
-    if (tag == kMetadataTag && entry.ParseFromString(field) && entry.key() == key) {
-      return entry.value();
-    }
-  }
-  return {};
+  return metadata_entry(node, 9, key);
+}
+
+std::string value_metadata(const proto::ValueInfoProto& value, std::string_view key) {
+  return metadata_entry(value, 4, key);
 }
 
 std::string fresh_name(const std::string& wanted, Names& taken) {

@@ -32,6 +32,7 @@ inline constexpr int kMaxNodes = 100'000;
 /// Inputs of one node, and likewise its outputs.
 inline constexpr int kMaxEdges = 1024;
 inline constexpr Index kMaxExtent = (Index{1} << 31) - 1;
+inline constexpr Index kMaxClasses = 1 << 22;
 /// Elements of one value that is computed while the network is built, and all that are read or
 /// made for that.
 inline constexpr Index kMaxKnown = 1 << 20;
@@ -84,8 +85,9 @@ const std::string& input_name(const proto::NodeProto& node, int position);
 const proto::AttributeProto* find_attribute(const proto::NodeProto& node, std::string_view name,
                                             proto::AttributeProto::AttributeType type);
 Index integer_attribute(const proto::NodeProto& node, std::string_view name, Index otherwise);
-/// An entry of the node's `metadata_props`, which came with IR version 10, or "".
+/// An entry of the message's `metadata_props`, which came with IR version 10, or "".
 std::string node_metadata(const proto::NodeProto& node, std::string_view key);
+std::string value_metadata(const proto::ValueInfoProto& value, std::string_view key);
 
 /// `wanted`, or that with a number after it, whichever is not yet in `taken`. It then is.
 std::string fresh_name(const std::string& wanted, Names& taken);

@@ -1,66 +1,8 @@
-// ONNX does not say which initialisers are parameters. docs/onnx.md has the rules that decide it.
-#include <cstring>
-#include <ranges>
-
-#include "io/onnx/importer.h"
+// ONNX does not say which initialisers are parameters. docs/models.md has the rules that decide it.
+#include "io/onnx/initializers.h"
 
 namespace gradine::io::onnx {
 namespace {
-
-/// One input of one node.
-struct Use {
-  int node = 0;
-  int position = 0;
-};
-using Uses = std::unordered_map<std::string, std::vector<Use>>;
-
-Uses uses_in(const proto::GraphProto& graph) {
-  Uses uses;
-  for (int i = 0; i < graph.node_size(); ++i) {
-    for (int j = 0; j < graph.node(i).input_size(); ++j) {
-      if (slot_of(graph.node(i), j) != Slot::spec) uses[graph.node(i).input(j)].push_back({i, j});
-    }
-  }
-  return uses;
-}
-
-bool is_uniform(const proto::TensorProto& tensor) {
-  const Tensor values = decode(tensor, to_dtype(tensor.data_type()));
-  const auto* const bytes = static_cast<const char*>(values.data());
-  const Index step = size_of(values.dtype());
-  return values.count() <= 1 || std::memcmp(bytes, bytes + step, values.size_bytes() - step) == 0;
-}
-
-std::string role_of(const proto::NodeProto& node, int position) {
-  if (slot_of(node, position) == Slot::statistic) {
-    return position == 3 ? "running_mean" : "running_var";
-  }
-  return position >= 2 || node.op_type() == "Add" ? "bias" : "weight";
-}
-
-proto::TensorProto& add_copy(proto::GraphProto& graph, const proto::TensorProto& original,
-                             const std::string& name, Budget& budget) {
-  budget.spend(static_cast<Index>(original.ByteSizeLong()));
-  proto::TensorProto& copy = *graph.add_initializer() = original;
-  copy.set_name(name);
-  return copy;
-}
-
-/// PyTorch's older exporter keeps one of several equal tensors, and makes the others by Identity.
-void replace_identities(proto::GraphProto& graph, Budget& budget) {
-  std::unordered_map<std::string, const proto::TensorProto*> tensors;
-  for (const auto& tensor : graph.initializer()) tensors[tensor.name()] = &tensor;
-  Names outputs;
-  for (const auto& output : graph.output()) outputs.insert(output.name());
-  remove_where(*graph.mutable_node(), [&](const proto::NodeProto& node) {
-    const auto original = tensors.find(input_name(node, 0));
-    if (node.op_type() != "Identity" || original == tensors.end()) return false;
-    if (node.output_size() != 1 || outputs.contains(node.output(0))) return false;
-    const proto::TensorProto& copy = add_copy(graph, *original->second, node.output(0), budget);
-    tensors[copy.name()] = &copy;
-    return true;
-  });
-}
 
 /// Sorts the initialisers into constants, parameters and statistics.
 class Roles {
@@ -84,9 +26,7 @@ class Roles {
     if (slot(use->second) != Slot::data && is_direct) return use->second;
     if (slot(use->second) == Slot::data && !learned_.contains(node.output(0))) return {};
     // Exporters store the numbers of formulas as initialisers too, under names that they make up.
-    const bool is_member = tensor.name().find('.') != std::string::npos &&
-                           tensor.name().find_first_of("/:") == std::string::npos;
-    if (claimed_spec(tensor).count() > 1 || is_member) return use->second;
+    if (claimed_spec(tensor).count() > 1 || is_member_name(tensor.name())) return use->second;
     return {};
   }
 
@@ -140,39 +80,6 @@ class Roles {
 
 }  // namespace
 
-void separate_initializers(Network& network, Budget& budget) {
-  proto::GraphProto& graph = *network.model.mutable_graph();
-  replace_identities(graph, budget);
-
-  // The newer exporter leaves no trace of a merge. But only weights that were filled with one
-  // value are equal by chance: any others are tied, and stay so.
-  Uses uses = uses_in(graph);
-  Names taken = value_names(graph);
-  for (int i = 0, count = graph.initializer_size(); i < count; ++i) {
-    const proto::TensorProto& tensor = graph.initializer(i);
-    const std::vector<Use>& all = uses[tensor.name()];
-    if (all.size() < 2 || !holds_reals(tensor)) continue;
-    const auto is = [&](const Use& use, Slot slot) {
-      return slot_of(graph.node(use.node), use.position) == slot;
-    };
-    const bool is_merged = is_uniform(tensor) || std::ranges::any_of(all, [&](const Use& use) {
-                             return is(use, Slot::statistic);
-                           });
-    const bool is_number =
-        claimed_spec(tensor).count() == 1 && std::ranges::all_of(all, [&](const Use& use) {
-          return is(use, Slot::data) || is(use, Slot::known);
-        });
-    if (!is_merged || is_number) continue;
-    for (const Use& use : all | std::views::drop(1)) {
-      proto::NodeProto& node = *graph.mutable_node(use.node);
-      const std::string layer = layer_name(node, use.position > 1 ? node.input(1) : "");
-      const std::string name = fresh_name(layer + "." + role_of(node, use.position), taken);
-      node.set_input(use.position, add_copy(graph, tensor, name, budget).name());
-    }
-  }
-  prune(graph);
-}
-
 void make_state(Network& network, std::uint64_t seed) {
   proto::GraphProto& graph = *network.model.mutable_graph();
   const Roles roles(network);
@@ -185,10 +92,12 @@ void make_state(Network& network, std::uint64_t seed) {
     return std::tie(entry.first.node, entry.first.position, entry.second->name());
   });
 
+  const Names buffers = find_buffers(network);
   std::vector<std::string_view> first_weights(graph.node_size());
   for (const auto& [use, tensor] : found) {
-    network.weights.push_back({tensor->name(), parameter(decode(*tensor, network.dtype)), use.node,
-                               roles.slot(use) == Slot::statistic});
+    network.weights.push_back(
+        {tensor->name(), parameter(decode(*tensor, network.dtype)), use.node,
+         roles.slot(use) == Slot::statistic || buffers.contains(tensor->name())});
     drop_values(*tensor);
     if (first_weights[use.node].empty()) first_weights[use.node] = tensor->name();
   }
