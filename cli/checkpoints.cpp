@@ -1,105 +1,142 @@
 #include "checkpoints.h"
 
 #include <fmt/format.h>
-#include <gradine/error.h>
 #include <gradine/io/files.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
+#include "budget.h"
+#include "destinations.h"
 #include "output.h"
 
 namespace gradine::cli {
 namespace {
 
-/// With another value of these, a step's number no longer says which examples have been seen.
-bool decides_position(std::string_view setting) {
-  return setting == "--batch" || setting == "--seed" || setting == "--data";
+/// Where --resume goes on from, if the file is there.
+std::optional<io::Position> position_to_resume(const TrainFlags& flags) {
+  const std::string& file = *flags.checkpoint;
+  io::require_writable(file);
+  if (!std::filesystem::exists(file)) return {};
+  io::Position position;
+  try {
+    position = io::read_position(file);
+  } catch (const FileError& error) {
+    throw FileError(fmt::format("{}; it is left as it is, so move it or name another --checkpoint",
+                                error.what()));
+  }
+  if (flags.resume) return position;
+  if (flags.overwrite) return {};
+  throw FileError(
+      fmt::format("{}: holds step {} of an earlier run; add --resume to go on from there, or "
+                  "--overwrite to replace it",
+                  file, position.step));
+}
+
+/// Gives all ranks what rank 0 has.
+void share_position(const Ranks& ranks, std::optional<io::Position>& position) {
+  if (ranks.size() == 1) return;
+  std::string text = position ? nlohmann::json{position->step, position->notes}.dump() : "";
+  text.resize(ranks.gather(std::ssize(text))[0]);
+  if (text.empty()) return;
+  ranks.share(Tensor::wrap(static_cast<void*>(text.data()), Spec({std::ssize(text)}, DType::u8)));
+  const auto both = nlohmann::json::parse(text);
+  position = {both[0], both[1]};
 }
 
 }  // namespace
 
 Checkpoints::Checkpoints(const TrainFlags& flags, const Ranks& ranks)
     : flags_(flags), ranks_(ranks) {
-  if (!flags.checkpoint || !ranks.leads()) return;
-  io::require_writable(*flags.checkpoint);
-  if (!std::filesystem::exists(*flags.checkpoint)) return;
-  try {
-    found_ = io::read_position(*flags.checkpoint);
-  } catch (const FileError& error) {
-    throw FileError(fmt::format("{}; it is left as it is, so move it or name another --checkpoint",
-                                error.what()));
+  if (!flags.checkpoint) return;
+  std::optional<io::Position> position;
+  if (ranks.leads()) {
+    file_ = flags.checkpoint;
+    position = position_to_resume(flags);
   }
+  share_position(ranks, position);
+  if (position) earlier_.emplace(*flags.checkpoint, std::move(*position));
 }
 
-std::int64_t Checkpoints::begin(nn::Layer& model, Optimizer& optimizer, Settings settings,
-                                std::int64_t steps) {
-  settings_ = std::move(settings);
+void Checkpoints::begin(Learner& learner, Optimizer& optimizer, Notes notes,
+                        std::int64_t first_step) {
+  learner_ = &learner;
+  optimizer_ = &optimizer;
+  notes_ = std::move(notes);
   std::int64_t own = 0;
-  for (const auto& [name, value] : settings_) own = digest(value, own);
+  for (const auto& [name, value] : notes_) own = digest(value, own);
   if (std::ranges::count(ranks_.gather(own), own) != ranks_.size()) {
     throw InvalidArgument(fmt::format("the ranks differ in their flags or data; rank {} has {}",
-                                      ranks_.rank(), settings_.at("--data")));
+                                      ranks_.rank(), notes_.at("--data")));
   }
-  std::int64_t step = 0;
-  if (found_ && flags_.resume) {
-    compare_settings(steps);
-    saved_step_ = step = io::load_checkpoint(*flags_.checkpoint, model, optimizer).step;
-    print_message(fmt::format("{}: going on from step {} of {}", *flags_.checkpoint, step, steps));
-  } else if (found_) {
-    print_message(
-        fmt::format("{}: holds step {} of an earlier run, and without --resume it will "
-                    "be replaced",
-                    *flags_.checkpoint, found_->step));
-  } else if (flags_.resume && ranks_.leads()) {
-    print_message(*flags_.checkpoint + ": is not there yet, so the run starts at its beginning");
+  if (file_) {
+    // The state, the network as ONNX, and the optimiser's averages.
+    const std::vector<Var>& parameters = optimizer.parameters();
+    const double bytes = 2 * bytes_of(learner.layer()) +
+                         bytes_of(parameters) * optimizer.averages(parameters[0]).size();
+    io::require_writable(*file_, static_cast<std::uint64_t>(bytes));
   }
-  share_state(model, optimizer, step);
-  return step;
+  if (file_ && earlier_) {
+    io::load_checkpoint(*file_, learner.layer(), optimizer);
+    saved_step_ = first_step;
+  }
+  share_state();
 }
 
-void Checkpoints::compare_settings(std::int64_t steps) const {
-  const std::string& file = *flags_.checkpoint;
-  if (found_->step > steps) {
-    throw FileError(
-        fmt::format("{}: holds step {}, but this run has only {}", file, found_->step, steps));
-  }
-  std::vector<std::string> changes;
-  for (const auto& [name, value] : settings_) {
-    const auto before = found_->notes.find(name);
-    if (before == found_->notes.end()) {
-      throw FileError(fmt::format("{}: is not from `gradine train`: it has no {}", file, name));
-    }
-    if (before->second == value) continue;
-    changes.push_back(fmt::format("{} was {}, and is now {}", name, before->second, value));
-    if (decides_position(name)) throw FileError(file + ": is of another run: " + changes.back());
-  }
-  for (const std::string& change : changes) print_message(fmt::format("{}: {}", file, change));
-}
-
-void Checkpoints::share_state(nn::Layer& model, Optimizer& optimizer, std::int64_t& step) const {
+void Checkpoints::share_state() const {
   if (ranks_.size() == 1) return;
-  Optimizer::Counters counters = optimizer.counters();
-  for (std::int64_t* const count : {&step, &counters.steps, &counters.clean_steps}) {
+  Optimizer::Counters counters = optimizer_->counters();
+  for (std::int64_t* const count : {&counters.steps, &counters.clean_steps}) {
     ranks_.share(Tensor::wrap(count, {}));
   }
   ranks_.share(Tensor::wrap(&counters.loss_scale, {}));
-  optimizer.set_counters(counters);
-  for (const auto& [name, var] : model.state()) ranks_.share(var.mutable_storage());
-  for (const Var& parameter : optimizer.parameters()) {
-    for (const Tensor& average : optimizer.averages(parameter)) ranks_.share(average);
+  optimizer_->set_counters(counters);
+  for (const auto& [name, var] : learner_->layer().state()) ranks_.share(var.mutable_storage());
+  for (const Var& parameter : optimizer_->parameters()) {
+    for (const Tensor& average : optimizer_->averages(parameter)) ranks_.share(average);
   }
 }
 
-void Checkpoints::save(const nn::Layer& model, const Optimizer& optimizer, std::int64_t step) {
-  if (!flags_.checkpoint || !ranks_.leads() || saved_step_ == step) return;
-  io::save_checkpoint(*flags_.checkpoint, model, optimizer, {step, settings_});
-  saved_step_ = step;
+void Checkpoints::write(const std::string& file, std::int64_t step) const {
+  io::save_checkpoint(file, learner_->layer(), *optimizer_, {step, notes_},
+                      learner_->as_onnx()->serialize());
+}
+
+void Checkpoints::save(std::int64_t step) {
+  if (!file_) return;
+  try {
+    write(*file_, step);
+    saved_step_ = step;
+    failed_ = false;
+  } catch (const FileError& error) {
+    print_message(error.what());
+    failed_ = true;
+  }
+}
+
+void Checkpoints::save_last(std::int64_t step) {
+  if (!file_ && flags_.out && ranks_.leads()) file_ = unused_name(*flags_.out + ".checkpoint");
+  if (!file_) return;
+  std::string latest;
+  try {
+    write_or_rescue(*file_, [&](const std::string& file) { write(latest = file, step); });
+    saved_step_ = step;
+  } catch (const io::Rescued& error) {
+    print_message(error.what());
+    if (latest == *file_) return;
+    file_ = latest;
+    saved_step_ = step;
+  } catch (const FileError& error) {
+    print_message(error.what());
+  }
 }
 
 std::string Checkpoints::whereabouts() const {
-  if (!flags_.checkpoint || !ranks_.leads()) return "";
-  if (!saved_step_) return fmt::format(" ({} was not written)", *flags_.checkpoint);
-  return fmt::format(" ({} holds step {})", *flags_.checkpoint, *saved_step_);
+  if (!file_) return "";
+  if (!saved_step_) return fmt::format(" ({} was not written)", *file_);
+  if (file_ == flags_.checkpoint) return fmt::format(" ({} holds step {})", *file_, *saved_step_);
+  return fmt::format(" ({0} holds step {1}; to go on, give --checkpoint {0} --resume)", *file_,
+                     *saved_step_);
 }
 
 }  // namespace gradine::cli

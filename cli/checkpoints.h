@@ -1,38 +1,47 @@
 #pragma once
 
-#include <gradine/io/checkpoint.h>
-
-#include "commands.h"
+#include "learner.h"
+#include "notes.h"
 #include "ranks.h"
 
 namespace gradine::cli {
 
-/// What decides a run's result, by name.
-using Settings = std::map<std::string, std::string>;
-
 /// A run's checkpoint, if it has one. All ranks make the same calls, and only rank 0 has the file.
 class Checkpoints {
  public:
-  /// Throws if the file cannot be written, or holds anything but a checkpoint.
+  /// Throws if the file cannot be written, or if it is there and the flags do not say what to do.
   Checkpoints(const TrainFlags& flags, const Ranks& ranks);
 
-  /// Returns the run's first step. With --resume, it loads the state of that step.
-  std::int64_t begin(nn::Layer& model, Optimizer& optimizer, Settings settings, std::int64_t steps);
-  void save(const nn::Layer& model, const Optimizer& optimizer, std::int64_t step);
+  /// Null unless the run is resumed.
+  EarlierRun* earlier() { return earlier_ ? &*earlier_ : nullptr; }
 
+  /// Loads the state of the earlier run, if there is one, and gives all ranks the same.
+  void begin(Learner& learner, Optimizer& optimizer, Notes notes, std::int64_t first_step);
+  /// A failure is reported, and ends no run.
+  void save(std::int64_t step);
+  /// For a run that ends early. Without --checkpoint, it writes one beside --out.
+  void save_last(std::int64_t step);
+
+  /// `save_last` has somewhere to write.
+  bool has_place() const { return flags_.checkpoint || flags_.out; }
+  /// The latest attempt to save has failed.
+  bool failed() const { return failed_; }
   /// What to add to the message of a run that ends early.
   std::string whereabouts() const;
 
  private:
-  void compare_settings(std::int64_t steps) const;
-  void share_state(nn::Layer& model, Optimizer& optimizer, std::int64_t& step) const;
+  void write(const std::string& file, std::int64_t step) const;
+  void share_state() const;
 
   const TrainFlags& flags_;
   const Ranks& ranks_;
-  Settings settings_;
-  /// Of the file as it was found.
-  std::optional<io::Position> found_;
+  std::optional<std::string> file_;
+  std::optional<EarlierRun> earlier_;
+  Learner* learner_ = nullptr;
+  Optimizer* optimizer_ = nullptr;
+  Notes notes_;
   std::optional<std::int64_t> saved_step_;
+  bool failed_ = false;
 };
 
 }  // namespace gradine::cli

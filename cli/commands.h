@@ -1,7 +1,7 @@
 // The program's commands. Each returns the exit status, or throws.
 #pragma once
 
-#include <gradine/io/images.h>
+#include <gradine/io/account.h>
 
 #include <optional>
 #include <stdexcept>
@@ -29,17 +29,13 @@ struct Common {
   bool json = false;
 };
 
-/// How pictures become examples, where that is not as the model has it.
-struct PictureFlags {
-  /// Height and width.
-  std::optional<Shape> size;
-  std::optional<std::string> fit;
-  std::vector<double> mean;
-  std::vector<double> deviation;
-};
-
 /// What has no value here has a default that depends on the model or the data.
 struct TrainFlags {
+  io::Augmentation augmentation() const {
+    const io::Augmentation usual;
+    return {flip.value_or(usual.flip), crop.value_or(usual.crop)};
+  }
+
   std::string model = kSmallCnn;
   std::string data = "fashion-mnist";
   std::optional<std::int64_t> epochs;
@@ -50,38 +46,48 @@ struct TrainFlags {
   std::int64_t seed = 0;
   std::vector<std::string> freeze;
   bool freeze_statistics = false;
-  PictureFlags pictures;
-  io::Augmentation augmentation;
+  io::InputOptions input;
+  std::optional<double> flip;
+  std::optional<double> crop;
   double validation_share = io::FolderOptions().validation_share;
   std::optional<std::string> checkpoint;
   bool resume = false;
   std::optional<std::string> out;
+  bool overwrite = false;
 };
 
 struct EvalFlags {
   std::string model;
   std::string data;
   std::int64_t batch = 32;
-  PictureFlags pictures;
+  bool include_trained = false;
+  io::InputOptions input;
 };
 
 struct PredictFlags {
   std::string model;
   std::vector<std::string> images;
   std::int64_t top = 1;
-  PictureFlags pictures;
+  io::InputOptions input;
+};
+
+struct ExportFlags {
+  std::string model;
+  std::string out;
+  bool overwrite = false;
 };
 
 struct InspectFlags {
   std::string model;
   std::int64_t batch = 1;
-  PictureFlags pictures;
+  io::InputOptions input;
   bool profile = false;
 };
 
 int train(Common common, const TrainFlags& flags);
 int evaluate_model(const Common& common, const EvalFlags& flags);
 int predict(const Common& common, const PredictFlags& flags);
+int export_model(const ExportFlags& flags);
 int inspect(const Common& common, const InspectFlags& flags);
 /// With no problems, these take their own.
 int check_kernels(const Common& common, const std::vector<std::string>& problems);

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 #include <gradine/check.h>
-#include <gradine/io/idx.h>
+#include <gradine/io/files.h>
 
 #include <algorithm>
 
+#include "output.h"
 #include "ranks.h"
 
 namespace gradine::cli {
@@ -13,18 +14,24 @@ namespace {
 
 constexpr const char* kFashionMnist = "/usr/share/datasets/fashion-mnist";
 
-std::vector<std::string> idx_classes(const std::string& data, std::int64_t count) {
-  if (data != "fashion-mnist") return numbered(count);
+std::vector<std::string> idx_classes(const std::string& folder, std::int64_t count) {
+  if (!io::same_file(folder, kFashionMnist)) return numbered(count);
   return {"t-shirt", "trouser", "pullover", "dress", "coat",
           "sandal",  "shirt",   "sneaker",  "bag",   "ankle-boot"};
 }
 
+/// A picture's value of 1 is a stored 255.
+io::Scaling own_scaling(const io::Datasets& sets) {
+  return {{sets.mean / 255}, {sets.deviation / 255}};
+}
+
 /// The same examples, as if they had been scaled by `to` instead of `from`.
-Dataset rescaled(Dataset data, const io::Preprocessing& from, const io::Preprocessing& to) {
+Dataset rescaled(Dataset data, const io::Scaling& from, const io::Scaling& to) {
   if (data.size == 0 || (from.mean == to.mean && from.deviation == to.deviation)) return data;
+  const std::int64_t channels = data.shape[0];
   data.load = [=, load = data.load](std::int64_t index, std::span<float> example) {
     const std::int64_t label = load(index, example);
-    const std::size_t plane = example.size() / from.shape[0];
+    const std::size_t plane = example.size() / channels;
     for (std::size_t i = 0; i < example.size(); ++i) {
       const double value = example[i] * from.deviation[0] + from.mean[0];
       example[i] = static_cast<float>((value - to.mean[i / plane % to.mean.size()]) /
@@ -43,11 +50,12 @@ std::int64_t digest_of_labels(const Dataset& data) {
   return labels;
 }
 
-void require_fit(const Network& network, const std::string& data, const Shape& shape) {
-  if (network.declares(shape)) return;
-  throw FileError(fmt::format(
-      "{}: takes examples of {}, but {} has {}; only a folder of pictures (--data DIR) is resized",
-      network.file, to_string(network.model.input_shape()), data, to_string(shape)));
+std::string identity_of(const io::FolderSurvey& folder) {
+  std::int64_t all = 0;
+  for (const auto& [file, label, fingerprint] : folder.train) {
+    all = digest(fmt::format("{}/{}", folder.classes[label], fingerprint), all);
+  }
+  return fmt::format("{} pictures ({:012x})", folder.train.size(), all);
 }
 
 }  // namespace
@@ -61,7 +69,94 @@ Source source_of(const std::string& data) {
                   kFashionMnist));
 }
 
-Data synthetic_data(std::int64_t batch, const Shape& example, std::int64_t classes) {
+Sketch Data::to_train_on() const {
+  if (source != Source::idx) return Sketch(folder.train);
+  return Sketch(std::vector{static_cast<std::uint64_t>(digest(identity))});
+}
+
+std::vector<std::int64_t> Data::classes_in(const io::ModelAccount& account) const {
+  // The labels of IDX files are numbers, whatever names they have.
+  const std::vector<std::string>& known = account.classes.value;
+  const bool by_number = source == Source::idx && known == numbered(std::ssize(known));
+  return io::match_classes(account, by_number ? numbered(std::ssize(classes)) : classes);
+}
+
+Data read_idx_data(const std::string& name, const io::InputOptions& input) {
+  if (input.size) throw UsageError("--size is for folders of pictures, but " + name + " is IDX");
+  const std::string folder = name == "fashion-mnist" ? kFashionMnist : name;
+  Data data{.name = name, .source = Source::idx, .idx = io::read_idx_folder(folder)};
+  const Dataset& train = data.idx.train;
+  data.classes = idx_classes(folder, train.classes);
+  data.identity = fmt::format("{} examples with mean {} ({:012x})", train.size, data.idx.mean,
+                              digest_of_labels(train));
+  return data;
+}
+
+Data read_picture_data(const std::string& name, const io::FolderOptions& options, bool reports) {
+  Data data{
+      .name = name, .source = Source::pictures, .folder = io::survey_image_folder(name, options)};
+  data.classes = data.folder.classes;
+  data.identity = identity_of(data.folder);
+  if (!reports) return data;
+  for (const io::SkippedImage& image : data.folder.skipped)
+    print_message("skipped " + image.message);
+  std::ranges::for_each(data.folder.notes, print_message);
+  return data;
+}
+
+std::int64_t settle_split(Data& data, const Sketch& trained, const Sketch& held_out) {
+  io::FolderSurvey& folder = data.folder;
+  const auto move_where = [](auto& from, auto* to, const auto& moves) {
+    const auto moved =
+        std::ranges::stable_partition(from, std::not_fn(moves), &io::SurveyedImage::fingerprint);
+    const std::int64_t count = std::ssize(moved);
+    if (to != nullptr) to->insert(to->end(), moved.begin(), moved.end());
+    from.erase(moved.begin(), moved.end());
+    return count;
+  };
+  const bool may_move = !folder.has_validation_folder;
+  const std::int64_t left = move_where(folder.validation, may_move ? &folder.train : nullptr,
+                                       [&](std::uint64_t one) { return trained.contains(one); });
+  move_where(folder.train, &folder.validation, [&](std::uint64_t one) {
+    return may_move && held_out.contains(one) && !trained.contains(one);
+  });
+  for (auto* const images : {&folder.train, &folder.validation}) {
+    std::ranges::sort(*images, {}, [](auto& image) { return std::tie(image.label, image.file); });
+  }
+  data.identity = identity_of(folder);
+  return left;
+}
+
+void scale_by_own_statistics(const Data& data, io::ModelAccount& account) {
+  io::Scaling& scaling = account.scaling.value;
+  if (account.scaling.origin == io::Origin::graph) {
+    const io::Preprocessing whole = account.preprocessing();
+    scaling = {whole.mean, whole.deviation};
+  }
+  if (scaling.mean.empty()) scaling.mean = own_scaling(data.idx).mean;
+  if (scaling.deviation.empty()) scaling.deviation = own_scaling(data.idx).deviation;
+}
+
+Dataset dataset_of(const Data& data, Split split, const io::ModelAccount& account,
+                   const std::vector<std::int64_t>& numbers, const io::Augmentation& augmentation) {
+  const std::int64_t classes = std::ssize(account.classes.value);
+  if (data.source == Source::pictures) {
+    std::vector<io::LabelledImage> images;
+    for (const auto& image : split == Split::train ? data.folder.train : data.folder.validation) {
+      images.push_back({image.file, numbers[image.label]});
+    }
+    return io::image_dataset(std::move(images), classes, account.preprocessing(), augmentation);
+  }
+  Dataset set = rescaled(split == Split::train ? data.idx.train : data.idx.test,
+                         own_scaling(data.idx), account.scaling.value);
+  set.classes = classes;
+  set.load = [numbers, load = set.load](std::int64_t index, std::span<float> example) {
+    return numbers.at(load(index, example));
+  };
+  return set;
+}
+
+Dataset synthetic_dataset(std::int64_t batch, const Shape& example, std::int64_t classes) {
   const auto noise = std::make_shared<std::map<std::int64_t, std::vector<float>>>();
   const auto load = [=](std::int64_t index, std::span<float> values) {
     std::vector<float>& kept = (*noise)[index];
@@ -73,52 +168,7 @@ Data synthetic_data(std::int64_t batch, const Shape& example, std::int64_t class
     std::ranges::copy(kept, values.begin());
     return index % classes;
   };
-  return {.train = {batch, example, classes, load}, .identity = "noise of " + to_string(example)};
-}
-
-Data idx_data(const std::string& data, const PictureFlags& flags, const Network* network) {
-  if (flags.size) throw UsageError("--size is for folders of pictures, but " + data + " is IDX");
-  const io::Datasets sets = io::read_idx_folder(data == "fashion-mnist" ? kFashionMnist : data);
-  const Shape& shape = sets.train.shape;
-  if (network != nullptr) require_fit(*network, data, shape);
-
-  // A picture's value of 1 is a stored 255.
-  const io::Preprocessing own{shape, io::Fit::crop, {sets.mean / 255}, {sets.deviation / 255}};
-  io::Preprocessing wanted =
-      network != nullptr && network->task ? network->task->preprocessing : own;
-  wanted.shape = shape;
-  wanted = with_flags(wanted, flags);
-  Data result{.train = rescaled(sets.train, own, wanted),
-              .held_out = rescaled(sets.test, own, wanted),
-              .identity = fmt::format("{} examples with mean {} ({:012x})", sets.train.size,
-                                      sets.mean, digest_of_labels(sets.train))};
-  if (shape[0] == 1 || shape[0] == 3) {
-    result.task = io::ImageTask{idx_classes(data, sets.train.classes), wanted};
-  }
-  return result;
-}
-
-Data picture_data(const TrainFlags& flags, const io::Preprocessing& preprocessing,
-                  const Context& context) {
-  io::ImageFolder folder =
-      io::read_image_folder(flags.data, {.validation_share = flags.validation_share,
-                                         .seed = static_cast<std::uint64_t>(flags.seed),
-                                         .context = context});
-  const std::int64_t classes = std::ssize(folder.classes);
-  if (classes < 2) {
-    throw FileError(
-        fmt::format("{}: has only the class '{}', expected two or more subfolders of "
-                    "pictures that can be read",
-                    flags.data, folder.classes[0]));
-  }
-  std::int64_t names = 0;
-  for (const auto& [file, label] : folder.train) {
-    names = digest(folder.classes[label] + '/' + file.filename().string(), names);
-  }
-  const std::string identity = fmt::format("{} pictures ({:012x})", folder.train.size(), names);
-  return {io::image_dataset(std::move(folder.train), classes, preprocessing, flags.augmentation),
-          io::image_dataset(std::move(folder.validation), classes, preprocessing),
-          io::ImageTask{folder.classes, preprocessing}, folder.skipped, identity};
+  return {batch, example, classes, load};
 }
 
 }  // namespace gradine::cli

@@ -1,6 +1,8 @@
 // What --data names, as examples for a model.
 #pragma once
 
+#include <gradine/io/idx.h>
+
 #include "network.h"
 
 namespace gradine::cli {
@@ -10,25 +12,46 @@ enum class Source : std::uint8_t { synthetic, idx, pictures };
 /// Throws `FileError` if there is no such data.
 Source source_of(const std::string& data);
 
+/// Labelled data, as they are before a model has said how it takes them.
 struct Data {
-  Dataset train;
-  /// Of size 0 if there is none.
-  Dataset held_out{};
-  /// None where the examples are not pictures.
-  std::optional<io::ImageTask> task{};
-  std::vector<io::SkippedImage> skipped{};
+  /// As --data has it.
+  std::string name;
+  Source source = Source::synthetic;
+  /// A label is a place in this list.
+  std::vector<std::string> classes{};
+  /// That of its source is filled.
+  io::FolderSurvey folder{};
+  io::Datasets idx{};
   /// Differs for other data.
   std::string identity{};
+
+  /// The training set. That of IDX files counts as one picture.
+  Sketch to_train_on() const;
+  /// The number of each class among the model's, or -1.
+  std::vector<std::int64_t> classes_in(const io::ModelAccount& account) const;
 };
 
+/// They are not resized, so `input` must have no size.
+Data read_idx_data(const std::string& name, const io::InputOptions& input);
+/// Says what it skips, if `reports`.
+Data read_picture_data(const std::string& name, const io::FolderOptions& options, bool reports);
+
+/// Keeps what was `trained` on out of the validation set. Where that was held out by fingerprint,
+/// pictures change sides instead, and those that were `held_out` before stay so. Returns the number
+/// that have left the validation set.
+std::int64_t settle_split(Data& data, const Sketch& trained, const Sketch& held_out);
+
+/// IDX data are scaled by their own statistics, where nothing else says how.
+void scale_by_own_statistics(const Data& data, io::ModelAccount& account);
+
+enum class Split : std::uint8_t { train, validation };
+
+/// The examples as the model takes them. `numbers` has the model's number for each class.
+Dataset dataset_of(const Data& data, Split split, const io::ModelAccount& account,
+                   const std::vector<std::int64_t>& numbers,
+                   const io::Augmentation& augmentation = {0, 1});
+
 /// One batch of noise, which takes no memory until it is loaded.
-Data synthetic_data(std::int64_t batch, const Shape& example, std::int64_t classes);
-
-/// Scaled as the flags say, or as the network was trained, or else by their own statistics.
-/// `network` may be null.
-Data idx_data(const std::string& data, const PictureFlags& flags, const Network* network);
-
-Data picture_data(const TrainFlags& flags, const io::Preprocessing& preprocessing,
-                  const Context& context);
+Dataset synthetic_dataset(std::int64_t batch, const Shape& example, std::int64_t classes);
 
 }  // namespace gradine::cli

@@ -21,8 +21,8 @@ struct Range {
   std::function<bool(T)> holds;
 };
 
-/// The decimal numbers between the `separators` in a flag's value. CLI11's own conversion would
-/// read "010" as 8.
+/// The decimal numbers, or fractions such as 1/255, between the `separators` in a flag's value.
+/// CLI11's own conversion would read "010" as 8.
 template <class T>
 std::vector<T> parse_numbers(const std::string& flag, const std::string& value,
                              const Range<T>& range, const char* separators = "") {
@@ -31,7 +31,12 @@ std::vector<T> parse_numbers(const std::string& flag, const std::string& value,
     const std::size_t end = std::min(value.find_first_of(separators, begin), value.size());
     const std::string word = CLI::detail::trim_copy(value.substr(begin, end - begin));
     T number{};
-    const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    const char* const last = word.data() + word.size();
+    auto [stop, error] = std::from_chars(word.data(), last, number);
+    if (T divisor{}; std::is_floating_point_v<T> && error == std::errc() && *stop == '/') {
+      stop = std::from_chars(stop + 1, last, divisor).ptr;
+      number /= divisor;
+    }
     if (error != std::errc() || *stop != 0 || !std::isfinite(number) || !range.holds(number)) {
       refuse(flag, value, range.words);
     }
@@ -74,24 +79,27 @@ CLI::Option* add_path(CLI::App& app, const std::string& name, Target& target,
   });
 }
 
+/// `meaning` gives the choice for a word in lower case, if it has one. It may know other spellings
+/// than the `words` that --help shows.
+template <class Target, class Meaning>
+void add_choice(CLI::App& app, const std::string& name, Target& target, const std::string& words,
+                const Meaning& meaning, const std::string& help) {
+  add_value(app, name, words, help, [=, &target](const std::string& word) {
+    const auto choice = meaning(CLI::detail::to_lower(CLI::detail::trim_copy(word)));
+    if (!choice) refuse(name, word, words);
+    target = *choice;
+  });
+}
+
 template <class T, class Target>
 void add_choice(CLI::App& app, const std::string& name, Target& target,
-                const std::vector<T>& choices, const std::string& help) {
-  const auto word_for = [](const T& choice) {
-    if constexpr (std::is_enum_v<T>) {
-      return std::string(to_string(choice));
-    } else {
-      return choice;
-    }
-  };
+                const std::map<std::string, T>& choices, const std::string& help) {
   std::string words;
-  for (const T& choice : choices) words += (words.empty() ? "" : "|") + word_for(choice);
-  add_value(app, name, words, help, [=, &target](const std::string& word) {
-    const auto found =
-        std::ranges::find(choices, CLI::detail::to_lower(CLI::detail::trim_copy(word)), word_for);
-    if (found == choices.end()) refuse(name, word, words);
-    target = *found;
-  });
+  for (const auto& [word, choice] : choices) words += (words.empty() ? "" : "|") + word;
+  const auto meaning = [choices](const std::string& word) {
+    return choices.contains(word) ? std::optional(choices.at(word)) : std::nullopt;
+  };
+  add_choice(app, name, target, words, meaning, help);
 }
 
 }  // namespace gradine::cli

@@ -11,8 +11,8 @@
 #include <set>
 
 #include "budget.h"
-#include "network.h"
 #include "output.h"
+#include "summary.h"
 
 namespace gradine::cli {
 namespace {
@@ -163,11 +163,14 @@ std::optional<std::int64_t> training_bytes(io::OnnxModel& model, const Shape& ba
 
 void describe(const Common& common, const InspectFlags& flags, Network& network, Times& heard) {
   io::OnnxModel& model = network.model;
-  const Shape batch = batch_of(flags.batch, network.example(flags.pictures));
+  const Shape batch = network.account.input(flags.batch);
   const std::optional<std::int64_t> training = training_bytes(model, batch);
   model.set_training(false);
   // Layers keep the layout that they are given, and a program computes channels-last.
-  const Var x = input(batch, DType::f32, batch.size() == 4 ? Layout("nhwc") : Layout());
+  const Var x = input(batch, DType::f32,
+                      batch.size() == 4 && network.account.layout.value == io::InputLayout::nchw
+                          ? Layout("nhwc")
+                          : Layout());
   const std::vector<io::OnnxLayer> layers = model.layers(x);
   const Program program({model(x)});
   const auto arena = static_cast<std::int64_t>(program.planned_bytes());
@@ -180,7 +183,7 @@ void describe(const Common& common, const InspectFlags& flags, Network& network,
   const Totals totals =
       print_layers(common, layers, flags.profile ? time_layers(layers, x, heard) : Times());
   std::string text = fmt::format(
-      "\ninput {}: {} layers, {} parameters, {:.3f} GFLOP\nmemory: {} of weights, {} planned for "
+      "\nbatch {}: {} layers, {} parameters, {:.3f} GFLOP\nmemory: {} of weights, {} planned for "
       "inference",
       fmt::join(batch, "x"), layers.size(), totals.parameters, totals.flops / 1e9,
       as_size(bytes_of(model)), as_size(arena));
@@ -194,10 +197,15 @@ void describe(const Common& common, const InspectFlags& flags, Network& network,
     text += fmt::format(", {} for a training step", as_size(*training));
     members.push_back({"planned_training_bytes", *training});
   }
-  if (network.task) {
-    text += io::printable(fmt::format("classes: {}", fmt::join(network.task->classes, ", ")))
-                .insert(0, "\n");
-    members.push_back({"classes", network.task->classes});
+  const io::ModelAccount& account = network.account;
+  for (const std::string& line :
+       describe_account(account, account.takes_pictures() ? Source::pictures : Source::synthetic)) {
+    text += "\n" + io::printable(line);
+  }
+  if (account.classes.origin == io::Origin::metadata) {
+    text +=
+        "\n" + io::printable(fmt::format("classes: {}", fmt::join(account.classes.value, ", ")));
+    members.push_back({"classes", account.classes.value});
   }
   if (flags.profile) {
     const double seconds = print_kernels(common, program, heard);
@@ -217,6 +225,7 @@ int inspect(const Common& common, const InspectFlags& flags) {
   };
   const Scope scope(context);
   Network network(flags.model);
+  network.read_account(flags.input);
   about(flags.model, [&] { describe(common, flags, network, heard); });
   return kDone;
 }

@@ -19,7 +19,7 @@ void on_signal(int number) {
   const std::int64_t millisecond = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
   if (std::int64_t first = 0; first_millisecond.compare_exchange_strong(first, millisecond)) {
     first_signal = number;
-  } else if (millisecond - first >= 1000) {
+  } else if (millisecond - first >= 1000 && (number == SIGINT || number == SIGTERM)) {
     std::signal(number, SIG_DFL);
     std::raise(number);
   }
@@ -29,6 +29,10 @@ void on_signal(int number) {
 
 void defer_interrupts() {
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, on_signal);
+  // Under nohup the run outlives its terminal.
+  for (const int number : {SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU}) {
+    if (std::signal(number, on_signal) == SIG_IGN) std::signal(number, SIG_IGN);
+  }
 }
 
 int pending_interrupt() { return first_signal; }

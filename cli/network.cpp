@@ -4,78 +4,74 @@
 
 #include <algorithm>
 
+#include "budget.h"
+
 namespace gradine::cli {
 
-Network::Network(const std::string& path, std::uint64_t seed)
-    : file(path),
-      model(io::read_onnx(path, {.seed = seed})),
-      task(about(path, [&] { return io::stored_task(model.metadata); })) {
+Network::Network(const std::string& path, const io::OnnxOptions& options)
+    : file(path), model(io::read_onnx(path, options)) {
   model.set_training(false);
+  if (!model.metadata.contains(kTrainedOnKey)) return;
+  trained_on = about(file, [&] { return Sketch::parse(model.metadata[kTrainedOnKey]); });
 }
 
-Shape Network::example(const PictureFlags& flags) const {
-  Shape shape = task ? task->preprocessing.shape : model.input_shape();
-  const Shape usual = io::Preprocessing().shape;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < 0) shape[axis] = usual[std::min(axis, 1)];
-  }
-  if (!flags.size) return shape;
-  if (shape.size() != 3) {
-    throw UsageError(
-        fmt::format("--size is for pictures, but {} takes {}", file, to_string(shape)));
-  }
-  return {shape[0], (*flags.size)[0], (*flags.size)[1]};
+void Network::read_account(const io::InputOptions& options) {
+  account = about(file, [&] { return io::account_of(model, options); });
 }
 
-io::Preprocessing Network::preprocessing(const PictureFlags& flags) const {
-  io::Preprocessing base = task ? task->preprocessing : io::Preprocessing();
-  base.shape = example(flags);
-  if (base.shape.size() != 3 || (base.shape[0] != 1 && base.shape[0] != 3)) {
+void Network::read_account(io::InputOptions options, const Shape& example,
+                           const std::string& data) {
+  const Shape declared = model.input_shape();
+  if (std::ranges::count(declared, -1) > 0) options.size = {example[1], example[2]};
+  read_account(options);
+  if (account.shape.value == example) return;
+  throw FileError(fmt::format(
+      "{}: takes examples of {}, but {} has {}; only a folder of pictures (--data DIR) is resized",
+      file, to_string(declared), data, to_string(example)));
+}
+
+io::ImageClassifier Network::classifier() const {
+  if (account.head.value.empty() && account.head.origin == io::Origin::graph) {
+    throw Unsupported(fmt::format(
+        "{}: is no classifier: it gives features of shape {}; `gradine train` adds a head to it",
+        file, to_string(account.output)));
+  }
+  io::ImageClassifier layer(model, account);
+  layer.set_training(false);
+  return layer;
+}
+
+Program Network::program_for(const io::ImageClassifier& classifier, const Var& x,
+                             const Context& context) const {
+  Program program = about(file, [&] { return Program({classifier.probabilities(classifier(x))}); });
+  if (context.device == Device::cpu) {
+    require_memory(program.planned_bytes() + bytes_of({x}) + bytes_of(model),
+                   fmt::format("{} on an input of {}", file, to_string(x.shape())));
+  }
+  return program;
+}
+
+void require_settled(const std::string& file, const io::ModelAccount& account) {
+  if (account.layout.origin == io::Origin::ambiguous) {
+    throw Unsupported(file +
+                      ": its graph does not tell whether the channels come first or last; give "
+                      "--layout nchw or --layout nhwc");
+  }
+  if (account.scaling.origin == io::Origin::ambiguous) {
     throw Unsupported(
-        fmt::format("{}: takes examples of {}, but pictures are [3, H, W] or [1, H, W]", file,
-                    to_string(base.shape)));
+        file +
+        ": it scales its own input, but its graph does not tell from what range; give "
+        "--mean 0 --std 1 for 0 to 1, --mean 0 --std 1/255 for 0 to 255, or --mean "
+        "0.5 --std 0.5 for -1 to 1");
   }
-  return with_flags(base, flags);
-}
-
-bool Network::declares(const Shape& example) const {
-  const auto fits = [](std::int64_t extent, std::int64_t got) {
-    return extent < 0 || extent == got;
+  const auto check = [&](const char* flag, const std::vector<double>& values) {
+    const std::int64_t channels = account.shape.value[0];
+    if (values.size() <= 1 || std::ssize(values) == channels) return;
+    throw UsageError(fmt::format("{} has {} numbers, expected {}", flag, values.size(),
+                                 channels == 1 ? "one for grey pictures" : "one or three"));
   };
-  return std::ranges::equal(model.input_shape(), example, fits);
-}
-
-std::vector<std::string> Network::class_names(const Shape& example, std::int64_t batch) const {
-  const Shape logits = about(file, [&] { return model(input(batch_of(batch, example))).shape(); });
-  if (logits.size() != 2) {
-    throw Unsupported(
-        fmt::format("{}: is no classifier: for a batch of {} it gives {}, expected [{}, classes]",
-                    file, batch, to_string(logits), batch));
-  }
-  constexpr std::int64_t kMostClasses = 1 << 22;
-  if (logits[1] < 1 || logits[1] > kMostClasses) {
-    throw Unsupported(
-        fmt::format("{}: has {} classes, expected 1 to {}", file, logits[1], kMostClasses));
-  }
-  if (!task) return numbered(logits[1]);
-  if (std::ssize(task->classes) == logits[1]) return task->classes;
-  throw FileError(fmt::format("{}: names {} classes in its metadata, but has {} outputs", file,
-                              task->classes.size(), logits[1]));
-}
-
-io::Preprocessing with_flags(io::Preprocessing base, const PictureFlags& flags) {
-  const auto take = [&](const char* flag, const std::vector<double>& from,
-                        std::vector<double>& to) {
-    if (from.size() > 1 && std::ssize(from) != base.shape[0]) {
-      throw UsageError(fmt::format("{} has {} numbers, expected {}", flag, from.size(),
-                                   base.shape[0] == 1 ? "one for grey pictures" : "one or three"));
-    }
-    if (!from.empty()) to = from;
-  };
-  take("--mean", flags.mean, base.mean);
-  take("--std", flags.deviation, base.deviation);
-  if (flags.fit) base.fit = *flags.fit == "crop" ? io::Fit::crop : io::Fit::stretch;
-  return base;
+  check("--mean", account.scaling.value.mean);
+  check("--std", account.scaling.value.deviation);
 }
 
 std::vector<std::string> numbered(std::int64_t count) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <gradine/error.h>
-#include <gradine/io/onnx.h>
 #include <gradine/io/text.h>
 
 #include "commands.h"
+#include "sketch.h"
 
 namespace gradine::cli {
 
@@ -28,27 +28,33 @@ auto about(const std::string& file, const Work& work) {
   }
 }
 
-/// An ONNX file, with what it says of its input and its classes.
-struct Network {
-  /// Reads it, in the present scope, and leaves it in evaluation mode. The seed is for its dropout.
-  explicit Network(const std::string& path, std::uint64_t seed = 0);
+/// The key of a model's metadata for the sketch of the pictures that it was trained on.
+inline constexpr const char* kTrainedOnKey = "gradine.trained_on";
 
-  /// Of one example: by the flags, what is stored, the input's own extents, and else 3 x 224 x 224.
-  Shape example(const PictureFlags& flags) const;
-  io::Preprocessing preprocessing(const PictureFlags& flags) const;
-  /// True if the file declares an input that examples of this shape fit.
-  bool declares(const Shape& example) const;
-  /// One for each logit: those that are stored, or else their numbers. It tries the network on a
-  /// batch of this size.
-  std::vector<std::string> class_names(const Shape& example, std::int64_t batch) const;
+/// An ONNX file or a checkpoint, with the account of what it takes and gives.
+struct Network {
+  /// Reads it, in the present scope, and leaves it in evaluation mode.
+  explicit Network(const std::string& path, const io::OnnxOptions& options = {});
+
+  void read_account(const io::InputOptions& options);
+  /// For examples that are not resized, which `data` has. Throws unless the network takes them.
+  void read_account(io::InputOptions options, const Shape& example, const std::string& data);
+  /// In evaluation mode. Throws for a backbone, and for anything else that does not tell classes
+  /// apart.
+  io::ImageClassifier classifier() const;
+  /// The probabilities of the classes for a batch `x`. Throws if there is not the memory for them.
+  Program program_for(const io::ImageClassifier& classifier, const Var& x,
+                      const Context& context) const;
 
   std::string file;
   io::OnnxModel model;
-  std::optional<io::ImageTask> task;
+  io::ModelAccount account;
+  Sketch trained_on;
 };
 
-/// `base` with what the flags say, but for the size.
-io::Preprocessing with_flags(io::Preprocessing base, const PictureFlags& flags);
+/// Throws if the account of the model `file` leaves open what a flag must settle, or if the flags
+/// do not fit it.
+void require_settled(const std::string& file, const io::ModelAccount& account);
 
 /// "0", "1"...
 std::vector<std::string> numbered(std::int64_t count);

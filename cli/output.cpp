@@ -1,8 +1,11 @@
 #include "output.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <gradine/io/text.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <nlohmann/json.hpp>
 #include <system_error>
@@ -12,13 +15,32 @@
 namespace gradine::cli {
 namespace {
 
+enum class Output : std::uint8_t { needed, dispensable, lost };
+Output standard_output = Output::needed;
+
 void print_line(const std::string& line) {
-  if (std::puts(line.c_str()) < 0 || std::fflush(stdout) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
-  }
+  if (standard_output == Output::lost) return;
+  if (std::puts(line.c_str()) >= 0 && std::fflush(stdout) == 0) return;
+  const std::string cause =
+      "cannot write to standard output: " + std::generic_category().message(errno);
+  if (standard_output == Output::needed) throw std::runtime_error(cause);
+  standard_output = Output::lost;
+  print_message(cause + "; the run goes on without it");
 }
 
 }  // namespace
+
+void tolerate_lost_output() {
+  std::signal(SIGPIPE, SIG_IGN);
+  standard_output = Output::dispensable;
+}
+
+void occupy_standard_streams() {
+  // Each call takes the lowest number that is free. Writing to it then fails, as it should.
+  int descriptor = 0;
+  while (descriptor >= 0 && descriptor <= STDERR_FILENO) descriptor = open("/dev/null", O_RDONLY);
+  if (descriptor >= 0) close(descriptor);
+}
 
 void print_result(const Common& common, const std::string& line,
                   const std::vector<Member>& members) {

@@ -29,6 +29,12 @@ void print_heading(const Common& common, const std::string& line);
 /// An error or a warning, as one line on standard error, whatever the message holds.
 void print_message(std::string_view message);
 
+/// From now on a closed or full standard output is reported once, and throws nothing.
+void tolerate_lost_output();
+
+/// Keeps a file from taking the number of a standard stream that is closed, and so its lines.
+void occupy_standard_streams();
+
 /// As in "1.5 GB".
 std::string as_size(double bytes);
 

@@ -34,28 +34,26 @@ int agreed_interrupt(const Ranks& ranks) {
   return static_cast<int>(std::ranges::max(ranks.gather(pending_interrupt())));
 }
 
-/// Each rank takes a part of the data. The result means nothing if a signal has come.
-Metrics evaluate_together(const Run& run, const Dataset& all) {
+/// Each rank takes a part of the data. There is no result after a signal, or if one has failed.
+std::optional<Metrics> evaluate_together(const Run& run) {
   struct Stopped {};
-  const int size = run.ranks.size();
-  const std::int64_t first = all.size * run.ranks.rank() / size;
-  Dataset part = all;
-  part.size = all.size * (run.ranks.rank() + 1) / size - first;
-  part.load = [&](std::int64_t index, std::span<float> example) {
+  const auto stop_at_signal = [] {
     if (pending_interrupt() != 0) throw Stopped();
-    return all.load(first + index, example);
   };
-  std::array<double, 2> sums{};
+  enum Sum : std::uint8_t { kExamples, kCorrect, kLoss, kFailures };
+  std::array<double, 4> sums{0, 0, 0, 1};
   try {
-    if (part.size > 0) {
-      const Metrics own = evaluate(run.model, part, run.batch / size, run.common.context);
-      sums = {std::round(own.accuracy * part.size), own.loss * part.size};
-    }
-  } catch (const Stopped&) {
-    sums = {};
+    const Metrics own = run.exam.evaluate(
+        run.judge, run.exam.part(run.ranks.rank(), run.ranks.size()), stop_at_signal);
+    const auto count = static_cast<double>(examples_in(own));
+    sums = {count, std::round(own.accuracy * count), own.loss * count, 0};
+  } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): it counts as a failure.
+  } catch (const std::exception& error) {
+    print_message(fmt::format("the evaluation has failed, and the run goes on: {}", error.what()));
   }
   run.ranks.sum(sums);
-  return {sums[0] / all.size, sums[1] / all.size};
+  if (sums[kFailures] > 0) return {};
+  return Metrics{sums[kCorrect] / sums[kExamples], sums[kLoss] / sums[kExamples]};
 }
 
 /// Gives all ranks the state of rank 0, since each has its own running statistics. Returns a digest
@@ -70,37 +68,29 @@ std::vector<std::string> unite_state(const Run& run) {
   std::vector<std::string> digests;
   for (const std::int64_t one : run.ranks.gather(own))
     digests.push_back(fmt::format("{:012x}", one));
-  for (const auto& [name, var] : run.model.state()) run.ranks.share(var.mutable_storage());
+  for (const auto& [name, var] : run.judge.model.state()) run.ranks.share(var.mutable_storage());
   return digests;
 }
 
-/// Saves only what is still good. An infinite running variance gives a finite loss.
-void save_if_finite(const Run& run, double loss) {
-  const auto is_finite = [](const nn::NamedVar& entry) {
-    return std::ranges::all_of(entry.var.read<float>(), [](float x) { return std::isfinite(x); });
+/// Only such a state is saved. An infinite running variance gives a finite loss.
+bool is_finite(const nn::Layer& model) {
+  const auto all_values = [](const Var& var, bool (*holds)(float)) {
+    return std::ranges::all_of(var.read<float>(), holds);
   };
-  const std::int64_t step = run.trainer.progress().step;
-  if (!std::isfinite(loss) || !std::ranges::all_of(run.model.state(), is_finite)) {
-    throw Diverged(fmt::format(
-        "training diverged at step {}: the model's loss or state is not finite; try a lower "
-        "learning rate",
-        step));
-  }
-  run.checkpoints.save(run.model, run.optimizer, step);
+  // Among the buffers, a mask may hold minus infinity.
+  const auto is_good_state = [&](auto& entry) {
+    return all_values(entry.var, [](float x) { return x < INFINITY; });
+  };
+  const auto is_good_parameter = [&](auto& var) {
+    return all_values(var, [](float x) { return std::isfinite(x); });
+  };
+  return std::ranges::all_of(model.state(), is_good_state) &&
+         std::ranges::all_of(model.parameters(), is_good_parameter);
 }
 
-void end_epoch(const Run& run, double step_seconds) {
-  const std::vector<std::string> digests = unite_state(run);
-  const bool held_out = run.data.held_out.size > 0;
-  // The arenas of training and of evaluation take turns.
-  run.trainer.program().release();
-  release_cached_memory();
-  const Metrics metrics = evaluate_together(run, held_out ? run.data.held_out : run.data.train);
-  release_cached_memory();
-  if (agreed_interrupt(run.ranks) != 0) return;
-  save_if_finite(run, metrics.loss);
-  if (!run.ranks.leads()) return;
-
+void print_epoch(const Run& run, const Metrics& metrics, double step_seconds,
+                 const std::vector<std::string>& digests) {
+  const bool held_out = run.is_held_out;
   const Progress& progress = run.trainer.progress();
   std::vector<Member> members{{"epoch", progress.epoch},      {"steps", progress.step},
                               {"accuracy", metrics.accuracy}, {"loss", metrics.loss},
@@ -115,26 +105,76 @@ void end_epoch(const Run& run, double step_seconds) {
       members);
 }
 
-}  // namespace
+void end_epoch(Run& run, double step_seconds) {
+  run.trainer.fit_statistics();
+  const std::vector<std::string> digests = unite_state(run);
+  // The arenas of training and of evaluation take turns.
+  run.trainer.program().release();
+  release_cached_memory();
+  const std::optional<Metrics> metrics = evaluate_together(run);
+  release_cached_memory();
+  if (agreed_interrupt(run.ranks) != 0) return;
+  const std::int64_t step = run.trainer.progress().step;
+  if ((metrics && !std::isfinite(metrics->loss)) || !is_finite(run.judge.model)) {
+    throw Diverged(fmt::format(
+        "training diverged at step {}: the model's loss or state is not finite; try a lower "
+        "learning rate",
+        step));
+  }
+  run.checkpoints.save(step);
+  run.lacks_result = !metrics;
+  if (metrics && run.ranks.leads()) print_epoch(run, *metrics, step_seconds, digests);
+}
 
-int Run::finish() {
-  ProgressBar bar(batch);
+int take_steps(Run& run) {
+  Trainer& trainer = run.trainer;
+  ProgressBar bar(run.batch);
   Pace pace;
   // A run that was resumed at its end still reports.
-  if (trainer.done()) end_epoch(*this, pace.seconds());
-  int signal = agreed_interrupt(ranks);
+  if (trainer.done()) end_epoch(run, pace.seconds());
+  int signal = agreed_interrupt(run.ranks);
   while (!trainer.done() && signal == 0) {
     trainer.step();
     pace.count(trainer.progress());
-    if (ranks.leads()) bar.update(trainer.progress(), pace.seconds());
-    if (reports_epochs ? trainer.at_end_of_epoch() : trainer.done()) {
+    if (run.ranks.leads()) bar.update(trainer.progress(), pace.seconds());
+    if (run.reports_epochs ? trainer.at_end_of_epoch() : trainer.done()) {
       bar.clear();
-      end_epoch(*this, pace.seconds());
+      end_epoch(run, pace.seconds());
     }
-    signal = agreed_interrupt(ranks);
+    signal = agreed_interrupt(run.ranks);
   }
-  if (signal != 0 && trainer.progress().step > 0) save_if_finite(*this, 0);
   return signal;
+}
+
+/// At once, since there may be little time left, and again with statistics that fit the weights.
+void save_early(const Run& run) {
+  const std::int64_t step = run.trainer.progress().step;
+  const auto save = [&] {
+    if (is_finite(run.judge.model)) run.checkpoints.save_last(step);
+  };
+  if (step == 0 || !run.ranks.leads() || !run.checkpoints.has_place()) return;
+  try {
+    run.trainer.program().release();
+    save();
+    run.trainer.fit_statistics();
+    save();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first cause is reported.
+  }
+}
+
+}  // namespace
+
+int Run::finish() {
+  try {
+    const int signal = take_steps(*this);
+    if (signal != 0) save_early(*this);
+    return signal;
+  } catch (const Diverged&) {
+    throw;
+  } catch (const std::exception&) {
+    save_early(*this);
+    throw;
+  }
 }
 
 }  // namespace gradine::cli

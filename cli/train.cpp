@@ -3,10 +3,11 @@
 #include <gradine/io/files.h>
 
 #include "budget.h"
+#include "destinations.h"
 #include "interrupt.h"
 #include "output.h"
 #include "run.h"
-#include "small_cnn.h"
+#include "summary.h"
 
 namespace gradine::cli {
 namespace {
@@ -32,85 +33,70 @@ void check_flags(const TrainFlags& flags) {
       !std::filesystem::exists(flags.model)) {
     throw UsageError("--model is '" + flags.model + "', expected small-cnn or an ONNX file");
   }
-  const auto resolved = [](const std::string& file) {
-    std::error_code ignored;
-    return weakly_canonical(std::filesystem::absolute(file), ignored);
-  };
-  if (flags.out && flags.checkpoint && resolved(*flags.out) == resolved(*flags.checkpoint)) {
+  if (flags.out && flags.checkpoint && io::same_file(*flags.out, *flags.checkpoint)) {
     throw UsageError("--out and --checkpoint are both " + *flags.out + ", expected two files");
   }
 }
 
-Data open_data(const Common& common, const TrainFlags& flags, Source source, const Network* network,
+/// Reads the data, and settles how the learner takes them.
+Data open_data(const Common& common, const TrainFlags& flags, Learner& learner,
                const Ranks& ranks) {
-  if (source == Source::idx) return idx_data(flags.data, flags.pictures, network);
-  const std::int64_t batch = wanted_batch(flags, source);
-  if (source == Source::synthetic && network != nullptr) {
-    const Shape example = network->example(flags.pictures);
-    const auto classes =
-        network->class_names(example, std::max<std::int64_t>(batch / ranks.size(), 1));
-    Data data = synthetic_data(batch, example, std::ssize(classes));
-    data.task = network->task;
-    if (data.task) data.task->preprocessing.shape = example;
+  const Source source = source_of(flags.data);
+  if (source == Source::idx) {
+    Data data = read_idx_data(flags.data, flags.input);
+    learner.read_account(source, &data);
     return data;
   }
+  learner.read_account(source, nullptr);
+  const io::ModelAccount& account = learner.account();
   if (source == Source::synthetic) {
-    const Shape size = flags.pictures.size.value_or(Shape{28, 28});
-    return synthetic_data(batch, {1, size[0], size[1]}, 10);
+    return {.name = flags.data,
+            .classes = account.classes.value.empty() ? numbered(10) : account.classes.value,
+            .identity = "noise of " + to_string(account.shape.value)};
   }
-  const Shape size = flags.pictures.size.value_or(Shape{64, 64});
-  const io::Preprocessing preprocessing = network != nullptr
-                                              ? network->preprocessing(flags.pictures)
-                                              : with_flags({{3, size[0], size[1]}}, flags.pictures);
   // This much is known before a large folder has been read.
-  require_memory(4.0 * preprocessing.shape.product() * batch / ranks.size(),
+  const std::int64_t batch = wanted_batch(flags, source);
+  require_memory(4.0 * account.shape.value.product() * batch / ranks.size(),
                  fmt::format("--batch {}", batch), ranks.on_this_machine());
-  Data data = picture_data(flags, preprocessing, common.context);
-  if (!ranks.leads()) return data;
-  for (const io::SkippedImage& image : data.skipped) print_message("skipped " + image.message);
-  print_message(fmt::format("{}: {} classes, {} pictures to train on and {} held out", flags.data,
-                            data.train.classes, data.train.size, data.held_out.size));
-  return data;
+  Data data = read_picture_data(flags.data,
+                                {.validation_share = flags.validation_share,
+                                 .seed = static_cast<std::uint64_t>(flags.seed),
+                                 .context = common.context},
+                                ranks.leads());
+  if (data.classes.size() >= 2) return data;
+  throw FileError(
+      fmt::format("{}: has only the class '{}', expected two or more subfolders of "
+                  "pictures that can be read",
+                  flags.data, data.classes[0]));
 }
 
-void freeze(io::OnnxModel& model, const std::string& name) {
-  if (name == "backbone") return model.freeze_backbone();
-  model.freeze(name);
-  model.freeze_statistics(name);
-}
-
-/// Gives the network the data's size and number of classes, and freezes what is to be frozen.
-void adapt(Network& network, const TrainFlags& flags, const Dataset& data, std::int64_t own_batch,
-           const Ranks& ranks) {
-  io::OnnxModel& model = network.model;
-  const std::int64_t classes = std::ssize(network.class_names(data.shape, own_batch));
-  if (flags.out && !network.declares(data.shape)) {
-    about(network.file, [&] { model.set_input_shape(data.shape); });
+/// Holds the data against those of the earlier run, and keeps what the learner was trained on from
+/// counting as held out. Adds what is worth saying to `remarks`.
+void join_history(const TrainFlags& flags, Data& data, Learner& learner, EarlierRun* earlier,
+                  std::vector<std::string>& remarks) {
+  Sketch held_out;
+  if (earlier != nullptr) {
+    earlier->migrate(flags, data);
+    learner.trained_on.add(earlier->sketch(kTrainedNote));
+    held_out = earlier->sketch(kHeldOutNote);
   }
-  if (classes != data.classes) {
-    about(network.file, [&] { model.replace_classifier(data.classes, flags.seed); });
-    if (ranks.leads()) {
-      print_message(fmt::format("{}: the classifier {} had {} classes, and starts anew with {}",
-                                network.file, model.classifier(), classes, data.classes));
+  if (data.source == Source::pictures) {
+    const std::int64_t moved = settle_split(data, learner.trained_on, held_out);
+    if (moved > 0 && earlier == nullptr) {
+      remarks.push_back(
+          fmt::format("{}: {} pictures are not held out, since {} was trained on them", data.name,
+                      moved, flags.model));
     }
   }
-  try {
-    for (const std::string& name : flags.freeze) {
-      if (!name.empty()) freeze(model, name);
-    }
-  } catch (const InvalidArgument& error) {
-    throw UsageError(
-        fmt::format("--freeze: {} (see `gradine inspect {}`)", error.what(), network.file));
-  }
-  if (flags.freeze_statistics) model.freeze_statistics("");
-  if (model.parameters().empty())
-    throw UsageError(network.file + " has no parameter left to train");
-  model.set_training(true);
+  if (earlier != nullptr) remarks.push_back(earlier->compare_data(data));
+  learner.trained_on.add(data.to_train_on());
 }
 
 TrainOptions options_for(const Common& common, const TrainFlags& flags, Source source,
-                         const Dataset& data, const Ranks& ranks) {
-  const std::int64_t batch = flags.batch.value_or(std::min(wanted_batch(flags, source), data.size));
+                         const Dataset& data, const Ranks& ranks, const EarlierRun* earlier) {
+  std::int64_t batch = flags.batch.value_or(std::min(wanted_batch(flags, source), data.size));
+  // A batch that was all of a few pictures stays when more come.
+  if (earlier != nullptr && !flags.batch) batch = std::min(batch, earlier->number("--batch"));
   if (batch > data.size) {
     throw UsageError(
         fmt::format("--batch is {}, but there are only {} training examples", batch, data.size));
@@ -130,115 +116,146 @@ TrainOptions options_for(const Common& common, const TrainFlags& flags, Source s
           .context = common.context};
 }
 
-/// Differs for a network of other operators.
-std::string structure_of(const Network& network, const Shape& batch) {
-  std::int64_t operators = 0;
-  for (const io::OnnxLayer& layer :
-       about(network.file, [&] { return network.model.layers(input(batch)); })) {
-    operators = digest(layer.op, operators);
+/// What decides a run's result beside its data, by name.
+Notes settings_of(const TrainFlags& flags, const TrainOptions& options, const Learner& learner,
+                  Source source) {
+  Notes task;
+  if (source != Source::synthetic && learner.account().takes_pictures()) {
+    io::store_task({{}, learner.account().preprocessing()}, task);
   }
-  return fmt::format("{:012x}", operators);
-}
-
-Settings settings_of(const TrainFlags& flags, const TrainOptions& options, const Data& data,
-                     const std::string& structure) {
-  Settings task;
-  if (data.task) io::store_task(*data.task, task);
-  return {{"--batch", fmt::to_string(options.batch)},
-          {"--seed", fmt::to_string(options.seed)},
-          {"--data", data.identity},
-          {"--lr", fmt::to_string(peak_rate(flags))},
-          {"--precision", std::string(to_string(options.context.precision))},
-          {"--flip", fmt::to_string(flags.augmentation.flip)},
-          {"--crop", fmt::to_string(flags.augmentation.crop)},
-          {"--freeze-statistics", flags.freeze_statistics ? "on" : "off"},
-          {"the network", structure},
-          {"the preprocessing", task["gradine.preprocessing"]},
-          {"the number of steps", fmt::to_string(options.steps)},
-          {"the number of ranks", fmt::to_string(options.workers)}};
+  Notes settings{{"--batch", fmt::to_string(options.batch)},
+                 {"--seed", fmt::to_string(options.seed)},
+                 {"--lr", fmt::to_string(peak_rate(flags))},
+                 {"--precision", std::string(to_string(options.context.precision))},
+                 {"--flip", fmt::to_string(flags.augmentation().flip)},
+                 {"--crop", fmt::to_string(flags.augmentation().crop)},
+                 {"--freeze-statistics", flags.freeze_statistics ? "on" : "off"},
+                 {"the preprocessing", task["gradine.preprocessing"]},
+                 {"the number of steps", fmt::to_string(options.steps)},
+                 {"the number of ranks", fmt::to_string(options.workers)}};
+  settings.merge(learner.identity());
+  return settings;
 }
 
 /// The step's arena, the batch and the one that is loaded ahead, the state, and its averages.
 double planned_bytes(const Run& run) {
-  const double example = 4.0 * run.data.train.shape.product();
+  const double example = 4.0 * run.exam.for_training().shape.product();
   const double batches = 2 * example * run.batch / run.ranks.size();
   if (run.common.context.device != Device::cpu) return batches;
   const std::vector<Var>& parameters = run.optimizer.parameters();
-  return run.trainer.program().planned_bytes() + batches + bytes_of(run.model) +
+  return run.trainer.program().planned_bytes() + batches + bytes_of(run.judge.model) +
          bytes_of(parameters) * run.optimizer.averages(parameters[0]).size();
 }
 
-void write_model(const std::string& file, io::OnnxModel& model, const Data& data) {
-  if (data.task) io::store_task(*data.task, model.metadata);
-  io::write_onnx(file, model);
+void report_start(const TrainFlags& flags, const Data& data, Learner& learner,
+                  const std::vector<std::string>& remarks) {
+  if (data.source == Source::pictures) print_pictures(data);
+  learner.report(data.source);
+  if (data.source == Source::pictures) print_augmentation(flags);
+  for (const std::string& remark : remarks) {
+    if (!remark.empty()) print_message(remark);
+  }
+  if (flags.model != kSmallCnn && !flags.out && !flags.checkpoint &&
+      data.source != Source::synthetic) {
+    print_message("without --out, the trained network will not be written");
+  }
+}
+
+/// Returns the exit status.
+int run_to_end(const TrainFlags& flags, Run& run, Learner& learner, Optimizer& optimizer) {
+  defer_interrupts();
+  const int signal = run.finish();
+  if (signal != 0 && run.ranks.leads()) {
+    print_message(fmt::format("interrupted after step {}{}", run.trainer.progress().step,
+                              run.checkpoints.whereabouts()));
+  }
+  if (signal != 0) return kInterrupted + signal;
+  if (flags.out && run.ranks.leads()) {
+    // Writing then fits in the memory that training had.
+    static_cast<void>(Optimizer(std::move(optimizer)));
+    release_cached_memory();
+    const auto model = learner.as_onnx();
+    write_or_rescue(*flags.out, [&](const std::string& file) { io::write_onnx(file, *model); });
+  }
+  return run.lacks_result || run.checkpoints.failed() ? kFailed : kDone;
 }
 
 }  // namespace
 
 int train(Common common, const TrainFlags& flags) {
   check_flags(flags);
+  tolerate_lost_output();
   const Ranks ranks;
   if (common.context.threads == 0) common.context.threads = ranks.threads();
   Checkpoints checkpoints(flags, ranks);
-  if (flags.out && ranks.leads()) io::require_writable(*flags.out);
+  EarlierRun* const earlier = checkpoints.earlier();
+  if (flags.out && ranks.leads()) check_out(*flags.out, flags.model, flags.overwrite);
 
   const Scope scope(common.context);
-  std::optional<Network> network;
-  if (flags.model != kSmallCnn) network.emplace(flags.model, flags.seed);
-  const Source source = source_of(flags.data);
-  const Data data = open_data(common, flags, source, network ? &*network : nullptr, ranks);
-  TrainOptions options = options_for(common, flags, source, data.train, ranks);
-  nn::Sequential own;
-  std::string structure = kSmallCnn;
-  if (network) {
-    const std::int64_t own_batch = options.batch / ranks.size();
-    adapt(*network, flags, data.train, own_batch, ranks);
-    structure = structure_of(*network, batch_of(own_batch, data.train.shape));
-  } else {
-    own = small_cnn(data.train.shape, data.train.classes, flags.seed);
-  }
-  nn::Layer& model = network ? static_cast<nn::Layer&>(network->model) : own;
+  Learner learner(flags, earlier);
+  Data data = open_data(common, flags, learner, ranks);
+  std::vector<std::string> remarks;
+  join_history(flags, data, learner, earlier, remarks);
+  const std::vector<std::int64_t> numbers = learner.fit_to(data, common.context);
+  const io::ModelAccount& account = learner.account();
+  const bool is_noise = data.source == Source::synthetic;
+  const Examples examples(
+      is_noise ? synthetic_dataset(wanted_batch(flags, data.source), account.shape.value,
+                                   std::ssize(data.classes))
+               : dataset_of(data, Split::train, account, numbers, flags.augmentation()));
+  const Examples held_out(is_noise ? Dataset()
+                                   : dataset_of(data, Split::validation, account, numbers));
 
+  TrainOptions options =
+      options_for(common, flags, data.source, examples.for_training(), ranks, earlier);
+  options.loss = learner.loss();
+  Notes notes = settings_of(flags, options, learner, data.source);
+  const std::int64_t steps_an_epoch = examples.size() / options.batch;
+  if (earlier != nullptr) {
+    std::ranges::move(earlier->compare_settings(notes), std::back_inserter(remarks));
+    options.first_step = earlier->first_step(flags, options.steps, steps_an_epoch);
+    remarks.push_back(fmt::format("{}: going on from step {} of {}", *flags.checkpoint,
+                                  options.first_step, options.steps));
+    if (earlier->began_in_version_1()) notes[kFirstVersionNote] = "";
+  } else if (flags.resume) {
+    remarks.push_back(*flags.checkpoint + ": is not there yet, so the run starts at its beginning");
+  }
+  notes.merge(notes_on(data, account.classes.value, learner.trained_on));
+  notes[kEpochNote] = fmt::to_string(steps_an_epoch);
+
+  nn::Layer& model = learner.layer();
   Optimizer optimizer = about(flags.model, [&] {
     return flags.optimizer == "sgd" ? Optimizer::sgd(model.parameters(), 0)
                                     : Optimizer::adamw(model.parameters(), 0);
   });
   ranks.connect(optimizer);
-  options.first_step = checkpoints.begin(
-      model, optimizer, settings_of(flags, options, data, structure), options.steps);
-  Trainer trainer =
-      about(flags.model, [&] { return Trainer(model, optimizer, data.train, options); });
-  Run run{common, ranks,         checkpoints,
-          model,  optimizer,     trainer,
-          data,   options.batch, source != Source::synthetic};
+  checkpoints.begin(learner, optimizer, std::move(notes), options.first_step);
+  Trainer trainer = about(
+      flags.model, [&] { return Trainer(model, optimizer, examples.for_training(), options); });
+  Run run{.common = common,
+          .ranks = ranks,
+          .checkpoints = checkpoints,
+          .optimizer = optimizer,
+          .trainer = trainer,
+          .judge = {model, options.loss, options.batch / ranks.size(), common.context},
+          .exam = held_out.size() > 0 ? held_out : examples,
+          .is_held_out = held_out.size() > 0,
+          .batch = options.batch,
+          .reports_epochs = !is_noise};
   require_memory(about(flags.model, [&] { return planned_bytes(run); }),
                  fmt::format("{} at --batch {}", flags.model, options.batch),
                  ranks.on_this_machine());
-  if (network && !flags.out && source != Source::synthetic && ranks.leads()) {
-    print_message("without --out, the trained network will not be written");
-  }
+  if (flags.out && ranks.leads())
+    io::require_writable(*flags.out, static_cast<std::uint64_t>(bytes_of(model)));
+  if (ranks.leads()) report_start(flags, data, learner, remarks);
 
-  defer_interrupts();
   try {
-    if (const int signal = run.finish(); signal != 0) {
-      if (ranks.leads()) {
-        print_message(fmt::format("interrupted after step {}{}", trainer.progress().step,
-                                  checkpoints.whereabouts()));
-      }
-      return kInterrupted + signal;
-    }
-    if (!flags.out || !ranks.leads()) return kDone;
-    // Writing then fits in the memory that training had.
-    static_cast<void>(Optimizer(std::move(optimizer)));
-    release_cached_memory();
-    io::OnnxModel result = network ? std::move(network->model) : io::to_onnx(own, data.train.shape);
-    write_model(*flags.out, result, data);
-  } catch (const Error& error) {
-    throw Error(error.what() + checkpoints.whereabouts());
+    return run_to_end(flags, run, learner, optimizer);
   } catch (const std::bad_alloc&) {
     throw Error("out of memory" + checkpoints.whereabouts());
+  } catch (const std::exception& error) {
+    throw Error(error.what() + checkpoints.whereabouts());
   }
-  return kDone;
 }
 
 }  // namespace gradine::cli

@@ -25,7 +25,8 @@ TEST_F(Program, TrainsAndReportsInJson) {
 TEST_F(Program, ThirtyStepsGiveTheSameBitsAtAnyThreadCount) {
   const auto train = [&](const std::string& flags) {
     EXPECT_EQ(
-        run("train --data synthetic --batch 12 --steps 30 --checkpoint w.safetensors " + flags)
+        run("train --data synthetic --batch 12 --steps 30 --overwrite --checkpoint w.safetensors " +
+            flags)
             .status,
         0);
     return file("w.safetensors");
@@ -47,7 +48,7 @@ TEST_F(Program, WrongUsageGetsOneLine) {
   EXPECT_TRUE(refuses("train --epochs 1 --steps 1", 2, "excludes"));
   for (const std::string flag : {"batch 0", "batch -1", "batch 1.5", "batch 1,024", "lr nan",
                                  "lr inf", "lr 0", "lr 0,01", "threads 0", "epochs two", "seed -1",
-                                 "optimizer adam", "model vgg", "precision f32", "device tpu"}) {
+                                 "optimizer adam", "model vgg", "precision f8", "device tpu"}) {
     const std::size_t space = flag.find(' ');
     EXPECT_TRUE(refuses("train --" + flag, 2,
                         "--" + flag.substr(0, space) + " is '" + flag.substr(space + 1) + "'"));
@@ -55,6 +56,20 @@ TEST_F(Program, WrongUsageGetsOneLine) {
   EXPECT_TRUE(refuses("train --data . --batch 65", 2, "only 64 training examples"));
   EXPECT_TRUE(refuses("check 'relu x=2' 'conv x=1x2x3'", 2, "conv: w is missing"));
   EXPECT_TRUE(refuses("bench 'relu x=2:NC4HW4'", 2, "nChw4c"));
+}
+
+TEST_F(Program, TakesOtherSpellingsOfPrecisionsAndDevices) {
+  const auto loss = [&](const std::string& precision) {
+    return run("train --data . --batch 16 --steps 2 --json --precision " + precision).last("loss");
+  };
+  EXPECT_EQ(loss("FP32"), loss("normal"));
+  EXPECT_EQ(loss("fp16"), loss("f16"));
+  EXPECT_EQ(loss("bfloat16"), loss("bf16"));
+  EXPECT_NE(loss("half"), loss("float32"));
+  for (const std::string device : {"gpu", "cuda:0"}) {
+    EXPECT_TRUE(
+        refuses("info --device " + device, 1, "no back end", "GRADINE_CUDA_BACK_END=./none.so"));
+  }
 }
 
 TEST_F(Program, BadFilesAndDevicesGetOneLine) {
@@ -95,18 +110,17 @@ TEST_F(Program, SaysWhenTheCudaDriverOrTheGpuIsMissing) {
 using CudaProgram = Program;
 
 TEST_F(CudaProgram, TrainsWithEveryKernelOnTheDeviceAndRepeatsItsBits) {
-  const std::string train =
-      "train --data . --batch 16 --epochs 3 --json --checkpoint w.safetensors --device ";
+  const std::string train = "train --data . --batch 16 --epochs 3 --json --device ";
   const Outcome outcome = run(train + "cuda", "GRADINE_VERBOSE=1");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_TRUE(has(outcome.err, "adamw_step"));
   std::istringstream lines(outcome.err);
   for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with("gradine:")) EXPECT_TRUE(has(line, ":cuda"));
+    if (has(line, " ms  ")) EXPECT_TRUE(has(line, ":cuda"));
   }
-  const std::string weights = file("w.safetensors");
-  ASSERT_EQ(run(train + "cuda").status, 0);
-  EXPECT_TRUE(file("w.safetensors") == weights);
+  ASSERT_TRUE(succeeds(train + "cuda --checkpoint first"));
+  ASSERT_TRUE(succeeds(train + "cuda --checkpoint second"));
+  EXPECT_TRUE(file("first") == file("second"));
   EXPECT_NEAR(outcome.last("loss"), run(train + "cpu").last("loss"), 0.01);
 }
 
@@ -120,7 +134,7 @@ TEST_F(CudaProgram, ChecksAndTimesOnTheDevice) {
 }
 
 TEST_F(Program, DivergenceLeavesTheLastGoodCheckpoint) {
-  const std::string train = "train --data . --checkpoint w.safetensors ";
+  const std::string train = "train --data . --overwrite --checkpoint w.safetensors ";
   ASSERT_TRUE(succeeds(train + "--batch 8 --steps 1"));
   const std::string earlier = file("w.safetensors");
   EXPECT_TRUE(has(run(train + "--batch 8 --lr 1e30").err, "training diverged at step"));

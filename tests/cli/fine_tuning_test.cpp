@@ -32,7 +32,7 @@ TEST_F(FineTuning, GivesAModelThatNeedsNoFlags) {
   EXPECT_TRUE(has(trained.err, "skipped photos/red/torn.png: is a PNG that does not decode"));
   EXPECT_TRUE(has(trained.err, "had 5 classes, and starts anew with 3"));
   EXPECT_EQ(trained.last("accuracy"), 1);
-  EXPECT_EQ(trained.last("steps"), 30);
+  EXPECT_EQ(trained.last("epoch"), 10);
   const auto task = gr::io::stored_task(gr::io::read_onnx(folder.path() / "tuned.onnx").metadata);
   EXPECT_EQ(task->preprocessing,
             (gr::io::Preprocessing{{3, 8, 8}, gr::io::Fit::crop, {0.5}, {0.2, 0.2, 0.3}}));
@@ -40,7 +40,7 @@ TEST_F(FineTuning, GivesAModelThatNeedsNoFlags) {
   // One of the classes, with two pictures of another among its own.
   write_colour(folder, "more/red", 0, 6);
   write_colour(folder, "more/red/mistakes", 1, 2);
-  const Outcome judged = run("eval --model tuned.onnx --data more --json");
+  const Outcome judged = run("eval --model tuned.onnx --data more --include-trained --json");
   EXPECT_TRUE(has(judged.out, R"({"class":"red","accuracy":0.75,"correct":6,"examples":8})"));
   EXPECT_EQ(judged.last("accuracy"), 0.75);
   write_colour(folder, "more/mauve", 0, 1);
@@ -95,6 +95,7 @@ TEST_F(FineTuning, LeavesFrozenLayersAlone) {
 TEST_F(FineTuning, ResumesToTheSameBitsAfterASignal) {
   const std::string train = "train --data photos --size 8 --batch 4 --epochs 12 --resume ";
   ASSERT_TRUE(succeeds(train + "--checkpoint whole --out whole.onnx --threads 1"));
+  const std::int64_t steps = gr::io::read_position(folder.path() / "whole").step;
   const auto stop_and_resume = [&](const std::string& signal, int status) {
     // The kernels' log fills a pipe, which holds the run back until the signal has been sent.
     const std::string broken = train + "--checkpoint " + signal + " --out " + signal + ".onnx";
@@ -104,7 +105,7 @@ TEST_F(FineTuning, ResumesToTheSameBitsAfterASignal) {
               " $!; tail -n 1; wait $!");
     EXPECT_EQ(stopped.status, status) << stopped.out;
     const std::int64_t step = gr::io::read_position(folder.path() / signal).step;
-    EXPECT_LT(step, 72);
+    EXPECT_LT(step, steps);
     if (signal == "INT")
       EXPECT_TRUE(has(stopped.out, "interrupted after step " + std::to_string(step)));
     ASSERT_TRUE(succeeds(broken + " --threads 3"));
@@ -112,8 +113,9 @@ TEST_F(FineTuning, ResumesToTheSameBitsAfterASignal) {
     EXPECT_TRUE(file(signal + ".onnx") == file("whole.onnx"));
   };
   stop_and_resume("INT", 130);
+  stop_and_resume("HUP", 129);
   stop_and_resume("KILL", 137);
-  EXPECT_EQ(run(train + "--checkpoint whole --json").last("steps"), 72);
+  EXPECT_EQ(run(train + "--checkpoint whole --json").last("steps"), steps);
   EXPECT_TRUE(has(run(train + "--checkpoint whole --seed 1").err, "whole: is of another run: --"));
 }
 
@@ -147,13 +149,13 @@ TEST_F(FineTuning, StoresTheSizeOfSyntheticDataToo) {
   EXPECT_EQ(task->preprocessing.shape, gr::Shape({3, 9, 9}));
 }
 
-TEST_F(FineTuning, RunsAModelThatTakesOneBatchSizeAtThatSize) {
+TEST_F(FineTuning, RunsAModelWithAClassTokenAtAnyBatchSize) {
   folder.write("one.onnx", fuzz::onnx_from("input f32:1x3x8x8; GlobalAveragePool $1; Flatten $1; "
                                            "Concat $1 f32:1x2 axis=1; MatMul $1 f32:5x3"));
   EXPECT_TRUE(succeeds("predict --model one.onnx photos/red/0.png"));
-  EXPECT_TRUE(succeeds("eval --model one.onnx --data photos --batch 1"));
-  EXPECT_TRUE(succeeds("train --model one.onnx --data photos --batch 1 --steps 2"));
-  EXPECT_TRUE(refuses("eval --model one.onnx --data photos --batch 2", 1, "dynamic batch"));
+  const std::string eval = "eval --model one.onnx --data photos --json --batch ";
+  EXPECT_NEAR(run(eval + "7").last("loss"), run(eval + "1").last("loss"), 1e-5);
+  EXPECT_TRUE(succeeds("train --model one.onnx --data photos --batch 5 --steps 2"));
 }
 
 TEST_F(FineTuning, GivesNoAccuracyForNan) {
@@ -170,7 +172,7 @@ TEST_F(FineTuning, ResumingNoticesOtherOperatorsAndOtherLabels) {
     return run("train --model small.onnx --data . --steps 1 --checkpoint saved --resume");
   };
   ASSERT_EQ(resume("Relu").status, 0);
-  EXPECT_TRUE(has(resume("Tanh").err, "the network was"));
+  EXPECT_TRUE(has(resume("Tanh").err, "is of another run: the network was"));
   std::string labels;
   for (int i = 0; i < 64; ++i) labels += static_cast<char>(3 - i % 4);
   folder.write("train-labels-idx1-ubyte.gz", gzipped(idx({64}, labels)));

@@ -134,7 +134,7 @@ TEST_P(Limits, WorkThatNeedsTooMuchMemoryIsRefused) {
 }
 
 TEST_P(Limits, AFailedWriteLosesNothing) {
-  const std::string train = "train --data . --batch 16 --steps 1 ";
+  const std::string train = "train --data . --batch 16 --steps 1 --overwrite ";
   ASSERT_TRUE(succeeds(train + "--out old.onnx --checkpoint old", limits()));
   const std::vector<std::string> names = folder.names();
   for (const auto& [flag, name] : {std::pair{"--out ", "old.onnx"}, {"--checkpoint ", "old"}}) {

@@ -1,0 +1,79 @@
+#include "examples.h"
+
+#include <fmt/format.h>
+#include <gradine/error.h>
+
+#include <numeric>
+
+#include "output.h"
+
+namespace gradine::cli {
+
+struct Examples::Losses {
+  explicit Losses(std::int64_t size) : is_gone(size) {}
+
+  /// Calls `load` on the first example from `index` on that is still there.
+  template <class Load>
+  std::int64_t load_from(std::int64_t index, const Load& load) {
+    const std::int64_t size = std::ssize(is_gone);
+    for (; 2 * count <= size; index = (index + 1) % size) {
+      if (is_gone[index]) continue;
+      try {
+        return load(index);
+      } catch (const FileError& error) {
+        if (is_gone[index].exchange(true)) continue;
+        print_message(fmt::format("skipped {}", error.what()));
+        ++count;
+      }
+    }
+    throw FileError(fmt::format("most of {} pictures can no longer be read", size));
+  }
+
+  std::vector<std::atomic<bool>> is_gone;
+  std::atomic<std::int64_t> count = 0;
+};
+
+Examples::Examples(Dataset data) : losses_(std::make_shared<Losses>(data.size)), data_(data) {
+  data_.load = [losses = losses_, load = std::move(data.load)](std::int64_t index,
+                                                               std::span<float> example) {
+    return losses->load_from(index, [&](std::int64_t i) { return load(i, example); });
+  };
+  if (!data.load_varied) return;
+  data_.load_varied = [losses = losses_, load = std::move(data.load_varied)](
+                          std::int64_t index, std::uint64_t seed, std::span<float> example) {
+    return losses->load_from(index, [&](std::int64_t i) { return load(i, seed, example); });
+  };
+}
+
+Metrics Examples::evaluate(const Judge& judge, std::vector<std::int64_t> indices,
+                           const std::function<void()>& before_each) const {
+  Dataset chosen = data_;
+  chosen.load = [&](std::int64_t index, std::span<float> example) {
+    if (before_each) before_each();
+    return data_.load(indices[index], example);
+  };
+  const auto drop_gone = [&] {
+    return std::erase_if(indices, [&](std::int64_t i) { return losses_->is_gone[i].load(); }) > 0;
+  };
+  drop_gone();
+  // A pass that finds an example gone has counted another twice, so it is made again.
+  while (!indices.empty()) {
+    chosen.size = std::ssize(indices);
+    Metrics metrics =
+        gradine::evaluate(judge.model, chosen, judge.batch, judge.context, judge.loss);
+    if (!drop_gone()) return metrics;
+  }
+  return {};
+}
+
+std::vector<std::int64_t> Examples::part(std::int64_t part, std::int64_t parts) const {
+  std::vector<std::int64_t> indices;
+  for (std::int64_t i = part; i < size(); i += parts) indices.push_back(i);
+  return indices;
+}
+
+std::int64_t examples_in(const Metrics& metrics) {
+  return std::accumulate(metrics.examples.begin(), metrics.examples.end(), std::int64_t{0});
+}
+
+}  // namespace gradine::cli
