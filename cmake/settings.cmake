@@ -46,14 +46,18 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND GRADINE_UNITY)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
 endif()
 
-# Lists the .cpp files in the given folders. Adding a file needs no edit to the build.
+# Lists the .cpp files in the given folders, and with RECURSE in theirs. Adding a file needs no edit to the build.
 #
 # In a unity build each folder is one translation unit, so the standard library is parsed once for
 # it and not once a file. Kernels stay apart, since Highway includes them once for each target.
 function(gradine_sources variable)
+  cmake_parse_arguments(PARSE_ARGV 1 arg RECURSE "" "")
   set(all)
-  foreach(folder IN LISTS ARGN)
+  foreach(folder IN LISTS arg_UNPARSED_ARGUMENTS)
     file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
+    if(arg_RECURSE)
+      file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.cpp)
+    endif()
     list(APPEND all ${found})
     list(FILTER found EXCLUDE REGEX "kernels\\.cpp$")
     string(MAKE_C_IDENTIFIER ${folder} group)

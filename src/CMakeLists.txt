@@ -1,11 +1,12 @@
 file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
 list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
-gradine_sources(sources core simd ops ${families} ops/fused graph graph/compile graph/ops check train c)
+gradine_sources(sources RECURSE core runtime cpu ${families} ops/fused graph compiler check train c)
 
 # What plans and launches GPU kernels is in the core, and needs nothing of CUDA. It is one
 # translation unit.
-file(GLOB gpu_plans CONFIGURE_DEPENDS ops/cuda/*.cpp ops/*/cuda/*.cpp)
+file(GLOB gpu_plans CONFIGURE_DEPENDS gpu/engines/*.cpp ops/*/gpu/*.cpp)
+list(REMOVE_ITEM sources ${gpu_plans})
 set_source_files_properties(${gpu_plans} PROPERTIES UNITY_GROUP gpu_plans)
 
 add_library(gradine SHARED ${sources} ${gpu_plans})
@@ -36,11 +37,11 @@ endif()
 # checks on each unrolled pointer would take minutes to compile. AddressSanitizer checks each access.
 set(in_registers -O2 -fno-sanitize-address-use-after-scope
                  -fno-sanitize=null,alignment,pointer-overflow)
-set_property(SOURCE simd/gemm_kernels.cpp ops/conv/grouped_kernels.cpp PROPERTY COMPILE_OPTIONS
+set_property(SOURCE cpu/gemm/gemm_kernels.cpp ops/conv/cpu/grouped/kernels.cpp PROPERTY COMPILE_OPTIONS
              "$<$<CONFIG:Debug>:${in_registers}>")
 
 # On x86, GCC interleaves the vectors of a long function only when asked.
-set_property(SOURCE ops/elementwise/kernels.cpp PROPERTY COMPILE_OPTIONS
+set_property(SOURCE ops/elementwise/cpu/kernels.cpp PROPERTY COMPILE_OPTIONS
              "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
 
 if(GRADINE_OPENMP)
@@ -48,13 +49,13 @@ if(GRADINE_OPENMP)
 endif()
 
 gradine_library(gradine)
-gradine_precompile(gradine ops/operator.h <fmt/format.h> <cmath> <map> <numeric>)
+gradine_precompile(gradine runtime/operator.h <fmt/format.h> <cmath> <map> <numeric>)
 
 # The kernels themselves. nvcc compiles them for the back end, and the tests' compiler for the host.
-file(GLOB gpu_kernels CONFIGURE_DEPENDS gpu/*.cu ops/cuda/*.cu ops/*/cuda/*.cu)
+file(GLOB gpu_kernels CONFIGURE_DEPENDS gpu/*/*.cu ops/*/gpu/*.cu)
 set(GRADINE_GPU_KERNELS ${gpu_kernels} PARENT_SCOPE)
 if(GRADINE_CUDA)
-  add_subdirectory(gpu/cuda)
+  add_subdirectory(backends/cuda)
 endif()
 
 # Files are a library of their own, so that the core needs none of their dependencies.

@@ -6,10 +6,10 @@
 #include "check/sample.h"
 #include "core/parallel.h"
 #include "core/stopwatch.h"
-#include "gpu/spin.h"
-#include "ops/cuda/launch.h"
-#include "ops/placement.h"
-#include "simd/gemm.h"
+#include "cpu/gemm/gemm.h"
+#include "gpu/engines/launch.h"
+#include "gpu/kernels/spin.h"
+#include "runtime/placement.h"
 
 namespace gradine::check {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "ops/signature.h"
+#include "runtime/signature.h"
 
 namespace gradine::check {
 namespace {

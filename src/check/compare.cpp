@@ -8,7 +8,7 @@
 #include "check/sample.h"
 #include "core/element.h"
 #include "core/parallel.h"
-#include "ops/placement.h"
+#include "runtime/placement.h"
 
 namespace gradine::check {
 namespace {

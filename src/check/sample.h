@@ -2,7 +2,7 @@
 
 #include <gradine/check.h>
 
-#include "ops/reference.h"
+#include "runtime/reference.h"
 
 namespace gradine::check {
 

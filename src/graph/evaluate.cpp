@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "graph/walk.h"
-#include "ops/signature.h"
+#include "runtime/signature.h"
 
 namespace gradine::graph {
 namespace {

@@ -9,8 +9,8 @@
 #include <mutex>
 #include <utility>
 
-#include "ops/cached_plan.h"
-#include "ops/operator.h"
+#include "runtime/cached_plan.h"
+#include "runtime/operator.h"
 
 namespace gradine::graph {
 

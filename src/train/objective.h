@@ -3,7 +3,7 @@
 #include <gradine/optimizer.h>
 
 #include "graph/node.h"
-#include "ops/cached_plan.h"
+#include "runtime/cached_plan.h"
 
 namespace gradine {
 

@@ -1,15 +1,15 @@
 // The six operators, and the algorithms that each tries.
 #include <gradine/ops/conv.h>
 
-#include "ops/call.h"
-#include "ops/conv/columns.h"
-#include "ops/conv/direct.h"
-#include "ops/conv/grouped.h"
-#include "ops/conv/pairs.h"
-#include "ops/conv/passes.h"
-#include "ops/conv/scatter.h"
-#include "ops/conv/winograd.h"
-#include "simd/pair_gemm.h"
+#include "cpu/gemm/pair_gemm.h"
+#include "ops/conv/cpu/col2im/col2im.h"
+#include "ops/conv/cpu/grouped/grouped.h"
+#include "ops/conv/cpu/im2col/im2col.h"
+#include "ops/conv/cpu/implicit_gemm/bf16.h"
+#include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
+#include "ops/conv/cpu/passes.h"
+#include "ops/conv/cpu/winograd/winograd.h"
+#include "runtime/call.h"
 
 namespace gradine {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/conv/shape.h"
-#include "ops/reference.h"
+#include "runtime/reference.h"
 
 namespace gradine::reference {
 

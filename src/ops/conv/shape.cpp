@@ -1,6 +1,6 @@
 #include "ops/conv/shape.h"
 
-#include "ops/limits.h"
+#include "runtime/limits.h"
 
 namespace gradine {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <gradine/ops/conv.h>
 
-#include "ops/window.h"
+#include "runtime/window.h"
 
 namespace gradine {
 

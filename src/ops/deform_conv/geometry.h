@@ -1,7 +1,7 @@
 // The checked sizes of a deformable convolution.
 #pragma once
 
-#include "ops/window.h"
+#include "runtime/window.h"
 
 namespace gradine::deform_conv {
 

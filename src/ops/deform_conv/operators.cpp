@@ -1,10 +1,10 @@
 #include <gradine/ops/deform_conv.h>
 
-#include "ops/call.h"
-#include "ops/deform_conv/cpu.h"
+#include "ops/deform_conv/cpu/plan.h"
 #include "ops/deform_conv/geometry.h"
 #include "ops/deform_conv/reference.h"
-#include "ops/limits.h"
+#include "runtime/call.h"
+#include "runtime/limits.h"
 
 namespace gradine {
 namespace deform_conv {

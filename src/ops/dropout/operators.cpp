@@ -1,12 +1,12 @@
 #include <gradine/ops/dropout.h>
 
 #include "core/geometry.h"
-#include "ops/call.h"
+#include "cpu/engines/tiling.h"
+#include "ops/dropout/cpu/kernels.h"
 #include "ops/dropout/generator.h"
-#include "ops/dropout/kernels.h"
 #include "ops/dropout/reference.h"
-#include "ops/planner.h"
-#include "simd/tiling.h"
+#include "runtime/call.h"
+#include "runtime/planner.h"
 
 namespace gradine {
 namespace {

@@ -1,6 +1,6 @@
 #include <gradine/ops/elementwise.h>
 
-#include "ops/call.h"
+#include "runtime/call.h"
 
 namespace gradine {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <gradine/ops/elementwise.h>
 
-#include "ops/signature.h"
-#include "simd/map.h"
+#include "cpu/engines/map_kernels.h"
+#include "runtime/signature.h"
 
 namespace gradine {
 

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "ops/broadcast.h"
-#include "ops/elementwise/cpu.h"
+#include "ops/elementwise/cpu/plan.h"
 #include "ops/elementwise/formula.h"
 #include "ops/elementwise/reference.h"
+#include "runtime/broadcast.h"
 
 namespace gradine {
 

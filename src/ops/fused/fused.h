@@ -3,8 +3,8 @@
 #pragma once
 
 #include "ops/elementwise/formula.h"
-#include "ops/planner.h"
-#include "ops/reference.h"
+#include "runtime/planner.h"
+#include "runtime/reference.h"
 
 namespace gradine {
 

@@ -1,5 +1,5 @@
-#include "ops/broadcast.h"
-#include "ops/fused/conv.h"
+#include "ops/fused/cpu/conv.h"
+#include "runtime/broadcast.h"
 
 namespace gradine {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "ops/conv/reference.h"
-#include "ops/fused/conv.h"
+#include "ops/fused/cpu/conv.h"
 #include "ops/norm/ports.h"
 
 namespace gradine::fused::reference {

@@ -1,8 +1,8 @@
 #include <gradine/ops/layout.h>
 
-#include "ops/broadcast.h"
-#include "ops/call.h"
 #include "ops/layout/reference.h"
+#include "runtime/broadcast.h"
+#include "runtime/call.h"
 
 namespace gradine {
 namespace {

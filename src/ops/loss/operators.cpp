@@ -2,13 +2,13 @@
 
 #include <cmath>
 
-#include "ops/broadcast.h"
-#include "ops/call.h"
-#include "ops/loss/kernels.h"
+#include "cpu/engines/map_sum.h"
+#include "ops/loss/cpu/kernels.h"
 #include "ops/loss/reference.h"
 #include "ops/loss/settings.h"
-#include "ops/loss_reduction.h"
-#include "ops/map_sum.h"
+#include "runtime/broadcast.h"
+#include "runtime/call.h"
+#include "runtime/loss_reduction.h"
 
 namespace gradine {
 namespace {

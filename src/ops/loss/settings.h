@@ -2,7 +2,7 @@
 
 #include <gradine/ops/loss.h>
 
-#include "ops/signature.h"
+#include "runtime/signature.h"
 
 namespace gradine {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/signature.h"
+#include "runtime/signature.h"
 
 namespace gradine {
 

@@ -2,9 +2,9 @@
 
 #include "core/device.h"
 #include "core/random.h"
-#include "ops/call.h"
-#include "ops/nms/cpu.h"
+#include "ops/nms/cpu/plan.h"
 #include "ops/nms/reference.h"
+#include "runtime/call.h"
 
 namespace gradine {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <gradine/ops/norm.h>
 
-#include "ops/norm/sweep.h"
+#include "ops/norm/cpu/sweep.h"
 
 namespace gradine::norm {
 

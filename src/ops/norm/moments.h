@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gpu/host_device.h"
+#include "gpu/kernels/host_device.h"
 
 namespace gradine::norm {
 

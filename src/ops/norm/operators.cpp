@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "ops/call.h"
-#include "ops/norm/cpu.h"
+#include "ops/norm/cpu/plan.h"
 #include "ops/norm/ports.h"
 #include "ops/norm/reference.h"
+#include "runtime/call.h"
 
 namespace gradine {
 namespace norm {

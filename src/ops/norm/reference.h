@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/reference.h"
+#include "runtime/reference.h"
 
 namespace gradine::norm::reference {
 

@@ -1,9 +1,9 @@
 #include <gradine/ops/optimizer.h>
 
-#include "ops/call.h"
-#include "ops/map.h"
-#include "ops/optimizer/kernels.h"
+#include "cpu/engines/map.h"
+#include "ops/optimizer/cpu/kernels.h"
 #include "ops/optimizer/reference.h"
+#include "runtime/call.h"
 
 namespace gradine {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "ops/reference.h"
+#include "runtime/reference.h"
 
 namespace gradine::reference {
 

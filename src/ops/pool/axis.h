@@ -4,8 +4,8 @@
 #include <numeric>
 #include <optional>
 
-#include "ops/window_axis.h"
-#include "simd/strip.h"
+#include "cpu/engines/strip.h"
+#include "runtime/window_axis.h"
 
 namespace gradine::pool {
 

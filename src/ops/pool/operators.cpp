@@ -1,9 +1,9 @@
 #include <limits>
 
-#include "ops/call.h"
-#include "ops/pool/cpu.h"
+#include "ops/pool/cpu/plan.h"
 #include "ops/pool/pooling.h"
 #include "ops/pool/reference.h"
+#include "runtime/call.h"
 
 namespace gradine {
 

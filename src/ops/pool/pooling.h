@@ -4,7 +4,7 @@
 #include <gradine/ops/pool.h>
 
 #include "ops/pool/axis.h"
-#include "ops/window.h"
+#include "runtime/window.h"
 
 namespace gradine::pool {
 

@@ -1,11 +1,11 @@
 #include <gradine/ops/reduce.h>
 
-#include "ops/broadcast.h"
-#include "ops/call.h"
-#include "ops/map_sum.h"
+#include "cpu/engines/map_sum.h"
 #include "ops/reduce/axes.h"
-#include "ops/reduce/kernels.h"
+#include "ops/reduce/cpu/kernels.h"
 #include "ops/reduce/reference.h"
+#include "runtime/broadcast.h"
+#include "runtime/call.h"
 
 namespace gradine {
 namespace {

@@ -1,11 +1,11 @@
 #include <limits>
 
-#include "ops/call.h"
-#include "ops/limits.h"
-#include "ops/resize/cpu.h"
+#include "ops/resize/cpu/plan.h"
 #include "ops/resize/reference.h"
 #include "ops/resize/ruler.h"
-#include "ops/window.h"
+#include "runtime/call.h"
+#include "runtime/limits.h"
+#include "runtime/window.h"
 
 namespace gradine {
 

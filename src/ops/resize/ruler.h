@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "core/index.h"
-#include "gpu/host_device.h"
+#include "gpu/kernels/host_device.h"
 
 namespace gradine {
 

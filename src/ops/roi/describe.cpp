@@ -2,7 +2,7 @@
 
 #include <gradine/ops/roi.h>
 
-#include "ops/window.h"
+#include "runtime/window.h"
 
 namespace gradine::roi {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "ops/roi/cpu.h"
+#include "ops/roi/cpu/plan.h"
 #include "ops/roi/describe.h"
 #include "ops/roi/random_box.h"
 #include "ops/roi/reference.h"

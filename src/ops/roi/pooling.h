@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/index.h"
-#include "ops/sampling.h"
+#include "runtime/sampling.h"
 
 namespace gradine::roi {
 

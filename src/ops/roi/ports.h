@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/roi/pooling.h"
-#include "ops/signature.h"
+#include "runtime/signature.h"
 
 namespace gradine::roi {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ops/reference.h"
 #include "ops/roi/ports.h"
+#include "runtime/reference.h"
 
 namespace gradine::reference {
 

@@ -8,8 +8,8 @@
 
 #include "block.h"
 #include "device.h"
-#include "gpu/libraries.h"
-#include "gpu/table.h"
+#include "gpu/kernels/libraries.h"
+#include "gpu/kernels/table.h"
 #include "stream.h"
 
 namespace gradine::gpu::host_run {

@@ -7,7 +7,7 @@
 
 #include <source_location>
 
-#include "gpu/kernel.h"
+#include "gpu/kernels/kernel.h"
 
 namespace gradine::gpu {
 

@@ -1,4 +1,4 @@
-// The twin of src/gpu/cuda/thread.h, which has the contracts: a GPU's thread as a fiber on the
+// The twin of src/backends/cuda/thread.h, which has the contracts: a GPU's thread as a fiber on the
 // host.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "block.h"
-#include "gpu/table.h"
+#include "gpu/kernels/table.h"
 
 namespace gradine::gpu {
 

@@ -2,7 +2,7 @@
 #include <gradine/error.h>
 #include <gtest/gtest.h>
 
-#include "gpu/kernel-inl.h"
+#include "gpu/kernels/kernel-inl.h"
 
 namespace gradine::gpu {
 namespace {

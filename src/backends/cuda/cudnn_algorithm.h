@@ -1,0 +1,10 @@
+#pragma once
+
+#include "gpu/kernels/libraries.h"
+
+namespace gradine::gpu {
+
+/// As `Libraries::find_algorithm`.
+std::unique_ptr<ConvolutionAlgorithm> find_cudnn_algorithm(const Convolution& convolution);
+
+}  // namespace gradine::gpu

@@ -1,0 +1,70 @@
+#include "gpu/kernels/libraries.h"
+
+#include <cublas_v2.h>
+
+#include "backends/cuda/cudnn_algorithm.h"
+#include "backends/cuda/handles.h"
+
+namespace gradine::gpu {
+namespace {
+
+void check_cublas(cublasStatus_t status, const char* call) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  const std::string message = std::string("cuda: ") + call + ": " + cublasGetStatusString(status);
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) throw OutOfMemory(message);
+  throw Error(message);
+}
+
+/// The default math has no TF32, and atomics are off unless asked for. The flag keeps partial sums
+/// of a 16-bit result in f32.
+cublasHandle_t create_cublas(Stream stream) {
+  cublasHandle_t handle = nullptr;
+  check_cublas(cublasCreate(&handle), "cublasCreate");
+  check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+               "cublasSetMathMode");
+  check_cublas(cublasSetStream(handle, native(stream)), "cublasSetStream");
+  return handle;
+}
+
+cudaDataType blas_type(DType dtype) {
+  switch (dtype) {
+    case DType::f64: return CUDA_R_64F;
+    case DType::f16: return CUDA_R_16F;
+    case DType::bf16: return CUDA_R_16BF;
+    default: return CUDA_R_32F;
+  }
+}
+
+cublasOperation_t operation(const BlasMatrices& matrices) {
+  return matrices.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
+
+class NvidiaLibraries final : public Libraries {
+ public:
+  void multiply(const Gemm& gemm, const void* a, const void* b, void* c, Stream stream) override {
+    const Borrowed<cublasHandle_t, create_cublas> handle(stream);
+    const Factors factors(gemm.operands);
+    const cudaDataType operands = blas_type(gemm.operands);
+    check_cublas(
+        cublasGemmStridedBatchedEx_64(
+            handle, operation(gemm.a), operation(gemm.b), gemm.m, gemm.n, gemm.k, factors.one, a,
+            operands, gemm.a.leading, gemm.a.stride, b, operands, gemm.b.leading, gemm.b.stride,
+            factors.zero, c, blas_type(gemm.result), gemm.c.leading, gemm.c.stride, gemm.count,
+            gemm.operands == DType::f64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+            CUBLAS_GEMM_DEFAULT),
+        "cublasGemmStridedBatchedEx_64");
+  }
+
+  std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& convolution) override {
+    return find_cudnn_algorithm(convolution);
+  }
+};
+
+}  // namespace
+
+Libraries& own_libraries() {
+  static NvidiaLibraries libraries;
+  return libraries;
+}
+
+}  // namespace gradine::gpu

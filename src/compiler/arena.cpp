@@ -1,0 +1,110 @@
+#include "compiler/arena.h"
+
+#include <map>
+#include <set>
+#include <utility>
+
+namespace gradine::graph {
+namespace {
+
+/// Hands out offsets as a run will need them, each in the tightest gap.
+class Gaps {
+ public:
+  Index take(Index bytes) {
+    bytes = padded(bytes);
+    const auto tightest = by_size_.lower_bound({bytes, 0});
+    if (tightest == by_size_.end()) {
+      const Index offset = std::exchange(top_, checked_add(top_, bytes));
+      peak_ = std::max(peak_, top_);
+      return offset;
+    }
+    const auto [size, offset] = *tightest;
+    close(offset);
+    if (size > bytes) open(offset + bytes, size - bytes);
+    return offset;
+  }
+
+  void give_back(Index offset, Index bytes) {
+    Index end = offset + padded(bytes);
+    if (by_offset_.contains(end)) end += close(end);
+    if (auto before = by_offset_.lower_bound(offset); before != by_offset_.begin()) {
+      if (--before; before->first + before->second == offset) offset -= close(before->first);
+    }
+    end == top_ ? void(top_ = offset) : open(offset, end - offset);
+  }
+
+  Index peak() const { return peak_; }
+
+ private:
+  /// With a line to spare, equal tensors do not all begin in the same set of the cache.
+  static Index padded(Index bytes) {
+    return checked_mul(ceil_div(bytes, kCacheLine) + 1, kCacheLine);
+  }
+
+  void open(Index offset, Index size) {
+    by_offset_[offset] = size;
+    by_size_.emplace(size, offset);
+  }
+  Index close(Index offset) {
+    const Index size = by_offset_.extract(offset).mapped();
+    by_size_.erase({size, offset});
+    return size;
+  }
+
+  std::map<Index, Index> by_offset_;
+  std::set<std::pair<Index, Index>> by_size_;
+  Index top_ = 0;
+  Index peak_ = 0;
+};
+
+/// The input that dies in this call and that its first output may overwrite, if there is one.
+ValueId overwritten(const Code& code, const Uses& uses, int position) {
+  const Call& call = code.calls[position];
+  for (const ValueId id : call.inputs) {
+    const auto is_other_view = [&](ValueId other) {
+      return other != kNoValue && code.owner(other) == code.owner(id) &&
+             code.spec(other) != code.spec(id);
+    };
+    if (call.op->in_place && code.is_in_arena(id) && uses.last(id) == position &&
+        code.spec(id) == code.spec(call.outputs[0]) &&
+        std::ranges::none_of(call.inputs, is_other_view)) {
+      return code.owner(id);
+    }
+  }
+  return kNoValue;
+}
+
+}  // namespace
+
+ArenaPlan::ArenaPlan(const Code& code, const std::vector<Scratch>& scratch)
+    : value_offsets(code.values.size()), scratch_offsets(code.calls.size()) {
+  const Uses uses(code);
+  std::array<Gaps, 2> devices;
+  const auto gaps = [&](Device device) -> Gaps& {
+    return devices[static_cast<std::size_t>(device)];
+  };
+  std::vector<std::vector<ValueId>> dying(code.calls.size() + 1);
+
+  for (int position = 0; position < std::ssize(code.calls); ++position) {
+    const std::vector<ValueId>& outputs = code.calls[position].outputs;
+    const ValueId reused = overwritten(code, uses, position);
+    std::erase(dying[position], reused);
+    for (const ValueId id : outputs) {
+      if (id == kNoValue) continue;
+      const Spec& spec = code.spec(id);
+      value_offsets[id] = id == outputs[0] && reused != kNoValue
+                              ? value_offsets[reused]
+                              : gaps(spec.device()).take(spec.size_bytes());
+      dying[uses.last(id)].push_back(id);
+    }
+    const auto [size, device] = scratch[position];
+    scratch_offsets[position] = gaps(device).take(size);
+    gaps(device).give_back(scratch_offsets[position], size);
+    for (const ValueId id : dying[position]) {
+      gaps(code.spec(id).device()).give_back(value_offsets[id], code.spec(id).size_bytes());
+    }
+  }
+  bytes = {devices[0].peak(), devices[1].peak()};
+}
+
+}  // namespace gradine::graph

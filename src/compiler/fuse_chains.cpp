@@ -1,0 +1,56 @@
+#include "compiler/passes.h"
+#include "compiler/patterns.h"
+#include "ops/fused/fused.h"
+
+namespace gradine::graph {
+namespace {
+
+/// A call as a chain of its inputs, if it can be one on the CPU without changing its arithmetic.
+std::optional<fused::ChainOptions> as_chain(const Code& code, const Call& call) {
+  if (const auto* const chain = std::any_cast<fused::ChainOptions>(&call.options)) return *chain;
+  const Spec& y = code.spec(call.outputs[0]);
+  const auto fits = [&](ValueId id) {
+    return code.spec(id).rank() == 0 || code.spec(id).dtype() == y.dtype();
+  };
+  if (!is_formula(*call.op) || y.device() != Device::cpu || y.rank() == 0 ||
+      !std::ranges::all_of(call.inputs, fits))
+    return {};
+  return fused::ChainOptions{
+      {{formula_of(call), identity_order(static_cast<int>(call.inputs.size()))}}};
+}
+
+}  // namespace
+
+void fuse_chains(Code& code) {
+  // The first call's inputs must live until the second runs.
+  constexpr Index kFarthest = 4;
+  constexpr std::size_t kMostInputs = 6;
+  // Each link copies the chain before it. At this length, the pass over memory that one more link
+  // would save is a small part of the time.
+  constexpr std::size_t kMostStages = 16;
+  const Patterns graph(code);
+  for (Call& second : code.calls) {
+    const auto tail = as_chain(code, second);
+    for (std::size_t link = 0; tail && link < second.inputs.size(); ++link) {
+      const Call* const first = graph.private_producer(second, second.inputs[link]);
+      if (first == nullptr || &second - first > kFarthest || first->inputs.size() > kMostInputs ||
+          code.spec(first->outputs[0]) != code.spec(second.outputs[0])) {
+        continue;
+      }
+      auto chain = as_chain(code, *first);
+      if (!chain || chain->stages.size() >= kMostStages) continue;
+      std::vector<ValueId> inputs = first->inputs;
+      fused::Stage stage = tail->stages.front();
+      for (std::size_t i = 0; i < second.inputs.size(); ++i) {
+        stage.operands[static_cast<int>(i)] =
+            i == link ? fused::Stage::kPrevious : std::ssize(inputs);
+        if (i != link) inputs.push_back(second.inputs[i]);
+      }
+      chain->stages.push_back(stage);
+      second = {&find_operator("chain"), *chain, inputs, second.outputs, second.context};
+      break;
+    }
+  }
+}
+
+}  // namespace gradine::graph

@@ -1,0 +1,83 @@
+#include <gradine/ops/norm.h>
+
+#include "compiler/passes.h"
+#include "compiler/patterns.h"
+#include "ops/fused/fused.h"
+#include "ops/norm/ports.h"
+
+namespace gradine::graph {
+namespace {
+
+/// The fused kernels of norms run on the CPU, along channels.
+bool is_channels_last_on_cpu(const Spec& x) {
+  return x == Spec(x.shape(), x.dtype(), Layout::channels_last(x.rank()));
+}
+
+}  // namespace
+
+void fuse_norm_gradients(Code& code) {
+  using namespace norm::backward;
+  const Patterns graph(code);
+  for (Call& call : code.calls) {
+    if (!plays(&call, Part::norm_gradient) || !is_channels_last_on_cpu(code.spec(call.inputs[kX])))
+      continue;
+    const Call* const gate = graph.private_producer(call, call.inputs[kDy]);
+    if (gate == nullptr || !gate->op->name.ends_with("_backward")) continue;
+    Formula activation = formula_of(*gate);
+    activation.name.resize(activation.name.rfind('_'));
+    const Call* forward = graph.producer(gate->inputs[0]);
+    if (plays(forward, Part::rectifier) && formula_of(*forward).name == activation.name)
+      forward = graph.producer(forward->inputs[0]);
+    if (!fused::is_activation(activation) || !plays(forward, Part::norm) ||
+        forward->outputs[norm::forward::kMean] != call.inputs[kMean]) {
+      continue;
+    }
+    call.op = &find_operator("normalize_backward");
+    call.options =
+        fused::NormalizeOptions{activation, std::any_cast<BatchNormOptions>(call.options).training};
+    call.inputs[kDy] = gate->inputs[1];
+    call.inputs.push_back(forward->inputs[norm::forward::kBias]);
+  }
+}
+
+void fuse_norms(Code& code) {
+  using namespace norm::forward;
+  const Patterns graph(code);
+  // Backwards, so that an activation takes the sum before it.
+  std::vector<bool> is_taken(code.calls.size());
+  for (Index position = std::ssize(code.calls) - 1; position >= 0; --position) {
+    Call& last = code.calls[position];
+    if (is_taken[position] || !is_formula(*last.op)) continue;
+    const Spec y = code.spec(last.outputs[0]);
+    const bool activates = fused::is_activation(formula_of(last));
+    Call* norm = activates ? graph.private_producer(last, last.inputs[0]) : &last;
+    const Call* const sum = plays(norm, Part::sum) ? norm : nullptr;
+    ValueId addend = kNoValue;
+    for (int i = 0; sum != nullptr && i < 2 && !plays(norm, Part::norm); ++i) {
+      norm = graph.private_producer(*sum, sum->inputs[i]);
+      addend = sum->inputs[1 - i];
+    }
+    if (!plays(norm, Part::norm) || code.spec(norm->outputs[kY]) != y ||
+        !is_channels_last_on_cpu(y) || (sum != nullptr && code.spec(addend) != y)) {
+      continue;
+    }
+
+    if (sum != nullptr) is_taken[sum - code.calls.data()] = true;
+    const DType sums = resolve(code.problem(*norm), norm->run_context().precision).compute_type();
+    for (const std::size_t output : {kMean, kInverseDeviation}) {
+      if (norm->outputs[output] == kNoValue)
+        norm->outputs[output] = code.add_value(Spec({y.shape()[1]}, sums));
+    }
+    last.options = fused::NormalizeOptions{activates ? formula_of(last) : Formula()};
+    last.op = &find_operator("normalize");
+    last.inputs = {norm->inputs[kX],
+                   addend,
+                   norm->inputs[kScale],
+                   norm->outputs[kMean],
+                   norm->outputs[kInverseDeviation],
+                   norm->inputs[kBias]};
+    norm->op = &find_operator("batch_statistics");
+  }
+}
+
+}  // namespace gradine::graph

@@ -1,0 +1,34 @@
+// The compiler, in the order in which it runs.
+#pragma once
+
+#include "compiler/ir.h"
+
+namespace gradine::graph {
+
+/// Turns expressions into calls, in the order in which they were built. Layouts follow the data,
+/// so that permutations and reshapes are views. Equal calls are shared, and constants folded.
+Code lower(const std::vector<Var>& outputs);
+
+/// Drops the calls and the optional outputs that nothing reads.
+void prune(Code& code);
+
+/// Takes a batch norm with running statistics into the weights of the convolution before it.
+void fold_norms(Code& code);
+
+/// Has a batch norm's gradient take that of the activation after it.
+void fuse_norm_gradients(Code& code);
+
+/// Has a batch norm add to its result and activate it, in the same pass.
+void fuse_norms(Code& code);
+
+/// Has a convolution activate its result, or take its statistics, unless that costs it its
+/// algorithm.
+void fuse_convolutions(Code& code);
+
+/// Joins elementwise calls, each of which alone reads the one before.
+void fuse_chains(Code& code);
+
+/// Computes cheap values again in the backward pass, instead of keeping them.
+void recompute(Code& code);
+
+}  // namespace gradine::graph

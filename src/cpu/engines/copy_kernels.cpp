@@ -1,0 +1,190 @@
+#include "cpu/engines/copy_kernels.h"
+
+#include <bit>
+
+#include "cpu/simd/copy_ends.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/engines/copy_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/simd/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradine::HWY_NAMESPACE {
+namespace {
+
+/// Short rows, such as channel blocks and pixels, would spend their time calling `memcpy`.
+HWY_INLINE void copy_row(const std::byte* from, std::byte* to, Index bytes) {
+  constexpr Index kPiece = 16;
+  if (bytes >= kPiece && bytes <= 16 * kPiece) {
+    for (Index i = 0; i < bytes - kPiece; i += kPiece) std::memcpy(to + i, from + i, kPiece);
+    std::memcpy(to + bytes - kPiece, from + bytes - kPiece, kPiece);
+  } else if (bytes > kPiece || bytes < 2) {
+    std::memcpy(to, from, bytes);
+  } else {
+    (bytes >= 8   ? copy_ends<8>(from, to, bytes)
+     : bytes >= 4 ? copy_ends<4>(from, to, bytes)
+                  : copy_ends<2>(from, to, bytes));
+  }
+}
+
+template <class T>
+void move(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows, Index columns) {
+  constexpr Index kSize = sizeof(T);
+  if (from.column_stride == 1 && to.column_stride == 1) {
+    for (Index row = 0; row < rows; ++row) {
+      copy_row(from.data + row * from.row_stride * kSize, to.data + row * to.row_stride * kSize,
+               columns * kSize);
+    }
+    return;
+  }
+  const auto* const source = reinterpret_cast<const T*>(from.data);
+  auto* const target = reinterpret_cast<T*>(to.data);
+  if (from.row_stride == 1 && from.column_stride != 0 && to.column_stride == 1) {
+    if (from.column_stride == rows && deinterleave(source, target, to.row_stride, rows, columns))
+      return;
+    if (to.row_stride == columns && interleave(source, from.column_stride, target, rows, columns))
+      return;
+    return transpose<T>(
+        [=](Index column)
+            GRADINE_INLINE { return from.data + column * from.column_stride * kSize; },
+        [=](Index row) GRADINE_INLINE { return to.data + row * to.row_stride * kSize; }, rows,
+        columns);
+  }
+  // Each element a few times over, as for a channel multiplier.
+  if (from.row_stride == 1 && from.column_stride == 0 && to.column_stride == 1 &&
+      to.row_stride == columns && interleave(source, 0, target, rows, columns)) {
+    return;
+  }
+  for (Index row = 0; row < rows; ++row) {
+    const T* const source_row = source + row * from.row_stride;
+    T* const target_row = target + row * to.row_stride;
+    if (from.column_stride == 0 && to.column_stride == 1) {
+      const auto value = splat(*source_row);
+      cover_row<T>(columns, [&](Index i, Index count)
+                                GRADINE_INLINE { store(value, target_row + i, count); });
+      continue;
+    }
+    for (Index column = 0; column < columns; ++column) {
+      target_row[column * to.column_stride] = source_row[column * from.column_stride];
+    }
+  }
+}
+
+void transpose_cells(Lines<const std::byte> from, Lines<std::byte> to, Index rows, Index columns,
+                     Index cell) {
+  const auto column_at = [from](Index column)
+                             GRADINE_INLINE { return from.data + from.starts[column]; };
+  const auto row_at = [to](Index row) GRADINE_INLINE { return to.data + to.starts[row]; };
+  if (cell == 1) return transpose<std::uint8_t>(column_at, row_at, rows, columns);
+  if (cell == 2) return transpose<std::uint16_t>(column_at, row_at, rows, columns);
+  if (cell == 4) return transpose<std::uint32_t>(column_at, row_at, rows, columns);
+  if (cell == 8) return transpose<std::uint64_t>(column_at, row_at, rows, columns);
+  for (Index row = 0; row < rows; ++row) {
+    std::byte* const target = row_at(row);
+    for (Index column = 0; column < columns; ++column) {
+      copy_row(column_at(column) + row * cell, target + column * cell, cell);
+    }
+  }
+}
+
+void stream_bytes(const std::byte* from, std::byte* to, Index bytes) {
+  using Byte = std::uint8_t;
+  const Index head = -past_line(to) & (kCacheLine - 1);
+  if (kLanes<Byte> == 1 || bytes < head + kCacheLine) return copy_row(from, to, bytes);
+  if (head > 0) copy_row(from, to, head);
+  Index i = head;
+  for (; i + kCacheLine <= bytes; i += kCacheLine) {
+    unrolled<kLanes<Byte> == 1 ? 0 : kCacheLine / kLanes<Byte>>([&](int v) GRADINE_INLINE {
+      const Index at = i + v * kLanes<Byte>;
+      hn::Stream(load(reinterpret_cast<const Byte*>(from + at)), Tag<Byte>(),
+                 reinterpret_cast<Byte*>(to + at));
+    });
+  }
+  if (i < bytes) copy_row(from + i, to + i, bytes - i);
+}
+
+/// Converts whole vectors with `vector(from, to)`, and the rest with the scalar conversions.
+template <class From, class To, class Vector>
+HWY_INLINE void convert(const void* from, void* to, Index count, const Vector& vector) {
+  const auto* const source = static_cast<const From*>(from);
+  auto* const target = static_cast<To*>(to);
+  Index i = 0;
+  // The fallback targets' f16 is not IEEE.
+  if constexpr (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
+    for (; i + kLanes<float> <= count; i += kLanes<float>) vector(source + i, target + i);
+  }
+  for (; i < count; ++i) target[i] = To(static_cast<float>(source[i]));
+}
+
+using HalfTag = hn::Rebind<hwy::float16_t, Tag<float>>;
+using BitsTag = hn::Rebind<std::uint16_t, Tag<float>>;
+
+void f16_to_f32(const void* from, void* to, Index count) {
+  convert<Half, float>(from, to, count, [](const Half* source, float* target) GRADINE_INLINE {
+    const auto halves = hn::BitCast(HalfTag(), hn::LoadU(BitsTag(), &source->bits));
+    store(hn::PromoteTo(Tag<float>(), halves), target);
+  });
+}
+
+void f32_to_f16(const void* from, void* to, Index count) {
+  convert<float, Half>(from, to, count, [](const float* source, Half* target) GRADINE_INLINE {
+    const auto halves = hn::DemoteTo(HalfTag(), load(source));
+    hn::StoreU(hn::BitCast(BitsTag(), halves), BitsTag(), &target->bits);
+  });
+}
+
+void bf16_to_f32(const void* from, void* to, Index count) {
+  convert<BFloat16, float>(
+      from, to, count, [](const BFloat16* source, float* target) GRADINE_INLINE {
+        const auto bits = hn::PromoteTo(Tag<std::uint32_t>(), hn::LoadU(BitsTag(), &source->bits));
+        store(hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(bits)), target);
+      });
+}
+
+/// Highway's own conversion truncates.
+void f32_to_bf16(const void* from, void* to, Index count) {
+  convert<float, BFloat16>(
+      from, to, count, [](const float* source, BFloat16* target) GRADINE_INLINE {
+        const auto value = load(source);
+        // A NaN keeps its sign, as in the scalar conversion.
+        const auto quiet_nan = hn::CopySign(hn::BitCast(Tag<float>(), splat(0x7fc00000U)), value);
+        const auto bits =
+            hn::BitCast(Tag<std::uint32_t>(), hn::IfThenElse(hn::IsNaN(value), quiet_nan, value));
+        const auto odd = hn::And(hn::ShiftRight<16>(bits), splat(1U));
+        const auto rounded = hn::ShiftRight<16>(bits + splat(0x7fffU) + odd);
+        hn::StoreU(hn::DemoteTo(BitsTag(), hn::BitCast(Tag<std::int32_t>(), rounded)), BitsTag(),
+                   &target->bits);
+      });
+}
+
+template <class T>
+void add(const void* from, void* to, Index size) {
+  const auto* const source = static_cast<const T*>(from);
+  auto* const target = static_cast<T*>(to);
+  for_vectors<T>(size, [&](Index i, Index count) GRADINE_INLINE {
+    store(load(target + i, count) + load(source + i, count), target + i, count);
+  });
+}
+
+constexpr CopyKernels kCopyKernels{
+    .move = {move<std::uint8_t>, move<std::uint16_t>, move<std::uint32_t>, move<std::uint64_t>},
+    .transpose = transpose_cells,
+    .f16_to_f32 = f16_to_f32,
+    .f32_to_f16 = f32_to_f16,
+    .bf16_to_f32 = bf16_to_f32,
+    .f32_to_bf16 = f32_to_bf16,
+    .add_f32 = add<float>,
+    .add_f64 = add<double>,
+    .stream = stream_bytes};
+
+}  // namespace
+}  // namespace gradine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradine {
+const CopyKernels& CopyKernels::get(Isa isa) { GRADINE_RETURN_KERNELS(kCopyKernels); }
+}  // namespace gradine
+#endif

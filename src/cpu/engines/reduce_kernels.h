@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/index.h"
+#include "cpu/simd/isa.h"
+
+namespace gradine {
+
+/// In a maximum, NaN wins.
+enum class Reduction : std::uint8_t { sum, max };
+
+template <class T>
+struct ReduceKernels {
+  struct Leaves {
+    /// Reduces `size` contiguous values, at least one.
+    T (*row)(const T* from, Index size);
+    /// Reduces `rows` rows, at least one, that lie `stride` apart, to one row.
+    void (*columns)(const T* from, Index rows, Index stride, Index columns, T* to);
+  };
+
+  const Leaves& operator[](Reduction kind) const { return kind == Reduction::sum ? sum : max; }
+
+  Leaves sum;
+  Leaves max;
+
+  static const ReduceKernels& get(Isa isa);
+};
+
+}  // namespace gradine

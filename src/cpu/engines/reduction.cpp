@@ -1,0 +1,139 @@
+#include "cpu/engines/reduction.h"
+
+#include <limits>
+
+#include "core/geometry.h"
+#include "gpu/engines/reduction.h"
+#include "runtime/placement.h"
+
+namespace gradine {
+namespace {
+
+/// The terms that one pass joins. Passes repeat, so sums are trees and their error stays small.
+constexpr Index kRowTerms = 4096;
+constexpr Index kColumnTerms = 256;
+constexpr Index kColumnsAtOnce = 1024;
+
+/// Reduces dense [outer, terms, inner] to [outer, fewer terms, inner].
+template <class T>
+struct Pass {
+  Index joined() const { return inner == 1 ? kRowTerms : kColumnTerms; }
+  Index remaining() const { return ceil_div(terms, joined()); }
+
+  void operator()(const Run& run) const {
+    const T* const source = run.data<T>(from);
+    T* const target = run.data<T>(to);
+    const Index columns = std::min(inner, kColumnsAtOnce);
+    const Shape parts{outer, remaining(), ceil_div(inner, columns)};
+    const Index cost = std::min(terms, joined()) * columns;
+    parallel_ranges(run.context(), parts.product(), cost, [&](Index begin, Index end) {
+      Dims part = unravel(begin, parts);
+      for (Index i = begin; i < end; ++i, advance(part, parts)) {
+        const Index first = part[1] * joined();
+        const Index count = std::min(joined(), terms - first);
+        const Index column = part[2] * columns;
+        const Index width = std::min(columns, inner - column);
+        const T* const values = source + (part[0] * terms + first) * inner + column;
+        T* const result = target + (part[0] * parts[1] + part[1]) * inner + column;
+        if (inner == 1) {
+          *result = leaves.row(values, count);
+        } else {
+          leaves.columns(values, count, inner, width, result);
+        }
+        for (Index j = 0; divisor != 1 && j < width; ++j) result[j] /= divisor;
+      }
+    });
+  }
+
+  typename ReduceKernels<T>::Leaves leaves;
+  Index outer;
+  Index terms;
+  Index inner;
+  Buffer from;
+  Buffer to{};
+  T divisor = 1;
+};
+
+/// Neighbours in memory that are all reduced or all kept.
+struct Stretch {
+  Index extent;
+  bool reduced;
+};
+
+/// The innermost first.
+std::vector<Stretch> stretches_of(const Spec& x, const Shape& kept) {
+  std::vector<Stretch> stretches;
+  for (const Index axis : memory_order(x)) {
+    const Index extent = x.shape()[axis];
+    const bool reduced = kept[axis] != extent;
+    if (extent == 1) continue;
+    if (stretches.empty() || stretches.back().reduced != reduced) stretches.push_back({1, reduced});
+    stretches.back().extent *= extent;
+  }
+  std::ranges::reverse(stretches);
+  return stretches;
+}
+
+}  // namespace
+
+Buffer with_unit_axes(Planner& plan, const Buffer& buffer, const Shape& shape) {
+  if (buffer.shape() == shape) return buffer;
+  const Buffer plain = plan.unblocked(buffer);
+  Dims strides = Dims::filled(shape.size(), 0);
+  for (int axis = 0, source = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    while (plain.shape()[source] == 1) ++source;
+    strides[axis] = plain.strides()[source++];
+  }
+  return plain.view(shape, strides);
+}
+
+template <class T>
+void add_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
+                   const Buffer& y, double divisor) {
+  if (device_of(plan.signature()) == Device::cuda) {
+    return gpu::add_reduction<T>(plan, kind, x, axes, y, divisor);
+  }
+  using Limits = std::numeric_limits<double>;
+  if (x.count() == 0) {
+    const double sum = divisor == 0 ? Limits::quiet_NaN() : 0;
+    plan.fill(kind == Reduction::sum ? sum : -Limits::infinity(), y);
+    return;
+  }
+  Shape kept = x.shape();
+  for (const Index axis : axes) kept[axis] = 1;
+  const Layout order = Layout::ordered(memory_order(x));
+
+  Buffer partial = x;
+  const auto add_pass = [&](Pass<T> pass) {
+    const Index count = pass.outer * pass.remaining() * pass.inner;
+    pass.to = partial = plan.temporary(Spec({count}, dtype_of<T>()));
+    if (count == y.count()) pass.divisor = static_cast<T>(divisor);
+    plan.step(pass);
+    return pass.remaining();
+  };
+  if (x.count() > y.count() || divisor != 1) {
+    const auto& leaves = ReduceKernels<T>::get(plan.isa())[kind];
+    partial = plan.converted(x, dtype_of<T>(), order);
+    if (x.count() == y.count()) add_pass({leaves, 1, 1, x.count(), partial});
+
+    Index outer = x.count();
+    Index inner = 1;
+    for (const Stretch& stretch : stretches_of(x, kept)) {
+      outer /= stretch.extent;
+      if (!stretch.reduced) inner *= stretch.extent;
+      for (Index terms = stretch.extent; stretch.reduced && terms > 1;) {
+        terms = add_pass({leaves, outer, terms, inner, partial});
+      }
+    }
+    partial = partial.view(Spec(kept, dtype_of<T>(), order));
+  }
+  plan.copy(with_unit_axes(plan, partial, y.shape()), y);
+}
+
+template void add_reduction<float>(Planner&, Reduction, const Buffer&, const Dims&, const Buffer&,
+                                   double);
+template void add_reduction<double>(Planner&, Reduction, const Buffer&, const Dims&, const Buffer&,
+                                    double);
+
+}  // namespace gradine

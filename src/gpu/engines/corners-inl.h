@@ -1,0 +1,46 @@
+// Bilinear sampling on a GPU.
+#pragma once
+
+#include "gpu/kernels/kernel-inl.h"
+#include "runtime/sampling.h"
+
+namespace gradine::gpu {
+
+/// The four pixels of a sample, for a quad of channels of a channels-last image.
+template <class T>
+class Corners {
+ public:
+  /// `plane` is the quad's place at pixel 0, and `count` its size.
+  GRADINE_DEVICE Corners(const Reals<T>& x, Index plane, int count, Index width, Index channels,
+                         const Neighbours<T>& down, const Neighbours<T>& across)
+      : v_(down), u_(across) {
+    const auto at = [&](Index row, Index column) {
+      return plane + (row * width + column) * channels;
+    };
+    pixels_ = load_quads<4>(
+        x, {at(v_.low, u_.low), at(v_.low, u_.high), at(v_.high, u_.low), at(v_.high, u_.high)},
+        count);
+  }
+
+  GRADINE_DEVICE T value(int c) const {
+    return mix(c, v_.low_weight, v_.high_weight, u_.low_weight, u_.high_weight);
+  }
+  GRADINE_DEVICE T slope_across(int c) const {
+    return mix(c, v_.low_weight, v_.high_weight, u_.low_slope, u_.high_slope);
+  }
+  GRADINE_DEVICE T slope_down(int c) const {
+    return mix(c, v_.low_slope, v_.high_slope, u_.low_weight, u_.high_weight);
+  }
+
+ private:
+  GRADINE_DEVICE T mix(int c, T up, T down, T left, T right) const {
+    return std::fma(up, std::fma(left, pixels_[0][c], right * pixels_[1][c]),
+                    down * std::fma(left, pixels_[2][c], right * pixels_[3][c]));
+  }
+
+  Neighbours<T> v_;
+  Neighbours<T> u_;
+  std::array<Quad<T>, 4> pixels_;
+};
+
+}  // namespace gradine::gpu

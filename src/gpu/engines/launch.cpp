@@ -1,0 +1,16 @@
+#include "gpu/engines/launch.h"
+
+namespace gradine::gpu {
+
+void enqueue(const void* kernel, const void* arguments, Index blocks, Stream stream) {
+  const Index most = back_end().max_blocks();
+  for (Index first = 0; first < blocks; first += most) {
+    back_end().launch(kernel, arguments, first, std::min(most, blocks - first), stream);
+  }
+}
+
+Fault fault(const Planner& plan, std::string_view pattern) {
+  return make_fault(text("{}: {}", plan.signature().op->name, pattern));
+}
+
+}  // namespace gradine::gpu

@@ -1,0 +1,29 @@
+#include "gpu/engines/library.h"
+
+#include "core/memory.h"
+
+namespace gradine::gpu {
+
+PlannedWorkspace::PlannedWorkspace(Planner& plan, Index bytes)
+    : bytes_(bytes), room_(plan.temporary(Spec({bytes + kWorkspaceAlignment}, DType::u8))) {}
+
+Workspace PlannedWorkspace::operator()(const Run& run) const {
+  void* start = run.data<void>(room_);
+  auto room = static_cast<std::size_t>(room_.count());
+  return {std::align(kWorkspaceAlignment, bytes_, start, room), bytes_};
+}
+
+Aligned::Aligned(const Run& run, const Buffer& buffer, bool is_output)
+    : own_(run.data<std::byte>(buffer)),
+      bytes_(buffer.size_bytes()),
+      stream_(run.context().stream) {
+  if (reinterpret_cast<std::uintptr_t>(own_) % kLibraryAlignment == 0) return;
+  copy_ = allocate(bytes_, run.context(), Device::cuda);
+  if (!is_output) back_end().copy(copy_.get(), own_, bytes_, stream_);
+}
+
+void Aligned::write_back() const {
+  if (copy_) back_end().copy(own_, copy_.get(), bytes_, stream_);
+}
+
+}  // namespace gradine::gpu

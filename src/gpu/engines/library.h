@@ -1,0 +1,50 @@
+// How a plan hands buffers to cuBLAS and cuDNN.
+#pragma once
+
+#include "gpu/engines/launch.h"
+#include "gpu/kernels/libraries.h"
+
+namespace gradine::gpu {
+
+/// Scratch that is aligned as the libraries want it.
+class PlannedWorkspace {
+ public:
+  PlannedWorkspace(Planner& plan, Index bytes);
+  Workspace operator()(const Run& run) const;
+
+ private:
+  Index bytes_;
+  Buffer room_;
+};
+
+/// A buffer's memory at `kLibraryAlignment`, while this lives. Allocators give that much, so only
+/// a slice may lack it. That is copied, which is the one case in which a run allocates.
+class Aligned {
+ public:
+  /// The buffer has no negative stride, and an output has no gaps.
+  Aligned(const Run& run, const Buffer& buffer, bool is_output);
+
+  std::byte* data() const { return copy_ ? copy_.get() : own_; }
+  /// Call it once an output has been written.
+  void write_back() const;
+
+ private:
+  std::byte* own_;
+  Index bytes_;
+  Stream stream_;
+  std::shared_ptr<std::byte> copy_;
+};
+
+/// The type in which the libraries multiply `a` by `b` for a result of type `result`. It is a
+/// 16-bit one, for the tensor cores, if both have it; or, when the precision asks for it, if one
+/// and the result have it. The other, mostly f32 weights, is then rounded too.
+template <class T>
+DType operand_type(const Signature& call, DType a, DType b, DType result) {
+  if (std::is_same_v<T, double>) return DType::f64;
+  if (a == b && size_of(a) == 2) return a;
+  const bool is_asked_for = (call.precision == Precision::f16 && result == DType::f16) ||
+                            (call.precision == Precision::bf16 && result == DType::bf16);
+  return is_asked_for && (a == result || b == result) ? result : DType::f32;
+}
+
+}  // namespace gradine::gpu

@@ -1,0 +1,64 @@
+// The elementwise engine on a GPU.
+#pragma once
+
+#include "gpu/engines/launch.h"
+#include "gpu/engines/reduction.h"
+#include "gpu/kernels/map.h"
+#include "runtime/broadcast.h"
+
+namespace gradine::gpu {
+
+/// The operands of a map, inputs first, as kernels can take them: at the outputs' shape, and
+/// turned to one memory order, which is that of `leader`.
+struct MapOperands {
+  MapOperands(Planner& plan, DType (*type_for)(const Buffer&), const std::vector<Buffer>& inputs,
+              const std::vector<Buffer>& outputs);
+
+  Spec leader;
+  std::vector<Buffer> buffers;
+};
+
+/// Adds the steps that run a `MapFunction` over the outputs' shape, to which the inputs broadcast.
+/// Buffers may have any type and layout, or be left out, and outputs may accumulate.
+template <class Function>
+void add_map(Planner& plan, const Function& function, const std::vector<Buffer>& inputs,
+             const std::vector<Buffer>& outputs) {
+  using T = Function::Real;
+  if (std::ranges::count(outputs, 0, &Buffer::count) == std::ssize(outputs)) return;
+  const MapOperands operands(plan, stored_type<T>, inputs, outputs);
+  const std::vector<Buffer>& buffers = operands.buffers;
+
+  Nest<Function::kOperands> all;
+  const Dims order = memory_order(operands.leader);
+  for (int position = order.size() - 1; position >= 0; --position) {
+    std::array<Index, Function::kOperands> steps{};
+    for (std::size_t i = 0; i < steps.size(); ++i) steps[i] = buffers[i].strides()[order[position]];
+    all.wrap(operands.leader.shape()[order[position]], steps);
+  }
+  Map<Function> kernel{.function = function, .length = all.extents[0].value()};
+  kernel.quads = ceil_div(kernel.length, kQuad);
+  kernel.steps = all.strides[0];
+  for (int i = 1; i < all.loops; ++i) kernel.rows.wrap(all.extents[i].value(), all.strides[i]);
+
+  launch(plan, blocks_for(kernel.rows.count * kernel.quads.value()), [=](const Run& run) {
+    Map<Function> bound = kernel;
+    for (std::size_t i = 0; i < buffers.size(); ++i) bound.operands[i] = reals<T>(run, buffers[i]);
+    return bound;
+  });
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    plan.copy(buffers[inputs.size() + i], outputs[i]);
+}
+
+/// As `gradine::add_map_sum`, for a function with one output.
+template <class Function>
+void add_map_sum(Planner& plan, const Function& function, const std::vector<Buffer>& inputs,
+                 const Spec& whole, const Dims& axes, const Buffer& y, double divisor = 1) {
+  using T = Function::Real;
+  if (y.shape() == whole.shape() && divisor == 1) return add_map(plan, function, inputs, {y});
+  const Buffer terms =
+      plan.temporary(Spec(whole.shape(), dtype_of<T>(), Layout::ordered(memory_order(whole))));
+  add_map(plan, function, inputs, {terms});
+  gpu::add_reduction<T>(plan, Reduction::sum, terms, axes, y, divisor);
+}
+
+}  // namespace gradine::gpu

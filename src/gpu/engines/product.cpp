@@ -1,0 +1,150 @@
+#include "gpu/engines/product.h"
+
+#include "gpu/engines/library.h"
+#include "gpu/engines/map.h"
+#include "ops/elementwise/gpu/kernels.h"
+
+namespace gradine::gpu {
+namespace {
+
+Buffer transposed_matrices(const Buffer& stack) {
+  const int rank = stack.rank();
+  return stack.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
+}
+
+/// How cuBLAS, which is column-major, can address the last two axes. `stride` is left at 0.
+std::optional<BlasMatrices> as_blas(const Spec& stack) {
+  if (is_blocked(stack) || lowest_offset(stack) < 0) return {};
+  for (const bool transposed : {false, true}) {
+    const int along = stack.rank() - (transposed ? 1 : 2);
+    const int across = stack.rank() - (transposed ? 2 : 1);
+    const Index length = stack.shape()[along];
+    const Index leading = stack.shape()[across] == 1 ? length : stack.strides()[across];
+    if ((length == 1 || stack.strides()[along] == 1) && leading >= length) {
+      return BlasMatrices{transposed, leading};
+    }
+  }
+  return {};
+}
+
+Buffer blas_operand(Planner& plan, const Buffer& stack, DType dtype) {
+  if (stack.dtype() == dtype && as_blas(stack)) return stack;
+  const Layout own = Layout::ordered(memory_order(stack));
+  return plan.converted(stack, dtype, as_blas(Spec(stack.shape(), dtype, own)) ? own : Layout());
+}
+
+bool is_blas_result(const Buffer& y, DType operands) {
+  const bool has_gaps = y.size_bytes() != y.count() * size_of(y.dtype());
+  return (y.dtype() == operands || (y.dtype() == DType::f32 && size_of(operands) == 2)) &&
+         !y.accumulates() && !has_gaps && as_blas(y);
+}
+
+/// One call takes the longest of the stack's axes, and the step loops over the others.
+void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) {
+  if (as_blas(c)->transposed) {
+    return add_gemm(plan, transposed_matrices(b), transposed_matrices(a), transposed_matrices(c));
+  }
+  const int rows = c.rank() - 2;
+  Nest<3> stack;
+  for (int axis = rows - 1; axis >= 0; --axis) {
+    const auto step = [&](const Buffer& each) {
+      return each.shape()[axis] == 1 ? 0 : each.strides()[axis];
+    };
+    stack.wrap(c.shape()[axis], {step(a), step(b), step(c)});
+  }
+  const auto longest =
+      std::ranges::max_element(stack.extents, {}, &Divisor::value) - stack.extents.begin();
+  Nest<3> calls;
+  for (int i = 0; i < stack.loops; ++i) {
+    if (i != longest) calls.wrap(stack.extents[i].value(), stack.strides[i]);
+  }
+  const auto matrices = [&](const Buffer& each, int which) {
+    return BlasMatrices{as_blas(each)->transposed, as_blas(each)->leading,
+                        stack.strides[longest][which]};
+  };
+  const Gemm gemm{.operands = a.dtype(),
+                  .result = c.dtype(),
+                  .m = c.shape()[rows],
+                  .n = c.shape().back(),
+                  .k = a.shape().back(),
+                  .count = stack.extents[longest].value(),
+                  .a = matrices(a, 0),
+                  .b = matrices(b, 1),
+                  .c = matrices(c, 2)};
+  plan.step([=](const Run& run) {
+    const Aligned left(run, a, false);
+    const Aligned right(run, b, false);
+    const Aligned result(run, c, true);
+    for (Index call = 0; call < calls.count; ++call) {
+      const auto at = calls.offsets(call);
+      back_end().libraries().multiply(gemm, left.data() + at[0] * size_of(gemm.operands),
+                                      right.data() + at[1] * size_of(gemm.operands),
+                                      result.data() + at[2] * size_of(gemm.result),
+                                      run.context().stream);
+    }
+    result.write_back();
+  });
+}
+
+/// `length` indices of one axis, from `first` on.
+Buffer stretch_of(const Buffer& plain, int axis, Index first, Index length) {
+  Shape shape = plain.shape();
+  shape[axis] = length;
+  return plain.view(shape, plain.strides(), first * plain.strides()[axis]);
+}
+
+/// Cuts the depth into shares, and adds their products.
+template <class T>
+void add_in_shares(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c, Index share) {
+  const Index depth = a.shape().back();
+  const Index shares = ceil_div(depth, share);
+  const Index stride = round_up(c.count(), kLibraryAlignment);
+  const Buffer sums = plan.temporary(Spec({shares, stride}, dtype_of<T>()));
+  for (Index i = 0; i < shares; ++i) {
+    const Index length = std::min(share, depth - i * share);
+    add_gemm(plan, stretch_of(a, a.rank() - 1, i * share, length),
+             stretch_of(b, b.rank() - 2, i * share, length), sums.view(c, i * stride));
+  }
+  gpu::add_reduction<T>(plan, Reduction::sum, sums.view({shares, c.count()}, {stride, 1}), {0},
+                        c.view(Spec({c.count()}, dtype_of<T>())));
+}
+
+}  // namespace
+
+template <class T>
+void add_bias(Planner& plan, const Buffer& x, const Buffer& bias, const Buffer& y) {
+  if (!bias) return plan.copy(x, y);
+  add_map(plan, BinaryFormula<T>{{}, Binary::add}, {x, bias}, {y});
+}
+
+template <class T>
+void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias,
+                 const Buffer& y) {
+  const DType operands = operand_type<T>(plan.signature(), a.dtype(), b.dtype(), y.dtype());
+  const Buffer left = blas_operand(plan, a, operands);
+  const Buffer right = blas_operand(plan, b, operands);
+  const int rows = y.rank() - 2;
+  const Shape full = joined(*common_shape(part_of(a.shape(), 0, rows), part_of(b.shape(), 0, rows)),
+                            part_of(y.shape(), rows));
+  const Index share = longest_sum(y.dtype(), plan.signature().precision);
+  const bool is_long = a.shape().back() > share;
+
+  // A 16-bit result is rounded once, after the bias.
+  const bool in_place = full == y.shape() && !is_long && is_blas_result(y, operands) &&
+                        (!bias || y.dtype() == dtype_of<T>());
+  const Buffer product = in_place ? y : plan.temporary(Spec(full, dtype_of<T>()));
+  is_long ? add_in_shares<T>(plan, left, right, product, share)
+          : add_gemm(plan, left, right, product);
+  if (full == y.shape()) return add_bias<T>(plan, product, bias, y);
+  add_bias<T>(plan, product, bias, product);
+  gpu::add_reduction<T>(plan, Reduction::sum, product, stretched_axes(y.shape(), full), y);
+}
+
+template void add_bias<float>(Planner&, const Buffer&, const Buffer&, const Buffer&);
+template void add_bias<double>(Planner&, const Buffer&, const Buffer&, const Buffer&);
+template void add_product<float>(Planner&, const Buffer&, const Buffer&, const Buffer&,
+                                 const Buffer&);
+template void add_product<double>(Planner&, const Buffer&, const Buffer&, const Buffer&,
+                                  const Buffer&);
+
+}  // namespace gradine::gpu

@@ -1,0 +1,71 @@
+// The transposition engine on a GPU, behind permute, reorder, cast and every change of layout.
+#pragma once
+
+#include "gpu/kernels/kernel.h"
+
+namespace gradine::gpu {
+
+/// How one side of a copy addresses an axis, blocked or not.
+struct Stride {
+  Index step = 0;
+  /// What the offset gains, beyond its steps, at each new block.
+  Index leap = 0;
+  Divisor block{};
+
+  constexpr Index offset(Index index) const { return index * step + block.quotient(index) * leap; }
+};
+
+struct CopyAxis {
+  /// With the lanes that pad the target's last block, which become zero, and without them.
+  Index padded = 1;
+  Index extent = 1;
+  Stride from{};
+  Stride to{};
+};
+
+/// A block copies one tile of `kTileElements`. Its columns run along the target's memory. If its
+/// rows run along the source's, it is turned in shared memory, so both sides use whole sectors.
+struct CopyTiling {
+  static constexpr int kTileBits = 11;
+  static constexpr int kTileElements = 1 << kTileBits;
+
+  /// The columns, the rows, and then the others.
+  int rank = 0;
+  std::array<CopyAxis, kMaxRank> axes{};
+  /// The tiles along each of those.
+  std::array<Divisor, kMaxRank> tiles{};
+  int column_bits = 0;
+  bool transposes = false;
+
+  /// A tile's extent along an axis is 2 to this power.
+  constexpr int bits(int axis) const {
+    return axis > 1 ? 0 : axis == 0 ? column_bits : kTileBits - column_bits;
+  }
+};
+
+/// Unsigned `Carrier`s move bits. `float` and `double` convert between any types that they hold.
+template <class Carrier>
+struct CopyTiles {
+  /// Each row is one longer, so that a column does not fall into one bank.
+  using Shared = std::array<Carrier, CopyTiling::kTileElements * 3 / 2>;
+
+  CopyTiling tiling;
+  const void* from;
+  void* to;
+  DType from_type;
+  DType to_type;
+  bool accumulates;
+
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& shared) const;
+};
+
+/// Writes one element.
+struct PutBytes {
+  std::array<std::uint8_t, sizeof(double)> bytes;
+  Index count;
+  std::uint8_t* to;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+}  // namespace gradine::gpu

@@ -1,0 +1,227 @@
+// What the bodies of GPU kernels share. Only .cu files include this.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "gpu/kernels/kernel.h"
+#include "gpu/kernels/table.h"
+// The build decides which: that of CUDA, or that of the tests' run on the host.
+#include "thread.h"
+
+namespace gradine::gpu {
+
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+/// `F16` and `Bf16` come with the thread.
+template <class T>
+GRADINE_DEVICE T widen(T value) {
+  return value;
+}
+
+template <class Stored, class T>
+GRADINE_DEVICE Stored narrow(T value) {
+  if constexpr (std::is_same_v<Stored, F16>) {
+    return to_f16(value);
+  } else if constexpr (std::is_same_v<Stored, Bf16>) {
+    return to_bf16(value);
+  } else {
+    return value;
+  }
+}
+
+/// Calls `visit(pointer)` with the elements in their own type. Loads within one call are all in
+/// flight together.
+template <class T, class Visit>
+GRADINE_DEVICE auto with_elements(const Reals<T>& reals, const Visit& visit) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (reals.dtype == DType::f16) return visit(static_cast<F16*>(reals.data));
+    if (reals.dtype == DType::bf16) return visit(static_cast<Bf16*>(reals.data));
+  }
+  return visit(static_cast<T*>(reals.data));
+}
+
+template <class T>
+GRADINE_DEVICE T load(const Reals<T>& from, Index at) {
+  return with_elements(from, [&](const auto* data) -> T { return widen(data[at]); });
+}
+
+template <class T>
+GRADINE_DEVICE void store(const Reals<T>& to, Index at, std::type_identity_t<T> value) {
+  with_elements(to, [&]<class Stored>(Stored* data) { data[at] = narrow<Stored>(value); });
+}
+
+/// A quad that moves in one instruction, or in two for f64.
+template <class Stored>
+struct alignas(sizeof(Stored) < 4 ? kQuad * sizeof(Stored) : 16) Packed {
+  Quad<Stored> values;
+
+  GRADINE_DEVICE static bool fits(const Stored* data, int count, Index stride) {
+    return count == kQuad && stride == 1 &&
+           reinterpret_cast<std::uintptr_t>(data) % alignof(Packed) == 0;
+  }
+
+  /// As integers, since nvcc may split the store of a struct and not join it again.
+  GRADINE_DEVICE void store_whole(Stored* data) const {
+    using Word = std::conditional_t<alignof(Packed) == 8, std::uint64_t, __uint128_t>;
+    if constexpr (sizeof(Packed) < sizeof(Word)) {
+      *reinterpret_cast<Packed*>(data) = *this;
+    } else {
+      std::array<Word, sizeof(Packed) / sizeof(Word)> words;
+      memcpy(&words, &values, sizeof(words));
+      for (std::size_t i = 0; i < words.size(); ++i) reinterpret_cast<Word*>(data)[i] = words[i];
+    }
+  }
+};
+
+/// The quad of `element(i)`.
+template <class Element>
+GRADINE_DEVICE auto quad_of(const Element& element) {
+  return std::array{element(0), element(1), element(2), element(3)};
+}
+
+/// `count` elements at any alignment, and then zeros.
+template <class Stored>
+GRADINE_DEVICE Packed<Stored> load_packed(const Stored* data, int count, Index stride) {
+  if (Packed<Stored>::fits(data, count, stride)) {
+    return *reinterpret_cast<const Packed<Stored>*>(data);
+  }
+  return {quad_of([&](int i) { return i < count ? data[i * stride] : Stored{}; })};
+}
+
+template <class Stored>
+GRADINE_DEVICE void store_packed(Stored* data, int count, Index stride,
+                                 const Packed<Stored>& packed) {
+  if (Packed<Stored>::fits(data, count, stride)) return packed.store_whole(data);
+  for (int i = 0; i < kQuad; ++i) {
+    if (i < count) data[i * stride] = packed.values[i];
+  }
+}
+
+/// `count` elements from each of several places, and then zeros.
+template <std::size_t N, class T>
+GRADINE_DEVICE std::array<Quad<T>, N> load_quads(const Reals<T>& from,
+                                                 const std::array<Index, N>& at, int count,
+                                                 Index stride = 1) {
+  return with_elements(from, [&]<class Stored>(const Stored* data) {
+    std::array<Packed<Stored>, N> packed;
+    for (std::size_t n = 0; n < N; ++n) packed[n] = load_packed(data + at[n], count, stride);
+    std::array<Quad<T>, N> quads;
+    for (std::size_t n = 0; n < N; ++n) {
+      for (int i = 0; i < kQuad; ++i) quads[n][i] = widen(packed[n].values[i]);
+    }
+    return quads;
+  });
+}
+
+template <class T>
+GRADINE_DEVICE Quad<T> load_quad(const Reals<T>& from, Index at, int count, Index stride = 1) {
+  return load_quads<1>(from, {at}, count, stride)[0];
+}
+
+template <class T>
+GRADINE_DEVICE void store_quad(const Reals<T>& to, Index at, int count, const Quad<T>& quad,
+                               Index stride = 1) {
+  with_elements(to, [&]<class Stored>(Stored* data) {
+    store_packed(data + at, count, stride,
+                 {quad_of([&](int i) { return narrow<Stored>(quad[i]); })});
+  });
+}
+
+/// A running sum that keeps what each addition rounds away, so that its error hardly grows with
+/// the number of terms.
+template <class T>
+class Sum {
+ public:
+  GRADINE_DEVICE void add(T term) {
+    const T next = sum_ + term;
+    lost_ += (sum_ - next) + term;
+    sum_ = next;
+  }
+
+  GRADINE_DEVICE T value() const { return std::isfinite(lost_) ? sum_ + lost_ : sum_; }
+
+ private:
+  T sum_ = 0;
+  T lost_ = 0;
+};
+
+template <class T>
+GRADINE_DEVICE Quad<T> values_of(const Quad<Sum<T>>& sums) {
+  return {sums[0].value(), sums[1].value(), sums[2].value(), sums[3].value()};
+}
+
+struct Plus {
+  template <class T>
+  constexpr T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+/// NaN wins.
+struct Greatest {
+  template <class T>
+  constexpr T operator()(T a, T b) const {
+    return b > a || b != b ? b : a;  // NOLINT(misc-redundant-expression)
+  }
+};
+
+/// Joins the values of each `width` neighbouring lanes, a power of two, in a fixed tree. The whole
+/// warp must call it. Every lane gets its group's result, if `join` is commutative.
+template <class T, class Join = Plus>
+GRADINE_DEVICE T warp_reduce(const Thread& thread, T value, Join join = {}, int width = kLanes) {
+  for (int gap = width / 2; gap > 0; gap /= 2) {
+    value = join(value, thread.shuffle(value, thread.lane() ^ gap));
+  }
+  return value;
+}
+
+/// The same for the whole block. `room` is shared memory, and is free again on return.
+template <class T, class Join = Plus>
+GRADINE_DEVICE T block_reduce(const Thread& thread, T value, std::array<T, kWarps>& room,
+                              Join join = {}) {
+  value = warp_reduce(thread, value, join);
+  if (thread.lane() == 0) room[thread.warp()] = value;
+  thread.barrier();
+  value = room[0];
+  for (int warp = 1; warp < kWarps; ++warp) value = join(value, room[warp]);
+  thread.barrier();
+  return value;
+}
+
+/// Calls `visit(lane)` for each lane whose `condition` holds, in order. The whole warp must call
+/// it, and takes part in each visit.
+template <class Visit>
+GRADINE_DEVICE void for_lanes_where(const Thread& thread, bool condition, const Visit& visit) {
+  for (std::uint32_t lanes = thread.ballot(condition); lanes != 0; lanes &= lanes - 1) {
+    visit(lowest_bit(lanes));
+  }
+}
+
+/// The first of `begin` to `end` for which `holds`, given that it holds for all after that.
+template <class Holds>
+GRADINE_DEVICE Index first_where(Index begin, Index end, const Holds& holds) {
+  while (begin < end) {
+    const Index middle = (begin + end) / 2;
+    if (holds(middle)) {
+      end = middle;
+    } else {
+      begin = middle + 1;
+    }
+  }
+  return begin;
+}
+
+/// Has the host throw the fault, unless another is waiting. The kernel must still stay in bounds.
+template <class... Values>
+GRADINE_DEVICE void report(const Thread& thread, const Fault& fault, Values... values) {
+  FaultRecord& record = *fault.record;
+  if (!thread.atomic_replace(&record.state, FaultRecord::kNone, FaultRecord::kClaimed)) return;
+  record.pattern = fault.pattern;
+  record.values = {static_cast<double>(values)...};
+  thread.publish(&record.state, FaultRecord::kWritten);
+}
+
+}  // namespace gradine::gpu

@@ -1,0 +1,122 @@
+// What the arguments of GPU kernels are made of.
+//
+// A kernel is a struct of its arguments, which the core fills. Its body is its
+// `GRADINE_DEVICE void operator()(const Thread&) const`, defined in a .cu file that only the back
+// end compiles. If it has a member type `Shared`, the body takes a `Shared&` too: the block's
+// shared memory, which starts as rubbish.
+#pragma once
+
+#include <gradine/dtype.h>
+
+#include "core/fault.h"
+#include "core/index.h"
+#include "gpu/kernels/host_device.h"
+
+namespace gradine::gpu {
+
+class Thread;
+
+/// In every block. Eight blocks of this size fill a multiprocessor.
+inline constexpr int kThreads = 256;
+inline constexpr int kLanes = 32;
+inline constexpr int kWarps = kThreads / kLanes;
+/// Enough to fill the largest GPUs. Sums are cut by this and not by the GPU at hand.
+inline constexpr Index kBusyBlocks = 1024;
+
+/// The blocks that hold this many threads, or warps.
+constexpr Index blocks_for(Index threads) { return ceil_div(threads, kThreads); }
+constexpr Index blocks_for_warps(Index warps) { return ceil_div(warps, kWarps); }
+
+/// Four elements, which is what one instruction loads in f32.
+inline constexpr int kQuad = 4;
+template <class T>
+using Quad = std::array<T, kQuad>;
+
+/// How many of the elements from `first` to `end` fit in a quad.
+constexpr int quad_size(Index first, Index end) {
+  return static_cast<int>(std::clamp<Index>(end - first, 0, Index{kQuad}));
+}
+
+/// Floating elements that a kernel computes with as `T`. For `double` they are f64. For `float`
+/// they are f32, f16 or bf16, which all threads branch on alike, so types do not multiply kernels.
+template <class T>
+struct Reals {
+  void* data = nullptr;
+  DType dtype = DType::f32;
+
+  constexpr explicit operator bool() const { return data != nullptr; }
+};
+
+/// Divides any index by a constant with one multiplication, since a GPU has no integer divider
+/// (Granlund and Montgomery, 1994).
+class Divisor {
+ public:
+  Divisor() = default;
+  /// 0 is taken as 1: there is then no index to divide.
+  Divisor(Index value) : value_(std::max<Index>(value, 1)) {
+    while ((std::uint64_t{1} << shift_) < static_cast<std::uint64_t>(value_)) ++shift_;
+    const Wide excess = (std::uint64_t{1} << shift_) - value_;
+    magic_ = static_cast<std::uint64_t>((excess << 64) / value_) + 1;
+  }
+
+  constexpr Index value() const { return value_; }
+
+  constexpr Index quotient(Index index) const {
+    const auto bits = static_cast<std::uint64_t>(index);
+    const auto high = static_cast<std::uint64_t>((Wide{bits} * magic_) >> 64);
+    return static_cast<Index>((high + bits) >> shift_);
+  }
+
+  /// Divides `index`, and returns the remainder: its innermost coordinate.
+  constexpr Index peel(Index& index) const {
+    const Index whole = index;
+    index = quotient(whole);
+    return whole - index * value_;
+  }
+
+ private:
+  using Wide = __uint128_t;
+
+  Index value_ = 1;
+  std::uint64_t magic_ = 1;
+  int shift_ = 0;
+};
+
+/// Loops over `N` strided tensors at once, the innermost first.
+template <std::size_t N>
+struct Nest {
+  using Offsets = std::array<Index, N>;
+
+  int loops = 0;
+  Index count = 1;
+  std::array<Divisor, kMaxRank> extents{};
+  std::array<Offsets, kMaxRank> strides{};
+
+  /// Of the element at `position`, which is below `count`.
+  constexpr Offsets offsets(Index position) const {
+    Offsets sums{};
+    for (int loop = 0; loop < loops; ++loop) {
+      const Index index = loop + 1 < loops ? extents[loop].peel(position) : position;
+      for (std::size_t i = 0; i < N; ++i) sums[i] += index * strides[loop][i];
+    }
+    return sums;
+  }
+
+  /// Adds a loop around the others, or lengthens the outermost if it continues that.
+  void wrap(Index extent, const Offsets& steps) {
+    count *= extent;
+    if (extent == 1) return;
+    bool continues = loops > 0;
+    for (std::size_t i = 0; i < N && continues; ++i) {
+      continues = steps[i] == strides[loops - 1][i] * extents[loops - 1].value();
+    }
+    if (continues) {
+      extents[loops - 1] = extents[loops - 1].value() * extent;
+    } else {
+      extents[loops] = extent;
+      strides[loops++] = steps;
+    }
+  }
+};
+
+}  // namespace gradine::gpu

@@ -1,0 +1,41 @@
+// One pass of the reduction engine on a GPU.
+#pragma once
+
+#include "gpu/kernels/kernel.h"
+
+namespace gradine::gpu {
+
+/// The terms of each result are cut into parts, each of which `sharers` threads join in a tree.
+struct ReductionPass {
+  /// Over x and y.
+  Nest<2> results{};
+  /// Over x.
+  Nest<1> terms{};
+  bool maximum = false;
+  /// True if neighbouring terms are neighbours in memory, and false if results are.
+  bool along_terms = false;
+  /// The threads that share a part of a result are 2 to this power.
+  int sharer_bits = 0;
+  Divisor parts{};
+  Index part_terms = 0;
+  /// In y, from one part to the next.
+  Index part_stride = 0;
+
+  constexpr Index blocks() const {
+    return ceil_div(results.count, kThreads >> sharer_bits) * parts.value();
+  }
+};
+
+template <class T>
+struct Reduce {
+  using Shared = std::array<T, kThreads>;
+
+  ReductionPass pass;
+  Reals<T> x;
+  Reals<T> y;
+  T divisor;
+
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& shared) const;
+};
+
+}  // namespace gradine::gpu

@@ -1,0 +1,73 @@
+// Boxes of pixels in channels-last tensors.
+#pragma once
+
+#include <numeric>
+
+#include "cpu/simd/upcoming.h"
+#include "runtime/window.h"
+
+namespace gradine {
+
+/// Image, depth, height, width.
+using Pixel = std::array<Index, 1 + kSpatialAxes>;
+
+struct Box {
+  Pixel first{};
+  Pixel extents{};
+
+  /// Sets the range of one spatial axis.
+  void set(int axis, Index from, Index count) {
+    first[axis + 1] = from;
+    extents[axis + 1] = count;
+  }
+  Index pixels() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
+};
+
+/// The strides between the pixels of a tensor [N, C, depth, height, width].
+inline Pixel pixel_strides(const Spec& spec) {
+  return {spec.strides()[0], spec.strides()[2], spec.strides()[3], spec.strides()[4]};
+}
+
+inline Index offset_of(const Pixel& pixel, const Pixel& strides) {
+  return std::inner_product(pixel.begin(), pixel.end(), strides.begin(), Index{0});
+}
+
+/// True if the GEMM would crawl down pixels that lie so many bytes apart: each is on a page of its
+/// own, or nearly so and in the same few cache sets. Nearer ones are not worth a copy.
+inline bool lie_far_apart(Index bytes) {
+  constexpr Index kPage = 4096;
+  return bytes >= kPage || (bytes >= kPage / 2 && bytes % (kPage / 4) == 0);
+}
+
+/// Calls `visit` with the offset of each of the box's rows, in row-major order.
+template <class Visit>
+void for_each_row(const Box& box, const Pixel& strides, const Visit& visit) {
+  const Index origin = offset_of(box.first, strides);
+  for (Index n = 0; n < box.extents[0]; ++n) {
+    for (Index d = 0; d < box.extents[1]; ++d) {
+      for (Index h = 0; h < box.extents[2]; ++h) visit(origin + offset_of({n, d, h, 0}, strides));
+    }
+  }
+}
+
+/// Writes the offset of each of the box's pixels, plus `origin`, in row-major order.
+inline void list_offsets(const Box& box, const Pixel& strides, Index* offsets, Index origin = 0) {
+  const Index width = box.extents.back();
+  const Index step = strides.back();
+  for_each_row(box, strides, [&](Index row) {
+    std::generate_n(offsets, width,
+                    [at = origin + row - step, step]() mutable { return at += step; });
+    offsets += width;
+  });
+}
+
+/// Lists `channels` channels of the box's pixels, where `data` points at the first.
+template <class T>
+void announce(const T* data, const Box& box, const Pixel& strides, Index channels,
+              Upcoming& upcoming) {
+  for_each_row(box, strides, [&](Index row) {
+    upcoming.add_rows(data + row, box.extents.back(), strides.back(), channels);
+  });
+}
+
+}  // namespace gradine

@@ -1,0 +1,40 @@
+// Cuts a convolution's output positions into boxes, which are the rows or the depth of a product.
+#pragma once
+
+#include <map>
+
+#include "ops/conv/cpu/box.h"
+
+namespace gradine {
+
+class Boxes {
+ public:
+  Boxes(const Shape& x, const Window& window, Index most_pixels);
+
+  Index count() const { return counts_.product(); }
+  Box box(Index index) const;
+  /// Only the last box along an axis is shorter than the first.
+  Box largest() const { return {{}, box_extents_}; }
+  Box smallest() const { return box(count() - 1); }
+  /// True if each box's positions follow each other in row-major order.
+  bool boxes_are_ranges() const;
+
+ private:
+  Pixel outputs_;
+  Pixel box_extents_{};
+  Shape counts_;
+};
+
+/// The offsets of each box's pixels from its first, in row-major order.
+class PixelOffsets {
+ public:
+  PixelOffsets() = default;
+  PixelOffsets(const Boxes& boxes, const Pixel& strides);
+
+  std::span<const Index> operator[](const Box& box) const { return by_extents_.at(box.extents); }
+
+ private:
+  std::map<Pixel, std::vector<Index>> by_extents_;
+};
+
+}  // namespace gradine

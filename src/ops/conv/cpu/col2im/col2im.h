@@ -1,0 +1,19 @@
+// Convolutions whose result has fewer channels than a vector has lanes, such as the gradient of an
+// RGB image. The GEMM's columns are taps by those channels, so its vectors are full: it gives all
+// that one pixel contributes, which is then added to the pixels that the taps reach. It has no
+// weight gradient.
+#pragma once
+
+#include "ops/conv/cpu/algorithm.h"
+
+namespace gradine {
+
+template <class T>
+struct ScatterConv {
+  static std::string_view declines(const ConvCall& call);
+  static bool pays(const ConvCall& call);
+  static void forward(Planner& plan, const Correlation& problem);
+  static void backward_data(Planner& plan, const Correlation& problem);
+};
+
+}  // namespace gradine

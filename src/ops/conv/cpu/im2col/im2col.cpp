@@ -1,0 +1,59 @@
+#include "ops/conv/cpu/im2col/im2col.h"
+
+namespace gradine {
+namespace {
+
+Index pixels_of(const ConvShape& shape) { return shape.y_shape().product() / shape.out_channels; }
+
+bool is_oihw(const Spec& w) { return w == Spec(w.shape(), w.dtype()); }
+
+}  // namespace
+
+template <class T>
+std::string_view ColumnsConv<T>::declines(const ConvCall& call) {
+  const auto& [shape, pass, precision, w] = call;
+  // These bound a block of the column matrix, and the weight gradient's one chain of sums.
+  constexpr Index kMostTaps = 49;
+  constexpr Index kMostPixels = 1024;
+  if (shape.x_shape().product() == 0 || shape.y_shape().product() == 0) return "it needs data";
+  if (shape.groups > 1 || shape.taps() > kMostTaps || pixels_of(shape) > kMostPixels) {
+    return "it needs one group, a small kernel and few pixels";
+  }
+  const bool is_ohwi = w.rank() == shape.axes + 2 &&
+                       w == Spec(w.shape(), w.dtype(), Layout::channels_last(w.rank()));
+  if (w.dtype() != dtype_of<T>() || !(is_oihw(w) || is_ohwi)) {
+    return "it needs oihw or ohwi weights, in the type of its sums";
+  }
+  return {};
+}
+
+template <class T>
+bool ColumnsConv<T>::pays(const ConvCall& call) {
+  const auto& [shape, pass, precision, w] = call;
+  constexpr Index kFewestChannels = 64;
+  if (std::min(shape.in_channels, shape.out_channels) < kFewestChannels) return false;
+  if (pass == ConvPass::backward_weights) {
+    // It saves a transposition of dw, and costs one of dy.
+    constexpr Index kFewestWeights = 32 << 10;
+    constexpr Index kWeightsAPixel = 128;
+    return w.count() >= std::max(kFewestWeights, kWeightsAPixel * pixels_of(shape));
+  }
+  // Weights whose results lie side by side are packed by a plain copy, and are a poor A.
+  const bool is_backward = pass == ConvPass::backward_data;
+  if (is_backward && (!is_oihw(w) || shape.taps() == 1)) return false;
+  // Packing a weight takes as long as some 20 pixels. In its place, the column matrix is laid out
+  // once for each block of results, and each result is transposed once.
+  constexpr Index kFewPixels = 128;
+  constexpr Index kFewestResults = 256;
+  constexpr Index kShortestSum = 1024;
+  const Index results = is_backward ? shape.in_channels : shape.out_channels;
+  return pixels_of(shape) <= kFewPixels && results >= kFewestResults &&
+         w.count() / results >= kShortestSum;
+}
+
+template std::string_view ColumnsConv<float>::declines(const ConvCall&);
+template std::string_view ColumnsConv<double>::declines(const ConvCall&);
+template bool ColumnsConv<float>::pays(const ConvCall&);
+template bool ColumnsConv<double>::pays(const ConvCall&);
+
+}  // namespace gradine

@@ -1,0 +1,59 @@
+#include "ops/conv/cpu/weight_blocks.h"
+
+#include <set>
+
+namespace gradine {
+namespace {
+
+/// There are three at most, the longest last.
+Dims lengths_of(const Blocks& cut) {
+  std::set<Index> distinct;
+  for (Index i = 0; i < cut.count(); ++i) distinct.insert(cut[i].count);
+  Dims lengths;
+  for (const Index length : distinct) lengths.push_back(length);
+  return lengths;
+}
+
+}  // namespace
+
+WeightBlocks::WeightBlocks(const Buffer& w, const Cuts& cuts, Direction direction, DType dtype,
+                           Isa isa, Index panel)
+    : w_(w), direction_(direction) {
+  std::array<Dims, 4> lengths;
+  Shape choices;
+  Shape largest = w.shape();
+  for (int axis = 0; axis < std::ssize(cuts); ++axis) {
+    lengths[axis] = lengths_of(cuts[axis]);
+    choices.push_back(lengths[axis].size());
+    largest[axis] = lengths[axis].back();
+  }
+  room_ = Spec(largest, dtype, panel > 0 ? in_panels(panel) : Layout::ordered(outputs_last(w)));
+  const Layout layout = panel > 0 ? room_.layout() : Layout::strided(room_.strides());
+  for_each_index(choices, [&](const Dims& choice) {
+    std::array<Index, 4> extents{};
+    Shape shape = w.shape();
+    for (int axis = 0; axis < choice.size(); ++axis) {
+      shape[axis] = extents[axis] = lengths[axis][static_cast<int>(choice[axis])];
+    }
+    const Spec block = w.view(shape, w.strides());
+    const Spec room(shape, dtype, layout);
+    copies_.emplace(extents, direction == Direction::read
+                                 ? Copy(block, room, false, isa)
+                                 : Copy(room, block, w.accumulates(), isa));
+  });
+}
+
+void WeightBlocks::copy(const Run& run, const Place& place, void* room, Index share) const {
+  Index offset = share * w_.count();
+  std::array<Index, 4> extents{};
+  for (int axis = 0; axis < std::ssize(place); ++axis) {
+    extents[axis] = place[axis].count;
+    offset += place[axis].first * w_.strides()[axis];
+  }
+  std::byte* const block = run.data<std::byte>(w_) + offset * size_of(w_.dtype());
+  auto* const scratch = static_cast<std::byte*>(room);
+  const bool reads = direction_ == Direction::read;
+  copies_.at(extents)({.threads = 1}, reads ? block : scratch, reads ? scratch : block);
+}
+
+}  // namespace gradine

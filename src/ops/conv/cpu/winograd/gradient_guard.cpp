@@ -1,0 +1,195 @@
+#include "ops/conv/cpu/winograd/gradient_guard.h"
+
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+namespace gradine {
+namespace {
+
+/// The tiles of one direct product. An odd count spreads its channels over the cache's sets.
+constexpr Index kTilesAProduct = 15;
+
+bool has_bit(unsigned bits, Index i) { return (bits >> i & 1U) != 0; }
+
+/// Whether the entries may be counts, such as those of a mask under a `dy` of ones. Whole numbers
+/// have whole peaks, and other data next to never has them in all these channels.
+template <class T>
+bool may_count(const GradientRow<T>& row) {
+  const auto is_whole = [](T peak) { return peak == std::floor(peak); };
+  const std::span dy_peaks(row.dy_peaks, row.outs);
+  return row.x_peak > 0 && is_whole(row.x_peak) && std::ranges::all_of(dy_peaks, is_whole) &&
+         std::ranges::max(dy_peaks) > 0;
+}
+
+}  // namespace
+
+template <class T>
+GradientGuard<T>::GradientGuard(Planner& plan, const WinogradProduct& product, const Sizes& most,
+                                Index tasks)
+    : product_(product),
+      kernels_(&WinogradGuardKernels<T>::get(plan.isa())),
+      gemm_(&GemmKernels<T>::get(plan.isa())),
+      tap_bits_(
+          channels_by_taps(product.kernel_side(), kBitsARow, multiples(product.kernel_side(), 1))),
+      pitch_(odd_lines<PixelSet>(most.tiles)),
+      tiles_(plan.worker_scratch<Tile>(2 * pitch_, tasks)),
+      sets_(plan.worker_scratch<PixelSet>((most.ins + most.outs) * pitch_, tasks)),
+      tables_(plan.worker_scratch<Index>(2 * most.ins * std::ssize(tap_bits_), tasks)) {}
+
+template <class T>
+const T* GradientGuard<T>::x_of(const Run& run, const GradientBlock<T>& block) const {
+  return run.data<T>(product_.x.data) + block.group * product_.in_channels() + block.ins.first;
+}
+
+template <class T>
+const T* GradientGuard<T>::dy_of(const Run& run, const GradientBlock<T>& block) const {
+  return run.data<T>(product_.y.data) + block.group * product_.out_channels() + block.outs.first;
+}
+
+template <class T>
+OwnTerms<T> GradientGuard<T>::terms_of(const Run& run, const GradientBlock<T>& block,
+                                       int worker) const {
+  Tile* const tiles = run.data(tiles_, worker);
+  PixelSet* const sets = run.data(sets_, worker);
+  return {
+      *kernels_,
+      block.tiles.count,
+      {*kernels_, product_.x.grid, x_of(run, block), block.tiles, block.ins, {tiles, sets, pitch_}},
+      {*kernels_,
+       product_.y.grid,
+       dy_of(run, block),
+       block.tiles,
+       {block.outs},
+       {tiles + pitch_, sets + block.ins.count * pitch_, pitch_}}};
+}
+
+/// Whether all small entries of one input channel and one panel could be settled. They share a
+/// budget of terms, which takes about a third of the time that the GEMM would.
+template <class T>
+bool GradientGuard<T>::settle(const GradientRow<T>& row, OwnTerms<T>& terms, Index in,
+                              Index first_out) const {
+  SmallEntries<T> small;
+  kernels_->find_small(row, small);
+  Index budget = terms.tiles * kWinogradPoints / 2;
+  for (std::uint64_t outs = small.outs; outs != 0; outs &= outs - 1) {
+    const int o = std::countr_zero(outs);
+    // Zeros cannot be skipped beside an infinity, with which they make NaN.
+    if (std::isnan(small.limits[o])) return false;
+    for (auto taps = static_cast<unsigned>(small.taps[o]); taps != 0; taps &= taps - 1) {
+      const int tap = std::countr_zero(taps);
+      if (!terms.settle(row.entries[row.taps[tap] + o], in, first_out + o,
+                        static_cast<int>(tap_bits_[tap]), small.limits[o], budget)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+template <class T>
+auto GradientGuard<T>::check(const GradientBlock<T>& block, OwnTerms<T>& terms, Index in,
+                             const T* point_peaks) const -> Doubt {
+  Doubt doubt{in, {}};
+  for (Index o = 0, panel = 0; o < block.outs.count; o += gemm_->panel, ++panel) {
+    const GradientRow<T> row{.entries = block.entries.data + in * block.entries.in_stride + o,
+                             .outs = std::min(gemm_->panel, block.outs.count - o),
+                             .taps = block.entries.taps,
+                             .x_peak = block.x_peaks[in],
+                             .dy_peaks = block.dy_peaks + o,
+                             .point_peaks = point_peaks + o};
+    if (may_count(row) || !settle(row, terms, in, o)) doubt.panels.set(panel);
+  }
+  return doubt;
+}
+
+/// Copies the channels in doubt to [doubts, tiles, 6, 6], with zeros for the padding.
+template <class T>
+void GradientGuard<T>::gather(const T* x, std::span<const Tile> tiles,
+                              std::span<const Doubt> doubts, T* patches) const {
+  const Index pitch = std::ssize(tiles) * kWinogradPoints;
+  for (const Tile& tile : tiles) {
+    for (int i = 0; i < kWinogradSide; ++i) {
+      for (int j = 0; j < kWinogradSide; ++j, ++patches) {
+        const bool is_inside = has_bit(tile.rows, i) && has_bit(tile.columns, j);
+        const Index pixel = product_.x.grid.offset(tile, i, j);
+        for (Index k = 0; k < std::ssize(doubts); ++k) {
+          patches[k * pitch] = is_inside ? x[pixel + doubts[k].in] : 0;
+        }
+      }
+    }
+  }
+}
+
+/// Leaves [doubts, taps, output channels] in the block's sums. The GEMM's depth is pixels of dy.
+template <class T>
+void GradientGuard<T>::sum_directly(const Run& run, const GradientBlock<T>& block,
+                                    std::span<const Doubt> doubts, int worker) const {
+  const Index side = product_.kernel_side();
+  const Index rows = std::ssize(doubts) * side * side;
+  Index* const patch_rows = run.data(tables_, worker);
+  Index* const sum_rows = patch_rows + rows;
+  for (Index row = 0; row < rows; ++row) sum_rows[row] = row * block.outs.count;
+
+  for (Index done = 0; done < block.tiles.count; done += kTilesAProduct) {
+    const Index count = std::min(kTilesAProduct, block.tiles.count - done);
+    TileList list;
+    const std::span tiles = std::span(list).first(count);
+    product_.x.grid.list(block.tiles.first + done, block.ins.depth_tap, tiles);
+    gather(x_of(run, block), tiles, doubts, block.patches);
+    for (Index k = 0, row = 0; k < std::ssize(doubts); ++k) {
+      for (Index i = 0; i < side; ++i, row += side) {
+        std::iota(patch_rows + row, patch_rows + row + side,
+                  k * count * kWinogradPoints + i * kWinogradSide);
+      }
+    }
+
+    std::array<Index, kTilesAProduct * kLargestTile * kLargestTile> patch_pixels;
+    std::array<Index, kTilesAProduct * kLargestTile * kLargestTile> dy_pixels;
+    Index depth = 0;
+    product_.y.grid.list(block.tiles.first + done, 0, tiles);
+    for (Index t = 0; t < count; ++t) {
+      for (int i = 0; i < std::popcount(tiles[t].rows); ++i) {
+        for (int j = 0; j < std::popcount(tiles[t].columns); ++j, ++depth) {
+          patch_pixels[depth] = t * kWinogradPoints + Index{i} * kWinogradSide + j;
+          dy_pixels[depth] = product_.y.grid.offset(tiles[t], i, j);
+        }
+      }
+    }
+    gemm_->pack(dy_of(run, block), dy_pixels.data(), depth, block.outs.count, block.panels);
+    gemm_->multiply({.rows = rows,
+                     .columns = block.outs.count,
+                     .depth = depth,
+                     .a = block.patches,
+                     .a_rows = patch_rows,
+                     .a_depth = patch_pixels.data(),
+                     .b = block.panels,
+                     .b_panel_stride = depth * gemm_->panel,
+                     .c = block.sums,
+                     .c_rows = sum_rows,
+                     .accumulate = done > 0});
+  }
+}
+
+template <class T>
+void GradientGuard<T>::recompute(const Run& run, const GradientBlock<T>& block,
+                                 std::span<const Doubt> doubts, int worker) const {
+  if (doubts.empty()) return;
+  sum_directly(run, block, doubts, worker);
+  const T* sums = block.sums;
+  for (const Doubt& doubt : doubts) {
+    for (const Index tap : block.entries.taps) {
+      T* const entries = block.entries.data + doubt.in * block.entries.in_stride + tap;
+      for (Index o = 0; o < block.outs.count; o += gemm_->panel) {
+        if (!doubt.panels[o / gemm_->panel]) continue;
+        std::copy_n(sums + o, std::min(gemm_->panel, block.outs.count - o), entries + o);
+      }
+      sums += block.outs.count;
+    }
+  }
+}
+
+template class GradientGuard<float>;
+template class GradientGuard<double>;
+
+}  // namespace gradine

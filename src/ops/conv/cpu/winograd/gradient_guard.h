@@ -1,0 +1,88 @@
+// Keeps the error of Winograd's weight gradient local.
+//
+// The transforms mix all taps of a pair of channels, and products of x and dy that belong to no
+// tap. So an entry's rounding error goes with the largest of the pair's 36 points. The entry stands
+// if the magnitudes of its own terms add up to a fair part of that. Mostly its value proves so.
+// Where it is small, which is seldom, its first few terms do. Otherwise it is computed directly:
+// term by term if they are few, and by the GEMM if they are many. So are sums of whole numbers,
+// which must be exact.
+#pragma once
+
+#include <bitset>
+
+#include "cpu/gemm/gemm.h"
+#include "ops/conv/cpu/winograd/terms.h"
+
+namespace gradine {
+
+/// A task's block of the weight gradient, summed over some tiles.
+template <class T>
+struct GradientBlock {
+  Index group;
+  Block tiles;
+  WinogradSlice ins;
+  Block outs;
+  FilterBlock<T> entries;
+  /// For each input channel and for each output channel.
+  const T* x_peaks;
+  const T* dy_peaks;
+  /// Scratch, which is as large as the points of x, of dy and of the sums that the task is done
+  /// with.
+  T* patches;
+  T* panels;
+  T* sums;
+};
+
+template <class T>
+class GradientGuard {
+ public:
+  /// An input channel of the block, and the GEMM's panels of output channels in which one of its
+  /// entries does not stand. Threads cut blocks between panels, so they do not change these.
+  struct Doubt {
+    Index in;
+    std::bitset<kMostWinogradColumns> panels;
+  };
+
+  /// The most that a task's block holds.
+  struct Sizes {
+    Index ins;
+    Index outs;
+    Index tiles;
+  };
+
+  GradientGuard(Planner& plan, const WinogradProduct& product, const Sizes& most, Index tasks);
+
+  OwnTerms<T> terms_of(const Run& run, const GradientBlock<T>& block, int worker) const;
+
+  /// Settles the small entries of one input channel, as far as that is quick. `point_peaks` has the
+  /// peak of the points for each output channel.
+  Doubt check(const GradientBlock<T>& block, OwnTerms<T>& terms, Index in,
+              const T* point_peaks) const;
+
+  /// Overwrites the entries in doubt.
+  void recompute(const Run& run, const GradientBlock<T>& block, std::span<const Doubt> doubts,
+                 int worker) const;
+
+ private:
+  const T* x_of(const Run& run, const GradientBlock<T>& block) const;
+  const T* dy_of(const Run& run, const GradientBlock<T>& block) const;
+  bool settle(const GradientRow<T>& row, OwnTerms<T>& terms, Index in, Index first_out) const;
+  void gather(const T* x, std::span<const Tile> tiles, std::span<const Doubt> doubts,
+              T* patches) const;
+  void sum_directly(const Run& run, const GradientBlock<T>& block, std::span<const Doubt> doubts,
+                    int worker) const;
+
+  WinogradProduct product_;
+  const WinogradGuardKernels<T>* kernels_;
+  const GemmKernels<T>* gemm_;
+  /// Each tap of a filter, as a bit of a `PixelSet`.
+  std::vector<Index> tap_bits_;
+  /// For `Nonzeros`, first of x and then of dy.
+  Index pitch_;
+  WorkerBuffer<Tile> tiles_;
+  WorkerBuffer<PixelSet> sets_;
+  /// The GEMM's tables for the rows of A and of C.
+  WorkerBuffer<Index> tables_;
+};
+
+}  // namespace gradine

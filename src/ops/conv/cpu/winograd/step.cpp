@@ -1,0 +1,137 @@
+#include "ops/conv/cpu/winograd/step.h"
+
+namespace gradine {
+namespace {
+
+/// Weights up to this size are transformed once for all tasks, and read from the last cache. Tasks
+/// then need few rows, and all their points stay in L2.
+constexpr Index kSharedWeightBytes = 4 << 20;
+
+/// With few channels, more rows take no more room, and what a product costs to set up shows less.
+Index rows_beside_shared_weights(const WinogradProduct& product) {
+  constexpr Index kFewestRows = 24;
+  constexpr Index kChannels = 128;
+  const Index times = kChannels / (product.in_channels() + product.out_channels());
+  return kFewestRows * std::clamp<Index>(times, 1, 4);
+}
+
+/// A row of channels for each tile, as the GEMM's A and C.
+template <class T>
+Points points_in_rows(Index tiles, Index channels, Index panel) {
+  constexpr Index kDenseChannels = 64;
+  const Index pitch =
+      channels > kDenseChannels ? odd_lines<T>(channels) : round_up(channels, kLineElements<T>);
+  return {odd_lines<T>(tiles * pitch), pitch, panel};
+}
+
+/// As the GEMM's B. The channels are whole panels.
+template <class T>
+Points points_in_panels(Index tiles, Index channels, Index panel) {
+  return {odd_lines<T>(tiles * channels), panel, tiles * panel};
+}
+
+Index weight_points(const WinogradProduct& product) {
+  return part_of(product.w.shape(), 0, 4).product() * kWinogradPoints;
+}
+
+}  // namespace
+
+template <class T>
+WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& product)
+    : product_(product),
+      kernels_(&WinogradKernels<T>::get(plan.isa())),
+      gemm_(&GemmKernels<T>::get(plan.isa())),
+      shares_weights_(!product.is_gradient &&
+                      weight_points(product) <= kSharedWeightBytes / Index{sizeof(T)}),
+      rows_(product.is_gradient ? product.in_channels() : product.tiles(),
+            shares_weights_ ? rows_beside_shared_weights(product) : kMostWinogradRows,
+            GemmKernels<T>::kTileRows),
+      depth_(product.is_gradient ? Blocks(product.tiles(), kDepth)
+                                 : Blocks(product.in_channels(), kDepth, kLineElements<T>)),
+      columns_(product.out_channels(), kMostWinogradColumns, gemm_->panel) {
+  const Index row_taps = product.is_gradient ? product.depth_taps() : 1;
+  balance(plan, {&rows_, &columns_}, product.groups() * product.shares * row_taps,
+          static_cast<double>(weight_points(product)) * static_cast<double>(product.tiles()));
+  tasks_ = {product.groups(), product.shares, row_taps * rows_.count(), columns_.count()};
+
+  const Blocks& x_tiles = product.is_gradient ? depth_ : rows_;
+  const Blocks& x_channels = product.is_gradient ? rows_ : depth_;
+  left_ = points_in_rows<T>(x_tiles.longest(), x_channels.longest(), gemm_->panel);
+  right_ = points_in_panels<T>(depth_.longest(), columns_.longest(), gemm_->panel);
+  sums_ = points_in_rows<T>(rows_.longest(), columns_.longest(), gemm_->panel);
+  a_rows_ = multiples(rows_.longest(), product.is_gradient ? 1 : left_.tile_stride);
+  a_depth_ = multiples(depth_.longest(), product.is_gradient ? left_.tile_stride : 1);
+  c_rows_ = multiples(rows_.longest(), sums_.tile_stride);
+
+  using enum WeightBlocks::Direction;
+  weights_ = WeightBlocks(
+      product.w,
+      {Blocks(product.groups(), 1), columns_, x_channels, Blocks(product.depth_taps(), 1)},
+      product.is_gradient ? write : read, dtype_of<T>(), plan.isa());
+  const Index tasks = tasks_.product() * (shares_weights_ ? depth_slices() : 1);
+  room_ = plan.worker_scratch<T>(weights_.room().count(), tasks);
+  points_ = plan.worker_scratch<T>(
+      left_.size() + sums_.size() + (shares_weights_ ? 0 : right_.size()), tasks_.product());
+
+  const Dims& strides = weights_.room().strides();
+  room_taps_ = channels_by_taps(product.kernel_side(), strides[4],
+                                multiples(product.kernel_side(), strides[5]));
+}
+
+template <class T>
+void WinogradStep<T>::transform(const Run& run, Kernel* kernel, const Tiled& tensor, Index group,
+                                const Block& tiles, const WinogradSlice& channels,
+                                const Points& layout, T* points, const Peaks<T>& peaks,
+                                const T* bias) const {
+  TileList list;
+  const std::span listed = std::span(list).first(tiles.count);
+  tensor.grid.list(tiles.first, channels.depth_tap, listed);
+  const Index channel = group * (tensor.data.shape()[1] / product_.groups()) + channels.first;
+  kernel({run.data<T>(tensor.data) + channel, tensor.grid.row_stride(), tensor.grid.column_stride(),
+          listed, channels.count, points, layout, bias != nullptr ? bias + channel : nullptr,
+          peaks});
+}
+
+template <class T>
+void WinogradStep<T>::transform_weights(Kernel* kernel, T* room, Index ins, Index outs,
+                                        const Points& layout, T* points,
+                                        const Peaks<T>& peaks) const {
+  const Dims& strides = weights_.room().strides();
+  const Index sign = product_.flipped ? -1 : 1;
+  const Index corner =
+      product_.flipped ? (product_.kernel_side() - 1) * (strides[4] + strides[5]) : 0;
+  TileList list;
+  for (Index i = 0; i < ins; ++i) list[i] = {corner + i * strides[2], UINT8_MAX, UINT8_MAX};
+  kernel({room, sign * strides[4], sign * strides[5], std::span(list).first(ins), outs, points,
+          layout, nullptr, peaks});
+}
+
+template <class T>
+void WinogradStep<T>::multiply(const Operands& points, std::array<Index, 3> sizes,
+                               bool accumulate) const {
+  const auto [left, sums, right] = points;
+  for (Index p = 0; p < kWinogradPoints; ++p) {
+    Upcoming upcoming;
+    if (p + 1 < kWinogradPoints) {
+      upcoming.add(right + (p + 1) * right_.point_stride, right_.point_stride);
+      upcoming.add(left + (p + 1) * left_.point_stride, left_.point_stride);
+    }
+    gemm_->multiply({.rows = sizes[0],
+                     .columns = sizes[1],
+                     .depth = sizes[2],
+                     .a = left + p * left_.point_stride,
+                     .a_rows = a_rows_.data(),
+                     .a_depth = a_depth_.data(),
+                     .b = right + p * right_.point_stride,
+                     .b_panel_stride = right_.panel_stride,
+                     .c = sums + p * sums_.point_stride,
+                     .c_rows = c_rows_.data(),
+                     .accumulate = accumulate,
+                     .upcoming = &upcoming});
+  }
+}
+
+template class WinogradStep<float>;
+template class WinogradStep<double>;
+
+}  // namespace gradine

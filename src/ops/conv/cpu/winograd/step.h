@@ -1,0 +1,90 @@
+// The one computation behind Winograd's three passes: at each of the 36 points, a matrix product
+// of two transformed tensors, which is transformed back.
+//
+//                  rows             depth            columns
+//     correlation  tiles            input channels   output channels     y  = x · w
+//     gradient     input channels   tiles            output channels     dw = xᵀ · dy
+//
+// A task takes a block of the result through all of it, so that points, which are 2 to 9 times
+// as large as the pixels, never leave the cache. It transforms its own operands: that costs as
+// much as 7 more rows and columns, which is less than reading them from memory would.
+#pragma once
+
+#include "cpu/gemm/gemm.h"
+#include "ops/conv/cpu/weight_blocks.h"
+#include "ops/conv/cpu/winograd/guard_kernels.h"
+#include "ops/conv/cpu/winograd/product.h"
+
+namespace gradine {
+
+/// The blocks, transforms and products of a task. winograd_data.cpp and winograd_weights.cpp say in
+/// which order it takes them.
+template <class T>
+class WinogradStep {
+ protected:
+  using Kernel = typename WinogradKernels<T>::Kernel;
+  /// The depth that a task transforms at a time.
+  static constexpr Index kDepth = 64;
+
+  WinogradStep(Planner& plan, const WinogradProduct& product);
+
+  /// A worker's points.
+  struct Operands {
+    T* left;
+    T* sums;
+    /// Its own, unless the weights are shared.
+    T* right;
+  };
+  Operands operands(const Run& run, int worker) const {
+    T* const left = run.data(points_, worker);
+    return {left, left + left_.size(), left + left_.size() + sums_.size()};
+  }
+
+  Index depth_slices() const {
+    return depth_.count() * (product_.is_gradient ? 1 : product_.depth_taps());
+  }
+  static WinogradSlice slice(const Blocks& blocks, Index index) {
+    return {blocks[index % blocks.count()], index / blocks.count()};
+  }
+  FilterBlock<T> filters_in(T* room, Index ins, Index outs) const {
+    return {room, outs, ins, weights_.room().strides()[2], room_taps_};
+  }
+
+  /// Transforms some tiles and channels of x, y or dy. The channels are those of one group.
+  void transform(const Run& run, Kernel* kernel, const Tiled& tensor, Index group,
+                 const Block& tiles, const WinogradSlice& channels, const Points& layout, T* points,
+                 const Peaks<T>& peaks, const T* bias = nullptr) const;
+  /// In `room`, a block of weights is one tile for each input channel.
+  void transform_weights(Kernel* kernel, T* room, Index ins, Index outs, const Points& layout,
+                         T* points, const Peaks<T>& peaks = {}) const;
+  /// `sizes` are rows, columns and depth.
+  void multiply(const Operands& points, std::array<Index, 3> sizes, bool accumulate) const;
+
+  WinogradProduct product_;
+  const WinogradKernels<T>* kernels_;
+  const GemmKernels<T>* gemm_;
+  bool shares_weights_;
+  Blocks rows_;
+  Blocks depth_;
+  Blocks columns_;
+  /// Groups, shares, slices of rows, blocks of columns.
+  Shape tasks_;
+  Points left_;
+  Points right_;
+  Points sums_;
+  std::vector<Index> a_rows_;
+  std::vector<Index> a_depth_;
+  std::vector<Index> c_rows_;
+  WeightBlocks weights_;
+  WorkerBuffer<T> room_;
+  /// The offsets of a square's taps in `room_`.
+  std::vector<Index> room_taps_;
+  WorkerBuffer<T> points_;
+};
+
+template <class T>
+void add_winograd_correlation(Planner& plan, const WinogradProduct& product);
+template <class T>
+void add_winograd_gradient(Planner& plan, const WinogradProduct& product);
+
+}  // namespace gradine

@@ -1,0 +1,52 @@
+#include "ops/conv/cpu/winograd/tile_grid.h"
+
+namespace gradine {
+namespace {
+
+/// A tile's first input along one axis, and a bit for each of its inputs that exists.
+struct TileSide {
+  TileSide(const WindowAxis& axis, Index step, Index tile) {
+    const Index d = axis.dilation;
+    first = axis.input_at(d == 1 ? tile * step : tile / d * d * step + tile % d, 0);
+    const Index count = step + axis.kernel - 1;
+    inside = (1U << count) - 1;
+    if (first >= 0 && first + (count - 1) * d < axis.in) return;
+    for (int i = 0; i < count; ++i) {
+      if (const Index at = first + i * d; at < 0 || at >= axis.in) inside ^= 1U << i;
+    }
+  }
+
+  Index first;
+  std::uint8_t inside;
+};
+
+}  // namespace
+
+TileGrid::TileGrid(const Spec& data, const Window& window, Index step)
+    : window_(window),
+      step_(step),
+      strides_(data.strides()),
+      counts_{data.shape()[0], window[0].out, count_along(window[1], step),
+              count_along(window[2], step)} {}
+
+Index TileGrid::count_along(const WindowAxis& axis, Index step) {
+  const Index span = axis.dilation * step;
+  return axis.out / span * axis.dilation + std::min(axis.out % span, axis.dilation);
+}
+
+void TileGrid::list(Index first, Index depth_tap, std::span<Tile> tiles) const {
+  Dims place = unravel(first, counts_);
+  for (auto tile = tiles.begin(); tile != tiles.end(); advance(place, counts_)) {
+    const Index depth = window_[0].input_at(place[1], window_[0].kernel > 1 ? depth_tap : 0);
+    const TileSide height(window_[1], step_, place[2]);
+    const Index row = place[0] * strides_[0] + depth * strides_[2] + height.first * strides_[3];
+    const std::uint8_t rows = depth >= 0 && depth < window_[0].in ? height.inside : 0;
+    for (Index column = place[3]; column < counts_[3] && tile != tiles.end(); ++column) {
+      const TileSide width(window_[2], step_, column);
+      *tile++ = {row + width.first * strides_[4], rows, width.inside};
+    }
+    place[3] = counts_[3] - 1;
+  }
+}
+
+}  // namespace gradine

@@ -1,0 +1,55 @@
+// The three ways to convolve on a GPU.
+#pragma once
+
+#include "gpu/engines/launch.h"
+#include "ops/conv/cpu/algorithm.h"
+
+namespace gradine::gpu {
+
+/// Which pass of which convolution one of the six operators is.
+struct ConvProblem {
+  explicit ConvProblem(const Signature& signature);
+
+  /// Then no algorithm is called.
+  bool is_empty() const { return shape.x_shape().product() == 0 || shape.y_shape().product() == 0; }
+
+  const Signature& call;
+  ConvShape shape;
+  ConvPass pass;
+  /// For a weight gradient, the input that stands on the x side. The other stands on the y side.
+  std::size_t x_input = 0;
+};
+
+/// The caller's tensors on the convolution's sides. None is empty. The weights have no blocks, and
+/// are seen as [G, O/G, I/G, depth, height, width]. The bias broadcasts to the result.
+struct ConvBuffers {
+  Buffer x;
+  Buffer w;
+  Buffer y;
+  Buffer bias;
+};
+
+/// Weights in these orders are [G, O/G, taps, I/G] and [G, taps, O/G, I/G].
+inline Layout filters_last() { return Layout::ordered({0, 1, 3, 4, 5, 2}); }
+inline Layout taps_first() { return Layout::ordered({0, 3, 4, 5, 1, 2}); }
+
+template <class T>
+struct ThroughCudnn {
+  static std::string_view declines(const ConvProblem& problem);
+  static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
+};
+
+template <class T>
+struct Depthwise {
+  static std::string_view declines(const ConvProblem& problem);
+  static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
+};
+
+/// A stretch of the column matrix at a time, times the weights or dy.
+template <class T>
+struct ByColumns {
+  static std::string_view declines(const ConvProblem& /*problem*/) { return ""; }
+  static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
+};
+
+}  // namespace gradine::gpu

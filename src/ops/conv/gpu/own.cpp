@@ -1,0 +1,129 @@
+// The algorithms on our own kernels.
+#include "gpu/engines/columns.h"
+#include "gpu/engines/library.h"
+#include "ops/conv/gpu/algorithms.h"
+#include "ops/conv/gpu/kernels.h"
+
+namespace gradine::gpu {
+namespace {
+
+TapGeometry tap_geometry(const ConvProblem& problem) {
+  const ConvShape& shape = problem.shape;
+  TapGeometry geometry{.rank = shape.axes, .taps = shape.taps(), .pixels = shape.batch};
+  for (int i = 0; i < shape.axes; ++i) {
+    const WindowAxis& a = shape.window[kSpatialAxes - 1 - i];
+    geometry.axes[i] =
+        problem.pass == ConvPass::backward_data
+            ? TapGeometry::Axis{a.in, a.kernel, a.out, 1, -a.dilation, a.pad_begin, a.stride}
+            : TapGeometry::Axis{a.out, a.kernel, a.in, a.stride, a.dilation, -a.pad_begin};
+    geometry.pixels *= geometry.axes[i].target.value();
+  }
+  return geometry;
+}
+
+/// The side that the taps read, and the side that has a pixel for each row.
+std::pair<Buffer, Buffer> source_and_target(const ConvProblem& problem,
+                                            const ConvBuffers& buffers) {
+  if (problem.pass == ConvPass::backward_data) return {buffers.y, buffers.x};
+  return {buffers.x, buffers.y};
+}
+
+template <class T>
+void add_depthwise_weights(Planner& plan, const TapGeometry& geometry, const Buffer& x,
+                           const Buffer& dy, const Buffer& dw) {
+  // A thread's sum should outweigh writing it and reading it again.
+  constexpr Index kFewestPixels = 32;
+  const Index channels = x.shape()[1];
+  const Divisor quads = ceil_div(channels, kQuad);
+  const Index threads = geometry.taps * quads.value();
+  const Index share_pixels =
+      std::max(ceil_div(geometry.pixels, ceil_div(kBusyBlocks * kThreads, threads)), kFewestPixels);
+  const Index shares = ceil_div(geometry.pixels, share_pixels);
+  const Buffer sums = plan.temporary(
+      Spec(joined({shares}, dw.shape()), dtype_of<T>(), Layout::ordered({0, 2, 3, 4, 5, 6, 1})));
+  launch(plan, blocks_for(shares * threads), [=, taps = Divisor(geometry.taps)](const Run& run) {
+    return DepthwiseWeightSums<T>{
+        geometry,          channels,           quads, taps, share_pixels, reals<T>(run, x),
+        reals<T>(run, dy), reals<T>(run, sums)};
+  });
+  gpu::add_reduction<T>(plan, Reduction::sum, sums, {0}, dw);
+}
+
+}  // namespace
+
+template <class T>
+std::string_view Depthwise<T>::declines(const ConvProblem& problem) {
+  return problem.shape.is_depthwise() ? "" : "it needs several groups of one channel each";
+}
+
+template <class T>
+void Depthwise<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers) {
+  const TapGeometry geometry = tap_geometry(problem);
+  const Layout layout = Layout::channels_last(buffers.x.rank());
+  const auto [given, result] = source_and_target(problem, buffers);
+  const Buffer source = readable<T>(plan, given, layout);
+  if (problem.pass == ConvPass::backward_weights) {
+    return add_depthwise_weights<T>(plan, geometry, source, readable<T>(plan, result, layout),
+                                    buffers.w);
+  }
+  const Buffer weights = readable<T>(plan, buffers.w, Layout::ordered({1, 2, 3, 4, 5, 0}));
+  const Buffer bias = readable<T>(plan, buffers.bias, Layout());
+  const Buffer target = plan.stand_in(result, stored_type<T>(result), layout);
+  const Index channels = problem.shape.groups;
+  const Divisor quads = ceil_div(channels, kQuad);
+  launch(plan, blocks_for(geometry.pixels * quads.value()), [=](const Run& run) {
+    return DepthwiseFilter<T>{geometry,
+                              channels,
+                              quads,
+                              reals<T>(run, source),
+                              reals<T>(run, weights),
+                              reals<T>(run, bias),
+                              reals<T>(run, target)};
+  });
+  plan.copy(target, result);
+}
+
+template <class T>
+void ByColumns<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers) {
+  const ConvShape& shape = problem.shape;
+  const Signature& call = problem.call;
+  const TapGeometry geometry = tap_geometry(problem);
+  const auto [given, target] = source_and_target(problem, buffers);
+  const Buffer source = readable<T>(plan, given, Layout::channels_last(given.rank()));
+  const Index channels = source.shape()[1] / shape.groups;
+  const DType operands = operand_type<T>(call, call.inputs[0].dtype(), call.inputs[1].dtype(),
+                                         call.outputs[0].dtype());
+  const ColumnMatrix<T> matrix(plan, geometry.pixels, shape.groups, geometry.taps * channels,
+                               operands);
+  const auto unfold = [&](const Buffer& columns, Index first_row) {
+    const Index rows = columns.shape()[1];
+    const Divisor groups = shape.groups;
+    const Divisor taps = geometry.taps;
+    const Divisor quads = ceil_div(channels, kQuad);
+    launch(plan, blocks_for(columns.count() / channels * quads.value()), [=](const Run& run) {
+      return Unfold<T>{geometry,
+                       first_row,
+                       rows,
+                       groups,
+                       taps,
+                       channels,
+                       quads,
+                       reals<T>(run, source),
+                       reals<T>(run, columns)};
+    });
+  };
+  if (problem.pass == ConvPass::backward_weights) {
+    return matrix.weight_gradient(unfold, target, buffers.w, filters_last());
+  }
+  const bool forward = problem.pass == ConvPass::forward;
+  const Buffer weights =
+      plan.converted(buffers.w, operands, forward ? filters_last() : taps_first());
+  matrix.times_weights(unfold, weights, forward, buffers.bias, target);
+}
+
+template struct Depthwise<float>;
+template struct Depthwise<double>;
+template struct ByColumns<float>;
+template struct ByColumns<double>;
+
+}  // namespace gradine::gpu

@@ -1,0 +1,27 @@
+#include "ops/deform_conv/cpu/backward.h"
+
+#include "cpu/engines/reduction.h"
+#include "ops/deform_conv/cpu/plan.h"
+
+namespace gradine::deform_conv {
+
+template <class T>
+void plan_backward(Planner& plan) {
+  if (plan.input(kDy).count() == 0) {
+    for (const Gradients output : {kDx, kDw, kDbias}) plan.fill(0, plan.output(output));
+    return;
+  }
+  const Operands<T> operands(plan);
+  if (plan.output(kDx) || plan.output(kDoffsets) || plan.output(kDmask)) {
+    add_sample_gradients(plan, operands);
+  }
+  if (plan.output(kDw)) add_weight_gradient(plan, operands);
+  if (const Buffer dbias = plan.output(kDbias)) {
+    add_reduction<T>(plan, Reduction::sum, operands.dy, {0, 2, 3}, dbias);
+  }
+}
+
+template void plan_backward<float>(Planner&);
+template void plan_backward<double>(Planner&);
+
+}  // namespace gradine::deform_conv

@@ -1,0 +1,17 @@
+// Deformable convolution as matrix products over blocks of samples.
+//
+// The column matrix has a row for each output pixel, and in it every channel of every tap. Only a
+// few blocks of its rows exist at a time.
+#pragma once
+
+#include "runtime/planner.h"
+
+namespace gradine::deform_conv {
+
+template <class T>
+void plan_forward(Planner& plan);
+
+template <class T>
+void plan_backward(Planner& plan);
+
+}  // namespace gradine::deform_conv

@@ -1,0 +1,171 @@
+#include "ops/deform_conv/cpu/backward.h"
+
+namespace gradine::deform_conv {
+namespace {
+
+/// The gradients that pass through the samples: dx, doffsets and dmask.
+///
+/// Any sample may fall on any pixel, so dx cannot be shared out by output pixels. The work goes in
+/// rounds of a few blocks. First a task for each block and tap makes its part of the column
+/// matrix's gradient, and from that the gradients of its offsets and mask. Then a task for each
+/// image and slab of channels adds the round's parts to dx, in a fixed order.
+template <class T>
+class SampleGradients : Operands<T> {
+ public:
+  SampleGradients(Planner& plan, const Operands<T>& operands)
+      : Operands<T>(operands),
+        kernels_(Kernels<T>::get(plan.isa())),
+        blocks_(geometry, Blocks::kRows),
+        round_(std::clamp<Index>(kTasks / geometry.taps(), 1, blocks_.count())),
+        w_(packed_weights<T>(plan,
+                             {grouping.groups, geometry.group_filters(),
+                              geometry.channels / grouping.groups, geometry.taps()},
+                             {3, 0, 2, 1}, 2)),
+        dx_(plan.output(kDx, dtype_of<T>(), "nChw16c")),
+        doffsets_(plan.output(kDoffsets, dtype_of<T>())),
+        dmask_(plan.output(kDmask, dtype_of<T>())),
+        dcolumns_(plan.temporary(
+            Spec({round_, geometry.taps(), blocks_.size(), geometry.channels}, dtype_of<T>()))),
+        samples_(plan.temporary(Spec(
+            {round_, geometry.taps(), geometry.offset_groups, blocks_.size(), sizeof(Sample<T>)},
+            DType::u8))),
+        dy_rows_(multiples(blocks_.size(), geometry.filters)),
+        dcolumn_rows_(multiples(blocks_.size(), geometry.channels)),
+        depth_(multiples(geometry.group_filters(), 1)) {
+    plan.fill(0, dx_);
+  }
+
+  void operator()(const Run& run) const {
+    const Index part_work = blocks_.size() * geometry.channels * (geometry.group_filters() + 4);
+    for (Index first = 0; first < blocks_.count(); first += round_) {
+      const Index slots = std::min(round_, blocks_.count() - first);
+      parallel_items(run, geometry.taps() * slots, part_work, [&](Index item, int) {
+        const Part part = part_at(run, first, item % slots, item / slots);
+        multiply(run, part);
+        differentiate(run, part);
+      });
+      if (dx_.count() > 0) scatter_round(run, first, slots);
+    }
+  }
+
+ private:
+  using Operands<T>::geometry;
+  using Operands<T>::grouping;
+  using Operands<T>::sampler;
+
+  /// The channels in a block of dx: a cache line or two, so that no two tasks share one.
+  static constexpr Index kSlab = 16;
+
+  /// One tap of one block, and its memory during a round.
+  struct Part {
+    Block block;
+    Index tap;
+    T* dcolumns;
+    /// A block of them for each offset group.
+    Sample<T>* samples;
+  };
+
+  Part part_at(const Run& run, Index first, Index slot, Index tap) const {
+    const Index rows = (slot * geometry.taps() + tap) * blocks_.size();
+    return {blocks_[first + slot], tap, run.data<T>(dcolumns_) + rows * geometry.channels,
+            run.data<Sample<T>>(samples_) + rows * geometry.offset_groups};
+  }
+
+  void multiply(const Run& run, const Part& part) const {
+    const Index channels = w_.shape()[2];
+    for (Index group = 0; group < grouping.groups; ++group) {
+      this->gemm.multiply(
+          {.rows = part.block.count,
+           .columns = channels,
+           .depth = geometry.group_filters(),
+           .a = this->dy_of(run, part.block) + group * geometry.group_filters(),
+           .a_rows = dy_rows_.data(),
+           .a_depth = depth_.data(),
+           .b = run.data<const T>(w_) + group * w_.strides()[0] + part.tap * w_.strides()[3],
+           .b_panel_stride = w_.strides()[2],
+           .c = part.dcolumns + group * channels,
+           .c_rows = dcolumn_rows_.data(),
+           .lanewise = grouping.lanewise});
+    }
+  }
+
+  /// Locates the part's samples, and writes the gradients of their offsets and mask.
+  void differentiate(const Run& run, const Part& part) const {
+    T* const doffsets = run.data<T>(doffsets_);
+    T* const dmask = run.data<T>(dmask_);
+    const Index channels = sampler.offset_group_channels();
+    for (Index group = 0; group < geometry.offset_groups; ++group) {
+      const auto samples =
+          sampler.locate(run, part.block, part.tap, group, part.samples + group * blocks_.size());
+      if (!doffsets && !dmask) continue;
+      std::array<Corners<T>, Blocks::kRows> dots;
+      kernels_.correlate(samples, channels, sampler.image(run, part.block.image, group * channels),
+                         {part.dcolumns + group * channels, geometry.channels}, dots.data());
+      sampler.for_sites(run, part.block, part.tap, group, [&](Index i, const auto& site) {
+        const Neighbours<T>& row = site.row;
+        const Neighbours<T>& column = site.column;
+        const auto [a, b, e, f] = dots[i];
+        const T top = column.low_weight * a + column.high_weight * b;
+        const T bottom = column.low_weight * e + column.high_weight * f;
+        if (dmask) dmask[site.index] = row.low_weight * top + row.high_weight * bottom;
+        if (!doffsets) return;
+        const T left = row.low_weight * a + row.high_weight * e;
+        const T right = row.low_weight * b + row.high_weight * f;
+        doffsets[site.down] = site.mask * (row.low_slope * top + row.high_slope * bottom);
+        doffsets[site.across] = site.mask * (column.low_slope * left + column.high_slope * right);
+      });
+    }
+  }
+
+  void scatter_round(const Run& run, Index first, Index slots) const {
+    const Index images = std::min(slots, geometry.images);
+    const Index slabs = ceil_div(geometry.channels, kSlab);
+    // Each of a sample's four corners is a load and a store, which cost about four multiply-adds.
+    const Index work = slots / images * geometry.taps() * blocks_.size() * kSlab * 4 * 4;
+    parallel_items(run, slabs * images, work, [&](Index item, int) {
+      for (Index slot = item % images; slot < slots; slot += geometry.images) {
+        for (Index tap = 0; tap < geometry.taps(); ++tap) {
+          scatter(run, part_at(run, first, slot, tap), item / images);
+        }
+      }
+    });
+  }
+
+  void scatter(const Run& run, const Part& part, Index slab) const {
+    T* const dx = run.data<T>(dx_) + part.block.image * dx_.strides()[0] + slab * dx_.strides()[1];
+    const Channels channels{slab * kSlab, std::min(geometry.channels, (slab + 1) * kSlab)};
+    channels.by_group(sampler.offset_group_channels(), [&](Index group, Channels own) {
+      kernels_.scatter(
+          {part.samples + group * blocks_.size(), static_cast<std::size_t>(part.block.count)},
+          own.count(), {part.dcolumns + own.begin, geometry.channels},
+          {dx + own.begin - channels.begin, kSlab});
+    });
+  }
+
+  Kernels<T> kernels_;
+  Blocks blocks_;
+  /// Blocks in a round.
+  Index round_;
+  /// [group, filter, channel, tap]
+  Buffer w_;
+  Buffer dx_;
+  Buffer doffsets_;
+  Buffer dmask_;
+  Buffer dcolumns_;
+  Buffer samples_;
+  std::vector<Index> dy_rows_;
+  std::vector<Index> dcolumn_rows_;
+  std::vector<Index> depth_;
+};
+
+}  // namespace
+
+template <class T>
+void add_sample_gradients(Planner& plan, const Operands<T>& operands) {
+  plan.step(SampleGradients<T>(plan, operands));
+}
+
+template void add_sample_gradients(Planner&, const Operands<float>&);
+template void add_sample_gradients(Planner&, const Operands<double>&);
+
+}  // namespace gradine::deform_conv

@@ -1,0 +1,134 @@
+// Deformable sampling on a GPU. Data is channels-last, and the column matrix is
+// [rows, groups, taps, channels]. Kernels work on one stretch of its rows.
+//
+// The image's gradient is gathered. Samples are sorted into cells by their upper left pixel, and a
+// pixel adds up the four cells that reach it. Integer atomics decide where a cell's list lies, but
+// within it the samples are in order, so the sums are repeatable.
+#pragma once
+
+#include "gpu/kernels/kernel.h"
+
+namespace gradine::gpu {
+
+/// A sample is a tap of a row in an offset group. They are numbered as [rows, offset groups, taps].
+template <class T>
+struct DeformSamples {
+  struct Axis {
+    Index in;
+    Divisor out;
+    Index stride;
+    Index dilation;
+    Index padding;
+  };
+
+  Axis down;
+  Axis across;
+  Divisor kernel_width;
+  Divisor taps;
+  Divisor offset_groups;
+  Index channels;
+  Divisor group_channels;
+  /// Runs of this many channels lie in one group and one offset group. Each is cut into quads.
+  Index run_channels;
+  Divisor run_quads;
+  /// The quads of an offset group.
+  Divisor quads;
+
+  Index first_row;
+  Index count;
+  Reals<T> x{};
+  /// Channels-last too.
+  Reals<T> offsets{};
+  Reals<T> mask{};
+  Reals<T> columns{};
+};
+
+/// Fills the columns. A thread for each sample and quad.
+template <class T>
+struct SampleColumns {
+  DeformSamples<T> samples;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// From the columns' gradient. The lanes that share a sample are 2 to the power `lane_bits`.
+template <class T>
+struct SampleGradients {
+  DeformSamples<T> samples;
+  int lane_bits;
+  Reals<T> doffsets;
+  Reals<T> dmask;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// A sample in its cell's list.
+template <class T>
+struct CellEntry {
+  /// Its row in the stretch and its tap, as a place in the columns.
+  Index place;
+  /// With the mask, for the pixels of its cell in row-major order.
+  std::array<T, 4> weights;
+};
+
+/// The cells are those of the stretch's images, as [images, height, width, offset groups].
+struct CellLists {
+  Index first_image;
+  Index cells;
+  /// For each cell, starting as zeros, and then the length of all lists so far.
+  Index* sizes;
+  Index* starts;
+  /// For each sample: its cell or -1, and when it came there.
+  Index* cell_of;
+  Index* arrival;
+  /// The lists of samples, in the order of arrival.
+  Index* unordered;
+};
+
+/// These four run in this order, with a thread for each sample, but the second for each cell.
+template <class T>
+struct CountCells {
+  DeformSamples<T> samples;
+  CellLists lists;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+struct PlaceCells {
+  CellLists lists;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+struct FillCells {
+  CellLists lists;
+  Index samples;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+template <class T>
+struct OrderCells {
+  DeformSamples<T> samples;
+  CellLists lists;
+  CellEntry<T>* entries;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// A thread for each cell, which is to say pixel and offset group, and quad.
+template <class T>
+struct GatherCells {
+  DeformSamples<T> samples;
+  CellLists lists;
+  const CellEntry<T>* entries;
+  Divisor width;
+  Divisor height;
+  /// Other stretches add to dx too.
+  bool adds;
+  Reals<T> dx;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+}  // namespace gradine::gpu

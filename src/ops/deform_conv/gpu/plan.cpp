@@ -1,0 +1,212 @@
+#include <bit>
+#include <numeric>
+
+#include "gpu/engines/columns.h"
+#include "gpu/engines/library.h"
+#include "gpu/engines/registry.h"
+#include "ops/deform_conv/geometry.h"
+#include "ops/deform_conv/gpu/kernels.h"
+
+namespace gradine::gpu {
+namespace {
+
+template <class T>
+class DeformPlan {
+  using enum deform_conv::Inputs;
+  using enum deform_conv::Gradients;
+
+ public:
+  explicit DeformPlan(Planner& plan)
+      : plan_(plan),
+        sizes_(plan.signature()),
+        x_(readable<T>(plan, plan.input(kX), layout_)),
+        offsets_(readable<T>(plan, plan.input(kOffsets), layout_)),
+        mask_(readable<T>(plan, plan.input(kMask), layout_)) {}
+
+  void forward() const {
+    const Buffer y = plan_.output(0);
+    const DType operands = operands_for(kX, kW, y);
+    const Buffer bias = plan_.input(kBias);
+    matrix(operands).times_weights(
+        sampler(), plan_.converted(plan_.input(kW), operands, layout_), true,
+        bias ? with_unit_axes(plan_, bias, {sizes_.filters, 1, 1}) : bias, y);
+  }
+
+  void backward() const {
+    const Buffer given = plan_.input(kDy);
+    gpu::add_reduction<T>(plan_, Reduction::sum, given, {0, 2, 3}, plan_.output(kDbias));
+    if (given.count() == 0) {
+      for (const auto output : {kDx, kDw}) plan_.fill(0, plan_.output(output));
+      return;
+    }
+    const Buffer dy = readable<T>(plan_, given, layout_);
+    if (const Buffer dw = plan_.output(kDw)) {
+      matrix(operands_for(kX, kDy, dw)).weight_gradient(sampler(), dy, dw, layout_);
+    }
+    if (plan_.output(kDx) || plan_.output(kDoffsets) || plan_.output(kDmask)) through_samples(dy);
+  }
+
+ private:
+  Index rows() const { return sizes_.images * sizes_.out_pixels(); }
+  Index samples_a_row() const { return sizes_.offset_groups * sizes_.taps(); }
+
+  /// Samples are rounded to 16 bits only for a result that is.
+  DType operands_for(std::size_t a, std::size_t b, const Buffer& result) const {
+    const DType dtype = operand_type<T>(plan_.signature(), plan_.input(a).dtype(),
+                                        plan_.input(b).dtype(), result.dtype());
+    return dtype == result.dtype() ? dtype : dtype_of<T>();
+  }
+
+  ColumnMatrix<T> matrix(DType dtype) const {
+    return {plan_, rows(), sizes_.groups, sizes_.taps() * sizes_.group_channels(), dtype};
+  }
+
+  /// All but the memory.
+  DeformSamples<T> samples_of(const Buffer& stretch, Index first_row) const {
+    const auto axis = [](const WindowAxis& a) {
+      return typename DeformSamples<T>::Axis{a.in, a.out, a.stride, a.dilation, a.pad_begin};
+    };
+    const Index moved_together = sizes_.channels / sizes_.offset_groups;
+    const Index run = std::gcd(sizes_.group_channels(), moved_together);
+    return {.down = axis(sizes_.rows),
+            .across = axis(sizes_.columns),
+            .kernel_width = sizes_.columns.kernel,
+            .taps = sizes_.taps(),
+            .offset_groups = sizes_.offset_groups,
+            .channels = sizes_.channels,
+            .group_channels = sizes_.group_channels(),
+            .run_channels = run,
+            .run_quads = ceil_div(run, kQuad),
+            .quads = moved_together / run * ceil_div(run, kQuad),
+            .first_row = first_row,
+            .count = stretch.shape()[1] * samples_a_row()};
+  }
+
+  /// What gives the samples their memory when the plan runs.
+  auto binder(const DeformSamples<T>& samples, const Buffer& stretch) const {
+    return [=, x = x_, offsets = offsets_, mask = mask_](const Run& run) {
+      DeformSamples<T> bound = samples;
+      bound.x = reals<T>(run, x);
+      bound.offsets = reals<T>(run, offsets);
+      bound.mask = reals<T>(run, mask);
+      bound.columns = reals<T>(run, stretch);
+      return bound;
+    };
+  }
+
+  ColumnMatrix<T>::Visit sampler() const {
+    return [this](const Buffer& stretch, Index first_row) {
+      const DeformSamples<T> samples = samples_of(stretch, first_row);
+      launch(plan_, blocks_for(samples.count * samples.quads.value()),
+             [bind = binder(samples, stretch)](const Run& run) {
+               return SampleColumns<T>{bind(run)};
+             });
+    };
+  }
+
+  /// The scratch of `CellLists` and its entries, for the largest stretch.
+  struct CellRoom {
+    Buffer cells;
+    Buffer samples;
+    Buffer entries;
+  };
+
+  void through_samples(const Buffer& dy) const {
+    const ColumnMatrix<T> gradient = matrix(dtype_of<T>());
+    const DType operands =
+        operand_type<T>(plan_.signature(), dy.dtype(), plan_.input(kW).dtype(), dtype_of<T>());
+    const Buffer doffsets = writable<T>(plan_, kDoffsets, layout_);
+    const Buffer dmask = writable<T>(plan_, kDmask, layout_);
+    const bool adds = gradient.stretch_rows() < rows();
+    const Buffer dx =
+        plan_.output(kDx, adds ? dtype_of<T>() : stored_type<T>(plan_.output(kDx)), layout_);
+    if (adds) plan_.fill(0, dx);
+    const CellRoom room = dx ? cell_room(gradient.stretch_rows()) : CellRoom();
+
+    gradient.gradient(plan_.converted(dy, operands, layout_),
+                      plan_.converted(plan_.input(kW), operands, layout_),
+                      [&](const Buffer& stretch, Index first_row) {
+                        const DeformSamples<T> samples = samples_of(stretch, first_row);
+                        if (doffsets || dmask)
+                          add_sample_gradients(samples, stretch, doffsets, dmask);
+                        if (dx.count() > 0) add_image_gradient(samples, stretch, room, adds, dx);
+                      });
+  }
+
+  void add_sample_gradients(const DeformSamples<T>& samples, const Buffer& stretch,
+                            const Buffer& doffsets, const Buffer& dmask) const {
+    const auto quads = static_cast<std::uint64_t>(std::min<Index>(samples.quads.value(), kLanes));
+    const auto lane_bits = static_cast<int>(std::bit_width(quads - 1));
+    launch(plan_, blocks_for(samples.count << lane_bits),
+           [=, bind = binder(samples, stretch)](const Run& run) {
+             return SampleGradients<T>{bind(run), lane_bits, reals<T>(run, doffsets),
+                                       reals<T>(run, dmask)};
+           });
+  }
+
+  Index cells_of(Index images) const { return images * sizes_.in_pixels() * sizes_.offset_groups; }
+
+  CellRoom cell_room(Index stretch_rows) const {
+    const Index images = std::min(sizes_.images, ceil_div(stretch_rows, sizes_.out_pixels()) + 1);
+    const Index samples = stretch_rows * samples_a_row();
+    return {plan_.temporary(Spec({2, cells_of(images) + 1}, DType::i64)),
+            plan_.temporary(Spec({3, samples}, DType::i64)),
+            array_of<CellEntry<T>>(plan_, samples)};
+  }
+
+  void add_image_gradient(const DeformSamples<T>& samples, const Buffer& stretch,
+                          const CellRoom& room, bool adds, const Buffer& dx) const {
+    const Index count = samples.count;
+    const Index first_image = samples.first_row / sizes_.out_pixels();
+    const Index cells = cells_of(
+        ceil_div(samples.first_row + stretch.shape()[1], sizes_.out_pixels()) - first_image);
+    const auto bind = binder(samples, stretch);
+    const auto lists = [=](const Run& run) {
+      auto* const by_cell = run.data<Index>(room.cells);
+      auto* const by_sample = run.data<Index>(room.samples);
+      return CellLists{first_image,          cells,     by_cell,
+                       by_cell + cells + 1,  by_sample, by_sample + count,
+                       by_sample + 2 * count};
+    };
+    plan_.step([=](const Run& run) {
+      back_end().zero(lists(run).sizes, (cells + 1) * sizeof(Index), run.context().stream);
+    });
+    launch(plan_, blocks_for(count),
+           [=](const Run& run) { return CountCells<T>{bind(run), lists(run)}; });
+    launch(plan_, blocks_for(cells), [=](const Run& run) { return PlaceCells{lists(run)}; });
+    launch(plan_, blocks_for(count), [=](const Run& run) { return FillCells{lists(run), count}; });
+    launch(plan_, blocks_for(count), [=](const Run& run) {
+      return OrderCells<T>{bind(run), lists(run), run.data<CellEntry<T>>(room.entries)};
+    });
+    const Divisor width = sizes_.columns.in;
+    const Divisor height = sizes_.rows.in;
+    launch(plan_, blocks_for(cells * samples.quads.value()), [=](const Run& run) {
+      return GatherCells<T>{
+          bind(run), lists(run),       run.data<CellEntry<T>>(room.entries), width, height,
+          adds,      reals<T>(run, dx)};
+    });
+  }
+
+  Planner& plan_;
+  deform_conv::Geometry sizes_;
+  /// Of all tensors, the weights too.
+  Layout layout_ = Layout::channels_last(4);
+  Buffer x_;
+  Buffer offsets_;
+  Buffer mask_;
+};
+
+template <class T>
+void plan_deformable(Planner& plan) {
+  const DeformPlan<T> steps(plan);
+  plan.signature().op->name.ends_with("_backward") ? steps.backward() : steps.forward();
+}
+
+}  // namespace
+
+std::vector<Entry> deform_conv_entries() {
+  return for_each_of(deform_conv_operators(),
+                     {"columns", by_type(plan_deformable<float>, plan_deformable<double>)});
+}
+
+}  // namespace gradine::gpu

@@ -1,0 +1,183 @@
+#include "ops/elementwise/cpu/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/elementwise/cpu/kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/engines/map_kernels-inl.h"
+#include "cpu/simd/math-inl.h"
+#include "cpu/simd/rectifier-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradine::HWY_NAMESPACE {
+namespace {
+
+using hn::IfThenElse;
+using hn::IfThenElseZero;
+using hn::IfThenZeroElse;
+
+/// The tanh form of GELU is x·sigmoid(x·(kLinear + kCubic·x²)), as 1 + tanh u = 2·sigmoid(2u).
+constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kCubic = 0.044715 * kLinear;
+
+/// The functions of vectors. `f_dx` is the gradient of the argument `x` of `f`.
+template <class T>
+struct Functions {
+  using V = Vec<T>;
+
+  static HWY_INLINE V c(double value) { return all<V>(value); }
+  static HWY_INLINE auto is_within(V x, double low, double high) {
+    return hn::And(x > c(low), x < c(high));
+  }
+
+  static HWY_INLINE V prelu(V x, V slope) { return IfThenElse(x > c(0), x, x * slope); }
+  static HWY_INLINE V prelu_dx(V x, V slope, V dy) { return IfThenElse(x > c(0), dy, dy * slope); }
+  static HWY_INLINE V prelu_dslope(V x, V /*slope*/, V dy) {
+    return IfThenZeroElse(x > c(0), x * dy);
+  }
+  static HWY_INLINE V leaky_relu_dx(V x, V dy, V slope) { return prelu_dx(x, slope, dy); }
+
+  static HWY_INLINE V sigmoid_dx(V y, V dy) { return dy * y * (c(1) - y); }
+  static HWY_INLINE V tanh_dx(V y, V dy) { return dy * (c(1) - y) * (c(1) + y); }
+
+  /// The slope of x·sigmoid(u), given u and x·du/dx.
+  static HWY_INLINE V gated_slope(V u, V growth) {
+    const V gate = sigmoid_of(u);
+    return gate * hn::MulAdd(growth, c(1) - gate, c(1));
+  }
+
+  static HWY_INLINE V silu(V x) { return x * sigmoid_of(x); }
+  static HWY_INLINE V silu_dx(V x, V dy) { return dy * gated_slope(x, x); }
+
+  static HWY_INLINE V gelu(V x) { return x * normal_at(x).cumulative; }
+  static HWY_INLINE V gelu_dx(V x, V dy) {
+    const Normal<V> normal = normal_at(x);
+    return dy * hn::MulAdd(x, normal.density, normal.cumulative);
+  }
+
+  static HWY_INLINE V cubic(V x, double third) {
+    return x * hn::MulAdd(x * x, c(third), c(kLinear));
+  }
+  static HWY_INLINE V tanh_gelu(V x) { return x * sigmoid_of(cubic(x, kCubic)); }
+  static HWY_INLINE V tanh_gelu_dx(V x, V dy) {
+    // The slope is 0 or 1 long before the cube overflows.
+    const V near = clip(x, c(-100), c(100));
+    return dy * gated_slope(cubic(near, kCubic), cubic(near, 3 * kCubic));
+  }
+
+  static HWY_INLINE V hard_sigmoid(V x) { return relu6_of(x + c(3)) * c(1.0 / 6); }
+  static HWY_INLINE V hard_sigmoid_dx(V x, V dy) {
+    return IfThenElseZero(is_within(x, -3, 3), dy * c(1.0 / 6));
+  }
+
+  static HWY_INLINE V hard_swish(V x) { return x * hard_sigmoid(x); }
+  static HWY_INLINE V hard_swish_dx(V x, V dy) {
+    const V curved = dy * hn::MulAdd(x, c(1.0 / 3), c(0.5));
+    return IfThenZeroElse(x <= c(-3), IfThenElse(x >= c(3), dy, curved));
+  }
+
+  static HWY_INLINE V clip(V x, V min, V max) {
+    const V raised = IfThenElse(x < min, min, x);
+    return IfThenElse(raised > max, max, raised);
+  }
+  static HWY_INLINE V clip_dx(V x, V dy, V min, V max) {
+    return IfThenElseZero(hn::And(x >= min, x <= max), dy);
+  }
+
+  static HWY_INLINE V neg(V x) { return hn::Neg(x); }
+
+  static HWY_INLINE V abs(V x) { return hn::CopySign(x, c(0)); }
+  static HWY_INLINE V abs_dx(V x, V dy) { return dy * sign_of(x); }
+
+  static HWY_INLINE V sqrt(V x) { return hn::Sqrt(x); }
+  static HWY_INLINE V sqrt_dx(V y, V dy) { return dy / (y + y); }
+
+  static HWY_INLINE V erf_dx(V x, V dy) {
+    return dy * c(2 * std::numbers::inv_sqrtpi) * exp_of(neg(x * x));
+  }
+
+  static HWY_INLINE V add(V a, V b) { return a + b; }
+  static HWY_INLINE V sub(V a, V b) { return a - b; }
+
+  static HWY_INLINE V mul(V a, V b) { return a * b; }
+  static HWY_INLINE V mul_da(V /*a*/, V b, V dy) { return dy * b; }
+  static HWY_INLINE V mul_db(V a, V /*b*/, V dy) { return dy * a; }
+
+  static HWY_INLINE V div(V a, V b) { return a / b; }
+  static HWY_INLINE V div_da(V /*a*/, V b, V dy) { return dy / b; }
+  static HWY_INLINE V div_db(V a, V b, V dy) { return neg(dy) * (a / b / b); }
+
+  static HWY_INLINE V unless_less(V a, V b, V dy) {
+    return IfThenZeroElse(a < b, IfThenElse(a == b, dy * c(0.5), dy));
+  }
+  static HWY_INLINE V unless_greater(V a, V b, V dy) { return unless_less(b, a, dy); }
+
+  static HWY_INLINE V pow_da(V a, V b, V dy) {
+    return IfThenZeroElse(b == c(0), dy * (b * pow_of(a, b - c(1))));
+  }
+  static HWY_INLINE V pow_db(V a, V b, V dy) {
+    return dy * IfThenZeroElse(hn::And(a == c(0), b >= c(0)), pow_of(a, b) * log_of(a));
+  }
+};
+
+template <class T, class F = Functions<T>, class V = Vec<T>>
+constexpr auto kEntries = std::to_array<typename ElementwiseKernels<T>::Entry>({
+    {"relu", {map_leaf<relu_of<V>>}},
+    {"relu_backward", {map_leaf<relu_gradient<V>>}},
+    {"relu6", {map_leaf<relu6_of<V>>}},
+    {"relu6_backward", {map_leaf<relu6_gradient<V>>}},
+    {"leaky_relu", {map_leaf<F::prelu, 1>}},
+    {"leaky_relu_backward", {map_leaf<F::leaky_relu_dx, 1>}},
+    {"prelu", {map_leaf<F::prelu>}},
+    {"prelu_backward", {map_leaf<F::prelu_dx>, map_leaf<F::prelu_dslope>}},
+    {"sigmoid", {map_leaf<sigmoid_of<V>>}},
+    {"sigmoid_backward", {map_leaf<F::sigmoid_dx>}},
+    {"tanh", {map_leaf<tanh_of<V>>}},
+    {"tanh_backward", {map_leaf<F::tanh_dx>}},
+    {"silu", {long_map_leaf<F::silu>}},
+    {"silu_backward", {long_map_leaf<F::silu_dx>}},
+    {"gelu", {long_map_leaf<F::gelu>}},
+    {"gelu_backward", {long_map_leaf<F::gelu_dx>}},
+    {"tanh_gelu", {long_map_leaf<F::tanh_gelu>}},
+    {"tanh_gelu_backward", {long_map_leaf<F::tanh_gelu_dx>}},
+    {"hard_sigmoid", {map_leaf<F::hard_sigmoid>}},
+    {"hard_sigmoid_backward", {map_leaf<F::hard_sigmoid_dx>}},
+    {"hard_swish", {map_leaf<F::hard_swish>}},
+    {"hard_swish_backward", {map_leaf<F::hard_swish_dx>}},
+    {"clip", {map_leaf<F::clip, 2>}},
+    {"clip_backward", {map_leaf<F::clip_dx, 2>}},
+    {"neg", {map_leaf<F::neg>}},
+    {"abs", {map_leaf<F::abs>}},
+    {"abs_backward", {map_leaf<F::abs_dx>}},
+    {"exp", {map_leaf<exp_of<V>>}},
+    {"log", {map_leaf<log_of<V>>}},
+    {"sqrt", {map_leaf<F::sqrt>}},
+    {"sqrt_backward", {map_leaf<F::sqrt_dx>}},
+    {"erf", {map_leaf<erf_of<V>>}},
+    {"erf_backward", {map_leaf<F::erf_dx>}},
+    {"add", {map_leaf<F::add>}},
+    {"sub", {map_leaf<F::sub>}},
+    {"mul", {map_leaf<F::mul>}},
+    {"mul_backward", {map_leaf<F::mul_da>, map_leaf<F::mul_db>}},
+    {"div", {map_leaf<F::div>}},
+    {"div_backward", {map_leaf<F::div_da>, map_leaf<F::div_db>}},
+    {"maximum", {map_leaf<max_or_nan<V>>}},
+    {"maximum_backward", {map_leaf<F::unless_less>, map_leaf<F::unless_greater>}},
+    {"minimum", {map_leaf<min_or_nan<V>>}},
+    {"minimum_backward", {map_leaf<F::unless_greater>, map_leaf<F::unless_less>}},
+    {"pow", {map_leaf<pow_of<V>>}},
+    {"pow_backward", {map_leaf<F::pow_da>, map_leaf<F::pow_db>}},
+});
+
+template <class T>
+constexpr ElementwiseKernels<T> kElementwiseKernels{kEntries<T>};
+
+}  // namespace
+}  // namespace gradine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradine {
+GRADINE_EXPORT_KERNELS(ElementwiseKernels, kElementwiseKernels);
+}  // namespace gradine
+#endif

@@ -1,0 +1,157 @@
+#include "ops/elementwise/gpu/kernels.h"
+
+#include <numbers>
+
+#include "gpu/kernels/map-inl.h"
+
+namespace gradine::gpu {
+namespace {
+
+using std::numbers::inv_sqrtpi;
+using std::numbers::sqrt2;
+
+/// GELU's tanh form is x·sigmoid(kLinear·x + kCubic·x³).
+constexpr double kLinear = 2 * sqrt2 * inv_sqrtpi;
+constexpr double kCubic = 0.044715 * kLinear;
+
+/// The exponential never overflows, so results far out in the negative tail are still right.
+template <class T>
+GRADINE_DEVICE T logistic(T x) {
+  const T tail = std::exp(-std::fabs(x));
+  return (x < 0 ? tail : 1) / (1 + tail);
+}
+
+/// The slope of x·sigmoid(u), given u and x·du/dx.
+template <class T>
+GRADINE_DEVICE T gated_slope(T u, T growth) {
+  const T gate = logistic(u);
+  return gate * std::fma(growth, 1 - gate, T{1});
+}
+
+template <class T>
+GRADINE_DEVICE T cubic(T x, double third) {
+  return x * std::fma(x * x, static_cast<T>(third), T(kLinear));
+}
+
+template <class T>
+GRADINE_DEVICE T normal_cdf(T x) {
+  return std::erfc(x * T(-1 / sqrt2)) / 2;
+}
+
+/// NaN passes through.
+template <class T>
+constexpr T clipped(T x, T min, T max) {
+  const T raised = x < min ? min : x;
+  return raised > max ? max : raised;
+}
+
+template <class T>
+constexpr T hard_gate(T x) {
+  return clipped<T>(x + 3, 0, 6) * T(1.0 / 6);
+}
+
+/// What `a` gets of `dy` if the greater of the two takes it.
+template <class T>
+constexpr T unless_less(T a, T b, T dy) {
+  return a < b ? 0 : a == b ? dy / 2 : dy;
+}
+
+template <class T>
+GRADINE_DEVICE T evaluate(Unary formula, T x, T first, T second) {
+  switch (formula) {
+    case Unary::relu: return x < 0 ? 0 : x;
+    case Unary::relu6: return clipped<T>(x, 0, 6);
+    case Unary::leaky_relu: return x > 0 ? x : x * first;
+    case Unary::sigmoid: return logistic(x);
+    case Unary::tanh: return std::tanh(x);
+    case Unary::silu: return x * logistic(x);
+    case Unary::gelu: return x * normal_cdf(x);
+    case Unary::tanh_gelu: return x * logistic(cubic(x, kCubic));
+    case Unary::hard_sigmoid: return hard_gate(x);
+    case Unary::hard_swish: return x * hard_gate(x);
+    case Unary::clip: return clipped(x, first, second);
+    case Unary::neg: return -x;
+    case Unary::abs: return std::fabs(x);
+    case Unary::exp: return std::exp(x);
+    case Unary::log: return std::log(x);
+    case Unary::sqrt: return std::sqrt(x);
+    case Unary::erf: break;
+  }
+  return std::erf(x);
+}
+
+/// Going backward, `a` is the saved x or y, and `b` is dy.
+template <class T>
+GRADINE_DEVICE T evaluate(Binary formula, T a, T b, T first, T second) {
+  switch (formula) {
+    case Binary::add: return a + b;
+    case Binary::sub: return a - b;
+    case Binary::mul: return a * b;
+    case Binary::div: return a / b;
+    case Binary::maximum: return Greatest()(a, b);
+    case Binary::minimum: return -Greatest()(-a, -b);
+    case Binary::pow: return std::pow(a, b);
+    case Binary::prelu: return a > 0 ? a : a * b;
+    case Binary::relu_backward: return a <= 0 ? 0 : b;
+    case Binary::relu6_backward: return a > 0 && a < 6 ? b : 0;
+    case Binary::leaky_relu_backward: return a > 0 ? b : b * first;
+    case Binary::sigmoid_backward: return b * a * (1 - a);
+    case Binary::tanh_backward: return b * (1 - a) * (1 + a);
+    case Binary::silu_backward: return b * gated_slope(a, a);
+    case Binary::gelu_backward:
+      return b * std::fma(a, std::exp(-a * a / 2) * T(inv_sqrtpi / sqrt2), normal_cdf(a));
+    case Binary::tanh_gelu_backward:
+      // The slope is 0 or 1 long before the cube overflows.
+      a = clipped<T>(a, -100, 100);
+      return b * gated_slope(cubic(a, kCubic), cubic(a, 3 * kCubic));
+    case Binary::hard_sigmoid_backward: return std::fabs(a) < 3 ? b * T(1.0 / 6) : 0;
+    case Binary::hard_swish_backward:
+      return a <= -3 ? 0 : a >= 3 ? b : b * std::fma(a, T(1.0 / 3), T{0.5});
+    case Binary::clip_backward: return a >= first && a <= second ? b : 0;
+    case Binary::abs_backward: return b * static_cast<T>((a > 0) - (a < 0));
+    case Binary::sqrt_backward: return b / (a + a);
+    case Binary::erf_backward: break;
+  }
+  return b * T(2 * inv_sqrtpi) * std::exp(-a * a);
+}
+
+template <class T>
+GRADINE_DEVICE T evaluate(Ternary formula, bool of_second, T a, T b, T dy) {
+  switch (formula) {
+    case Ternary::prelu_backward: return of_second ? (a > 0 ? 0 : a * dy) : (a > 0 ? dy : dy * b);
+    case Ternary::mul_backward: return dy * (of_second ? a : b);
+    case Ternary::div_backward: return of_second ? -dy * (a / b / b) : dy / b;
+    case Ternary::maximum_backward:
+      return of_second ? unless_less(b, a, dy) : unless_less(a, b, dy);
+    case Ternary::minimum_backward:
+      return of_second ? unless_less(a, b, dy) : unless_less(b, a, dy);
+    case Ternary::pow_backward: break;
+  }
+  const T power = std::pow(a, of_second ? b : b - 1);
+  if (of_second) return dy * (a == 0 && b >= 0 ? 0 : power * std::log(a));
+  return b == 0 ? 0 : dy * (b * power);
+}
+
+}  // namespace
+
+template <class T>
+GRADINE_DEVICE std::array<T, 1> UnaryFormula<T>::operator()(const std::array<T, 1>& inputs) const {
+  return {evaluate(formula, inputs[0], constants[0], constants[1])};
+}
+
+template <class T>
+GRADINE_DEVICE std::array<T, 1> BinaryFormula<T>::operator()(const std::array<T, 2>& inputs) const {
+  return {evaluate(formula, inputs[0], inputs[1], constants[0], constants[1])};
+}
+
+template <class T>
+GRADINE_DEVICE std::array<T, 1> TernaryFormula<T>::operator()(
+    const std::array<T, 3>& inputs) const {
+  return {evaluate(formula, of_second, inputs[0], inputs[1], inputs[2])};
+}
+
+KernelTable elementwise_kernels() {
+  return map_kernels<UnaryFormula, BinaryFormula, TernaryFormula>();
+}
+
+}  // namespace gradine::gpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ops/elementwise/cpu/kernels.h"
+#include "ops/fused/fused.h"
+#include "ops/norm/cpu/activation.h"
+
+namespace gradine::fused {
+
+/// Its leaf is null if the formula has no name.
+template <class T>
+norm::Activation<T> activation_of(const Planner& plan, const Formula& formula) {
+  if (formula.name.empty()) return {};
+  const auto is = [&](const std::string& name) {
+    return norm::kHasRectifiers<T> &&
+           (formula.name == name || formula.name == gradient_of({name}).name);
+  };
+  return {ElementwiseKernels<T>::get(plan.isa())[formula.name].leaves[0], formula.constants,
+          is("relu")    ? norm::Rectifier::relu
+          : is("relu6") ? norm::Rectifier::relu6
+                        : norm::Rectifier::none};
+}
+
+}  // namespace gradine::fused

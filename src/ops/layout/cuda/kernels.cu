@@ -1,8 +1,0 @@
-#include "gpu/table.h"
-
-namespace gradine::gpu {
-
-/// The copy engine does all of this family's work.
-KernelTable layout_kernels() { return {}; }
-
-}  // namespace gradine::gpu

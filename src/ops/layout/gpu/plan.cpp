@@ -1,0 +1,67 @@
+#include "core/memory.h"
+#include "cpu/engines/copy.h"
+#include "gpu/engines/launch.h"
+#include "gpu/engines/registry.h"
+
+namespace gradine::gpu {
+namespace {
+
+/// Its bytes can be moved as they lie: there are no gaps, and no lanes that must become zero.
+bool is_solid(const Spec& spec) {
+  return !is_blocked(spec) && spec == Spec(spec.shape(), spec.dtype(), spec.layout().dense());
+}
+
+/// The bytes travel as they are, and the GPU converts them.
+void plan_upload(Planner& plan) {
+  const Buffer x = plan.input(0);
+  const Buffer y = plan.output(0);
+  const Buffer landed = x == y && is_solid(y) && !y.accumulates() ? y : plan.temporary(x);
+  const Index lowest = lowest_offset(x) * size_of(x.dtype());
+  plan.step([=](const Run& run) {
+    upload(run.data<std::byte>(landed) + lowest, run.data<std::byte>(x) + lowest, x.size_bytes(),
+           run.context().stream);
+  });
+  plan.copy(landed, y);
+}
+
+/// The GPU converts. Where y has gaps or is added to, the host has the last word.
+void plan_download(Planner& plan) {
+  const Buffer y = plan.output(0);
+  const bool direct = is_solid(y) && !y.accumulates();
+  const Buffer ready = plan.converted(plan.input(0), (direct ? y : plan.input(0)).dtype(),
+                                      Layout::ordered(memory_order(y)));
+  const Copy finish(ready, y, y.accumulates(), plan.isa());
+  plan.step([=](const Run& run) {
+    const auto between = allocate(direct ? 0 : ready.size_bytes(), run.context());
+    download(direct ? run.data<void>(y) : between.get(), run.data<void>(ready), ready.size_bytes(),
+             run.context().stream);
+    if (!direct) finish(run.context(), between.get(), run.data<std::byte>(y));
+  });
+}
+
+std::string_view unless_from_host(const Signature& call) {
+  return call.inputs[0].device() == Device::cpu ? "" : "x is not on the host";
+}
+
+std::string_view unless_to_host(const Signature& call) {
+  return call.outputs[0].device() == Device::cpu ? "" : "y is not on the host";
+}
+
+std::string_view unless_within_gpu(const Signature& call) {
+  return call.inputs[0].device() == call.outputs[0].device() ? "" : "x or y is on the host";
+}
+
+}  // namespace
+
+std::vector<Entry> layout_entries() {
+  Entry reorder = as_on_cpu("reorder");
+  reorder.implementation.declines = unless_within_gpu;
+  return {{"reorder", {"upload", plan_upload, unless_from_host}},
+          {"reorder", {"download", plan_download, unless_to_host}},
+          reorder,
+          as_on_cpu("permute"),
+          as_on_cpu("reshape"),
+          as_on_cpu("broadcast")};
+}
+
+}  // namespace gradine::gpu

@@ -1,0 +1,81 @@
+#include "ops/loss/cpu/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/loss/cpu/kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/engines/map_kernels-inl.h"
+#include "cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradine::HWY_NAMESPACE {
+namespace {
+
+/// Each loss of a prediction `p` and a target `t`, and its gradients.
+template <class T, class V = Vec<T>>
+struct Mse {
+  static constexpr std::size_t kConstants = 0;
+  static HWY_INLINE V loss(V p, V t) { return (p - t) * (p - t); }
+  static HWY_INLINE V dp(V p, V t, V dy) { return all<V>(2) * (p - t) * dy; }
+  static HWY_INLINE V dt(V p, V t, V dy) { return dp(t, p, dy); }
+};
+
+template <class T, class V = Vec<T>>
+struct SmoothL1 {
+  static constexpr std::size_t kConstants = 1;
+  static HWY_INLINE V loss(V p, V t, V beta) {
+    const V half = all<V>(0.5);
+    const V size = hn::Abs(p - t);
+    return hn::IfThenElse(size < beta, half * size * (size / beta), size - half * beta);
+  }
+  static HWY_INLINE V dp(V p, V t, V dy, V beta) {
+    return dy * hn::IfThenElse(hn::Abs(p - t) >= beta, sign_of(p - t), (p - t) / beta);
+  }
+  static HWY_INLINE V dt(V p, V t, V dy, V beta) { return dp(t, p, dy, beta); }
+};
+
+template <class T, class V = Vec<T>>
+struct BinaryCrossEntropy {
+  static constexpr std::size_t kConstants = 0;
+  static HWY_INLINE V loss(V p, V t) {
+    const V floor = all<V>(-100);
+    return (t - all<V>(1)) * max_or_nan(log1p_of(hn::Neg(p)), floor) -
+           t * max_or_nan(log_of(p), floor);
+  }
+  static HWY_INLINE V dp(V p, V t, V dy) {
+    return dy * (p - t) / max_or_nan(p * (all<V>(1) - p), all<V>(1e-12));
+  }
+  static HWY_INLINE V dt(V p, V /*t*/, V dy) { return hn::Neg(dy) * log_of(p / (all<V>(1) - p)); }
+};
+
+template <class T, class V = Vec<T>>
+struct WithLogits {
+  static constexpr std::size_t kConstants = 0;
+  /// ln(1 + eᵖ) − p·t, with the linear part taken out of the logarithm.
+  static HWY_INLINE V loss(V p, V t) {
+    const V slope = hn::IfThenElseZero(p > all<V>(0), all<V>(1)) - t;
+    return hn::MulAdd(slope, p, log1p_of(exp_of(hn::Neg(hn::Abs(p)))));
+  }
+  static HWY_INLINE V dp(V p, V t, V dy) { return dy * (sigmoid_of(p) - t); }
+  static HWY_INLINE V dt(V p, V /*t*/, V dy) { return hn::Neg(p) * dy; }
+};
+
+template <class T, class F>
+constexpr typename LossKernels<T>::Leaves kLeaves{
+    map_leaf<F::loss, F::kConstants>,
+    {map_leaf<F::dp, F::kConstants>, map_leaf<F::dt, F::kConstants>}};
+
+template <class T>
+constexpr LossKernels<T> kLossKernels{{kLeaves<T, Mse<T>>, kLeaves<T, SmoothL1<T>>,
+                                       kLeaves<T, BinaryCrossEntropy<T>>,
+                                       kLeaves<T, WithLogits<T>>}};
+
+}  // namespace
+}  // namespace gradine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradine {
+GRADINE_EXPORT_KERNELS(LossKernels, kLossKernels);
+}  // namespace gradine
+#endif

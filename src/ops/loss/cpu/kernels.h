@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cpu/engines/map_kernels.h"
+#include "cpu/simd/isa.h"
+#include "ops/loss/kind.h"
+
+namespace gradine {
+
+template <class T>
+struct LossKernels {
+  /// Smooth L1 takes its beta as the first constant.
+  struct Leaves {
+    /// From (prediction, target).
+    MapLeaf<T>* loss;
+    /// From (prediction, target, dy): the gradients of the prediction and of the target.
+    std::array<MapLeaf<T>*, 2> gradients;
+  };
+
+  const Leaves& operator[](Loss loss) const { return losses[static_cast<std::size_t>(loss)]; }
+
+  std::array<Leaves, 4> losses;
+
+  static const LossKernels& get(Isa isa);
+};
+
+}  // namespace gradine

@@ -1,0 +1,38 @@
+// The elementwise losses on a GPU.
+#pragma once
+
+#include "gpu/kernels/map.h"
+#include "ops/loss/kind.h"
+
+namespace gradine::gpu {
+
+/// From (prediction, target).
+template <class T>
+struct LossTerm : MapFunction<T, 2, 1> {
+  Loss loss;
+  T beta;
+
+  GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 2>& inputs) const;
+};
+
+/// From (prediction, target, dy), the gradients of the first two.
+template <class T>
+struct LossSlopes : MapFunction<T, 3, 2> {
+  Loss loss;
+  T beta;
+  T divisor;
+
+  GRADINE_DEVICE std::array<T, 2> operator()(const std::array<T, 3>& inputs) const;
+};
+
+/// A thread for each quad of a dense tensor.
+template <class T>
+struct CheckProbabilities {
+  Reals<T> values;
+  Index count;
+  Fault bad_value;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+}  // namespace gradine::gpu

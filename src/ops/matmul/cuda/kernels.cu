@@ -1,8 +1,0 @@
-#include "gpu/table.h"
-
-namespace gradine::gpu {
-
-/// cuBLAS and the engines do all of this family's work.
-KernelTable matmul_kernels() { return {}; }
-
-}  // namespace gradine::gpu

@@ -1,0 +1,8 @@
+#include "gpu/kernels/table.h"
+
+namespace gradine::gpu {
+
+/// cuBLAS and the engines do all of this family's work.
+KernelTable matmul_kernels() { return {}; }
+
+}  // namespace gradine::gpu

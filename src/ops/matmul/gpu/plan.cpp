@@ -1,0 +1,11 @@
+#include "gpu/engines/registry.h"
+
+namespace gradine::gpu {
+
+/// `add_product` goes to cuBLAS on a GPU.
+std::vector<Entry> matmul_entries() {
+  return {as_on_cpu("matmul"), as_on_cpu("matmul_backward"), as_on_cpu("linear"),
+          as_on_cpu("linear_backward")};
+}
+
+}  // namespace gradine::gpu

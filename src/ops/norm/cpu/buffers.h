@@ -1,0 +1,52 @@
+// The tensors of a norm, as its plans see them.
+#pragma once
+
+#include "core/geometry.h"
+#include "ops/norm/ports.h"
+#include "runtime/planner.h"
+
+namespace gradine::norm {
+
+/// An input, or where it is left out, `count` times the value that it stands for.
+template <class T>
+Buffer input_or(Planner& plan, std::size_t position, Index count, double value) {
+  if (plan.input(position)) return plan.input(position, dtype_of<T>());
+  const Buffer filled = plan.temporary(Spec({count}, dtype_of<T>()));
+  plan.step([=](const Run& run) { std::fill_n(run.data<T>(filled), count, value); });
+  return filled;
+}
+
+/// An output, or where it is skipped, scratch that takes its values.
+template <class T>
+Buffer output_or_scratch(Planner& plan, std::size_t position, Index count) {
+  return plan.output(position) ? plan.output(position, dtype_of<T>())
+                               : plan.temporary(Spec({count}, dtype_of<T>()));
+}
+
+inline bool channels_first(const Spec& x) {
+  return !is_blocked(x) && memory_order(x) == identity_order(x.rank());
+}
+
+/// The inputs of a backward operator. All but `dy` are also what a forward one works on.
+struct Saved {
+  Buffer x;
+  Buffer dy;
+  Buffer scale;
+  Buffer mean;
+  Buffer inverse_deviation;
+};
+
+template <class T>
+Saved saved_inputs(Planner& plan, const Layout& layout, Index scales) {
+  using namespace backward;
+  constexpr DType kType = dtype_of<T>();
+  return {plan.input(kX, kType, layout), plan.input(kDy, kType, layout),
+          input_or<T>(plan, kScale, scales, 1), plan.input(kMean, kType),
+          plan.input(kInverseDeviation, kType)};
+}
+
+inline bool wants_parameters(const Planner& plan) {
+  return plan.output(backward::kDscale) || plan.output(backward::kDbias);
+}
+
+}  // namespace gradine::norm

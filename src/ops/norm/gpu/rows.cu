@@ -1,0 +1,81 @@
+// Layer norm.
+#include "ops/norm/gpu/slopes-inl.h"
+
+namespace gradine::gpu {
+namespace {
+
+template <class T>
+GRADINE_DEVICE Quad<T> parameters_or(const Reals<T>& from, const Piece& piece,
+                                     std::type_identity_t<T> otherwise) {
+  return from ? load_quad(from, piece.first, piece.count) : quad_of([&](int) { return otherwise; });
+}
+
+/// The row's sums of `g(piece, x - center)`, and of its products with x - center.
+template <class T, class G>
+GRADINE_DEVICE norm::Slopes row_slopes(const Line& row, const Reals<T>& x, T center,
+                                       TeamRoom<norm::Slopes>& room, const G& g) {
+  Sum<T> sum;
+  Sum<T> product;
+  row.for_each_piece([&](const Piece& piece) {
+    const Quad<T> xs = row.load(x, piece);
+    const Quad<T> deviations = quad_of([&](int i) { return xs[i] - center; });
+    const Quad<T> gs = g(piece, deviations);
+    sum.add(quad_sum(piece.count, [&](int i) { return gs[i]; }));
+    product.add(quad_sum(piece.count, [&](int i) { return gs[i] * deviations[i]; }));
+  });
+  return row.reduce(norm::Slopes{sum.value(), product.value()}, room, JoinSlopes());
+}
+
+}  // namespace
+
+template <class T>
+GRADINE_DEVICE void NormalizeRows<T>::operator()(const Thread& thread, Shared& room) const {
+  const Line row(thread, rows);
+  const auto sample = [&](Index fifths) { return load(x, row.offset(rows.size * fifths / 5)); };
+  const T center = row.exists() && rows.size > 0 ? center_from(sample) : 0;
+  const norm::Slopes sums = row_slopes(
+      row, x, center, room, [](const Piece&, const Quad<T>& deviations) { return deviations; });
+  const norm::Moments moments{static_cast<double>(rows.size), center, sums.sum, sums.product};
+  const double inverse = norm::inverse_deviation_of(moments.variance(), parameters.epsilon);
+  if (row.leads()) {
+    store_if_wanted(parameters.mean, row.team(), moments.mean());
+    store_if_wanted(parameters.inverse, row.team(), inverse);
+  }
+
+  const norm::Affine<T> affine = norm::normalizer<T>(moments.mean(), inverse, 0);
+  row.for_each_piece([&](const Piece& piece) {
+    const Quad<T> xs = row.load(x, piece);
+    const Quad<T> scales = parameters_or(parameters.scale, piece, 1);
+    const Quad<T> biases = parameters_or(parameters.bias, piece, 0);
+    row.store(y, piece, quad_of([&](int i) {
+                return std::fma(mapped(affine, xs[i]), scales[i], biases[i]);
+              }));
+  });
+}
+
+template <class T>
+GRADINE_DEVICE void DifferentiateRows<T>::operator()(const Thread& thread, Shared& room) const {
+  const Line row(thread, rows);
+  const T mean = row.exists() ? load(saved.mean, row.team()) : 0;
+  const T inverse = row.exists() ? load(saved.inverse, row.team()) : 0;
+  const auto scaled_dy = [&](const Piece& piece) {
+    const Quad<T> dys = row.load(saved.dy, piece);
+    const Quad<T> scales = parameters_or(saved.scale, piece, 1);
+    return quad_of([&](int i) { return dys[i] * scales[i]; });
+  };
+  const norm::Slopes sums =
+      row_slopes(row, saved.x, mean, room,
+                 [&](const Piece& piece, const Quad<T>&) { return scaled_dy(piece); });
+
+  const auto affine = norm::differentiator(sums, static_cast<double>(rows.size), mean, inverse);
+  row.for_each_piece([&](const Piece& piece) {
+    const Quad<T> xs = row.load(saved.x, piece);
+    const Quad<T> gs = scaled_dy(piece);
+    row.store(dx, piece,
+              quad_of([&](int i) { return std::fma(gs[i], affine.gain, mapped(affine, xs[i])); }));
+  });
+}
+
+KernelTable row_norm_kernels() { return real_kernels<NormalizeRows, DifferentiateRows>(); }
+
+}  // namespace gradine::gpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cpu/engines/map_kernels.h"
+#include "cpu/simd/isa.h"
+
+namespace gradine {
+
+/// Operands are in the operators' order, and constants in that of their options.
+template <class T>
+struct OptimizerKernels {
+  MapLeaf<T>* sgd;
+  MapLeaf<T>* adamw;
+
+  static const OptimizerKernels& get(Isa isa);
+};
+
+}  // namespace gradine

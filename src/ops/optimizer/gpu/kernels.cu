@@ -1,0 +1,40 @@
+#include "ops/optimizer/gpu/kernels.h"
+
+#include "gpu/kernels/map-inl.h"
+
+namespace gradine::gpu {
+
+template <class T>
+GRADINE_DEVICE std::array<T, 2> SgdStep<T>::operator()(const std::array<T, 5>& inputs) const {
+  const auto [w, dw, velocity, rate, scale] = inputs;
+  const T gradient = std::fma(decay, w, scale * dw);
+  const T next_velocity = std::fma(momentum, velocity, gradient);
+  const T direction = nesterov ? std::fma(momentum, next_velocity, gradient) : next_velocity;
+  return {std::fma(-rate, direction, w), next_velocity};
+}
+
+template <class T>
+GRADINE_DEVICE void AdamWFactors<T>::operator()(const Thread& thread) const {
+  if (thread.global() > 0) return;
+  const double given_rate = load(rate, 0);
+  const double steps = load(step, 0);
+  factors[kShrink] = static_cast<T>(1 - given_rate * decay);
+  factors[kStepSize] = static_cast<T>(given_rate / (1 - std::pow(beta1, steps)));
+  factors[kSquareCorrection] = static_cast<T>(1 / (1 - std::pow(beta2, steps)));
+}
+
+template <class T>
+GRADINE_DEVICE std::array<T, 3> AdamWStep<T>::operator()(const std::array<T, 8>& inputs) const {
+  const auto [w, dw, mean, square, scale, shrink, step_size, square_correction] = inputs;
+  const T gradient = scale * dw;
+  const T next_mean = std::fma(mean_share, gradient - mean, mean);
+  const T next_square = std::fma(square_share, std::fma(gradient, gradient, -square), square);
+  const T deviation = std::sqrt(next_square * square_correction) + epsilon;
+  return {std::fma(-step_size, next_mean / deviation, w * shrink), next_mean, next_square};
+}
+
+KernelTable optimizer_kernels() {
+  return real_kernels<AdamWFactors>() + map_kernels<SgdStep, AdamWStep>();
+}
+
+}  // namespace gradine::gpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cpu/engines/strip.h"
+#include "cpu/simd/isa.h"
+
+namespace gradine {
+
+template <class T>
+struct ResizeKernels {
+  /// Sums each box, each source times the product of its spans' weights.
+  void (*weighted_sum)(const Strip&, const T* from, T* to);
+
+  static const ResizeKernels& get(Isa isa);
+};
+
+}  // namespace gradine

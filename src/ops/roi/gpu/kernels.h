@@ -1,0 +1,165 @@
+// The region operators on a GPU.
+//
+// A first kernel traces each bin once, for all channels. The others run their lanes along channels,
+// which the planner puts last. The image's gradient is gathered: a warp owns a pixel, finds the
+// bins that touch it, and adds their shares in the order of the boxes. So there are no atomics on
+// it.
+#pragma once
+
+#include "gpu/kernels/kernel.h"
+#include "ops/roi/bins.h"
+
+namespace gradine::gpu {
+
+/// The pixels from the first to the last, both included. The default holds none.
+struct alignas(16) Rectangle {
+  std::int32_t top = INT32_MAX;
+  std::int32_t bottom = -1;
+  std::int32_t left = INT32_MAX;
+  std::int32_t right = -1;
+};
+
+/// A bin along one axis.
+template <class T>
+struct BinLine {
+  roi::Samples<T> samples;
+  /// The samples that count, numbered from the lowest position; or the whole pixels.
+  std::int32_t begin;
+  std::int32_t end;
+  /// The derivative of the positions in the offset.
+  T lever;
+};
+
+template <class T>
+struct TracedBin {
+  BinLine<T> down;
+  BinLine<T> across;
+  /// What its sum is divided by, unless that is 0.
+  T count;
+  /// -1 for a bad box, whose lines are empty.
+  std::int32_t image;
+};
+
+/// The problem's sizes, and where its tensors' elements lie. y and its like are [R, PH, PW, D];
+/// x and dx are [N, groups, H, W, D]. Bins are numbered as [R, classes, PH, PW].
+struct RoiGrid {
+  roi::Pooling pooling;
+  Divisor bins = pooling.bins();
+  Divisor bins_across = pooling.across.bins;
+  Divisor bins_down = pooling.down.bins;
+  Divisor classes = pooling.classes;
+  Divisor groups = pooling.groups();
+  Divisor groups_across = pooling.across.groups;
+  Divisor groups_down = pooling.down.groups;
+  Index class_channels = pooling.channels / pooling.classes;
+
+  constexpr Index all_bins() const { return pooling.boxes * pooling.classes * pooling.bins(); }
+};
+
+/// A thread for each bin.
+template <class T>
+struct TraceBins {
+  RoiGrid grid;
+  const T* rois;
+  const T* offsets;
+  TracedBin<T>* bins;
+  /// Null unless the image's gradient needs them.
+  Rectangle* rectangles;
+  Fault bad_image;
+  Fault bad_corners;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// A thread for each bin and quad of channels.
+template <class T>
+struct PoolBins {
+  RoiGrid grid;
+  Divisor quads;
+  const TracedBin<T>* bins;
+  Reals<T> x;
+  Reals<T> y;
+  Reals<T> count;
+  std::int32_t* argmax;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// A warp for each bin: its rectangle is that around the positions which `argmax` names.
+struct BoundMaxima {
+  RoiGrid grid;
+  const std::int32_t* argmax;
+  Rectangle* rectangles;
+  Fault bad_argmax;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// Where a pixel's warp looks for boxes.
+struct BoxIndex {
+  /// [R, classes, PH, PW]
+  Rectangle* bins;
+  /// [classes, groups, R]: around each box's bins of one group.
+  Rectangle* boxes;
+  /// [R]
+  std::int32_t* images;
+  /// [N, 2], starting as zeros: the rows of rois from an image's first to the end, and from the
+  /// start to its last. Boxes mostly come sorted by image, so few others lie between.
+  Index* reaches;
+};
+
+/// A thread for each class, group and box.
+template <class T>
+struct IndexBoxes {
+  RoiGrid grid;
+  const TracedBin<T>* bins;
+  BoxIndex index;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// A warp for each pixel, group, class and `kChannels` channels.
+template <class T>
+struct GatherImageGradient {
+  /// Finding a pixel's bins costs as much as adding this many channels.
+  static constexpr int kQuads = 2;
+  static constexpr Index kChannels = Index{kQuads} * kQuad * kLanes;
+
+  RoiGrid grid;
+  Divisor chunks;
+  Divisor width;
+  Divisor height;
+  const TracedBin<T>* bins;
+  BoxIndex index;
+  Reals<T> dy;
+  Reals<T> count;
+  const std::int32_t* argmax;
+  Reals<T> dx;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// A warp for each bin: what it adds to its two offsets' gradients, as [bins, 2].
+template <class T>
+struct BinOffsetGradients {
+  RoiGrid grid;
+  const TracedBin<T>* bins;
+  Reals<T> x;
+  Reals<T> dy;
+  Reals<T> count;
+  T* terms;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// A thread for each offset: the sum over the bins of its part.
+template <class T>
+struct SumOffsetGradients {
+  RoiGrid grid;
+  const T* terms;
+  Reals<T> doffsets;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+}  // namespace gradine::gpu

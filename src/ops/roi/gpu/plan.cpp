@@ -1,0 +1,176 @@
+#include "gpu/engines/launch.h"
+#include "gpu/engines/registry.h"
+#include "ops/roi/gpu/kernels.h"
+#include "ops/roi/ports.h"
+
+namespace gradine::gpu {
+namespace {
+
+template <class T>
+class RoiPlan {
+ public:
+  explicit RoiPlan(Planner& plan) : plan_(plan), grid_{roi::pooling_of(plan.signature())} {
+    require<Unsupported>(grid_.pooling.images <= INT32_MAX,
+                         "there are {} images, but cuda takes at most {}", grid_.pooling.images,
+                         INT32_MAX);
+  }
+
+  void forward() {
+    const Buffer bins = trace({});
+    const Buffer x = image();
+    const Buffer y = writable<T>(plan_, 0, pooled_);
+    const auto second = [&](std::string_view name, DType dtype) {
+      return output(name) ? plan_.output(1, dtype, pooled_) : Buffer();
+    };
+    const Buffer count = second("count", stored_type<T>(output("count")));
+    const Buffer argmax = second("argmax", DType::i32);
+    const Divisor quads = ceil_div(grid_.class_channels, kQuad);
+    launch(plan_, blocks_for(grid_.all_bins() * quads.value()), [=, grid = grid_](const Run& run) {
+      return PoolBins<T>{grid,
+                         quads,
+                         run.data<TracedBin<T>>(bins),
+                         reals<T>(run, x),
+                         reals<T>(run, y),
+                         reals<T>(run, count),
+                         run.data<std::int32_t>(argmax)};
+    });
+  }
+
+  void backward() {
+    const bool wants_dx = output("dx").count() > 0;
+    const Buffer rectangles = wants_dx ? array_of<Rectangle>(plan_, grid_.all_bins()) : Buffer();
+    const Buffer bins = trace(rectangles);
+    const Buffer dy = readable<T>(plan_, input("dy"), pooled_);
+    const Buffer count = readable<T>(plan_, input("count"), pooled_);
+    if (wants_dx) image_gradient(bins, rectangles, dy, count);
+    if (output("doffsets").count() > 0) offset_gradient(bins, dy, count);
+  }
+
+ private:
+  Buffer input(std::string_view name) const {
+    const auto port = roi::find_port(plan_.signature().op->inputs, name);
+    return port ? plan_.input(*port) : Buffer();
+  }
+  Buffer output(std::string_view name) const {
+    const auto port = roi::find_port(plan_.signature().op->outputs, name);
+    return port ? plan_.output(*port) : Buffer();
+  }
+
+  /// An image without blocks as [N, D, groups, H, W].
+  Buffer by_groups(const Buffer& image) const {
+    const Shape& shape = image.shape();
+    const Dims& strides = image.strides();
+    const Index groups = grid_.pooling.groups();
+    return image.view({shape[0], shape[1] / groups, groups, shape[2], shape[3]},
+                      {strides[0], strides[1] * groups, strides[1], strides[2], strides[3]});
+  }
+
+  Buffer image() { return readable<T>(plan_, by_groups(plan_.unblocked(input("x"))), grouped_); }
+
+  Buffer trace(const Buffer& rectangles) {
+    const Buffer rois = plan_.converted(input("rois"), dtype_of<T>());
+    const Buffer offsets = plan_.converted(input("offsets"), dtype_of<T>());
+    Buffer bins = array_of<TracedBin<T>>(plan_, grid_.all_bins());
+    const Fault bad_image = fault(plan_, roi::kBadImage);
+    const Fault bad_corners = fault(plan_, roi::kBadCorners);
+    launch(plan_, blocks_for(grid_.all_bins()), [=, grid = grid_](const Run& run) {
+      return TraceBins<T>{grid,
+                          run.data<T>(rois),
+                          run.data<T>(offsets),
+                          run.data<TracedBin<T>>(bins),
+                          run.data<Rectangle>(rectangles),
+                          bad_image,
+                          bad_corners};
+    });
+    return bins;
+  }
+
+  /// Returns what gives the index when the plan runs.
+  auto index_boxes(const Buffer& bins, const Buffer& rectangles) {
+    const roi::Pooling& pooling = grid_.pooling;
+    const Index entries = checked_mul(pooling.boxes * pooling.classes, pooling.groups());
+    const Buffer boxes = array_of<Rectangle>(plan_, entries);
+    const Buffer images = array_of<std::int32_t>(plan_, pooling.boxes);
+    const Buffer reaches = plan_.temporary(Spec({pooling.images, 2}, DType::i64));
+    plan_.fill(0, reaches);
+    const auto index = [=](const Run& run) {
+      return BoxIndex{run.data<Rectangle>(rectangles), run.data<Rectangle>(boxes),
+                      run.data<std::int32_t>(images), run.data<Index>(reaches)};
+    };
+    launch(plan_, blocks_for(entries), [=, grid = grid_](const Run& run) {
+      return IndexBoxes<T>{grid, run.data<TracedBin<T>>(bins), index(run)};
+    });
+    return index;
+  }
+
+  void image_gradient(const Buffer& bins, const Buffer& rectangles, const Buffer& dy,
+                      const Buffer& count) {
+    const RoiGrid grid = grid_;
+    const Buffer argmax = plan_.converted(input("argmax"), DType::i32, pooled_);
+    if (argmax) {
+      const Fault bad_argmax = fault(plan_, roi::kBadArgmax);
+      launch(plan_, blocks_for_warps(grid.all_bins()), [=](const Run& run) {
+        return BoundMaxima{grid, run.data<std::int32_t>(argmax), run.data<Rectangle>(rectangles),
+                           bad_argmax};
+      });
+    }
+    const auto index = index_boxes(bins, rectangles);
+
+    const Buffer target = by_groups(unblocked_output<T>(plan_, 0));
+    const Buffer dx = plan_.stand_in(target, stored_type<T>(target), grouped_);
+    const Index chunks = ceil_div(grid.class_channels, GatherImageGradient<T>::kChannels);
+    const Index warps = dx.count() / grid.class_channels * chunks;
+    launch(plan_, blocks_for_warps(warps),
+           [=, chunks = Divisor(chunks), width = Divisor(grid.pooling.across.size),
+            height = Divisor(grid.pooling.down.size)](const Run& run) {
+             return GatherImageGradient<T>{grid,
+                                           chunks,
+                                           width,
+                                           height,
+                                           run.data<TracedBin<T>>(bins),
+                                           index(run),
+                                           reals<T>(run, dy),
+                                           reals<T>(run, count),
+                                           run.data<std::int32_t>(argmax),
+                                           reals<T>(run, dx)};
+           });
+    plan_.copy(dx, target);
+  }
+
+  void offset_gradient(const Buffer& bins, const Buffer& dy, const Buffer& count) {
+    const RoiGrid grid = grid_;
+    const Buffer x = image();
+    const Buffer terms = plan_.temporary(Spec({grid.all_bins(), 2}, dtype_of<T>()));
+    const Buffer doffsets = writable<T>(plan_, 1, Layout());
+    launch(plan_, blocks_for_warps(grid.all_bins()), [=](const Run& run) {
+      return BinOffsetGradients<T>{grid,
+                                   run.data<TracedBin<T>>(bins),
+                                   reals<T>(run, x),
+                                   reals<T>(run, dy),
+                                   reals<T>(run, count),
+                                   run.data<T>(terms)};
+    });
+    launch(plan_, blocks_for(doffsets.count()), [=](const Run& run) {
+      return SumOffsetGradients<T>{grid, run.data<T>(terms), reals<T>(run, doffsets)};
+    });
+  }
+
+  Planner& plan_;
+  RoiGrid grid_;
+  Layout pooled_ = Layout::channels_last(4);
+  Layout grouped_ = Layout::channels_last(5);
+};
+
+template <class T>
+void plan_roi(Planner& plan) {
+  RoiPlan<T> steps(plan);
+  plan.signature().op->name.ends_with("_backward") ? steps.backward() : steps.forward();
+}
+
+}  // namespace
+
+std::vector<Entry> roi_entries() {
+  return for_each_of(roi_operators(), {"gather", by_type(plan_roi<float>, plan_roi<double>)});
+}
+
+}  // namespace gradine::gpu

@@ -1,0 +1,130 @@
+#include "ops/softmax/gpu/kernels.h"
+
+#include "gpu/kernels/teams-inl.h"
+
+namespace gradine::gpu {
+namespace {
+
+/// The sum of `term(element)` over the line.
+template <class T, class Term>
+GRADINE_DEVICE T line_sum(const Line& line, const Reals<T>& x, TeamRoom<T>& room,
+                          const Term& term) {
+  Sum<T> sum;
+  line.for_each_piece([&](const Piece& piece) {
+    const Quad<T> xs = line.load(x, piece);
+    sum.add(quad_sum(piece.count, [&](int i) { return term(xs[i]); }));
+  });
+  return line.reduce(sum.value(), room);
+}
+
+/// The probabilities of a line are exp(x - most) / sum.
+template <class T>
+struct Partition {
+  GRADINE_DEVICE Partition(const Line& line, const Reals<T>& x, TeamRoom<T>& room) {
+    line.for_each_piece([&](const Piece& piece) {
+      const Quad<T> xs = line.load(x, piece);
+      for (int i = 0; i < kQuad; ++i) most = i < piece.count ? Greatest()(most, xs[i]) : most;
+    });
+    most = line.reduce(most, room, Greatest());
+    sum = line_sum(line, x, room, [&](T value) { return std::exp(value - most); });
+  }
+
+  T most = -kInfinity<T>;
+  T sum;
+};
+
+template <class T>
+GRADINE_DEVICE T share_of(const Classified<T>& problem, T value) {
+  return problem.divisor == nullptr ? value : value / static_cast<T>(*problem.divisor);
+}
+
+}  // namespace
+
+template <class T>
+GRADINE_DEVICE void Softmax<T>::operator()(const Thread& thread, Shared& room) const {
+  const Line line(thread, lines);
+  const Partition<T> partition(line, x, room);
+  const T normalizer = logarithm ? std::log(partition.sum) : 1 / partition.sum;
+  line.for_each_piece([&](const Piece& piece) {
+    Quad<T> quad = line.load(x, piece);
+    for (T& value : quad) {
+      value -= partition.most;
+      value = logarithm ? value - normalizer : std::exp(value) * normalizer;
+    }
+    line.store(y, piece, quad);
+  });
+}
+
+template <class T>
+GRADINE_DEVICE void SoftmaxGradient<T>::operator()(const Thread& thread, Shared& room) const {
+  const Line line(thread, lines);
+  Sum<T> own;
+  line.for_each_piece([&](const Piece& piece) {
+    const Quad<T> dys = line.load(dy, piece);
+    const Quad<T> weights = logarithm ? Quad<T>{1, 1, 1, 1} : line.load(y, piece);
+    own.add(quad_sum(piece.count, [&](int i) { return weights[i] * dys[i]; }));
+  });
+  const T sum = line.reduce(own.value(), room);
+  line.for_each_piece([&](const Piece& piece) {
+    const Quad<T> ys = line.load(y, piece);
+    const Quad<T> dys = line.load(dy, piece);
+    const auto slope = [&](int i) {
+      return logarithm ? std::fma(-std::exp(ys[i]), sum, dys[i]) : ys[i] * (dys[i] - sum);
+    };
+    line.store(dx, piece, quad_of(slope));
+  });
+}
+
+GRADINE_DEVICE void CheckLabels::operator()(const Thread& thread, Shared& room) const {
+  const Index position = thread.global();
+  const Index label = position < count ? labels[position] : ignored;
+  if (label != ignored && (label < 0 || label >= classes)) bad_label(thread, position, label);
+  if (counted == nullptr) return;
+  const int total = block_reduce(thread, label != ignored ? 1 : 0, room);
+  if (thread.index() == 0) counted[thread.block()] = total;
+}
+
+template <class T>
+GRADINE_DEVICE void CrossEntropy<T>::operator()(const Thread& thread, Shared& room) const {
+  const Line line(thread, problem.lines);
+  const Partition<T> partition(line, problem.logits, room);
+  const auto gap = [&](T logit) { return partition.most - logit; };
+  const T smoothing = problem.smoothing;
+  const Index classes = problem.lines.size;
+  T loss = std::log(partition.sum);
+  if (smoothing > 0) {
+    loss += smoothing * (line_sum(line, problem.logits, room, gap) / static_cast<T>(classes));
+  }
+  if (!line.leads()) return;
+  const Index label = problem.labels[line.team()];
+  if (smoothing < 1 && label >= 0 && label < classes) {
+    loss += (1 - smoothing) * gap(load(problem.logits, line.offset(label)));
+  }
+  store(losses, line.team(), share_of<T>(problem, label == problem.ignored ? 0 : loss));
+}
+
+template <class T>
+GRADINE_DEVICE void CrossEntropyGradient<T>::operator()(const Thread& thread, Shared& room) const {
+  const Line line(thread, problem.lines);
+  const Partition<T> partition(line, problem.logits, room);
+  if (!line.exists()) return;
+  const Index label = problem.labels[line.team()];
+  const T weight = share_of(problem, load(dloss, reduced ? 0 : line.team()));
+  const T spread = problem.smoothing / static_cast<T>(problem.lines.size);
+  const T normalizer = 1 / partition.sum;
+  line.for_each_piece([&](const Piece& piece) {
+    const Quad<T> xs = line.load(problem.logits, piece);
+    const auto slope = [&](int i) {
+      const T target = piece.first + i == label ? 1 - problem.smoothing + spread : spread;
+      return std::fma(std::exp(xs[i] - partition.most), normalizer, -target) * weight;
+    };
+    line.store(dlogits, piece, label == problem.ignored ? Quad<T>{} : quad_of(slope));
+  });
+}
+
+KernelTable softmax_kernels() {
+  return real_kernels<Softmax, SoftmaxGradient, CrossEntropy, CrossEntropyGradient>() +
+         kernels<CheckLabels>();
+}
+
+}  // namespace gradine::gpu
