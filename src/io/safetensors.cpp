@@ -124,6 +124,9 @@ void write_archive(const Path& file, const Archive& archive) {
     fail(file, "names and metadata must be UTF-8");
   }
   text.resize((text.size() + 7) / 8 * 8, ' ');
+  if (text.size() > kLongestHeader) {
+    fail(file, "its header would take {} bytes, and the limit is {}", text.size(), kLongestHeader);
+  }
 
   AtomicWriter writer(file);
   writer.write(std::bit_cast<std::array<std::byte, 8>>(std::uint64_t{text.size()}));
