@@ -215,27 +215,18 @@ class Vectorizer {
     return out_.node("Transpose", {x}, {{"perm", order}});
   }
 
+  /// A batch of vectors would be taken for a matrix, so each becomes one row or one column. So does
+  /// a constant vector, whose product with a transposed matrix ONNX Runtime 1.32 gets wrong.
   void add_split_matmul(const Node& node) {
-    const int left = node.shape(0).size();
-    const int right = node.shape(1).size();
-    if (!node.is_active(1) && right <= 2) {
-      node_.set_input(0, stacks_.split(node_.input(0)));
-      keep(true);
-      return;
-    }
-    // A batch of vectors would be taken for a matrix, so each becomes one row or one column.
-    const int rank = std::max({left, right, 2});
+    const int rank = std::max({node.shape(0).size(), node.shape(1).size(), 2});
     expect<Unsupported>(rank < kMaxRank, "its factors have no axis to spare for the batch");
     Integers added;
-    if (node.is_active(0)) {
-      node_.set_input(0, stacks_.aligned(node_.input(0), rank));
-      if (left == 1) added.push_back(-2);
-    }
-    if (node.is_active(1) && right == 1) {
-      node_.set_input(1, out_.along("Unsqueeze", stacks_.aligned(node_.input(1), rank - 1), {-1}));
-      added.push_back(-1);
-    } else if (node.is_active(1)) {
-      node_.set_input(1, stacks_.aligned(node_.input(1), rank));
+    for (const int i : {0, 1}) {
+      const bool is_vector = node.shape(i).size() == 1;
+      std::string factor = node_.input(i);
+      if (node.is_active(i)) factor = stacks_.aligned(factor, is_vector ? rank - 1 : rank);
+      if (is_vector) factor = out_.along("Unsqueeze", factor, {added.emplace_back(i - 2)});
+      node_.set_input(i, factor);
     }
     follow_with(out_.along("Squeeze", keep(true), added));
   }

@@ -47,12 +47,12 @@ def model_of(body, weights="", opset=17, signature="(float[1,4] x) => (float[1,4
     return model
 
 
-def session_of(file):
+def session_of(file, **more):
     """ONNX Runtime's, if onnx.checker accepts the file."""
     onnx.checker.check_model(file, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(file, options)
+    return onnxruntime.InferenceSession(file, options, **more)
 
 
 def runtime_outputs(file, *inputs):

@@ -14,7 +14,8 @@ FIRST_SEED = TRIALS * int(os.environ.get("GRADINE_SEED", "0"))
 
 def alone(file, x, batch=1):
     """A file for a larger batch is given copies of the example."""
-    session = session_of(file)
+    # That fusion is wrong for a product with a vector.
+    session = session_of(file, disabled_optimizers=["MatmulTransposeFusion"])
     rows = [session.run(None, {"x": np.stack([example] * batch)})[0] for example in x]
     return np.concatenate([row[: len(row) // batch] for row in rows])
 
