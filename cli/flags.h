@@ -85,9 +85,10 @@ template <class Target, class Meaning>
 void add_choice(CLI::App& app, const std::string& name, Target& target, const std::string& words,
                 const Meaning& meaning, const std::string& help) {
   add_value(app, name, words, help, [=, &target](const std::string& word) {
-    const auto choice = meaning(CLI::detail::to_lower(CLI::detail::trim_copy(word)));
-    if (!choice) refuse(name, word, words);
-    target = *choice;
+    const auto found = meaning(CLI::detail::to_lower(CLI::detail::trim_copy(word)));
+    if (!found) refuse(name, word, words);
+    const auto& choice = *found;
+    target = choice;
   });
 }
 

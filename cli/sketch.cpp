@@ -22,9 +22,10 @@ Sketch Sketch::parse(std::string_view text) {
   constexpr std::size_t kDigits = 8;
   Sketch sketch;
   for (; !text.empty(); text.remove_prefix(kDigits)) {
-    const char* const end = text.data() + std::min(kDigits, text.size());
-    if (text.size() < kDigits ||
-        std::from_chars(text.data(), end, sketch.hashes_.emplace_back(), 16).ptr != end) {
+    const std::string digits(text.substr(0, kDigits));
+    const char* const end = digits.data() + digits.size();
+    if (digits.size() < kDigits ||
+        std::from_chars(digits.data(), end, sketch.hashes_.emplace_back(), 16).ptr != end) {
       throw InvalidArgument("its list of pictures is damaged");
     }
   }

@@ -80,6 +80,7 @@ void print_pictures(const Data& data) {
   for (const io::SurveyedImage& image : folder.train) ++counts[image.label][0];
   for (const io::SurveyedImage& image : folder.validation) ++counts[image.label][1];
   std::vector<std::string> entries;
+  entries.reserve(counts.size());
   for (const auto& [train, held_out] : counts) {
     entries.push_back(fmt::format("{} {} + {}", data.classes[entries.size()], train, held_out));
   }
