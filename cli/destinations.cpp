@@ -5,6 +5,8 @@
 #include <gradine/io/checkpoint.h>
 #include <gradine/io/files.h>
 
+#include <cstdlib>
+
 namespace gradine::cli {
 namespace {
 
@@ -49,16 +51,23 @@ void write_or_rescue(const std::string& file,
   } catch (const FileError& error) {
     const std::filesystem::path path(file);
     const std::string name = path.stem().string() + ".rescued" + path.extension().string();
-    std::error_code ignored;
-    for (const auto& folder :
-         {std::filesystem::path(), std::filesystem::temp_directory_path(ignored)}) {
+    const auto keep_in = [&](const std::filesystem::path& folder) {
       const std::string other = unused_name((folder / name).string());
       try {
         write(other);
       } catch (const FileError&) {
-        continue;
+        return;
       }
       throw io::Rescued(fmt::format("{}; it is kept as {}", error.what(), other));
+    };
+    keep_in("");
+    // A folder of its own keeps it from other users.
+    std::error_code ignored;
+    std::string folder =
+        (std::filesystem::temp_directory_path(ignored) / "gradine-XXXXXX").string();
+    if (mkdtemp(folder.data()) != nullptr) {
+      keep_in(folder);
+      std::filesystem::remove(folder, ignored);
     }
     throw;
   }

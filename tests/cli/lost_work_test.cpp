@@ -99,6 +99,19 @@ TEST_F(LostWork, AModelThatCannotTakeItsPlaceIsKeptUnderAnotherName) {
   EXPECT_FALSE(exists(folder.path() / "b.rescued-2.onnx"));
 }
 
+TEST_F(LostWork, WithNoWorkingFolderLeftTheModelGoesToAPrivateOne) {
+  const Folder temporary;
+  const Outcome outcome = shell(
+      "mkfifo log; mkdir gone; top=$PWD; cd gone; TMPDIR='" + temporary.path().string() +
+      "' GRADINE_VERBOSE=1 \"$G\" train --model \"$top/net.onnx\" --data \"$top/photos\" --batch 4 "
+      "--out a.onnx 2>../log & cd ..; exec <log; grep -c -m 30 adamw_step; rmdir gone; tail -n 1");
+  ASSERT_EQ(temporary.names().size(), 1U) << outcome.out;
+  const Path kept = temporary.path() / temporary.names()[0];
+  EXPECT_TRUE(has(outcome.out, "it is kept as " + (kept / "a.rescued.onnx").string()));
+  EXPECT_EQ(status(kept).permissions(), std::filesystem::perms::owner_all);
+  EXPECT_TRUE(is_model(kept / "a.rescued.onnx"));
+}
+
 TEST_F(LostWork, AFailedCheckpointStopsNoRun) {
   create_directory(folder.path() / "runs");
   EXPECT_EQ(meanwhile("--checkpoint runs/a --out a.onnx", "rm -r runs").status, 1);
