@@ -1,11 +1,13 @@
 file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
 list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
-gradine_sources(sources RECURSE core runtime cpu ${families} ops/fused graph compiler check train c)
+gradine_sources(sources RECURSE core runtime cpu ops/common ${families} graph compiler
+                compiler/fused check train c)
+list(REMOVE_DUPLICATES sources)
 
 # What plans and launches GPU kernels is in the core, and needs nothing of CUDA. It is one
 # translation unit.
-file(GLOB gpu_plans CONFIGURE_DEPENDS gpu/engines/*.cpp ops/*/gpu/*.cpp)
+file(GLOB gpu_plans CONFIGURE_DEPENDS gpu/engines/*.cpp ops/*.cpp ops/*/gpu/*.cpp)
 list(REMOVE_ITEM sources ${gpu_plans})
 set_source_files_properties(${gpu_plans} PROPERTIES UNITY_GROUP gpu_plans)
 
@@ -52,7 +54,7 @@ gradine_library(gradine)
 gradine_precompile(gradine runtime/operator.h <fmt/format.h> <cmath> <map> <numeric>)
 
 # The kernels themselves. nvcc compiles them for the back end, and the tests' compiler for the host.
-file(GLOB gpu_kernels CONFIGURE_DEPENDS gpu/*/*.cu ops/*/gpu/*.cu)
+file(GLOB gpu_kernels CONFIGURE_DEPENDS registry.cu gpu/kernels/*.cu ops/*/gpu/*.cu)
 set(GRADINE_GPU_KERNELS ${gpu_kernels} PARENT_SCOPE)
 if(GRADINE_CUDA)
   add_subdirectory(backends/cuda)

@@ -1,6 +1,6 @@
+#include "compiler/fused/fused.h"
 #include "compiler/passes.h"
 #include "compiler/patterns.h"
-#include "ops/fused/fused.h"
 
 namespace gradine::graph {
 namespace {

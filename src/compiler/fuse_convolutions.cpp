@@ -1,6 +1,6 @@
+#include "compiler/fused/cpu/conv.h"
 #include "compiler/passes.h"
 #include "compiler/patterns.h"
-#include "ops/fused/cpu/conv.h"
 #include "ops/norm/ports.h"
 #include "runtime/choice.h"
 

@@ -1,8 +1,8 @@
 #include <gradine/ops/norm.h>
 
+#include "compiler/fused/fused.h"
 #include "compiler/passes.h"
 #include "compiler/patterns.h"
-#include "ops/fused/fused.h"
 #include "ops/norm/ports.h"
 
 namespace gradine::graph {

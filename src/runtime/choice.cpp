@@ -1,7 +1,7 @@
 #include "runtime/choice.h"
 
 #include "core/device.h"
-#include "gpu/engines/registry.h"
+#include "ops/families.h"
 #include "runtime/placement.h"
 
 namespace gradine {

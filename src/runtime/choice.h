@@ -1,7 +1,7 @@
 // Which implementation runs a problem. The choice rests on the problem and the chip, never on time.
 #pragma once
 
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 #include "runtime/signature.h"
 
 namespace gradine {

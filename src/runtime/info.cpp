@@ -3,7 +3,7 @@
 #include "core/device.h"
 #include "core/memory_limit.h"
 #include "core/parallel.h"
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 #include "runtime/operator.h"
 
 namespace gradine {

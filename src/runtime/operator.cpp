@@ -1,6 +1,6 @@
 #include "runtime/operator.h"
 
-#include "ops/fused/fused.h"
+#include "compiler/fused/fused.h"
 #include "runtime/planner.h"
 
 namespace gradine {

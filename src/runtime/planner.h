@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/parallel.h"
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 #include "runtime/signature.h"
 
 namespace gradine {

@@ -27,7 +27,7 @@ target_compile_features(gradine_cuda PRIVATE cxx_std_20)
 target_compile_definitions(gradine_cuda PRIVATE GRADINE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gradine_cuda PRIVATE CUDA::cudart CUDA::cublas ${CUDNN_LIBRARY})
 target_link_options(gradine_cuda PRIVATE LINKER:--no-undefined)
-gradine_exports(gradine_cuda ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+gradine_exports(gradine_cuda ${CMAKE_CURRENT_SOURCE_DIR}/../exports.map)
 
 # The folder's options are for the C++ compiler. As there, only the code fuses a multiply and an add.
 get_directory_property(cxx_options COMPILE_OPTIONS)

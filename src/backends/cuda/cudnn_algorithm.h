@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/kernels/libraries.h"
+#include "backends/libraries.h"
 
 namespace gradine::gpu {
 

@@ -1,4 +1,4 @@
-#include "gpu/kernels/libraries.h"
+#include "backends/libraries.h"
 
 #include <cublas_v2.h>
 

@@ -5,9 +5,9 @@
 #include <mutex>
 
 #include "backends/cuda/runtime.h"
+#include "backends/kernel_table.h"
+#include "backends/libraries.h"
 #include "gpu/kernels/kernel.h"
-#include "gpu/kernels/libraries.h"
-#include "gpu/kernels/table.h"
 
 namespace gradine::gpu {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cstring>
 
+#include "backends/kernel_table.h"
 #include "gpu/kernels/kernel.h"
-#include "gpu/kernels/table.h"
 
 namespace gradine::gpu {
 

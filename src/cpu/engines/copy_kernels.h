@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "core/index.h"
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 
 namespace gradine {
 

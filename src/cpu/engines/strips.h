@@ -3,8 +3,9 @@
 
 #include <memory>
 
+#include "core/window_axis.h"
 #include "cpu/engines/strip.h"
-#include "runtime/window.h"
+#include "runtime/planner.h"
 
 namespace gradine {
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/index.h"
-#include "cpu/simd/isa.h"
 #include "cpu/simd/upcoming.h"
+#include "runtime/isa.h"
 
 namespace gradine {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "core/index.h"
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 
 #ifndef GRADINE_INLINE
 /// Goes after the parameters of a lambda that holds vector code.

@@ -1,8 +1,8 @@
 // How a plan hands buffers to cuBLAS and cuDNN.
 #pragma once
 
+#include "backends/libraries.h"
 #include "gpu/engines/launch.h"
-#include "gpu/kernels/libraries.h"
 
 namespace gradine::gpu {
 

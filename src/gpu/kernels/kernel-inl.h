@@ -5,8 +5,8 @@
 #include <cstring>
 #include <limits>
 
+#include "backends/kernel_table.h"
 #include "gpu/kernels/kernel.h"
-#include "gpu/kernels/table.h"
 // The build decides which: that of CUDA, or that of the tests' run on the host.
 #include "thread.h"
 

@@ -8,9 +8,9 @@
 
 #include <gradine/dtype.h>
 
+#include "backends/host_device.h"
 #include "core/fault.h"
 #include "core/index.h"
-#include "gpu/kernels/host_device.h"
 
 namespace gradine::gpu {
 

@@ -3,7 +3,7 @@
 
 #include <gradine/ops/conv.h>
 
-#include "runtime/window.h"
+#include "ops/common/window.h"
 
 namespace gradine {
 

@@ -1,7 +1,7 @@
 // The checked sizes of a deformable convolution.
 #pragma once
 
-#include "runtime/window.h"
+#include "ops/common/window.h"
 
 namespace gradine::deform_conv {
 

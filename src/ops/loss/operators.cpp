@@ -3,12 +3,12 @@
 #include <cmath>
 
 #include "cpu/engines/map_sum.h"
+#include "ops/common/loss_reduction.h"
 #include "ops/loss/cpu/kernels.h"
 #include "ops/loss/reference.h"
 #include "ops/loss/settings.h"
 #include "runtime/broadcast.h"
 #include "runtime/call.h"
-#include "runtime/loss_reduction.h"
 
 namespace gradine {
 namespace {

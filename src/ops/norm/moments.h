@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gpu/kernels/host_device.h"
+#include "backends/host_device.h"
 
 namespace gradine::norm {
 

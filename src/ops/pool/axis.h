@@ -4,8 +4,8 @@
 #include <numeric>
 #include <optional>
 
+#include "core/window_axis.h"
 #include "cpu/engines/strip.h"
-#include "runtime/window_axis.h"
 
 namespace gradine::pool {
 

@@ -3,8 +3,8 @@
 
 #include <gradine/ops/pool.h>
 
+#include "ops/common/window.h"
 #include "ops/pool/axis.h"
-#include "runtime/window.h"
 
 namespace gradine::pool {
 

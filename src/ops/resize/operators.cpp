@@ -1,11 +1,11 @@
 #include <limits>
 
+#include "ops/common/window.h"
 #include "ops/resize/cpu/plan.h"
 #include "ops/resize/reference.h"
 #include "ops/resize/ruler.h"
 #include "runtime/call.h"
 #include "runtime/limits.h"
-#include "runtime/window.h"
 
 namespace gradine {
 

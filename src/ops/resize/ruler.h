@@ -5,8 +5,8 @@
 
 #include <cmath>
 
+#include "backends/host_device.h"
 #include "core/index.h"
-#include "gpu/kernels/host_device.h"
 
 namespace gradine {
 

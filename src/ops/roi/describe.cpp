@@ -2,7 +2,7 @@
 
 #include <gradine/ops/roi.h>
 
-#include "runtime/window.h"
+#include "ops/common/window.h"
 
 namespace gradine::roi {
 namespace {

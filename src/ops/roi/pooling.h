@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/index.h"
-#include "runtime/sampling.h"
+#include "ops/common/sampling.h"
 
 namespace gradine::roi {
 

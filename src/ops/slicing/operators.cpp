@@ -1,6 +1,6 @@
 #include "core/geometry.h"
-#include "ops/slicing/cpu/plans.h"
 #include "ops/slicing/cuts.h"
+#include "ops/slicing/plans.h"
 #include "ops/slicing/reference.h"
 #include "runtime/call.h"
 

@@ -1,10 +1,10 @@
 #include <gradine/ops/softmax.h>
 
 #include "core/random.h"
+#include "ops/common/loss_reduction.h"
 #include "ops/softmax/cpu/plan.h"
 #include "ops/softmax/reference.h"
 #include "runtime/call.h"
-#include "runtime/loss_reduction.h"
 
 namespace gradine {
 namespace softmaxes {

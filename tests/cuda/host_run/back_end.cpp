@@ -6,10 +6,10 @@
 #include <cstring>
 #include <memory>
 
+#include "backends/kernel_table.h"
+#include "backends/libraries.h"
 #include "block.h"
 #include "device.h"
-#include "gpu/kernels/libraries.h"
-#include "gpu/kernels/table.h"
 #include "stream.h"
 
 namespace gradine::gpu::host_run {

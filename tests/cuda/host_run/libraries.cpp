@@ -1,6 +1,6 @@
 // Stand-ins for cuBLAS and cuDNN: plain loops that refuse what those would refuse. They let the
 // host run test all that the core does around the two.
-#include "gpu/kernels/libraries.h"
+#include "backends/libraries.h"
 
 #include <gradine/error.h>
 

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/kernel_table.h"
 #include "block.h"
-#include "gpu/kernels/table.h"
 
 namespace gradine::gpu {
 

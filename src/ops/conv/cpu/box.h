@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "cpu/simd/upcoming.h"
-#include "runtime/window.h"
+#include "ops/common/window.h"
 
 namespace gradine {
 

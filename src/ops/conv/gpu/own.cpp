@@ -1,6 +1,6 @@
 // The algorithms on our own kernels.
-#include "gpu/engines/columns.h"
 #include "gpu/engines/library.h"
+#include "ops/common/gpu/im2col.h"
 #include "ops/conv/gpu/algorithms.h"
 #include "ops/conv/gpu/kernels.h"
 

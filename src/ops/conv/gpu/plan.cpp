@@ -1,7 +1,7 @@
 #include "gpu/engines/product.h"
 #include "gpu/engines/reduction.h"
-#include "gpu/engines/registry.h"
 #include "ops/conv/gpu/algorithms.h"
+#include "ops/families.h"
 #include "runtime/broadcast.h"
 
 namespace gradine::gpu {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cpu/gemm/gemm.h"
+#include "ops/common/sampling.h"
 #include "ops/deform_conv/cpu/kernels.h"
 #include "ops/deform_conv/geometry.h"
-#include "runtime/sampling.h"
 
 namespace gradine::deform_conv {
 

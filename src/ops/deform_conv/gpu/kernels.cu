@@ -1,6 +1,6 @@
 #include "ops/deform_conv/gpu/kernels.h"
 
-#include "gpu/engines/corners-inl.h"
+#include "ops/common/gpu/corners-inl.h"
 
 namespace gradine::gpu {
 namespace {

@@ -1,11 +1,11 @@
 #include <bit>
 #include <numeric>
 
-#include "gpu/engines/columns.h"
 #include "gpu/engines/library.h"
-#include "gpu/engines/registry.h"
+#include "ops/common/gpu/im2col.h"
 #include "ops/deform_conv/geometry.h"
 #include "ops/deform_conv/gpu/kernels.h"
+#include "ops/families.h"
 
 namespace gradine::gpu {
 namespace {

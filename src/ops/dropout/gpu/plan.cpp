@@ -1,9 +1,9 @@
 #include <gradine/ops/dropout.h>
 
 #include "gpu/engines/launch.h"
-#include "gpu/engines/registry.h"
 #include "ops/dropout/generator.h"
 #include "ops/dropout/gpu/kernels.h"
+#include "ops/families.h"
 
 namespace gradine::gpu {
 namespace {

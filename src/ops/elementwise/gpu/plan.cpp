@@ -1,7 +1,7 @@
 #include "gpu/engines/map.h"
-#include "gpu/engines/registry.h"
 #include "ops/elementwise/formula.h"
 #include "ops/elementwise/gpu/kernels.h"
+#include "ops/families.h"
 
 namespace gradine {
 

@@ -1,7 +1,7 @@
 #include "core/memory.h"
 #include "cpu/engines/copy.h"
 #include "gpu/engines/launch.h"
-#include "gpu/engines/registry.h"
+#include "ops/families.h"
 
 namespace gradine::gpu {
 namespace {

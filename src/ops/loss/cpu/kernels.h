@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cpu/engines/map_kernels.h"
-#include "cpu/simd/isa.h"
 #include "ops/loss/kind.h"
+#include "runtime/isa.h"
 
 namespace gradine {
 

@@ -1,5 +1,5 @@
 #include "gpu/engines/map.h"
-#include "gpu/engines/registry.h"
+#include "ops/families.h"
 #include "ops/loss/gpu/kernels.h"
 #include "ops/loss/settings.h"
 

@@ -1,4 +1,4 @@
-#include "gpu/kernels/table.h"
+#include "backends/kernel_table.h"
 
 namespace gradine::gpu {
 

@@ -2,10 +2,10 @@
 
 #include <gradine/ops/nms.h>
 
+#include "ops/common/sampling.h"
 #include "ops/nms/cpu/kernels.h"
 #include "ops/nms/rules.h"
 #include "runtime/array_of.h"
-#include "runtime/sampling.h"
 
 namespace gradine {
 namespace {

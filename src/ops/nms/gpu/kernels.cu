@@ -1,7 +1,7 @@
 #include "ops/nms/gpu/kernels.h"
 
 #include "gpu/kernels/kernel-inl.h"
-#include "runtime/sampling.h"
+#include "ops/common/sampling.h"
 
 namespace gradine::gpu {
 namespace {

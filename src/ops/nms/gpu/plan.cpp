@@ -1,7 +1,7 @@
 #include <gradine/ops/nms.h>
 
-#include "gpu/engines/registry.h"
 #include "gpu/engines/sort.h"
+#include "ops/families.h"
 #include "ops/nms/gpu/kernels.h"
 #include "ops/nms/rules.h"
 

@@ -4,7 +4,7 @@
 #include <gradine/ops/norm.h>
 
 #include "cpu/engines/reduction.h"
-#include "ops/norm/cpu/buffers.h"
+#include "ops/norm/buffers.h"
 #include "ops/norm/cpu/kernels.h"
 
 namespace gradine::norm {

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "ops/norm/cpu/buffers.h"
+#include "ops/norm/buffers.h"
 #include "ops/norm/grouping.h"
 #include "runtime/array_of.h"
 

@@ -1,7 +1,7 @@
 // The steps of batch and group norm, forward.
 #pragma once
 
-#include "ops/norm/cpu/buffers.h"
+#include "ops/norm/buffers.h"
 #include "ops/norm/grouping.h"
 #include "runtime/array_of.h"
 

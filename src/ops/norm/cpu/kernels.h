@@ -3,8 +3,8 @@
 #include <array>
 
 #include "core/index.h"
-#include "cpu/simd/isa.h"
 #include "ops/norm/moments.h"
+#include "runtime/isa.h"
 
 namespace gradine::norm {
 

@@ -1,8 +1,8 @@
 #include <gradine/ops/norm.h>
 
 #include "gpu/engines/launch.h"
-#include "gpu/engines/registry.h"
-#include "ops/norm/cpu/buffers.h"
+#include "ops/families.h"
+#include "ops/norm/buffers.h"
 #include "ops/norm/gpu/kernels.h"
 
 namespace gradine::gpu {

@@ -1,7 +1,7 @@
 #include <gradine/ops/optimizer.h>
 
 #include "gpu/engines/map.h"
-#include "gpu/engines/registry.h"
+#include "ops/families.h"
 #include "ops/optimizer/gpu/kernels.h"
 
 namespace gradine::gpu {

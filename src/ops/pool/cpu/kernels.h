@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cpu/engines/strip.h"
-#include "cpu/simd/isa.h"
 #include "cpu/simd/position.h"
+#include "runtime/isa.h"
 
 namespace gradine::pool {
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cpu/engines/strip.h"
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 
 namespace gradine::pool {
 

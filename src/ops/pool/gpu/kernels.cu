@@ -1,7 +1,7 @@
 #include "ops/pool/gpu/kernels.h"
 
 #include "gpu/kernels/stencil-inl.h"
-#include "runtime/sampling.h"
+#include "ops/common/sampling.h"
 
 namespace gradine::gpu {
 namespace {

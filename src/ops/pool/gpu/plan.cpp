@@ -1,6 +1,6 @@
 #include "gpu/engines/reduction.h"
-#include "gpu/engines/registry.h"
 #include "gpu/engines/stencil.h"
+#include "ops/families.h"
 #include "ops/pool/gpu/kernels.h"
 #include "ops/pool/pooling.h"
 

@@ -1,5 +1,5 @@
-#include "gpu/engines/registry.h"
 #include "gpu/engines/stencil.h"
+#include "ops/families.h"
 #include "ops/resize/gpu/kernels.h"
 
 namespace gradine::gpu {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/index.h"
-#include "cpu/simd/isa.h"
 #include "cpu/simd/position.h"
+#include "runtime/isa.h"
 
 namespace gradine::roi {
 

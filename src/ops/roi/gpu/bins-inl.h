@@ -1,7 +1,7 @@
 // How the region kernels walk a bin.
 #pragma once
 
-#include "gpu/engines/corners-inl.h"
+#include "ops/common/gpu/corners-inl.h"
 #include "ops/roi/gpu/kernels.h"
 
 namespace gradine::gpu {

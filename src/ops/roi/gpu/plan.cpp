@@ -1,5 +1,5 @@
 #include "gpu/engines/launch.h"
-#include "gpu/engines/registry.h"
+#include "ops/families.h"
 #include "ops/roi/gpu/kernels.h"
 #include "ops/roi/ports.h"
 

@@ -1,4 +1,4 @@
-#include "ops/slicing/cpu/rows.h"
+#include "ops/slicing/rows.h"
 
 #include <cstring>
 #include <numeric>

@@ -5,7 +5,7 @@
 #include "gpu/kernels/element_fault.h"
 #include "gpu/kernels/sort.h"
 #include "gpu/kernels/teams.h"
-#include "ops/slicing/cpu/stretch.h"
+#include "ops/slicing/stretch.h"
 
 namespace gradine::gpu {
 

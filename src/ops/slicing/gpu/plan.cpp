@@ -1,9 +1,9 @@
 // The plans are those of the CPU. Only the steps that pick and sum rows are the GPU's own.
 #include "gpu/engines/element_fault.h"
-#include "gpu/engines/registry.h"
 #include "gpu/engines/sort.h"
-#include "ops/slicing/cpu/plans.h"
+#include "ops/families.h"
 #include "ops/slicing/gpu/kernels.h"
+#include "ops/slicing/plans.h"
 
 namespace gradine::gpu {
 namespace {

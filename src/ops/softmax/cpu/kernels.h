@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/index.h"
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 
 namespace gradine::softmaxes {
 

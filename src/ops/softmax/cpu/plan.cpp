@@ -6,8 +6,8 @@
 
 #include "core/geometry.h"
 #include "cpu/engines/reduction.h"
+#include "ops/common/along_axis.h"
 #include "ops/softmax/cpu/kernels.h"
-#include "runtime/along_axis.h"
 
 namespace gradine::softmaxes {
 namespace {

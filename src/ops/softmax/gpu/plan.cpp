@@ -2,9 +2,9 @@
 
 #include "gpu/engines/element_fault.h"
 #include "gpu/engines/reduction.h"
-#include "gpu/engines/registry.h"
+#include "ops/common/along_axis.h"
+#include "ops/families.h"
 #include "ops/softmax/gpu/kernels.h"
-#include "runtime/along_axis.h"
 
 namespace gradine::gpu {
 namespace {

@@ -12,7 +12,7 @@
 #include <span>
 
 #include "core/index.h"
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 
 namespace gradine {
 

@@ -1,8 +1,8 @@
 // Cuts the images of a tensor into Winograd's tiles.
 #pragma once
 
+#include "ops/common/window.h"
 #include "ops/conv/cpu/winograd/kernels.h"
-#include "runtime/window.h"
 
 namespace gradine {
 

@@ -5,8 +5,8 @@
 #include <gradine/ops/conv.h>
 #include <gradine/ops/norm.h>
 
+#include "compiler/fused/fused.h"
 #include "ops/conv/shape.h"
-#include "ops/fused/fused.h"
 
 namespace gradine::fused {
 

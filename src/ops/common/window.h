@@ -3,8 +3,8 @@
 
 #include <gradine/padding.h>
 
+#include "core/window_axis.h"
 #include "runtime/planner.h"
-#include "runtime/window_axis.h"
 
 namespace gradine {
 

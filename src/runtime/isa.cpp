@@ -1,4 +1,4 @@
-#include "cpu/simd/isa.h"
+#include "runtime/isa.h"
 
 #include <hwy/targets.h>
 

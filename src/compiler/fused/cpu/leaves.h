@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compiler/fused/fused.h"
 #include "ops/elementwise/cpu/kernels.h"
-#include "ops/fused/fused.h"
 #include "ops/norm/cpu/activation.h"
 
 namespace gradine::fused {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "gpu/kernels/table.h"
+#include "backends/kernel_table.h"
 
 namespace gradine::gpu {
 

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "gpu/kernels/host_device.h"
+#include "backends/host_device.h"
 
 namespace gradine {
 

@@ -1,7 +1,7 @@
 // Each fused kernel calls the leaves of the operators that it stands for, in turn, on pieces that
 // stay in L1.
+#include "compiler/fused/cpu/leaves.h"
 #include "cpu/engines/map.h"
-#include "ops/fused/cpu/leaves.h"
 #include "ops/norm/cpu/channels_backward.h"
 #include "ops/norm/cpu/channels_forward.h"
 

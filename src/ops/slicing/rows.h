@@ -1,8 +1,8 @@
 // Picks rows of a dense tensor by index, and sums them back.
 #pragma once
 
-#include "ops/slicing/cpu/stretch.h"
-#include "runtime/along_axis.h"
+#include "ops/common/along_axis.h"
+#include "ops/slicing/stretch.h"
 #include "runtime/planner.h"
 
 namespace gradine::slicing {

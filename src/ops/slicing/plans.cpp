@@ -1,5 +1,5 @@
 // Slices, concats and pads are copies between strided views. Gathers move rows.
-#include "ops/slicing/cpu/plans.h"
+#include "ops/slicing/plans.h"
 
 #include <utility>
 

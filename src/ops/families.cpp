@@ -1,4 +1,4 @@
-#include "gpu/engines/registry.h"
+#include "ops/families.h"
 
 #include <map>
 

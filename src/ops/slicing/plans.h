@@ -1,7 +1,7 @@
 // The plans of every device.
 #pragma once
 
-#include "ops/slicing/cpu/rows.h"
+#include "ops/slicing/rows.h"
 
 namespace gradine::slicing {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gpu/kernels/kernel-inl.h"
-#include "runtime/sampling.h"
+#include "ops/common/sampling.h"
 
 namespace gradine::gpu {
 

@@ -1,9 +1,9 @@
-#include "ops/fused/cpu/conv.h"
+#include "compiler/fused/cpu/conv.h"
 
+#include "compiler/fused/cpu/leaves.h"
 #include "ops/conv/cpu/im2col/im2col.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/winograd/winograd.h"
-#include "ops/fused/cpu/leaves.h"
 #include "ops/norm/cpu/channels_forward.h"
 
 namespace gradine::fused {

@@ -1,4 +1,4 @@
-#include "runtime/window.h"
+#include "ops/common/window.h"
 
 #include <limits>
 

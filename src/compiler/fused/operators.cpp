@@ -1,4 +1,4 @@
-#include "ops/fused/cpu/conv.h"
+#include "compiler/fused/cpu/conv.h"
 #include "runtime/broadcast.h"
 
 namespace gradine {

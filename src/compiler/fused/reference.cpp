@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "compiler/fused/cpu/conv.h"
 #include "ops/conv/reference.h"
-#include "ops/fused/cpu/conv.h"
 #include "ops/norm/ports.h"
 
 namespace gradine::fused::reference {
