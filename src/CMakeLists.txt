@@ -4,12 +4,13 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
 gradine_sources(sources RECURSE core runtime cpu ops/common ${families} graph compiler
                 compiler/fused check train c)
 list(REMOVE_DUPLICATES sources)
+list(APPEND sources registry.cpp)
 
-# What plans and launches GPU kernels is in the core, and needs nothing of CUDA. It is one
+# What plans and launches GPU kernels is in the core, and needs no vendor's toolkit. It is one
 # translation unit.
-file(GLOB gpu_plans CONFIGURE_DEPENDS gpu/engines/*.cpp ops/*.cpp ops/*/gpu/*.cpp)
+file(GLOB gpu_plans CONFIGURE_DEPENDS backends/*.cpp gpu/engines/*.cpp ops/*.cpp ops/*/gpu/*.cpp)
 list(REMOVE_ITEM sources ${gpu_plans})
-set_source_files_properties(${gpu_plans} PROPERTIES UNITY_GROUP gpu_plans)
+set_source_files_properties(${gpu_plans} registry.cpp PROPERTIES UNITY_GROUP gpu_plans)
 
 add_library(gradine SHARED ${sources} ${gpu_plans})
 add_library(gradine::gradine ALIAS gradine)
@@ -53,12 +54,10 @@ endif()
 gradine_library(gradine)
 gradine_precompile(gradine runtime/operator.h <fmt/format.h> <cmath> <map> <numeric>)
 
-# The kernels themselves. nvcc compiles them for the back end, and the tests' compiler for the host.
+# The kernels themselves. Each back end compiles them, and so do the tests, for the host.
 file(GLOB gpu_kernels CONFIGURE_DEPENDS registry.cu gpu/kernels/*.cu ops/*/gpu/*.cu)
 set(GRADINE_GPU_KERNELS ${gpu_kernels} PARENT_SCOPE)
-if(GRADINE_CUDA)
-  add_subdirectory(backends/cuda)
-endif()
+add_subdirectory(backends)
 
 # Files are a library of their own, so that the core needs none of their dependencies.
 if(GRADINE_IO)

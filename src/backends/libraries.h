@@ -1,4 +1,5 @@
-// What the core asks of cuBLAS and cuDNN, in their own terms, so that the back end only forwards.
+// What the core asks of a vendor's GEMM and convolution libraries. It speaks in their terms, so
+// that a back end only forwards.
 #pragma once
 
 #include <gradine/dtype.h>
@@ -10,7 +11,7 @@
 
 namespace gradine::gpu {
 
-/// Tensors that the libraries get are aligned to this, and their workspaces to the next. Both
+/// Tensors that the libraries get are aligned to this, and their workspaces to the next. Such
 /// libraries choose kernels by alignment, so results would otherwise depend on addresses.
 inline constexpr Index kLibraryAlignment = 16;
 inline constexpr Index kWorkspaceAlignment = 256;
@@ -80,6 +81,8 @@ class ConvolutionAlgorithm {
 class Libraries {
  public:
   virtual void multiply(const Gemm& gemm, const void* a, const void* b, void* c, Stream stream) = 0;
+  /// The convolution library, as the name of the implementation that calls it.
+  virtual std::string_view convolution_name() const = 0;
   /// Null if there is none. The choice never rests on timing.
   virtual std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& convolution) = 0;
 
@@ -87,7 +90,7 @@ class Libraries {
   ~Libraries() = default;
 };
 
-/// Each back end defines it.
+/// What `BackEnd::libraries` returns. Each back end defines it.
 Libraries& own_libraries();
 
 }  // namespace gradine::gpu

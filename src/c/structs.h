@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "c/status.h"
+#include "core/devices.h"
 
 namespace gradine::c {
 
@@ -54,7 +55,8 @@ std::int64_t to_constant(Enum value, const std::array<Enum, kCount>& meanings) {
   return std::ranges::find(meanings, value) - meanings.begin();
 }
 
-inline constexpr std::array kDevices{Device::cpu, Device::cuda};
+/// The constants have the values of the enumerators.
+inline constexpr auto kDevices = kAllDevices;
 
 Context to_context(const gradine_context* given);
 

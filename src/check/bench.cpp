@@ -1,5 +1,4 @@
 #include <gradine/bench.h>
-#include <gradine/cuda.h>
 
 #include <cstring>
 
@@ -34,7 +33,7 @@ double median_seconds(Device device, const Context& context, double budget,
   if (device == Device::cpu) return median_seconds(budget, work);
   const auto batch = [&](int size) {
     for (int i = 0; i < size; ++i) work();
-    cuda::synchronize(context);
+    gpu::synchronize(device, context.stream);
   };
   const double alone = median_seconds(0, [&] { batch(1); });
   const auto size = static_cast<int>(std::clamp(1e-3 / alone, 1.0, 100.0));
@@ -42,11 +41,12 @@ double median_seconds(Device device, const Context& context, double budget,
 }
 
 double gpu_peak_flops(const Context& context) {
-  const Tensor sink = Tensor::empty(Spec({}, DType::f32, {}, Device::cuda), context);
+  const Tensor sink = Tensor::empty(Spec({}, DType::f32, {}, context.device), context);
   const gpu::Spin spin{sink.mutable_data<float>()};
-  const void* const code = gpu::code_of<gpu::Spin>();
-  return gpu::Spin::kFlops / median_seconds(Device::cuda, context, kLimitBudget, [&] {
-           gpu::enqueue(code, &spin, gpu::Spin::kBlocks, context.stream);
+  const void* const code = gpu::code_of<gpu::Spin>(context.device);
+  return gpu::Spin::kFlops / median_seconds(context.device, context, kLimitBudget, [&] {
+           gpu::enqueue(gpu::back_end(context.device), code, &spin, gpu::Spin::kBlocks,
+                        context.stream);
          });
 }
 
@@ -78,7 +78,7 @@ Timing time(const Case& what, const Context& context, double budget) {
 }
 
 double peak_flops(const Context& context) {
-  if (context.device == Device::cuda) return gpu_peak_flops(context);
+  if (is_gpu(context.device)) return gpu_peak_flops(context);
   constexpr Index kRounds = 1 << 16;
   const auto spin = GemmKernels<float>::get(usable_isas().front()).spin;
   const Index tasks = Index{32} * thread_count(context);
@@ -95,8 +95,9 @@ double copy_bandwidth(double bytes, const Context& context) {
   const Tensor to = Tensor::zeros(spec, context);
   const Index share = std::max(ceil_div(spec.count(), thread_count(context)), kTaskElements);
   const double seconds = median_seconds(context.device, context, kLimitBudget, [&] {
-    if (context.device == Device::cuda) {
-      return gpu::back_end().copy(to.mutable_data(), from.data(), spec.count(), context.stream);
+    if (is_gpu(context.device)) {
+      return gpu::back_end(context.device)
+          .copy(to.mutable_data(), from.data(), spec.count(), context.stream);
     }
     parallel_for(context, ceil_div(spec.count(), share), [&](Index task, int) {
       const Index begin = task * share;

@@ -26,8 +26,8 @@ void set_once(std::optional<T>& slot, const T& value, std::string_view what) {
   slot = value;
 }
 
-/// The parts between colons, where a device keeps the number after it: "cuda:0". If there is no
-/// other shape, as in "cuda:5", a number other than 0 is the shape.
+/// The parts between colons, where a device keeps the number after it: "gpu:0". If there is no
+/// other shape, as in "gpu:5", a number other than 0 is the shape.
 std::vector<std::string> parts_of(std::string_view value) {
   const std::vector<std::string_view> words = split(value, ':');
   const auto is_shape = [](std::string_view word) {

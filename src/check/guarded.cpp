@@ -57,14 +57,15 @@ Tensor Guarded::lend(const Context& context, bool aligned) {
   const Index shift = aligned ? round_up(origin_, kCacheLine) - origin_ : 0;
   const auto memory = allocate(shift + std::ssize(*bytes_), context, device_);
   lent_ = {memory, memory.get() + shift};
-  gpu::upload(lent_.get(), bytes_->data(), std::ssize(*bytes_), context.stream);
+  gpu::upload(device_, lent_.get(), bytes_->data(), std::ssize(*bytes_), context.stream);
   return Tensor::wrap(static_cast<void*>(lent_.get() + origin_), on_device(tensor_, device_),
                       lent_);
 }
 
 void Guarded::take_back(const Context& context) {
   open_fence(bytes_->data(), bytes_->size());
-  if (lent_) gpu::download(bytes_->data(), lent_.get(), std::ssize(*bytes_), context.stream);
+  if (lent_)
+    gpu::download(device_, bytes_->data(), lent_.get(), std::ssize(*bytes_), context.stream);
   lent_.reset();
 }
 

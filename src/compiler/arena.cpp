@@ -79,7 +79,7 @@ ValueId overwritten(const Code& code, const Uses& uses, int position) {
 ArenaPlan::ArenaPlan(const Code& code, const std::vector<Scratch>& scratch)
     : value_offsets(code.values.size()), scratch_offsets(code.calls.size()) {
   const Uses uses(code);
-  std::array<Gaps, 2> devices;
+  PerDevice<Gaps> devices;
   const auto gaps = [&](Device device) -> Gaps& {
     return devices[static_cast<std::size_t>(device)];
   };
@@ -104,7 +104,7 @@ ArenaPlan::ArenaPlan(const Code& code, const std::vector<Scratch>& scratch)
       gaps(code.spec(id).device()).give_back(value_offsets[id], code.spec(id).size_bytes());
     }
   }
-  bytes = {devices[0].peak(), devices[1].peak()};
+  std::ranges::transform(devices, bytes.begin(), &Gaps::peak);
 }
 
 }  // namespace gradine::graph

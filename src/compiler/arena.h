@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/ir.h"
+#include "core/devices.h"
 
 namespace gradine::graph {
 
@@ -17,8 +18,7 @@ struct ArenaPlan {
   /// In bytes, for each owner that is in the arena, and for each call.
   std::vector<Index> value_offsets;
   std::vector<Index> scratch_offsets;
-  /// By device.
-  std::array<Index, 2> bytes{};
+  PerDevice<Index> bytes{};
 };
 
 }  // namespace gradine::graph

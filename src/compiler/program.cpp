@@ -126,7 +126,7 @@ class Executable {
 
   void bind() {
     is_bound_ = false;
-    for (const Device device : {Device::cpu, Device::cuda}) {
+    for (const Device device : kAllDevices) {
       const auto slot = static_cast<std::size_t>(device);
       if (!memory_[slot])
         memory_[slot] = allocate(arena_->bytes[slot], code_.calls.back().run_context(), device);
@@ -149,7 +149,7 @@ class Executable {
   std::vector<Instruction> instructions_;
   std::vector<Scratch> scratch_;
   std::optional<ArenaPlan> arena_;
-  std::array<std::shared_ptr<std::byte>, 2> memory_;
+  PerDevice<std::shared_ptr<std::byte>> memory_;
   /// The sources whose values are read, and the leaves on whose specs the code depends.
   std::vector<ValueId> read_;
   std::vector<ValueId> leaves_;

@@ -1,7 +1,7 @@
-// The contract between the core and the CUDA back end, which is a library that it loads on demand.
+// The contract between the core and a GPU's back end, which is a library that it loads on demand.
 //
 // The core checks, plans and works out every launch. A back end holds the kernels' code and
-// forwards to the runtime, so it needs none of the core's symbols.
+// forwards to its vendor's runtime, so it needs none of the core's symbols.
 #pragma once
 
 #include <gradine/api.h>
@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gradine::gpu {
 
@@ -21,7 +22,7 @@ using Stream = void*;
 /// Functions throw `Error` if the runtime fails. They act on the calling thread's current GPU.
 class BackEnd {
  public:
-  /// As implementation names end: "cuda".
+  /// What follows the colon in the names of its implementations.
   virtual std::string_view name() const = 0;
   /// The GPU's model, and the versions of what drives it.
   virtual std::string describe() const = 0;
@@ -39,13 +40,11 @@ class BackEnd {
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
   virtual void zero(void* to, std::size_t bytes, Stream stream) = 0;
 
-  /// The present end of the stream, to be passed once to `wait`, which returns when it is reached.
+  /// Records an event at the end of the stream. Pass it once to `wait`, which blocks until then.
   virtual void* mark(Stream stream) = 0;
   virtual void wait(void* mark) = 0;
   virtual void wait_for_all_streams() = 0;
 
-  /// The kernel whose arguments are a struct of this mangled name and size.
-  virtual const void* find_kernel(std::string_view type, std::size_t size) const = 0;
   /// The most blocks in one launch.
   virtual std::int64_t max_blocks() const = 0;
   /// Runs `blocks` blocks, numbered from `first`. The arguments are copied at once.
@@ -58,8 +57,24 @@ class BackEnd {
   ~BackEnd() = default;
 };
 
+struct KernelEntry {
+  /// The mangled name and the size of the kernel's struct, by which the core asks for it.
+  std::string_view type;
+  std::size_t size;
+  /// What `BackEnd::launch` takes.
+  const void* function;
+};
+
+/// What a back end's library holds.
+struct Module {
+  /// Gradine's version. The core reads no further unless it is its own.
+  const char* version;
+  /// Starts the driver. Throws `Unsupported` if there is no driver or no GPU.
+  BackEnd& (*open)();
+  std::vector<KernelEntry> kernels;
+};
+
 }  // namespace gradine::gpu
 
-/// The back end's only export. The number changes with the contract. Throws `Unsupported` if the
-/// core is of another version, or if there is no driver or no GPU.
-extern "C" GRADINE_API gradine::gpu::BackEnd* gradine_cuda_back_end_1(const char* core_version);
+/// A back end's only export. The number changes with the contract.
+extern "C" GRADINE_API const gradine::gpu::Module* gradine_back_end_2();

@@ -1,7 +1,5 @@
 #include "core/device.h"
 
-#include <gradine/cuda.h>
-
 #include <atomic>
 #include <cstring>
 #include <mutex>
@@ -9,6 +7,7 @@
 #include <utility>
 
 #include "core/geometry.h"
+#include "core/one_per_device.h"
 #include "core/text.h"
 
 namespace gradine {
@@ -19,10 +18,9 @@ namespace {
 /// ring, the host fills one slot while the device reads another.
 class Staging {
  public:
-  static Staging& instance() {
-    static auto* const staging = new Staging;
-    return *staging;
-  }
+  explicit Staging(Device device)
+      : back_end_(back_end(device)),
+        memory_(static_cast<std::byte*>(back_end_.allocate_pinned(kSlots * kSlotBytes))) {}
 
   void upload(std::byte* to, const std::byte* from, Index bytes, Stream stream) {
     const std::lock_guard lock(mutex_);
@@ -58,7 +56,7 @@ class Staging {
   std::byte* memory_of(Index slot) const { return memory_ + slot * kSlotBytes; }
 
   void finish(Index slot) {
-    if (void* const mark = std::exchange(marks_[slot], nullptr)) back_end().wait(mark);
+    if (void* const mark = std::exchange(marks_[slot], nullptr)) back_end_.wait(mark);
   }
 
   Index take() {
@@ -67,50 +65,49 @@ class Staging {
   }
 
   void copy(Index slot, void* to, const void* from, Index bytes, Stream stream) {
-    back_end().copy(to, from, bytes, stream);
-    marks_[slot] = back_end().mark(stream);
+    back_end_.copy(to, from, bytes, stream);
+    marks_[slot] = back_end_.mark(stream);
   }
 
+  BackEnd& back_end_;
+  std::byte* memory_;
   std::mutex mutex_;
-  std::byte* memory_ = static_cast<std::byte*>(back_end().allocate_pinned(kSlots * kSlotBytes));
   /// Where the copy that last used each slot ends.
   std::array<void*, kSlots> marks_{};
   Index next_ = 0;
 };
 
-/// One record serves the process, as CUDA has one error state for all of a device's streams.
+/// One record serves all of a device's streams, as a driver's own error state does.
 struct Faults {
-  static Faults& instance() {
-    static auto* const faults = new Faults;
-    return *faults;
-  }
+  explicit Faults(Device device)
+      : record(new(back_end(device).allocate_pinned(sizeof(FaultRecord))) FaultRecord) {}
 
-  FaultRecord* record = new (back_end().allocate_pinned(sizeof(FaultRecord))) FaultRecord;
+  FaultRecord* record;
   std::mutex mutex;
   std::set<std::string> patterns;
 };
 
 }  // namespace
 
-void upload(void* to, const void* from, Index bytes, Stream stream) {
-  Staging::instance().upload(static_cast<std::byte*>(to), static_cast<const std::byte*>(from),
-                             bytes, stream);
+void upload(Device device, void* to, const void* from, Index bytes, Stream stream) {
+  OnePerDevice<Staging>::get(device).upload(static_cast<std::byte*>(to),
+                                            static_cast<const std::byte*>(from), bytes, stream);
 }
 
-void download(void* to, const void* from, Index bytes, Stream stream) {
-  Staging::instance().download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from),
-                               bytes, stream);
-  throw_if_faulted();
+void download(Device device, void* to, const void* from, Index bytes, Stream stream) {
+  OnePerDevice<Staging>::get(device).download(static_cast<std::byte*>(to),
+                                              static_cast<const std::byte*>(from), bytes, stream);
+  throw_if_faulted(device);
 }
 
-Fault make_fault(const std::string& pattern) {
-  Faults& faults = Faults::instance();
+Fault make_fault(Device device, const std::string& pattern) {
+  Faults& faults = OnePerDevice<Faults>::get(device);
   const std::lock_guard lock(faults.mutex);
   return {faults.record, faults.patterns.insert(pattern).first->c_str()};
 }
 
-void throw_if_faulted() {
-  Faults& faults = Faults::instance();
+void throw_if_faulted(Device device) {
+  Faults& faults = OnePerDevice<Faults>::get(device);
   const std::lock_guard lock(faults.mutex);
   const std::atomic_ref state(faults.record->state);
   if (state != FaultRecord::kWritten) return;
@@ -119,24 +116,27 @@ void throw_if_faulted() {
   std::apply([&](auto... values) { fail(fault.pattern, values...); }, fault.values);
 }
 
+void synchronize(Device device, Stream stream) {
+  BackEnd& own = back_end(device);
+  own.wait(own.mark(stream));
+  throw_if_faulted(device);
+}
+
 }  // namespace gpu
 
 Tensor moved_to(Device device, const Tensor& tensor, const Context& context) {
   if (!tensor || tensor.device() == device) return tensor;
+  const bool uploads = is_gpu(device);
+  // Between two kinds of GPU, the bytes pass through the host.
+  if (uploads && is_gpu(tensor.device())) {
+    return moved_to(device, moved_to(Device::cpu, tensor), context);
+  }
   Tensor copy = Tensor::empty(on_device(tensor, device), context);
   const Index lowest = lowest_offset(tensor) * size_of(tensor.dtype());
-  (device == Device::cpu ? gpu::download : gpu::upload)(
-      static_cast<std::byte*>(copy.mutable_data()) + lowest,
+  (uploads ? gpu::upload : gpu::download)(
+      uploads ? device : tensor.device(), static_cast<std::byte*>(copy.mutable_data()) + lowest,
       static_cast<const std::byte*>(tensor.data()) + lowest, tensor.size_bytes(), context.stream);
   return copy;
 }
-
-void cuda::synchronize(const Context& context) {
-  gpu::BackEnd& back_end = gpu::back_end();
-  back_end.wait(back_end.mark(context.stream));
-  gpu::throw_if_faulted();
-}
-
-std::string cuda::describe() { return gpu::back_end().describe(); }
 
 }  // namespace gradine

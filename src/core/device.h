@@ -1,30 +1,25 @@
-// Loading the CUDA back end, moving bytes to and from it, and hearing of its faults.
+// Transfers to and from a GPU, and the faults that its kernels report.
 #pragma once
 
 #include <gradine/tensor.h>
 
-#include "core/back_end.h"
+#include "core/back_ends.h"
 #include "core/fault.h"
 #include "core/index.h"
 
 namespace gradine::gpu {
 
-/// Loads it on the first call. Throws `Unsupported`, saying what is missing.
-BackEnd& back_end();
-/// True if there is one to load. This starts no driver, which a process that forks would regret.
-bool has_back_end();
-/// Null until `back_end` has succeeded.
-BackEnd* loaded_back_end();
-
 /// Returns as soon as `from` has been read, without waiting for the stream.
-void upload(void* to, const void* from, Index bytes, Stream stream);
+void upload(Device device, void* to, const void* from, Index bytes, Stream stream);
 /// Waits for the stream, and so throws what `throw_if_faulted` throws.
-void download(void* to, const void* from, Index bytes, Stream stream);
+void download(Device device, void* to, const void* from, Index bytes, Stream stream);
 
 /// The fault whose message is `pattern`. Patterns are kept for good, so they hold no sizes.
-Fault make_fault(const std::string& pattern);
+Fault make_fault(Device device, const std::string& pattern);
 /// Throws `InvalidArgument`, once, if a kernel has reported a fault. It waits for nothing.
-void throw_if_faulted();
+void throw_if_faulted(Device device);
+/// Waits for the stream, and then calls `throw_if_faulted`.
+void synchronize(Device device, Stream stream);
 
 }  // namespace gradine::gpu
 

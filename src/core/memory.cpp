@@ -122,11 +122,12 @@ class CachingAllocator final : public Allocator {
   std::size_t peak_ = 0;
 };
 
-std::shared_ptr<std::byte> allocate_on_stream(Index bytes, gpu::Stream stream) {
-  auto* const memory = static_cast<std::byte*>(gpu::back_end().allocate(bytes, stream));
+std::shared_ptr<std::byte> allocate_on_stream(Index bytes, Device device, gpu::Stream stream) {
+  gpu::BackEnd& back_end = gpu::back_end(device);
+  auto* const memory = static_cast<std::byte*>(back_end.allocate(bytes, stream));
   require<OutOfMemory>(memory != nullptr, "out of memory: could not allocate {} bytes on the GPU",
                        bytes);
-  return {memory, [stream](std::byte* block) { gpu::back_end().deallocate(block, stream); }};
+  return {memory, [&back_end, stream](std::byte* block) { back_end.deallocate(block, stream); }};
 }
 
 }  // namespace
@@ -134,7 +135,7 @@ std::shared_ptr<std::byte> allocate_on_stream(Index bytes, gpu::Stream stream) {
 std::shared_ptr<std::byte> allocate(Index bytes, const Context& context, Device device) {
   if (bytes == 0) return nullptr;
   const std::shared_ptr<Allocator> owner = context.device == device ? context.allocator : nullptr;
-  if (!owner && device == Device::cuda) return allocate_on_stream(bytes, context.stream);
+  if (!owner && is_gpu(device)) return allocate_on_stream(bytes, device, context.stream);
   Allocator& source = owner ? *owner : CachingAllocator::instance();
   auto* const memory = static_cast<std::byte*>(source.allocate(bytes));
   require<OutOfMemory>(memory != nullptr, "out of memory: could not allocate {} bytes", bytes);
@@ -143,11 +144,13 @@ std::shared_ptr<std::byte> allocate(Index bytes, const Context& context, Device 
 
 void release_cached_memory() {
   CachingAllocator::instance().release();
-  if (gpu::BackEnd* const back_end = gpu::loaded_back_end()) back_end->trim();
+  for (const Device device : kAllDevices) {
+    if (gpu::BackEnd* const back_end = gpu::loaded_back_end(device)) back_end->trim();
+  }
 }
 
 void require_back_end(Device device) {
-  if (device != Device::cpu) gpu::back_end();
+  if (is_gpu(device)) gpu::back_end(device);
 }
 
 }  // namespace gradine

@@ -35,15 +35,15 @@ std::optional<DType> dtype_named(std::string_view name) {
 std::optional<Device> device_named(std::string_view name) {
   const std::size_t colon = name.find(':');
   const std::string kind = lower_case(name.substr(0, colon));
-  const std::optional<Device> device = kind == "gpu" ? Device::cuda : find_name<Device>(kind);
+  const std::optional<Device> device =
+      kind == "gpu" ? gpu::kKnownBackEnds.front().device : find_name<Device>(kind);
   const std::string_view number = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
   if (number == "0") return device;
   const bool is_number =
       !number.empty() && number.find_first_not_of("0123456789") == std::string_view::npos;
-  require<Unsupported>(device != Device::cuda || !is_number,
-                       "{} is not the first GPU; choose it with CUDA_VISIBLE_DEVICES={}", name,
-                       number);
-  return {};
+  if (!device || !is_gpu(*device) || !is_number) return {};
+  fail<Unsupported>("{} is not the first GPU; choose it with {}={}", name,
+                    known_back_end(*device).selection_variable, number);
 }
 
 std::optional<Precision> precision_named(std::string_view name) {

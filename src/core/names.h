@@ -8,6 +8,7 @@
 #include <array>
 #include <optional>
 
+#include "core/devices.h"
 #include "core/text.h"
 
 namespace gradine {
@@ -20,7 +21,11 @@ template <class Enum>
 template <>
 inline constexpr std::array kNames<DType>{"f32", "f64", "f16", "bf16", "i32", "i64", "u8"};
 template <>
-inline constexpr std::array kNames<Device>{"cpu", "cuda"};
+inline constexpr PerDevice<const char*> kNames<Device> = [] {
+  PerDevice<const char*> names{"cpu"};
+  for (std::size_t i = 1; i < names.size(); ++i) names[i] = known_back_end(kAllDevices[i]).name;
+  return names;
+}();
 template <>
 inline constexpr std::array kNames<Precision>{"high", "normal", "f16", "bf16"};
 

@@ -23,7 +23,7 @@ Tensor Tensor::zeros(const Spec& spec, const Context& context) {
   if (spec.device() == Device::cpu) {
     std::memset(memory, 0, spec.size_bytes());
   } else {
-    gpu::back_end().zero(memory, spec.size_bytes(), context.stream);
+    gpu::back_end(spec.device()).zero(memory, spec.size_bytes(), context.stream);
   }
   return tensor;
 }
@@ -55,9 +55,9 @@ Tensor Tensor::wrap(void* data, const Spec& spec, std::shared_ptr<const void> ow
 }
 
 std::vector<double> Tensor::values() const {
-  if (device() != Device::cpu) {
+  if (is_gpu(device())) {
     // A tensor does not know which stream writes it.
-    gpu::back_end().wait_for_all_streams();
+    gpu::back_end(device()).wait_for_all_streams();
     return moved_to(Device::cpu, *this).values();
   }
   std::vector<double> result(count());

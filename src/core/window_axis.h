@@ -29,4 +29,7 @@ struct WindowAxis {
 inline constexpr int kSpatialAxes = 3;
 using Window = std::array<WindowAxis, kSpatialAxes>;
 
+/// One f32 accumulator errs by about 1e-6 over this many terms. Larger windows are summed in f64.
+inline constexpr Index kMostF32Sources = 4096;
+
 }  // namespace gradine

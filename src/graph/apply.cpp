@@ -1,23 +1,33 @@
 #include "graph/apply.h"
 
+#include "core/devices.h"
 #include "graph/evaluate.h"
 
 namespace gradine::graph {
 namespace {
 
-bool is_on_gpu(const Var& var) { return var && current_spec(var).device() == Device::cuda; }
+Device device_holding(const Var& var) { return var ? current_spec(var).device() : Device::cpu; }
+
+/// The GPU that the node's context, operands or outputs ask for, or else the CPU.
+Device device_for(const Node& node) {
+  Device device = node.run_context().device;
+  const auto consider = [&](const Var& var) {
+    device = is_gpu(device) ? device : device_holding(var);
+  };
+  std::ranges::for_each(node.operands, consider);
+  std::ranges::for_each(node.requests, consider, &Request::like);
+  return device;
+}
 
 /// Constants, such as the 2 of `x * 2`, follow the rest to a GPU. They are copied once.
 void bring_constants(Node& node) {
   if (node.op->name == "reorder") return;
-  const bool on_gpu = node.run_context().device == Device::cuda ||
-                      std::ranges::any_of(node.operands, is_on_gpu) ||
-                      std::ranges::any_of(node.requests, is_on_gpu, &Request::like);
+  const Device device = device_for(node);
   for (Var& operand : node.operands) {
-    if (!on_gpu || !operand || is_on_gpu(operand)) continue;
+    if (!is_gpu(device) || !operand || is_gpu(device_holding(operand))) continue;
     if (node_of(operand).role != Node::Role::constant) continue;
     Output there = make({}, operand.dtype());
-    there.device = Device::cuda;
+    there.device = device;
     operand = apply("reorder", {operand}, {}, {there});
     node_of(operand).context = node.context;
   }

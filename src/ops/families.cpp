@@ -1,23 +1,6 @@
 #include "ops/families.h"
 
-#include <map>
-
 namespace gradine::gpu {
-
-std::span<const Entry> entries_for(std::string_view op) {
-  // Never destroyed, like the operators.
-  static const auto* const entries = [] {
-    auto* const all = new std::map<std::string_view, std::vector<Entry>>;
-#define GRADINE_FAMILY(family) \
-  for (const Entry& entry : family##_entries()) (*all)[entry.op].push_back(entry);
-#include "ops/families.def"
-#undef GRADINE_FAMILY
-    return all;
-  }();
-  const auto found = entries->find(op);
-  require<Unsupported>(found != entries->end(), "{} does not run on cuda", op);
-  return found->second;
-}
 
 Entry as_on_cpu(std::string_view op) { return {op, find_operator(op).implementations.back()}; }
 

@@ -24,4 +24,16 @@ Buffer broadcast(Planner& plan, const Buffer& buffer, const Shape& shape) {
   return plain.view(shape, strides);
 }
 
+Buffer with_unit_axes(Planner& plan, const Buffer& buffer, const Shape& shape) {
+  if (buffer.shape() == shape) return buffer;
+  const Buffer plain = plan.unblocked(buffer);
+  Dims strides = Dims::filled(shape.size(), 0);
+  for (int axis = 0, source = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    while (plain.shape()[source] == 1) ++source;
+    strides[axis] = plain.strides()[source++];
+  }
+  return plain.view(shape, strides);
+}
+
 }  // namespace gradine

@@ -25,4 +25,7 @@ inline Dims stretched_axes(const Shape& from, const Shape& to) {
 /// `buffer` seen at `shape`, with strides of 0 on the axes that stretch.
 Buffer broadcast(Planner& plan, const Buffer& buffer, const Shape& shape);
 
+/// `buffer` seen at a shape that differs from its own only in extents of 1.
+Buffer with_unit_axes(Planner& plan, const Buffer& buffer, const Shape& shape);
+
 }  // namespace gradine

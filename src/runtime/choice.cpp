@@ -1,8 +1,8 @@
 #include "runtime/choice.h"
 
 #include "core/device.h"
-#include "ops/families.h"
 #include "runtime/placement.h"
+#include "runtime/registry.h"
 
 namespace gradine {
 namespace {
@@ -14,10 +14,11 @@ std::string_view why_declined(const Choice& choice, const Signature& signature) 
 
 std::vector<Choice> choices_for(const Signature& signature) {
   std::vector<Choice> choices;
-  if (device_of(signature) == Device::cuda) {
-    for (const gpu::Entry& entry : gpu::entries_for(signature.op->name)) {
-      choices.push_back({&entry.implementation, usable_isas().front(), gpu::back_end().name()});
+  if (const Device device = device_of(signature); is_gpu(device)) {
+    for (const Implementation& each : gpu::implementations_of(signature.op->name, device)) {
+      choices.push_back({&each, usable_isas().front(), gpu::back_end(device).name()});
     }
+    require<Unsupported>(!choices.empty(), "{} does not run on {}", signature.op->name, device);
     return choices;
   }
   for (const Implementation& implementation : signature.op->implementations) {

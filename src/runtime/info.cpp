@@ -15,8 +15,9 @@ Info info() {
   result.threads = thread_count({});
   result.openmp = has_openmp();
   result.memory_bytes = memory_limit();
-  result.devices.emplace_back(name_of(Device::cpu));
-  if (gpu::has_back_end()) result.devices.emplace_back(name_of(Device::cuda));
+  for (const Device device : kAllDevices) {
+    if (!is_gpu(device) || gpu::has_back_end(device)) result.devices.emplace_back(name_of(device));
+  }
   for (const Operator& op : all_operators()) result.operators.emplace_back(op.name);
   return result;
 }

@@ -1,7 +1,7 @@
 #include "runtime/operator.h"
 
-#include "compiler/fused/fused.h"
 #include "runtime/planner.h"
+#include "runtime/registry.h"
 
 namespace gradine {
 
@@ -15,9 +15,9 @@ const std::vector<Operator>& all_operators() {
   // Never destroyed, since plans and expressions with static lifetime point into it.
   static const auto* const operators = [] {
     auto* const all = new std::vector<Operator>;
-#define GRADINE_FAMILY(family) std::ranges::move(family##_operators(), std::back_inserter(*all));
-#include "ops/families.def"
-#undef GRADINE_FAMILY
+    for (const Family& family : kRegistry.families) {
+      std::ranges::move(family.operators(), std::back_inserter(*all));
+    }
     std::ranges::sort(*all, {}, &Operator::name);
     return all;
   }();
@@ -28,9 +28,9 @@ const Operator& find_operator(std::string_view name) {
   const std::vector<Operator>& all = all_operators();
   const auto found = std::ranges::lower_bound(all, name, {}, &Operator::name);
   if (found != all.end() && found->name == name) return *found;
-  const auto other = std::ranges::find(fused::operators(), name, &Operator::name);
-  require(other != fused::operators().end(), "there is no operator '{}'; `gradine info` lists them",
-          name);
+  const std::vector<Operator>& fused = kRegistry.fused_operators();
+  const auto other = std::ranges::find(fused, name, &Operator::name);
+  require(other != fused.end(), "there is no operator '{}'; `gradine info` lists them", name);
   return *other;
 }
 

@@ -84,10 +84,6 @@ struct Operator {
   }
 };
 
-#define GRADINE_FAMILY(family) std::vector<Operator> family##_operators();
-#include "ops/families.def"
-#undef GRADINE_FAMILY
-
 const std::vector<Operator>& all_operators();
 
 /// Throws `InvalidArgument` for an unknown name.

@@ -5,9 +5,17 @@
 namespace gradine {
 namespace {
 
-template <class Tensors, class DeviceOf>
-bool any_on_gpu(const Tensors& tensors, DeviceOf device) {
-  return std::ranges::count(tensors, Device::cuda, device) > 0;
+/// The device of the first tensor that is on a GPU, or else the CPU.
+template <class Inputs, class Outputs, class DeviceOf>
+Device first_gpu(const Inputs& inputs, const Outputs& outputs, DeviceOf device_of_output) {
+  for (const Spec& input : inputs) {
+    if (is_gpu(input.device())) return input.device();
+  }
+  for (const auto& output : outputs) {
+    const Device device = std::invoke(device_of_output, output);
+    if (is_gpu(device)) return device;
+  }
+  return Device::cpu;
 }
 
 }  // namespace
@@ -17,9 +25,7 @@ Device device_of(const Signature& signature) {
   // port agree with the rest, so they need no look.
   const std::span inputs(signature.inputs.data(),
                          std::min(signature.inputs.size(), signature.op->inputs.size()));
-  const bool on_gpu =
-      any_on_gpu(inputs, &Spec::device) || any_on_gpu(signature.outputs, &Spec::device);
-  return on_gpu ? Device::cuda : Device::cpu;
+  return first_gpu(inputs, signature.outputs, &Spec::device);
 }
 
 void check_placement(const Signature& signature) {
@@ -36,8 +42,8 @@ void check_placement(const Signature& signature) {
 }
 
 Problem placed(Problem problem, const Context& context) {
-  if (context.device == Device::cpu || any_on_gpu(problem.inputs, &Spec::device) ||
-      any_on_gpu(problem.outputs, &Output::device)) {
+  const auto asked_for = [](const Output& output) { return output.device.value_or(Device::cpu); };
+  if (!is_gpu(context.device) || is_gpu(first_gpu(problem.inputs, problem.outputs, asked_for))) {
     return problem;
   }
   for (Spec& input : problem.inputs) input = on_device(input, context.device);

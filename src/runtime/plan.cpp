@@ -1,4 +1,3 @@
-#include <gradine/cuda.h>
 #include <gradine/plan.h>
 
 #include <cstdio>
@@ -94,8 +93,8 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
 
   // A GPU works behind the host's back: it may have met a fault, and it must be waited for before
   // a time is printed.
-  const bool on_gpu = state.device == Device::cuda;
-  if (on_gpu) gpu::throw_if_faulted();
+  const bool on_gpu = is_gpu(state.device);
+  if (on_gpu) gpu::throw_if_faulted(state.device);
   const Stopwatch stopwatch;
   try {
     if (state.implementation == kReferenceName) run_reference(state.signature, inputs, outputs);
@@ -110,7 +109,7 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
     if (on_gpu) throw;
     fail("{}: {}", state.signature.op->name, error.what());
   }
-  if (on_gpu && verbose()) cuda::synchronize(state.context);
+  if (on_gpu && verbose()) gpu::synchronize(state.device, state.context.stream);
   state.report(Event::Kind::run, stopwatch.seconds());
 }
 

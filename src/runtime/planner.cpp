@@ -1,11 +1,9 @@
 #include "runtime/planner.h"
 
 #include "core/device.h"
-#include "core/element.h"
 #include "core/geometry.h"
-#include "cpu/engines/copy.h"
-#include "gpu/engines/copy.h"
 #include "runtime/placement.h"
+#include "runtime/registry.h"
 
 namespace gradine {
 namespace {
@@ -33,6 +31,13 @@ std::byte* Run::address(const Buffer& buffer) const {
   if (buffer.home_ == Buffer::Home::scratch) return scratch_ + buffer.byte_offset_;
   const Tensor& tensor = (buffer.home_ == Buffer::Home::input ? inputs_ : outputs_)[buffer.slot_];
   return static_cast<std::byte*>(const_cast<void*>(tensor.data())) + buffer.byte_offset_;
+}
+
+Planner::Planner(const Signature& signature, Isa isa, int threads)
+    : signature_(signature), device_(device_of(signature)), isa_(isa), threads_(threads) {}
+
+const Engines& Planner::engines() const {
+  return is_gpu(device_) ? kRegistry.gpu_engines : kRegistry.cpu_engines;
 }
 
 Buffer Planner::input(std::size_t position) const {
@@ -81,21 +86,13 @@ void Planner::copy(const Buffer& from, const Buffer& to) {
   const bool same_place =
       from.home_ == to.home_ && from.slot_ == to.slot_ && from.byte_offset_ == to.byte_offset_;
   if (to.count() == 0 || (same_place && from == to)) return;
-  if (device_of(signature_) == Device::cuda) return gpu::add_copy(*this, from, to);
-  const Buffer source = Copy::is_direct(from, to) ? from : unblocked(from);
-  step([source, to, copy = Copy(source, to, to.accumulates_, isa_)](const Run& run) {
-    copy(run.context(), run.data<const std::byte>(source), run.data<std::byte>(to));
-  });
+  engines().copy(*this, from, to);
 }
 
 void Planner::fill(double value, const Buffer& to) {
   if (to.count() == 0) return;
   const Buffer scalar = temporary(Spec({}, to.dtype()));
-  if (device_of(signature_) == Device::cuda) {
-    gpu::add_constant(*this, value, scalar);
-  } else {
-    step([scalar, value](const Run& run) { write_values(scalar, &value, run.data<void>(scalar)); });
-  }
+  engines().constant(*this, value, scalar);
   copy(scalar.view(to.shape(), Dims::filled(to.rank(), 0)), to);
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/parallel.h"
 #include "runtime/isa.h"
+#include "runtime/reduction_kind.h"
 #include "runtime/signature.h"
 
 namespace gradine {
@@ -76,17 +77,31 @@ class Run {
 
 using Step = std::function<void(const Run&)>;
 
+/// The steps that a plan may ask of any device. The CPU has one set, and all GPUs have another.
+struct Engines {
+  /// Copies between buffers of one shape that have elements, in any layouts and types.
+  void (*copy)(Planner&, const Buffer& from, const Buffer& to);
+  /// Sets a buffer of one element.
+  void (*constant)(Planner&, double value, const Buffer& scalar);
+  /// As `add_reduction`, by the type of the arithmetic.
+  using Reduce = void(Planner&, Reduction, const Buffer& x, const Dims& axes, const Buffer& y,
+                      double divisor);
+  Reduce* reduce_f32;
+  Reduce* reduce_f64;
+};
+
 /// Collects the steps of one plan. Functions that take a buffer pass `Buffer()` through.
 class Planner {
  public:
-  Planner(const Signature& signature, Isa isa, int threads)
-      : signature_(signature), isa_(isa), threads_(threads) {}
+  Planner(const Signature& signature, Isa isa, int threads);
 
   const Signature& signature() const { return signature_; }
   template <class Options>
   const Options& options() const {
     return signature_.options<Options>();
   }
+  Device device() const { return device_; }
+  const Engines& engines() const;
   Isa isa() const { return isa_; }
   /// It may shape the tasks, but never the order of a sum.
   int threads() const { return threads_; }
@@ -131,6 +146,7 @@ class Planner {
   Index reserve(Index bytes);
 
   const Signature& signature_;
+  Device device_;
   Isa isa_;
   int threads_;
   std::vector<Step> steps_;

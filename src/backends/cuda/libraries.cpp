@@ -55,6 +55,8 @@ class NvidiaLibraries final : public Libraries {
         "cublasGemmStridedBatchedEx_64");
   }
 
+  std::string_view convolution_name() const override { return "cudnn"; }
+
   std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& convolution) override {
     return find_cudnn_algorithm(convolution);
   }

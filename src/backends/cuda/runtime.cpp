@@ -1,13 +1,14 @@
 // The back end on the CUDA runtime. No test without a GPU gets past its entry point, so it does
 // nothing but forward and check.
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
 
+#include "backends/block.h"
 #include "backends/cuda/runtime.h"
 #include "backends/kernel_table.h"
 #include "backends/libraries.h"
-#include "gpu/kernels/kernel.h"
 
 namespace gradine::gpu {
 namespace {
@@ -104,10 +105,6 @@ class Runtime final : public BackEnd {
 
   void wait_for_all_streams() override { check(cudaDeviceSynchronize(), "cudaDeviceSynchronize"); }
 
-  const void* find_kernel(std::string_view type, std::size_t size) const override {
-    return find_in_tables(type, size).function;
-  }
-
   std::int64_t max_blocks() const override { return INT32_MAX; }
 
   void launch(const void* kernel, const void* arguments, std::int64_t first, std::int64_t blocks,
@@ -144,12 +141,12 @@ class Runtime final : public BackEnd {
 };
 
 }  // namespace
-}  // namespace gradine::gpu
 
-gradine::gpu::BackEnd* gradine_cuda_back_end_1(const char* core_version) {
-  gradine::gpu::require_version(core_version);
-  gradine::gpu::require_gpu();
+BackEnd& open_back_end() {
+  require_gpu();
   // Never destroyed, since tensors with static lifetime may outlive any destructor.
-  static auto* const runtime = new gradine::gpu::Runtime;
-  return runtime;
+  static auto* const runtime = new Runtime;
+  return *runtime;
 }
+
+}  // namespace gradine::gpu

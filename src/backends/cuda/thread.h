@@ -3,8 +3,9 @@
 
 #include <cstring>
 
+#include "backends/block.h"
 #include "backends/kernel_table.h"
-#include "gpu/kernels/kernel.h"
+#include "core/index.h"
 
 namespace gradine::gpu {
 

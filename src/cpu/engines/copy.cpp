@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/element.h"
 #include "core/geometry.h"
 
 namespace gradine {
@@ -145,6 +146,17 @@ void Copy::run(const Context& context, const Piece& piece, const TileCopy& copy,
     }
     copy({source, row[kFrom], column[kFrom]}, {target, row[kTo], column[kTo]}, rows, columns);
   });
+}
+
+void add_cpu_copy(Planner& plan, const Buffer& from, const Buffer& to) {
+  const Buffer source = Copy::is_direct(from, to) ? from : plan.unblocked(from);
+  plan.step([source, to, copy = Copy(source, to, to.accumulates(), plan.isa())](const Run& run) {
+    copy(run.context(), run.data<const std::byte>(source), run.data<std::byte>(to));
+  });
+}
+
+void add_cpu_constant(Planner& plan, double value, const Buffer& scalar) {
+  plan.step([=](const Run& run) { write_values(scalar, &value, run.data<void>(scalar)); });
 }
 
 }  // namespace gradine

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "cpu/engines/transposition.h"
+#include "runtime/planner.h"
 
 namespace gradine {
 
@@ -37,5 +38,9 @@ class Copy {
   std::vector<Piece> pieces_;
   std::vector<Piece> padding_;
 };
+
+/// The CPU's `Engines::copy` and `Engines::constant`.
+void add_cpu_copy(Planner& plan, const Buffer& from, const Buffer& to);
+void add_cpu_constant(Planner& plan, double value, const Buffer& scalar);
 
 }  // namespace gradine

@@ -3,7 +3,7 @@
 
 #include "core/geometry.h"
 #include "cpu/engines/map.h"
-#include "cpu/engines/reduction.h"
+#include "runtime/reduction.h"
 
 namespace gradine {
 

@@ -2,11 +2,9 @@
 
 #include "core/index.h"
 #include "runtime/isa.h"
+#include "runtime/reduction_kind.h"
 
 namespace gradine {
-
-/// In a maximum, NaN wins.
-enum class Reduction : std::uint8_t { sum, max };
 
 template <class T>
 struct ReduceKernels {

@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "core/geometry.h"
-#include "gpu/engines/reduction.h"
-#include "runtime/placement.h"
+#include "cpu/engines/reduce_kernels.h"
+#include "runtime/broadcast.h"
 
 namespace gradine {
 namespace {
@@ -76,24 +76,9 @@ std::vector<Stretch> stretches_of(const Spec& x, const Shape& kept) {
 
 }  // namespace
 
-Buffer with_unit_axes(Planner& plan, const Buffer& buffer, const Shape& shape) {
-  if (buffer.shape() == shape) return buffer;
-  const Buffer plain = plan.unblocked(buffer);
-  Dims strides = Dims::filled(shape.size(), 0);
-  for (int axis = 0, source = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    while (plain.shape()[source] == 1) ++source;
-    strides[axis] = plain.strides()[source++];
-  }
-  return plain.view(shape, strides);
-}
-
 template <class T>
-void add_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
-                   const Buffer& y, double divisor) {
-  if (device_of(plan.signature()) == Device::cuda) {
-    return gpu::add_reduction<T>(plan, kind, x, axes, y, divisor);
-  }
+void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
+                       const Buffer& y, double divisor) {
   using Limits = std::numeric_limits<double>;
   if (x.count() == 0) {
     const double sum = divisor == 0 ? Limits::quiet_NaN() : 0;
@@ -131,9 +116,9 @@ void add_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& a
   plan.copy(with_unit_axes(plan, partial, y.shape()), y);
 }
 
-template void add_reduction<float>(Planner&, Reduction, const Buffer&, const Dims&, const Buffer&,
-                                   double);
-template void add_reduction<double>(Planner&, Reduction, const Buffer&, const Dims&, const Buffer&,
-                                    double);
+template void add_cpu_reduction<float>(Planner&, Reduction, const Buffer&, const Dims&,
+                                       const Buffer&, double);
+template void add_cpu_reduction<double>(Planner&, Reduction, const Buffer&, const Dims&,
+                                        const Buffer&, double);
 
 }  // namespace gradine

@@ -9,9 +9,6 @@
 
 namespace gradine {
 
-/// One f32 accumulator errs by about 1e-6 over this many terms. Larger boxes are summed in f64.
-inline constexpr Index kMostF32Sources = 4096;
-
 /// A layout that strips can be cut from, dense [planes, spatial, channels], which `x` reaches at
 /// the least cost. Where channels are few, the batch joins them.
 struct PixelLayout {

@@ -2,15 +2,16 @@
 
 namespace gradine::gpu {
 
-void enqueue(const void* kernel, const void* arguments, Index blocks, Stream stream) {
-  const Index most = back_end().max_blocks();
+void enqueue(BackEnd& back_end, const void* kernel, const void* arguments, Index blocks,
+             Stream stream) {
+  const Index most = back_end.max_blocks();
   for (Index first = 0; first < blocks; first += most) {
-    back_end().launch(kernel, arguments, first, std::min(most, blocks - first), stream);
+    back_end.launch(kernel, arguments, first, std::min(most, blocks - first), stream);
   }
 }
 
 Fault fault(const Planner& plan, std::string_view pattern) {
-  return make_fault(text("{}: {}", plan.signature().op->name, pattern));
+  return make_fault(plan.device(), text("{}: {}", plan.signature().op->name, pattern));
 }
 
 }  // namespace gradine::gpu

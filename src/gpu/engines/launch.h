@@ -11,23 +11,25 @@
 namespace gradine::gpu {
 
 template <class Kernel>
-const void* code_of() {
-  return back_end().find_kernel(typeid(Kernel).name(), sizeof(Kernel));
+const void* code_of(Device device) {
+  return find_kernel(device, typeid(Kernel).name(), sizeof(Kernel));
 }
 
 /// Launches any number of blocks, in as many grids as that takes.
-void enqueue(const void* kernel, const void* arguments, Index blocks, Stream stream);
+void enqueue(BackEnd& back_end, const void* kernel, const void* arguments, Index blocks,
+             Stream stream);
 
 /// Adds the step that runs the kernel `make(run)` on `blocks` blocks of `kThreads`.
 template <class Make>
 void launch(Planner& plan, Index blocks, const Make& make) {
   using Kernel = std::invoke_result_t<Make, const Run&>;
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4000,
-                "CUDA copies up to 4 KB of arguments as bytes");
+                "a launch copies up to 4 KB of arguments as bytes");
   if (blocks == 0) return;
-  plan.step([code = code_of<Kernel>(), blocks, make](const Run& run) {
+  plan.step([gpu = &back_end(plan.device()), code = code_of<Kernel>(plan.device()), blocks,
+             make](const Run& run) {
     const Kernel kernel = make(run);
-    enqueue(code, &kernel, blocks, run.context().stream);
+    enqueue(*gpu, code, &kernel, blocks, run.context().stream);
   });
 }
 

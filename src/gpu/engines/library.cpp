@@ -13,17 +13,18 @@ Workspace PlannedWorkspace::operator()(const Run& run) const {
   return {std::align(kWorkspaceAlignment, bytes_, start, room), bytes_};
 }
 
-Aligned::Aligned(const Run& run, const Buffer& buffer, bool is_output)
-    : own_(run.data<std::byte>(buffer)),
+Aligned::Aligned(Device device, const Run& run, const Buffer& buffer, bool is_output)
+    : back_end_(back_end(device)),
+      own_(run.data<std::byte>(buffer)),
       bytes_(buffer.size_bytes()),
       stream_(run.context().stream) {
   if (reinterpret_cast<std::uintptr_t>(own_) % kLibraryAlignment == 0) return;
-  copy_ = allocate(bytes_, run.context(), Device::cuda);
-  if (!is_output) back_end().copy(copy_.get(), own_, bytes_, stream_);
+  copy_ = allocate(bytes_, run.context(), device);
+  if (!is_output) back_end_.copy(copy_.get(), own_, bytes_, stream_);
 }
 
 void Aligned::write_back() const {
-  if (copy_) back_end().copy(own_, copy_.get(), bytes_, stream_);
+  if (copy_) back_end_.copy(own_, copy_.get(), bytes_, stream_);
 }
 
 }  // namespace gradine::gpu

@@ -1,4 +1,4 @@
-// How a plan hands buffers to cuBLAS and cuDNN.
+// How a plan hands buffers to a vendor's GEMM and convolution libraries.
 #pragma once
 
 #include "backends/libraries.h"
@@ -22,13 +22,14 @@ class PlannedWorkspace {
 class Aligned {
  public:
   /// The buffer has no negative stride, and an output has no gaps.
-  Aligned(const Run& run, const Buffer& buffer, bool is_output);
+  Aligned(Device device, const Run& run, const Buffer& buffer, bool is_output);
 
   std::byte* data() const { return copy_ ? copy_.get() : own_; }
   /// Call it once an output has been written.
   void write_back() const;
 
  private:
+  BackEnd& back_end_;
   std::byte* own_;
   Index bytes_;
   Stream stream_;

@@ -2,7 +2,7 @@
 
 #include "gpu/engines/library.h"
 #include "gpu/engines/map.h"
-#include "ops/elementwise/gpu/kernels.h"
+#include "gpu/kernels/bias.h"
 
 namespace gradine::gpu {
 namespace {
@@ -12,7 +12,7 @@ Buffer transposed_matrices(const Buffer& stack) {
   return stack.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
 }
 
-/// How cuBLAS, which is column-major, can address the last two axes. `stride` is left at 0.
+/// How a BLAS, which is column-major, can address the last two axes. `stride` is left at 0.
 std::optional<BlasMatrices> as_blas(const Spec& stack) {
   if (is_blocked(stack) || lowest_offset(stack) < 0) return {};
   for (const bool transposed : {false, true}) {
@@ -71,16 +71,17 @@ void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) 
                   .a = matrices(a, 0),
                   .b = matrices(b, 1),
                   .c = matrices(c, 2)};
+  const Device device = plan.device();
   plan.step([=](const Run& run) {
-    const Aligned left(run, a, false);
-    const Aligned right(run, b, false);
-    const Aligned result(run, c, true);
+    const Aligned left(device, run, a, false);
+    const Aligned right(device, run, b, false);
+    const Aligned result(device, run, c, true);
     for (Index call = 0; call < calls.count; ++call) {
       const auto at = calls.offsets(call);
-      back_end().libraries().multiply(gemm, left.data() + at[0] * size_of(gemm.operands),
-                                      right.data() + at[1] * size_of(gemm.operands),
-                                      result.data() + at[2] * size_of(gemm.result),
-                                      run.context().stream);
+      back_end(device).libraries().multiply(gemm, left.data() + at[0] * size_of(gemm.operands),
+                                            right.data() + at[1] * size_of(gemm.operands),
+                                            result.data() + at[2] * size_of(gemm.result),
+                                            run.context().stream);
     }
     result.write_back();
   });
@@ -114,7 +115,7 @@ void add_in_shares(Planner& plan, const Buffer& a, const Buffer& b, const Buffer
 template <class T>
 void add_bias(Planner& plan, const Buffer& x, const Buffer& bias, const Buffer& y) {
   if (!bias) return plan.copy(x, y);
-  add_map(plan, BinaryFormula<T>{{}, Binary::add}, {x, bias}, {y});
+  add_map(plan, AddBias<T>(), {x, bias}, {y});
 }
 
 template <class T>

@@ -2,6 +2,7 @@
 
 #include "gpu/engines/launch.h"
 #include "gpu/kernels/reduction.h"
+#include "runtime/broadcast.h"
 
 namespace gradine::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // The reduction engine on a GPU.
 #pragma once
 
-#include "cpu/engines/reduction.h"
+#include "runtime/planner.h"
 
 namespace gradine::gpu {
 

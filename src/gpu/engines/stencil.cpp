@@ -1,6 +1,6 @@
 #include "gpu/engines/stencil.h"
 
-#include "cpu/engines/strips.h"
+#include "core/window_axis.h"
 
 namespace gradine::gpu {
 namespace {

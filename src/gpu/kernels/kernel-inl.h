@@ -7,7 +7,7 @@
 
 #include "backends/kernel_table.h"
 #include "gpu/kernels/kernel.h"
-// The build decides which: that of CUDA, or that of the tests' run on the host.
+// Each back end has its own, and puts its folder on the include path.
 #include "thread.h"
 
 namespace gradine::gpu {
@@ -15,7 +15,7 @@ namespace gradine::gpu {
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
-/// `F16` and `Bf16` come with the thread.
+/// thread.h has the overloads for `F16` and `Bf16`.
 template <class T>
 GRADINE_DEVICE T widen(T value) {
   return value;
@@ -63,7 +63,7 @@ struct alignas(sizeof(Stored) < 4 ? kQuad * sizeof(Stored) : 16) Packed {
            reinterpret_cast<std::uintptr_t>(data) % alignof(Packed) == 0;
   }
 
-  /// As integers, since nvcc may split the store of a struct and not join it again.
+  /// As integers, since the compiler may split the store of a struct and not join it again.
   GRADINE_DEVICE void store_whole(Stored* data) const {
     using Word = std::conditional_t<alignof(Packed) == 8, std::uint64_t, __uint128_t>;
     if constexpr (sizeof(Packed) < sizeof(Word)) {

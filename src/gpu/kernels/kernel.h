@@ -8,6 +8,7 @@
 
 #include <gradine/dtype.h>
 
+#include "backends/block.h"
 #include "backends/host_device.h"
 #include "core/fault.h"
 #include "core/index.h"
@@ -16,10 +17,6 @@ namespace gradine::gpu {
 
 class Thread;
 
-/// In every block. Eight blocks of this size fill a multiprocessor.
-inline constexpr int kThreads = 256;
-inline constexpr int kLanes = 32;
-inline constexpr int kWarps = kThreads / kLanes;
 /// Enough to fill the largest GPUs. Sums are cut by this and not by the GPU at hand.
 inline constexpr Index kBusyBlocks = 1024;
 

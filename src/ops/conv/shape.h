@@ -7,6 +7,8 @@
 
 namespace gradine {
 
+enum class ConvPass : std::uint8_t { forward, backward_data, backward_weights };
+
 /// A convolution from x to y. A transposed convolution is described by the convolution whose
 /// data gradient it is, so its own input is this one's y.
 struct ConvShape {

@@ -1,4 +1,4 @@
-// A back end that runs the CUDA kernels on the host. It is test equipment, and is not installed.
+// A back end that runs the GPU kernels on the host. It is test equipment, and is not installed.
 #include "core/back_end.h"
 
 #include <gradine/error.h>
@@ -53,10 +53,6 @@ class HostRun final : public BackEnd {
 
   void wait_for_all_streams() override { finish(enqueue({})); }
 
-  const void* find_kernel(std::string_view type, std::size_t size) const override {
-    return find_in_tables(type, size).function;
-  }
-
   /// So few that small problems need several grids.
   std::int64_t max_blocks() const override { return 7; }
 
@@ -79,8 +75,7 @@ class HostRun final : public BackEnd {
 }  // namespace
 }  // namespace gradine::gpu::host_run
 
-gradine::gpu::BackEnd* gradine_cuda_back_end_1(const char* core_version) {
-  gradine::gpu::require_version(core_version);
-  static auto* const back_end = new gradine::gpu::host_run::HostRun;
-  return back_end;
+gradine::gpu::BackEnd& gradine::gpu::open_back_end() {
+  static auto* const back_end = new host_run::HostRun;
+  return *back_end;
 }

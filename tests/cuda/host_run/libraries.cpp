@@ -178,6 +178,8 @@ class StandIns final : public Libraries {
     enqueue([=] { run_gemm(gemm, a, b, c); });
   }
 
+  std::string_view convolution_name() const override { return "cudnn"; }
+
   /// cuDNN has gaps too. With this one, the tests see our own kernels take over.
   std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& problem) override {
     if (problem.dtype == DType::f64 && problem.channels_last) return nullptr;

@@ -19,8 +19,6 @@
 
 namespace gradine {
 
-enum class ConvPass : std::uint8_t { forward, backward_data, backward_weights };
-
 /// What the choice of an algorithm goes by.
 struct ConvCall {
   ConvShape shape;

@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "cpu/engines/reduction.h"
 #include "ops/conv/cpu/algorithm.h"
+#include "runtime/reduction.h"
 
 namespace gradine {
 

@@ -2,10 +2,10 @@
 // one of three passes, and is written once for both kinds of options.
 #pragma once
 
-#include "cpu/engines/reduction.h"
 #include "cpu/gemm/gemm.h"
 #include "ops/conv/cpu/algorithm.h"
 #include "ops/conv/reference.h"
+#include "runtime/reduction.h"
 
 namespace gradine::conv_passes {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gpu/engines/launch.h"
-#include "ops/conv/cpu/algorithm.h"
+#include "ops/conv/shape.h"
 
 namespace gradine::gpu {
 
@@ -33,8 +33,9 @@ struct ConvBuffers {
 inline Layout filters_last() { return Layout::ordered({0, 1, 3, 4, 5, 2}); }
 inline Layout taps_first() { return Layout::ordered({0, 3, 4, 5, 1, 2}); }
 
+/// The back end's convolution library.
 template <class T>
-struct ThroughCudnn {
+struct LibraryConvolution {
   static std::string_view declines(const ConvProblem& problem);
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };

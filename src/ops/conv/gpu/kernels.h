@@ -1,5 +1,5 @@
-// Our own convolution kernels, for what cuDNN has no deterministic algorithm for, and for depthwise
-// filters. Data is channels-last.
+// Our own convolution kernels, for depthwise filters and for what the vendor's library cannot do
+// deterministically. Data is channels-last.
 #pragma once
 
 #include "gpu/kernels/kernel.h"

@@ -1,9 +1,11 @@
-// Brings a problem into what cuDNN takes: one type, one dense layout, and equal padding.
+// Brings a problem into what a vendor's library takes: one type, one dense layout, and equal
+// padding.
 #include <numeric>
 
 #include "gpu/engines/library.h"
 #include "gpu/engines/product.h"
 #include "ops/conv/gpu/algorithms.h"
+#include "runtime/placement.h"
 
 namespace gradine::gpu {
 namespace {
@@ -15,20 +17,20 @@ bool pads_evenly(const WindowAxis& axis) {
 }
 
 /// The axis of a copy of x that holds its own padding, if that is uneven.
-WindowAxis for_cudnn(WindowAxis axis) {
+WindowAxis for_library(WindowAxis axis) {
   if (pads_evenly(axis)) return axis;
   axis.in = (axis.out - 1) * axis.stride + axis.reach();
   axis.pad_begin = 0;
   return axis;
 }
 
-ConvShape for_cudnn(ConvShape shape) {
-  for (WindowAxis& axis : shape.window) axis = for_cudnn(axis);
+ConvShape for_library(ConvShape shape) {
+  for (WindowAxis& axis : shape.window) axis = for_library(axis);
   return shape;
 }
 
 template <class T>
-DType cudnn_operands(const ConvProblem& problem) {
+DType library_operands(const ConvProblem& problem) {
   const Signature& call = problem.call;
   const DType result = call.outputs[0].dtype();
   const DType dtype = operand_type<T>(call, call.inputs[0].dtype(), call.inputs[1].dtype(), result);
@@ -36,9 +38,9 @@ DType cudnn_operands(const ConvProblem& problem) {
 }
 
 template <class T>
-Convolution in_cudnn_terms(const ConvProblem& problem) {
-  const ConvShape shape = for_cudnn(problem.shape);
-  const DType dtype = cudnn_operands<T>(problem);
+Convolution in_library_terms(const ConvProblem& problem) {
+  const ConvShape shape = for_library(problem.shape);
+  const DType dtype = library_operands<T>(problem);
   const int axes = std::max(shape.axes, 2);
   const auto per_axis = [&](Index WindowAxis::* member) {
     Convolution::PerAxis values{};
@@ -87,14 +89,15 @@ std::pair<Buffer, Buffer> common_part(const ConvShape& shape, const Buffer& x, c
   return {x.view(common, x.strides()), copy.view(common, copy.strides(), offset)};
 }
 
-void add_cudnn_call(Planner& plan, const Convolution& problem, const ConvBuffers& buffers) {
-  const std::shared_ptr algorithm = back_end().libraries().find_algorithm(problem);
+void add_library_call(Planner& plan, const Convolution& problem, const ConvBuffers& buffers) {
+  const Device device = plan.device();
+  const std::shared_ptr algorithm = back_end(device).libraries().find_algorithm(problem);
   const PlannedWorkspace workspace(plan, algorithm->workspace_bytes());
   plan.step([=](const Run& run) {
     using enum Convolution::Result;
-    const Aligned on_x(run, buffers.x, problem.result == dx);
-    const Aligned on_w(run, buffers.w, problem.result == dw);
-    const Aligned on_y(run, buffers.y, problem.result == y);
+    const Aligned on_x(device, run, buffers.x, problem.result == dx);
+    const Aligned on_w(device, run, buffers.w, problem.result == dw);
+    const Aligned on_y(device, run, buffers.y, problem.result == y);
     algorithm->run(on_x.data(), on_w.data(), on_y.data(), workspace(run), run.context().stream);
     (problem.result == y ? on_y : problem.result == dx ? on_x : on_w).write_back();
   });
@@ -103,14 +106,14 @@ void add_cudnn_call(Planner& plan, const Convolution& problem, const ConvBuffers
 }  // namespace
 
 template <class T>
-std::string_view ThroughCudnn<T>::declines(const ConvProblem& problem) {
+std::string_view LibraryConvolution<T>::declines(const ConvProblem& problem) {
   const Signature& call = problem.call;
   if (problem.is_empty()) return "a tensor is empty";
-  if (!fits_32_bits(for_cudnn(problem.shape))) return "a size needs more than 32 bits";
+  if (!fits_32_bits(for_library(problem.shape))) return "a size needs more than 32 bits";
   const DType result = call.outputs[0].dtype();
   if (problem.pass == ConvPass::backward_weights) {
     if (operand_type<T>(call, call.inputs[0].dtype(), call.inputs[1].dtype(), result) !=
-        cudnn_operands<T>(problem)) {
+        library_operands<T>(problem)) {
       return "it gives no f32 gradient of 16-bit data";
     }
     const Shape y = problem.shape.y_shape();
@@ -118,13 +121,15 @@ std::string_view ThroughCudnn<T>::declines(const ConvProblem& problem) {
       return "its sums might be too long for the precision";
     }
   }
-  const bool found = back_end().libraries().find_algorithm(in_cudnn_terms<T>(problem)) != nullptr;
-  return found ? "" : "cuDNN has no deterministic algorithm for it";
+  Libraries& libraries = back_end(device_of(call)).libraries();
+  const bool found = libraries.find_algorithm(in_library_terms<T>(problem)) != nullptr;
+  return found ? "" : "it has no deterministic algorithm for the problem";
 }
 
 template <class T>
-void ThroughCudnn<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers) {
-  const Convolution call = in_cudnn_terms<T>(problem);
+void LibraryConvolution<T>::plan(Planner& plan, const ConvProblem& problem,
+                                 const ConvBuffers& buffers) {
+  const Convolution call = in_library_terms<T>(problem);
   const Layout data = call.channels_last ? Layout::channels_last(buffers.x.rank()) : Layout();
   const Layout weights = call.channels_last ? filters_last() : Layout();
   const auto staged = [&](const Buffer& buffer, const Layout& layout, ConvPass writer) {
@@ -133,7 +138,7 @@ void ThroughCudnn<T>::plan(Planner& plan, const ConvProblem& problem, const Conv
   };
   const bool pads = !std::ranges::all_of(problem.shape.window, pads_evenly);
   const ConvBuffers own{
-      pads ? plan.temporary(Spec(for_cudnn(problem.shape).x_shape(), call.dtype, data))
+      pads ? plan.temporary(Spec(for_library(problem.shape).x_shape(), call.dtype, data))
            : staged(buffers.x, data, ConvPass::backward_data),
       staged(buffers.w, weights, ConvPass::backward_weights),
       staged(buffers.y, data, ConvPass::forward),
@@ -144,7 +149,7 @@ void ThroughCudnn<T>::plan(Planner& plan, const ConvProblem& problem, const Conv
     plan.copy(from, to);
   }
 
-  add_cudnn_call(plan, call, own);
+  add_library_call(plan, call, own);
 
   if (problem.pass == ConvPass::backward_weights) return plan.copy(own.w, buffers.w);
   if (problem.pass == ConvPass::forward) return add_bias<T>(plan, own.y, buffers.bias, buffers.y);
@@ -157,7 +162,7 @@ void ThroughCudnn<T>::plan(Planner& plan, const ConvProblem& problem, const Conv
   add_bias<T>(plan, dx, buffers.bias, buffers.x);
 }
 
-template struct ThroughCudnn<float>;
-template struct ThroughCudnn<double>;
+template struct LibraryConvolution<float>;
+template struct LibraryConvolution<double>;
 
 }  // namespace gradine::gpu

@@ -1,3 +1,4 @@
+#include "backends/libraries.h"
 #include "gpu/engines/product.h"
 #include "gpu/engines/reduction.h"
 #include "ops/conv/gpu/algorithms.h"
@@ -81,14 +82,18 @@ Implementation convolution_by(std::string_view name) {
           }};
 }
 
+std::string_view convolution_library(Device device) {
+  return back_end(device).libraries().convolution_name();
+}
+
 }  // namespace
 
 std::vector<Entry> conv_entries() {
   std::vector<Entry> entries;
-  for (const Implementation& implementation :
-       {convolution_by<Depthwise>("depthwise"), convolution_by<ThroughCudnn>("cudnn"),
-        convolution_by<ByColumns>("columns")}) {
-    std::ranges::move(for_each_of(conv_operators(), implementation), std::back_inserter(entries));
+  for (const Operator& op : conv_operators()) {
+    entries.push_back({op.name, convolution_by<Depthwise>("depthwise")});
+    entries.push_back({op.name, convolution_by<LibraryConvolution>({}), convolution_library});
+    entries.push_back({op.name, convolution_by<ByColumns>("columns")});
   }
   return entries;
 }

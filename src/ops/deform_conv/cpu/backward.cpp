@@ -1,7 +1,7 @@
 #include "ops/deform_conv/cpu/backward.h"
 
-#include "cpu/engines/reduction.h"
 #include "ops/deform_conv/cpu/plan.h"
+#include "runtime/reduction.h"
 
 namespace gradine::deform_conv {
 

@@ -1,5 +1,5 @@
-#include "cpu/engines/reduction.h"
 #include "ops/deform_conv/cpu/backward.h"
+#include "runtime/reduction.h"
 
 namespace gradine::deform_conv {
 namespace {

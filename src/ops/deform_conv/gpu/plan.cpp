@@ -6,6 +6,7 @@
 #include "ops/deform_conv/geometry.h"
 #include "ops/deform_conv/gpu/kernels.h"
 #include "ops/families.h"
+#include "runtime/broadcast.h"
 
 namespace gradine::gpu {
 namespace {
@@ -168,8 +169,8 @@ class DeformPlan {
                        by_cell + cells + 1,  by_sample, by_sample + count,
                        by_sample + 2 * count};
     };
-    plan_.step([=](const Run& run) {
-      back_end().zero(lists(run).sizes, (cells + 1) * sizeof(Index), run.context().stream);
+    plan_.step([=, device = plan_.device()](const Run& run) {
+      back_end(device).zero(lists(run).sizes, (cells + 1) * sizeof(Index), run.context().stream);
     });
     launch(plan_, blocks_for(count),
            [=](const Run& run) { return CountCells<T>{bind(run), lists(run)}; });

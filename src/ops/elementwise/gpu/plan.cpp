@@ -2,6 +2,7 @@
 #include "ops/elementwise/formula.h"
 #include "ops/elementwise/gpu/kernels.h"
 #include "ops/families.h"
+#include "runtime/broadcast.h"
 
 namespace gradine {
 

@@ -17,9 +17,9 @@ void plan_upload(Planner& plan) {
   const Buffer y = plan.output(0);
   const Buffer landed = x == y && is_solid(y) && !y.accumulates() ? y : plan.temporary(x);
   const Index lowest = lowest_offset(x) * size_of(x.dtype());
-  plan.step([=](const Run& run) {
-    upload(run.data<std::byte>(landed) + lowest, run.data<std::byte>(x) + lowest, x.size_bytes(),
-           run.context().stream);
+  plan.step([=, device = plan.device()](const Run& run) {
+    upload(device, run.data<std::byte>(landed) + lowest, run.data<std::byte>(x) + lowest,
+           x.size_bytes(), run.context().stream);
   });
   plan.copy(landed, y);
 }
@@ -31,10 +31,10 @@ void plan_download(Planner& plan) {
   const Buffer ready = plan.converted(plan.input(0), (direct ? y : plan.input(0)).dtype(),
                                       Layout::ordered(memory_order(y)));
   const Copy finish(ready, y, y.accumulates(), plan.isa());
-  plan.step([=](const Run& run) {
+  plan.step([=, device = plan.device()](const Run& run) {
     const auto between = allocate(direct ? 0 : ready.size_bytes(), run.context());
-    download(direct ? run.data<void>(y) : between.get(), run.data<void>(ready), ready.size_bytes(),
-             run.context().stream);
+    download(device, direct ? run.data<void>(y) : between.get(), run.data<void>(ready),
+             ready.size_bytes(), run.context().stream);
     if (!direct) finish(run.context(), between.get(), run.data<std::byte>(y));
   });
 }

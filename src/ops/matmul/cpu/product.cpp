@@ -1,13 +1,12 @@
 #include "ops/matmul/cpu/product.h"
 
 #include "core/geometry.h"
-#include "cpu/engines/reduction.h"
 #include "cpu/gemm/gemm.h"
 #include "gpu/engines/product.h"
 #include "ops/conv/cpu/im2col/im2col.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "runtime/broadcast.h"
-#include "runtime/placement.h"
+#include "runtime/reduction.h"
 
 namespace gradine {
 namespace {
@@ -160,7 +159,7 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
     bias ? plan.copy(broadcast(plan, bias, y.shape()), y) : plan.fill(0, y);
     return;
   }
-  if (device_of(plan.signature()) == Device::cuda) return gpu::add_product<T>(plan, a, b, bias, y);
+  if (is_gpu(plan.device())) return gpu::add_product<T>(plan, a, b, bias, y);
   if (add_as_convolution<T>(plan, a, b, bias, y)) return;
   const int batch_rank = y.rank() - 2;
   const Shape batch =

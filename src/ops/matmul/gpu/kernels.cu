@@ -2,7 +2,7 @@
 
 namespace gradine::gpu {
 
-/// cuBLAS and the engines do all of this family's work.
+/// The vendor's GEMM and the engines do all of this family's work.
 KernelTable matmul_kernels() { return {}; }
 
 }  // namespace gradine::gpu

@@ -3,9 +3,9 @@
 
 #include <gradine/ops/norm.h>
 
-#include "cpu/engines/reduction.h"
 #include "ops/norm/buffers.h"
 #include "ops/norm/cpu/kernels.h"
+#include "runtime/reduction.h"
 
 namespace gradine::norm {
 

@@ -2,9 +2,9 @@
 
 #include <limits>
 
-#include "cpu/engines/reduction.h"
 #include "ops/pool/cpu/planar.h"
 #include "runtime/broadcast.h"
+#include "runtime/reduction.h"
 
 namespace gradine::pool {
 namespace {

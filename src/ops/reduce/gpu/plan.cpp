@@ -2,6 +2,7 @@
 #include "ops/families.h"
 #include "ops/reduce/axes.h"
 #include "ops/reduce/gpu/kernels.h"
+#include "runtime/broadcast.h"
 
 namespace gradine::gpu {
 namespace {

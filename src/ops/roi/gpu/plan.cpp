@@ -11,8 +11,8 @@ class RoiPlan {
  public:
   explicit RoiPlan(Planner& plan) : plan_(plan), grid_{roi::pooling_of(plan.signature())} {
     require<Unsupported>(grid_.pooling.images <= INT32_MAX,
-                         "there are {} images, but cuda takes at most {}", grid_.pooling.images,
-                         INT32_MAX);
+                         "there are {} images, but {} takes at most {}", grid_.pooling.images,
+                         plan.device(), INT32_MAX);
   }
 
   void forward() {

@@ -5,9 +5,9 @@
 #include <atomic>
 
 #include "core/geometry.h"
-#include "cpu/engines/reduction.h"
 #include "ops/common/along_axis.h"
 #include "ops/softmax/cpu/kernels.h"
+#include "runtime/reduction.h"
 
 namespace gradine::softmaxes {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "cpu/engines/reduction.h"
 #include "ops/conv/cpu/grouped/sweep.h"
+#include "runtime/reduction.h"
 
 namespace gradine {
 namespace {

@@ -1,0 +1,4 @@
+# Each back end is a library of its own, which the core loads on demand.
+if(GRADINE_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,28 @@
+// The back ends that the core can load: one for each kind of GPU in `Device`.
+#pragma once
+
+#include <gradine/context.h>
+
+#include <array>
+
+namespace gradine::gpu {
+
+struct KnownBackEnd {
+  Device device;
+  /// The device's name, and the `make` target that builds its back end.
+  const char* name;
+  /// The library's file, which lies beside the core's.
+  const char* file;
+  /// The environment variable that names another file.
+  const char* file_variable;
+  /// The environment variable by which the vendor's driver chooses among several GPUs.
+  const char* selection_variable;
+};
+
+/// In the order of `Device`. The first is also called "gpu".
+inline constexpr std::array kKnownBackEnds{
+    KnownBackEnd{Device::cuda, "cuda", "libgradine_cuda.so", "GRADINE_CUDA_BACK_END",
+                 "CUDA_VISIBLE_DEVICES"},
+};
+
+}  // namespace gradine::gpu
