@@ -84,7 +84,7 @@ TEST_F(CudaKernels, ReachesElementsBeyond32Bits) {
 
 /// The column matrix has just over 2²⁵ elements, and so two stretches that meet within an image.
 /// The reference would take minutes, so the CPU's kernels stand in for it.
-TEST_F(CudaKernels, WalksAColumnMatrixInStretches) {
+TEST_F(CudaKernels, WalksTheIm2colMatrixInChunks) {
   const auto gradients = [](gr::Device where) {
     const gr::Scope scope({.device = where});
     const auto leaf = [](const gr::Shape& shape) {

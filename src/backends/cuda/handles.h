@@ -24,9 +24,9 @@ struct Factors {
   const void* zero;
 };
 
-/// A handle of cuBLAS or cuDNN for one stream of the current GPU, on loan to one call. cuBLAS gives
-/// the same bits whatever other streams do only if no handle serves two. Handles are slow to make,
-/// so they are kept for good.
+/// A cuBLAS or cuDNN handle for one stream of the current GPU, borrowed from a pool for one call.
+/// cuBLAS is deterministic only if no handle serves two streams. Handles are slow to make, so the
+/// pool never frees them.
 template <class Handle, Handle (*kCreate)(Stream)>
 class Borrowed {
  public:

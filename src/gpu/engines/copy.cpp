@@ -44,7 +44,8 @@ std::vector<CopyAxis> copy_axes(const Spec& from, const Spec& to) {
   return merged;
 }
 
-/// Moves the axis of the tile's rows to second place. True if the source lies along it.
+/// Chooses the axis of a tile's rows and moves it to second place. Returns true if that is the
+/// source's innermost axis, so that the tile must be transposed.
 bool choose_rows(std::vector<CopyAxis>& axes) {
   const auto source_step = [](const CopyAxis& axis) {
     return axis.from.step == 0 ? std::numeric_limits<Index>::max() : std::abs(axis.from.step);
@@ -63,7 +64,8 @@ bool choose_rows(std::vector<CopyAxis>& axes) {
   return transposes;
 }
 
-/// The tiles' shape that needs the fewest of them, among those whose sides fill a warp's sectors.
+/// log2 of a tile's width: the one that needs the fewest tiles, among those that keep a warp's
+/// accesses coalesced.
 int choose_column_bits(const CopyTiling& tiling) {
   static constexpr int kWarpBits = 5;
   const auto enough_for = [](const CopyAxis& axis) {

@@ -36,8 +36,8 @@ void launch(Planner& plan, Index blocks, const Make& make) {
 /// A fault that a kernel of this plan may report. The pattern has a `{}` for each value.
 Fault fault(const Planner& plan, std::string_view pattern);
 
-/// The buffer's type if `Reals<T>` can have it, and otherwise `T`. A sum that is still to be added
-/// to the buffer is not rounded first.
+/// The type in which a kernel that computes in `T` accesses the buffer: its own if `Reals<T>`
+/// supports that, and otherwise `T`. A sum that is to be accumulated into the buffer stays in `T`.
 template <class T>
 DType stored_type(const Buffer& buffer) {
   const bool is_short = is_floating(buffer.dtype()) && size_of(buffer.dtype()) == 2;
@@ -63,14 +63,14 @@ Buffer writable(Planner& plan, std::size_t position, const std::optional<Layout>
   return plan.output(position, stored_type<T>(output), layout.value_or(plain_layout(output)));
 }
 
-/// An output that can be seen at other shapes: itself, unless it has blocks.
+/// An output that can be viewed at other shapes: itself, or a staging buffer if it is blocked.
 template <class T>
 Buffer unblocked_output(Planner& plan, std::size_t position) {
   const Buffer output = plan.output(position);
   return is_blocked(output) ? plan.output(position, stored_type<T>(output)) : output;
 }
 
-/// Of a buffer from `readable` or `writable`. False if that is left out or empty.
+/// The kernel's view of a buffer from `readable` or `writable`. Null if that is left out or empty.
 template <class T>
 Reals<T> reals(const Run& run, const Buffer& buffer) {
   return {run.data<void>(buffer), buffer.dtype()};

@@ -5,12 +5,12 @@
 namespace gradine::gpu {
 
 PlannedWorkspace::PlannedWorkspace(Planner& plan, Index bytes)
-    : bytes_(bytes), room_(plan.temporary(Spec({bytes + kWorkspaceAlignment}, DType::u8))) {}
+    : bytes_(bytes), scratch_(plan.temporary(Spec({bytes + kWorkspaceAlignment}, DType::u8))) {}
 
 Workspace PlannedWorkspace::operator()(const Run& run) const {
-  void* start = run.data<void>(room_);
-  auto room = static_cast<std::size_t>(room_.count());
-  return {std::align(kWorkspaceAlignment, bytes_, start, room), bytes_};
+  void* start = run.data<void>(scratch_);
+  auto available = static_cast<std::size_t>(scratch_.count());
+  return {std::align(kWorkspaceAlignment, bytes_, start, available), bytes_};
 }
 
 Aligned::Aligned(Device device, const Run& run, const Buffer& buffer, bool is_output)

@@ -14,11 +14,12 @@ class PlannedWorkspace {
 
  private:
   Index bytes_;
-  Buffer room_;
+  Buffer scratch_;
 };
 
-/// A buffer's memory at `kLibraryAlignment`, while this lives. Allocators give that much, so only
-/// a slice may lack it. That is copied, which is the one case in which a run allocates.
+/// A buffer's memory, aligned to `kLibraryAlignment` for as long as this object lives. Allocators
+/// give that much, so only a slice can be misaligned. It is then staged in a copy, which is the one
+/// case in which a run allocates.
 class Aligned {
  public:
   /// The buffer has no negative stride, and an output has no gaps.
@@ -36,9 +37,10 @@ class Aligned {
   std::shared_ptr<std::byte> copy_;
 };
 
-/// The type in which the libraries multiply `a` by `b` for a result of type `result`. It is a
-/// 16-bit one, for the tensor cores, if both have it; or, when the precision asks for it, if one
-/// and the result have it. The other, mostly f32 weights, is then rounded too.
+/// The operand type in which a library multiplies `a` by `b` for a result of type `result`. It is a
+/// 16-bit type, for the tensor cores, if both operands have that type. It is also one if the
+/// precision asks for it and both the result and one operand have it: the other operand, usually
+/// f32 weights, is then rounded.
 template <class T>
 DType operand_type(const Signature& call, DType a, DType b, DType result) {
   if (std::is_same_v<T, double>) return DType::f64;

@@ -18,7 +18,7 @@ MapOperands::MapOperands(Planner& plan, DType (*type_for)(const Buffer&),
                          const std::vector<Buffer>& inputs, const std::vector<Buffer>& outputs)
     : leader(*std::ranges::max_element(outputs, {}, &Buffer::count)) {
   const Index along = innermost_axis(leader);
-  // A whole tensor that runs another way goes through the tiles of a copy.
+  // A full-size operand with another innermost axis is transposed first, so that loads coalesce.
   const auto layout_for = [&](const Buffer& buffer) {
     const bool crosses = along >= 0 && buffer.shape() == leader.shape() &&
                          buffer.strides()[along] != 0 && innermost_axis(buffer) != along;

@@ -36,11 +36,11 @@ void add_map(Planner& plan, const Function& function, const std::vector<Buffer>&
     all.wrap(operands.leader.shape()[order[position]], steps);
   }
   Map<Function> kernel{.function = function, .length = all.extents[0].value()};
-  kernel.quads = ceil_div(kernel.length, kQuad);
+  kernel.float4s = ceil_div(kernel.length, kFloat4Size);
   kernel.steps = all.strides[0];
   for (int i = 1; i < all.loops; ++i) kernel.rows.wrap(all.extents[i].value(), all.strides[i]);
 
-  launch(plan, blocks_for(kernel.rows.count * kernel.quads.value()), [=](const Run& run) {
+  launch(plan, blocks_for(kernel.rows.count * kernel.float4s.value()), [=](const Run& run) {
     Map<Function> bound = kernel;
     for (std::size_t i = 0; i < buffers.size(); ++i) bound.operands[i] = reals<T>(run, buffers[i]);
     return bound;

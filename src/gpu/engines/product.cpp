@@ -12,7 +12,8 @@ Buffer transposed_matrices(const Buffer& stack) {
   return stack.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
 }
 
-/// How a BLAS, which is column-major, can address the last two axes. `stride` is left at 0.
+/// The last two axes as a column-major BLAS matrix, if their strides allow it. `stride` is left at
+/// 0.
 std::optional<BlasMatrices> as_blas(const Spec& stack) {
   if (is_blocked(stack) || lowest_offset(stack) < 0) return {};
   for (const bool transposed : {false, true}) {
@@ -39,7 +40,7 @@ bool is_blas_result(const Buffer& y, DType operands) {
          !y.accumulates() && !has_gaps && as_blas(y);
 }
 
-/// One call takes the longest of the stack's axes, and the step loops over the others.
+/// One batched GEMM covers the longest batch axis, and the step loops over the other batch axes.
 void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) {
   if (as_blas(c)->transposed) {
     return add_gemm(plan, transposed_matrices(b), transposed_matrices(a), transposed_matrices(c));
@@ -88,25 +89,26 @@ void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) 
 }
 
 /// `length` indices of one axis, from `first` on.
-Buffer stretch_of(const Buffer& plain, int axis, Index first, Index length) {
+Buffer slice_of(const Buffer& plain, int axis, Index first, Index length) {
   Shape shape = plain.shape();
   shape[axis] = length;
   return plain.view(shape, plain.strides(), first * plain.strides()[axis]);
 }
 
-/// Cuts the depth into shares, and adds their products.
+/// Split-K: multiplies slices of K apart, and then sums their products in a fixed order.
 template <class T>
-void add_in_shares(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c, Index share) {
-  const Index depth = a.shape().back();
-  const Index shares = ceil_div(depth, share);
+void add_split_k(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c,
+                 Index split_length) {
+  const Index k = a.shape().back();
+  const Index splits = ceil_div(k, split_length);
   const Index stride = round_up(c.count(), kLibraryAlignment);
-  const Buffer sums = plan.temporary(Spec({shares, stride}, dtype_of<T>()));
-  for (Index i = 0; i < shares; ++i) {
-    const Index length = std::min(share, depth - i * share);
-    add_gemm(plan, stretch_of(a, a.rank() - 1, i * share, length),
-             stretch_of(b, b.rank() - 2, i * share, length), sums.view(c, i * stride));
+  const Buffer sums = plan.temporary(Spec({splits, stride}, dtype_of<T>()));
+  for (Index i = 0; i < splits; ++i) {
+    const Index length = std::min(split_length, k - i * split_length);
+    add_gemm(plan, slice_of(a, a.rank() - 1, i * split_length, length),
+             slice_of(b, b.rank() - 2, i * split_length, length), sums.view(c, i * stride));
   }
-  gpu::add_reduction<T>(plan, Reduction::sum, sums.view({shares, c.count()}, {stride, 1}), {0},
+  gpu::add_reduction<T>(plan, Reduction::sum, sums.view({splits, c.count()}, {stride, 1}), {0},
                         c.view(Spec({c.count()}, dtype_of<T>())));
 }
 
@@ -127,14 +129,14 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
   const int rows = y.rank() - 2;
   const Shape full = joined(*common_shape(part_of(a.shape(), 0, rows), part_of(b.shape(), 0, rows)),
                             part_of(y.shape(), rows));
-  const Index share = longest_sum(y.dtype(), plan.signature().precision);
-  const bool is_long = a.shape().back() > share;
+  const Index split_length = longest_sum(y.dtype(), plan.signature().precision);
+  const bool is_long = a.shape().back() > split_length;
 
   // A 16-bit result is rounded once, after the bias.
   const bool in_place = full == y.shape() && !is_long && is_blas_result(y, operands) &&
                         (!bias || y.dtype() == dtype_of<T>());
   const Buffer product = in_place ? y : plan.temporary(Spec(full, dtype_of<T>()));
-  is_long ? add_in_shares<T>(plan, left, right, product, share)
+  is_long ? add_split_k<T>(plan, left, right, product, split_length)
           : add_gemm(plan, left, right, product);
   if (full == y.shape()) return add_bias<T>(plan, product, bias, y);
   add_bias<T>(plan, product, bias, product);

@@ -27,10 +27,10 @@ ReductionPass loops_of(const Spec& x, const Spec& y) {
 }
 
 /// Spreads the terms over threads, and then over blocks, until there is enough work for a GPU.
-void share_out(ReductionPass& pass, bool may_cut) {
+void spread_terms(ReductionPass& pass, bool may_cut) {
   const Index terms = pass.terms.count;
   const auto wants_more = [&](Index sharers) {
-    // A warp should lie along memory, be that over terms or over results.
+    // A warp's lanes must read neighbouring addresses, whether those are terms or results.
     if (pass.along_terms && sharers < std::min<Index>(terms, kLanes)) return true;
     if (!pass.along_terms && kThreads / sharers / 2 < std::min<Index>(pass.results.count, kLanes))
       return false;
@@ -53,10 +53,10 @@ void add_passes(Planner& plan, bool maximum, const Buffer& x, const Buffer& y, d
     });
   };
   ReductionPass first = loops_of(x, y);
-  share_out(first, true);
+  spread_terms(first, true);
   if (first.parts.value() == 1) return add(first, x, y, divisor);
 
-  // The parts' results lie in the order of x, one whole set after the other.
+  // The partial results are stored as [parts, results], with the results in the memory order of x.
   const Spec set(y.shape(), dtype_of<T>(), Layout::ordered(memory_order(x)));
   const Buffer sets = plan.temporary(Spec({first.parts.value(), y.count()}, dtype_of<T>()));
   first.results = loops_of(x, set).results;
@@ -65,7 +65,7 @@ void add_passes(Planner& plan, bool maximum, const Buffer& x, const Buffer& y, d
 
   ReductionPass second = loops_of(set, y);
   second.terms.wrap(first.parts.value(), {y.count()});
-  share_out(second, false);
+  spread_terms(second, false);
   add(second, sets, y, divisor);
 }
 

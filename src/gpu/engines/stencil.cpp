@@ -23,7 +23,7 @@ bool has_channels_last(const Spec& x) {
 /// would otherwise read from different sectors.
 void share_boxes(Stencil& stencil, const Dims& box) {
   const StencilAxis& width = stencil.axes[2];
-  const bool scattered = stencil.planar && width.sources >= kQuad * width.targets.value();
+  const bool scattered = stencil.planar && width.sources >= kFloat4Size * width.targets.value();
   const auto wants_more = [&] {
     const Index sharers = stencil.sharers();
     return sharers < kLanes && box.product() >= 2 * sharers * kLaneSources &&
@@ -50,12 +50,12 @@ Stencil stencil_of(const Spec& x, const std::array<AxisReaches, 3>& axes, Stenci
   stencil.channels = x.shape()[1] * (stencil.planar ? images : 1);
   const Index bundles = ceil_div(stencil.channels, bundle);
   stencil.pixel_bundles = stencil.planar ? 1 : bundles;
-  stencil.turn = !stencil.planar && stencil.channels % kQuad == 0 ? kQuad : 1;
+  stencil.turn = !stencil.planar && stencil.channels % kFloat4Size == 0 ? kFloat4Size : 1;
   stencil.bundles = target_plane * bundles * (stencil.planar ? 1 : images);
   const auto strides = [&](Index plane) -> StencilStrides {
-    if (stencil.planar) return {bundle * plane, 1, kQuad * plane, plane};
-    return {plane * stencil.channels, stencil.channels, kQuad * bundles,
-            stencil.turn == kQuad ? 1 : bundles};
+    if (stencil.planar) return {bundle * plane, 1, kFloat4Size * plane, plane};
+    return {plane * stencil.channels, stencil.channels, kFloat4Size * bundles,
+            stencil.turn == kFloat4Size ? 1 : bundles};
   };
   stencil.source = strides(source_plane);
   stencil.target = strides(target_plane);

@@ -9,7 +9,7 @@ namespace gradine::gpu {
 /// How the inputs and outputs of one spatial axis reach each other.
 struct AxisReaches {
   struct Side {
-    /// The number of its targets, about the most sources that one has, and the step between these.
+    /// `extent` targets, each of which reads up to about `most` sources that lie `step` apart.
     Index extent;
     Index most;
     Index step = 1;
@@ -23,11 +23,11 @@ struct Stencils {
   /// `x` is the input or its gradient, and `bundle` is the kernels' `kBundle`.
   Stencils(const Spec& x, const std::array<AxisReaches, 3>& axes, int bundle);
 
-  /// Of all tensors: channels first or last, whichever `x` is nearer to.
+  /// The layout of all tensors: channels first or last, whichever `x` is nearer to.
   Layout layout;
   Stencil forward;
   Stencil backward;
-  /// In the table of `Reach`.
+  /// The length of the table of `Reach`.
   Index entries = 0;
 };
 

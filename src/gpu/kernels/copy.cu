@@ -5,8 +5,9 @@
 namespace gradine::gpu {
 namespace {
 
-/// A thread's share of a tile. All are loaded before any is used, which hides the latency.
-constexpr int kShare = CopyTiling::kTileElements / kThreads;
+/// The elements of a tile that each thread copies. It loads all before it stores any, which hides
+/// the latency.
+constexpr int kThreadElements = CopyTiling::kTileElements / kThreads;
 
 /// Calls `visit(pointer)` with elements that `Carrier` moves.
 template <class Carrier, class Visit>
@@ -25,7 +26,7 @@ GRADINE_DEVICE void with_stored(const void* memory, DType dtype, const Visit& vi
   }
 }
 
-/// An inexact result gets an odd last bit, so that rounding it again gives what one rounding would.
+/// Rounds to odd, so that a second rounding to 16 bits gives what a single rounding would.
 GRADINE_DEVICE float rounded_to_odd(double value) {
   auto result = static_cast<float>(value);
   if (result == value || std::isnan(value)) return result;
@@ -84,17 +85,17 @@ struct Side {
     return walk.column(i) < columns && walk.row(i) < rows;
   }
 
-  constexpr std::array<Index, kShare> offsets(const Walk& walk, const Stride& across,
-                                              const Stride& down) const {
-    std::array<Index, kShare> all{};
+  constexpr std::array<Index, kThreadElements> offsets(const Walk& walk, const Stride& across,
+                                                       const Stride& down) const {
+    std::array<Index, kThreadElements> all{};
     if (across.leap == 0 && down.leap == 0) {
       const Index corner = offset + first_column * across.step + first_row * down.step;
-      for (int i = 0; i < kShare; ++i) {
+      for (int i = 0; i < kThreadElements; ++i) {
         all[i] = corner + walk.column(i) * across.step + walk.row(i) * down.step;
       }
       return all;
     }
-    for (int i = 0; i < kShare; ++i) {
+    for (int i = 0; i < kThreadElements; ++i) {
       all[i] = offset + across.offset(first_column + walk.column(i)) +
                down.offset(first_row + walk.row(i));
     }
@@ -102,7 +103,7 @@ struct Side {
   }
 };
 
-struct Tile {
+struct CopyTile {
   Side from;
   Side to;
 };
@@ -111,13 +112,14 @@ constexpr int within_tile(Index extent) {
   return static_cast<int>(std::min(extent, Index{CopyTiling::kTileElements}));
 }
 
-constexpr Tile tile_at(const CopyTiling& tiling, Index position) {
+constexpr CopyTile tile_at(const CopyTiling& tiling, Index position) {
   const Index column = tiling.tiles[0].peel(position) << tiling.bits(0);
   const Index row = tiling.tiles[1].peel(position) << tiling.bits(1);
   const CopyAxis& across = tiling.axes[0];
   const CopyAxis& down = tiling.axes[1];
-  Tile tile{{0, column, row, within_tile(across.extent - column), within_tile(down.extent - row)},
-            {0, column, row, within_tile(across.padded - column), within_tile(down.padded - row)}};
+  CopyTile tile{
+      {0, column, row, within_tile(across.extent - column), within_tile(down.extent - row)},
+      {0, column, row, within_tile(across.padded - column), within_tile(down.padded - row)}};
   for (int i = 2; i < tiling.rank; ++i) {
     const CopyAxis& axis = tiling.axes[i];
     const Index index = tiling.tiles[i].peel(position);
@@ -132,32 +134,32 @@ constexpr Tile tile_at(const CopyTiling& tiling, Index position) {
 
 template <class Carrier>
 GRADINE_DEVICE void CopyTiles<Carrier>::operator()(const Thread& thread, Shared& shared) const {
-  const Tile tile = tile_at(tiling, thread.block());
+  const CopyTile tile = tile_at(tiling, thread.block());
   const Walk reading{thread.index(), tiling.column_bits, tiling.transposes};
   const Walk writing{thread.index(), tiling.column_bits, false};
 
-  std::array<Carrier, kShare> values{};
+  std::array<Carrier, kThreadElements> values{};
   const auto sources = tile.from.offsets(reading, tiling.axes[0].from, tiling.axes[1].from);
   with_stored<Carrier>(from, from_type, [&](const auto* data) {
-    for (int i = 0; i < kShare; ++i) {
+    for (int i = 0; i < kThreadElements; ++i) {
       if (tile.from.holds(reading, i)) values[i] = static_cast<Carrier>(widen(data[sources[i]]));
     }
   });
 
   if (tiling.transposes) {
-    for (int i = 0; i < kShare; ++i) shared[reading.slot(i)] = values[i];
+    for (int i = 0; i < kThreadElements; ++i) shared[reading.slot(i)] = values[i];
     thread.barrier();
-    for (int i = 0; i < kShare; ++i) values[i] = shared[writing.slot(i)];
+    for (int i = 0; i < kThreadElements; ++i) values[i] = shared[writing.slot(i)];
   }
 
   const auto targets = tile.to.offsets(writing, tiling.axes[0].to, tiling.axes[1].to);
   with_stored<Carrier>(to, to_type, [&]<class Stored>(Stored* data) {
     if constexpr (std::is_floating_point_v<Carrier> && !std::is_integral_v<Stored>) {
-      for (int i = 0; i < kShare; ++i) {
+      for (int i = 0; i < kThreadElements; ++i) {
         if (accumulates && tile.from.holds(writing, i)) values[i] += widen(data[targets[i]]);
       }
     }
-    for (int i = 0; i < kShare; ++i) {
+    for (int i = 0; i < kThreadElements; ++i) {
       if (tile.to.holds(writing, i)) data[targets[i]] = converted<Stored>(values[i]);
     }
   });

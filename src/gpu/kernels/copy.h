@@ -16,15 +16,16 @@ struct Stride {
 };
 
 struct CopyAxis {
-  /// With the lanes that pad the target's last block, which become zero, and without them.
+  /// The extent with and without the lanes that pad the target's last block, which become zero.
   Index padded = 1;
   Index extent = 1;
   Stride from{};
   Stride to{};
 };
 
-/// A block copies one tile of `kTileElements`. Its columns run along the target's memory. If its
-/// rows run along the source's, it is turned in shared memory, so both sides use whole sectors.
+/// A block copies one tile of `kTileElements`, whose columns are contiguous in the target. If its
+/// rows are contiguous in the source, it is transposed in shared memory, so that both loads and
+/// stores coalesce.
 struct CopyTiling {
   static constexpr int kTileBits = 11;
   static constexpr int kTileElements = 1 << kTileBits;
@@ -46,7 +47,7 @@ struct CopyTiling {
 /// Unsigned `Carrier`s move bits. `float` and `double` convert between any types that they hold.
 template <class Carrier>
 struct CopyTiles {
-  /// Each row is one longer, so that a column does not fall into one bank.
+  /// Rows are padded by one element, which avoids bank conflicts when a column is read.
   using Shared = std::array<Carrier, CopyTiling::kTileElements * 3 / 2>;
 
   CopyTiling tiling;

@@ -53,17 +53,17 @@ GRADINE_DEVICE void store(const Reals<T>& to, Index at, std::type_identity_t<T> 
   with_elements(to, [&]<class Stored>(Stored* data) { data[at] = narrow<Stored>(value); });
 }
 
-/// A quad that moves in one instruction, or in two for f64.
+/// A float4 that moves in one instruction, or in two for f64.
 template <class Stored>
-struct alignas(sizeof(Stored) < 4 ? kQuad * sizeof(Stored) : 16) Packed {
-  Quad<Stored> values;
+struct alignas(sizeof(Stored) < 4 ? kFloat4Size * sizeof(Stored) : 16) Packed {
+  Float4<Stored> values;
 
   GRADINE_DEVICE static bool fits(const Stored* data, int count, Index stride) {
-    return count == kQuad && stride == 1 &&
+    return count == kFloat4Size && stride == 1 &&
            reinterpret_cast<std::uintptr_t>(data) % alignof(Packed) == 0;
   }
 
-  /// As integers, since the compiler may split the store of a struct and not join it again.
+  /// Stores integer words, since the compiler may split the store of a struct into scalar stores.
   GRADINE_DEVICE void store_whole(Stored* data) const {
     using Word = std::conditional_t<alignof(Packed) == 8, std::uint64_t, __uint128_t>;
     if constexpr (sizeof(Packed) < sizeof(Word)) {
@@ -76,9 +76,9 @@ struct alignas(sizeof(Stored) < 4 ? kQuad * sizeof(Stored) : 16) Packed {
   }
 };
 
-/// The quad of `element(i)`.
+/// The float4 of `element(i)`.
 template <class Element>
-GRADINE_DEVICE auto quad_of(const Element& element) {
+GRADINE_DEVICE auto float4_of(const Element& element) {
   return std::array{element(0), element(1), element(2), element(3)};
 }
 
@@ -88,50 +88,49 @@ GRADINE_DEVICE Packed<Stored> load_packed(const Stored* data, int count, Index s
   if (Packed<Stored>::fits(data, count, stride)) {
     return *reinterpret_cast<const Packed<Stored>*>(data);
   }
-  return {quad_of([&](int i) { return i < count ? data[i * stride] : Stored{}; })};
+  return {float4_of([&](int i) { return i < count ? data[i * stride] : Stored{}; })};
 }
 
 template <class Stored>
 GRADINE_DEVICE void store_packed(Stored* data, int count, Index stride,
                                  const Packed<Stored>& packed) {
   if (Packed<Stored>::fits(data, count, stride)) return packed.store_whole(data);
-  for (int i = 0; i < kQuad; ++i) {
+  for (int i = 0; i < kFloat4Size; ++i) {
     if (i < count) data[i * stride] = packed.values[i];
   }
 }
 
 /// `count` elements from each of several places, and then zeros.
 template <std::size_t N, class T>
-GRADINE_DEVICE std::array<Quad<T>, N> load_quads(const Reals<T>& from,
-                                                 const std::array<Index, N>& at, int count,
-                                                 Index stride = 1) {
+GRADINE_DEVICE std::array<Float4<T>, N> load_float4s(const Reals<T>& from,
+                                                     const std::array<Index, N>& at, int count,
+                                                     Index stride = 1) {
   return with_elements(from, [&]<class Stored>(const Stored* data) {
     std::array<Packed<Stored>, N> packed;
     for (std::size_t n = 0; n < N; ++n) packed[n] = load_packed(data + at[n], count, stride);
-    std::array<Quad<T>, N> quads;
+    std::array<Float4<T>, N> float4s;
     for (std::size_t n = 0; n < N; ++n) {
-      for (int i = 0; i < kQuad; ++i) quads[n][i] = widen(packed[n].values[i]);
+      for (int i = 0; i < kFloat4Size; ++i) float4s[n][i] = widen(packed[n].values[i]);
     }
-    return quads;
+    return float4s;
   });
 }
 
 template <class T>
-GRADINE_DEVICE Quad<T> load_quad(const Reals<T>& from, Index at, int count, Index stride = 1) {
-  return load_quads<1>(from, {at}, count, stride)[0];
+GRADINE_DEVICE Float4<T> load_float4(const Reals<T>& from, Index at, int count, Index stride = 1) {
+  return load_float4s<1>(from, {at}, count, stride)[0];
 }
 
 template <class T>
-GRADINE_DEVICE void store_quad(const Reals<T>& to, Index at, int count, const Quad<T>& quad,
-                               Index stride = 1) {
+GRADINE_DEVICE void store_float4(const Reals<T>& to, Index at, int count, const Float4<T>& vector,
+                                 Index stride = 1) {
   with_elements(to, [&]<class Stored>(Stored* data) {
     store_packed(data + at, count, stride,
-                 {quad_of([&](int i) { return narrow<Stored>(quad[i]); })});
+                 {float4_of([&](int i) { return narrow<Stored>(vector[i]); })});
   });
 }
 
-/// A running sum that keeps what each addition rounds away, so that its error hardly grows with
-/// the number of terms.
+/// A compensated (Kahan) sum, whose error hardly grows with the number of terms.
 template <class T>
 class Sum {
  public:
@@ -149,7 +148,7 @@ class Sum {
 };
 
 template <class T>
-GRADINE_DEVICE Quad<T> values_of(const Quad<Sum<T>>& sums) {
+GRADINE_DEVICE Float4<T> values_of(const Float4<Sum<T>>& sums) {
   return {sums[0].value(), sums[1].value(), sums[2].value(), sums[3].value()};
 }
 
@@ -168,8 +167,8 @@ struct Greatest {
   }
 };
 
-/// Joins the values of each `width` neighbouring lanes, a power of two, in a fixed tree. The whole
-/// warp must call it. Every lane gets its group's result, if `join` is commutative.
+/// A butterfly reduction over each `width` neighbouring lanes, a power of two. The whole warp must
+/// call it. Every lane gets its group's result, if `join` is commutative.
 template <class T, class Join = Plus>
 GRADINE_DEVICE T warp_reduce(const Thread& thread, T value, Join join = {}, int width = kLanes) {
   for (int gap = width / 2; gap > 0; gap /= 2) {
@@ -178,15 +177,15 @@ GRADINE_DEVICE T warp_reduce(const Thread& thread, T value, Join join = {}, int 
   return value;
 }
 
-/// The same for the whole block. `room` is shared memory, and is free again on return.
+/// The same for the whole block. `scratch` is shared memory, and is free again on return.
 template <class T, class Join = Plus>
-GRADINE_DEVICE T block_reduce(const Thread& thread, T value, std::array<T, kWarps>& room,
+GRADINE_DEVICE T block_reduce(const Thread& thread, T value, std::array<T, kWarps>& scratch,
                               Join join = {}) {
   value = warp_reduce(thread, value, join);
-  if (thread.lane() == 0) room[thread.warp()] = value;
+  if (thread.lane() == 0) scratch[thread.warp()] = value;
   thread.barrier();
-  value = room[0];
-  for (int warp = 1; warp < kWarps; ++warp) value = join(value, room[warp]);
+  value = scratch[0];
+  for (int warp = 1; warp < kWarps; ++warp) value = join(value, scratch[warp]);
   thread.barrier();
   return value;
 }
@@ -200,7 +199,8 @@ GRADINE_DEVICE void for_lanes_where(const Thread& thread, bool condition, const 
   }
 }
 
-/// The first of `begin` to `end` for which `holds`, given that it holds for all after that.
+/// Binary search: the first index from `begin` to `end` for which `holds`, which must then hold for
+/// all later ones.
 template <class Holds>
 GRADINE_DEVICE Index first_where(Index begin, Index end, const Holds& holds) {
   while (begin < end) {

@@ -3,7 +3,7 @@
 // A kernel is a struct of its arguments, which the core fills. Its body is its
 // `GRADINE_DEVICE void operator()(const Thread&) const`, defined in a .cu file that only the back
 // end compiles. If it has a member type `Shared`, the body takes a `Shared&` too: the block's
-// shared memory, which starts as rubbish.
+// shared memory, which starts uninitialised.
 #pragma once
 
 #include <gradine/dtype.h>
@@ -17,21 +17,22 @@ namespace gradine::gpu {
 
 class Thread;
 
-/// Enough to fill the largest GPUs. Sums are cut by this and not by the GPU at hand.
+/// Enough blocks to fill the largest GPUs. Sums are split by this constant and never by the GPU at
+/// hand, so their order is the same on every GPU.
 inline constexpr Index kBusyBlocks = 1024;
 
 /// The blocks that hold this many threads, or warps.
 constexpr Index blocks_for(Index threads) { return ceil_div(threads, kThreads); }
 constexpr Index blocks_for_warps(Index warps) { return ceil_div(warps, kWarps); }
 
-/// Four elements, which is what one instruction loads in f32.
-inline constexpr int kQuad = 4;
+/// Four elements of any type, which one vector instruction loads or stores in f32.
+inline constexpr int kFloat4Size = 4;
 template <class T>
-using Quad = std::array<T, kQuad>;
+using Float4 = std::array<T, kFloat4Size>;
 
-/// How many of the elements from `first` to `end` fit in a quad.
-constexpr int quad_size(Index first, Index end) {
-  return static_cast<int>(std::clamp<Index>(end - first, 0, Index{kQuad}));
+/// How many of the elements from `first` to `end` fit in a float4.
+constexpr int float4_count(Index first, Index end) {
+  return static_cast<int>(std::clamp<Index>(end - first, 0, Index{kFloat4Size}));
 }
 
 /// Floating elements that a kernel computes with as `T`. For `double` they are f64. For `float`
@@ -89,7 +90,7 @@ struct Nest {
   std::array<Divisor, kMaxRank> extents{};
   std::array<Offsets, kMaxRank> strides{};
 
-  /// Of the element at `position`, which is below `count`.
+  /// Each tensor's offset of the element at `position`, which is below `count`.
   constexpr Offsets offsets(Index position) const {
     Offsets sums{};
     for (int loop = 0; loop < loops; ++loop) {
@@ -99,7 +100,7 @@ struct Nest {
     return sums;
   }
 
-  /// Adds a loop around the others, or lengthens the outermost if it continues that.
+  /// Adds an outer loop, or merges it with the outermost one if their strides are contiguous.
   void wrap(Index extent, const Offsets& steps) {
     count *= extent;
     if (extent == 1) return;

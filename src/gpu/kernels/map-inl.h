@@ -10,19 +10,19 @@ template <class Function>
 GRADINE_DEVICE void Map<Function>::operator()(const Thread& thread) const {
   constexpr std::size_t kInputs = Function::kInputs;
   Index row = thread.global();
-  const Index first = quads.peel(row) * kQuad;
+  const Index first = float4s.peel(row) * kFloat4Size;
   if (row >= rows.count) return;
-  const int count = quad_size(first, length);
+  const int count = float4_count(first, length);
   const auto offsets = rows.offsets(row);
 
-  std::array<Quad<typename Function::Real>, kOperands> values{};
+  std::array<Float4<typename Function::Real>, kOperands> values{};
 #pragma unroll
   for (std::size_t i = 0; i < kInputs; ++i) {
     if (!operands[i]) continue;
-    values[i] = load_quad(operands[i], offsets[i] + first * steps[i], count, steps[i]);
+    values[i] = load_float4(operands[i], offsets[i] + first * steps[i], count, steps[i]);
   }
 #pragma unroll
-  for (int element = 0; element < kQuad; ++element) {
+  for (int element = 0; element < kFloat4Size; ++element) {
     typename Function::Inputs inputs;
     for (std::size_t i = 0; i < kInputs; ++i) inputs[i] = values[i][element];
     const typename Function::Outputs outputs = function(inputs);
@@ -31,7 +31,7 @@ GRADINE_DEVICE void Map<Function>::operator()(const Thread& thread) const {
 #pragma unroll
   for (std::size_t i = kInputs; i < kOperands; ++i) {
     if (!operands[i]) continue;
-    store_quad(operands[i], offsets[i] + first * steps[i], count, values[i], steps[i]);
+    store_float4(operands[i], offsets[i] + first * steps[i], count, values[i], steps[i]);
   }
 }
 

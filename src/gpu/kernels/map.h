@@ -16,7 +16,7 @@ struct MapFunction {
   using Outputs = std::array<T, kOut>;
 };
 
-/// A thread takes a quad of the innermost loop. Operands that are left out are 0, or not stored.
+/// A thread takes a float4 of the innermost loop. Operands that are left out are 0, or not stored.
 template <class Function>
 struct Map {
   static constexpr std::size_t kOperands = Function::kOperands;
@@ -25,7 +25,7 @@ struct Map {
   std::array<Reals<typename Function::Real>, kOperands> operands{};
   /// The innermost loop, and those around it.
   Index length = 1;
-  Divisor quads{};
+  Divisor float4s{};
   std::array<Index, kOperands> steps{};
   Nest<kOperands> rows{};
 

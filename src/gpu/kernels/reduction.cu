@@ -5,7 +5,7 @@
 namespace gradine::gpu {
 namespace {
 
-/// Joins the terms `first`, `first + step`... below `end`, with a quad of loads in flight.
+/// Joins the terms `first`, `first + step`... below `end`, with a float4 of loads in flight.
 template <class T>
 GRADINE_DEVICE T join_terms(const Reduce<T>& kernel, Index origin, Index first, Index end,
                             Index step) {
@@ -14,16 +14,16 @@ GRADINE_DEVICE T join_terms(const Reduce<T>& kernel, Index origin, Index first, 
     const T nothing = pass.maximum ? -kInfinity<T> : 0;
     T most = nothing;
     Sum<T> sum;
-    for (Index term = first; term < end; term += kQuad * step) {
-      Quad<T> quad;
-      for (int i = 0; i < kQuad; ++i) {
+    for (Index term = first; term < end; term += kFloat4Size * step) {
+      Float4<T> vector;
+      for (int i = 0; i < kFloat4Size; ++i) {
         const Index own = term + i * step;
-        quad[i] = own < end ? widen(x[origin + pass.terms.offsets(own)[0]]) : nothing;
+        vector[i] = own < end ? widen(x[origin + pass.terms.offsets(own)[0]]) : nothing;
       }
       if (pass.maximum) {
-        for (const T value : quad) most = Greatest()(most, value);
+        for (const T value : vector) most = Greatest()(most, value);
       } else {
-        sum.add((quad[0] + quad[1]) + (quad[2] + quad[3]));
+        sum.add((vector[0] + vector[1]) + (vector[2] + vector[3]));
       }
     }
     return pass.maximum ? most : sum.value();

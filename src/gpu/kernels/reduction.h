@@ -7,9 +7,9 @@ namespace gradine::gpu {
 
 /// The terms of each result are cut into parts, each of which `sharers` threads join in a tree.
 struct ReductionPass {
-  /// Over x and y.
+  /// The loops over the axes that are kept, with strides in x and in y.
   Nest<2> results{};
-  /// Over x.
+  /// The loops over the axes that are reduced, with strides in x.
   Nest<1> terms{};
   bool maximum = false;
   /// True if neighbouring terms are neighbours in memory, and false if results are.
@@ -18,7 +18,7 @@ struct ReductionPass {
   int sharer_bits = 0;
   Divisor parts{};
   Index part_terms = 0;
-  /// In y, from one part to the next.
+  /// The stride in y from one part's result to the next part's.
   Index part_stride = 0;
 
   constexpr Index blocks() const {

@@ -5,7 +5,7 @@
 
 namespace gradine::gpu {
 
-/// No two have the same row, so there is one right order.
+/// An item to sort. Rows are unique and break ties between keys, so the order is deterministic.
 struct alignas(16) KeyedRow {
   constexpr bool before(const KeyedRow& other) const {
     return key != other.key ? key < other.key : row < other.row;

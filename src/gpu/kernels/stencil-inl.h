@@ -137,7 +137,7 @@ class SourceBox {
     for_each_unit(
         to, target_, stencil_.target,
         [&](int c, Stored* at) {
-          Packed<Stored>{quad_of([&](int i) { return narrowed(c + i); })}.store_whole(at);
+          Packed<Stored>{float4_of([&](int i) { return narrowed(c + i); })}.store_whole(at);
         },
         [&](int c, Stored* at) { *at = narrowed(c); });
   }
@@ -157,7 +157,7 @@ class SourceBox {
     return static_cast<int>(turns + 1) * stencil_.turn;
   }
 
-  /// Calls `vector(c, address)` for each quad of the bundle if they are aligned, and otherwise
+  /// Calls `vector(c, address)` for each float4 of the bundle if they are aligned, and otherwise
   /// `scalar(c, address)` for each channel.
   template <class Stored, class Vector, class Scalar>
   GRADINE_DEVICE void for_each_unit(Stored* data, Index offset, const StencilStrides& strides,
@@ -165,7 +165,7 @@ class SourceBox {
     Stored* at = data + offset;
     if (Packed<std::remove_const_t<Stored>>::fits(data, stencil_.turn, 1)) {
 #pragma unroll
-      for (int c = 0; c < kSize; c += kQuad, at += strides.quad) {
+      for (int c = 0; c < kSize; c += kFloat4Size, at += strides.vector) {
         if (c < size_) vector(c, at);
       }
       return;
@@ -173,7 +173,7 @@ class SourceBox {
 #pragma unroll
     for (int c = 0; c < kSize; ++c) {
       if (c < size_) scalar(c, at);
-      at += c % kQuad < kQuad - 1 ? strides.element : strides.leap;
+      at += c % kFloat4Size < kFloat4Size - 1 ? strides.element : strides.leap;
     }
   }
 
@@ -185,7 +185,7 @@ class SourceBox {
         data, offset, strides,
         [&](int c, const Stored* at) {
           const Packed<Stored> packed = *reinterpret_cast<const Packed<Stored>*>(at);
-          for (int i = 0; i < kQuad; ++i) values[c + i] = packed.values[i];
+          for (int i = 0; i < kFloat4Size; ++i) values[c + i] = packed.values[i];
         },
         [&](int c, const Stored* at) { values[c] = *at; });
     return values;

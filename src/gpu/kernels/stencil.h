@@ -1,9 +1,10 @@
-// The engine of pooling and resizing on a GPU: each target pixel folds a box of source pixels.
-// Forward, the targets are outputs. Backward, they are inputs, so nothing is scattered.
+// The engine of pooling and resizing on a GPU: each target pixel reduces a box, which is its window
+// of source pixels. In the forward pass the targets are the outputs. In the backward pass they are
+// the inputs, so gradients are gathered and need no atomics.
 //
-// A thread takes one pixel of a bundle of channels. With channels last, lanes run along channels.
-// With channels first, a bundle lies in as many planes, and lanes run along the row. So both
-// layouts are read and written in whole sectors, as they lie.
+// A thread computes one pixel for a bundle of `kBundle` channels. With channels last, the lanes of
+// a warp run along the channels. With channels first, they run along a row. So accesses coalesce in
+// both layouts, and neither is converted.
 #pragma once
 
 #include "gpu/kernels/kernel.h"
@@ -14,8 +15,8 @@ namespace gradine::gpu {
 template <class T>
 using Pixel = std::conditional_t<std::is_same_v<T, float>, std::int32_t, Index>;
 
-/// Finding a box takes about 200 instructions, and a GPU can issue about ten for each byte that its
-/// memory moves. So 64 bytes share that work, and are in flight together.
+/// The channels that one thread takes. Finding a box costs about 200 instructions, and a GPU issues
+/// about ten for each byte of memory traffic, so 64 bytes amortise that cost.
 template <class T>
 inline constexpr int kBundle = 64 / sizeof(T);
 
@@ -25,16 +26,16 @@ template <class T>
 struct alignas(16) Reach {
   Pixel<T> first;
   Pixel<T> count;
-  /// Of an output: its factor of an average's divisor, or the weights of its two inputs.
+  /// For an output: this axis's factor of an average's divisor, or its two interpolation weights.
   std::array<T, 2> factors;
 };
 
 struct StencilAxis {
   Index sources = 1;
   Divisor targets{};
-  /// Between the sources of a target.
+  /// The step between the sources of a target.
   Index step = 1;
-  /// Where the table has the first of each.
+  /// The positions of this axis's first source and first target in the table of `Reach`.
   Index source_entry = 0;
   Index target_entry = 0;
 };
@@ -44,10 +45,11 @@ struct StencilStrides {
   /// From image to image, or with channels first, from bundle to bundle.
   Index outer;
   Index pixel;
-  /// Within a bundle: from quad to quad, within those, and from the last of one to the next.
-  Index quad;
+  /// Within a bundle: from one float4 to the next, between the elements of a float4, and from its
+  /// last element to the next float4.
+  Index vector;
   Index element;
-  Index leap = quad - (kQuad - 1) * element;
+  Index leap = vector - (kFloat4Size - 1) * element;
 };
 
 struct Stencil {
@@ -57,17 +59,17 @@ struct Stencil {
   /// Depth, height and width.
   std::array<StencilAxis, 3> axes{};
   bool planar = false;
-  /// Of a pixel, or if `planar`, of all images together.
+  /// The channels of a pixel, or if `planar`, those of all images together.
   Index channels = 0;
-  /// With channels last, the bundles of a pixel take its channels in turn, `turn` at a time: a quad
-  /// if that keeps them aligned, and otherwise one.
+  /// With channels last, a pixel's bundles are interleaved, `turn` channels at a time: four if that
+  /// keeps their loads aligned, and otherwise one.
   Divisor pixel_bundles{};
   int turn = 1;
-  /// Of all targets.
+  /// The bundles of all targets together.
   Index bundles = 0;
   StencilStrides source{};
   StencilStrides target{};
-  /// The lanes that share a large box: 2 to these powers, down and across it.
+  /// log2 of the lanes that share the rows, and the columns, of a large box.
   int row_bits = 0;
   int column_bits = 0;
 };

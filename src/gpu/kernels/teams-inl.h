@@ -16,7 +16,7 @@ class Member {
             (teams.adjacent ? own >> teams.member_bits : own & (apart_ - 1));
   }
 
-  /// Among all teams of the kernel. The last block may have some too many.
+  /// The team's number in the whole grid. The last block may have teams beyond the end.
   GRADINE_DEVICE Index team() const { return team_; }
   GRADINE_DEVICE int rank() const { return rank_; }
   GRADINE_DEVICE int team_size() const { return size_; }
@@ -24,7 +24,7 @@ class Member {
   /// Joins the members' values in a fixed tree, with a commutative `join`, and gives each the
   /// result. The whole block must call it.
   template <class T, class Join = Plus>
-  GRADINE_DEVICE T reduce(T value, TeamRoom<T>& room, Join join = {}) const {
+  GRADINE_DEVICE T reduce(T value, TeamScratch<T>& scratch, Join join = {}) const {
     const int span = apart_ * size_;
     for (int gap = apart_; gap < span && gap < kLanes; gap *= 2) {
       value = join(value, thread_.shuffle(value, thread_.lane() ^ gap));
@@ -34,10 +34,10 @@ class Member {
     const int own = thread_.index();
     const int step = apart_ < kLanes ? kLanes : apart_;
     const int first = (own & -span) + (own & (step - 1));
-    room[own] = value;
+    scratch[own] = value;
     thread_.barrier();
-    value = room[first];
-    for (int gap = step; gap < span; gap += step) value = join(value, room[first + gap]);
+    value = scratch[first];
+    for (int gap = step; gap < span; gap += step) value = join(value, scratch[first + gap]);
     thread_.barrier();
     return value;
   }
@@ -57,9 +57,9 @@ struct Piece {
 };
 
 /// A member of the team of one of `Lines`. A line past the last has no elements.
-class Line : public Member {
+class LineMember : public Member {
  public:
-  GRADINE_DEVICE Line(const Thread& thread, const Lines& lines)
+  GRADINE_DEVICE LineMember(const Thread& thread, const Lines& lines)
       : Member(thread, lines.teams), step_(lines.inner.value()), exists_(team() < lines.count) {
     Index outer = team();
     origin_ = lines.inner.peel(outer);
@@ -68,26 +68,27 @@ class Line : public Member {
   }
 
   GRADINE_DEVICE bool exists() const { return exists_; }
-  /// True for the one thread that stores what the line has only one of.
+  /// True for the one thread that stores the line's scalar results.
   GRADINE_DEVICE bool leads() const { return exists_ && rank() == 0; }
   GRADINE_DEVICE Index offset(Index element) const { return origin_ + element * step_; }
 
   /// Calls `visit(piece)` for this member's share of the line.
   template <class Visit>
   GRADINE_DEVICE void for_each_piece(const Visit& visit) const {
-    for (Index first = Index{kQuad} * rank(); first < size_; first += Index{kQuad} * team_size()) {
-      visit(Piece{first, quad_size(first, size_)});
+    for (Index first = Index{kFloat4Size} * rank(); first < size_;
+         first += Index{kFloat4Size} * team_size()) {
+      visit(Piece{first, float4_count(first, size_)});
     }
   }
 
   template <class T>
-  GRADINE_DEVICE Quad<T> load(const Reals<T>& from, const Piece& piece) const {
-    return load_quad(from, offset(piece.first), piece.count, step_);
+  GRADINE_DEVICE Float4<T> load(const Reals<T>& from, const Piece& piece) const {
+    return load_float4(from, offset(piece.first), piece.count, step_);
   }
 
   template <class T>
-  GRADINE_DEVICE void store(const Reals<T>& to, const Piece& piece, const Quad<T>& quad) const {
-    store_quad(to, offset(piece.first), piece.count, quad, step_);
+  GRADINE_DEVICE void store(const Reals<T>& to, const Piece& piece, const Float4<T>& vector) const {
+    store_float4(to, offset(piece.first), piece.count, vector, step_);
   }
 
  private:
@@ -97,10 +98,10 @@ class Line : public Member {
   Index size_;
 };
 
-/// The sum of `term(i)` for `i` below `count`, which is at most a quad.
+/// The sum of `term(i)` for `i` below `count`, which is at most a float4.
 template <class Term>
-GRADINE_DEVICE auto quad_sum(int count, const Term& term) {
-  const auto terms = quad_of([&](int i) { return i < count ? term(i) : 0; });
+GRADINE_DEVICE auto float4_sum(int count, const Term& term) {
+  const auto terms = float4_of([&](int i) { return i < count ? term(i) : 0; });
   return (terms[0] + terms[1]) + (terms[2] + terms[3]);
 }
 

@@ -1,4 +1,4 @@
-// Teams of threads within a block, each of which shares one sum.
+// A team is a power of two of threads in one block that compute one reduction together.
 #pragma once
 
 #include "gpu/kernels/kernel.h"
@@ -15,7 +15,7 @@ struct Teams {
     return teams;
   }
 
-  /// For `sums` sums whose terms lie side by side.
+  /// For `sums` sums with strided terms, where neighbouring sums are neighbours in memory.
   static constexpr Teams across(Index sums, Index terms) {
     Teams teams{.adjacent = false};
     const Index side_by_side = std::min<Index>(sums, Index{kLanes});
@@ -30,7 +30,7 @@ struct Teams {
     return size() < kThreads && size() * kMemberTerms < terms;
   }
 
-  /// With this many quads a thread, those of a full multiprocessor still fit in its L1.
+  /// With this many float4s a thread, those of a full multiprocessor still fit in its L1.
   static constexpr Index kMemberTerms = 4;
 
   int member_bits = 0;
@@ -40,7 +40,7 @@ struct Teams {
 
 /// The shared memory in which teams join their values.
 template <class T>
-using TeamRoom = std::array<T, kThreads>;
+using TeamScratch = std::array<T, kThreads>;
 
 /// A dense tensor as [outer, size, inner], with a team for each line along its middle axis.
 struct Lines {
@@ -48,8 +48,8 @@ struct Lines {
       : count(outer * step),
         size(length),
         inner(step),
-        teams(step == 1 ? Teams::along(ceil_div(size, kQuad))
-                        : Teams::across(count, ceil_div(size, kQuad))) {}
+        teams(step == 1 ? Teams::along(ceil_div(size, kFloat4Size))
+                        : Teams::across(count, ceil_div(size, kFloat4Size))) {}
 
   constexpr Index blocks() const { return teams.blocks(count); }
 

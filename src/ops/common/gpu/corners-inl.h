@@ -6,18 +6,18 @@
 
 namespace gradine::gpu {
 
-/// The four pixels of a sample, for a quad of channels of a channels-last image.
+/// The four pixels of a sample, for a float4 of channels of a channels-last image.
 template <class T>
 class Corners {
  public:
-  /// `plane` is the quad's place at pixel 0, and `count` its size.
+  /// `plane` is the float4's place at pixel 0, and `count` its size.
   GRADINE_DEVICE Corners(const Reals<T>& x, Index plane, int count, Index width, Index channels,
                          const Neighbours<T>& down, const Neighbours<T>& across)
       : v_(down), u_(across) {
     const auto at = [&](Index row, Index column) {
       return plane + (row * width + column) * channels;
     };
-    pixels_ = load_quads<4>(
+    pixels_ = load_float4s<4>(
         x, {at(v_.low, u_.low), at(v_.low, u_.high), at(v_.high, u_.low), at(v_.high, u_.high)},
         count);
   }
@@ -40,7 +40,7 @@ class Corners {
 
   Neighbours<T> v_;
   Neighbours<T> u_;
-  std::array<Quad<T>, 4> pixels_;
+  std::array<Float4<T>, 4> pixels_;
 };
 
 }  // namespace gradine::gpu

@@ -10,13 +10,14 @@ namespace gradine::gpu {
 struct ConvProblem {
   explicit ConvProblem(const Signature& signature);
 
-  /// Then no algorithm is called.
+  /// No algorithm is called for an empty problem.
   bool is_empty() const { return shape.x_shape().product() == 0 || shape.y_shape().product() == 0; }
 
   const Signature& call;
   ConvShape shape;
   ConvPass pass;
-  /// For a weight gradient, the input that stands on the x side. The other stands on the y side.
+  /// For a weight gradient, which input is the convolution's x. The other is its dy. A transposed
+  /// convolution swaps them.
   std::size_t x_input = 0;
 };
 
@@ -46,9 +47,10 @@ struct Depthwise {
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };
 
-/// A stretch of the column matrix at a time, times the weights or dy.
+/// im2col, a chunk of rows at a time, and a GEMM with the weights or with dy. It takes every
+/// problem.
 template <class T>
-struct ByColumns {
+struct Im2colGemm {
   static std::string_view declines(const ConvProblem& /*problem*/) { return ""; }
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };

@@ -55,65 +55,65 @@ constexpr void next_tap(const TapGeometry& geometry, Coordinates& tap) {
 }
 
 template <class T>
-GRADINE_DEVICE void add_products(Quad<Sum<T>>& sums, const Quad<T>& a, const Quad<T>& b) {
-  for (int c = 0; c < kQuad; ++c) sums[c].add(a[c] * b[c]);
+GRADINE_DEVICE void add_products(Float4<Sum<T>>& sums, const Float4<T>& a, const Float4<T>& b) {
+  for (int c = 0; c < kFloat4Size; ++c) sums[c].add(a[c] * b[c]);
 }
 
 }  // namespace
 
 template <class T>
-GRADINE_DEVICE void Unfold<T>::operator()(const Thread& thread) const {
+GRADINE_DEVICE void Im2col<T>::operator()(const Thread& thread) const {
   Index row = thread.global();
-  const Index channel = quads.peel(row) * kQuad;
+  const Index channel = float4s.peel(row) * kFloat4Size;
   const Index place = row;
   const Index tap = taps.peel(row);
   const Index group = groups.peel(row);
   if (row >= rows) return;
   const Index pixel = Receptor(geometry, first_row + row).source(coordinates_of(geometry, tap));
-  const int count = quad_size(channel, channels);
+  const int count = float4_count(channel, channels);
   const Index from = (pixel * groups.value() + group) * channels + channel;
-  store_quad(columns, place * channels + channel, count,
-             pixel < 0 ? Quad<T>{} : load_quad(source, from, count));
+  store_float4(columns, place * channels + channel, count,
+               pixel < 0 ? Float4<T>{} : load_float4(source, from, count));
 }
 
 template <class T>
 GRADINE_DEVICE void DepthwiseFilter<T>::operator()(const Thread& thread) const {
   Index pixel = thread.global();
-  const Index channel = quads.peel(pixel) * kQuad;
+  const Index channel = float4s.peel(pixel) * kFloat4Size;
   if (pixel >= geometry.pixels) return;
-  const int count = quad_size(channel, channels);
+  const int count = float4_count(channel, channels);
   const Receptor receptor(geometry, pixel);
-  Quad<Sum<T>> sums;
-  if (bias) add_products(sums, load_quad(bias, channel, count), {1, 1, 1, 1});
+  Float4<Sum<T>> sums;
+  if (bias) add_products(sums, load_float4(bias, channel, count), {1, 1, 1, 1});
   Coordinates at{};
   for (Index tap = 0; tap < geometry.taps; ++tap, next_tap(geometry, at)) {
     const Index from = receptor.source(at);
     if (from < 0) continue;
-    add_products(sums, load_quad(source, from * channels + channel, count),
-                 load_quad(weights, tap * channels + channel, count));
+    add_products(sums, load_float4(source, from * channels + channel, count),
+                 load_float4(weights, tap * channels + channel, count));
   }
-  store_quad(target, pixel * channels + channel, count, values_of(sums));
+  store_float4(target, pixel * channels + channel, count, values_of(sums));
 }
 
 template <class T>
 GRADINE_DEVICE void DepthwiseWeightSums<T>::operator()(const Thread& thread) const {
-  Index share = thread.global();
-  const Index channel = quads.peel(share) * kQuad;
-  const Index place = share;
-  const Coordinates tap = coordinates_of(geometry, taps.peel(share));
-  const Index first = share * share_pixels;
+  Index split = thread.global();
+  const Index channel = float4s.peel(split) * kFloat4Size;
+  const Index place = split;
+  const Coordinates tap = coordinates_of(geometry, taps.peel(split));
+  const Index first = split * split_pixels;
   if (first >= geometry.pixels) return;
-  const int count = quad_size(channel, channels);
-  Quad<Sum<T>> own;
-  for (Index pixel = first; pixel < std::min(first + share_pixels, geometry.pixels); ++pixel) {
+  const int count = float4_count(channel, channels);
+  Float4<Sum<T>> own;
+  for (Index pixel = first; pixel < std::min(first + split_pixels, geometry.pixels); ++pixel) {
     const Index from = Receptor(geometry, pixel).source(tap);
     if (from < 0) continue;
-    add_products(own, load_quad(x, from * channels + channel, count),
-                 load_quad(dy, pixel * channels + channel, count));
+    add_products(own, load_float4(x, from * channels + channel, count),
+                 load_float4(dy, pixel * channels + channel, count));
   }
-  store_quad(sums, place * channels + channel, count, values_of(own));
+  store_float4(sums, place * channels + channel, count, values_of(own));
 }
 
-KernelTable conv_kernels() { return real_kernels<Unfold, DepthwiseFilter, DepthwiseWeightSums>(); }
+KernelTable conv_kernels() { return real_kernels<Im2col, DepthwiseFilter, DepthwiseWeightSums>(); }
 
 }  // namespace gradine::gpu

@@ -24,33 +24,33 @@ struct TapGeometry {
   int rank = 0;
   std::array<Axis, 3> axes{};
   Index taps = 1;
-  /// Of the target, in all images.
+  /// The target's pixels in all images.
   Index pixels = 0;
 };
 
-/// Writes rows of the column matrix, as [pixels, groups, taps, channels]. A thread copies a quad.
+/// Writes rows of the im2col matrix, as [pixels, groups, taps, channels]. A thread copies a float4.
 template <class T>
-struct Unfold {
+struct Im2col {
   TapGeometry geometry;
   Index first_row;
   Index rows;
   Divisor groups;
   Divisor taps;
-  /// In a group.
+  /// The channels in a group.
   Index channels;
-  Divisor quads;
+  Divisor float4s;
   Reals<T> source;
   Reals<T> columns;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// A thread for each pixel and quad of channels. The weights are [taps, channels].
+/// A thread for each pixel and float4 of channels. The weights are [taps, channels].
 template <class T>
 struct DepthwiseFilter {
   TapGeometry geometry;
   Index channels;
-  Divisor quads;
+  Divisor float4s;
   Reals<T> source;
   Reals<T> weights;
   Reals<T> bias;
@@ -59,14 +59,16 @@ struct DepthwiseFilter {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// A thread for each share of the pixels, tap and quad of channels, and `sums` in that order.
+/// The depthwise weight gradient, with its sum over pixels split as in split-K. A thread sums
+/// `split_pixels` pixels for one tap and four channels into `sums`, which is [splits, taps,
+/// channels]. A reduction then adds the splits.
 template <class T>
 struct DepthwiseWeightSums {
   TapGeometry geometry;
   Index channels;
-  Divisor quads;
+  Divisor float4s;
   Divisor taps;
-  Index share_pixels;
+  Index split_pixels;
   Reals<T> x;
   Reals<T> dy;
   Reals<T> sums;

@@ -12,8 +12,8 @@ namespace {
 
 /// True if the same windows result from giving the end the beginning's padding.
 bool pads_evenly(const WindowAxis& axis) {
-  const Index room = axis.in + 2 * axis.pad_begin - axis.reach();
-  return room >= 0 && room / axis.stride + 1 == axis.out;
+  const Index slack = axis.in + 2 * axis.pad_begin - axis.reach();
+  return slack >= 0 && slack / axis.stride + 1 == axis.out;
 }
 
 /// The axis of a copy of x that holds its own padding, if that is uneven.

@@ -21,7 +21,8 @@ TapGeometry tap_geometry(const ConvProblem& problem) {
   return geometry;
 }
 
-/// The side that the taps read, and the side that has a pixel for each row.
+/// The tensor that the taps read, and the tensor that has a pixel for each row of the im2col
+/// matrix.
 std::pair<Buffer, Buffer> source_and_target(const ConvProblem& problem,
                                             const ConvBuffers& buffers) {
   if (problem.pass == ConvPass::backward_data) return {buffers.y, buffers.x};
@@ -31,20 +32,20 @@ std::pair<Buffer, Buffer> source_and_target(const ConvProblem& problem,
 template <class T>
 void add_depthwise_weights(Planner& plan, const TapGeometry& geometry, const Buffer& x,
                            const Buffer& dy, const Buffer& dw) {
-  // A thread's sum should outweigh writing it and reading it again.
+  // A split must be long enough to outweigh writing its partial sum and reading it again.
   constexpr Index kFewestPixels = 32;
   const Index channels = x.shape()[1];
-  const Divisor quads = ceil_div(channels, kQuad);
-  const Index threads = geometry.taps * quads.value();
-  const Index share_pixels =
+  const Divisor float4s = ceil_div(channels, kFloat4Size);
+  const Index threads = geometry.taps * float4s.value();
+  const Index split_pixels =
       std::max(ceil_div(geometry.pixels, ceil_div(kBusyBlocks * kThreads, threads)), kFewestPixels);
-  const Index shares = ceil_div(geometry.pixels, share_pixels);
+  const Index splits = ceil_div(geometry.pixels, split_pixels);
   const Buffer sums = plan.temporary(
-      Spec(joined({shares}, dw.shape()), dtype_of<T>(), Layout::ordered({0, 2, 3, 4, 5, 6, 1})));
-  launch(plan, blocks_for(shares * threads), [=, taps = Divisor(geometry.taps)](const Run& run) {
+      Spec(joined({splits}, dw.shape()), dtype_of<T>(), Layout::ordered({0, 2, 3, 4, 5, 6, 1})));
+  launch(plan, blocks_for(splits * threads), [=, taps = Divisor(geometry.taps)](const Run& run) {
     return DepthwiseWeightSums<T>{
-        geometry,          channels,           quads, taps, share_pixels, reals<T>(run, x),
-        reals<T>(run, dy), reals<T>(run, sums)};
+        geometry,     channels,         float4s,           taps,
+        split_pixels, reals<T>(run, x), reals<T>(run, dy), reals<T>(run, sums)};
   });
   gpu::add_reduction<T>(plan, Reduction::sum, sums, {0}, dw);
 }
@@ -70,11 +71,11 @@ void Depthwise<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuf
   const Buffer bias = readable<T>(plan, buffers.bias, Layout());
   const Buffer target = plan.stand_in(result, stored_type<T>(result), layout);
   const Index channels = problem.shape.groups;
-  const Divisor quads = ceil_div(channels, kQuad);
-  launch(plan, blocks_for(geometry.pixels * quads.value()), [=](const Run& run) {
+  const Divisor float4s = ceil_div(channels, kFloat4Size);
+  launch(plan, blocks_for(geometry.pixels * float4s.value()), [=](const Run& run) {
     return DepthwiseFilter<T>{geometry,
                               channels,
-                              quads,
+                              float4s,
                               reals<T>(run, source),
                               reals<T>(run, weights),
                               reals<T>(run, bias),
@@ -84,7 +85,7 @@ void Depthwise<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuf
 }
 
 template <class T>
-void ByColumns<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers) {
+void Im2colGemm<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers) {
   const ConvShape& shape = problem.shape;
   const Signature& call = problem.call;
   const TapGeometry geometry = tap_geometry(problem);
@@ -93,37 +94,37 @@ void ByColumns<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuf
   const Index channels = source.shape()[1] / shape.groups;
   const DType operands = operand_type<T>(call, call.inputs[0].dtype(), call.inputs[1].dtype(),
                                          call.outputs[0].dtype());
-  const ColumnMatrix<T> matrix(plan, geometry.pixels, shape.groups, geometry.taps * channels,
+  const Im2colMatrix<T> matrix(plan, geometry.pixels, shape.groups, geometry.taps * channels,
                                operands);
-  const auto unfold = [&](const Buffer& columns, Index first_row) {
+  const auto im2col = [&](const Buffer& columns, Index first_row) {
     const Index rows = columns.shape()[1];
     const Divisor groups = shape.groups;
     const Divisor taps = geometry.taps;
-    const Divisor quads = ceil_div(channels, kQuad);
-    launch(plan, blocks_for(columns.count() / channels * quads.value()), [=](const Run& run) {
-      return Unfold<T>{geometry,
+    const Divisor float4s = ceil_div(channels, kFloat4Size);
+    launch(plan, blocks_for(columns.count() / channels * float4s.value()), [=](const Run& run) {
+      return Im2col<T>{geometry,
                        first_row,
                        rows,
                        groups,
                        taps,
                        channels,
-                       quads,
+                       float4s,
                        reals<T>(run, source),
                        reals<T>(run, columns)};
     });
   };
   if (problem.pass == ConvPass::backward_weights) {
-    return matrix.weight_gradient(unfold, target, buffers.w, filters_last());
+    return matrix.weight_gradient(im2col, target, buffers.w, filters_last());
   }
   const bool forward = problem.pass == ConvPass::forward;
   const Buffer weights =
       plan.converted(buffers.w, operands, forward ? filters_last() : taps_first());
-  matrix.times_weights(unfold, weights, forward, buffers.bias, target);
+  matrix.times_weights(im2col, weights, forward, buffers.bias, target);
 }
 
 template struct Depthwise<float>;
 template struct Depthwise<double>;
-template struct ByColumns<float>;
-template struct ByColumns<double>;
+template struct Im2colGemm<float>;
+template struct Im2colGemm<double>;
 
 }  // namespace gradine::gpu

@@ -5,13 +5,13 @@
 namespace gradine::gpu {
 namespace {
 
-/// A quad of an offset group's channels.
-struct ChannelQuad {
+/// A float4 of an offset group's channels.
+struct ChannelFloat4 {
   template <class T>
-  constexpr ChannelQuad(const DeformSamples<T>& all, Index offset_group, Index number) {
-    Index run = offset_group * all.quads.value() + number;
-    const Index in_run = all.run_quads.peel(run) * kQuad;
-    size = quad_size(in_run, all.run_channels);
+  constexpr ChannelFloat4(const DeformSamples<T>& all, Index offset_group, Index number) {
+    Index run = offset_group * all.float4s.value() + number;
+    const Index in_run = all.run_float4s.peel(run) * kFloat4Size;
+    size = float4_count(in_run, all.run_channels);
     channel = run * all.run_channels + in_run;
     const Index group = all.group_channels.quotient(channel);
     column = channel + group * (all.taps.value() - 1) * all.group_channels.value();
@@ -48,9 +48,10 @@ struct Sample {
 
   GRADINE_DEVICE bool counts() const { return down.counts && across.counts; }
 
-  GRADINE_DEVICE Corners<T> corners(const DeformSamples<T>& all, const ChannelQuad& quad) const {
-    const Index first = image * all.down.in * all.across.in * all.channels + quad.channel;
-    return Corners<T>(all.x, first, quad.size, all.across.in, all.channels, down, across);
+  GRADINE_DEVICE Corners<T> corners(const DeformSamples<T>& all,
+                                    const ChannelFloat4& vector) const {
+    const Index first = image * all.down.in * all.across.in * all.channels + vector.channel;
+    return Corners<T>(all.x, first, vector.size, all.across.in, all.channels, down, across);
   }
 
   /// Its place in the mask, and in the columns at channel 0.
@@ -75,19 +76,19 @@ constexpr std::array<T, 2> cell_weights(const Neighbours<T>& pair) {
 }  // namespace
 
 template <class T>
-GRADINE_DEVICE void SampleColumns<T>::operator()(const Thread& thread) const {
+GRADINE_DEVICE void DeformableIm2col<T>::operator()(const Thread& thread) const {
   Index number = thread.global();
-  const Index own = samples.quads.peel(number);
+  const Index own = samples.float4s.peel(number);
   if (number >= samples.count) return;
   const Sample<T> sample(samples, number);
-  const ChannelQuad quad(samples, sample.offset_group, own);
-  Quad<T> values{sample.outside, sample.outside, sample.outside, sample.outside};
+  const ChannelFloat4 vector(samples, sample.offset_group, own);
+  Float4<T> values{sample.outside, sample.outside, sample.outside, sample.outside};
   if (sample.counts()) {
-    const Corners<T> corners = sample.corners(samples, quad);
-    for (int c = 0; c < kQuad; ++c) values[c] = corners.value(c);
+    const Corners<T> corners = sample.corners(samples, vector);
+    for (int c = 0; c < kFloat4Size; ++c) values[c] = corners.value(c);
   }
   for (T& value : values) value *= sample.mask;
-  store_quad(samples.columns, sample.place + quad.column, quad.size, values);
+  store_float4(samples.columns, sample.place + vector.column, vector.size, values);
 }
 
 template <class T>
@@ -98,12 +99,13 @@ GRADINE_DEVICE void SampleGradients<T>::operator()(const Thread& thread) const {
   // Lanes past the end must still come to the shuffles.
   const Sample<T> sample(samples, std::min(number, samples.count - 1));
   std::array<Sum<T>, 3> sums;
-  for (Index own = lane; sample.counts() && own < samples.quads.value(); own += lanes) {
-    const ChannelQuad quad(samples, sample.offset_group, own);
-    const Quad<T> arriving = load_quad(samples.columns, sample.place + quad.column, quad.size);
-    const Corners<T> corners = sample.corners(samples, quad);
+  for (Index own = lane; sample.counts() && own < samples.float4s.value(); own += lanes) {
+    const ChannelFloat4 vector(samples, sample.offset_group, own);
+    const Float4<T> arriving =
+        load_float4(samples.columns, sample.place + vector.column, vector.size);
+    const Corners<T> corners = sample.corners(samples, vector);
     std::array<T, 3> terms{};
-    for (int c = 0; c < kQuad; ++c) {
+    for (int c = 0; c < kFloat4Size; ++c) {
       terms[0] = std::fma(arriving[c], corners.slope_down(c), terms[0]);
       terms[1] = std::fma(arriving[c], corners.slope_across(c), terms[1]);
       terms[2] = std::fma(arriving[c], corners.value(c), terms[2]);
@@ -170,20 +172,20 @@ GRADINE_DEVICE void OrderCells<T>::operator()(const Thread& thread) const {
 template <class T>
 GRADINE_DEVICE void GatherCells<T>::operator()(const Thread& thread) const {
   Index cell = thread.global();
-  const Index own = samples.quads.peel(cell);
+  const Index own = samples.float4s.peel(cell);
   if (cell >= lists.cells) return;
   Index pixel = cell;
-  const ChannelQuad quad(samples, samples.offset_groups.peel(pixel), own);
+  const ChannelFloat4 vector(samples, samples.offset_groups.peel(pixel), own);
   const Index at = (lists.first_image * height.value() * width.value() + pixel) * samples.channels +
-                   quad.channel;
+                   vector.channel;
   const Index column = width.peel(pixel);
   const Index row = height.peel(pixel);
 
-  Quad<Sum<T>> sums;
-  const auto add = [&](const Quad<T>& terms, T weight) {
-    for (int c = 0; c < kQuad; ++c) sums[c].add(terms[c] * weight);
+  Float4<Sum<T>> sums;
+  const auto add = [&](const Float4<T>& terms, T weight) {
+    for (int c = 0; c < kFloat4Size; ++c) sums[c].add(terms[c] * weight);
   };
-  if (adds) add(load_quad(dx, at, quad.size), 1);
+  if (adds) add(load_float4(dx, at, vector.size), 1);
   for (int corner = 0; corner < 4; ++corner) {
     const int up = corner / 2;
     const int left = corner % 2;
@@ -193,15 +195,15 @@ GRADINE_DEVICE void GatherCells<T>::operator()(const Thread& thread) const {
     for (Index i = 0; i < lists.sizes[from]; ++i) {
       const T weight = list[i].weights[corner];
       if (weight != 0)
-        add(load_quad(samples.columns, list[i].place + quad.column, quad.size), weight);
+        add(load_float4(samples.columns, list[i].place + vector.column, vector.size), weight);
     }
   }
-  store_quad(dx, at, quad.size, values_of(sums));
+  store_float4(dx, at, vector.size, values_of(sums));
 }
 
 KernelTable deform_conv_kernels() {
   return kernels<PlaceCells, FillCells>() +
-         real_kernels<SampleColumns, SampleGradients, CountCells, OrderCells, GatherCells>();
+         real_kernels<DeformableIm2col, SampleGradients, CountCells, OrderCells, GatherCells>();
 }
 
 }  // namespace gradine::gpu

@@ -1,5 +1,5 @@
-// Deformable sampling on a GPU. Data is channels-last, and the column matrix is
-// [rows, groups, taps, channels]. Kernels work on one stretch of its rows.
+// Deformable im2col and col2im on a GPU. Data is channels-last, and the im2col matrix is [rows,
+// groups, taps, channels]. Kernels work on one chunk of its rows.
 //
 // The image's gradient is gathered. Samples are sorted into cells by their upper left pixel, and a
 // pixel adds up the four cells that reach it. Integer atomics decide where a cell's list lies, but
@@ -28,11 +28,11 @@ struct DeformSamples {
   Divisor offset_groups;
   Index channels;
   Divisor group_channels;
-  /// Runs of this many channels lie in one group and one offset group. Each is cut into quads.
+  /// Runs of this many channels lie in one group and one offset group. Each is cut into float4s.
   Index run_channels;
-  Divisor run_quads;
-  /// The quads of an offset group.
-  Divisor quads;
+  Divisor run_float4s;
+  /// The float4s of an offset group.
+  Divisor float4s;
 
   Index first_row;
   Index count;
@@ -43,15 +43,16 @@ struct DeformSamples {
   Reals<T> columns{};
 };
 
-/// Fills the columns. A thread for each sample and quad.
+/// Fills a chunk of the im2col matrix. A thread for each sample and float4 of channels.
 template <class T>
-struct SampleColumns {
+struct DeformableIm2col {
   DeformSamples<T> samples;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// From the columns' gradient. The lanes that share a sample are 2 to the power `lane_bits`.
+/// The gradients of the offsets and the mask, from that of the im2col matrix. 2 to the power
+/// `lane_bits` lanes share a sample.
 template <class T>
 struct SampleGradients {
   DeformSamples<T> samples;
@@ -65,13 +66,13 @@ struct SampleGradients {
 /// A sample in its cell's list.
 template <class T>
 struct CellEntry {
-  /// Its row in the stretch and its tap, as a place in the columns.
+  /// Its row in the chunk and its tap, as a place in the columns.
   Index place;
   /// With the mask, for the pixels of its cell in row-major order.
   std::array<T, 4> weights;
 };
 
-/// The cells are those of the stretch's images, as [images, height, width, offset groups].
+/// The cells are those of the chunk's images, as [images, height, width, offset groups].
 struct CellLists {
   Index first_image;
   Index cells;
@@ -116,7 +117,7 @@ struct OrderCells {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// A thread for each cell, which is to say pixel and offset group, and quad.
+/// col2im as a gather. A thread for each cell (a pixel of an offset group) and float4 of channels.
 template <class T>
 struct GatherCells {
   DeformSamples<T> samples;
@@ -124,7 +125,7 @@ struct GatherCells {
   const CellEntry<T>* entries;
   Divisor width;
   Divisor height;
-  /// Other stretches add to dx too.
+  /// True if other chunks add to dx too.
   bool adds;
   Reals<T> dx;
 

@@ -51,19 +51,19 @@ class DeformPlan {
   Index rows() const { return sizes_.images * sizes_.out_pixels(); }
   Index samples_a_row() const { return sizes_.offset_groups * sizes_.taps(); }
 
-  /// Samples are rounded to 16 bits only for a result that is.
+  /// Samples are rounded to 16 bits only if the result has 16 bits.
   DType operands_for(std::size_t a, std::size_t b, const Buffer& result) const {
     const DType dtype = operand_type<T>(plan_.signature(), plan_.input(a).dtype(),
                                         plan_.input(b).dtype(), result.dtype());
     return dtype == result.dtype() ? dtype : dtype_of<T>();
   }
 
-  ColumnMatrix<T> matrix(DType dtype) const {
+  Im2colMatrix<T> matrix(DType dtype) const {
     return {plan_, rows(), sizes_.groups, sizes_.taps() * sizes_.group_channels(), dtype};
   }
 
-  /// All but the memory.
-  DeformSamples<T> samples_of(const Buffer& stretch, Index first_row) const {
+  /// The kernels' arguments, without the pointers that `binder` adds.
+  DeformSamples<T> samples_of(const Buffer& chunk, Index first_row) const {
     const auto axis = [](const WindowAxis& a) {
       return typename DeformSamples<T>::Axis{a.in, a.out, a.stride, a.dilation, a.pad_begin};
     };
@@ -77,69 +77,70 @@ class DeformPlan {
             .channels = sizes_.channels,
             .group_channels = sizes_.group_channels(),
             .run_channels = run,
-            .run_quads = ceil_div(run, kQuad),
-            .quads = moved_together / run * ceil_div(run, kQuad),
+            .run_float4s = ceil_div(run, kFloat4Size),
+            .float4s = moved_together / run * ceil_div(run, kFloat4Size),
             .first_row = first_row,
-            .count = stretch.shape()[1] * samples_a_row()};
+            .count = chunk.shape()[1] * samples_a_row()};
   }
 
-  /// What gives the samples their memory when the plan runs.
-  auto binder(const DeformSamples<T>& samples, const Buffer& stretch) const {
+  /// Returns a function that fills in the pointers when the plan runs.
+  auto binder(const DeformSamples<T>& samples, const Buffer& chunk) const {
     return [=, x = x_, offsets = offsets_, mask = mask_](const Run& run) {
       DeformSamples<T> bound = samples;
       bound.x = reals<T>(run, x);
       bound.offsets = reals<T>(run, offsets);
       bound.mask = reals<T>(run, mask);
-      bound.columns = reals<T>(run, stretch);
+      bound.columns = reals<T>(run, chunk);
       return bound;
     };
   }
 
-  ColumnMatrix<T>::Visit sampler() const {
-    return [this](const Buffer& stretch, Index first_row) {
-      const DeformSamples<T> samples = samples_of(stretch, first_row);
-      launch(plan_, blocks_for(samples.count * samples.quads.value()),
-             [bind = binder(samples, stretch)](const Run& run) {
-               return SampleColumns<T>{bind(run)};
+  Im2colMatrix<T>::Visit sampler() const {
+    return [this](const Buffer& chunk, Index first_row) {
+      const DeformSamples<T> samples = samples_of(chunk, first_row);
+      launch(plan_, blocks_for(samples.count * samples.float4s.value()),
+             [bind = binder(samples, chunk)](const Run& run) {
+               return DeformableIm2col<T>{bind(run)};
              });
     };
   }
 
-  /// The scratch of `CellLists` and its entries, for the largest stretch.
-  struct CellRoom {
+  /// The scratch of `CellLists` and its entries, for the largest chunk.
+  struct CellScratch {
     Buffer cells;
     Buffer samples;
     Buffer entries;
   };
 
   void through_samples(const Buffer& dy) const {
-    const ColumnMatrix<T> gradient = matrix(dtype_of<T>());
+    const Im2colMatrix<T> gradient = matrix(dtype_of<T>());
     const DType operands =
         operand_type<T>(plan_.signature(), dy.dtype(), plan_.input(kW).dtype(), dtype_of<T>());
     const Buffer doffsets = writable<T>(plan_, kDoffsets, layout_);
     const Buffer dmask = writable<T>(plan_, kDmask, layout_);
-    const bool adds = gradient.stretch_rows() < rows();
+    const bool adds = gradient.chunk_rows() < rows();
     const Buffer dx =
         plan_.output(kDx, adds ? dtype_of<T>() : stored_type<T>(plan_.output(kDx)), layout_);
     if (adds) plan_.fill(0, dx);
-    const CellRoom room = dx ? cell_room(gradient.stretch_rows()) : CellRoom();
+    const CellScratch scratch = dx ? cell_scratch(gradient.chunk_rows()) : CellScratch();
 
     gradient.gradient(plan_.converted(dy, operands, layout_),
                       plan_.converted(plan_.input(kW), operands, layout_),
-                      [&](const Buffer& stretch, Index first_row) {
-                        const DeformSamples<T> samples = samples_of(stretch, first_row);
+                      [&](const Buffer& chunk, Index first_row) {
+                        const DeformSamples<T> samples = samples_of(chunk, first_row);
                         if (doffsets || dmask)
-                          add_sample_gradients(samples, stretch, doffsets, dmask);
-                        if (dx.count() > 0) add_image_gradient(samples, stretch, room, adds, dx);
+                          add_sample_gradients(samples, chunk, doffsets, dmask);
+                        if (dx.count() > 0) add_image_gradient(samples, chunk, scratch, adds, dx);
                       });
   }
 
-  void add_sample_gradients(const DeformSamples<T>& samples, const Buffer& stretch,
+  void add_sample_gradients(const DeformSamples<T>& samples, const Buffer& chunk,
                             const Buffer& doffsets, const Buffer& dmask) const {
-    const auto quads = static_cast<std::uint64_t>(std::min<Index>(samples.quads.value(), kLanes));
-    const auto lane_bits = static_cast<int>(std::bit_width(quads - 1));
+    const auto float4s =
+        static_cast<std::uint64_t>(std::min<Index>(samples.float4s.value(), kLanes));
+    const auto lane_bits = static_cast<int>(std::bit_width(float4s - 1));
     launch(plan_, blocks_for(samples.count << lane_bits),
-           [=, bind = binder(samples, stretch)](const Run& run) {
+           [=, bind = binder(samples, chunk)](const Run& run) {
              return SampleGradients<T>{bind(run), lane_bits, reals<T>(run, doffsets),
                                        reals<T>(run, dmask)};
            });
@@ -147,24 +148,24 @@ class DeformPlan {
 
   Index cells_of(Index images) const { return images * sizes_.in_pixels() * sizes_.offset_groups; }
 
-  CellRoom cell_room(Index stretch_rows) const {
-    const Index images = std::min(sizes_.images, ceil_div(stretch_rows, sizes_.out_pixels()) + 1);
-    const Index samples = stretch_rows * samples_a_row();
+  CellScratch cell_scratch(Index chunk_rows) const {
+    const Index images = std::min(sizes_.images, ceil_div(chunk_rows, sizes_.out_pixels()) + 1);
+    const Index samples = chunk_rows * samples_a_row();
     return {plan_.temporary(Spec({2, cells_of(images) + 1}, DType::i64)),
             plan_.temporary(Spec({3, samples}, DType::i64)),
             array_of<CellEntry<T>>(plan_, samples)};
   }
 
-  void add_image_gradient(const DeformSamples<T>& samples, const Buffer& stretch,
-                          const CellRoom& room, bool adds, const Buffer& dx) const {
+  void add_image_gradient(const DeformSamples<T>& samples, const Buffer& chunk,
+                          const CellScratch& scratch, bool adds, const Buffer& dx) const {
     const Index count = samples.count;
     const Index first_image = samples.first_row / sizes_.out_pixels();
-    const Index cells = cells_of(
-        ceil_div(samples.first_row + stretch.shape()[1], sizes_.out_pixels()) - first_image);
-    const auto bind = binder(samples, stretch);
+    const Index cells =
+        cells_of(ceil_div(samples.first_row + chunk.shape()[1], sizes_.out_pixels()) - first_image);
+    const auto bind = binder(samples, chunk);
     const auto lists = [=](const Run& run) {
-      auto* const by_cell = run.data<Index>(room.cells);
-      auto* const by_sample = run.data<Index>(room.samples);
+      auto* const by_cell = run.data<Index>(scratch.cells);
+      auto* const by_sample = run.data<Index>(scratch.samples);
       return CellLists{first_image,          cells,     by_cell,
                        by_cell + cells + 1,  by_sample, by_sample + count,
                        by_sample + 2 * count};
@@ -177,20 +178,20 @@ class DeformPlan {
     launch(plan_, blocks_for(cells), [=](const Run& run) { return PlaceCells{lists(run)}; });
     launch(plan_, blocks_for(count), [=](const Run& run) { return FillCells{lists(run), count}; });
     launch(plan_, blocks_for(count), [=](const Run& run) {
-      return OrderCells<T>{bind(run), lists(run), run.data<CellEntry<T>>(room.entries)};
+      return OrderCells<T>{bind(run), lists(run), run.data<CellEntry<T>>(scratch.entries)};
     });
     const Divisor width = sizes_.columns.in;
     const Divisor height = sizes_.rows.in;
-    launch(plan_, blocks_for(cells * samples.quads.value()), [=](const Run& run) {
+    launch(plan_, blocks_for(cells * samples.float4s.value()), [=](const Run& run) {
       return GatherCells<T>{
-          bind(run), lists(run),       run.data<CellEntry<T>>(room.entries), width, height,
+          bind(run), lists(run),       run.data<CellEntry<T>>(scratch.entries), width, height,
           adds,      reals<T>(run, dx)};
     });
   }
 
   Planner& plan_;
   deform_conv::Geometry sizes_;
-  /// Of all tensors, the weights too.
+  /// The layout of all tensors, the weights included.
   Layout layout_ = Layout::channels_last(4);
   Buffer x_;
   Buffer offsets_;

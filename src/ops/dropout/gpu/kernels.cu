@@ -17,18 +17,18 @@ GRADINE_DEVICE std::uint32_t mixed(std::uint32_t bits) {
 
 template <class T>
 GRADINE_DEVICE void Drop<T>::operator()(const Thread& thread) const {
-  const Index first = thread.global() * kQuad;
-  const int count = quad_size(first, positions.count);
+  const Index first = thread.global() * kFloat4Size;
+  const int count = float4_count(first, positions.count);
   if (count == 0) return;
-  Quad<T> quad = load_quad(x, first, count);
+  Float4<T> vector = load_float4(x, first, count);
 
-  // Most quads lie in one row and one segment, and so need one division and one key.
+  // Most float4s lie in one row and one segment, and so need one division and one key.
   Index row = first;
   const Index left_in_row = positions.extents[0].value() - positions.extents[0].peel(row);
   Index position = positions.offsets(first)[0];
   std::uint64_t key = dropout_key(state[0], state[1], stream, position);
 #pragma unroll
-  for (int i = 0; i < kQuad; ++i) {
+  for (int i = 0; i < kFloat4Size; ++i) {
     if (i > 0) {
       const Index last = position;
       position = i < left_in_row ? last + positions.strides[0][0] : positions.offsets(first + i)[0];
@@ -37,9 +37,9 @@ GRADINE_DEVICE void Drop<T>::operator()(const Thread& thread) const {
     }
     const std::uint32_t bits = mixed(mixed(static_cast<std::uint32_t>(position + key)) ^
                                      static_cast<std::uint32_t>(key >> 32));
-    quad[i] *= bits >> (32 - kDrawBits) >= threshold ? scale : 0;
+    vector[i] *= bits >> (32 - kDrawBits) >= threshold ? scale : 0;
   }
-  store_quad(y, first, count, quad);
+  store_float4(y, first, count, vector);
 }
 
 GRADINE_DEVICE void AdvanceDropoutState::operator()(const Thread& thread) const {

@@ -5,7 +5,7 @@
 
 namespace gradine::gpu {
 
-/// A thread for each quad of `x` and `y`, which are dense and lie alike.
+/// A thread for each float4 of `x` and `y`, which are dense and lie alike.
 template <class T>
 struct Drop {
   /// From an element's offset to its row-major position.

@@ -21,7 +21,7 @@ void plan_drop(Planner& plan) {
   }
   const DropoutOptions options = plan.options<DropoutOptions>();
   const DropRule rule(options.probability);
-  launch(plan, blocks_for(ceil_div(x.count(), kQuad)), [=](const Run& run) {
+  launch(plan, blocks_for(ceil_div(x.count(), kFloat4Size)), [=](const Run& run) {
     return Drop<T>{positions,
                    rule.threshold,
                    static_cast<T>(rule.scale),

@@ -24,7 +24,8 @@ void plan_upload(Planner& plan) {
   plan.copy(landed, y);
 }
 
-/// The GPU converts. Where y has gaps or is added to, the host has the last word.
+/// The GPU converts type and layout. If y has gaps or accumulates, the bytes land in a staging
+/// buffer, and the host copies them into place.
 void plan_download(Planner& plan) {
   const Buffer y = plan.output(0);
   const bool direct = is_solid(y) && !y.accumulates();

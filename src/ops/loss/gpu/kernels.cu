@@ -39,8 +39,8 @@ GRADINE_DEVICE std::array<T, 2> LossSlopes<T>::operator()(const std::array<T, 3>
 
 template <class T>
 GRADINE_DEVICE void CheckProbabilities<T>::operator()(const Thread& thread) const {
-  const Index first = thread.global() * kQuad;
-  for (const T value : load_quad(values, first, quad_size(first, count))) {
+  const Index first = thread.global() * kFloat4Size;
+  for (const T value : load_float4(values, first, float4_count(first, count))) {
     if (!(value >= 0 && value <= 1)) report(thread, bad_value, value);
   }
 }

@@ -25,7 +25,7 @@ struct LossSlopes : MapFunction<T, 3, 2> {
   GRADINE_DEVICE std::array<T, 2> operator()(const std::array<T, 3>& inputs) const;
 };
 
-/// A thread for each quad of a dense tensor.
+/// A thread for each float4 of a dense tensor.
 template <class T>
 struct CheckProbabilities {
   Reals<T> values;

@@ -13,7 +13,7 @@ Buffer checked_probabilities(Planner& plan, std::size_t position) {
   Buffer values = readable<T>(plan, given, Layout::ordered(memory_order(given)));
   const Fault bad_value =
       fault(plan, text(kBadProbability, plan.signature().op->input(position).name, "{}"));
-  launch(plan, blocks_for(ceil_div(values.count(), kQuad)), [=](const Run& run) {
+  launch(plan, blocks_for(ceil_div(values.count(), kFloat4Size)), [=](const Run& run) {
     return CheckProbabilities<T>{reals<T>(run, values), values.count(), bad_value};
   });
   return values;

@@ -47,7 +47,7 @@ template <class T>
 GRADINE_DEVICE void RankBoxes<T>::operator()(const Thread& thread) const {
   if (thread.global() >= count) return;
   const Index row = order[thread.global()].row;
-  ranked[thread.global()] = {quad_of([&](int i) { return boxes[4 * row + i]; }),
+  ranked[thread.global()] = {float4_of([&](int i) { return boxes[4 * row + i]; }),
                              classes == nullptr ? 0 : classes[row], row};
 }
 

@@ -5,7 +5,7 @@ namespace gradine::gpu {
 namespace {
 
 /// Up to four neighbours in a strand.
-struct StrandQuad {
+struct StrandFloat4 {
   Index offset;
   /// Within the set.
   Index image;
@@ -17,9 +17,9 @@ class Strand : public Member {
  public:
   GRADINE_DEVICE Strand(const Thread& thread, const ChannelSweep& sweep)
       : Member(thread, sweep.teams), sweep_(sweep), set_(team()) {
-    first_channel_ = sweep.strands.peel(set_) * (sweep.planar() ? 1 : kQuad);
+    first_channel_ = sweep.strands.peel(set_) * (sweep.planar() ? 1 : kFloat4Size);
     part_ = sweep.parts.peel(set_);
-    channels_ = sweep.planar() ? 1 : quad_size(first_channel_, sweep.channels);
+    channels_ = sweep.planar() ? 1 : float4_count(first_channel_, sweep.channels);
     if (set_ >= sweep.sets) channels_ = 0;
     origin_ = set_ * sweep.images * sweep.image_values + first_channel_ * sweep.positions;
   }
@@ -30,29 +30,30 @@ class Strand : public Member {
   /// 0 for a team past the last.
   GRADINE_DEVICE int channels() const { return channels_; }
 
-  /// `value(channel)` for each element of a quad.
+  /// `value(channel)` for each element of a float4.
   template <class Value>
   GRADINE_DEVICE auto by_channel(const Value& value) const {
-    Quad<decltype(value(0))> quad{};
+    Float4<decltype(value(0))> vector{};
 #pragma unroll
-    for (int c = 0; c < kQuad; ++c) quad[c] = c < channels_ ? value(first_channel_ + c) : quad[0];
-    return quad;
+    for (int c = 0; c < kFloat4Size; ++c)
+      vector[c] = c < channels_ ? value(first_channel_ + c) : vector[0];
+    return vector;
   }
 
-  /// Calls `visit(place, x, dy)` on this member's quads, two of which are in flight at a time.
+  /// Calls `visit(place, x, dy)` on this member's float4s, two of which are in flight at a time.
   template <class T, class Visit>
-  GRADINE_DEVICE void for_each_quad(const Reals<T>& x, const Reals<T>& dy,
-                                    const Visit& visit) const {
-    const Index first = part_ * sweep_.part_quads;
-    const Index end = channels_ == 0 ? 0 : std::min(first + sweep_.part_quads, sweep_.quads);
-    for (Index quad = first + rank(); quad < end; quad += 2 * Index{team_size()}) {
-      const std::array places{place(quad, end), place(quad + team_size(), end)};
-      std::array<Quad<T>, 2> xs;
-      std::array<Quad<T>, 2> dys{};
+  GRADINE_DEVICE void for_each_float4(const Reals<T>& x, const Reals<T>& dy,
+                                      const Visit& visit) const {
+    const Index first = part_ * sweep_.part_float4s;
+    const Index end = channels_ == 0 ? 0 : std::min(first + sweep_.part_float4s, sweep_.float4s);
+    for (Index vector = first + rank(); vector < end; vector += 2 * Index{team_size()}) {
+      const std::array places{place(vector, end), place(vector + team_size(), end)};
+      std::array<Float4<T>, 2> xs;
+      std::array<Float4<T>, 2> dys{};
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        xs[i] = load_quad(x, places[i].offset, places[i].count);
-        if (dy) dys[i] = load_quad(dy, places[i].offset, places[i].count);
+        xs[i] = load_float4(x, places[i].offset, places[i].count);
+        if (dy) dys[i] = load_float4(dy, places[i].offset, places[i].count);
       }
       visit(places[0], xs[0], dys[0]);
       if (places[1].count > 0) visit(places[1], xs[1], dys[1]);
@@ -60,11 +61,11 @@ class Strand : public Member {
   }
 
  private:
-  GRADINE_DEVICE StrandQuad place(Index quad, Index end) const {
-    if (quad >= end) return {};
-    const Index position = sweep_.planar() ? sweep_.image_quads.peel(quad) * kQuad : 0;
-    return {origin_ + quad * sweep_.image_values + position, quad,
-            sweep_.planar() ? quad_size(position, sweep_.positions) : channels_};
+  GRADINE_DEVICE StrandFloat4 place(Index vector, Index end) const {
+    if (vector >= end) return {};
+    const Index position = sweep_.planar() ? sweep_.image_float4s.peel(vector) * kFloat4Size : 0;
+    return {origin_ + vector * sweep_.image_values + position, vector,
+            sweep_.planar() ? float4_count(position, sweep_.positions) : channels_};
   }
 
   const ChannelSweep& sweep_;
@@ -88,7 +89,7 @@ class GroupMember : public Member {
   /// The sum of the group's partials, each times its channel's `scale`.
   template <class T>
   GRADINE_DEVICE norm::Slopes total(const norm::Slopes* partials, const Reals<T>& scale,
-                                    TeamRoom<norm::Slopes>& room) const {
+                                    TeamScratch<norm::Slopes>& scratch) const {
     const Index count = exists() ? sweep_.group_channels * sweep_.parts.value() : 0;
     norm::Slopes sums;
     for (Index i = rank(); i < count; i += team_size()) {
@@ -96,7 +97,7 @@ class GroupMember : public Member {
       const T factor = load_or(scale, first_channel() + sweep_.parts.quotient(i), 1);
       sums += {part.sum * factor, part.product * factor};
     }
-    return reduce(sums, room, JoinSlopes());
+    return reduce(sums, scratch, JoinSlopes());
   }
 
   /// Sets this member's share of the group's `affines` to `affine(channel)`.
@@ -115,7 +116,7 @@ class GroupMember : public Member {
   Index group_;
 };
 
-/// All parts of a group take their moments about this, so that these simply add up.
+/// The center about which all parts of a group take their moments, so that those can be added.
 template <class T>
 GRADINE_DEVICE T group_center(const ChannelSweep& sweep, const Reals<T>& x, Index set,
                               Index group) {
@@ -131,45 +132,46 @@ GRADINE_DEVICE T group_center(const ChannelSweep& sweep, const Reals<T>& x, Inde
 }  // namespace
 
 template <class T>
-GRADINE_DEVICE void SumChannels<T>::operator()(const Thread& thread, Shared& room) const {
+GRADINE_DEVICE void SumChannels<T>::operator()(const Thread& thread, Shared& scratch) const {
   const Strand strand(thread, sweep);
-  const Quad<T> centers = strand.by_channel([&](Index channel) -> T {
+  const Float4<T> centers = strand.by_channel([&](Index channel) -> T {
     const Index group = sweep.channel_groups.quotient(channel);
     if (!mean) return group_center(sweep, x, strand.set(), group);
     return image_inverse ? 0 : load(mean, strand.set() * sweep.groups.value() + group);
   });
-  Quad<T> sums{};
-  Quad<T> products{};
-  strand.for_each_quad(x, dy, [&](const StrandQuad& place, const Quad<T>& xs, const Quad<T>& dys) {
-    const T image_mean = image_inverse ? load(mean, place.image) : 0;
-    const T inverse = load_or(image_inverse, place.image, 1);
-    for (int c = 0; c < kQuad; ++c) {
-      const T deviation = c < place.count ? (xs[c] - (centers[c] + image_mean)) * inverse : 0;
-      const T g = dy ? dys[c] : deviation;
-      sums[c] += g;
-      products[c] = std::fma(g, deviation, products[c]);
-    }
-  });
+  Float4<T> sums{};
+  Float4<T> products{};
+  strand.for_each_float4(
+      x, dy, [&](const StrandFloat4& place, const Float4<T>& xs, const Float4<T>& dys) {
+        const T image_mean = image_inverse ? load(mean, place.image) : 0;
+        const T inverse = load_or(image_inverse, place.image, 1);
+        for (int c = 0; c < kFloat4Size; ++c) {
+          const T deviation = c < place.count ? (xs[c] - (centers[c] + image_mean)) * inverse : 0;
+          const T g = dy ? dys[c] : deviation;
+          sums[c] += g;
+          products[c] = std::fma(g, deviation, products[c]);
+        }
+      });
 
   const auto finish = [&](int c, const norm::Slopes& own) {
-    const norm::Slopes total = strand.reduce(own, room, JoinSlopes());
+    const norm::Slopes total = strand.reduce(own, scratch, JoinSlopes());
     if (strand.rank() != 0 || c >= strand.channels()) return;
     const Index channel = strand.set() * sweep.channels + strand.first_channel() + c;
     partials[channel * sweep.parts.value() + strand.part()] = total;
   };
   if (sweep.planar()) {
     norm::Slopes all;
-    for (int c = 0; c < kQuad; ++c) all += {sums[c], products[c]};
+    for (int c = 0; c < kFloat4Size; ++c) all += {sums[c], products[c]};
     return finish(0, all);
   }
 #pragma unroll
-  for (int c = 0; c < kQuad; ++c) finish(c, {sums[c], products[c]});
+  for (int c = 0; c < kFloat4Size; ++c) finish(c, {sums[c], products[c]});
 }
 
 template <class T>
-GRADINE_DEVICE void NormalizeGroups<T>::operator()(const Thread& thread, Shared& room) const {
+GRADINE_DEVICE void NormalizeGroups<T>::operator()(const Thread& thread, Shared& scratch) const {
   const GroupMember member(thread, teams, sweep);
-  const norm::Slopes sums = measured ? member.total(partials, Reals<T>(), room) : norm::Slopes();
+  const norm::Slopes sums = measured ? member.total(partials, Reals<T>(), scratch) : norm::Slopes();
   if (!member.exists()) return;
   const Index number = member.team();
   const auto count = static_cast<double>(sweep.group_values());
@@ -198,9 +200,11 @@ GRADINE_DEVICE void NormalizeGroups<T>::operator()(const Thread& thread, Shared&
 }
 
 template <class T>
-GRADINE_DEVICE void DifferentiateGroups<T>::operator()(const Thread& thread, Shared& room) const {
+GRADINE_DEVICE void DifferentiateGroups<T>::operator()(const Thread& thread,
+                                                       Shared& scratch) const {
   const GroupMember member(thread, teams, sweep);
-  const norm::Slopes sums = measured ? member.total(partials, saved.scale, room) : norm::Slopes();
+  const norm::Slopes sums =
+      measured ? member.total(partials, saved.scale, scratch) : norm::Slopes();
   if (!member.exists()) return;
   const norm::Affine<T> common =
       norm::differentiator(sums, static_cast<double>(sweep.group_values()),
@@ -215,17 +219,19 @@ GRADINE_DEVICE void DifferentiateGroups<T>::operator()(const Thread& thread, Sha
 template <class T>
 GRADINE_DEVICE void ApplyAffines<T>::operator()(const Thread& thread) const {
   const Strand strand(thread, sweep);
-  const Quad<norm::Affine<T>> own = strand.by_channel(
+  const Float4<norm::Affine<T>> own = strand.by_channel(
       [&](Index channel) { return affines[strand.set() * sweep.channels + channel]; });
-  strand.for_each_quad(x, dy, [&](const StrandQuad& place, const Quad<T>& xs, const Quad<T>& dys) {
-    store_quad(result, place.offset, place.count, quad_of([&](int c) {
-                 return std::fma(dys[c], own[c].gain, mapped(own[c], xs[c]));
-               }));
-  });
+  strand.for_each_float4(
+      x, dy, [&](const StrandFloat4& place, const Float4<T>& xs, const Float4<T>& dys) {
+        store_float4(result, place.offset, place.count, float4_of([&](int c) {
+                       return std::fma(dys[c], own[c].gain, mapped(own[c], xs[c]));
+                     }));
+      });
 }
 
 template <class T>
-GRADINE_DEVICE void SumParameterGradients<T>::operator()(const Thread& thread, Shared& room) const {
+GRADINE_DEVICE void SumParameterGradients<T>::operator()(const Thread& thread,
+                                                         Shared& scratch) const {
   const Member member(thread, teams);
   const Index channel = member.team();
   const Index group = sweep.channel_groups.quotient(channel);
@@ -238,7 +244,7 @@ GRADINE_DEVICE void SumParameterGradients<T>::operator()(const Thread& thread, S
         partials[(set * sweep.channels + channel) * sweep.parts.value() + part];
     sums += {own.sum, own.product * load_or(inverse, set * sweep.groups.value() + group, 1)};
   }
-  sums = member.reduce(sums, room, JoinSlopes());
+  sums = member.reduce(sums, scratch, JoinSlopes());
   if (member.rank() != 0 || channel >= sweep.channels) return;
   store_if_wanted(dscale, channel, sums.product);
   store_if_wanted(dbias, channel, sums.sum);

@@ -1,11 +1,13 @@
 // The norms on a GPU.
 //
-// Batch norm is group norm with one set of statistics for all images and one channel a group. Each
-// way, both sum in parts, turn the parts into an `Affine` for each channel, and apply that. Layer
-// norm has a team for each row, whose second pass reads from the cache.
+// Batch norm is treated as group norm with one channel a group, and one set of statistics for all
+// images. Both passes take three kernels: partial sums, their reduction to an `Affine` map for each
+// channel, and applying that map. Layer norm has a team of threads for each row, whose second pass
+// reads from the cache.
 //
-// Sums are `Slopes`. Forward, their g is x less a value from the data, which gives the moments.
-// Threads sum in the type of the arithmetic, and are joined in f64.
+// `Slopes` holds the sums of g and of g·(x − center). In the backward pass g is dy. In the forward
+// pass g is x − center, which gives the mean and the variance. Threads sum in the type of the
+// arithmetic, and their sums are added in f64.
 #pragma once
 
 #include "gpu/kernels/teams.h"
@@ -13,14 +15,15 @@
 
 namespace gradine::gpu {
 
-/// Dense data as [sets, images, channels, positions]. With channels last, each position counts as
-/// an image. A team takes a part of a strand, which is one channel of a set with quads along its
-/// positions, or if there is one position, a quad of channels.
+/// Dense data as [sets, images, channels, positions], where a set has its own statistics. With
+/// channels last, each position counts as an image. A strand is one channel of a set, read in
+/// float4s along its positions; or, with one position, a float4 of channels. Each strand is split
+/// into `parts`, and a team sums one part.
 struct ChannelSweep {
   constexpr bool planar() const { return positions != 1; }
   constexpr Index blocks() const { return teams.blocks(sets * parts.value() * strands.value()); }
   constexpr Index statistics() const { return sets * groups.value(); }
-  /// The values that share their statistics.
+  /// The number of values in one mean.
   constexpr Index group_values() const { return images * group_channels * positions; }
 
   Index sets;
@@ -31,19 +34,19 @@ struct ChannelSweep {
   Index image_values = channels * positions;
   Index group_channels = channels / groups.value();
   Divisor channel_groups = group_channels;
-  Divisor strands = planar() ? channels : ceil_div(channels, kQuad);
-  Divisor image_quads = ceil_div(positions, kQuad);
-  /// Of a strand.
-  Index quads = images * ceil_div(positions, kQuad);
-  Teams teams = planar() ? Teams::along(quads) : Teams::across(strands.value(), quads);
+  Divisor strands = planar() ? channels : ceil_div(channels, kFloat4Size);
+  Divisor image_float4s = ceil_div(positions, kFloat4Size);
+  /// The float4s in a strand.
+  Index float4s = images * ceil_div(positions, kFloat4Size);
+  Teams teams = planar() ? Teams::along(float4s) : Teams::across(strands.value(), float4s);
   Divisor parts{};
-  Index part_quads = 0;
+  Index part_float4s = 0;
 };
 
 /// Sets `partials`, which is [sets, channels, parts].
 template <class T>
 struct SumChannels {
-  using Shared = TeamRoom<norm::Slopes>;
+  using Shared = TeamScratch<norm::Slopes>;
 
   ChannelSweep sweep;
   Reals<T> x;
@@ -54,7 +57,7 @@ struct SumChannels {
   Reals<T> image_inverse;
   norm::Slopes* partials;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 /// What a forward pass takes and gives besides x and y. All may be left out.
@@ -77,10 +80,11 @@ struct NormSaved {
   Reals<T> inverse;
 };
 
-/// A team for each group: its statistics, from `partials` if `measured`, and its `affines`.
+/// A team for each group computes its `affines`, with statistics from `partials` if `measured`, and
+/// otherwise from `running`.
 template <class T>
 struct NormalizeGroups {
-  using Shared = TeamRoom<norm::Slopes>;
+  using Shared = TeamScratch<norm::Slopes>;
 
   ChannelSweep sweep;
   Teams teams;
@@ -94,13 +98,13 @@ struct NormalizeGroups {
   double momentum;
   norm::Affine<T>* affines;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 /// A team for each group: the `affines` that give dx. Unless `measured`, they take dy for x.
 template <class T>
 struct DifferentiateGroups {
-  using Shared = TeamRoom<norm::Slopes>;
+  using Shared = TeamScratch<norm::Slopes>;
 
   ChannelSweep sweep;
   Teams teams;
@@ -109,7 +113,7 @@ struct DifferentiateGroups {
   NormSaved<T> saved;
   norm::Affine<T>* affines;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 /// `affines` is [sets, channels]. `dy` may be left out.
@@ -127,7 +131,7 @@ struct ApplyAffines {
 /// A team for each channel. `inverse` is left out if the partials were standardised.
 template <class T>
 struct SumParameterGradients {
-  using Shared = TeamRoom<norm::Slopes>;
+  using Shared = TeamScratch<norm::Slopes>;
 
   ChannelSweep sweep;
   Teams teams;
@@ -136,30 +140,30 @@ struct SumParameterGradients {
   Reals<T> dscale;
   Reals<T> dbias;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 template <class T>
 struct NormalizeRows {
-  using Shared = TeamRoom<norm::Slopes>;
+  using Shared = TeamScratch<norm::Slopes>;
 
   Lines rows;
   Reals<T> x;
   NormParameters<T> parameters;
   Reals<T> y;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 template <class T>
 struct DifferentiateRows {
-  using Shared = TeamRoom<norm::Slopes>;
+  using Shared = TeamScratch<norm::Slopes>;
 
   Lines rows;
   NormSaved<T> saved;
   Reals<T> dx;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 }  // namespace gradine::gpu

@@ -13,9 +13,9 @@ namespace {
 ChannelSweep in_parts(ChannelSweep sweep) {
   constexpr Index kMostTerms = 64;
   const Index wanted = ceil_div(kBusyBlocks, std::max<Index>(sweep.blocks(), 1));
-  const Index terms = ceil_div(sweep.quads, wanted * sweep.teams.size());
-  sweep.part_quads = std::clamp(terms, 2 * Teams::kMemberTerms, kMostTerms) * sweep.teams.size();
-  sweep.parts = ceil_div(sweep.quads, sweep.part_quads);
+  const Index terms = ceil_div(sweep.float4s, wanted * sweep.teams.size());
+  sweep.part_float4s = std::clamp(terms, 2 * Teams::kMemberTerms, kMostTerms) * sweep.teams.size();
+  sweep.parts = ceil_div(sweep.float4s, sweep.part_float4s);
   return sweep;
 }
 
@@ -89,7 +89,7 @@ class NormPlan {
     if (norm::channels_first(plan_.input(0))) {
       return in_parts({sets, images, channels, positions, groups});
     }
-    // One channel last is one channel first.
+    // With one channel, channels-last and channels-first are the same layout.
     if (channels == 1) return in_parts({sets, 1, 1, images * positions, groups});
     return in_parts({sets, images * positions, channels, 1, groups});
   }
@@ -102,7 +102,7 @@ class NormPlan {
   Buffer dense_input(std::size_t port) { return readable<T>(plan_, plan_.input(port), Layout()); }
   Buffer dense_output(std::size_t port) { return writable<T>(plan_, port, Layout()); }
 
-  /// Returns what gives them when the plan runs.
+  /// Returns a function that binds the parameters when the plan runs.
   auto parameters(double epsilon) {
     using namespace norm::forward;
     return [epsilon, scale = dense_input(kScale), bias = dense_input(kBias),

@@ -5,36 +5,38 @@ namespace gradine::gpu {
 namespace {
 
 template <class T>
-GRADINE_DEVICE Quad<T> parameters_or(const Reals<T>& from, const Piece& piece,
-                                     std::type_identity_t<T> otherwise) {
-  return from ? load_quad(from, piece.first, piece.count) : quad_of([&](int) { return otherwise; });
+GRADINE_DEVICE Float4<T> parameters_or(const Reals<T>& from, const Piece& piece,
+                                       std::type_identity_t<T> otherwise) {
+  return from ? load_float4(from, piece.first, piece.count)
+              : float4_of([&](int) { return otherwise; });
 }
 
 /// The row's sums of `g(piece, x - center)`, and of its products with x - center.
 template <class T, class G>
-GRADINE_DEVICE norm::Slopes row_slopes(const Line& row, const Reals<T>& x, T center,
-                                       TeamRoom<norm::Slopes>& room, const G& g) {
+GRADINE_DEVICE norm::Slopes row_slopes(const LineMember& row, const Reals<T>& x, T center,
+                                       TeamScratch<norm::Slopes>& scratch, const G& g) {
   Sum<T> sum;
   Sum<T> product;
   row.for_each_piece([&](const Piece& piece) {
-    const Quad<T> xs = row.load(x, piece);
-    const Quad<T> deviations = quad_of([&](int i) { return xs[i] - center; });
-    const Quad<T> gs = g(piece, deviations);
-    sum.add(quad_sum(piece.count, [&](int i) { return gs[i]; }));
-    product.add(quad_sum(piece.count, [&](int i) { return gs[i] * deviations[i]; }));
+    const Float4<T> xs = row.load(x, piece);
+    const Float4<T> deviations = float4_of([&](int i) { return xs[i] - center; });
+    const Float4<T> gs = g(piece, deviations);
+    sum.add(float4_sum(piece.count, [&](int i) { return gs[i]; }));
+    product.add(float4_sum(piece.count, [&](int i) { return gs[i] * deviations[i]; }));
   });
-  return row.reduce(norm::Slopes{sum.value(), product.value()}, room, JoinSlopes());
+  return row.reduce(norm::Slopes{sum.value(), product.value()}, scratch, JoinSlopes());
 }
 
 }  // namespace
 
 template <class T>
-GRADINE_DEVICE void NormalizeRows<T>::operator()(const Thread& thread, Shared& room) const {
-  const Line row(thread, rows);
+GRADINE_DEVICE void NormalizeRows<T>::operator()(const Thread& thread, Shared& scratch) const {
+  const LineMember row(thread, rows);
   const auto sample = [&](Index fifths) { return load(x, row.offset(rows.size * fifths / 5)); };
   const T center = row.exists() && rows.size > 0 ? center_from(sample) : 0;
-  const norm::Slopes sums = row_slopes(
-      row, x, center, room, [](const Piece&, const Quad<T>& deviations) { return deviations; });
+  const norm::Slopes sums =
+      row_slopes(row, x, center, scratch,
+                 [](const Piece&, const Float4<T>& deviations) { return deviations; });
   const norm::Moments moments{static_cast<double>(rows.size), center, sums.sum, sums.product};
   const double inverse = norm::inverse_deviation_of(moments.variance(), parameters.epsilon);
   if (row.leads()) {
@@ -44,35 +46,36 @@ GRADINE_DEVICE void NormalizeRows<T>::operator()(const Thread& thread, Shared& r
 
   const norm::Affine<T> affine = norm::normalizer<T>(moments.mean(), inverse, 0);
   row.for_each_piece([&](const Piece& piece) {
-    const Quad<T> xs = row.load(x, piece);
-    const Quad<T> scales = parameters_or(parameters.scale, piece, 1);
-    const Quad<T> biases = parameters_or(parameters.bias, piece, 0);
-    row.store(y, piece, quad_of([&](int i) {
+    const Float4<T> xs = row.load(x, piece);
+    const Float4<T> scales = parameters_or(parameters.scale, piece, 1);
+    const Float4<T> biases = parameters_or(parameters.bias, piece, 0);
+    row.store(y, piece, float4_of([&](int i) {
                 return std::fma(mapped(affine, xs[i]), scales[i], biases[i]);
               }));
   });
 }
 
 template <class T>
-GRADINE_DEVICE void DifferentiateRows<T>::operator()(const Thread& thread, Shared& room) const {
-  const Line row(thread, rows);
+GRADINE_DEVICE void DifferentiateRows<T>::operator()(const Thread& thread, Shared& scratch) const {
+  const LineMember row(thread, rows);
   const T mean = row.exists() ? load(saved.mean, row.team()) : 0;
   const T inverse = row.exists() ? load(saved.inverse, row.team()) : 0;
   const auto scaled_dy = [&](const Piece& piece) {
-    const Quad<T> dys = row.load(saved.dy, piece);
-    const Quad<T> scales = parameters_or(saved.scale, piece, 1);
-    return quad_of([&](int i) { return dys[i] * scales[i]; });
+    const Float4<T> dys = row.load(saved.dy, piece);
+    const Float4<T> scales = parameters_or(saved.scale, piece, 1);
+    return float4_of([&](int i) { return dys[i] * scales[i]; });
   };
   const norm::Slopes sums =
-      row_slopes(row, saved.x, mean, room,
-                 [&](const Piece& piece, const Quad<T>&) { return scaled_dy(piece); });
+      row_slopes(row, saved.x, mean, scratch,
+                 [&](const Piece& piece, const Float4<T>&) { return scaled_dy(piece); });
 
   const auto affine = norm::differentiator(sums, static_cast<double>(rows.size), mean, inverse);
   row.for_each_piece([&](const Piece& piece) {
-    const Quad<T> xs = row.load(saved.x, piece);
-    const Quad<T> gs = scaled_dy(piece);
-    row.store(dx, piece,
-              quad_of([&](int i) { return std::fma(gs[i], affine.gain, mapped(affine, xs[i])); }));
+    const Float4<T> xs = row.load(saved.x, piece);
+    const Float4<T> gs = scaled_dy(piece);
+    row.store(dx, piece, float4_of([&](int i) {
+                return std::fma(gs[i], affine.gain, mapped(affine, xs[i]));
+              }));
   });
 }
 

@@ -15,7 +15,7 @@ struct SgdStep : MapFunction<T, 5, 2> {
   GRADINE_DEVICE std::array<T, 2> operator()(const std::array<T, 5>& inputs) const;
 };
 
-/// One thread takes the powers for all elements, in f64.
+/// One thread computes Adam's bias corrections for all elements, in f64.
 template <class T>
 struct AdamWFactors {
   enum : std::uint8_t { kShrink, kStepSize, kSquareCorrection, kCount };
@@ -33,7 +33,7 @@ struct AdamWFactors {
 /// From (w, dw, mean, square, scale) and the factors, the next w, mean and square.
 template <class T>
 struct AdamWStep : MapFunction<T, 8, 3> {
-  /// One less each beta.
+  /// 1 − β₁ and 1 − β₂.
   T mean_share;
   T square_share;
   T epsilon;

@@ -69,7 +69,7 @@ struct PoolSums {
   Reals<T> to;
   bool backward;
   T divisor;
-  /// If so, the factors in the table multiply the divisor.
+  /// If true, the factors in the table multiply the divisor.
   bool varies;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;

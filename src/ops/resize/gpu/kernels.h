@@ -22,7 +22,7 @@ struct Resample {
   const Reach<T>* table;
   Reals<T> from;
   Reals<T> to;
-  /// Otherwise all weights are 1.
+  /// If false, all weights are 1.
   bool linear;
   bool backward;
 

@@ -66,7 +66,8 @@ class PixelGradient {
       : kernel_(kernel),
         thread_(thread),
         image_(thread.global_warp()),
-        channel_(kernel.chunks.peel(image_) * Kernel::kChannels + Index{thread.lane()} * kQuad),
+        channel_(kernel.chunks.peel(image_) * Kernel::kChannels +
+                 Index{thread.lane()} * kFloat4Size),
         label_(kernel.grid.classes.peel(image_)),
         place_(image_),
         column_(static_cast<std::int32_t>(kernel.width.peel(image_))),
@@ -88,20 +89,22 @@ class PixelGradient {
       for_lanes_where(thread_, near, [&](int lane) { add_box(first + lane, bins); });
     }
 #pragma unroll
-    for (int q = 0; q < Kernel::kQuads; ++q) {
-      store_quad(kernel_.dx, offset(place_, q), size(q), values_of(sums_[q]));
+    for (int q = 0; q < Kernel::kFloat4s; ++q) {
+      store_float4(kernel_.dx, offset(place_, q), size(q), values_of(sums_[q]));
     }
   }
 
  private:
-  GRADINE_DEVICE Index channel(int quad) const { return channel_ + Index{quad} * kQuad * kLanes; }
-  GRADINE_DEVICE int size(int quad) const {
-    return quad_size(channel(quad), kernel_.grid.class_channels);
+  GRADINE_DEVICE Index channel(int vector) const {
+    return channel_ + Index{vector} * kFloat4Size * kLanes;
   }
-  /// Of one of this lane's quads, at a pixel of dx or a bin of dy.
-  GRADINE_DEVICE Index offset(Index place, int quad) const {
+  GRADINE_DEVICE int size(int vector) const {
+    return float4_count(channel(vector), kernel_.grid.class_channels);
+  }
+  /// Of one of this lane's float4s, at a pixel of dx or a bin of dy.
+  GRADINE_DEVICE Index offset(Index place, int vector) const {
     const RoiGrid& grid = kernel_.grid;
-    return place * grid.pooling.channels + label_ * grid.class_channels + channel(quad);
+    return place * grid.pooling.channels + label_ * grid.class_channels + channel(vector);
   }
 
   /// Each lane weighs one bin. Then all lanes add those that touch the pixel.
@@ -129,17 +132,17 @@ class PixelGradient {
   GRADINE_DEVICE void add_bin(Index place, T weight) {
     const Index pixel = row_ * kernel_.width.value() + column_;
 #pragma unroll
-    for (int q = 0; q < Kernel::kQuads; ++q) {
+    for (int q = 0; q < Kernel::kFloat4s; ++q) {
       const Index at = offset(place, q);
       const int count = size(q);
       if (count == 0) continue;
-      Quad<T> terms = load_quad(kernel_.dy, at, count);
+      Float4<T> terms = load_float4(kernel_.dy, at, count);
       for (T& term : terms) term *= weight;
       if (kernel_.count) {
-        const Quad<T> given = load_quad(kernel_.count, at, count);
-        for (int c = 0; c < kQuad; ++c) terms[c] = given[c] <= 0 ? 0 : terms[c] / given[c];
+        const Float4<T> given = load_float4(kernel_.count, at, count);
+        for (int c = 0; c < kFloat4Size; ++c) terms[c] = given[c] <= 0 ? 0 : terms[c] / given[c];
       }
-      for (int c = 0; c < kQuad; ++c) {
+      for (int c = 0; c < kFloat4Size; ++c) {
         const bool lost =
             kernel_.argmax != nullptr && (c >= count || kernel_.argmax[at + c] != pixel);
         if (!lost) sums_[q][c].add(terms[c]);
@@ -157,7 +160,7 @@ class PixelGradient {
   std::int32_t column_;
   std::int32_t row_;
   Index group_;
-  std::array<Quad<Sum<T>>, Kernel::kQuads> sums_;
+  std::array<Float4<Sum<T>>, Kernel::kFloat4s> sums_;
 };
 
 /// The bins along an axis whose offset is that of one part.
@@ -225,17 +228,17 @@ GRADINE_DEVICE void BinOffsetGradients<T>::operator()(const Thread& thread) cons
   const TracedBin<T> bin = bins[number];
   Sum<T> across;
   Sum<T> down;
-  for (Index channel = Index{thread.lane()} * kQuad; channel < grid.class_channels;
-       channel += Index{kLanes} * kQuad) {
-    const int size = quad_size(channel, grid.class_channels);
+  for (Index channel = Index{thread.lane()} * kFloat4Size; channel < grid.class_channels;
+       channel += Index{kLanes} * kFloat4Size) {
+    const int size = float4_count(channel, grid.class_channels);
     const Index at = place.pooled(grid) + channel;
-    const Quad<T> divisors =
-        count ? load_quad(count, at, size) : Quad<T>{bin.count, bin.count, bin.count, bin.count};
-    Quad<T> shares = load_quad(dy, at, size);
-    for (int c = 0; c < kQuad; ++c) shares[c] /= divisors[c];
+    const Float4<T> divisors = count ? load_float4(count, at, size)
+                                     : Float4<T>{bin.count, bin.count, bin.count, bin.count};
+    Float4<T> shares = load_float4(dy, at, size);
+    for (int c = 0; c < kFloat4Size; ++c) shares[c] /= divisors[c];
     for_each_sample(grid.pooling, bin, x, place.plane(grid, bin.image) + channel, size,
                     [&](const Corners<T>& corners) {
-                      for (int c = 0; c < kQuad; ++c) {
+                      for (int c = 0; c < kFloat4Size; ++c) {
                         if (c >= size || divisors[c] <= 0) continue;
                         across.add(shares[c] * corners.slope_across(c));
                         down.add(shares[c] * corners.slope_down(c));

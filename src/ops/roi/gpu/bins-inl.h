@@ -57,7 +57,7 @@ GRADINE_DEVICE Neighbours<T> neighbours_of(Method method, const BinLine<T>& line
                                    : clamped_neighbours(position, size);
 }
 
-/// Calls `visit(corners)` for each sample that counts. `plane` is the quad's place at pixel 0.
+/// Calls `visit(corners)` for each sample that counts. `plane` is the float4's place at pixel 0.
 template <class T, class Visit>
 GRADINE_DEVICE void for_each_sample(const roi::Pooling& pooling, const TracedBin<T>& bin,
                                     const Reals<T>& x, Index plane, int count, const Visit& visit) {

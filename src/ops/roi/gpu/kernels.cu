@@ -81,7 +81,7 @@ GRADINE_DEVICE void for_each_pixel(const roi::Pooling& pooling, const TracedBin<
     for (Index column = bin.across.begin; column < bin.across.end; ++column) {
       const Index pixel = row * pooling.across.size + column;
       visit(static_cast<std::int32_t>(pixel),
-            load_quad(x, plane + pixel * pooling.channels, count));
+            load_float4(x, plane + pixel * pooling.channels, count));
     }
   }
 }
@@ -110,44 +110,44 @@ GRADINE_DEVICE void TraceBins<T>::operator()(const Thread& thread) const {
 template <class T>
 GRADINE_DEVICE void PoolBins<T>::operator()(const Thread& thread) const {
   Index number = thread.global();
-  const Index channel = quads.peel(number) * kQuad;
+  const Index channel = float4s.peel(number) * kFloat4Size;
   if (number >= grid.all_bins()) return;
   const roi::Pooling& pooling = grid.pooling;
   const BinPlace place(grid, number);
   const TracedBin<T> bin = bins[number];
-  const int size = quad_size(channel, grid.class_channels);
+  const int size = float4_count(channel, grid.class_channels);
   const Index plane = place.plane(grid, bin.image) + channel;
   const Index out = place.pooled(grid) + channel;
 
-  Quad<T> result{};
+  Float4<T> result{};
   if (pooling.method == Method::maximum) {
-    Quad<std::int32_t> best{-1, -1, -1, -1};
-    for_each_pixel(pooling, bin, x, plane, size, [&](std::int32_t pixel, const Quad<T>& values) {
-      for (int c = 0; c < kQuad; ++c) {
+    Float4<std::int32_t> best{-1, -1, -1, -1};
+    for_each_pixel(pooling, bin, x, plane, size, [&](std::int32_t pixel, const Float4<T>& values) {
+      for (int c = 0; c < kFloat4Size; ++c) {
         if (best[c] >= 0 && !(values[c] > result[c]) && !is_nan(values[c])) continue;
         result[c] = values[c];
         best[c] = pixel;
       }
     });
-    for (int c = 0; c < kQuad; ++c) {
+    for (int c = 0; c < kFloat4Size; ++c) {
       if (argmax != nullptr && c < size) argmax[out + c] = best[c];
     }
   } else {
-    Quad<Sum<T>> sums;
+    Float4<Sum<T>> sums;
     if (pooling.method == Method::average) {
-      for_each_pixel(pooling, bin, x, plane, size, [&](std::int32_t, const Quad<T>& values) {
-        for (int c = 0; c < kQuad; ++c) sums[c].add(values[c]);
+      for_each_pixel(pooling, bin, x, plane, size, [&](std::int32_t, const Float4<T>& values) {
+        for (int c = 0; c < kFloat4Size; ++c) sums[c].add(values[c]);
       });
     } else {
       for_each_sample(pooling, bin, x, plane, size, [&](const Corners<T>& corners) {
-        for (int c = 0; c < kQuad; ++c) sums[c].add(corners.value(c));
+        for (int c = 0; c < kFloat4Size; ++c) sums[c].add(corners.value(c));
       });
     }
     const T scale = 1 / std::max<T>(bin.count, 1);
-    for (int c = 0; c < kQuad; ++c) result[c] = sums[c].value() * scale;
+    for (int c = 0; c < kFloat4Size; ++c) result[c] = sums[c].value() * scale;
   }
-  store_quad(y, out, size, result);
-  if (count) store_quad(count, out, size, {bin.count, bin.count, bin.count, bin.count});
+  store_float4(y, out, size, result);
+  if (count) store_float4(count, out, size, {bin.count, bin.count, bin.count, bin.count});
 }
 
 KernelTable roi_kernels() { return real_kernels<TraceBins, PoolBins>() + roi_backward_kernels(); }

@@ -1,9 +1,9 @@
 // The region operators on a GPU.
 //
-// A first kernel traces each bin once, for all channels. The others run their lanes along channels,
-// which the planner puts last. The image's gradient is gathered: a warp owns a pixel, finds the
-// bins that touch it, and adds their shares in the order of the boxes. So there are no atomics on
-// it.
+// A first kernel computes each bin's geometry once, for all channels. The others run their lanes
+// along the channels, which the planner puts last. The image's gradient is gathered: a warp owns a
+// pixel, finds the bins that touch it, and adds their terms in the order of the boxes. So it needs
+// no floating-point atomics.
 #pragma once
 
 #include "gpu/kernels/kernel.h"
@@ -71,11 +71,11 @@ struct TraceBins {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// A thread for each bin and quad of channels.
+/// A thread for each bin and float4 of channels.
 template <class T>
 struct PoolBins {
   RoiGrid grid;
-  Divisor quads;
+  Divisor float4s;
   const TracedBin<T>* bins;
   Reals<T> x;
   Reals<T> y;
@@ -103,8 +103,9 @@ struct BoxIndex {
   Rectangle* boxes;
   /// [R]
   std::int32_t* images;
-  /// [N, 2], starting as zeros: the rows of rois from an image's first to the end, and from the
-  /// start to its last. Boxes mostly come sorted by image, so few others lie between.
+  /// [N, 2], initially zero. For each image, the number of rows of rois from its first box to the
+  /// end, and from the start to its last box. Boxes mostly come sorted by image, so few boxes of
+  /// other images lie between the two.
   Index* reaches;
 };
 
@@ -122,8 +123,8 @@ struct IndexBoxes {
 template <class T>
 struct GatherImageGradient {
   /// Finding a pixel's bins costs as much as adding this many channels.
-  static constexpr int kQuads = 2;
-  static constexpr Index kChannels = Index{kQuads} * kQuad * kLanes;
+  static constexpr int kFloat4s = 2;
+  static constexpr Index kChannels = Index{kFloat4s} * kFloat4Size * kLanes;
 
   RoiGrid grid;
   Divisor chunks;

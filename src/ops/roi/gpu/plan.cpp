@@ -24,16 +24,17 @@ class RoiPlan {
     };
     const Buffer count = second("count", stored_type<T>(output("count")));
     const Buffer argmax = second("argmax", DType::i32);
-    const Divisor quads = ceil_div(grid_.class_channels, kQuad);
-    launch(plan_, blocks_for(grid_.all_bins() * quads.value()), [=, grid = grid_](const Run& run) {
-      return PoolBins<T>{grid,
-                         quads,
-                         run.data<TracedBin<T>>(bins),
-                         reals<T>(run, x),
-                         reals<T>(run, y),
-                         reals<T>(run, count),
-                         run.data<std::int32_t>(argmax)};
-    });
+    const Divisor float4s = ceil_div(grid_.class_channels, kFloat4Size);
+    launch(plan_, blocks_for(grid_.all_bins() * float4s.value()),
+           [=, grid = grid_](const Run& run) {
+             return PoolBins<T>{grid,
+                                float4s,
+                                run.data<TracedBin<T>>(bins),
+                                reals<T>(run, x),
+                                reals<T>(run, y),
+                                reals<T>(run, count),
+                                run.data<std::int32_t>(argmax)};
+           });
   }
 
   void backward() {
@@ -85,7 +86,7 @@ class RoiPlan {
     return bins;
   }
 
-  /// Returns what gives the index when the plan runs.
+  /// Returns a function that binds the index when the plan runs.
   auto index_boxes(const Buffer& bins, const Buffer& rectangles) {
     const roi::Pooling& pooling = grid_.pooling;
     const Index entries = checked_mul(pooling.boxes * pooling.classes, pooling.groups());

@@ -5,15 +5,15 @@
 namespace gradine::gpu {
 namespace {
 
-/// One of `RowQuads`. One past the last has a `size` of 0.
-struct RowQuad {
-  GRADINE_DEVICE RowQuad(const RowQuads& quads, Index number) : inner(quads.inner) {
+/// One of `RowFloat4s`. One past the last has a `size` of 0.
+struct RowFloat4 {
+  GRADINE_DEVICE RowFloat4(const RowFloat4s& float4s, Index number) : inner(float4s.inner) {
     Index outer = number;
-    const Index column = quads.row_quads.peel(outer) * kQuad;
+    const Index column = float4s.row_float4s.peel(outer) * kFloat4Size;
     target = outer * inner + column;
-    row = quads.rows.peel(outer);
-    first_source = outer * quads.source_rows * inner + column;
-    size = number < quads.count ? quad_size(column, inner) : 0;
+    row = float4s.rows.peel(outer);
+    first_source = outer * float4s.source_rows * inner + column;
+    size = number < float4s.count ? float4_count(column, inner) : 0;
   }
 
   GRADINE_DEVICE Index source(Index source_row) const { return first_source + source_row * inner; }
@@ -49,12 +49,12 @@ GRADINE_DEVICE void ListSources::operator()(const Thread& thread) const {
 }
 
 GRADINE_DEVICE void PickRows::operator()(const Thread& thread) const {
-  const RowQuad quad(quads, thread.global());
-  if (quad.size == 0) return;
-  const Index source = quad.source(indices[quad.row]);
+  const RowFloat4 vector(float4s, thread.global());
+  if (vector.size == 0) return;
+  const Index source = vector.source(indices[vector.row]);
   const auto move = [&]<class Bits>(Bits) {
-    store_packed(static_cast<Bits*>(picked) + quad.target, quad.size, 1,
-                 load_packed(static_cast<const Bits*>(x) + source, quad.size, 1));
+    store_packed(static_cast<Bits*>(picked) + vector.target, vector.size, 1,
+                 load_packed(static_cast<const Bits*>(x) + source, vector.size, 1));
   };
   switch (element_bytes) {
     case 1: return move(std::uint8_t{});
@@ -77,18 +77,18 @@ GRADINE_DEVICE void FindPicks::operator()(const Thread& thread) const {
 }
 
 template <class T>
-GRADINE_DEVICE void SumPicks<T>::operator()(const Thread& thread, Shared& room) const {
+GRADINE_DEVICE void SumPicks<T>::operator()(const Thread& thread, Shared& scratch) const {
   const Member member(thread, teams);
-  const RowQuad quad(quads, member.team());
-  const Index end = quad.size > 0 ? starts[quad.row + 1] : 0;
-  Quad<double> totals{};
-  for (Index i = starts[quad.row] + member.rank(); i < end; i += member.team_size()) {
-    const Quad<T> values = load_quad(picked, quad.source(picks[i].row), quad.size);
-    for (int c = 0; c < kQuad; ++c) totals[c] += values[c];
+  const RowFloat4 vector(float4s, member.team());
+  const Index end = vector.size > 0 ? starts[vector.row + 1] : 0;
+  Float4<double> totals{};
+  for (Index i = starts[vector.row] + member.rank(); i < end; i += member.team_size()) {
+    const Float4<T> values = load_float4(picked, vector.source(picks[i].row), vector.size);
+    for (int c = 0; c < kFloat4Size; ++c) totals[c] += values[c];
   }
-  const Quad<T> joined =
-      quad_of([&](int c) { return static_cast<T>(member.reduce(totals[c], room)); });
-  if (member.rank() == 0) store_quad(sums, quad.target, quad.size, joined);
+  const Float4<T> joined =
+      float4_of([&](int c) { return static_cast<T>(member.reduce(totals[c], scratch)); });
+  if (member.rank() == 0) store_float4(sums, vector.target, vector.size, joined);
 }
 
 KernelTable slicing_kernels() {

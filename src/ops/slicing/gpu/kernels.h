@@ -27,18 +27,18 @@ struct ListSources {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// The quads of the tensor that a kernel writes, and the rows of the one that it reads.
-struct RowQuads {
+/// The float4s of the tensor that a kernel writes, and the rows of the one that it reads.
+struct RowFloat4s {
   Index count;
   Index inner;
-  Divisor row_quads;
+  Divisor row_float4s;
   Divisor rows;
   Index source_rows;
 };
 
-/// A thread for each quad.
+/// A thread for each float4.
 struct PickRows {
-  RowQuads quads;
+  RowFloat4s float4s;
   Index element_bytes;
   const Index* indices;
   const void* x;
@@ -66,19 +66,19 @@ struct FindPicks {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// A team for each quad, which sums in f64.
+/// A team for each float4, which sums in f64.
 template <class T>
 struct SumPicks {
-  using Shared = TeamRoom<double>;
+  using Shared = TeamScratch<double>;
 
-  RowQuads quads;
+  RowFloat4s float4s;
   Teams teams;
   const KeyedRow* picks;
   const Index* starts;
   Reals<T> picked;
   Reals<T> sums;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 }  // namespace gradine::gpu

@@ -10,9 +10,9 @@ namespace {
 
 using slicing::Rows;
 
-RowQuads row_quads_of(const Rows& rows, Index target_rows, Index source_rows) {
-  const Index quads = ceil_div(rows.inner, kQuad);
-  return {rows.outer * target_rows * quads, rows.inner, quads, target_rows, source_rows};
+RowFloat4s row_float4s_of(const Rows& rows, Index target_rows, Index source_rows) {
+  const Index float4s = ceil_div(rows.inner, kFloat4Size);
+  return {rows.outer * target_rows * float4s, rows.inner, float4s, target_rows, source_rows};
 }
 
 void launch_index_check(Planner& plan, const Buffer& indices, Index extent) {
@@ -30,9 +30,9 @@ void launch_source_list(Planner& plan, const slicing::Stretches& stretches, cons
 
 void launch_row_copies(Planner& plan, const Rows& rows, const Buffer& x, const Buffer& indices,
                        const Buffer& picked) {
-  const RowQuads quads = row_quads_of(rows, indices.count(), rows.extent);
-  launch(plan, blocks_for(quads.count), [=](const Run& run) {
-    return PickRows{quads, size_of(x.dtype()), run.data<Index>(indices), run.data<void>(x),
+  const RowFloat4s float4s = row_float4s_of(rows, indices.count(), rows.extent);
+  launch(plan, blocks_for(float4s.count), [=](const Run& run) {
+    return PickRows{float4s, size_of(x.dtype()), run.data<Index>(indices), run.data<void>(x),
                     run.data<void>(picked)};
   });
 }
@@ -50,11 +50,11 @@ void launch_row_sums(Planner& plan, const Rows& rows, const Buffer& picked, cons
     return FindPicks{run.data<KeyedRow>(picks), count, rows.extent, run.data<Index>(starts)};
   });
 
-  const RowQuads quads = row_quads_of(rows, rows.extent, count);
-  const Teams teams = Teams::across(quads.count, count / quads.rows.value());
+  const RowFloat4s float4s = row_float4s_of(rows, rows.extent, count);
+  const Teams teams = Teams::across(float4s.count, count / float4s.rows.value());
   const auto add = [&]<class T>(T) {
-    launch(plan, teams.blocks(quads.count), [=](const Run& run) {
-      return SumPicks<T>{quads,
+    launch(plan, teams.blocks(float4s.count), [=](const Run& run) {
+      return SumPicks<T>{float4s,
                          teams,
                          run.data<KeyedRow>(picks),
                          run.data<Index>(starts),

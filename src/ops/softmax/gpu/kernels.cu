@@ -7,26 +7,26 @@ namespace {
 
 /// The sum of `term(element)` over the line.
 template <class T, class Term>
-GRADINE_DEVICE T line_sum(const Line& line, const Reals<T>& x, TeamRoom<T>& room,
+GRADINE_DEVICE T line_sum(const LineMember& line, const Reals<T>& x, TeamScratch<T>& scratch,
                           const Term& term) {
   Sum<T> sum;
   line.for_each_piece([&](const Piece& piece) {
-    const Quad<T> xs = line.load(x, piece);
-    sum.add(quad_sum(piece.count, [&](int i) { return term(xs[i]); }));
+    const Float4<T> xs = line.load(x, piece);
+    sum.add(float4_sum(piece.count, [&](int i) { return term(xs[i]); }));
   });
-  return line.reduce(sum.value(), room);
+  return line.reduce(sum.value(), scratch);
 }
 
 /// The probabilities of a line are exp(x - most) / sum.
 template <class T>
 struct Partition {
-  GRADINE_DEVICE Partition(const Line& line, const Reals<T>& x, TeamRoom<T>& room) {
+  GRADINE_DEVICE Partition(const LineMember& line, const Reals<T>& x, TeamScratch<T>& scratch) {
     line.for_each_piece([&](const Piece& piece) {
-      const Quad<T> xs = line.load(x, piece);
-      for (int i = 0; i < kQuad; ++i) most = i < piece.count ? Greatest()(most, xs[i]) : most;
+      const Float4<T> xs = line.load(x, piece);
+      for (int i = 0; i < kFloat4Size; ++i) most = i < piece.count ? Greatest()(most, xs[i]) : most;
     });
-    most = line.reduce(most, room, Greatest());
-    sum = line_sum(line, x, room, [&](T value) { return std::exp(value - most); });
+    most = line.reduce(most, scratch, Greatest());
+    sum = line_sum(line, x, scratch, [&](T value) { return std::exp(value - most); });
   }
 
   T most = -kInfinity<T>;
@@ -41,59 +41,59 @@ GRADINE_DEVICE T share_of(const Classified<T>& problem, T value) {
 }  // namespace
 
 template <class T>
-GRADINE_DEVICE void Softmax<T>::operator()(const Thread& thread, Shared& room) const {
-  const Line line(thread, lines);
-  const Partition<T> partition(line, x, room);
+GRADINE_DEVICE void Softmax<T>::operator()(const Thread& thread, Shared& scratch) const {
+  const LineMember line(thread, lines);
+  const Partition<T> partition(line, x, scratch);
   const T normalizer = logarithm ? std::log(partition.sum) : 1 / partition.sum;
   line.for_each_piece([&](const Piece& piece) {
-    Quad<T> quad = line.load(x, piece);
-    for (T& value : quad) {
+    Float4<T> vector = line.load(x, piece);
+    for (T& value : vector) {
       value -= partition.most;
       value = logarithm ? value - normalizer : std::exp(value) * normalizer;
     }
-    line.store(y, piece, quad);
+    line.store(y, piece, vector);
   });
 }
 
 template <class T>
-GRADINE_DEVICE void SoftmaxGradient<T>::operator()(const Thread& thread, Shared& room) const {
-  const Line line(thread, lines);
+GRADINE_DEVICE void SoftmaxGradient<T>::operator()(const Thread& thread, Shared& scratch) const {
+  const LineMember line(thread, lines);
   Sum<T> own;
   line.for_each_piece([&](const Piece& piece) {
-    const Quad<T> dys = line.load(dy, piece);
-    const Quad<T> weights = logarithm ? Quad<T>{1, 1, 1, 1} : line.load(y, piece);
-    own.add(quad_sum(piece.count, [&](int i) { return weights[i] * dys[i]; }));
+    const Float4<T> dys = line.load(dy, piece);
+    const Float4<T> weights = logarithm ? Float4<T>{1, 1, 1, 1} : line.load(y, piece);
+    own.add(float4_sum(piece.count, [&](int i) { return weights[i] * dys[i]; }));
   });
-  const T sum = line.reduce(own.value(), room);
+  const T sum = line.reduce(own.value(), scratch);
   line.for_each_piece([&](const Piece& piece) {
-    const Quad<T> ys = line.load(y, piece);
-    const Quad<T> dys = line.load(dy, piece);
+    const Float4<T> ys = line.load(y, piece);
+    const Float4<T> dys = line.load(dy, piece);
     const auto slope = [&](int i) {
       return logarithm ? std::fma(-std::exp(ys[i]), sum, dys[i]) : ys[i] * (dys[i] - sum);
     };
-    line.store(dx, piece, quad_of(slope));
+    line.store(dx, piece, float4_of(slope));
   });
 }
 
-GRADINE_DEVICE void CheckLabels::operator()(const Thread& thread, Shared& room) const {
+GRADINE_DEVICE void CheckLabels::operator()(const Thread& thread, Shared& scratch) const {
   const Index position = thread.global();
   const Index label = position < count ? labels[position] : ignored;
   if (label != ignored && (label < 0 || label >= classes)) bad_label(thread, position, label);
   if (counted == nullptr) return;
-  const int total = block_reduce(thread, label != ignored ? 1 : 0, room);
+  const int total = block_reduce(thread, label != ignored ? 1 : 0, scratch);
   if (thread.index() == 0) counted[thread.block()] = total;
 }
 
 template <class T>
-GRADINE_DEVICE void CrossEntropy<T>::operator()(const Thread& thread, Shared& room) const {
-  const Line line(thread, problem.lines);
-  const Partition<T> partition(line, problem.logits, room);
+GRADINE_DEVICE void CrossEntropy<T>::operator()(const Thread& thread, Shared& scratch) const {
+  const LineMember line(thread, problem.lines);
+  const Partition<T> partition(line, problem.logits, scratch);
   const auto gap = [&](T logit) { return partition.most - logit; };
   const T smoothing = problem.smoothing;
   const Index classes = problem.lines.size;
   T loss = std::log(partition.sum);
   if (smoothing > 0) {
-    loss += smoothing * (line_sum(line, problem.logits, room, gap) / static_cast<T>(classes));
+    loss += smoothing * (line_sum(line, problem.logits, scratch, gap) / static_cast<T>(classes));
   }
   if (!line.leads()) return;
   const Index label = problem.labels[line.team()];
@@ -104,21 +104,22 @@ GRADINE_DEVICE void CrossEntropy<T>::operator()(const Thread& thread, Shared& ro
 }
 
 template <class T>
-GRADINE_DEVICE void CrossEntropyGradient<T>::operator()(const Thread& thread, Shared& room) const {
-  const Line line(thread, problem.lines);
-  const Partition<T> partition(line, problem.logits, room);
+GRADINE_DEVICE void CrossEntropyGradient<T>::operator()(const Thread& thread,
+                                                        Shared& scratch) const {
+  const LineMember line(thread, problem.lines);
+  const Partition<T> partition(line, problem.logits, scratch);
   if (!line.exists()) return;
   const Index label = problem.labels[line.team()];
   const T weight = share_of(problem, load(dloss, reduced ? 0 : line.team()));
   const T spread = problem.smoothing / static_cast<T>(problem.lines.size);
   const T normalizer = 1 / partition.sum;
   line.for_each_piece([&](const Piece& piece) {
-    const Quad<T> xs = line.load(problem.logits, piece);
+    const Float4<T> xs = line.load(problem.logits, piece);
     const auto slope = [&](int i) {
       const T target = piece.first + i == label ? 1 - problem.smoothing + spread : spread;
       return std::fma(std::exp(xs[i] - partition.most), normalizer, -target) * weight;
     };
-    line.store(dlogits, piece, label == problem.ignored ? Quad<T>{} : quad_of(slope));
+    line.store(dlogits, piece, label == problem.ignored ? Float4<T>{} : float4_of(slope));
   });
 }
 

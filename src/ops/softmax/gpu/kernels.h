@@ -8,19 +8,19 @@ namespace gradine::gpu {
 
 template <class T>
 struct Softmax {
-  using Shared = TeamRoom<T>;
+  using Shared = TeamScratch<T>;
 
   Lines lines;
   bool logarithm;
   Reals<T> x;
   Reals<T> y;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 template <class T>
 struct SoftmaxGradient {
-  using Shared = TeamRoom<T>;
+  using Shared = TeamScratch<T>;
 
   Lines lines;
   bool logarithm;
@@ -28,7 +28,7 @@ struct SoftmaxGradient {
   Reals<T> dy;
   Reals<T> dx;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 /// A thread for each label, in row-major order.
@@ -43,7 +43,7 @@ struct CheckLabels {
   /// For each block, the labels that are not ignored. It may be null.
   double* counted;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 /// What both passes of the cross-entropy take. There is a label for each line.
@@ -61,17 +61,17 @@ struct Classified {
 /// Each line's share of the loss.
 template <class T>
 struct CrossEntropy {
-  using Shared = TeamRoom<T>;
+  using Shared = TeamScratch<T>;
 
   Classified<T> problem;
   Reals<T> losses;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 template <class T>
 struct CrossEntropyGradient {
-  using Shared = TeamRoom<T>;
+  using Shared = TeamScratch<T>;
 
   Classified<T> problem;
   /// If so, `dloss` is one value for all lines.
@@ -79,7 +79,7 @@ struct CrossEntropyGradient {
   Reals<T> dloss;
   Reals<T> dlogits;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& room) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
 }  // namespace gradine::gpu
