@@ -11,8 +11,8 @@ struct KnownBackEnd {
   Device device;
   /// The device's name, and the `make` target that builds its back end.
   const char* name;
-  /// The library's file, which lies beside the core's.
-  const char* file;
+  /// The library, which lies beside the core's, without the system's prefix and extension.
+  const char* library;
   /// The environment variable that names another file.
   const char* file_variable;
   /// The environment variable by which the vendor's driver chooses among several GPUs.
@@ -21,7 +21,7 @@ struct KnownBackEnd {
 
 /// In the order of `Device`. The first is also called "gpu".
 inline constexpr std::array kKnownBackEnds{
-    KnownBackEnd{Device::cuda, "cuda", "libgradine_cuda.so", "GRADINE_CUDA_BACK_END",
+    KnownBackEnd{Device::cuda, "cuda", "gradine_cuda", "GRADINE_CUDA_BACK_END",
                  "CUDA_VISIBLE_DEVICES"},
 };
 

@@ -17,7 +17,7 @@ std::string back_end_path(Device device) {
   if (given != nullptr && *given != '\0') return given;
   Dl_info core{};
   const std::string_view own = dladdr(&known, &core) != 0 ? core.dli_fname : "";
-  return text("{}{}", own.substr(0, own.rfind('/') + 1), known.file);
+  return text("{}lib{}.so", own.substr(0, own.rfind('/') + 1), known.library);
 }
 
 const Module& load_module(Device device) {

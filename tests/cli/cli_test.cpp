@@ -92,6 +92,8 @@ TEST_F(Program, SaysWhenTheCudaBackEndIsMissingOrBroken) {
   }
   EXPECT_TRUE(refuses("info --device cuda", 1, "the back end cannot be loaded: ./broken.so",
                       "GRADINE_CUDA_BACK_END=./broken.so"));
+  EXPECT_TRUE(refuses("info --device cuda", 1, "cuda: the back end is of version 0.0.1, but",
+                      "GRADINE_CUDA_BACK_END=" GRADINE_OLD_BACK_END));
   EXPECT_TRUE(has(run("info", "GRADINE_CUDA_BACK_END=./none.so").out, "devices: cpu\n"));
 }
 

@@ -1,4 +1,4 @@
-# The back end that runs the CUDA kernels on the host. A misaligned vector traps, as on a GPU.
+# The back end that runs the GPU kernels on the host. A misaligned vector traps, as on a GPU.
 gradine_sources(sources host_run)
 add_library(gradine_host_run MODULE ${sources} ${GRADINE_GPU_KERNELS})
 gradine_unite(gradine_host_run)
@@ -20,10 +20,14 @@ target_link_libraries(gradine_host_run_tests PRIVATE gradine GTest::gtest_main)
 gtest_discover_tests(gradine_host_run_tests DISCOVERY_MODE PRE_TEST)
 
 add_library(gradine_mock_driver MODULE mock/driver.cpp)
-add_dependencies(gradine_tests gradine_mock_driver)
+add_library(gradine_old_back_end MODULE mock/old_back_end.cpp)
+target_include_directories(gradine_old_back_end PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(gradine_old_back_end PRIVATE gradine)
+add_dependencies(gradine_tests gradine_mock_driver gradine_old_back_end)
 target_compile_definitions(
   gradine_test_support PUBLIC GRADINE_HOST_RUN="$<TARGET_FILE:gradine_host_run>"
-                              GRADINE_MOCK_DRIVER="$<TARGET_FILE:gradine_mock_driver>")
+                              GRADINE_MOCK_DRIVER="$<TARGET_FILE:gradine_mock_driver>"
+                              GRADINE_OLD_BACK_END="$<TARGET_FILE:gradine_old_back_end>")
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites.txt)
 # Sets `variable` to the patterns whose lines start with `mark`, as one filter.
