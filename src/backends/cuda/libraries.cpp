@@ -1,4 +1,4 @@
-#include "gpu/kernels/libraries.h"
+#include "backends/libraries.h"
 
 #include <cublas_v2.h>
 
@@ -54,6 +54,8 @@ class NvidiaLibraries final : public Libraries {
             CUBLAS_GEMM_DEFAULT),
         "cublasGemmStridedBatchedEx_64");
   }
+
+  std::string_view convolution_name() const override { return "cudnn"; }
 
   std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& convolution) override {
     return find_cudnn_algorithm(convolution);

@@ -3,8 +3,9 @@
 
 #include <cstring>
 
-#include "gpu/kernels/kernel.h"
-#include "gpu/kernels/table.h"
+#include "backends/block.h"
+#include "backends/kernel_table.h"
+#include "core/index.h"
 
 namespace gradine::gpu {
 

@@ -11,31 +11,33 @@
 namespace gradine::gpu {
 
 template <class Kernel>
-const void* code_of() {
-  return back_end().find_kernel(typeid(Kernel).name(), sizeof(Kernel));
+const void* code_of(Device device) {
+  return find_kernel(device, typeid(Kernel).name(), sizeof(Kernel));
 }
 
 /// Launches any number of blocks, in as many grids as that takes.
-void enqueue(const void* kernel, const void* arguments, Index blocks, Stream stream);
+void enqueue(BackEnd& back_end, const void* kernel, const void* arguments, Index blocks,
+             Stream stream);
 
 /// Adds the step that runs the kernel `make(run)` on `blocks` blocks of `kThreads`.
 template <class Make>
 void launch(Planner& plan, Index blocks, const Make& make) {
   using Kernel = std::invoke_result_t<Make, const Run&>;
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4000,
-                "CUDA copies up to 4 KB of arguments as bytes");
+                "a launch copies up to 4 KB of arguments as bytes");
   if (blocks == 0) return;
-  plan.step([code = code_of<Kernel>(), blocks, make](const Run& run) {
+  plan.step([gpu = &back_end(plan.device()), code = code_of<Kernel>(plan.device()), blocks,
+             make](const Run& run) {
     const Kernel kernel = make(run);
-    enqueue(code, &kernel, blocks, run.context().stream);
+    enqueue(*gpu, code, &kernel, blocks, run.context().stream);
   });
 }
 
 /// A fault that a kernel of this plan may report. The pattern has a `{}` for each value.
 Fault fault(const Planner& plan, std::string_view pattern);
 
-/// The buffer's type if `Reals<T>` can have it, and otherwise `T`. A sum that is still to be added
-/// to the buffer is not rounded first.
+/// The type in which a kernel that computes in `T` accesses the buffer: its own if `Reals<T>`
+/// supports that, and otherwise `T`. A sum that is to be accumulated into the buffer stays in `T`.
 template <class T>
 DType stored_type(const Buffer& buffer) {
   const bool is_short = is_floating(buffer.dtype()) && size_of(buffer.dtype()) == 2;
@@ -61,14 +63,14 @@ Buffer writable(Planner& plan, std::size_t position, const std::optional<Layout>
   return plan.output(position, stored_type<T>(output), layout.value_or(plain_layout(output)));
 }
 
-/// An output that can be seen at other shapes: itself, unless it has blocks.
+/// An output that can be viewed at other shapes: itself, or a staging buffer if it is blocked.
 template <class T>
 Buffer unblocked_output(Planner& plan, std::size_t position) {
   const Buffer output = plan.output(position);
   return is_blocked(output) ? plan.output(position, stored_type<T>(output)) : output;
 }
 
-/// Of a buffer from `readable` or `writable`. False if that is left out or empty.
+/// The kernel's view of a buffer from `readable` or `writable`. Null if that is left out or empty.
 template <class T>
 Reals<T> reals(const Run& run, const Buffer& buffer) {
   return {run.data<void>(buffer), buffer.dtype()};

@@ -1,6 +1,6 @@
 // Stand-ins for cuBLAS and cuDNN: plain loops that refuse what those would refuse. They let the
 // host run test all that the core does around the two.
-#include "gpu/kernels/libraries.h"
+#include "backends/libraries.h"
 
 #include <gradine/error.h>
 
@@ -177,6 +177,8 @@ class StandIns final : public Libraries {
         "those types");
     enqueue([=] { run_gemm(gemm, a, b, c); });
   }
+
+  std::string_view convolution_name() const override { return "cudnn"; }
 
   /// cuDNN has gaps too. With this one, the tests see our own kernels take over.
   std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& problem) override {

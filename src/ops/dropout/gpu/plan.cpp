@@ -1,9 +1,9 @@
 #include <gradine/ops/dropout.h>
 
 #include "gpu/engines/launch.h"
-#include "gpu/engines/registry.h"
 #include "ops/dropout/generator.h"
 #include "ops/dropout/gpu/kernels.h"
+#include "ops/families.h"
 
 namespace gradine::gpu {
 namespace {
@@ -21,7 +21,7 @@ void plan_drop(Planner& plan) {
   }
   const DropoutOptions options = plan.options<DropoutOptions>();
   const DropRule rule(options.probability);
-  launch(plan, blocks_for(ceil_div(x.count(), kQuad)), [=](const Run& run) {
+  launch(plan, blocks_for(ceil_div(x.count(), kFloat4Size)), [=](const Run& run) {
     return Drop<T>{positions,
                    rule.threshold,
                    static_cast<T>(rule.scale),

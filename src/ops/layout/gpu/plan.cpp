@@ -1,7 +1,7 @@
 #include "core/memory.h"
 #include "cpu/engines/copy.h"
 #include "gpu/engines/launch.h"
-#include "gpu/engines/registry.h"
+#include "ops/families.h"
 
 namespace gradine::gpu {
 namespace {
@@ -17,24 +17,25 @@ void plan_upload(Planner& plan) {
   const Buffer y = plan.output(0);
   const Buffer landed = x == y && is_solid(y) && !y.accumulates() ? y : plan.temporary(x);
   const Index lowest = lowest_offset(x) * size_of(x.dtype());
-  plan.step([=](const Run& run) {
-    upload(run.data<std::byte>(landed) + lowest, run.data<std::byte>(x) + lowest, x.size_bytes(),
-           run.context().stream);
+  plan.step([=, device = plan.device()](const Run& run) {
+    upload(device, run.data<std::byte>(landed) + lowest, run.data<std::byte>(x) + lowest,
+           x.size_bytes(), run.context().stream);
   });
   plan.copy(landed, y);
 }
 
-/// The GPU converts. Where y has gaps or is added to, the host has the last word.
+/// The GPU converts type and layout. If y has gaps or accumulates, the bytes land in a staging
+/// buffer, and the host copies them into place.
 void plan_download(Planner& plan) {
   const Buffer y = plan.output(0);
   const bool direct = is_solid(y) && !y.accumulates();
   const Buffer ready = plan.converted(plan.input(0), (direct ? y : plan.input(0)).dtype(),
                                       Layout::ordered(memory_order(y)));
   const Copy finish(ready, y, y.accumulates(), plan.isa());
-  plan.step([=](const Run& run) {
+  plan.step([=, device = plan.device()](const Run& run) {
     const auto between = allocate(direct ? 0 : ready.size_bytes(), run.context());
-    download(direct ? run.data<void>(y) : between.get(), run.data<void>(ready), ready.size_bytes(),
-             run.context().stream);
+    download(device, direct ? run.data<void>(y) : between.get(), run.data<void>(ready),
+             ready.size_bytes(), run.context().stream);
     if (!direct) finish(run.context(), between.get(), run.data<std::byte>(y));
   });
 }

@@ -1,8 +1,8 @@
-#include "gpu/kernels/table.h"
+#include "backends/kernel_table.h"
 
 namespace gradine::gpu {
 
-/// cuBLAS and the engines do all of this family's work.
+/// The vendor's GEMM and the engines do all of this family's work.
 KernelTable matmul_kernels() { return {}; }
 
 }  // namespace gradine::gpu

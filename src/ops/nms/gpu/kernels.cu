@@ -1,7 +1,7 @@
 #include "ops/nms/gpu/kernels.h"
 
 #include "gpu/kernels/kernel-inl.h"
-#include "runtime/sampling.h"
+#include "ops/common/sampling.h"
 
 namespace gradine::gpu {
 namespace {
@@ -47,7 +47,7 @@ template <class T>
 GRADINE_DEVICE void RankBoxes<T>::operator()(const Thread& thread) const {
   if (thread.global() >= count) return;
   const Index row = order[thread.global()].row;
-  ranked[thread.global()] = {quad_of([&](int i) { return boxes[4 * row + i]; }),
+  ranked[thread.global()] = {float4_of([&](int i) { return boxes[4 * row + i]; }),
                              classes == nullptr ? 0 : classes[row], row};
 }
 

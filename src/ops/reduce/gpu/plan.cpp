@@ -1,7 +1,8 @@
 #include "gpu/engines/map.h"
-#include "gpu/engines/registry.h"
+#include "ops/families.h"
 #include "ops/reduce/axes.h"
 #include "ops/reduce/gpu/kernels.h"
+#include "runtime/broadcast.h"
 
 namespace gradine::gpu {
 namespace {

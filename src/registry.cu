@@ -1,0 +1,35 @@
+// The entry point of every back end's library. It lists the kernels of the engines and the
+// families.
+#include "backends/kernel_table.h"
+
+namespace gradine::gpu {
+
+KernelTable bias_kernels();
+KernelTable copy_kernels();
+KernelTable reduction_kernels();
+KernelTable sort_kernels();
+KernelTable spin_kernels();
+#define GRADINE_FAMILY(family) KernelTable family##_kernels();
+#include "ops/families.def"
+#undef GRADINE_FAMILY
+
+namespace {
+
+KernelTable all_kernels() {
+  KernelTable all =
+      bias_kernels() + copy_kernels() + reduction_kernels() + sort_kernels() + spin_kernels();
+#define GRADINE_FAMILY(family) all = all + family##_kernels();
+#include "ops/families.def"
+#undef GRADINE_FAMILY
+  return all;
+}
+
+}  // namespace
+}  // namespace gradine::gpu
+
+const gradine::gpu::Module* gradine_back_end_2() {
+  using namespace gradine::gpu;
+  // Never destroyed, since a plan may be made while the program exits.
+  static const auto* const module = new Module{GRADINE_VERSION, open_back_end, all_kernels()};
+  return module;
+}
