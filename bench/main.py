@@ -20,7 +20,7 @@ import memory
 import networks
 import regions
 import report
-import targets
+import summary
 import torch
 import torchvision
 import training
@@ -54,8 +54,6 @@ def describe_machine(build: Path) -> dict[str, Any]:
     setting = convolution.setting(build)
     return {key: setting[key] for key in ("onednn", "isa", "threads", "peak_flops")} | {
         "cpu": name[1] if name else platform.machine(),
-        "amx": "amx_bf16" in cpu,
-        "bf16": "avx512_bf16" in cpu,
         "copy_bandwidth": memory.copy_bandwidth(),
         "torch": torch.__version__,
         "torchvision": torchvision.__version__,
@@ -70,7 +68,7 @@ def run_section(name: str, build: Path, file: Path) -> None:
     for race in SECTIONS[name](build):
         races.append(asdict(race))
         copy = f"{race.share:5.0%} of a copy" if race.copy else ""
-        print(f"  {targets.label(race):58}{1e3 * race.ours:9.2f} ms{race.ratio:7.2f} {copy}")
+        print(f"  {summary.label(race):58}{1e3 * race.ours:9.2f} ms{race.ratio:7.2f} {copy}")
     file.write_text(json.dumps(races, indent=1))
     print(f"{name}: {len(races)} races in {time.perf_counter() - start:.0f} s", flush=True)
 
@@ -80,16 +78,15 @@ def write_page(files: dict[str, Path], machine: dict[str, Any], page: Path) -> N
         name: [Race(**race) for race in json.loads(file.read_text())]
         for name, file in files.items()
     }
-    verdicts = list(targets.verdicts(results, machine))
-    print(f"\n{report.summary(verdicts)}\n")
+    print(f"\n{report.means(results)}\n")
 
     before, begin, rest = page.read_text().partition(BEGIN)
     _, end, after = rest.partition(END)
     if not (begin and end):
         raise SystemExit(f"{page} lacks the lines {BEGIN!r} and {END!r}")
     picture = page.with_suffix(".svg")
-    figures = report.page(results, verdicts, machine, picture.name)
-    chart.draw(verdicts, picture)
+    figures = report.page(results, machine, picture.name)
+    chart.draw(results, picture)
     chart.draw_headline(results, page.with_name("headline.svg"))
     page.write_text(f"{before}{BEGIN}\n{figures}\n{END}{after}")
     print(f"Wrote {page} and its charts")

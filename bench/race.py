@@ -12,9 +12,6 @@ from torch import Tensor
 # Computes an output, or gradients, or both.
 Step = Callable[[], Sequence[Tensor]]
 
-# A case that reaches this share of a copy's speed is at the limit of memory, whatever its ratio.
-AT_LIMIT = 0.75
-
 
 @dataclass(frozen=True)
 class Race:

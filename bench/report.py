@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from race import Race
-from targets import Results, Verdict
+from summary import Results, all_work, label
 
 PASSES = {"forward": "Forward", "data": "Backward data", "weights": "Backward weights"}
 
@@ -52,7 +52,7 @@ def convolution(results: Results, layers: dict[str, str]) -> str:
     header = ["Layer", "Input, outputs, kernel, stride, groups", *PASSES.values()]
     parts = [
         table([*header, "`gradine.torch` over PyTorch"], listed, 2),
-        "Layers outside the list:",
+        "Further layers, beside oneDNN alone:",
         table(header, unlisted, 2),
     ]
     for section, title in ("bf16", "In bf16:"), ("capped", "Both capped to AVX2:"):
@@ -110,26 +110,41 @@ def steps(races: list[Race]) -> str:
     return table(header, map(row, races), 2)
 
 
-def summary(verdicts: list[Verdict]) -> str:
-    met = {True: "yes", False: "**no**", None: "-"}
-    rows = ([v.work, v.target, v.measured, met[v.met]] for v in verdicts)
-    return table(["Work", "Target", "Measured", "Met"], rows, 4)
+def means(results: Results) -> str:
+    rows = (
+        [work.name, work.peer, label(work.worst), ratio(work.worst), f"{work.mean:.2f}"]
+        for work in all_work(results)
+    )
+    return table(["Work", "Peer", "Worst case", "Its ratio", "Mean ratio"], rows, 3)
 
 
-def page(results: Results, verdicts: list[Verdict], machine: dict[str, Any], chart: str) -> str:
+def growth(races: list[Race]) -> str:
+    times = [race.ratio / 10 for race in races]
+    return (
+        f"At ten times the batch, an image takes {min(times):.2f} to {max(times):.2f} times as "
+        f"long, and scratch grows by at most {max(race.scratch or 0 for race in races):.1f} times."
+    )
+
+
+def page(results: Results, machine: dict[str, Any], chart: str) -> str:
     return f"""\
-## Targets
+## Summary
 
 From `make bench` on {machine["threads"]} threads of {machine["cpu"]} ({machine["isa"]}), whose \
 multiply-adds peak at {machine["peak_flops"] / 1e9:.0f} GFLOP/s and whose copy moves
 {machine["copy_bandwidth"] / 1e9:.0f} GB/s, read plus written. The peers are oneDNN \
 {machine["onednn"]}, PyTorch {machine["torch"]} and torchvision {machine["torchvision"]}.
-Figures are geometric means over cases and passes, in f32. [The method](../bench/README.md) says \
-what is inside the clock.
+A ratio is our speed over the peer's, and a mean is geometric, over cases and passes. The first \
+three rows cover all
+layers on this page, and the other rows on convolution the first 18. Data is f32 unless a row says \
+otherwise.
+[The method](../bench/README.md) says what is inside the clock.
 
-{summary(verdicts)}
+{means(results)}
 
-![Each case's speed over its peer's, with the means and the targets]({chart})
+{growth(results["batch"])}
+
+![Each case's speed over its peer's, with the means]({chart})
 
 ## Convolution
 
