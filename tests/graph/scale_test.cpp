@@ -134,8 +134,8 @@ TEST(LargeGraph, PassesOverATensorOnceForAllOfItsParts) {
   constexpr int kParts = 200;
   const gr::Var x = gr::parameter(filled(gr::Spec({3 * kParts}), 1));
   gr::Var loss = gr::constant(0);
-  for (int i = 0; i < kParts; ++i) {
-    const gr::Var index = gr::constant(i, gr::DType::i64);
+  for (std::int64_t i = 0; i < kParts; ++i) {
+    const gr::Var index = gr::constant(static_cast<double>(i), gr::DType::i64);
     loss = loss + gr::sum(gr::slice(x, {.begin = 3 * i, .end = 3 * i + 2})) + gr::gather(x, index);
   }
   const auto kernels = gr::Program({gr::grad(loss, x)}).kernels();
