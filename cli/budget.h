@@ -14,8 +14,9 @@ double bytes_of(const nn::Layer& model);
 /// `what` would need them.
 void require_memory(double bytes, const std::string& what, int processes = 1);
 
-/// For `Context::threads`. OpenMP ends a process that cannot start a thread, so their stacks get a
-/// quarter of what `ulimit` allows. The default is lowered to that, and more throw `OutOfMemory`.
+/// For `Context::threads`. Threads' stacks count against `ulimit`, so they get a quarter of what it
+/// allows, and leave the rest to tensors. The default is lowered to that, and more throw
+/// `OutOfMemory`.
 int threads_within_limit(int asked);
 
 }  // namespace gradine::cli

@@ -115,13 +115,11 @@ int show_info(const Common& common) {
   const std::int64_t threads = common.context.threads > 0 ? common.context.threads : build.threads;
   print_result(
       common,
-      fmt::format(
-          "gradine {}\ninstruction sets: {}\nthreads: {} ({})\nmemory: {}\ndevices: {}\n{}\n"
-          "operators: {}",
-          build.version, fmt::join(build.instruction_sets, ", "), threads,
-          build.openmp ? "OpenMP" : "built without OpenMP",
-          as_size(static_cast<double>(build.memory_bytes)), fmt::join(build.devices, ", "), gpu,
-          fmt::join(build.operators, ", ")),
+      fmt::format("gradine {}\ninstruction sets: {}\nthreads: {}\nmemory: {}\ndevices: {}\n{}\n"
+                  "operators: {}",
+                  build.version, fmt::join(build.instruction_sets, ", "), threads,
+                  as_size(static_cast<double>(build.memory_bytes)), fmt::join(build.devices, ", "),
+                  gpu, fmt::join(build.operators, ", ")),
       {{"version", build.version},
        {"instruction_sets", build.instruction_sets},
        {"threads", threads},

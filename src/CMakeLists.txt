@@ -1,7 +1,7 @@
 file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
 list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
-gradine_sources(sources RECURSE core runtime cpu ${families} ops/fused graph compiler check train c)
+gradine_sources(sources RECURSE platform core runtime cpu ${families} ops/fused graph compiler check train c)
 
 # What plans and launches GPU kernels is in the core, and needs nothing of CUDA. It is one
 # translation unit.

@@ -17,7 +17,7 @@ struct Info {
   std::vector<std::string> instruction_sets;
   /// The threads that a default `Context` uses.
   int threads = 1;
-  /// Without it, kernels run on one thread or on the caller's pool.
+  /// The build can share the OpenMP threads of PyTorch, or of the caller's parallel region.
   bool openmp = false;
   /// The most memory that the process may have: the machine's with its swap, or what a control
   /// group allows. The default allocator refuses more.

@@ -1,7 +1,8 @@
 """Importing this loads the OpenMP runtime that PyTorch uses or will use, if it is installed.
 
-Two pools of spinning threads would ruin each other. The first runtime to enter the global scope
-serves every library that is loaded later, whatever its file is called.
+Once PyTorch is imported, kernels run on its OpenMP threads, since two pools of spinning threads
+would ruin each other. For that both need the same runtime, and the first one to enter the global
+scope serves every library that is loaded later, whatever its file is called.
 """
 
 import ctypes

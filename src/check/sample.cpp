@@ -2,8 +2,8 @@
 
 #include "core/device.h"
 #include "core/element.h"
-#include "core/memory_limit.h"
 #include "core/random.h"
+#include "platform/limits.h"
 
 namespace gradine::check {
 namespace {
@@ -23,7 +23,7 @@ void require_memory(const Signature& signature, int copies) {
   for (const std::vector<Spec>* const specs : {&signature.inputs, &signature.outputs}) {
     for (const Spec& spec : *specs) bytes += 8.0 * spec.count() + 1.0 * copies * spec.size_bytes();
   }
-  const Index limit = memory_limit_for(bytes);
+  const Index limit = platform::memory_limit_for(bytes);
   require<OutOfMemory>(bytes <= limit,
                        "out of memory: {} needs at least {:.0f} bytes, and the process may have {}",
                        signature, bytes, limit);

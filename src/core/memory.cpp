@@ -1,17 +1,15 @@
 #include "core/memory.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <bit>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
 #include "core/device.h"
 #include "core/fence.h"
-#include "core/memory_limit.h"
 #include "core/text.h"
+#include "platform/limits.h"
+#include "platform/memory.h"
+#include "platform/threads.h"
 
 namespace gradine {
 namespace {
@@ -29,7 +27,7 @@ class CachingAllocator final : public Allocator {
 
   void* allocate(std::size_t bytes) override {
     const std::size_t size = size_class(bytes);
-    void* const memory = size < kSmallestKept ? std::aligned_alloc(kAlignment, size) : take(size);
+    void* const memory = size < kSmallestKept ? take_new(size) : take(size);
     if (memory == nullptr) return nullptr;
     fence_off(memory, size);
     open_fence(memory, bytes);
@@ -39,7 +37,7 @@ class CachingAllocator final : public Allocator {
   void deallocate(void* memory, std::size_t bytes) noexcept override {
     const std::size_t size = size_class(bytes);
     if (size < kSmallestKept) {
-      std::free(memory);
+      platform::free_aligned(memory);
       return;
     }
     const std::lock_guard lock(mutex_);
@@ -49,7 +47,7 @@ class CachingAllocator final : public Allocator {
       kept_.emplace(size, memory);
       kept_bytes_ += size;
     } catch (const std::bad_alloc&) {
-      std::free(memory);
+      platform::free_aligned(memory);
     }
   }
 
@@ -61,12 +59,10 @@ class CachingAllocator final : public Allocator {
 
  private:
   static constexpr std::size_t kSmallestKept = std::size_t{64} << 10;
-  static constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
-  /// A child process must not inherit a lock that another thread holds.
   CachingAllocator() {
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+    platform::lock_across_forks([] { instance().mutex_.lock(); },
+                                [] { instance().mutex_.unlock(); });
   }
 
   /// Eight classes to each power of two, so near sizes share blocks and waste at most an eighth.
@@ -80,7 +76,7 @@ class CachingAllocator final : public Allocator {
     void* memory = take_kept(size);
     if (memory == nullptr) {
       const std::size_t in_use = used_ + size;
-      const std::size_t limit = memory_limit_for(static_cast<double>(in_use));
+      const std::size_t limit = platform::memory_limit_for(static_cast<double>(in_use));
       if (in_use > limit) return nullptr;
       trim(std::min(2 * std::max(peak_, in_use), limit) - in_use);
       memory = take_new(size);
@@ -94,15 +90,7 @@ class CachingAllocator final : public Allocator {
     return memory;
   }
 
-  static void* take_new(std::size_t size) {
-    const bool huge = size >= 2 * kHugePage;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, huge ? kHugePage : kAlignment, size) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-    if (huge) madvise(memory, size, MADV_HUGEPAGE);
-#endif
-    return memory;
-  }
+  static void* take_new(std::size_t size) { return platform::allocate_aligned(size, kAlignment); }
 
   void* take_kept(std::size_t size) {
     const auto block = kept_.extract(size);
@@ -112,7 +100,7 @@ class CachingAllocator final : public Allocator {
   }
 
   void trim(std::size_t most) {
-    while (kept_bytes_ > most) std::free(take_kept(kept_.rbegin()->first));
+    while (kept_bytes_ > most) platform::free_aligned(take_kept(kept_.rbegin()->first));
   }
 
   std::mutex mutex_;

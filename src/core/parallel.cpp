@@ -1,29 +1,19 @@
 #include "core/parallel.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cfenv>
 #include <exception>
-#include <thread>
 
-#include "core/cache.h"
 #include "core/text.h"
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
+#include "platform/cpu.h"
+#include "platform/threads.h"
 
 namespace gradine {
 namespace {
 
-/// GNU libgomp waits for ever for its parent's threads in a forked child.
-std::atomic<bool> forked{false};
-[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-
 /// Hands out the tasks of one `parallel_for`. Each worker begins on a contiguous share of its own,
-/// so that one kernel after another finds a tensor's part in the same core's cache, and then helps
-/// with the other shares.
+/// so that one kernel after another finds a tensor's part in the same core's cache, and then steals
+/// from the other shares. So the work gets done however few of the workers come.
 class Team {
  public:
   Team(Index tasks, int workers, TaskRef task)
@@ -47,7 +37,7 @@ class Team {
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
-    finish_streams();
+    platform::store_fence();
     std::fesetenv(&own_mode);
   }
 
@@ -85,44 +75,27 @@ int thread_count(const Context& context) {
   require(context.threads >= 0 && context.threads <= Context::kMaxThreads,
           "threads is {}, expected 1 to {}, or 0 for all cores", context.threads,
           Context::kMaxThreads);
-  if (!context.parallel_for && !has_openmp()) return 1;
   if (context.threads > 0) return context.threads;
-#ifdef _OPENMP
-  const int cores = omp_get_max_threads();
-#else
-  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-#endif
-  return std::clamp(cores, 1, Context::kMaxThreads);
+  return std::min(platform::default_thread_count(), Context::kMaxThreads);
 }
 
 void parallel_for(const Context& context, Index tasks, TaskRef task) {
   const int threads = thread_count(context);
   const auto workers = static_cast<int>(std::min<Index>(tasks, threads));
-  if (workers <= 1 || (forked && !context.parallel_for)) {
+  if (workers <= 1) {
     for (Index index = 0; index < tasks; ++index) task(index, 0);
-    finish_streams();
+    platform::store_fence();
     return;
   }
 
   Team team(tasks, workers, task);
+  const platform::Job job = [&team](int worker) { team.work(worker); };
   if (context.parallel_for) {
-    context.parallel_for(workers, [&team](int worker) { team.work(worker); });
+    context.parallel_for(workers, job);
   } else {
-#ifdef _OPENMP
-    // Always the whole team: libgomp ends and restarts threads when the team's size changes.
-#pragma omp parallel num_threads(threads)
-    if (omp_get_thread_num() < workers) team.work(omp_get_thread_num());
-#endif
+    platform::run_on_threads(workers, threads, job);
   }
   team.finish();
-}
-
-bool has_openmp() {
-#ifdef _OPENMP
-  return true;
-#else
-  return false;
-#endif
 }
 
 }  // namespace gradine

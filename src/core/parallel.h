@@ -35,8 +35,8 @@ int thread_count(const Context& context);
 
 /// Calls `task(index, worker)` for each index below `tasks`. No two calls run at once with the
 /// same `worker`, which is below `min(tasks, thread_count(context))`. Workers take the caller's
-/// floating-point mode, and the first exception is rethrown here. One task runs inline, as does
-/// everything in a forked child that has no pool of its own.
+/// floating-point mode, and the first exception is rethrown here. One task runs inline, and any
+/// number may, so no task may wait for another.
 void parallel_for(const Context& context, Index tasks, TaskRef task);
 
 /// Calls `body(begin, end)` on ranges that cover `count` items of `cost` elements each.
@@ -46,7 +46,5 @@ void parallel_ranges(const Context& context, Index count, Index cost, const Body
   parallel_for(context, ceil_div(count, size),
                [&](Index task, int) { body(task * size, std::min(count, (task + 1) * size)); });
 }
-
-bool has_openmp();
 
 }  // namespace gradine

@@ -1,9 +1,10 @@
 #include <gradine/info.h>
 
 #include "core/device.h"
-#include "core/memory_limit.h"
 #include "core/parallel.h"
 #include "cpu/simd/isa.h"
+#include "platform/limits.h"
+#include "platform/threads.h"
 #include "runtime/operator.h"
 
 namespace gradine {
@@ -13,8 +14,8 @@ Info info() {
   result.version = GRADINE_VERSION;
   for (const Isa isa : usable_isas()) result.instruction_sets.emplace_back(name_of(isa));
   result.threads = thread_count({});
-  result.openmp = has_openmp();
-  result.memory_bytes = memory_limit();
+  result.openmp = platform::has_openmp();
+  result.memory_bytes = platform::memory_limit();
   result.devices.emplace_back(name_of(Device::cpu));
   if (gpu::has_back_end()) result.devices.emplace_back(name_of(Device::cuda));
   for (const Operator& op : all_operators()) result.operators.emplace_back(op.name);

@@ -1,11 +1,9 @@
 #include "train/loader.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <system_error>
 
 #include "core/parallel.h"
+#include "platform/threads.h"
 
 namespace gradine {
 
@@ -79,10 +77,7 @@ void Loader::start_helpers() {
 }
 
 void Loader::help() {
-#ifdef __linux__
-  // Here the priority is a thread's own.
-  setpriority(PRIO_PROCESS, gettid(), PRIO_MAX);
-#endif
+  platform::lower_thread_priority();
   for (Index served = 0; !stopping_;) {
     {
       std::unique_lock lock(mutex_);

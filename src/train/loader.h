@@ -12,7 +12,7 @@
 
 namespace gradine {
 
-/// An example, varied if there is a seed.
+/// An example of the data set, augmented if there is a seed.
 struct Draw {
   Index index = 0;
   std::optional<std::uint64_t> seed{};
@@ -22,10 +22,9 @@ struct Draw {
 
 /// Fills a graph's inputs with batches of a data set.
 ///
-/// A kernel ends when its slowest thread does, so a thread that takes a core from the kernels costs
-/// the time of all cores. The threads that load ahead therefore have the lowest priority, and get
-/// what time the kernels leave. Nobody waits for them: whatever they have not finished when it is
-/// needed is loaded by the kernels' own threads.
+/// Helper threads load the next batch during a step. They have the lowest priority, so that they
+/// use only the time that the kernels leave. Nobody waits for them: whatever they have not finished
+/// when it is needed is loaded by the kernels' own threads.
 class Loader {
  public:
   /// Makes the inputs, in the present scope.

@@ -78,7 +78,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
   // The rows of C may lie far apart, where no hardware prefetcher looks. A shallow tile would end
   // before they came, which pays only where its stores would otherwise hold up its loads.
   constexpr Index kShallow = 32;
-  const bool fetches_c = !p.streams && (p.depth > kShallow || has_few_line_buffers());
+  const bool fetches_c = !p.streams && (p.depth > kShallow || platform::cpu().few_line_buffers);
   constexpr Index kLeadSteps = 4;
   const Index lead =
       p.depth > 1 ? kLeadSteps * (p.a_depth[1] - p.a_depth[0]) * Index{sizeof(T)} : 0;

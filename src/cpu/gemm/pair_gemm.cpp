@@ -8,7 +8,6 @@
 #include <cstring>
 
 #ifdef __x86_64__
-#include <cpuid.h>
 #include <immintrin.h>
 #endif
 
@@ -239,33 +238,17 @@ struct Native {
 
 #undef GRADINE_NATIVE
 
-/// EAX, EBX, ECX and EDX of a part of CPUID's leaf of extended features.
-std::array<unsigned, 4> extended_features(unsigned part) {
-  std::array<unsigned, 4> r{};
-  __get_cpuid_count(7, part, &r[0], &r[1], &r[2], &r[3]);
-  return r;
-}
-
-/// Null without the instruction. A usable `avx512` means that the system saves its registers.
+/// Null without the instruction.
 const Kernels* native_kernels(Isa isa) {
   static constexpr Kernels kNative{multiply<Native>, Native::pack};
-  static const bool is_present = (extended_features(1)[0] >> 5 & 1) != 0;
-  return isa == Isa::avx512 && is_present ? &kNative : nullptr;
+  return isa == Isa::avx512 && platform::cpu().bf16_dot ? &kNative : nullptr;
 }
-
-bool has_amx() { return (extended_features(0)[3] >> 22 & 1) != 0; }
 #else
 const Kernels* native_kernels(Isa) { return nullptr; }
-bool has_amx() { return false; }
 #endif
 
 }  // namespace
 }  // namespace pairs
-
-bool has_fast_pairs() {
-  // CPUs with AMX run the instruction at half the rate of f32, where Zen 4 and 5 have twice.
-  return pairs::native_kernels(usable_isas().front()) != nullptr && !pairs::has_amx();
-}
 
 const GemmKernels<Bf16Pair>& GemmKernels<Bf16Pair>::get(Isa isa) {
   const GemmKernels* const native = pairs::native_kernels(isa);

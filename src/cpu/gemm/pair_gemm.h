@@ -6,9 +6,6 @@
 
 namespace gradine {
 
-/// True if `GRADINE_MAX_ISA` allows the instruction, and this CPU has it and gains by it.
-bool has_fast_pairs();
-
 template <>
 struct GemmKernels<Bf16Pair> {
   static constexpr Index kTileRows = 6;

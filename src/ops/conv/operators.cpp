@@ -46,7 +46,7 @@ Implementation in_pairs() {
   };
   return {"pairs", plan_steps,
           [](const Signature& call) { return PairsConv::declines(call, conv_call<Pass>(call)); },
-          [](const Signature&) { return has_fast_pairs(); }};
+          [](const Signature&) { return platform::cpu().fast_bf16; }};
 }
 
 template <class Pass>

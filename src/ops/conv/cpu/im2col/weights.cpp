@@ -24,7 +24,8 @@ class FiltersStep {
         dy_pixels_(patches_, pixel_strides(problem.dy)),
         patch_taps_(patches_.tap_offsets()),
         dw_taps_(tap_offsets(problem.dw)),
-        streams_(!has_few_line_buffers() && patches_.count() == 1 && !problem.dw.accumulates() &&
+        streams_(!platform::cpu().few_line_buffers && patches_.count() == 1 &&
+                 !problem.dw.accumulates() &&
                  problem.shape.in_channels * sizeof(T) % kCacheLine == 0 &&
                  streams_across(problem.dw.strides()[1] * sizeof(T)) &&
                  problem.dw.size_bytes() >= kStreamedBytes) {

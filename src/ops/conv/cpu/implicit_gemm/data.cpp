@@ -40,8 +40,9 @@ class CorrelationStep {
             static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
     tasks_ = {patches_.count(), groups_.count(), columns_.count()};
     pack_weights(plan, is_partial);
-    streams_ = !kIsPair<T> && !has_few_line_buffers() && !problem.epilogue && is_shallow() &&
-               problem.groups() == 1 && streams_across(problem.y.strides()[4] * sizeof(T)) &&
+    streams_ = !kIsPair<T> && !platform::cpu().few_line_buffers && !problem.epilogue &&
+               is_shallow() && problem.groups() == 1 &&
+               streams_across(problem.y.strides()[4] * sizeof(T)) &&
                problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
                outgrows_cache(problem.y.size_bytes(), plan.threads());
   }

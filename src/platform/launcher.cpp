@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstdlib>
-#include <cstring>
 #include <limits>
 
-#include "core/text.h"
+#include "platform/environment.h"
 
 namespace gradine {
 namespace {
+
+using platform::count_in;
 
 /// The variables that hold the number of processes. A launcher comes before those that may have
 /// started it: mpirun runs its daemons through srun.
@@ -29,15 +28,6 @@ constexpr std::array kSignsOfPmi{
     "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_FD", "PMI_PORT",
     "PMI_CONTROL_PORT"};
 
-/// Nothing unless the variable holds a count that leaves room for one more.
-std::optional<int> count_in(const char* variable) {
-  const char* const value = std::getenv(variable);
-  int count = -1;
-  if (value != nullptr) std::from_chars(value, value + std::strlen(value), count);
-  if (count < 0 || count == std::numeric_limits<int>::max()) return {};
-  return count;
-}
-
 /// A batch script and an allocation's shell have Slurm's variables too, with the rank 0. They are
 /// in no step, or in one whose number is near 2³².
 bool is_slurm_task() {
@@ -45,8 +35,8 @@ bool is_slurm_task() {
 }
 
 Launcher told_by(const char* variable, int processes) {
-  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
-  return {text("{}={}", variable, *count_in(variable)), processes,
+  const auto is_set = [](const char* name) { return !platform::environment(name).empty(); };
+  return {variable + ("=" + std::to_string(*count_in(variable))), processes,
           std::ranges::any_of(kSignsOfPmi, is_set)};
 }
 
@@ -59,7 +49,8 @@ std::optional<Launcher> find_launcher() {
     return *processes > 1 ? std::optional(told_by(size, *processes)) : std::nullopt;
   }
   for (const char* const variable : kRanksWithoutSize) {
-    if (const std::optional<int> rank = count_in(variable)) return told_by(variable, *rank + 1);
+    const std::optional<int> rank = count_in(variable);
+    if (rank && *rank < std::numeric_limits<int>::max()) return told_by(variable, *rank + 1);
   }
   return {};
 }

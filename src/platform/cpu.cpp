@@ -1,0 +1,94 @@
+#include "platform/cpu.h"
+
+#include <gradine/error.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "platform/environment.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace gradine::platform {
+namespace {
+
+std::size_t best_allowed_isa() {
+  const std::string name(environment("GRADINE_MAX_ISA"));
+  if (name.empty()) return 0;
+  const auto* const found = std::ranges::find(kIsaNames, name);
+  if (found != kIsaNames.end()) return found - kIsaNames.begin();
+  throw InvalidArgument("GRADINE_MAX_ISA is '" + name +
+                        "', expected one of avx512, avx2, neon, scalar");
+}
+
+std::vector<Isa> detect_isas() {
+  constexpr std::array<std::int64_t, kIsaNames.size()> kTargets{HWY_AVX3, HWY_AVX2, HWY_NEON,
+                                                                HWY_SCALAR | HWY_EMU128};
+  const std::int64_t present = (hwy::SupportedTargets() | HWY_STATIC_TARGET) & HWY_TARGETS;
+  std::vector<Isa> isas;
+  for (std::size_t isa = best_allowed_isa(); isa < kTargets.size(); ++isa) {
+    if ((present & kTargets[isa]) != 0) isas.push_back(static_cast<Isa>(isa));
+  }
+  if (isas.empty()) throw Unsupported("GRADINE_MAX_ISA allows no instruction set of this build");
+  return isas;
+}
+
+#ifdef __x86_64__
+/// A part of CPUID's leaf 7. All is zero if the CPU has none.
+struct ExtendedFeatures {
+  explicit ExtendedFeatures(unsigned subleaf) {
+    __get_cpuid_count(7, subleaf, &eax, &ebx, &ecx, &edx);
+  }
+
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+#endif
+
+Cpu detect() {
+  Cpu found{.isas = detect_isas()};
+#ifdef __x86_64__
+  const bool has_avx512_bf16 = (ExtendedFeatures(1).eax >> 5 & 1) != 0;
+  const bool has_amx = (ExtendedFeatures(0).edx >> 22 & 1) != 0;
+  // A usable `avx512` means that the system saves its registers.
+  found.bf16_dot = has_avx512_bf16 && found.isas.front() == Isa::avx512;
+  found.fast_bf16 = found.bf16_dot && !has_amx;
+  found.few_line_buffers = __builtin_cpu_is("intel");
+#endif
+  return found;
+}
+
+/// Applies one setting of `GRADINE_CPU`. An instruction can be taken away, but not given.
+void override_trait(Cpu& described, const std::string& setting) {
+  if (setting == "bf16_dot=0") {
+    described.bf16_dot = false;
+  } else if (setting == "fast_bf16=0" || setting == "fast_bf16=1") {
+    described.fast_bf16 = setting.ends_with('1');
+  } else if (setting == "few_line_buffers=0" || setting == "few_line_buffers=1") {
+    described.few_line_buffers = setting.ends_with('1');
+  } else {
+    throw InvalidArgument("GRADINE_CPU has '" + setting +
+                          "', expected bf16_dot=0, fast_bf16=0|1 or few_line_buffers=0|1");
+  }
+}
+
+Cpu describe() {
+  Cpu described = detect();
+  std::istringstream settings{std::string(environment("GRADINE_CPU"))};
+  for (std::string setting; std::getline(settings, setting, ',');) {
+    override_trait(described, setting);
+  }
+  return described;
+}
+
+}  // namespace
+
+const Cpu& cpu() {
+  // Never destroyed, since the destructor of a static object may still call a kernel.
+  static const Cpu& described = *new Cpu(describe());
+  return described;
+}
+
+}  // namespace gradine::platform

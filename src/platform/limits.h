@@ -1,0 +1,19 @@
+// How much of the machine this process may use.
+#pragma once
+
+#include <cstdint>
+
+namespace gradine::platform {
+
+/// The machine's memory and swap, or the least that one of the process's control groups allows.
+/// Linux grants more than this, and then kills the process that uses it, so check first.
+std::int64_t memory_limit();
+
+/// The same from a cache, which is refreshed only if it holds less than `wanted` bytes.
+std::int64_t memory_limit_for(double wanted);
+
+/// The cores in this thread's affinity mask, or the CPU quota of the process's control groups,
+/// rounded up, if that is less. The quota is read once.
+int core_limit();
+
+}  // namespace gradine::platform
