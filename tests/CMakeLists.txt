@@ -47,6 +47,14 @@ gradine_add_tests("" -Slow*:Cuda*)
 gtest_discover_tests(gradine_tests TEST_FILTER Slow* DISCOVERY_MODE PRE_TEST
                      PROPERTIES LABELS slow)
 
+# The paths that only some CPUs take, on whichever this is.
+set(Intel few_line_buffers=1,fast_bf16=0)
+set(Amd few_line_buffers=0,fast_bf16=1)
+foreach(vendor IN ITEMS Intel Amd)
+  add_test(NAME Vendor.As${vendor} COMMAND gradine_tests --gtest_filter=Vendor.*)
+  set_tests_properties(Vendor.As${vendor} PROPERTIES ENVIRONMENT GRADINE_CPU=${${vendor}})
+endforeach()
+
 add_subdirectory(cuda)
 
 # tests/python/onnx runs it.

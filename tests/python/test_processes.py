@@ -42,6 +42,33 @@ print(runtime.startswith(os.path.realpath(os.path.dirname(torch.__file__))))
     assert run(f"import {order}", CONVOLVE, check) == ["144", "0", "True"]
 
 
+def test_pytorchs_threads_take_over_once_it_is_imported():
+    switch = """
+import os
+def started_by(action):
+    threads = len(os.listdir("/proc/self/task"))
+    action()
+    return len(os.listdir("/proc/self/task")) - threads
+print(started_by(convolve))
+import torch
+torch.set_num_threads(2)
+print(started_by(convolve), started_by(lambda: torch.ones(2**20).exp()))
+"""
+    assert run(CONVOLVE, switch) == ["1", "1", "0"]
+
+
+def test_a_forked_child_exits_without_its_parents_workers():
+    fork = """
+import os, signal
+convolve()
+if os.fork() == 0:
+    signal.alarm(60)
+    raise SystemExit(round(convolve()))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert run(CONVOLVE, fork) == ["144"]
+
+
 def test_forked_data_loader_workers():
     load = """
 import torch
