@@ -1,8 +1,9 @@
 #include "compiler/arena.h"
 
-#include <map>
 #include <set>
 #include <utility>
+
+#include "core/memory.h"
 
 namespace gradine::graph {
 namespace {
@@ -36,7 +37,7 @@ class Gaps {
   Index peak() const { return peak_; }
 
  private:
-  /// With a line to spare, equal tensors do not all begin in the same set of the cache.
+  /// An extra cache line keeps tensors of equal size from all beginning in the same cache set.
   static Index padded(Index bytes) {
     return checked_mul(ceil_div(bytes, kCacheLine) + 1, kCacheLine);
   }
@@ -79,10 +80,7 @@ ValueId overwritten(const Code& code, const Uses& uses, int position) {
 ArenaPlan::ArenaPlan(const Code& code, const std::vector<Scratch>& scratch)
     : value_offsets(code.values.size()), scratch_offsets(code.calls.size()) {
   const Uses uses(code);
-  std::array<Gaps, 2> devices;
-  const auto gaps = [&](Device device) -> Gaps& {
-    return devices[static_cast<std::size_t>(device)];
-  };
+  std::map<Device, Gaps> gaps;
   std::vector<std::vector<ValueId>> dying(code.calls.size() + 1);
 
   for (int position = 0; position < std::ssize(code.calls); ++position) {
@@ -94,17 +92,34 @@ ArenaPlan::ArenaPlan(const Code& code, const std::vector<Scratch>& scratch)
       const Spec& spec = code.spec(id);
       value_offsets[id] = id == outputs[0] && reused != kNoValue
                               ? value_offsets[reused]
-                              : gaps(spec.device()).take(spec.size_bytes());
+                              : gaps[spec.device()].take(spec.size_bytes());
       dying[uses.last(id)].push_back(id);
     }
     const auto [size, device] = scratch[position];
-    scratch_offsets[position] = gaps(device).take(size);
-    gaps(device).give_back(scratch_offsets[position], size);
+    scratch_offsets[position] = gaps[device].take(size);
+    gaps[device].give_back(scratch_offsets[position], size);
     for (const ValueId id : dying[position]) {
-      gaps(code.spec(id).device()).give_back(value_offsets[id], code.spec(id).size_bytes());
+      gaps[code.spec(id).device()].give_back(value_offsets[id], code.spec(id).size_bytes());
     }
   }
-  bytes = {devices[0].peak(), devices[1].peak()};
+  for (const auto& [device, used] : gaps) bytes[device] = used.peak();
+}
+
+void Arena::reserve(const ArenaPlan& plan, const Context& context) {
+  for (const auto& [device, bytes] : plan.bytes) {
+    Block& block = blocks_[device];
+    if (block.bytes >= bytes) continue;
+    block = {};  // The old block goes first, or both would count towards the peak.
+    block = {allocate(bytes, context, device), bytes};
+  }
+}
+
+bool Arena::holds(const Tensor& tensor) const {
+  const auto block = blocks_.find(tensor.device());
+  if (!tensor || block == blocks_.end()) return false;
+  const auto& [memory, bytes] = block->second;
+  const std::less<const void*> before;
+  return !before(tensor.data(), memory.get()) && before(tensor.data(), memory.get() + bytes);
 }
 
 }  // namespace gradine::graph

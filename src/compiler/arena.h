@@ -1,6 +1,8 @@
 // Places a program's values and scratch in one block of memory for each device.
 #pragma once
 
+#include <map>
+
 #include "compiler/ir.h"
 
 namespace gradine::graph {
@@ -17,8 +19,31 @@ struct ArenaPlan {
   /// In bytes, for each owner that is in the arena, and for each call.
   std::vector<Index> value_offsets;
   std::vector<Index> scratch_offsets;
-  /// By device.
-  std::array<Index, 2> bytes{};
+  std::map<Device, Index> bytes;
+};
+
+/// The memory itself. It only grows, so one arena serves a program at all of its shapes.
+class Arena {
+ public:
+  /// Replaces each block that is too small for the plan. Tensors in the old one keep it alive.
+  void reserve(const ArenaPlan& plan, const Context& context);
+  /// Leaves the present blocks as they are, until the next call. `reserve` will take new ones.
+  void set_aside() { aside_ = std::exchange(blocks_, {}); }
+  void release() { *this = {}; }
+
+  const std::shared_ptr<std::byte>& memory(Device device) const {
+    return blocks_.at(device).memory;
+  }
+  bool holds(const Tensor& tensor) const;
+
+ private:
+  struct Block {
+    std::shared_ptr<std::byte> memory;
+    Index bytes = 0;
+  };
+
+  std::map<Device, Block> blocks_;
+  std::map<Device, Block> aside_;
 };
 
 }  // namespace gradine::graph

@@ -16,7 +16,7 @@ bool has_only_sources(const Code& code, const Call& call) {
 }
 
 /// The new weights are expressions, so they are computed again only when a leaf has changed.
-void fold(Code& code, Call& filter, const Call& norm, double epsilon) {
+std::pair<Var, Var> fold(const Code& code, const Call& filter, const Call& norm, double epsilon) {
   using namespace norm::forward;
   const auto source = [&](ValueId id) { return id == kNoValue ? Var() : code.values[id].source; };
   Context exact = filter.run_context();
@@ -32,16 +32,28 @@ void fold(Code& code, Call& filter, const Call& norm, double epsilon) {
   if (filter.inputs[2] != kNoValue) bias = bias + wide(filter.inputs[2]);
   bias = bias * factor;
   if (norm.inputs[kBias] != kNoValue) bias = bias + wide(norm.inputs[kBias]);
-  const Var weights = w * reshape(factor, joined({-1}, Dims::filled(w.spec().rank() - 1, 1)));
+  return {w * reshape(factor, joined({-1}, Dims::filled(w.spec().rank() - 1, 1))), bias};
+}
 
-  filter.inputs[1] = code.add_value(weights.spec(), weights);
-  filter.inputs[2] = code.add_value(bias.spec(), bias);
-  filter.outputs[0] = norm.outputs[kY];
+/// All that `fold` builds into its expressions. They follow any other change to their operands.
+std::string fold_key(const Code& code, const Call& filter, const Call& norm, double epsilon) {
+  const auto address = [](const void* object) { return reinterpret_cast<std::uintptr_t>(object); };
+  std::string key = text("{} {}", epsilon, address(filter.context.get()));
+  for (const Call* call : {&filter, &norm}) {
+    for (const ValueId id : std::span(call->inputs).subspan(1)) {
+      key += ',';
+      if (id == kNoValue) continue;
+      const Var& source = code.values[id].source;
+      key += text("{} {} {} {}", address(&node_of(source)), Access::output(source),
+                  code.spec(id).dtype(), code.spec(id).rank());
+    }
+  }
+  return key;
 }
 
 }  // namespace
 
-void fold_norms(Code& code) {
+void fold_norms(Code& code, FoldedWeights& folded) {
   const Uses uses(code);
   for (Call& norm : code.calls) {
     const auto* const options = std::any_cast<BatchNormOptions>(&norm.options);
@@ -56,8 +68,11 @@ void fold_norms(Code& code) {
         code.spec(filter.inputs[1]).rank() != code.spec(x).rank()) {
       continue;
     }
-    fold(code, filter, norm, options->epsilon);
-    norm.outputs[0] = kNoValue;
+    auto& [weights, bias] = folded[fold_key(code, filter, norm, options->epsilon)];
+    if (!weights) std::tie(weights, bias) = fold(code, filter, norm, options->epsilon);
+    filter.inputs[1] = code.add_value(weights.spec(), weights);
+    filter.inputs[2] = code.add_value(bias.spec(), bias);
+    filter.outputs[0] = std::exchange(norm.outputs[0], kNoValue);
   }
 }
 

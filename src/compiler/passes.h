@@ -1,6 +1,8 @@
 // The compiler, in the order in which it runs.
 #pragma once
 
+#include <map>
+
 #include "compiler/ir.h"
 
 namespace gradine::graph {
@@ -12,8 +14,12 @@ Code lower(const std::vector<Var>& outputs);
 /// Drops the calls and the optional outputs that nothing reads.
 void prune(Code& code);
 
+/// A convolution's weights and bias with a batch norm folded in, by what they were made from. A
+/// program keeps these, so that its code for all shapes shares one copy.
+using FoldedWeights = std::map<std::string, std::pair<Var, Var>>;
+
 /// Takes a batch norm with running statistics into the weights of the convolution before it.
-void fold_norms(Code& code);
+void fold_norms(Code& code, FoldedWeights& folded);
 
 /// Has a batch norm's gradient take that of the activation after it.
 void fuse_norm_gradients(Code& code);
