@@ -57,5 +57,6 @@ std::any to_options(const std::string& op, const nb::dict& options);
 void bind_tensors(nb::module_& module);
 void bind_plans(nb::module_& module);
 void bind_expressions(nb::module_& module);
+void bind_programs(nb::module_& module);
 
 }  // namespace gradine::python

@@ -67,4 +67,5 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_plans(module);
   bind_expressions(module);
+  bind_programs(module);
 }

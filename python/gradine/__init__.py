@@ -24,6 +24,7 @@ from ._expressions.losses import *
 from ._expressions.regions import *
 from ._expressions.shapes import *
 from ._info import info as info
+from ._program import Program as Program
 from ._scope import scope as scope
 from ._tensor import Tensor as Tensor
 from ._tensor import wrap as wrap

@@ -34,7 +34,9 @@ def public(owner):
     return {name: each for name, each in members if not name.startswith("_")}
 
 
-@pytest.mark.parametrize("owner", [gr, gr.ops, gr.Var, gr.Tensor], ids=lambda each: each.__name__)
+@pytest.mark.parametrize(
+    "owner", [gr, gr.ops, gr.Var, gr.Tensor, gr.Program], ids=lambda each: each.__name__
+)
 def test_all_that_is_public_is_documented_and_annotated(owner):
     assert public(owner)
     for name, member in public(owner).items():
