@@ -1,6 +1,5 @@
 #include "platform/limits.h"
 
-#include <sched.h>
 #include <sys/sysinfo.h>
 
 #include <algorithm>
@@ -8,8 +7,9 @@
 #include <fstream>
 #include <limits>
 #include <sstream>
-#include <thread>
 #include <vector>
+
+#include "platform/cores.h"
 
 namespace gradine::platform {
 namespace {
@@ -48,12 +48,6 @@ int cpu_quota() {
   return static_cast<int>(cores);
 }
 
-int cores_in_affinity_mask() {
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
-  return static_cast<int>(std::thread::hardware_concurrency());  // More than a mask holds.
-}
-
 }  // namespace
 
 std::int64_t memory_limit() {
@@ -78,7 +72,7 @@ std::int64_t memory_limit_for(double wanted) {
 
 int core_limit() {
   static const int quota = cpu_quota();
-  return std::clamp(cores_in_affinity_mask(), 1, quota);
+  return std::clamp(allowed_cores(), 1, quota);
 }
 
 }  // namespace gradine::platform

@@ -7,6 +7,7 @@
 #include <span>
 #include <thread>
 
+#include "platform/cores.h"
 #include "platform/cpu.h"
 
 namespace gradine::platform {
@@ -25,11 +26,32 @@ constexpr microseconds kWorkerSpin{500};
 constexpr microseconds kCallerSpin{200};
 /// A small part of a time slice, which is 1 to 4 ms, yet a hundred times the cost of a yield.
 constexpr microseconds kYieldInterval{50};
-/// A worker rests once its rivals have run this much longer than it has. That is ten time slices,
-/// so it takes more than a burst, and the scheduler has had its chance to find the worker a free
-/// core.
-constexpr milliseconds kMostDeficit{40};
-constexpr milliseconds kRest{200};
+
+/// The caller's record of how often a worker comes, and its exponential backoff.
+class Attendance {
+ public:
+  bool is_resting(Clock::time_point now) const { return now < rest_end_; }
+
+  void joined(Clock::duration job) { absence_ = std::max(absence_ - job, Clock::duration()); }
+
+  void missed(Clock::duration job, Clock::time_point now) {
+    if ((absence_ += job) < kMostAbsence) return;
+    absence_ = {};
+    rest_ = now < rest_end_ + kLongestRest ? std::min(2 * rest_, kLongestRest) : kShortestRest;
+    rest_end_ = now + rest_;
+  }
+
+ private:
+  /// Five time slices or more, so that a short burst of other work starts no rest.
+  static constexpr milliseconds kMostAbsence{20};
+  static constexpr milliseconds kShortestRest{64};
+  static constexpr milliseconds kLongestRest{512};
+
+  /// The time of the jobs that it has missed, less that of those that it has joined.
+  Clock::duration absence_{};
+  milliseconds rest_ = kShortestRest;
+  Clock::time_point rest_end_;
+};
 
 }  // namespace
 
@@ -41,22 +63,26 @@ class alignas(kCacheLine) ThreadPool::Worker {
   Worker& operator=(const Worker&) = delete;
 
   ~Worker() {
-    withdraw_or_await();  // A job may have called `exit`.
+    if (!change(State::offered, State::idle)) await();  // A job may have called `exit`.
     set(State::stopped);
     thread_.join();
   }
 
   void offer(const Job& job, Clock::time_point now) {
-    if (now < rests_until_.load()) return;
+    if (attendance_.is_resting(now)) return;
     job_ = &job;
-    set(State::offered);
+    callers_core_.store(current_core(), std::memory_order_relaxed);
+    was_awake_ = set(State::offered) != State::asleep;
   }
 
-  /// Afterwards the worker does not touch the job.
-  void withdraw_or_await() {
-    if (change(State::offered, State::idle)) return;
-    for (const auto end = Clock::now() + kCallerSpin; state_ == State::working; spin_pause()) {
-      if (Clock::now() > end && change(State::working, State::awaited)) state_.wait(State::awaited);
+  /// Afterwards the worker does not touch the job, which the caller ran from `start` to `end`.
+  void withdraw_or_await(Clock::time_point start, Clock::time_point end) {
+    if (attendance_.is_resting(start)) return;
+    if (!change(State::offered, State::idle)) {
+      attendance_.joined(end - start);
+      await();
+    } else if (was_awake_) {
+      attendance_.missed(end - start, end);
     }
   }
 
@@ -66,50 +92,48 @@ class alignas(kCacheLine) ThreadPool::Worker {
 
   bool change(State from, State to) { return state_.compare_exchange_strong(from, to); }
 
-  void set(State next) {
+  /// Returns the state before.
+  State set(State next) {
     const State last = state_.exchange(next);
     if (last == State::asleep || last == State::awaited) state_.notify_all();
+    return last;
+  }
+
+  void await() {
+    for (const auto end = Clock::now() + kCallerSpin; state_ == State::working; spin_pause()) {
+      if (Clock::now() > end && change(State::working, State::awaited)) state_.wait(State::awaited);
+    }
   }
 
   void serve(int number) {
-    while (take_offer()) {
-      (*job_)(number);
-      set(State::idle);
-    }
-  }
-
-  /// False once the worker is stopped.
-  bool take_offer() {
-    for (auto end = Clock::now() + kWorkerSpin; state_ != State::stopped; spin_pause()) {
-      const auto now = Clock::now();
-      if (now > running_since_ + kYieldInterval) yield(now);
-      if (state_ == State::offered && change(State::offered, State::working)) return true;
-      if (now > end && change(State::idle, State::asleep)) {
+    auto idle_since = Clock::now();
+    auto yielded = idle_since;
+    for (; state_ != State::stopped; spin_pause()) {
+      if (Clock::now() > yielded + kYieldInterval) {
+        std::this_thread::yield();
+        yielded = Clock::now();
+      }
+      if (state_ == State::offered && change(State::offered, State::working)) {
+        (*job_)(number);
+        set(State::idle);
+        idle_since = Clock::now();
+      } else if (yielded > idle_since + kWorkerSpin && change(State::idle, State::asleep)) {
         state_.wait(State::asleep);
-        running_since_ = Clock::now();
-        end = running_since_ + kWorkerSpin;
+        // Unless a core is wholly idle, Linux may wake a thread on its waker's, where it is no
+        // help.
+        leave_core(callers_core_);
+        idle_since = yielded = Clock::now();
       }
     }
-    return false;
-  }
-
-  void yield(Clock::time_point now) {
-    const auto ran = now - running_since_;
-    std::this_thread::yield();
-    running_since_ = Clock::now();
-    deficit_ = std::max(deficit_ + (running_since_ - now) - ran, Clock::duration());
-    if (deficit_ < kMostDeficit) return;
-    deficit_ = {};
-    rests_until_ = running_since_ + kRest;
   }
 
   std::atomic<State> state_{State::idle};
   const Job* job_ = nullptr;
-  std::atomic<Clock::time_point> rests_until_;
-  /// The worker's own, apart from what the caller reads: the end of its last yield or sleep, and
-  /// how much longer it has waited in yields than it has run.
-  alignas(kCacheLine) Clock::time_point running_since_ = Clock::now();
-  Clock::duration deficit_{};
+  std::atomic<int> callers_core_{-1};
+  /// The rest is the caller's alone.
+  alignas(kCacheLine) Attendance attendance_;
+  /// At the last offer. A worker that had to be woken is late even on a free core.
+  bool was_awake_ = false;
   std::thread thread_;
 };
 
@@ -120,10 +144,11 @@ void ThreadPool::run(int count, const Job& job) {
   const std::size_t wanted = count - 1;
   grow(wanted);
   const auto team = std::span(workers_).first(std::min(wanted, workers_.size()));
-  const auto now = Clock::now();
-  for (const auto& worker : team) worker->offer(job, now);
+  const auto start = Clock::now();
+  for (const auto& worker : team) worker->offer(job, start);
   job(0);
-  for (const auto& worker : team) worker->withdraw_or_await();
+  const auto end = Clock::now();
+  for (const auto& worker : team) worker->withdraw_or_await(start, end);
 }
 
 void ThreadPool::grow(std::size_t size) {

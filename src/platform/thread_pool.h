@@ -7,8 +7,8 @@
 //   the offers that nobody has taken, so it never waits for a worker that has not begun.
 // - A worker yields its core between jobs. If it shares the core, its rival thus runs while the
 //   worker holds no work, and the scheduler seldom has to preempt it in the middle of a job.
-// - A worker that spends most of its time in those yields is offered nothing for a while. It would
-//   add little, and would make the scheduler move the caller from core to core.
+// - A worker that keeps missing jobs is offered none for a while. It would add little, and as a
+//   third runnable thread on two cores it makes the scheduler move the caller onto the busy one.
 #pragma once
 
 #include <functional>
