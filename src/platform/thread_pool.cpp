@@ -35,7 +35,8 @@ class Attendance {
   void joined(Clock::duration job) { absence_ = std::max(absence_ - job, Clock::duration()); }
 
   void missed(Clock::duration job, Clock::time_point now) {
-    if ((absence_ += job) < kMostAbsence) return;
+    absence_ += job;
+    if (absence_ < kMostAbsence) return;
     absence_ = {};
     rest_ = now < rest_end_ + kLongestRest ? std::min(2 * rest_, kLongestRest) : kShortestRest;
     rest_end_ = now + rest_;

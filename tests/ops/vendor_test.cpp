@@ -33,9 +33,10 @@ TEST(Vendor, OutputsThatOutgrowTheCaches) {
 
 /// Whether a microkernel prefetches C depends on the CPU up to a K of 32.
 TEST(Vendor, ProductsWithShortSums) {
-  for (const std::string k : {"1", "32", "33"}) {
-    EXPECT_TRUE(agrees("matmul a=19x" + k + " b=" + k + "x70"));
-    EXPECT_TRUE(agrees("conv x=2x" + k + "x5x5:nhwc w=70x" + k + "x1x1"));
+  for (const char* const problem :
+       {"matmul a=19x1 b=1x70", "matmul a=19x32 b=32x70", "matmul a=19x33 b=33x70",
+        "conv x=2x32x5x5:nhwc w=70x32x1x1", "conv x=2x3x9x9 w=70x3x3x3"}) {
+    EXPECT_TRUE(agrees(problem));
   }
 }
 
