@@ -1,7 +1,7 @@
 file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
 list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
-gradine_sources(sources RECURSE core runtime cpu ops/common ${families} graph compiler
+gradine_sources(sources RECURSE platform core runtime cpu ops/common ${families} graph compiler
                 compiler/fused check train c)
 list(REMOVE_DUPLICATES sources)
 list(APPEND sources registry.cpp)

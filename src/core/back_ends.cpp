@@ -1,23 +1,17 @@
 #include "core/back_ends.h"
 
-#include <dlfcn.h>
-#include <unistd.h>
-
-#include <cstdlib>
+#include <filesystem>
 
 #include "core/names.h"
 #include "core/one_per_device.h"
+#include "platform/library.h"
 
 namespace gradine::gpu {
 namespace {
 
 std::string back_end_path(Device device) {
   const KnownBackEnd& known = known_back_end(device);
-  const char* const given = secure_getenv(known.file_variable);
-  if (given != nullptr && *given != '\0') return given;
-  Dl_info core{};
-  const std::string_view own = dladdr(&known, &core) != 0 ? core.dli_fname : "";
-  return text("{}lib{}.so", own.substr(0, own.rfind('/') + 1), known.library);
+  return platform::library_path(text("lib{}.so", known.library), known.file_variable);
 }
 
 const Module& load_module(Device device) {
@@ -25,9 +19,12 @@ const Module& load_module(Device device) {
   const std::string path = back_end_path(device);
   require<Unsupported>(has_back_end(device),
                        "{0}: there is no back end at {1}; `make {0}` builds it", name, path);
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* const entry = library != nullptr ? dlsym(library, "gradine_back_end_2") : nullptr;
-  if (entry == nullptr) fail<Unsupported>("{}: the back end cannot be loaded: {}", name, dlerror());
+  void* entry = nullptr;
+  try {
+    entry = platform::load_symbol(path, "gradine_back_end_2");
+  } catch (const Unsupported& error) {
+    fail<Unsupported>("{}: the back end cannot be loaded: {}", name, error.what());
+  }
   const Module& module = *reinterpret_cast<decltype(&gradine_back_end_2)>(entry)();
   require<Unsupported>(std::string_view(module.version) == GRADINE_VERSION,
                        "{}: the back end is of version {}, but the library is of {}", name,
@@ -46,7 +43,10 @@ struct LoadedBackEnd {
 
 BackEnd& back_end(Device device) { return OnePerDevice<LoadedBackEnd>::get(device).opened; }
 
-bool has_back_end(Device device) { return access(back_end_path(device).c_str(), F_OK) == 0; }
+bool has_back_end(Device device) {
+  std::error_code unreadable;
+  return std::filesystem::exists(back_end_path(device), unreadable);
+}
 
 BackEnd* loaded_back_end(Device device) {
   const LoadedBackEnd* const loaded = OnePerDevice<LoadedBackEnd>::find(device);

@@ -1,8 +1,9 @@
 #include <gradine/info.h>
 
 #include "core/device.h"
-#include "core/memory_limit.h"
 #include "core/parallel.h"
+#include "platform/limits.h"
+#include "platform/threads.h"
 #include "runtime/isa.h"
 #include "runtime/operator.h"
 
@@ -13,8 +14,8 @@ Info info() {
   result.version = GRADINE_VERSION;
   for (const Isa isa : usable_isas()) result.instruction_sets.emplace_back(name_of(isa));
   result.threads = thread_count({});
-  result.openmp = has_openmp();
-  result.memory_bytes = memory_limit();
+  result.openmp = platform::has_openmp();
+  result.memory_bytes = platform::memory_limit();
   for (const Device device : kAllDevices) {
     if (!is_gpu(device) || gpu::has_back_end(device)) result.devices.emplace_back(name_of(device));
   }
