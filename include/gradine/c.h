@@ -169,6 +169,21 @@ typedef uint32_t gradine_mode;
 /// Only the output at this position, the first being 0. Combine several with `|`.
 #define GRADINE_ACCUMULATE_OUTPUT(position) (UINT32_C(1) << (position))
 
+/// Calls any operator by its name. `inputs` and `outputs` are those of its function in
+/// `gradine::ops`, in that order, and optional ones at the end may be left off. `options` is null,
+/// or words as in a problem string: "stride=2,1 padding=same". Their defaults are those of C++.
+GRADINE_API gradine_status gradine_call(const char* op, const gradine_tensor* const* inputs,
+                                        size_t input_count, gradine_tensor* const* outputs,
+                                        size_t output_count, gradine_mode mode, const char* options,
+                                        const gradine_context* context);
+/// Checks such a call without any data, and fills each spec in `outputs`, whose `size` you set,
+/// with the output's shape, default type and device. It is row-major, though any layout would
+/// serve. Null leaves out or skips a tensor. For an output that needs a shape, you set `shape` too.
+GRADINE_API gradine_status gradine_infer_outputs(const char* op, const gradine_spec* const* inputs,
+                                                 size_t input_count, gradine_spec* const* outputs,
+                                                 size_t output_count, const char* options,
+                                                 const gradine_context* context);
+
 // Convolution
 
 typedef struct gradine_conv_options {

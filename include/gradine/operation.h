@@ -26,4 +26,9 @@ struct Operation {
 /// gradient is built may change between versions.
 GRADINE_API Operation operation_of(const Var& var);
 
+/// The reverse: the expression of one of `info().operators`, by its name. The operands and the
+/// options are as in a `Problem`. Returns the operator's outputs, but for the optional ones.
+GRADINE_API std::vector<Var> make_expression(std::string_view op, std::vector<Var> operands,
+                                             std::any options = {});
+
 }  // namespace gradine

@@ -1,6 +1,6 @@
 #include "c/call.h"
 
-#include <gradine/plan.h>
+#include <gradine/schema.h>
 
 #include "c/tensor.h"
 
@@ -27,39 +27,104 @@ std::vector<Tensor> inputs_of(const Call& call) {
   return inputs;
 }
 
-Output output_of(const Call& call, const NamedOutput& output, bool accumulates) {
-  if (output.tensor == nullptr) return {};
-  require(std::ranges::count(call.outputs, output.tensor, &NamedOutput::tensor) == 1,
-          "{} is also another output", output.name);
-  if (accumulates) return accumulate(value_of(output.tensor, output.name));
-  return output.tensor->value ? Output(output.tensor->value) : make();
+void require_at_most(std::size_t given, const Schema& schema) {
+  require(given <= schema.outputs.size(), "got {} outputs, expected {}", given,
+          schema.outputs.size());
 }
 
-std::vector<Output> outputs_of(const Call& call) {
-  require(call.mode == GRADINE_ACCUMULATE || call.mode >> call.outputs.size() == 0,
+Output output_of(const Call& call, std::size_t position, std::string_view name) {
+  gradine_tensor* const tensor = call.outputs[position];
+  if (tensor == nullptr) return {};
+  require(std::ranges::count(call.outputs, tensor) == 1, "{} is also another output", name);
+  if ((call.mode & GRADINE_ACCUMULATE_OUTPUT(position)) != 0)
+    return accumulate(value_of(tensor, name));
+  return tensor->value ? Output(tensor->value) : make();
+}
+
+std::vector<Output> outputs_of(const Call& call, const Schema& schema) {
+  require_at_most(call.outputs.size(), schema);
+  require(call.mode == GRADINE_ACCUMULATE || call.mode >> schema.outputs.size() == 0,
           "mode is {}, which names an output after the last, {}", call.mode,
-          std::rbegin(call.outputs)->name);
-  std::vector<Output> outputs;
-  for (const NamedOutput& output : call.outputs) {
-    const bool accumulates = (call.mode & GRADINE_ACCUMULATE_OUTPUT(outputs.size())) != 0;
-    outputs.push_back(output_of(call, output, accumulates));
+          schema.outputs.back().name);
+  std::vector<Output> outputs(call.outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = output_of(call, i, schema.outputs[i].name);
   }
   return outputs;
 }
 
 /// The tensors for the plan to write: the caller's, and new ones for those that are deferred.
 std::vector<Tensor> results_of(const Call& call, const Plan& plan, const Context& context) {
-  std::vector<Tensor> results;
-  for (const auto& [name, tensor] : call.outputs) {
-    const Spec& spec = plan.outputs()[results.size()];
-    if (tensor == nullptr) {
-      require(!spec, "{}: {} is null", call.op, name);
-      results.emplace_back();
-    } else {
-      results.push_back(tensor->value ? tensor->value : Tensor::empty(spec, context));
+  std::vector<Tensor> results(plan.outputs().size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Spec& spec = plan.outputs()[i];
+    if (const gradine_tensor* const tensor = i < call.outputs.size() ? call.outputs[i] : nullptr) {
+      results[i] = tensor->value ? tensor->value : Tensor::empty(spec, context);
+    } else if (spec) {
+      fail("{}: {} is null", call.op, schema_of(call.op).outputs[i].name);
     }
   }
   return results;
+}
+
+/// Plans and runs a call whose options have been read.
+void execute(const Call& call, std::any options, const gradine_context* context) {
+  const Schema& schema = schema_of(call.op);
+  std::vector<Tensor> inputs;
+  Problem problem{.op = std::string(call.op), .options = std::move(options)};
+  Context settings;
+  in_name_of(call.op, [&] {
+    inputs = inputs_of(call);
+    problem.inputs.assign(inputs.begin(), inputs.end());
+    problem.outputs = outputs_of(call, schema);
+    settings = to_context(context);
+  });
+
+  const Plan plan(problem, settings);
+  const std::vector<Tensor> results = results_of(call, plan, settings);
+  plan.run(inputs, results);
+
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    gradine_tensor* const output = call.outputs[i];
+    if (output != nullptr && !output->value) *output = gradine_tensor(results[i]);
+  }
+}
+
+const Schema& named_schema(const char* op) { return schema_of(&pointee(op, "op")); }
+
+std::any read_words(const Schema& schema, const char* options) {
+  return parse_options(schema.name, options != nullptr ? options : "");
+}
+
+template <class T>
+std::span<T> list_of(T* items, std::size_t count, std::string_view name) {
+  return {count > 0 ? &pointee(items, name) : items, count};
+}
+
+void infer(const Schema& schema, std::span<const gradine_spec* const> inputs,
+           std::span<gradine_spec* const> outputs, const char* options,
+           const gradine_context* context) {
+  Problem problem{.op = std::string(schema.name), .options = read_words(schema, options)};
+  Context settings;
+  in_name_of(schema.name, [&] {
+    require_at_most(outputs.size(), schema);
+    for (const gradine_spec* input : inputs) {
+      problem.inputs.push_back(input != nullptr ? to_spec(input) : Spec());
+    }
+    problem.outputs.resize(outputs.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i] == nullptr) continue;
+      const Port& port = schema.outputs[i];
+      const gradine_spec given = read_struct(outputs[i], port.name);
+      problem.outputs[i] = port.needs_shape ? Output(to_dims(given.shape, port.name)) : make();
+    }
+    settings = to_context(context);
+  });
+
+  const std::vector<Spec> specs = infer_outputs(problem, settings);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] != nullptr) write_struct(row_major(specs[i]), outputs[i], "spec");
+  }
 }
 
 }  // namespace
@@ -67,26 +132,33 @@ std::vector<Tensor> results_of(const Call& call, const Plan& plan, const Context
 gradine_status run(const Call& call, const ReadOptions& options,
                    const gradine_context* context) noexcept {
   return guarded([&] {
-    std::vector<Tensor> inputs;
-    Problem problem{.op = std::string(call.op)};
-    Context settings;
-    in_name_of(call.op, [&] {
-      inputs = inputs_of(call);
-      problem.inputs.assign(inputs.begin(), inputs.end());
-      problem.outputs = outputs_of(call);
-      if (options) problem.options = options();
-      settings = to_context(context);
-    });
-
-    const Plan plan(problem, settings);
-    const std::vector<Tensor> results = results_of(call, plan, settings);
-    plan.run(inputs, results);
-
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      gradine_tensor* const output = std::data(call.outputs)[i].tensor;
-      if (output != nullptr && !output->value) *output = gradine_tensor(results[i]);
-    }
+    std::any values;
+    if (options) in_name_of(call.op, [&] { values = options(); });
+    execute(call, std::move(values), context);
   });
 }
 
 }  // namespace gradine::c
+
+namespace c = gradine::c;
+
+gradine_status gradine_call(const char* op, const gradine_tensor* const* inputs, size_t input_count,
+                            gradine_tensor* const* outputs, size_t output_count, gradine_mode mode,
+                            const char* options, const gradine_context* context) {
+  return c::guarded([&] {
+    const gradine::Schema& schema = c::named_schema(op);
+    c::execute({schema.name, c::list_of(inputs, input_count, "inputs"),
+                c::list_of(outputs, output_count, "outputs"), mode},
+               c::read_words(schema, options), context);
+  });
+}
+
+gradine_status gradine_infer_outputs(const char* op, const gradine_spec* const* inputs,
+                                     size_t input_count, gradine_spec* const* outputs,
+                                     size_t output_count, const char* options,
+                                     const gradine_context* context) {
+  return c::guarded([&] {
+    c::infer(c::named_schema(op), c::list_of(inputs, input_count, "inputs"),
+             c::list_of(outputs, output_count, "outputs"), options, context);
+  });
+}

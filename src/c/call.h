@@ -8,16 +8,11 @@
 
 namespace gradine::c {
 
-struct NamedOutput {
-  std::string_view name;
-  gradine_tensor* tensor;
-};
-
 /// A `Problem` in the terms of C.
 struct Call {
   std::string_view op;
-  std::initializer_list<const gradine_tensor*> inputs;
-  std::initializer_list<NamedOutput> outputs;
+  std::span<const gradine_tensor* const> inputs;
+  std::span<gradine_tensor* const> outputs;
   gradine_mode mode = GRADINE_OVERWRITE;
 };
 
@@ -27,13 +22,21 @@ using ReadOptions = std::function<std::any()>;
 gradine_status run(const Call& call, const ReadOptions& options,
                    const gradine_context* context) noexcept;
 
+using Inputs = std::initializer_list<const gradine_tensor*>;
+using Outputs = std::initializer_list<gradine_tensor*>;
+
+inline gradine_status run(std::string_view op, Inputs inputs, Outputs outputs, gradine_mode mode,
+                          const gradine_context* context) {
+  return run({op, inputs, outputs, mode}, {}, context);
+}
+
 /// `extra` goes to `to_options`.
 template <class Options, class... Extra>
-gradine_status run(const Call& call, const Options* options, const gradine_context* context,
-                   Extra... extra) {
+gradine_status run(std::string_view op, Inputs inputs, Outputs outputs, gradine_mode mode,
+                   const Options* options, const gradine_context* context, Extra... extra) {
   const auto read = [&] { return to_options(read_struct(options, "options"), extra...); };
   // A std::function takes a reference wrapper without allocating.
-  return run(call, ReadOptions(std::cref(read)), context);
+  return run({op, inputs, outputs, mode}, ReadOptions(std::cref(read)), context);
 }
 
 }  // namespace gradine::c

@@ -6,22 +6,21 @@ namespace c = gradine::c;
 gradine_status gradine_conv(const gradine_tensor* x, const gradine_tensor* w,
                             const gradine_tensor* bias, gradine_tensor* y, gradine_mode mode,
                             const gradine_conv_options* options, const gradine_context* context) {
-  return c::run({"conv", {x, w, bias}, {{"y", y}}, mode}, options, context);
+  return c::run("conv", {x, w, bias}, {y}, mode, options, context);
 }
 
 gradine_status gradine_conv_backward_data(const gradine_tensor* dy, const gradine_tensor* w,
                                           gradine_tensor* dx, gradine_mode mode,
                                           const gradine_conv_options* options,
                                           const gradine_context* context) {
-  return c::run({"conv_backward_data", {dy, w}, {{"dx", dx}}, mode}, options, context);
+  return c::run("conv_backward_data", {dy, w}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_conv_backward_weights(const gradine_tensor* x, const gradine_tensor* dy,
                                              gradine_tensor* dw, gradine_tensor* dbias,
                                              gradine_mode mode, const gradine_conv_options* options,
                                              const gradine_context* context) {
-  return c::run({"conv_backward_weights", {x, dy}, {{"dw", dw}, {"dbias", dbias}}, mode}, options,
-                context);
+  return c::run("conv_backward_weights", {x, dy}, {dw, dbias}, mode, options, context);
 }
 
 gradine_status gradine_conv_transpose(const gradine_tensor* x, const gradine_tensor* w,
@@ -29,7 +28,7 @@ gradine_status gradine_conv_transpose(const gradine_tensor* x, const gradine_ten
                                       gradine_mode mode,
                                       const gradine_conv_transpose_options* options,
                                       const gradine_context* context) {
-  return c::run({"conv_transpose", {x, w, bias}, {{"y", y}}, mode}, options, context);
+  return c::run("conv_transpose", {x, w, bias}, {y}, mode, options, context);
 }
 
 gradine_status gradine_conv_transpose_backward_data(const gradine_tensor* dy,
@@ -37,15 +36,14 @@ gradine_status gradine_conv_transpose_backward_data(const gradine_tensor* dy,
                                                     gradine_mode mode,
                                                     const gradine_conv_transpose_options* options,
                                                     const gradine_context* context) {
-  return c::run({"conv_transpose_backward_data", {dy, w}, {{"dx", dx}}, mode}, options, context);
+  return c::run("conv_transpose_backward_data", {dy, w}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_conv_transpose_backward_weights(
     const gradine_tensor* x, const gradine_tensor* dy, gradine_tensor* dw, gradine_tensor* dbias,
     gradine_mode mode, const gradine_conv_transpose_options* options,
     const gradine_context* context) {
-  return c::run({"conv_transpose_backward_weights", {x, dy}, {{"dw", dw}, {"dbias", dbias}}, mode},
-                options, context);
+  return c::run("conv_transpose_backward_weights", {x, dy}, {dw, dbias}, mode, options, context);
 }
 
 gradine_status gradine_deform_conv2d(const gradine_tensor* x, const gradine_tensor* offsets,
@@ -53,7 +51,7 @@ gradine_status gradine_deform_conv2d(const gradine_tensor* x, const gradine_tens
                                      const gradine_tensor* bias, gradine_tensor* y,
                                      gradine_mode mode, const gradine_deform_conv_options* options,
                                      const gradine_context* context) {
-  return c::run({"deform_conv2d", {x, offsets, mask, w, bias}, {{"y", y}}, mode}, options, context);
+  return c::run("deform_conv2d", {x, offsets, mask, w, bias}, {y}, mode, options, context);
 }
 
 gradine_status gradine_deform_conv2d_backward(
@@ -61,26 +59,22 @@ gradine_status gradine_deform_conv2d_backward(
     const gradine_tensor* w, const gradine_tensor* dy, gradine_tensor* dx, gradine_tensor* doffsets,
     gradine_tensor* dmask, gradine_tensor* dw, gradine_tensor* dbias, gradine_mode mode,
     const gradine_deform_conv_options* options, const gradine_context* context) {
-  return c::run(
-      {"deform_conv2d_backward",
-       {x, offsets, mask, w, dy},
-       {{"dx", dx}, {"doffsets", doffsets}, {"dmask", dmask}, {"dw", dw}, {"dbias", dbias}},
-       mode},
-      options, context);
+  return c::run("deform_conv2d_backward", {x, offsets, mask, w, dy},
+                {dx, doffsets, dmask, dw, dbias}, mode, options, context);
 }
 
 gradine_status gradine_max_pool(const gradine_tensor* x, gradine_tensor* y,
                                 gradine_tensor* positions, gradine_mode mode,
                                 const gradine_max_pool_options* options,
                                 const gradine_context* context) {
-  return c::run({"max_pool", {x}, {{"y", y}, {"positions", positions}}, mode}, options, context);
+  return c::run("max_pool", {x}, {y, positions}, mode, options, context);
 }
 
 gradine_status gradine_max_pool_backward(const gradine_tensor* x, const gradine_tensor* y,
                                          const gradine_tensor* dy, gradine_tensor* dx,
                                          gradine_mode mode, const gradine_max_pool_options* options,
                                          const gradine_context* context) {
-  return c::run({"max_pool_backward", {x, y, dy}, {{"dx", dx}}, mode}, options, context);
+  return c::run("max_pool_backward", {x, y, dy}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_max_pool_backward_saved(const gradine_tensor* positions,
@@ -88,101 +82,101 @@ gradine_status gradine_max_pool_backward_saved(const gradine_tensor* positions,
                                                gradine_mode mode,
                                                const gradine_max_pool_options* options,
                                                const gradine_context* context) {
-  return c::run({"max_pool_backward_saved", {positions, dy}, {{"dx", dx}}, mode}, options, context);
+  return c::run("max_pool_backward_saved", {positions, dy}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_avg_pool(const gradine_tensor* x, gradine_tensor* y, gradine_mode mode,
                                 const gradine_avg_pool_options* options,
                                 const gradine_context* context) {
-  return c::run({"avg_pool", {x}, {{"y", y}}, mode}, options, context);
+  return c::run("avg_pool", {x}, {y}, mode, options, context);
 }
 
 gradine_status gradine_avg_pool_backward(const gradine_tensor* dy, gradine_tensor* dx,
                                          gradine_mode mode, const gradine_avg_pool_options* options,
                                          const gradine_context* context) {
-  return c::run({"avg_pool_backward", {dy}, {{"dx", dx}}, mode}, options, context);
+  return c::run("avg_pool_backward", {dy}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_reorder(const gradine_tensor* x, gradine_tensor* y, gradine_mode mode,
                                const gradine_context* context) {
-  return c::run({"reorder", {x}, {{"y", y}}, mode}, {}, context);
+  return c::run("reorder", {x}, {y}, mode, context);
 }
 
 gradine_status gradine_reshape(const gradine_tensor* x, gradine_tensor* y, gradine_mode mode,
                                const gradine_context* context) {
-  return c::run({"reshape", {x}, {{"y", y}}, mode}, {}, context);
+  return c::run("reshape", {x}, {y}, mode, context);
 }
 
 gradine_status gradine_permute(const gradine_tensor* x, gradine_tensor* y, gradine_mode mode,
                                const gradine_permute_options* options,
                                const gradine_context* context) {
-  return c::run({"permute", {x}, {{"y", y}}, mode}, options, context);
+  return c::run("permute", {x}, {y}, mode, options, context);
 }
 
 gradine_status gradine_broadcast(const gradine_tensor* x, gradine_tensor* y, gradine_mode mode,
                                  const gradine_context* context) {
-  return c::run({"broadcast", {x}, {{"y", y}}, mode}, {}, context);
+  return c::run("broadcast", {x}, {y}, mode, context);
 }
 
 gradine_status gradine_sum_to(const gradine_tensor* x, gradine_tensor* y, gradine_mode mode,
                               const gradine_context* context) {
-  return c::run({"sum_to", {x}, {{"y", y}}, mode}, {}, context);
+  return c::run("sum_to", {x}, {y}, mode, context);
 }
 
 gradine_status gradine_roi_pool(const gradine_tensor* x, const gradine_tensor* rois,
                                 gradine_tensor* y, gradine_tensor* argmax, gradine_mode mode,
                                 const gradine_roi_pool_options* options,
                                 const gradine_context* context) {
-  return c::run({"roi_pool", {x, rois}, {{"y", y}, {"argmax", argmax}}, mode}, options, context);
+  return c::run("roi_pool", {x, rois}, {y, argmax}, mode, options, context);
 }
 
 gradine_status gradine_roi_pool_backward(const gradine_tensor* dy, const gradine_tensor* rois,
                                          const gradine_tensor* argmax, gradine_tensor* dx,
                                          gradine_mode mode, const gradine_roi_pool_options* options,
                                          const gradine_context* context) {
-  return c::run({"roi_pool_backward", {dy, rois, argmax}, {{"dx", dx}}, mode}, options, context);
+  return c::run("roi_pool_backward", {dy, rois, argmax}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_ps_roi_pool(const gradine_tensor* x, const gradine_tensor* rois,
                                    gradine_tensor* y, gradine_mode mode,
                                    const gradine_roi_pool_options* options,
                                    const gradine_context* context) {
-  return c::run({"ps_roi_pool", {x, rois}, {{"y", y}}, mode}, options, context);
+  return c::run("ps_roi_pool", {x, rois}, {y}, mode, options, context);
 }
 
 gradine_status gradine_ps_roi_pool_backward(const gradine_tensor* dy, const gradine_tensor* rois,
                                             gradine_tensor* dx, gradine_mode mode,
                                             const gradine_roi_pool_options* options,
                                             const gradine_context* context) {
-  return c::run({"ps_roi_pool_backward", {dy, rois}, {{"dx", dx}}, mode}, options, context);
+  return c::run("ps_roi_pool_backward", {dy, rois}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_roi_align(const gradine_tensor* x, const gradine_tensor* rois,
                                  gradine_tensor* y, gradine_mode mode,
                                  const gradine_roi_align_options* options,
                                  const gradine_context* context) {
-  return c::run({"roi_align", {x, rois}, {{"y", y}}, mode}, options, context);
+  return c::run("roi_align", {x, rois}, {y}, mode, options, context);
 }
 
 gradine_status gradine_roi_align_backward(const gradine_tensor* dy, const gradine_tensor* rois,
                                           gradine_tensor* dx, gradine_mode mode,
                                           const gradine_roi_align_options* options,
                                           const gradine_context* context) {
-  return c::run({"roi_align_backward", {dy, rois}, {{"dx", dx}}, mode}, options, context);
+  return c::run("roi_align_backward", {dy, rois}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_ps_roi_align(const gradine_tensor* x, const gradine_tensor* rois,
                                     gradine_tensor* y, gradine_mode mode,
                                     const gradine_ps_roi_align_options* options,
                                     const gradine_context* context) {
-  return c::run({"ps_roi_align", {x, rois}, {{"y", y}}, mode}, options, context);
+  return c::run("ps_roi_align", {x, rois}, {y}, mode, options, context);
 }
 
 gradine_status gradine_ps_roi_align_backward(const gradine_tensor* dy, const gradine_tensor* rois,
                                              gradine_tensor* dx, gradine_mode mode,
                                              const gradine_ps_roi_align_options* options,
                                              const gradine_context* context) {
-  return c::run({"ps_roi_align_backward", {dy, rois}, {{"dx", dx}}, mode}, options, context);
+  return c::run("ps_roi_align_backward", {dy, rois}, {dx}, mode, options, context);
 }
 
 gradine_status gradine_deform_roi_pool(const gradine_tensor* x, const gradine_tensor* rois,
@@ -190,7 +184,7 @@ gradine_status gradine_deform_roi_pool(const gradine_tensor* x, const gradine_te
                                        gradine_mode mode,
                                        const gradine_deform_roi_pool_options* options,
                                        const gradine_context* context) {
-  return c::run({"deform_roi_pool", {x, rois, offsets}, {{"y", y}}, mode}, options, context,
+  return c::run("deform_roi_pool", {x, rois, offsets}, {y}, mode, options, context,
                 offsets != nullptr);
 }
 
@@ -200,11 +194,8 @@ gradine_status gradine_deform_roi_pool_backward(const gradine_tensor* dy, const 
                                                 gradine_tensor* doffsets, gradine_mode mode,
                                                 const gradine_deform_roi_pool_options* options,
                                                 const gradine_context* context) {
-  return c::run({"deform_roi_pool_backward",
-                 {dy, x, rois, offsets},
-                 {{"dx", dx}, {"doffsets", doffsets}},
-                 mode},
-                options, context, offsets != nullptr);
+  return c::run("deform_roi_pool_backward", {dy, x, rois, offsets}, {dx, doffsets}, mode, options,
+                context, offsets != nullptr);
 }
 
 gradine_status gradine_deform_ps_roi_pool(const gradine_tensor* x, const gradine_tensor* rois,
@@ -212,8 +203,8 @@ gradine_status gradine_deform_ps_roi_pool(const gradine_tensor* x, const gradine
                                           gradine_tensor* count, gradine_mode mode,
                                           const gradine_deform_ps_roi_pool_options* options,
                                           const gradine_context* context) {
-  return c::run({"deform_ps_roi_pool", {x, rois, offsets}, {{"y", y}, {"count", count}}, mode},
-                options, context, offsets != nullptr);
+  return c::run("deform_ps_roi_pool", {x, rois, offsets}, {y, count}, mode, options, context,
+                offsets != nullptr);
 }
 
 gradine_status gradine_deform_ps_roi_pool_backward(
@@ -221,23 +212,20 @@ gradine_status gradine_deform_ps_roi_pool_backward(
     const gradine_tensor* offsets, const gradine_tensor* count, gradine_tensor* dx,
     gradine_tensor* doffsets, gradine_mode mode, const gradine_deform_ps_roi_pool_options* options,
     const gradine_context* context) {
-  return c::run({"deform_ps_roi_pool_backward",
-                 {dy, x, rois, offsets, count},
-                 {{"dx", dx}, {"doffsets", doffsets}},
-                 mode},
+  return c::run("deform_ps_roi_pool_backward", {dy, x, rois, offsets, count}, {dx, doffsets}, mode,
                 options, context, offsets != nullptr);
 }
 
 gradine_status gradine_nms(const gradine_tensor* boxes, const gradine_tensor* scores,
                            gradine_tensor* keep, gradine_tensor* count,
                            const gradine_nms_options* options, const gradine_context* context) {
-  return c::run({"nms", {boxes, scores}, {{"keep", keep}, {"count", count}}}, options, context);
+  return c::run("nms", {boxes, scores}, {keep, count}, GRADINE_OVERWRITE, options, context);
 }
 
 gradine_status gradine_batched_nms(const gradine_tensor* boxes, const gradine_tensor* scores,
                                    const gradine_tensor* classes, gradine_tensor* keep,
                                    gradine_tensor* count, const gradine_nms_options* options,
                                    const gradine_context* context) {
-  return c::run({"batched_nms", {boxes, scores, classes}, {{"keep", keep}, {"count", count}}},
-                options, context);
+  return c::run("batched_nms", {boxes, scores, classes}, {keep, count}, GRADINE_OVERWRITE, options,
+                context);
 }

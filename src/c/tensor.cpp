@@ -8,6 +8,17 @@ namespace {
 constexpr std::array kDTypes{DType::f32, DType::f64, DType::f16, DType::bf16,
                              DType::i32, DType::i64, DType::u8};
 
+/// Gives the caller a new handle, made of what `make` returns.
+template <class Make>
+gradine_status hand_over(gradine_tensor** tensor, const Make& make) noexcept {
+  return guarded([&] {
+    pointee(tensor, "tensor") = nullptr;
+    *tensor = std::make_unique<gradine_tensor>(make()).release();
+  });
+}
+
+}  // namespace
+
 Spec to_spec(const gradine_spec* given) {
   const gradine_spec from = read_struct(&pointee(given, "spec"), "spec");
   const Dims strides = to_dims(from.strides, "spec.strides");
@@ -21,16 +32,13 @@ Spec to_spec(const gradine_spec* given) {
   return spec;
 }
 
-/// Gives the caller a new handle, made of what `make` returns.
-template <class Make>
-gradine_status hand_over(gradine_tensor** tensor, const Make& make) noexcept {
-  return guarded([&] {
-    pointee(tensor, "tensor") = nullptr;
-    *tensor = std::make_unique<gradine_tensor>(make()).release();
-  });
+gradine_spec row_major(const Spec& spec) {
+  gradine_spec result{};
+  result.shape = to_ints(spec.shape());
+  result.dtype = to_constant(spec.dtype(), kDTypes);
+  result.device = to_constant(spec.device(), kDevices);
+  return result;
 }
-
-}  // namespace
 
 const Tensor& value_of(const gradine_tensor* tensor, std::string_view name) {
   const Tensor& value = pointee(tensor, name).value;
@@ -70,13 +78,10 @@ void gradine_tensor_destroy(gradine_tensor* tensor) { delete tensor; }
 gradine_status gradine_tensor_spec(const gradine_tensor* tensor, gradine_spec* spec) {
   return c::guarded([&] {
     const gradine::Tensor& value = c::value_of(tensor, "tensor");
-    c::write_struct({.size = 0,
-                     .shape = c::to_ints(value.shape()),
-                     .dtype = c::to_constant(value.dtype(), c::kDTypes),
-                     .layout = tensor->tag.empty() ? nullptr : tensor->tag.c_str(),
-                     .strides = c::to_ints(value.strides()),
-                     .device = c::to_constant(value.device(), c::kDevices)},
-                    spec, "spec");
+    gradine_spec whole = c::row_major(value.spec());
+    whole.layout = tensor->tag.empty() ? nullptr : tensor->tag.c_str();
+    whole.strides = c::to_ints(value.strides());
+    c::write_struct(whole, spec, "spec");
   });
 }
 

@@ -15,6 +15,12 @@ struct gradine_tensor {
 
 namespace gradine::c {
 
+/// Throws for null.
+Spec to_spec(const gradine_spec* given);
+
+/// The shape, the type and the device of `spec`, with neither a layout nor strides.
+gradine_spec row_major(const Spec& spec);
+
 /// Throws for null, and for a tensor that is still deferred.
 const Tensor& value_of(const gradine_tensor* tensor, std::string_view name);
 

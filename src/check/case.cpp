@@ -90,7 +90,7 @@ class Parser {
     case_.problem.op = op.name;
     case_.problem.inputs.resize(op.inputs.size());
     case_.problem.outputs.resize(op.outputs.size());
-    if (!op.options.empty()) case_.problem.options = op.options.front().defaults();
+    case_.problem.options = op.default_options();
   }
 
   void read(std::string_view word) {

@@ -122,7 +122,9 @@ Report gradients(const std::function<Var(const std::vector<Var>&)>& expression,
 
 bool has_gradient(const Case& what) {
   const Signature signature = resolve(what.problem, what.precision);
-  return graph::find_rule(what.problem.op) != nullptr && is_floating(signature.inputs[0].dtype()) &&
+  const graph::Rule& rule = graph::rule_of(what.problem.op);
+  const bool has_rule = !signature.op->gradient.empty() || rule.build || rule.join != nullptr;
+  return has_rule && is_floating(signature.inputs[0].dtype()) &&
          is_floating(signature.outputs[0].dtype());
 }
 

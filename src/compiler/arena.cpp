@@ -65,7 +65,7 @@ ValueId overwritten(const Code& code, const Uses& uses, int position) {
       return other != kNoValue && code.owner(other) == code.owner(id) &&
              code.spec(other) != code.spec(id);
     };
-    if (call.op->in_place && code.is_in_arena(id) && uses.last(id) == position &&
+    if (call.op->traits.in_place && code.is_in_arena(id) && uses.last(id) == position &&
         code.spec(id) == code.spec(call.outputs[0]) &&
         std::ranges::none_of(call.inputs, is_other_view)) {
       return code.owner(id);

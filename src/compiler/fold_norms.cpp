@@ -47,11 +47,11 @@ void fold_norms(Code& code) {
     const auto* const options = std::any_cast<BatchNormOptions>(&norm.options);
     const bool gives_only_y =
         std::ranges::count(norm.outputs, kNoValue) + 1 == std::ssize(norm.outputs);
-    if (!plays(&norm, Part::norm) || options->training || !gives_only_y) continue;
+    if (!plays(&norm, FusionRole::norm) || options->training || !gives_only_y) continue;
     const ValueId x = norm.inputs[0];
     if (!code.is_in_arena(x) || code.owner(x) != x || uses.readers(x).size() > 1) continue;
     Call& filter = code.calls[uses.producer(x)];
-    if (!plays(&filter, Part::convolution) || !has_only_sources(code, filter) ||
+    if (!plays(&filter, FusionRole::convolution) || !has_only_sources(code, filter) ||
         !has_only_sources(code, norm) ||
         code.spec(filter.inputs[1]).rank() != code.spec(x).rank()) {
       continue;

@@ -12,7 +12,7 @@ std::optional<fused::ChainOptions> as_chain(const Code& code, const Call& call) 
   const auto fits = [&](ValueId id) {
     return code.spec(id).rank() == 0 || code.spec(id).dtype() == y.dtype();
   };
-  if (!is_formula(*call.op) || y.device() != Device::cpu || y.rank() == 0 ||
+  if (!call.op->traits.elementwise || y.device() != Device::cpu || y.rank() == 0 ||
       !std::ranges::all_of(call.inputs, fits))
     return {};
   return fused::ChainOptions{

@@ -14,12 +14,12 @@ void fuse_convolutions(Code& code) {
         .implementation->name;
   };
   for (Call& next : code.calls) {
-    const bool measures =
-        plays(&next, Part::statistics) && std::any_cast<BatchNormOptions>(next.options).training;
-    const bool activates = is_formula(*next.op) && fused::is_activation(formula_of(next));
+    const bool measures = plays(&next, FusionRole::statistics) &&
+                          std::any_cast<BatchNormOptions>(next.options).training;
+    const bool activates = next.op->traits.elementwise && fused::is_activation(formula_of(next));
     Call* const conv =
         activates ? graph.private_producer(next, next.inputs[0]) : graph.producer(next.inputs[0]);
-    if (!(measures || activates) || !plays(conv, Part::convolution) ||
+    if (!(measures || activates) || !plays(conv, FusionRole::convolution) ||
         conv->context != next.context)
       continue;
     // Statistics must be those of the values as they are stored.

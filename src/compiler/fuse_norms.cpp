@@ -19,16 +19,16 @@ void fuse_norm_gradients(Code& code) {
   using namespace norm::backward;
   const Patterns graph(code);
   for (Call& call : code.calls) {
-    if (!plays(&call, Part::norm_gradient) || !is_channels_last_on_cpu(code.spec(call.inputs[kX])))
+    if (!plays(&call, FusionRole::norm_gradient) ||
+        !is_channels_last_on_cpu(code.spec(call.inputs[kX])))
       continue;
     const Call* const gate = graph.private_producer(call, call.inputs[kDy]);
-    if (gate == nullptr || !gate->op->name.ends_with("_backward")) continue;
-    Formula activation = formula_of(*gate);
-    activation.name.resize(activation.name.rfind('_'));
+    if (gate == nullptr || !gate->op->traits.elementwise || gate->op->backward_of.empty()) continue;
+    const Formula activation = with_operator(formula_of(*gate), gate->op->backward_of);
     const Call* forward = graph.producer(gate->inputs[0]);
-    if (plays(forward, Part::rectifier) && formula_of(*forward).name == activation.name)
+    if (plays(forward, FusionRole::rectifier) && formula_of(*forward).name == activation.name)
       forward = graph.producer(forward->inputs[0]);
-    if (!fused::is_activation(activation) || !plays(forward, Part::norm) ||
+    if (!fused::is_activation(activation) || !plays(forward, FusionRole::norm) ||
         forward->outputs[norm::forward::kMean] != call.inputs[kMean]) {
       continue;
     }
@@ -47,17 +47,17 @@ void fuse_norms(Code& code) {
   std::vector<bool> is_taken(code.calls.size());
   for (Index position = std::ssize(code.calls) - 1; position >= 0; --position) {
     Call& last = code.calls[position];
-    if (is_taken[position] || !is_formula(*last.op)) continue;
+    if (is_taken[position] || !last.op->traits.elementwise) continue;
     const Spec y = code.spec(last.outputs[0]);
     const bool activates = fused::is_activation(formula_of(last));
     Call* norm = activates ? graph.private_producer(last, last.inputs[0]) : &last;
-    const Call* const sum = plays(norm, Part::sum) ? norm : nullptr;
+    const Call* const sum = plays(norm, FusionRole::sum) ? norm : nullptr;
     ValueId addend = kNoValue;
-    for (int i = 0; sum != nullptr && i < 2 && !plays(norm, Part::norm); ++i) {
+    for (int i = 0; sum != nullptr && i < 2 && !plays(norm, FusionRole::norm); ++i) {
       norm = graph.private_producer(*sum, sum->inputs[i]);
       addend = sum->inputs[1 - i];
     }
-    if (!plays(norm, Part::norm) || code.spec(norm->outputs[kY]) != y ||
+    if (!plays(norm, FusionRole::norm) || code.spec(norm->outputs[kY]) != y ||
         !is_channels_last_on_cpu(y) || (sum != nullptr && code.spec(addend) != y)) {
       continue;
     }

@@ -2,7 +2,6 @@
 #include <unordered_map>
 
 #include "compiler/passes.h"
-#include "compiler/traits.h"
 #include "graph/evaluate.h"
 #include "graph/walk.h"
 
@@ -99,8 +98,8 @@ class Lowering {
   std::optional<ValueId> as_view(const Signature& call, ValueId input) {
     const Spec& x = call.inputs[0];
     const Spec& y = call.outputs[0];
-    if (call.op->may_be_identity && x == y) return input;
-    const auto view = traits_of(*call.op).view;
+    if (call.op->traits.may_be_identity && x == y) return input;
+    const auto view = call.op->traits.view;
     if (view == nullptr || x.dtype() != y.dtype() || x.device() != y.device()) return {};
     const std::optional<Layout> layout = view(call);
     if (!layout) return {};

@@ -3,18 +3,14 @@
 #pragma once
 
 #include "compiler/ir.h"
-#include "compiler/traits.h"
 #include "ops/elementwise/formula.h"
 
 namespace gradine::graph {
 
-inline Formula formula_of(const Call& call) {
-  return gradine::formula_of(
-      {.op = call.op, .inputs = {}, .outputs = {}, .accumulates = {}, .any_options = call.options});
-}
+inline Formula formula_of(const Call& call) { return gradine::formula_of(*call.op, call.options); }
 
-inline bool plays(const Call* call, Part part) {
-  return call != nullptr && traits_of(*call->op).part == part;
+inline bool plays(const Call* call, FusionRole role) {
+  return call != nullptr && call->op->traits.role == role;
 }
 
 class Patterns {

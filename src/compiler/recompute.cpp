@@ -3,7 +3,6 @@
 #include <map>
 
 #include "compiler/passes.h"
-#include "compiler/traits.h"
 
 namespace gradine::graph {
 namespace {
@@ -27,7 +26,8 @@ std::map<ValueId, int> choose_repeats(const Code& code, const Uses& uses, int tu
   for (int position = 0; const Call& call : code.calls) {
     budget += kTimeShare * (bytes_of(code, call) + code.flops(call) / kFlopsAByte);
     const ValueId y = call.outputs[0];
-    if (position++ < turn && traits_of(*call.op).is_cheap && y != kNoValue && uses.last(y) > turn &&
+    const bool is_cheap = call.op->traits.is_cheap || call.op->traits.in_place;
+    if (position++ < turn && is_cheap && y != kNoValue && uses.last(y) > turn &&
         uses.last(y) < std::ssize(code.calls)) {
       held.push_back(y);
     }

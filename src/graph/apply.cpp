@@ -9,7 +9,7 @@ bool is_on_gpu(const Var& var) { return var && current_spec(var).device() == Dev
 
 /// Constants, such as the 2 of `x * 2`, follow the rest to a GPU. They are copied once.
 void bring_constants(Node& node) {
-  if (node.op->name == "reorder") return;
+  if (node.op->traits.crosses_devices) return;
   const bool on_gpu = node.run_context().device == Device::cuda ||
                       std::ranges::any_of(node.operands, is_on_gpu) ||
                       std::ranges::any_of(node.requests, is_on_gpu, &Request::like);

@@ -43,7 +43,7 @@ void refresh_leaf(Node& leaf) {
 
 /// A leaf's storage is left out of this, since training changes it in place.
 bool passes_through(const Node& node) {
-  return node.op->may_be_identity && !node_of(node.operands[0]).is_leaf() &&
+  return node.op->traits.may_be_identity && !node_of(node.operands[0]).is_leaf() &&
          spec_of(node.operands[0]) == node.specs[0];
 }
 

@@ -54,17 +54,16 @@ class Differentiator {
     const Node& node = node_of(y);
     const std::vector<bool> needed = needed_inputs(node);
     if (std::ranges::count(needed, true) == 0) return;
-    const Rule* const rule = find_rule(node.op->name);
-    if (rule == nullptr) fail<Unsupported>("grad: {} cannot be differentiated", node.op->name);
-    if (rule->join != nullptr) {
+    const Rule& rule = rule_of(node.op->name);
+    if (rule.join != nullptr) {
       require_first_output(node.operands[0]);
-      readers_[&node_of(node.operands[0])][rule->op].push_back({y, gradients_.at(&node)});
+      readers_[&node_of(node.operands[0])][rule.op].push_back({y, gradients_.at(&node)});
       return;
     }
 
     const Borrowed context(node);
     Backward backward(y, gradients_.at(&node), needed);
-    rule->build(backward);
+    rule.build ? rule.build(backward) : backward.emit_declared();
     for (std::size_t i = 0; i < needed.size(); ++i) {
       if (!needed[i]) continue;
       require<Unsupported>(static_cast<bool>(backward.gradients()[i]),
@@ -80,7 +79,7 @@ class Differentiator {
     if (!waiting) return;
     for (const auto& [op, readers] : waiting.mapped()) {
       const Borrowed context(node_of(readers.front().y));
-      for (const Var& term : find_rule(op)->join(x, readers)) add(x, term);
+      for (const Var& term : rule_of(op).join(x, readers)) add(x, term);
     }
   }
 

@@ -1,6 +1,6 @@
 #include <gradine/operation.h>
 
-#include "graph/node.h"
+#include "graph/rule.h"
 
 namespace gradine {
 
@@ -11,6 +11,25 @@ Operation operation_of(const Var& var) {
   if (node.role == graph::Node::Role::constant) operation.op = "constant";
   if (!node.is_leaf()) operation.op = node.stops_gradient ? "detach" : node.op->name;
   return operation;
+}
+
+std::vector<Var> make_expression(std::string_view op, std::vector<Var> operands, std::any options) {
+  const Operator& record = find_operator(schema_of(op).name);
+  const std::any defaults = record.default_options();
+  if (!options.has_value()) options = defaults;
+  require(options.type() == defaults.type(), "{}: the options are another operator's", op);
+  require(record.variadic || operands.size() <= record.inputs.size(),
+          "{}: got {} inputs, expected {}", op, operands.size(), record.inputs.size());
+  operands.resize(std::max(operands.size(), record.inputs.size()));
+
+  const auto own = graph::rule_of(op).expression;
+  const Var first = own != nullptr ? own(operands, options)
+                                   : graph::apply(op, std::move(operands), std::move(options));
+  std::vector<Var> results;
+  for (std::size_t i = 0; i < record.outputs.size(); ++i) {
+    if (!record.outputs[i].optional) results.push_back(graph::Access::sibling(first, i));
+  }
+  return results;
 }
 
 }  // namespace gradine

@@ -1,8 +1,16 @@
 #include "graph/rule.h"
 
 namespace gradine::graph {
+namespace {
 
-void Backward::emit(std::initializer_list<std::size_t> inputs, std::string_view op,
+/// The number of ports if none has this name.
+std::size_t port_named(const std::vector<Port>& ports, std::string_view name) {
+  return std::ranges::find(ports, name, &Port::name) - ports.begin();
+}
+
+}  // namespace
+
+void Backward::emit(const std::vector<std::size_t>& inputs, std::string_view op,
                     std::vector<Var> operands, std::any options) {
   if (std::ranges::none_of(inputs, [&](std::size_t i) { return needs(i); })) return;
   std::vector<Request> requests;
@@ -14,16 +22,44 @@ void Backward::emit(std::initializer_list<std::size_t> inputs, std::string_view 
   }
 }
 
-const Rule* find_rule(std::string_view op) {
+void Backward::emit_declared() {
+  const Node& node = node_of(y_);
+  require<Unsupported>(!node.op->gradient.empty(), "grad: {} cannot be differentiated",
+                       node.op->name);
+  for (const GradientCall& call : node.op->gradient) {
+    std::vector<std::size_t> inputs(call.outputs.size());
+    std::ranges::transform(call.outputs, inputs.begin(), [&](std::string_view gradient) {
+      return port_named(node.op->inputs, gradient.substr(1));
+    });
+    // Naming an optional output has the forward call make it, so unneeded calls name nothing.
+    if (std::ranges::none_of(inputs, [&](std::size_t i) { return needs(i); })) continue;
+    std::vector<Var> operands(call.inputs.size());
+    std::ranges::transform(call.inputs, operands.begin(),
+                           [&](std::string_view name) { return named(name); });
+    emit(inputs, call.op, std::move(operands), call.shares_options ? node.options : std::any());
+  }
+}
+
+Var Backward::named(std::string_view name) const {
+  const Operator& op = *node_of(y_).op;
+  if (const std::size_t i = port_named(op.inputs, name); i < op.inputs.size()) return input(i);
+  if (const std::size_t i = port_named(op.outputs, name); i < op.outputs.size()) return saved(i);
+  const std::string_view port = name.substr(1);
+  return port == op.outputs[0].name ? dy_ : set_.at(port_named(op.inputs, port));
+}
+
+const Rule& rule_of(std::string_view op) {
+  static const Rule none;
   static const std::vector<Rule> rules = [] {
     std::vector<Rule> all;
-#define GRADINE_FAMILY(family) std::ranges::move(family##_rules(), std::back_inserter(all));
-#include "ops/families.def"
-#undef GRADINE_FAMILY
+    for (const auto family : {conv_rules, dropout_rules, layout_rules, norm_rules, pool_rules,
+                              resize_rules, slicing_rules}) {
+      std::ranges::move(family(), std::back_inserter(all));
+    }
     return all;
   }();
   const auto found = std::ranges::find(rules, op, &Rule::op);
-  return found == rules.end() ? nullptr : &*found;
+  return found == rules.end() ? none : *found;
 }
 
 }  // namespace gradine::graph

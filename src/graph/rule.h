@@ -1,4 +1,5 @@
-// Gradient rules. A rule builds graph operators, and only for the inputs that need them.
+// Gradient rules. A rule builds graph operators, and only for the inputs that need them. Most
+// operators have none of their own, since `Operator::gradient` lists their backward calls.
 #pragma once
 
 #include "graph/apply.h"
@@ -27,12 +28,17 @@ class Backward {
   /// Adds the operator `op`, whose outputs are the gradients of `inputs`, in that order. Each has
   /// its input's shape, type and layout. Those that nobody needs are skipped, and so is the whole
   /// operator if that is all of them.
-  void emit(std::initializer_list<std::size_t> inputs, std::string_view op,
-            std::vector<Var> operands, std::any options = {});
+  void emit(const std::vector<std::size_t>& inputs, std::string_view op, std::vector<Var> operands,
+            std::any options = {});
+  /// Emits the calls of `Operator::gradient`.
+  void emit_declared();
 
   const std::vector<Var>& gradients() const { return set_; }
 
  private:
+  /// What a name in a `GradientCall` stands for.
+  Var named(std::string_view name) const;
+
   Var y_;
   Var dy_;
   std::vector<bool> needed_;
@@ -45,19 +51,29 @@ struct Reader {
   Var dy;
 };
 
+/// What an operator does in a graph, where its record does not say it all.
 struct Rule {
-  std::string_view op;
+  std::string_view op{};
+  /// In place of `Backward::emit_declared`.
   std::function<void(Backward&)> build{};
   /// In place of `build`, for an operator that reads a part of its first input, x. It is given all
   /// such readers of x at once, and returns terms of the gradient of x.
   std::vector<Var> (*join)(const Var& x, std::span<const Reader> readers) = nullptr;
+  /// Calls the operator's expression function, if that does more than `apply`. There is an operand
+  /// for each input, and the options are the operator's.
+  Var (*expression)(const std::vector<Var>& operands, const std::any& options) = nullptr;
 };
 
-#define GRADINE_FAMILY(family) std::vector<Rule> family##_rules();
-#include "ops/families.def"
-#undef GRADINE_FAMILY
+/// Each is in the file of its family's expressions.
+std::vector<Rule> conv_rules();
+std::vector<Rule> dropout_rules();
+std::vector<Rule> layout_rules();
+std::vector<Rule> norm_rules();
+std::vector<Rule> pool_rules();
+std::vector<Rule> resize_rules();
+std::vector<Rule> slicing_rules();
 
-/// Null for an operator that has no gradient.
-const Rule* find_rule(std::string_view op);
+/// For an operator that has none, a rule whose members are all null.
+const Rule& rule_of(std::string_view op);
 
 }  // namespace gradine::graph

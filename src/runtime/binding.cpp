@@ -50,7 +50,7 @@ void check_binding(const Signature& signature, std::span<const Tensor> inputs,
               op.outputs[other].name, port.name);
     }
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const bool may_replace = op.in_place || port.advances == static_cast<int>(i);
+      const bool may_replace = op.traits.in_place || port.advances == static_cast<int>(i);
       const bool same = output.data() == inputs[i].data() && output.spec() == inputs[i].spec();
       require((may_replace && same) || !overlap(output, inputs[i]),
               "{}: the output {} overlaps the input {}{}", op.name, port.name, op.input(i).name,

@@ -3,13 +3,22 @@
 #include "core/device.h"
 #include "gpu/engines/registry.h"
 #include "runtime/placement.h"
+#include "runtime/planner.h"
 
 namespace gradine {
 namespace {
 
-std::string_view why_declined(const Choice& choice, const Signature& signature) {
-  const auto declines = choice.implementation->declines;
-  return declines != nullptr ? declines(signature) : std::string_view();
+Support support_of(const Choice& choice, const Signature& signature) {
+  const auto supports = choice.implementation->supports;
+  return supports != nullptr ? supports(signature) : Support();
+}
+
+/// The implementation that follows any device's own, if the operator has a decomposition.
+const Implementation* decomposed() {
+  // Never destroyed, like the operators.
+  static const auto* const implementation = new Implementation{
+      "decomposed", [](Planner& plan) { plan.signature().op->decomposition(plan); }};
+  return implementation;
 }
 
 std::vector<Choice> choices_for(const Signature& signature) {
@@ -18,11 +27,18 @@ std::vector<Choice> choices_for(const Signature& signature) {
     for (const gpu::Entry& entry : gpu::entries_for(signature.op->name)) {
       choices.push_back({&entry.implementation, usable_isas().front(), gpu::back_end().name()});
     }
+    if (signature.op->decomposition) {
+      choices.push_back({decomposed(), usable_isas().front(), gpu::back_end().name()});
+    }
+    require<Unsupported>(!choices.empty(), "{} does not run on {}", signature.op->name,
+                         device_of(signature));
     return choices;
   }
-  for (const Implementation& implementation : signature.op->implementations) {
-    for (const Isa isa : usable_isas()) choices.push_back({&implementation, isa, name_of(isa)});
-  }
+  const auto add = [&](const Implementation* implementation) {
+    for (const Isa isa : usable_isas()) choices.push_back({implementation, isa, name_of(isa)});
+  };
+  for (const Implementation& implementation : signature.op->implementations) add(&implementation);
+  if (signature.op->decomposition) add(decomposed());
   return choices;
 }
 
@@ -47,13 +63,14 @@ Choice choose(const Signature& signature, std::string_view wanted) {
   std::string_view reason;
   for (const Choice& choice : choices) {
     if (!matches(choice, wanted)) continue;
-    reason = why_declined(choice, signature);
+    reason = support_of(choice, signature).why_not;
     if (!reason.empty()) continue;
-    const auto pays = choice.implementation->pays;
-    if (wanted.starts_with(choice.implementation->name) || pays == nullptr || pays(signature))
+    const auto is_preferred = choice.implementation->is_preferred;
+    if (wanted.starts_with(choice.implementation->name) || is_preferred == nullptr ||
+        is_preferred(signature))
       return choice;
   }
-  require<Unsupported>(reason.empty(), "{}: the implementation '{}' declines: {}",
+  require<Unsupported>(reason.empty(), "{}: the implementation '{}' does not support this: {}",
                        signature.op->name, wanted, reason);
   std::vector<std::string> names;
   names.reserve(choices.size());
@@ -67,7 +84,7 @@ std::vector<Candidate> implementations(const Problem& problem, const Context& co
   const Signature signature = resolve(placed(problem, context), context.precision);
   std::vector<Candidate> candidates;
   for (const Choice& choice : choices_for(signature)) {
-    candidates.push_back({choice.name(), std::string(why_declined(choice, signature))});
+    candidates.push_back({choice.name(), std::string(support_of(choice, signature).why_not)});
   }
   if (device_of(signature) == Device::cpu) candidates.push_back({Choice().name(), {}});
   return candidates;

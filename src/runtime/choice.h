@@ -19,7 +19,7 @@ struct Choice {
   std::string name() const;
 };
 
-/// The first implementation that takes the problem and matches `wanted`, which may be empty.
+/// The first implementation that supports the problem and matches `wanted`, which may be empty.
 Choice choose(const Signature& signature, std::string_view wanted);
 
 }  // namespace gradine

@@ -1,8 +1,8 @@
-// What the library knows of an operator. Plans, problem strings, the checker and the graph all
-// work from this description, and from nothing else.
+// What the library knows of an operator. Plans, problem strings, the checker, the graph and its
+// compiler all work from this record, and the front ends from its public part, gradine/schema.h.
 #pragma once
 
-#include <gradine/plan.h>
+#include <gradine/schema.h>
 
 #include "runtime/options.h"
 
@@ -14,62 +14,107 @@ class Random;
 struct Arrays;
 struct Signature;
 
-/// An input or an output.
-struct Port {
-  enum class Holds : std::uint8_t { reals, integers, anything };
-
-  std::string_view name;
-  Holds holds = Holds::reals;
-  bool optional = false;
-  /// An input to which gradients do not flow, such as a running mean. Nor do they to integers.
-  bool constant = false;
-  /// For an output: the input whose next value it is. It may overwrite that input, and in a
-  /// graph, a training step stores it there.
-  std::optional<int> advances{};
-  /// For an input: the checker's generator, unless a case names another.
-  std::string_view data = "normal";
-};
-
 /// An input that may be left out, or an output that may be skipped.
 inline Port optional_port(std::string_view name) { return {.name = name, .optional = true}; }
+/// An output whose shape the caller gives.
+inline Port shaped_port(std::string_view name) { return {.name = name, .needs_shape = true}; }
+/// A gradient that is made unless the caller skips it.
+inline Port gradient_port(std::string_view name) {
+  return {.name = name, .optional = true, .made_by_default = true};
+}
 
 using PlanFunction = std::function<void(Planner&)>;
+
+/// Whether an implementation can run a problem. A reason converts to a refusal.
+struct Support {
+  Support() = default;
+  Support(const char* reason) : why_not(reason) {}
+  Support(std::string_view reason) : why_not(reason) {}
+
+  explicit operator bool() const { return why_not.empty(); }
+
+  std::string_view why_not;
+};
+
+inline constexpr std::string_view kSupported;
 
 /// One way to run an operator.
 struct Implementation {
   std::string_view name;
   /// Adds the steps. It is not called if every output is empty.
   PlanFunction plan;
-  /// Why it does not take the problem, or nothing if it does. Null takes every problem.
-  std::string_view (*declines)(const Signature&) = nullptr;
-  /// Whether to choose it for a problem that it takes, when it is not asked for by name. Null
+  /// Null supports every problem.
+  Support (*supports)(const Signature&) = nullptr;
+  /// Whether to choose it for a problem that it supports, when it is not asked for by name. Null
   /// always does, as the last in a list must.
-  bool (*pays)(const Signature&) = nullptr;
+  bool (*is_preferred)(const Signature&) = nullptr;
 };
 
 /// Calls one of two instances of a template, as `Signature::compute_type` says.
 PlanFunction by_type(PlanFunction f32, PlanFunction f64);
 
-struct Operator {
-  std::string_view name;
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
-  /// Every member of its options struct, if it has one.
-  std::vector<Option> options{};
+/// What an operator can stand for in a fusion. Those of one role have the same ports and options.
+enum class FusionRole : std::uint8_t {
+  none,
+  /// Its inputs are data, weights [O, ...] and a bias [O], and its output's channels are linear in
+  /// the weights and the bias.
+  convolution,
+  /// Normalises each channel by the statistics of a batch, or by running ones.
+  norm,
+  norm_gradient,
+  /// A norm without its first output.
+  statistics,
+  sum,
+  /// A function of one input, whose backward operator takes that input and dy.
+  activation,
+  /// An activation whose backward operator may be given its result in place of its input.
+  rectifier,
+};
 
-  /// Checks the arguments and deduces the outputs.
-  std::function<void(Inference&)> infer;
-  /// The first that takes a problem runs it. The last takes every valid one.
-  std::vector<Implementation> implementations;
-  /// The definition: plain loops in float64, sharing no code with the implementations.
-  std::function<void(const Arrays&)> reference;
-
-  /// The last input may be given any number of times.
-  bool variadic = false;
+/// What planners and compiler passes may assume of an operator. They never go by its name.
+struct Traits {
   /// An output may be the very tensor that an input is.
   bool in_place = false;
   /// If the one input and the one output have the same spec, they have the same values.
   bool may_be_identity = false;
+  /// As `Schema::elementwise`. Its function is in the tables that a `Formula` is the key to.
+  bool elementwise = false;
+  /// It takes about as long as reading its inputs and writing its first output. What works in place
+  /// does so without saying.
+  bool is_cheap = false;
+  /// Its input and its output may be on different devices.
+  bool crosses_devices = false;
+  FusionRole role = FusionRole::none;
+  /// The layout in which the one output is the very bytes of the one input, if there is one.
+  std::optional<Layout> (*view)(const Signature&) = nullptr;
+};
+
+/// The members that `Schema` also has are explained there.
+struct Operator {
+  std::string_view name;
+  std::string_view backward_of{};
+  Doc doc{};
+  std::string_view results{};
+  std::vector<Port> inputs{};
+  std::vector<Port> outputs{};
+  /// Every member of its options struct, if it has one.
+  std::vector<Option> options{};
+
+  /// Checks the arguments and deduces the outputs.
+  std::function<void(Inference&)> infer{};
+  /// For the CPU. The first that supports a problem runs it. Unless there is a decomposition, the
+  /// last supports every valid one.
+  std::vector<Implementation> implementations{};
+  /// The operator as calls of others, through `Planner::call`. It runs on any device, wherever none
+  /// of that device's implementations does.
+  PlanFunction decomposition{};
+  /// The definition: plain loops in float64, sharing no code with the implementations.
+  std::function<void(const Arrays&)> reference{};
+  /// A `graph::Rule` can say what this cannot, and takes its place in expressions.
+  std::vector<GradientCall> gradient{};
+
+  bool variadic = false;
+  Traits traits{};
 
   /// Mends random inputs for the checker where they must be in range or agree with each other.
   std::function<void(const Arrays&, Random&)> make_valid{};
@@ -81,6 +126,10 @@ struct Operator {
 
   const Port& input(std::size_t position) const {
     return inputs[std::min(position, inputs.size() - 1)];
+  }
+  /// Its options struct, or nothing if it has none.
+  std::any default_options() const {
+    return options.empty() ? std::any() : options.front().defaults();
   }
 };
 

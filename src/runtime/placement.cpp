@@ -24,7 +24,7 @@ Device device_of(const Signature& signature) {
 
 void check_placement(const Signature& signature) {
   const Operator& op = *signature.op;
-  if (op.name == "reorder") return;
+  if (op.traits.crosses_devices) return;
   const Device device = device_of(signature);
   const auto check = [&](const Port& port, const Spec& spec) {
     require(!spec || spec.device() == device,

@@ -36,10 +36,12 @@ std::byte* Run::address(const Buffer& buffer) const {
 }
 
 Buffer Planner::input(std::size_t position) const {
+  if (ports_) return ports_->inputs[position];
   return {placeless(signature_.inputs[position]), Buffer::Home::input, position};
 }
 
 Buffer Planner::output(std::size_t position) const {
+  if (ports_) return ports_->outputs[position];
   Buffer buffer(placeless(signature_.outputs[position]), Buffer::Home::output, position);
   buffer.accumulates_ = signature_.accumulates[position];
   return buffer;

@@ -120,6 +120,11 @@ class Planner {
   void copy(const Buffer& from, const Buffer& to);
   /// Adds the steps that set every element of `to`.
   void fill(double value, const Buffer& to);
+  /// Adds the steps of another operator, on this plan's device. The arguments are as in a
+  /// `Problem`, with a buffer for each required output. An output overlaps an input only if `op`
+  /// allows that.
+  void call(std::string_view op, std::vector<Buffer> inputs, std::vector<Buffer> outputs,
+            std::any options = {});
 
   struct Result {
     std::vector<Step> steps;
@@ -128,11 +133,18 @@ class Planner {
   Result finish() &&;
 
  private:
+  struct Ports {
+    std::vector<Buffer> inputs;
+    std::vector<Buffer> outputs;
+  };
+
   Index reserve(Index bytes);
 
   const Signature& signature_;
   Isa isa_;
   int threads_;
+  /// Within `call`: the outer plan's buffers, which stand for the caller's tensors.
+  std::optional<Ports> ports_;
   std::vector<Step> steps_;
   std::vector<std::pair<Buffer, Buffer>> write_backs_;
   Index scratch_bytes_ = 0;

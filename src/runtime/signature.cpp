@@ -20,7 +20,7 @@ void check_port(const Port& port, const Spec& spec) {
 }
 
 std::any checked_options(const Operator& op, const std::any& given) {
-  std::any defaults = op.options.empty() ? std::any() : op.options.front().defaults();
+  std::any defaults = op.default_options();
   if (!given.has_value()) return defaults;
   require(given.type() == defaults.type(), "the options are another operator's");
   return given;

@@ -32,6 +32,20 @@ TEST(Matmul, TakesEmptyOperands) {
   EXPECT_TRUE(agrees("matmul_backward a=1x2x3 b=0x3x4 dy=0x2x4 da=auto db=auto"));
 }
 
+TEST(Matmul, LinearsGradientsAreADecompositionOnEveryDevice) {
+  for (const std::string problem :
+       {"linear_backward x=2x3x5:cab w=7x5 dy=2x3x7:bca dx+=2x3x5:acb dw=auto dbias+=7",
+        "linear_backward x=5 w=7x5 dy=7 dx=auto dw+=7x5:ba",
+        "linear_backward x=3x5:f16 w=7x5 dy=3x7:bf16 dbias=auto",
+        // One f64 tensor makes the arithmetic of every part f64.
+        "linear_backward x=3x5 w=7x5:f64 dy=3x7 dw=auto dbias=auto"}) {
+    EXPECT_TRUE(agrees(problem));
+    const gr::Context context{.device = device()};
+    EXPECT_TRUE(gr::implementations(gr::check::Case(problem).problem, context)[0].name.starts_with(
+        "decomposed"));
+  }
+}
+
 TEST(Matmul, RejectsShapesThatDoNotMeet) {
   EXPECT_TRUE(rejects("matmul a=2x3 b=4x5", {"3 columns", "4 rows"}));
   EXPECT_TRUE(rejects("matmul a=2x2x3 b=3x3x5", {"do not broadcast"}));

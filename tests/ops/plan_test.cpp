@@ -63,8 +63,8 @@ TEST(Plan, ImplementationsAreOrderedAndCanBeForced) {
   const std::string isa = gr::info().instruction_sets.front();
   EXPECT_EQ(gr::Plan(dense).implementation(), "gemm:" + isa);
   EXPECT_EQ(gr::implementations(dense).back().name, "reference");
-  EXPECT_TRUE(
-      fails<gr::Unsupported>([&] { gr::Plan(dense, {}, "winograd"); }, {"declines", "square"}));
+  EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::Plan(dense, {}, "winograd"); },
+                                     {"does not support", "square"}));
   EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::Plan(dense, {}, "fft"); }, {"'fft'", "gemm:"}));
 
   const std::array inputs{tensor({1, 2, 4}, ramp(8)), tensor({2, 2, 1}, {1, 1, 0, 1})};

@@ -114,7 +114,7 @@ void add_in_shares(Planner& plan, const Buffer& a, const Buffer& b, const Buffer
 template <class T>
 void add_bias(Planner& plan, const Buffer& x, const Buffer& bias, const Buffer& y) {
   if (!bias) return plan.copy(x, y);
-  add_map(plan, BinaryFormula<T>{{}, Binary::add}, {x, bias}, {y});
+  add_map(plan, BinaryFormula<T>{{}, key_of("add")}, {x, bias}, {y});
 }
 
 template <class T>

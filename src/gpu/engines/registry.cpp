@@ -15,7 +15,7 @@ std::span<const Entry> entries_for(std::string_view op) {
     return all;
   }();
   const auto found = entries->find(op);
-  require<Unsupported>(found != entries->end(), "{} does not run on cuda", op);
+  if (found == entries->end()) return {};
   return found->second;
 }
 

@@ -1,6 +1,6 @@
 #include <gradine/ops/dropout.h>
 
-#include "graph/backward_operator.h"
+#include "graph/rule.h"
 #include "graph/streams.h"
 
 namespace gradine {
@@ -25,11 +25,17 @@ Var dropout(const Var& x, const Var& state, const DropoutOptions& options) {
 }
 
 std::vector<graph::Rule> graph::dropout_rules() {
-  return {{"dropout", [](Backward& b) {
-             emit_backward(b, {0}, {b.dy(), b.input(1)});
-             // A gradient may outlive its dropout, and still uses the mask.
-             node_of(b.gradients()[0]).stream = node_of(b.y()).stream;
-           }}};
+  return {{.op = "dropout",
+           .build =
+               [](Backward& b) {
+                 b.emit_declared();
+                 // A gradient may outlive its dropout, and still uses the mask.
+                 node_of(b.gradients()[0]).stream = node_of(b.y()).stream;
+               },
+           .expression =
+               [](const std::vector<Var>& in, const std::any& options) {
+                 return dropout(in[0], in[1], std::any_cast<const DropoutOptions&>(options));
+               }}};
 }
 
 }  // namespace gradine

@@ -1,11 +1,10 @@
 #include <gradine/ops/elementwise.h>
 
-#include "graph/backward_operator.h"
+#include "graph/apply.h"
 
 namespace gradine {
 
 using graph::apply;
-using graph::Backward;
 
 namespace {
 
@@ -14,16 +13,6 @@ Var number(double value) { return constant(value, DType::f64); }
 /// A number yields to the type of an `other` that has axes. Without them, it has to be told to.
 Var with_number(std::string_view op, std::vector<Var> operands, const Var& other) {
   return apply(op, std::move(operands), {}, {graph::like(other.shape().empty() ? other : Var())});
-}
-
-void add_rule(Backward& b) {
-  b.emit({0}, "sum_to", {b.dy()});
-  b.emit({1}, "sum_to", {b.dy()});
-}
-
-void sub_rule(Backward& b) {
-  b.emit({0}, "sum_to", {b.dy()});
-  if (b.needs(1)) b.emit({1}, "neg", {apply("sum_to", {b.dy()}, {}, {graph::like(b.input(1))})});
 }
 
 }  // namespace
@@ -66,34 +55,5 @@ Var operator/(const Var& a, double b) { return with_number("div", {a, number(b)}
 Var operator/(double a, const Var& b) { return with_number("div", {number(a), b}, b); }
 Var pow(const Var& a, double b) { return with_number("pow", {a, number(b)}, a); }
 Var pow(double a, const Var& b) { return with_number("pow", {number(a), b}, b); }
-
-std::vector<graph::Rule> graph::elementwise_rules() {
-  return {
-      {"relu", from_output},
-      {"relu6", from_input},
-      {"leaky_relu", from_input},
-      {"prelu", from_both_inputs},
-      {"sigmoid", from_output},
-      {"tanh", from_output},
-      {"silu", from_input},
-      {"gelu", from_input},
-      {"hard_sigmoid", from_input},
-      {"hard_swish", from_input},
-      {"clip", from_input},
-      {"neg", [](Backward& b) { b.emit({0}, "neg", {b.dy()}); }},
-      {"abs", from_input},
-      {"exp", [](Backward& b) { b.emit({0}, "mul", {b.dy(), b.y()}); }},
-      {"log", [](Backward& b) { b.emit({0}, "div", {b.dy(), b.input(0)}); }},
-      {"sqrt", from_output},
-      {"erf", from_input},
-      {"add", add_rule},
-      {"sub", sub_rule},
-      {"mul", from_both_inputs},
-      {"div", from_both_inputs},
-      {"maximum", from_both_inputs},
-      {"minimum", from_both_inputs},
-      {"pow", from_both_inputs},
-  };
-}
 
 }  // namespace gradine

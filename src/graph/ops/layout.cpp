@@ -34,9 +34,6 @@ Var broadcast(const Var& x, const Shape& shape) {
 
 std::vector<graph::Rule> graph::layout_rules() {
   return {
-      {"reorder", [](Backward& b) { b.emit({0}, "reorder", {b.dy()}); }},
-      {"reshape", [](Backward& b) { b.emit({0}, "reshape", {b.dy()}); }},
-      {"broadcast", [](Backward& b) { b.emit({0}, "sum_to", {b.dy()}); }},
       {"permute",
        [](Backward& b) {
          const Dims order = resolve_axes(b.options<PermuteOptions>().order, b.y().spec().rank());

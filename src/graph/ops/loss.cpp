@@ -1,6 +1,6 @@
 #include <gradine/ops/loss.h>
 
-#include "graph/backward_operator.h"
+#include "graph/apply.h"
 
 namespace gradine {
 
@@ -19,15 +19,6 @@ Var binary_cross_entropy(const Var& prediction, const Var& target, const LossOpt
 Var binary_cross_entropy_with_logits(const Var& prediction, const Var& target,
                                      const LossOptions& options) {
   return graph::apply("binary_cross_entropy_with_logits", {prediction, target}, options);
-}
-
-std::vector<graph::Rule> graph::loss_rules() {
-  return {
-      {"mse_loss", from_both_inputs},
-      {"smooth_l1_loss", from_both_inputs},
-      {"binary_cross_entropy", from_both_inputs},
-      {"binary_cross_entropy_with_logits", from_both_inputs},
-  };
 }
 
 }  // namespace gradine

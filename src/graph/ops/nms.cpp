@@ -1,6 +1,6 @@
 #include <gradine/ops/nms.h>
 
-#include "graph/rule.h"
+#include "graph/apply.h"
 
 namespace gradine {
 namespace {
@@ -17,7 +17,5 @@ Survivors batched_nms(const Var& boxes, const Var& scores, const Var& classes,
                       const NmsOptions& options) {
   return with_count(graph::apply("batched_nms", {boxes, scores, classes}, options));
 }
-
-std::vector<graph::Rule> graph::nms_rules() { return {}; }
 
 }  // namespace gradine

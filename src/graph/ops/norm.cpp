@@ -4,24 +4,10 @@
 #include "ops/norm/ports.h"
 
 namespace gradine {
-namespace {
-
-using namespace norm::forward;
-
-template <class Options>
-graph::Rule norm_rule(std::string_view op, std::string_view backward) {
-  return {op, [backward](graph::Backward& b) {
-            b.emit(
-                {kX, kScale, kBias}, backward,
-                {b.input(kX), b.dy(), b.input(kScale), b.saved(kMean), b.saved(kInverseDeviation)},
-                b.options<Options>());
-          }};
-}
-
-}  // namespace
 
 Var batch_norm(const Var& x, const Var& scale, const Var& bias, const Var& running_mean,
                const Var& running_variance, const BatchNormOptions& options) {
+  using namespace norm::forward;
   std::vector<graph::Request> requests(kNextVariance + 1);
   if (options.training && running_mean) requests[kNextMean] = make();
   if (options.training && running_variance) requests[kNextVariance] = make();
@@ -38,9 +24,11 @@ Var layer_norm(const Var& x, const Var& scale, const Var& bias, const LayerNormO
 }
 
 std::vector<graph::Rule> graph::norm_rules() {
-  return {norm_rule<BatchNormOptions>("batch_norm", "batch_norm_backward"),
-          norm_rule<GroupNormOptions>("group_norm", "group_norm_backward"),
-          norm_rule<LayerNormOptions>("layer_norm", "layer_norm_backward")};
+  return {
+      {.op = "batch_norm", .expression = [](const std::vector<Var>& in, const std::any& options) {
+         return batch_norm(in[0], in[1], in[2], in[3], in[4],
+                           std::any_cast<const BatchNormOptions&>(options));
+       }}};
 }
 
 }  // namespace gradine

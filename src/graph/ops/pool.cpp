@@ -60,10 +60,6 @@ std::vector<graph::Rule> graph::pool_rules() {
            b.emit({0}, "max_pool_backward", {b.input(0), b.y(), b.dy()}, options);
          }
        }},
-      {"avg_pool",
-       [](Backward& b) {
-         b.emit({0}, "avg_pool_backward", {b.dy()}, b.options<AvgPoolOptions>());
-       }},
   };
 }
 

@@ -11,10 +11,9 @@ Var resize(const Var& x, const ResizeOptions& options) {
 }
 
 std::vector<graph::Rule> graph::resize_rules() {
-  return {
-      {"resize",
-       [](Backward& b) { b.emit({0}, "resize_backward", {b.dy()}, b.options<ResizeOptions>()); }},
-  };
+  return {{.op = "resize", .expression = [](const std::vector<Var>& in, const std::any& options) {
+             return resize(in[0], std::any_cast<const ResizeOptions&>(options));
+           }}};
 }
 
 }  // namespace gradine

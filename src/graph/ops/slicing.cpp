@@ -41,7 +41,6 @@ std::vector<graph::Rule> graph::slicing_rules() {
   return {
       {.op = "slice", .join = slice_gradients},
       {"concat", concat_gradients},
-      {"pad", [](Backward& b) { b.emit({0}, "pad_backward", {b.dy()}, b.options<PadOptions>()); }},
       {.op = "gather", .join = gather_gradients},
   };
 }

@@ -45,7 +45,7 @@ Implementation in_pairs() {
                                              {plan, Pass::shape(plan.signature()), DType::bf16});
   };
   return {"pairs", plan_steps,
-          [](const Signature& call) { return PairsConv::declines(call, conv_call<Pass>(call)); },
+          [](const Signature& call) { return PairsConv::supports(call, conv_call<Pass>(call)); },
           [](const Signature&) { return has_fast_pairs(); }};
 }
 
@@ -62,25 +62,21 @@ std::vector<Implementation> algorithms_of() {
   return list;
 }
 
+/// Gives the outline of an operator its options and its functions.
 template <template <class> class Kind, class Options>
-Operator describe(std::string_view name, const std::vector<Port>& inputs,
-                  const std::vector<Port>& outputs, const std::vector<std::string>& examples) {
+Operator describe(Operator op) {
   using Pass = Kind<Options>;
-  std::vector<Option> options{{"stride", &Options::stride},
-                              {"padding", &Options::padding},
-                              {"dilation", &Options::dilation},
-                              {"groups", &Options::groups}};
+  op.options = {{"stride", &Options::stride},
+                {"padding", &Options::padding},
+                {"dilation", &Options::dilation},
+                {"groups", &Options::groups}};
   if constexpr (kTransposed<Options>)
-    options.emplace_back("output_padding", &Options::output_padding);
-  return {.name = name,
-          .inputs = inputs,
-          .outputs = outputs,
-          .options = std::move(options),
-          .infer = Pass::infer,
-          .implementations = algorithms_of<Pass>(),
-          .reference = Pass::reference,
-          .flops = [](const Signature& call) { return Pass::shape(call).flops(); },
-          .examples = examples};
+    op.options.emplace_back("output_padding", &Options::output_padding);
+  op.infer = Pass::infer;
+  op.implementations = algorithms_of<Pass>();
+  op.reference = Pass::reference;
+  op.flops = [](const Signature& call) { return Pass::shape(call).flops(); };
+  return op;
 }
 
 ops::WeightGradients weight_gradients(const std::vector<Tensor>& results) {
@@ -91,48 +87,88 @@ ops::WeightGradients weight_gradients(const std::vector<Tensor>& results) {
 
 std::vector<Operator> conv_operators() {
   const std::vector<Port> forward{{"x"}, {"w"}, {.name = "bias", .optional = true}};
-  const std::vector<Port> weights{{.name = "dw", .optional = true},
+  const std::vector<Port> weights{{.name = "dw", .optional = true, .needs_shape = true},
                                   {.name = "dbias", .optional = true}};
   return {
       describe<Forward, ConvOptions>(
-          "conv", forward, {{"y"}},
-          {"x=2x5x9x8 w=19x5x3x3 bias=19 padding=1",
-           "x=2x19x9x8:nhwc w=19x1x3x2 bias=19 stride=2,1 padding=same groups=19",
-           "x=2x6x23 w=2x5x3x4 stride=3 dilation=2 padding=1/-1",
-           "x=2x24x8x7:nhwc w=17x24x3x3 bias=17 padding=1", "x=2x9x6x5 w=3x9x3x2 bias=3 padding=1",
-           "x=2x10x5x4:nhwc:bf16 w=19x10x3x2:bf16 bias=19 padding=1",
-           "x=1x3x4x5x6:nCdhw4c w=4x3x2x3x1 padding=1,0,2 stride=1,2,2"}),
+          {.name = "conv",
+           .doc = {"Convolves `x`, [N, C, spatial...], over one, two or three spatial axes.\n\n"
+                   "`w` is [O, C/G, kernel...] or [G, O/G, C/G, kernel...] for G groups, and "
+                   "`bias` is [O]."},
+           .inputs = forward,
+           .outputs = {{"y"}},
+           .gradient = {{"conv_backward_data", {"dy", "w"}, {"dx"}},
+                        {"conv_backward_weights", {"x", "dy"}, {"dw", "dbias"}}},
+           .traits = {.role = FusionRole::convolution},
+           .examples = {"x=2x5x9x8 w=19x5x3x3 bias=19 padding=1",
+                        "x=2x19x9x8:nhwc w=19x1x3x2 bias=19 stride=2,1 padding=same groups=19",
+                        "x=2x6x23 w=2x5x3x4 stride=3 dilation=2 padding=1/-1",
+                        "x=2x24x8x7:nhwc w=17x24x3x3 bias=17 padding=1",
+                        "x=2x9x6x5 w=3x9x3x2 bias=3 padding=1",
+                        "x=2x10x5x4:nhwc:bf16 w=19x10x3x2:bf16 bias=19 padding=1",
+                        "x=1x3x4x5x6:nCdhw4c w=4x3x2x3x1 padding=1,0,2 stride=1,2,2"}}),
       describe<BackwardData, ConvOptions>(
-          "conv_backward_data", {{"dy"}, {"w"}}, {{"dx"}},
-          {"dy=2x7x5x4 w=7x19x3x3 dx=2x19x9x8 stride=2 padding=1",
-           "dy=2x24x8x7 w=24x16x3x3 dx=2x16x8x7 padding=1",
-           "dy=2x9x4x3 w=9x3x5x5 dx=2x3x8x6 stride=2 padding=2",
-           "dy=2x7x3x2:bf16 w=7x19x3x3:bf16 dx=2x19x5x4:bf16 stride=2 padding=1",
-           "dy=2x19x7x6:nhwc w=19x1x3x3 dx+=2x19x9x8:nhwc groups=19"}),
+          {.name = "conv_backward_data",
+           .backward_of = "conv",
+           .doc = {"The gradient of `conv` for `x`. `dx` needs a shape."},
+           .inputs = {{"dy"}, {"w"}},
+           .outputs = {shaped_port("dx")},
+           .examples = {"dy=2x7x5x4 w=7x19x3x3 dx=2x19x9x8 stride=2 padding=1",
+                        "dy=2x24x8x7 w=24x16x3x3 dx=2x16x8x7 padding=1",
+                        "dy=2x9x4x3 w=9x3x5x5 dx=2x3x8x6 stride=2 padding=2",
+                        "dy=2x7x3x2:bf16 w=7x19x3x3:bf16 dx=2x19x5x4:bf16 stride=2 padding=1",
+                        "dy=2x19x7x6:nhwc w=19x1x3x3 dx+=2x19x9x8:nhwc groups=19"}}),
       describe<BackwardWeights, ConvOptions>(
-          "conv_backward_weights", {{"x"}, {"dy"}}, weights,
-          {"x=2x5x9x8 dy=2x19x9x8 dw=19x5x3x3 dbias=auto padding=1",
-           "x=2x24x8x7 dy=2x17x8x7 dw=17x24x3x3 padding=1",
-           "x=2x5x5x4:bf16 dy=2x19x3x3:bf16 dw=19x5x3x2 dbias=auto",
-           "x=2x19x9x8:nhwc dy=2x19x4x3:nChw8c dw+=19x1x1x3x3:Goihw8g stride=2"}),
+          {.name = "conv_backward_weights",
+           .backward_of = "conv",
+           .doc = {"The gradients of `conv` for `w` and `bias`. Either may be skipped, and `dw` "
+                   "needs a shape."},
+           .results = "WeightGradients",
+           .inputs = {{"x"}, {"dy"}},
+           .outputs = weights,
+           .examples = {"x=2x5x9x8 dy=2x19x9x8 dw=19x5x3x3 dbias=auto padding=1",
+                        "x=2x24x8x7 dy=2x17x8x7 dw=17x24x3x3 padding=1",
+                        "x=2x5x5x4:bf16 dy=2x19x3x3:bf16 dw=19x5x3x2 dbias=auto",
+                        "x=2x19x9x8:nhwc dy=2x19x4x3:nChw8c dw+=19x1x1x3x3:Goihw8g stride=2"}}),
       describe<Forward, ConvTransposeOptions>(
-          "conv_transpose", forward, {{"y"}},
-          {"x=2x5x4x3 w=5x19x3x3 bias=19 stride=2 padding=1 output_padding=1,0",
-           "x=3x24x8x8 w=24x16x3x3 bias=16 padding=1",
-           "x=2x9x4x3 w=9x3x4x4 bias=3 stride=2 padding=1",
-           "x=2x9x5 w=9x1x4 stride=2 padding=same groups=9",
-           "x=2x6x5:bf16 w=6x9x3:bf16 bias=9 stride=2",
-           "x=1x4x3x3 w=2x2x3x2x2 dilation=3 output_padding=2"}),
+          {.name = "conv_transpose",
+           .doc = {"The transposed convolution. `w` is [C, O/G, kernel...] or [G, C/G, O/G, "
+                   "kernel...].\n\n"
+                   "`output_padding`, which is less than the stride or the dilation, lengthens the "
+                   "result.",
+                   "The transposed convolution. `w` is [C, O/G, kernel...] or [G, C/G, O/G, "
+                   "kernel...]."},
+           .inputs = forward,
+           .outputs = {{"y"}},
+           .gradient = {{"conv_transpose_backward_data", {"dy", "w"}, {"dx"}},
+                        {"conv_transpose_backward_weights", {"x", "dy"}, {"dw", "dbias"}}},
+           .examples = {"x=2x5x4x3 w=5x19x3x3 bias=19 stride=2 padding=1 output_padding=1,0",
+                        "x=3x24x8x8 w=24x16x3x3 bias=16 padding=1",
+                        "x=2x9x4x3 w=9x3x4x4 bias=3 stride=2 padding=1",
+                        "x=2x9x5 w=9x1x4 stride=2 padding=same groups=9",
+                        "x=2x6x5:bf16 w=6x9x3:bf16 bias=9 stride=2",
+                        "x=1x4x3x3 w=2x2x3x2x2 dilation=3 output_padding=2"}}),
       describe<BackwardData, ConvTransposeOptions>(
-          "conv_transpose_backward_data", {{"dy"}, {"w"}}, {{"dx"}},
-          {"dy=2x7x8x6 w=5x7x2x2 dx=2x5x4x3 stride=2", "dy=2x9x7 w=9x1x3 dx=2x9x5 groups=9",
-           "dy=2x24x10x9 w=16x24x3x3 dx=2x16x8x7", "dy=2x9x7 w=3x9x3 dx=2x3x5",
-           "dy=2x5x7:bf16 w=9x5x3:bf16 dx=2x9x5"}),
+          {.name = "conv_transpose_backward_data",
+           .backward_of = "conv_transpose",
+           .doc = {"The gradient of `conv_transpose` for `x`. `dx` needs a shape."},
+           .inputs = {{"dy"}, {"w"}},
+           .outputs = {shaped_port("dx")},
+           .examples = {"dy=2x7x8x6 w=5x7x2x2 dx=2x5x4x3 stride=2",
+                        "dy=2x9x7 w=9x1x3 dx=2x9x5 groups=9",
+                        "dy=2x24x10x9 w=16x24x3x3 dx=2x16x8x7", "dy=2x9x7 w=3x9x3 dx=2x3x5",
+                        "dy=2x5x7:bf16 w=9x5x3:bf16 dx=2x9x5"}}),
       describe<BackwardWeights, ConvTransposeOptions>(
-          "conv_transpose_backward_weights", {{"x"}, {"dy"}}, weights,
-          {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 dbias=auto stride=2",
-           "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9", "x=2x16x8x7 dy=2x24x10x9 dw=16x24x3x3",
-           "x=2x9x5:bf16 dy=2x5x7:bf16 dw=9x5x3 dbias=auto"}),
+          {.name = "conv_transpose_backward_weights",
+           .backward_of = "conv_transpose",
+           .doc = {"The gradients of `conv_transpose` for `w` and `bias`. `dw` needs a shape."},
+           .results = "WeightGradients",
+           .inputs = {{"x"}, {"dy"}},
+           .outputs = weights,
+           .examples = {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 dbias=auto stride=2",
+                        "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9",
+                        "x=2x16x8x7 dy=2x24x10x9 dw=16x24x3x3",
+                        "x=2x9x5:bf16 dy=2x5x7:bf16 dw=9x5x3 dbias=auto"}}),
   };
 }
 

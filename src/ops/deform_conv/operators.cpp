@@ -91,20 +91,31 @@ std::vector<Operator> deform_conv_operators() {
                                     {"dilation", &DeformConvOptions::dilation}};
   return {
       {.name = "deform_conv2d",
+       .doc = {"Convolves `x`, [N, C, H, W], with every tap of every output pixel moved by its "
+               "offset.\n\n"
+               "`w` is [O, C/G, KH, KW]. For D offset groups, `offsets` is [N, D·KH·KW·2, OH, OW], "
+               "down before across, and `mask`, which scales each sample, is [N, D·KH·KW, OH, OW].",
+               "Convolves with every tap moved by its offset. `ops.deform_conv2d` has the shapes."},
        .inputs = {{"x"}, {"offsets"}, optional_port("mask"), {"w"}, optional_port("bias")},
        .outputs = {{"y"}},
        .options = options,
        .infer = infer_forward,
        .implementations = {{"gemm", by_type(plan_forward<float>, plan_forward<double>)}},
        .reference = reference::deform_conv2d,
+       .gradient = {{"deform_conv2d_backward",
+                     {"x", "offsets", "mask", "w", "dy"},
+                     {"dx", "doffsets", "dmask", "dw", "dbias"}}},
        .flops = product_flops,
        .examples = {"x=2x10x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x10x3x3 bias=7 padding=1",
                     "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 stride=2,1 dilation=2,1",
                     "x=2x9x4x4 offsets=2x8x3x3 mask=2x4x3x3 w=9x1x2x2 bias=9"}},
       {.name = "deform_conv2d_backward",
+       .backward_of = "deform_conv2d",
+       .doc = {"The gradients of `deform_conv2d`. Each may be skipped, and its work with it."},
+       .results = "DeformConvGradients",
        .inputs = {{"x"}, {"offsets"}, optional_port("mask"), {"w"}, {"dy"}},
-       .outputs = {optional_port("dx"), optional_port("doffsets"), optional_port("dmask"),
-                   optional_port("dw"), optional_port("dbias")},
+       .outputs = {gradient_port("dx"), gradient_port("doffsets"), optional_port("dmask"),
+                   gradient_port("dw"), optional_port("dbias")},
        .options = options,
        .infer = infer_backward,
        .implementations = {{"gemm", by_type(plan_backward<float>, plan_backward<double>)}},

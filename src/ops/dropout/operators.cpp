@@ -118,23 +118,37 @@ std::vector<Operator> dropout_operators() {
                                     {"stream", &DropoutOptions::stream}};
   return {
       {.name = "dropout",
+       .doc = {"Zeroes each element with this probability, and divides the others by 1 - "
+               "probability.\n\n"
+               "`state` is the i64 pair (seed, counter), which decides what is dropped. "
+               "`next_state` gets (seed, counter + 1), and may be `state` itself. One state has "
+               "another mask in each `stream`.",
+               "Zeroes each element with this probability, and divides the others by 1 - "
+               "probability.\n\n"
+               "`state` is the i64 pair (seed, counter). Write another counter to drop other "
+               "elements. Expressions that share one `Var` for their state each have a mask of "
+               "their own."},
+       .results = "Dropped",
        .inputs = {{"x"}, state},
        .outputs = {{"y"}, next},
        .options = options,
        .infer = infer_forward,
        .implementations = {{"hash", by_type(plan_forward<float>, plan_forward<double>)}},
        .reference = reference::dropout,
-       .in_place = true,
+       .gradient = {{"dropout_backward", {"dy", "state"}, {"dx"}}},
+       .traits = {.in_place = true},
        .examples = {"x=3x101 state=2:i64",
                     "x=2x19x3x5:nhwc state=2:i64 next_state=auto probability=0.1 stream=3"}},
       {.name = "dropout_backward",
+       .backward_of = "dropout",
+       .doc = {"The gradient of `dropout`. `state` holds what it held before the forward pass."},
        .inputs = {{"dy"}, state},
        .outputs = {{"dx"}},
        .options = options,
        .infer = infer_backward,
        .implementations = {{"hash", by_type(plan_backward<float>, plan_backward<double>)}},
        .reference = reference::dropout,
-       .in_place = true,
+       .traits = {.in_place = true},
        .examples = {"dy=2x19x3x5:nChw8c state=2:i64 probability=0.1 stream=1"}},
   };
 }

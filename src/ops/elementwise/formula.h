@@ -1,34 +1,29 @@
 // What an elementwise problem computes, as the key to the tables of kernels and of references.
 #pragma once
 
-#include <gradine/ops/elementwise.h>
-
 #include "cpu/engines/map_kernels.h"
-#include "runtime/signature.h"
+#include "runtime/planner.h"
 
 namespace gradine {
 
 struct Formula {
-  /// The operator's name, unless an option picks another function.
+  /// The operator's name. An enum option that is not at its default picks another function, and
+  /// goes before that name: "tanh_gelu".
   std::string name;
-  /// The function's arguments after the inputs.
+  /// The function's arguments after the inputs: the operator's numeric options, in their order.
   MapConstants constants{};
 };
 
-/// True for an operator with one output, to which its inputs broadcast as they are.
-bool is_formula(const Operator& op);
+Formula formula_of(const Operator& op, const std::any& options);
 
-inline Formula formula_of(const Signature& call) {
-  const std::string name(call.op->name);
-  if (const auto* const leaky = std::any_cast<LeakyReluOptions>(&call.any_options)) {
-    return {name, {leaky->slope}};
-  }
-  if (const auto* const clip = std::any_cast<ClipOptions>(&call.any_options)) {
-    return {name, {clip->min, clip->max}};
-  }
-  const auto* const gelu = std::any_cast<GeluOptions>(&call.any_options);
-  return {gelu != nullptr && gelu->form == GeluForm::tanh ? "tanh_" + name : name};
-}
+inline Formula formula_of(const Signature& call) { return formula_of(*call.op, call.any_options); }
+
+/// The operator with `Traits::elementwise` that computes this formula, or null.
+const Operator* operator_of(const Formula& formula);
+
+/// The formula of the operator `other` with the same options, such as the backward operator's.
+/// `formula` must have an operator.
+Formula with_operator(const Formula& formula, std::string_view other);
 
 /// An f64 number beside narrower tensors does not make the arithmetic f64.
 inline bool computes_in_f64(const Signature& call) {
@@ -41,10 +36,13 @@ inline bool computes_in_f64(const Signature& call) {
          });
 }
 
-/// The shape at which the slopes of PReLU broadcast along axis 1 of `x`.
-inline Shape aligned_slopes(const Shape& x, Index slopes) {
+/// The shape at which an input that is `Port::per_channel` broadcasts along axis 1 of `x`.
+inline Shape along_channels(const Shape& x, Index values) {
   if (x.size() < 2) return {};
-  return joined({slopes}, Dims::filled(x.size() - 2, 1));
+  return joined({values}, Dims::filled(x.size() - 2, 1));
 }
+
+/// The plan's inputs, at shapes that broadcast by NumPy's rule.
+std::vector<Buffer> formula_inputs(Planner& plan);
 
 }  // namespace gradine

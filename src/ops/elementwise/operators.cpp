@@ -2,10 +2,8 @@
 
 #include <cmath>
 
-#include "ops/elementwise/cpu/plan.h"
-#include "ops/elementwise/formula.h"
-#include "ops/elementwise/reference.h"
-#include "runtime/broadcast.h"
+#include "ops/elementwise/describe.h"
+#include "runtime/call.h"
 
 namespace gradine {
 
@@ -18,191 +16,361 @@ namespace {
 constexpr std::string_view kPositive = "uniform:0.25,4";
 constexpr std::string_view kWide = "normal:0,4";
 
-void check_options(const Inference& call) {
-  if (const auto* const clip = std::any_cast<ClipOptions>(&call.any_options)) {
-    require(!std::isnan(clip->min) && !std::isnan(clip->max),
-            "min is {} and max is {}, expected numbers or infinities", clip->min, clip->max);
-  }
-  if (const auto* const gelu = std::any_cast<GeluOptions>(&call.any_options)) {
-    require(gelu->form <= GeluForm::tanh, "form is {}, expected erf or tanh",
-            static_cast<int>(gelu->form));
-  }
+void check_bounds(const Signature& call) {
+  const auto [min, max] = call.options<ClipOptions>();
+  require(!std::isnan(min) && !std::isnan(max),
+          "min is {} and max is {}, expected numbers or infinities", min, max);
 }
 
-/// A result without axes, such as a weighted sum of losses, is never narrowed to 16 bits.
-void deduce_result(Inference& call, const Shape& shape, DType dtype, const Spec& like) {
-  call.deduce(0, shape, shape.empty() ? dtype : call.stored(dtype),
-              like.rank() == shape.size() ? like.layout().dense() : Layout());
+void check_form(const Signature& call) {
+  const GeluForm form = call.options<GeluOptions>().form;
+  require(form <= GeluForm::tanh, "form is {}, expected erf or tanh", static_cast<int>(form));
 }
 
-/// Forward or backward.
-void infer_unary(Inference& call) {
-  check_options(call);
-  const Spec& x = call.inputs[0];
-  call.expect_shape(call.inputs.size() - 1, x.shape());
-  deduce_result(call, x.shape(), x.dtype(), x);
+std::vector<elementwise::Unary> unary_functions() {
+  using elementwise::Settings;
+  const Settings slope{{positional({"slope", &LeakyReluOptions::slope})}, "slope=-0.5"};
+  const Settings form{{positional({"form", &GeluOptions::form})}, "form=tanh", check_form};
+  const Settings bounds{
+      {positional({"min", &ClipOptions::min}), positional({"max", &ClipOptions::max})},
+      "min=-0.5 max=1",
+      check_bounds};
+  return {
+      {.name = "relu",
+       .doc = {"max(x, 0)."},
+       .gradient = {"relu_backward", {"y", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `relu`. `x` may be its input or its result. It is 0 at 0.",
+       .role = FusionRole::rectifier},
+      {.name = "relu6",
+       .doc = {"min(max(x, 0), 6)."},
+       .gradient = {"relu6_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `relu6`. It is 0 at 0 and at 6.",
+       .role = FusionRole::activation,
+       .x = kWide},
+      {.name = "leaky_relu",
+       .doc = {"x above 0, and slope·x elsewhere."},
+       .gradient = {"leaky_relu_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `leaky_relu`. It is the slope at 0.",
+       .settings = slope,
+       .role = FusionRole::activation},
+      {.name = "sigmoid",
+       .doc = {"1 / (1 + e⁻ˣ)."},
+       .gradient = {"sigmoid_backward", {"y", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `sigmoid`, from its result.",
+       .y = "uniform:0,1"},
+      {.name = "tanh",
+       .doc = {"The hyperbolic tangent."},
+       .gradient = {"tanh_backward", {"y", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `tanh`, from its result.",
+       .y = "uniform:-1,1"},
+      {.name = "silu",
+       .doc = {"x·sigmoid(x), also known as swish."},
+       .gradient = {"silu_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `silu`.",
+       .role = FusionRole::activation},
+      {.name = "gelu",
+       .doc =
+           {"x·Φ(x), where Φ is the normal distribution function, or its approximation by tanh."},
+       .gradient = {"gelu_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `gelu`.",
+       .settings = form,
+       .role = FusionRole::activation},
+      {.name = "hard_sigmoid",
+       .doc = {"relu6(x + 3) / 6."},
+       .gradient = {"hard_sigmoid_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `hard_sigmoid`. It is 0 at ±3.",
+       .role = FusionRole::activation,
+       .x = kWide},
+      {.name = "hard_swish",
+       .doc = {"x·hard_sigmoid(x)."},
+       .gradient = {"hard_swish_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `hard_swish`. It is 0 at -3 and 1 at 3.",
+       .role = FusionRole::activation,
+       .x = kWide},
+      {.name = "clip",
+       .doc = {"Limits `x` to the bounds."},
+       .gradient = {"clip_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `clip`. It is 1 at either bound.",
+       .settings = bounds,
+       .role = FusionRole::activation},
+      {.name = "neg",
+       .doc = {"-x. It is its own backward pass."},
+       .gradient = {"neg", {"dy"}, {"dx"}}},
+      {.name = "abs",
+       .doc = {"The absolute value."},
+       .gradient = {"abs_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `abs`. It is 0 at 0."},
+      {.name = "exp",
+       .doc = {"eˣ. Its backward pass is `mul(dy, y)`.", "eˣ."},
+       .gradient = {"mul", {"dy", "y"}, {"dx"}}},
+      {.name = "log",
+       .doc = {"The natural logarithm. Its backward pass is `div(dy, x)`.",
+               "The natural logarithm."},
+       .gradient = {"div", {"dy", "x"}, {"dx"}},
+       .x = kPositive},
+      {.name = "sqrt",
+       .doc = {"The square root."},
+       .gradient = {"sqrt_backward", {"y", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `sqrt`, from its result.",
+       .x = kPositive,
+       .y = kPositive},
+      {.name = "erf",
+       .doc = {"The error function."},
+       .gradient = {"erf_backward", {"x", "dy"}, {"dx"}},
+       .backward_doc = "The gradient of `erf`."},
+  };
 }
 
-Shape broadcast_shape(const Inference& call) {
-  const Shape& a = call.inputs[0].shape();
-  const Shape& b = call.inputs[1].shape();
-  const std::optional<Shape> shape = common_shape(a, b);
-  require(shape.has_value(), "a has shape {} and b has shape {}, which do not broadcast", a, b);
-  return *shape;
+std::vector<elementwise::Binary> binary_functions() {
+  return {
+      {.name = "add",
+       .doc = {"a + b. The gradient of each is `sum_to` of dy."},
+       .gradient = {{"sum_to", {"dy"}, {"da"}}, {"sum_to", {"dy"}, {"db"}}},
+       .role = FusionRole::sum},
+      {.name = "sub",
+       .doc = {"a - b. The gradient of `a` is `sum_to` of dy, and that of `b` is `neg` of such a "
+               "sum."},
+       .gradient = {{"sum_to", {"dy"}, {"da"}},
+                    {"sum_to", {"dy"}, {"db"}},
+                    {"neg", {"db"}, {"db"}}}},
+      {.name = "mul",
+       .doc = {"a·b."},
+       .gradient = {{"mul_backward", {"a", "b", "dy"}, {"da", "db"}}},
+       .backward_doc = "The gradients of `mul`."},
+      {.name = "div",
+       .doc = {"a / b."},
+       .gradient = {{"div_backward", {"a", "b", "dy"}, {"da", "db"}}},
+       .backward_doc = "The gradients of `div`.",
+       .b = kPositive},
+      {.name = "maximum",
+       .doc = {"The greater, or NaN if either is.",
+               "The greater, or NaN if either is. Equal operands get half of the gradient each."},
+       .gradient = {{"maximum_backward", {"a", "b", "dy"}, {"da", "db"}}},
+       .backward_doc = "The gradients of `maximum`. Equal inputs get half each."},
+      {.name = "minimum",
+       .doc = {"The lesser, or NaN if either is.",
+               "The lesser, or NaN if either is. Equal operands get half of the gradient each."},
+       .gradient = {{"minimum_backward", {"a", "b", "dy"}, {"da", "db"}}},
+       .backward_doc = "The gradients of `minimum`. Equal inputs get half each."},
+      {.name = "pow",
+       .doc = {"a to the power b."},
+       .gradient = {{"pow_backward", {"a", "b", "dy"}, {"da", "db"}}},
+       .backward_doc = "The gradients of `pow`.",
+       .a = kPositive},
+  };
 }
 
-DType promoted(const Spec& a, const Spec& b) {
-  if ((a.rank() == 0) != (b.rank() == 0)) return (a.rank() == 0 ? b : a).dtype();
-  if (a.dtype() == b.dtype()) return a.dtype();
-  return a.dtype() == DType::f64 || b.dtype() == DType::f64 ? DType::f64 : DType::f32;
-}
-
-void infer_binary(Inference& call) {
-  const Spec& a = call.inputs[0];
-  const Spec& b = call.inputs[1];
-  const Shape shape = broadcast_shape(call);
-  deduce_result(call, shape, promoted(a, b), a.shape() == shape ? a : b);
-}
-
-void deduce_gradients(Inference& call, const Shape& result) {
-  call.expect_shape(2, result);
-  for (const std::size_t i : {0, 1}) call.deduce_like(i, call.inputs[i].shape(), call.inputs[i]);
-}
-
-void infer_binary_backward(Inference& call) { deduce_gradients(call, broadcast_shape(call)); }
-
-/// Forward or backward.
-void infer_prelu(Inference& call) {
-  const Spec& x = call.inputs[0];
-  const Spec& slope = call.inputs[1];
-  const Index channels = x.rank() < 2 ? 1 : x.shape()[1];
-  require(slope.rank() <= 1 && (slope.count() == 1 || slope.count() == channels),
-          "slope has shape {}, expected one value or [{}], the channels of x, {}", slope.shape(),
-          channels, x.shape());
-  if (call.outputs.size() == 1) {
-    deduce_result(call, x.shape(), x.dtype(), x);
-  } else {
-    deduce_gradients(call, x.shape());
-  }
-}
-
-Port drawn(std::string_view name, std::string_view data) { return {.name = name, .data = data}; }
-Operator described(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
-                   void (*infer)(Inference&), std::vector<std::string> examples) {
-  const bool in_place = outputs.size() == 1;
-  return {.name = name,
-          .inputs = std::move(inputs),
-          .outputs = std::move(outputs),
-          .infer = infer,
-          .implementations = {{"map", cpu::plan_elementwise}},
-          .reference = reference::elementwise,
-          .in_place = in_place,
-          .examples = std::move(examples)};
-}
-
-Operator unary(std::string_view name, std::string_view data = "normal") {
-  return described(name, {drawn("x", data)}, {{"y"}}, infer_unary, {"x=3x101"});
-}
-
-/// `saved` is "x" or "y".
-Operator unary_backward(std::string_view name, std::string_view saved,
-                        std::string_view data = "normal") {
-  return described(name, {drawn(saved, data), {"dy"}}, {{"dx"}}, infer_unary,
-                   {text("{}=3x101 dy=3x101", saved)});
-}
-
-Operator binary(std::string_view name, std::string_view a = "normal",
-                std::string_view b = "normal") {
-  return described(name, {drawn("a", a), drawn("b", b)}, {{"y"}}, infer_binary,
-                   {"a=2x19x3x2:nhwc b=19x1x1", "a=2x1x3x1:nChw4c b=9x3x2:f16 y+=nhwc"});
-}
-
-Operator binary_backward(std::string_view name, std::string_view a = "normal",
-                         std::string_view b = "normal") {
-  return described(name, {drawn("a", a), drawn("b", b), {"dy"}},
-                   {optional_port("da"), optional_port("db")}, infer_binary_backward,
-                   {"a=2x19x3x2:nhwc b=19x1x1 dy=2x19x3x2 da=nhwc db=f32"});
-}
-
-Operator prelu(std::string_view name, std::vector<Port> inputs, std::vector<Port> outputs,
-               std::vector<std::string> examples) {
-  Operator op =
-      described(name, std::move(inputs), std::move(outputs), infer_prelu, std::move(examples));
-  op.implementations = {{"map", cpu::plan_prelu}};
-  op.reference = reference::prelu;
-  return op;
-}
-
-/// An operator's options, and values for an example.
-struct Settings {
-  std::vector<Option> options;
-  std::string_view example;
-};
-
-Operator with(const Settings& settings, Operator op) {
-  op.options = settings.options;
-  op.examples.push_back(text("{} {}", op.examples.front(), settings.example));
-  return op;
+template <class Gradients>
+Gradients pair_of(const std::vector<Tensor>& results) {
+  return {results[0], results[1]};
 }
 
 }  // namespace
 
-bool is_formula(const Operator& op) {
-  const auto* const definition = op.reference.target<void (*)(const Arrays&)>();
-  return op.outputs.size() == 1 && definition != nullptr && *definition == reference::elementwise;
+std::vector<Operator> elementwise_operators() {
+  std::vector<Operator> operators;
+  for (const auto& function : unary_functions()) add_operators(function, operators);
+  for (const auto& function : binary_functions()) add_operators(function, operators);
+  elementwise::add_prelu(operators);
+  return operators;
 }
 
-std::vector<Operator> elementwise_operators() {
-  const Settings slope{{{"slope", &LeakyReluOptions::slope}}, "slope=-0.5"};
-  const Settings form{{{"form", &GeluOptions::form}}, "form=tanh"};
-  const Settings bounds{{{"min", &ClipOptions::min}, {"max", &ClipOptions::max}}, "min=-0.5 max=1"};
-  return {
-      unary("relu"),
-      unary_backward("relu_backward", "x"),
-      unary("relu6", kWide),
-      unary_backward("relu6_backward", "x", kWide),
-      with(slope, unary("leaky_relu")),
-      with(slope, unary_backward("leaky_relu_backward", "x")),
-      prelu("prelu", {{"x"}, {"slope"}}, {{"y"}}, {"x=2x19x3x2:nhwc slope=19", "x=37 slope=1"}),
-      prelu("prelu_backward", {{"x"}, {"slope"}, {"dy"}},
-            {optional_port("dx"), optional_port("dslope")},
-            {"x=2x19x3x2 slope=19 dy=2x19x3x2 dx=nhwc dslope=f32"}),
-      unary("sigmoid"),
-      unary_backward("sigmoid_backward", "y", "uniform:0,1"),
-      unary("tanh"),
-      unary_backward("tanh_backward", "y", "uniform:-1,1"),
-      unary("silu"),
-      unary_backward("silu_backward", "x"),
-      with(form, unary("gelu")),
-      with(form, unary_backward("gelu_backward", "x")),
-      unary("hard_sigmoid", kWide),
-      unary_backward("hard_sigmoid_backward", "x", kWide),
-      unary("hard_swish", kWide),
-      unary_backward("hard_swish_backward", "x", kWide),
-      with(bounds, unary("clip")),
-      with(bounds, unary_backward("clip_backward", "x")),
-      unary("neg"),
-      unary("abs"),
-      unary_backward("abs_backward", "x"),
-      unary("exp"),
-      unary("log", kPositive),
-      unary("sqrt", kPositive),
-      unary_backward("sqrt_backward", "y", kPositive),
-      unary("erf"),
-      unary_backward("erf_backward", "x"),
-      binary("add"),
-      binary("sub"),
-      binary("mul"),
-      binary_backward("mul_backward"),
-      binary("div", "normal", kPositive),
-      binary_backward("div_backward", "normal", kPositive),
-      binary("maximum"),
-      binary_backward("maximum_backward"),
-      binary("minimum"),
-      binary_backward("minimum_backward"),
-      binary("pow", kPositive),
-      binary_backward("pow_backward", kPositive),
-  };
+Tensor ops::relu(const Tensor& x, const Output& y, const Context& context) {
+  return call("relu", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::relu_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                          const Context& context) {
+  return call("relu_backward", {x, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::relu6(const Tensor& x, const Output& y, const Context& context) {
+  return call("relu6", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::relu6_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                           const Context& context) {
+  return call("relu6_backward", {x, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::leaky_relu(const Tensor& x, const Output& y, const LeakyReluOptions& options,
+                       const Context& context) {
+  return call("leaky_relu", {x}, {y}, options, context)[0];
+}
+
+Tensor ops::leaky_relu_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                                const LeakyReluOptions& options, const Context& context) {
+  return call("leaky_relu_backward", {x, dy}, {dx}, options, context)[0];
+}
+
+Tensor ops::prelu(const Tensor& x, const Tensor& slope, const Output& y, const Context& context) {
+  return call("prelu", {x, slope}, {y}, {}, context)[0];
+}
+
+ops::PreluGradients ops::prelu_backward(const Tensor& x, const Tensor& slope, const Tensor& dy,
+                                        const Output& dx, const Output& dslope,
+                                        const Context& context) {
+  return pair_of<ops::PreluGradients>(
+      call("prelu_backward", {x, slope, dy}, {dx, dslope}, {}, context));
+}
+
+Tensor ops::sigmoid(const Tensor& x, const Output& y, const Context& context) {
+  return call("sigmoid", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::sigmoid_backward(const Tensor& y, const Tensor& dy, const Output& dx,
+                             const Context& context) {
+  return call("sigmoid_backward", {y, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::tanh(const Tensor& x, const Output& y, const Context& context) {
+  return call("tanh", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::tanh_backward(const Tensor& y, const Tensor& dy, const Output& dx,
+                          const Context& context) {
+  return call("tanh_backward", {y, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::silu(const Tensor& x, const Output& y, const Context& context) {
+  return call("silu", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::silu_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                          const Context& context) {
+  return call("silu_backward", {x, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::gelu(const Tensor& x, const Output& y, const GeluOptions& options,
+                 const Context& context) {
+  return call("gelu", {x}, {y}, options, context)[0];
+}
+
+Tensor ops::gelu_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                          const GeluOptions& options, const Context& context) {
+  return call("gelu_backward", {x, dy}, {dx}, options, context)[0];
+}
+
+Tensor ops::hard_sigmoid(const Tensor& x, const Output& y, const Context& context) {
+  return call("hard_sigmoid", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::hard_sigmoid_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                                  const Context& context) {
+  return call("hard_sigmoid_backward", {x, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::hard_swish(const Tensor& x, const Output& y, const Context& context) {
+  return call("hard_swish", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::hard_swish_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                                const Context& context) {
+  return call("hard_swish_backward", {x, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::clip(const Tensor& x, const Output& y, const ClipOptions& options,
+                 const Context& context) {
+  return call("clip", {x}, {y}, options, context)[0];
+}
+
+Tensor ops::clip_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                          const ClipOptions& options, const Context& context) {
+  return call("clip_backward", {x, dy}, {dx}, options, context)[0];
+}
+
+Tensor ops::neg(const Tensor& x, const Output& y, const Context& context) {
+  return call("neg", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::abs(const Tensor& x, const Output& y, const Context& context) {
+  return call("abs", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::abs_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                         const Context& context) {
+  return call("abs_backward", {x, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::exp(const Tensor& x, const Output& y, const Context& context) {
+  return call("exp", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::log(const Tensor& x, const Output& y, const Context& context) {
+  return call("log", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::sqrt(const Tensor& x, const Output& y, const Context& context) {
+  return call("sqrt", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::sqrt_backward(const Tensor& y, const Tensor& dy, const Output& dx,
+                          const Context& context) {
+  return call("sqrt_backward", {y, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::erf(const Tensor& x, const Output& y, const Context& context) {
+  return call("erf", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::erf_backward(const Tensor& x, const Tensor& dy, const Output& dx,
+                         const Context& context) {
+  return call("erf_backward", {x, dy}, {dx}, {}, context)[0];
+}
+
+Tensor ops::add(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("add", {a, b}, {y}, {}, context)[0];
+}
+
+Tensor ops::sub(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("sub", {a, b}, {y}, {}, context)[0];
+}
+
+Tensor ops::mul(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("mul", {a, b}, {y}, {}, context)[0];
+}
+
+ops::BinaryGradients ops::mul_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                       const Output& da, const Output& db, const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("mul_backward", {a, b, dy}, {da, db}, {}, context));
+}
+
+Tensor ops::div(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("div", {a, b}, {y}, {}, context)[0];
+}
+
+ops::BinaryGradients ops::div_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                       const Output& da, const Output& db, const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("div_backward", {a, b, dy}, {da, db}, {}, context));
+}
+
+Tensor ops::maximum(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("maximum", {a, b}, {y}, {}, context)[0];
+}
+
+ops::BinaryGradients ops::maximum_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                           const Output& da, const Output& db,
+                                           const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("maximum_backward", {a, b, dy}, {da, db}, {}, context));
+}
+
+Tensor ops::minimum(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("minimum", {a, b}, {y}, {}, context)[0];
+}
+
+ops::BinaryGradients ops::minimum_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                           const Output& da, const Output& db,
+                                           const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("minimum_backward", {a, b, dy}, {da, db}, {}, context));
+}
+
+Tensor ops::pow(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("pow", {a, b}, {y}, {}, context)[0];
+}
+
+ops::BinaryGradients ops::pow_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                       const Output& da, const Output& db, const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("pow_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 }  // namespace gradine

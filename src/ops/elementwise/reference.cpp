@@ -153,17 +153,16 @@ double apply_formula(const Formula& formula, const std::vector<double>& inputs) 
 }
 
 void elementwise(const Arrays& arrays) {
-  const bool has_gradients = arrays.outputs.size() > 1;
-  const Array& whole = has_gradients ? arrays.inputs.back() : arrays.outputs[0];
-  evaluate_all(arrays.signature, whole.shape, arrays.inputs, arrays.outputs);
-}
-
-void prelu(const Arrays& arrays) {
   std::vector<Array> inputs = arrays.inputs;
   std::vector<Array> outputs = arrays.outputs;
-  inputs[1].shape = aligned_slopes(inputs[0].shape, inputs[1].count());
-  if (outputs.size() > 1) outputs[1].shape = inputs[1].shape;
-  evaluate_all(arrays.signature, inputs[0].shape, inputs, outputs);
+  const bool has_gradients = outputs.size() > 1;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!arrays.signature.op->inputs[i].per_channel) continue;
+    inputs[i].shape = along_channels(inputs[0].shape, inputs[i].count());
+    if (has_gradients) outputs[i].shape = inputs[i].shape;
+  }
+  const Shape whole = (has_gradients ? inputs.back() : outputs[0]).shape;
+  evaluate_all(arrays.signature, whole, inputs, outputs);
 }
 
 }  // namespace gradine::reference

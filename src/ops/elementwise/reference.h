@@ -8,10 +8,7 @@ namespace gradine::reference {
 /// One element of the first output.
 double apply_formula(const Formula& formula, const std::vector<double>& inputs);
 
-/// Any operator of the family whose inputs broadcast as they are.
+/// Any operator of the family.
 void elementwise(const Arrays& arrays);
-
-/// Forward or backward.
-void prelu(const Arrays& arrays);
 
 }  // namespace gradine::reference

@@ -49,9 +49,7 @@ enum NormalizeInput : std::size_t { kX, kOther, kScale, kMean, kInverseDeviation
 
 /// True for a function whose gradient can be had from its argument.
 bool is_activation(const Formula& formula);
-inline Formula gradient_of(const Formula& activation) {
-  return {activation.name + "_backward", activation.constants};
-}
+Formula gradient_of(const Formula& activation);
 
 const std::vector<Operator>& operators();
 

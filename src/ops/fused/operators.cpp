@@ -49,10 +49,10 @@ namespace fused {
 namespace {
 
 void check_stage(const Stage& stage, bool is_first, Index inputs) {
-  std::string_view name = stage.formula.name;
-  if (name.starts_with("tanh_gelu")) name.remove_prefix(name.find('_') + 1);
-  const Operator& op = find_operator(name);
-  require(is_formula(op), "{} cannot be a stage", name);
+  const std::string_view name = stage.formula.name;
+  const Operator* const found = operator_of(stage.formula);
+  if (found == nullptr) fail("{} cannot be a stage", name);
+  const Operator& op = *found;
   const auto exists = [&](Index operand) {
     return operand >= (is_first ? 0 : Stage::kPrevious) && operand < inputs;
   };
@@ -103,6 +103,7 @@ std::vector<Operator> describe() {
   Operator statistics = find_operator("batch_norm");
   statistics.name = "batch_statistics";
   statistics.outputs[0].optional = true;
+  statistics.traits.role = FusionRole::statistics;
   return {
       statistics,
       conv_operator(),
@@ -118,7 +119,7 @@ std::vector<Operator> describe() {
                             }}},
        .reference = reference::chain,
        .variadic = true,
-       .in_place = true,
+       .traits = {.in_place = true},
        .examples = {}},
       {.name = "normalize",
        .inputs = inputs,
@@ -127,7 +128,7 @@ std::vector<Operator> describe() {
        .infer = infer_normalize,
        .implementations = {{"tiles", by_type(Cpu<float>::normalize, Cpu<double>::normalize)}},
        .reference = reference::normalize,
-       .in_place = true,
+       .traits = {.in_place = true},
        .examples = {}},
       {.name = "normalize_backward",
        .inputs = gradient_inputs,
@@ -144,10 +145,13 @@ std::vector<Operator> describe() {
 }  // namespace
 
 bool is_activation(const Formula& formula) {
-  constexpr std::array<std::string_view, 9> kActivations{"relu",      "relu6",        "leaky_relu",
-                                                         "clip",      "silu",         "gelu",
-                                                         "tanh_gelu", "hard_sigmoid", "hard_swish"};
-  return std::ranges::count(kActivations, formula.name) > 0;
+  const Operator* const op = operator_of(formula);
+  return op != nullptr &&
+         (op->traits.role == FusionRole::activation || op->traits.role == FusionRole::rectifier);
+}
+
+Formula gradient_of(const Formula& activation) {
+  return with_operator(activation, operator_of(activation)->gradient.front().op);
 }
 
 const std::vector<Operator>& operators() {

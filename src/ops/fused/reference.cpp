@@ -87,8 +87,9 @@ void normalize_backward(const Arrays& arrays) {
   std::vector<double> dz(data.x.count());
   std::vector<double> dscale(channels);
   std::vector<double> dbias(channels);
+  const Formula gate = gradient_of(activation);
   for (Index i = 0; i < data.x.count(); ++i) {
-    dz[i] = apply_formula(gradient_of(activation), {data.normalized(i), arrays.inputs[kOther][i]});
+    dz[i] = apply_formula(gate, {data.normalized(i), arrays.inputs[kOther][i]});
     dscale[data.channel(i)] += dz[i] * data.unit(i);
     dbias[data.channel(i)] += dz[i];
   }

@@ -1,5 +1,6 @@
 #include <gradine/ops/layout.h>
 
+#include "core/geometry.h"
 #include "ops/layout/reference.h"
 #include "runtime/broadcast.h"
 #include "runtime/call.h"
@@ -27,6 +28,14 @@ void infer_permute(Inference& call) {
 
 void plan_permute(Planner& plan) {
   plan.copy(plan.input(0).permuted(checked_order(plan.signature())), plan.output(0));
+}
+
+std::optional<Layout> permuted_view(const Signature& call) {
+  const Spec& x = call.inputs[0];
+  const Dims order = memory_order(x);
+  if (is_blocked(x) || x != Spec(x.shape(), x.dtype(), Layout::ordered(order), x.device()))
+    return {};
+  return Layout::ordered(permuted(inverse(checked_order(call)), order));
 }
 
 void infer_reshape(Inference& call) {
@@ -60,6 +69,12 @@ void plan_reshape(Planner& plan) {
   }
 }
 
+std::optional<Layout> reshaped_view(const Signature& call) {
+  const Spec& x = call.inputs[0];
+  if (x != Spec(x.shape(), x.dtype(), {}, x.device())) return {};
+  return Layout();
+}
+
 void infer_broadcast(Inference& call) {
   const Spec& x = call.inputs[0];
   const Shape& shape = call.given_shape(0);
@@ -79,39 +94,50 @@ std::vector<Operator> layout_operators() {
   const Port y{.name = "y", .holds = Port::Holds::anything};
   return {
       {.name = "reorder",
+       .doc = {"Copies `x` into the layout, the type and the device of `y`, rounding to nearest "
+               "even."},
        .inputs = {x},
        .outputs = {y},
        .infer = infer_reorder,
        .implementations = {{"tiles", plan_reorder}},
        .reference = reference::copy,
-       .may_be_identity = true,
+       .gradient = {{"reorder", {"dy"}, {"dx"}}},
+       .traits = {.may_be_identity = true, .crosses_devices = true},
        .examples = {"x=2x19x9x10 y=nhwc", "x=2x17x5x3:nChw16c y=nChw4c", "x=2x11x5x7:nhwc y=bf16",
                     "x=2x20x9x9:f16 y=Cnhw4c:f64", "x=10x9x3x3:hwio y+=OIhw8i8o"}},
       {.name = "permute",
+       .doc = {"Copies `x` so that axis i of the result is its axis `order[i]`."},
        .inputs = {x},
        .outputs = {y},
-       .options = {{"order", &PermuteOptions::order}},
+       .options = {required(positional({"order", &PermuteOptions::order}))},
        .infer = infer_permute,
        .implementations = {{"tiles", plan_permute}},
        .reference = reference::permute,
+       .traits = {.view = permuted_view},
        .examples = {"x=3x9x17x10 order=0,3,1,2", "x=2x7x5x6:nChw4c order=2,0,-1,1",
                     "x=18x21:f16 order=1,0", "x=9x11:f64 order=1,0"}},
       {.name = "reshape",
+       .doc = {"Copies `x`, in logical row-major order, to `shape` or else to the shape of `y`.\n\n"
+               "One extent may be -1. The first `keep` axes of `x` go before `shape`."},
        .inputs = {x},
        .outputs = {y},
-       .options = {{"shape", &ReshapeOptions::shape}, {"keep", &ReshapeOptions::keep}},
+       .options = {positional({"shape", &ReshapeOptions::shape}), {"keep", &ReshapeOptions::keep}},
        .infer = infer_reshape,
        .implementations = {{"tiles", plan_reshape}},
        .reference = reference::copy,
-       .may_be_identity = true,
+       .gradient =
+           {{.op = "reshape", .inputs = {"dy"}, .outputs = {"dx"}, .shares_options = false}},
+       .traits = {.may_be_identity = true, .view = reshaped_view},
        .examples = {"x=2x6x3x4:nhwc shape=-1 keep=1", "x=2x6x3x4:nChw4c y=4x3x2x6:nhwc"}},
       {.name = "broadcast",
+       .doc = {"Stretches `x` to the shape of `y`, by NumPy's rule."},
        .inputs = {x},
-       .outputs = {y},
+       .outputs = {{.name = "y", .holds = Port::Holds::anything, .needs_shape = true}},
        .infer = infer_broadcast,
        .implementations = {{"tiles", plan_broadcast}},
        .reference = reference::broadcast,
-       .may_be_identity = true,
+       .gradient = {{"sum_to", {"dy"}, {"dx"}}},
+       .traits = {.may_be_identity = true},
        .examples = {"x=5x1x1 y=2x5x3x9", "x=1x5x1x3:nChw4c y=2x5x4x3:nhwc", "x=scalar y=3x11"}},
   };
 }

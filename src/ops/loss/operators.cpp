@@ -84,7 +84,9 @@ void plan_backward(Planner& plan, Loss loss) {
 struct Description {
   Loss loss;
   std::string_view forward;
+  Doc doc;
   std::string_view backward;
+  Doc backward_doc;
   void (*reference)(const Arrays&);
   /// The checker's data.
   std::string_view prediction = "normal";
@@ -94,13 +96,34 @@ struct Description {
 constexpr std::string_view kProbable = "uniform:0.02,0.98";
 
 constexpr std::array<Description, 4> kLosses{{
-    {Loss::mse, "mse_loss", "mse_loss_backward", reference::mse_loss},
-    {Loss::smooth_l1, "smooth_l1_loss", "smooth_l1_loss_backward", reference::smooth_l1_loss},
-    {Loss::binary_cross_entropy, "binary_cross_entropy", "binary_cross_entropy_backward",
-     reference::binary_cross_entropy, kProbable, kProbable},
-    {Loss::with_logits, "binary_cross_entropy_with_logits",
-     "binary_cross_entropy_with_logits_backward", reference::binary_cross_entropy_with_logits,
-     "normal:0,4", kProbable},
+    {Loss::mse,
+     "mse_loss",
+     {"(prediction - target)²."},
+     "mse_loss_backward",
+     {"The gradients of `mse_loss`."},
+     reference::mse_loss},
+    {Loss::smooth_l1,
+     "smooth_l1_loss",
+     {"With d = |prediction - target|: d² / (2·beta) below beta, and d - beta / 2 from there on."},
+     "smooth_l1_loss_backward",
+     {"The gradients of `smooth_l1_loss`."},
+     reference::smooth_l1_loss},
+    {Loss::binary_cross_entropy,
+     "binary_cross_entropy",
+     {"-t·ln p - (1 - t)·ln(1 - p), for a prediction p and a target t from 0 to 1."},
+     "binary_cross_entropy_backward",
+     {"The gradients of `binary_cross_entropy`."},
+     reference::binary_cross_entropy,
+     kProbable,
+     kProbable},
+    {Loss::with_logits,
+     "binary_cross_entropy_with_logits",
+     {"`binary_cross_entropy` of sigmoid(prediction), without overflow."},
+     "binary_cross_entropy_with_logits_backward",
+     {"The gradients of `binary_cross_entropy_with_logits`."},
+     reference::binary_cross_entropy_with_logits,
+     "normal:0,4",
+     kProbable},
 }};
 
 std::vector<Option> options_of(Loss loss) {
@@ -117,6 +140,7 @@ Implementation planned(LossPlan* f32, LossPlan* f64, Loss loss) {
 
 Operator forward(const Description& what) {
   return {.name = what.forward,
+          .doc = what.doc,
           .inputs = {{.name = "prediction", .data = what.prediction},
                      {.name = "target", .data = what.target}},
           .outputs = {{"y"}},
@@ -124,6 +148,7 @@ Operator forward(const Description& what) {
           .infer = infer_forward,
           .implementations = {planned(plan_forward<float>, plan_forward<double>, what.loss)},
           .reference = what.reference,
+          .gradient = {{what.backward, {"prediction", "target", "dy"}, {"dprediction", "dtarget"}}},
           .examples = {"prediction=3x37 target=3x37", "prediction=19 target=19 reduction=sum",
                        "prediction=2x5x3x2:nhwc target=2x5x3x2 reduction=none"}};
 }
@@ -131,8 +156,12 @@ Operator forward(const Description& what) {
 Operator backward(const Description& what) {
   Operator op = forward(what);
   op.name = what.backward;
-  op.inputs.push_back({"dy"});
-  op.outputs = {optional_port("dprediction"), optional_port("dtarget")};
+  op.backward_of = what.forward;
+  op.doc = what.backward_doc;
+  op.results = "LossGradients";
+  op.gradient = {};
+  op.inputs.push_back({.name = "dy", .takes_number = true, .default_number = 1});
+  op.outputs = {gradient_port("dprediction"), optional_port("dtarget")};
   op.infer = infer_backward;
   op.implementations = {planned(plan_backward<float>, plan_backward<double>, what.loss)};
   op.examples = {"prediction=3x37 target=3x37 dy=scalar dprediction=auto dtarget=auto",

@@ -1,7 +1,7 @@
 #include <gradine/ops/matmul.h>
+#include <gradine/ops/reduce.h>
 
 #include "core/geometry.h"
-#include "cpu/engines/reduction.h"
 #include "ops/matmul/cpu/product.h"
 #include "ops/matmul/reference.h"
 #include "ops/matmul/shape.h"
@@ -136,14 +136,19 @@ void infer_linear_backward(Inference& call) {
   call.deduce(2, {w.shape()[0]}, sums);
 }
 
-template <class T>
-void plan_linear_backward(Planner& plan) {
-  const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
-  const Buffer w = plan.input(1);
-  const Buffer dy = reshaped(plan, plan.input(2), as_matrix(plan.input(2)));
-  multiply<T>(plan, dy, w, {}, plan.output(0), x.shape());
-  multiply<T>(plan, transposed(dy), x, {}, plan.output(1), w.shape());
-  if (plan.output(2)) add_reduction<T>(plan, Reduction::sum, dy, {0}, plan.output(2));
+/// With x and dy as matrices of rows: dx = dy·w, dw = dyᵀ·x, and dbias sums the rows of dy.
+void decompose_linear_backward(Planner& plan) {
+  // Each part reads dy, so all of them compute in f64 if it is.
+  const bool widens = plan.signature().compute_type() == DType::f64;
+  const Buffer given = plan.input(2);
+  const Buffer wide = widens && given.dtype() != DType::f64 ? plan.input(2, DType::f64) : given;
+  const Buffer dy = reshaped(plan, wide, as_matrix(given));
+  plan.call("matmul", {reshaped(plan, dy, given.shape()), plan.input(1)}, {plan.output(0)});
+  if (plan.output(1)) {
+    const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
+    plan.call("matmul", {transposed(dy), x}, {plan.output(1)});
+  }
+  plan.call("sum", {dy}, {plan.output(2)}, ReduceOptions{.axes = 0});
 }
 
 double linear_flops(const Signature& call) {
@@ -162,16 +167,21 @@ double backward_flops(const Signature& call) {
 std::vector<Operator> matmul_operators() {
   return {
       {.name = "matmul",
+       .doc = {"[..., M, K] times [..., K, N], as NumPy's."},
        .inputs = {{"a"}, {"b"}},
        .outputs = {{"y"}},
        .infer = infer_matmul,
        .implementations = {{"gemm", by_type(plan_matmul<float>, plan_matmul<double>)}},
        .reference = reference::matmul,
+       .gradient = {{"matmul_backward", {"a", "b", "dy"}, {"da", "db"}}},
        .flops = matmul_flops,
        .examples = {"a=13x30 b=30x21", "a=2x1x7x5 b=3x5x9:acb", "a=3x4x5 b=5", "a=5 b=2x5x3"}},
       {.name = "matmul_backward",
+       .backward_of = "matmul",
+       .doc = {"The gradients of `matmul`."},
+       .results = "MatmulGradients",
        .inputs = {{"a"}, {"b"}, {"dy"}},
-       .outputs = {optional_port("da"), optional_port("db")},
+       .outputs = {gradient_port("da"), gradient_port("db")},
        .infer = infer_matmul_backward,
        .implementations = {{"gemm",
                             by_type(plan_matmul_backward<float>, plan_matmul_backward<double>)}},
@@ -179,19 +189,23 @@ std::vector<Operator> matmul_operators() {
        .flops = backward_flops<matmul_flops>,
        .examples = {"a=2x1x7x5 b=3x5x9 dy=2x3x7x9 da=auto db+=3x5x9"}},
       {.name = "linear",
+       .doc = {"x·wᵀ + bias, for `x` [..., I], `w` [O, I] and `bias` [O]."},
        .inputs = {{"x"}, {"w"}, optional_port("bias")},
        .outputs = {{"y"}},
        .infer = infer_linear,
        .implementations = {{"gemm", by_type(plan_linear<float>, plan_linear<double>)}},
        .reference = reference::linear,
+       .gradient = {{"linear_backward", {"x", "w", "dy"}, {"dx", "dw", "dbias"}}},
        .flops = linear_flops,
        .examples = {"x=13x300 w=21x300 bias=21", "x=2x3x5:cab w=7x5", "x=2x9000 w=3x9000 bias=3"}},
       {.name = "linear_backward",
+       .backward_of = "linear",
+       .doc = {"The gradients of `linear`."},
+       .results = "LinearGradients",
        .inputs = {{"x"}, {"w"}, {"dy"}},
-       .outputs = {optional_port("dx"), optional_port("dw"), optional_port("dbias")},
+       .outputs = {gradient_port("dx"), gradient_port("dw"), optional_port("dbias")},
        .infer = infer_linear_backward,
-       .implementations = {{"gemm",
-                            by_type(plan_linear_backward<float>, plan_linear_backward<double>)}},
+       .decomposition = decompose_linear_backward,
        .reference = reference::linear_backward,
        .flops = backward_flops<linear_flops>,
        .examples = {"x=2x7x30 w=21x30 dy=2x7x21 dx=auto dw=auto dbias=auto"}},

@@ -33,12 +33,14 @@ void make_boxes(const Arrays& arrays, Random& random) {
   });
 }
 
-Operator suppression(std::string_view name, std::vector<Port> inputs,
+Operator suppression(std::string_view name, Doc doc, std::vector<Port> inputs,
                      std::vector<std::string> examples) {
   return {.name = name,
+          .doc = doc,
+          .results = "Survivors",
           .inputs = std::move(inputs),
           .outputs = {{"keep", Port::Holds::integers}, {"count", Port::Holds::integers}},
-          .options = {{"iou_threshold", &NmsOptions::iou_threshold}},
+          .options = {positional({"iou_threshold", &NmsOptions::iou_threshold})},
           .infer = infer_nms,
           .implementations = {{"waves", by_type(plan_nms<float>, plan_nms<double>)}},
           .reference = reference::nms,
@@ -59,10 +61,16 @@ std::vector<Operator> nms_operators() {
   const Port boxes{.name = "boxes", .constant = true};
   const Port scores{.name = "scores", .constant = true};
   const Port classes{.name = "classes", .holds = Port::Holds::integers, .data = "integers"};
-  return {suppression("nms", {boxes, scores},
-                      {"boxes=37x4 scores=37", "boxes=600x4 scores=600 iou_threshold=0.3"}),
-          suppression("batched_nms", {boxes, scores, classes},
-                      {"boxes=150x4 scores=150 classes=150:i64 iou_threshold=0.2"})};
+  return {
+      suppression("nms",
+                  {"The indices of the boxes, [R, 4], that survive non-maximum suppression, and "
+                   "their count.\n\n"
+                   "`keep` lists them from the highest score down, and is filled up with -1."},
+                  {boxes, scores},
+                  {"boxes=37x4 scores=37", "boxes=600x4 scores=600 iou_threshold=0.3"}),
+      suppression("batched_nms", {"`nms` in which a box suppresses only those of its own class."},
+                  {boxes, scores, classes},
+                  {"boxes=150x4 scores=150 classes=150:i64 iou_threshold=0.2"})};
 }
 
 Tensor ops::nms(const Tensor& boxes, const Tensor& scores, const NmsOptions& options,

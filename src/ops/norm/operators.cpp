@@ -97,7 +97,9 @@ void infer_backward(Inference& call) {
 constexpr std::string_view kPositive = "uniform:0.5,2";
 
 /// These give an operator the ports that all three kinds have, before any of its own.
-Operator with_forward_ports(Operator op) {
+Operator with_forward_ports(std::string_view backward, Operator op) {
+  op.gradient = {
+      {backward, {"x", "dy", "scale", "mean", "inverse_deviation"}, {"dx", "dscale", "dbias"}}};
   op.inputs.insert(op.inputs.begin(), {{"x"}, optional_port("scale"), optional_port("bias")});
   op.outputs.insert(op.outputs.begin(),
                     {{"y"}, optional_port("mean"), optional_port("inverse_deviation")});
@@ -110,13 +112,23 @@ Operator with_backward_ports(Operator op) {
                optional_port("scale"),
                {"mean"},
                {.name = "inverse_deviation", .data = kPositive}};
-  op.outputs = {optional_port("dx"), optional_port("dscale"), optional_port("dbias")};
+  op.outputs = {gradient_port("dx"), optional_port("dscale"), optional_port("dbias")};
   return op;
 }
 
 Operator batch_operator(const std::vector<Option>& options) {
   return with_forward_ports(
+      "batch_norm_backward",
       {.name = "batch_norm",
+       .doc = {"Normalises each channel of `x`, [N, C, spatial...]. All else but `y` is [C].\n\n"
+               "In `training` the statistics are the batch's, and otherwise the running ones. "
+               "`next_mean` and `next_variance` are the running statistics after this batch, and "
+               "may be those very arrays.",
+               "Normalises each channel: in `training` by the batch's statistics, else by the "
+               "running ones.\n\n"
+               "Reading never changes the running statistics. `ops.batch_norm` gives their next "
+               "values."},
+       .results = "BatchNormalized",
        .inputs =
            {{.name = "running_mean", .optional = true, .constant = true},
             {.name = "running_variance", .optional = true, .constant = true, .data = kPositive}},
@@ -128,6 +140,7 @@ Operator batch_operator(const std::vector<Option>& options) {
        .infer = infer_batch,
        .implementations = {{"tiles", by_type(Cpu<float>::batch, Cpu<double>::batch)}},
        .reference = reference::batch,
+       .traits = {.role = FusionRole::norm},
        .examples = {
            "x=4x19x5x7:nhwc scale=19 bias=19 running_mean=19 running_variance=19 mean=auto "
            "inverse_deviation=auto next_mean=auto next_variance=auto training=true",
@@ -151,6 +164,8 @@ std::vector<Operator> norm_operators() {
   const std::vector<Option> batch{{"training", &BatchNormOptions::training},
                                   {"momentum", &BatchNormOptions::momentum},
                                   {"epsilon", &BatchNormOptions::epsilon}};
+  // A gradient in the wrong mode is wrong in silence.
+  const std::vector<Option> batch_backward{required(batch[0]), batch[1], batch[2]};
   const std::vector<Option> group{{"groups", &GroupNormOptions::groups},
                                   {"epsilon", &GroupNormOptions::epsilon}};
   const std::vector<Option> layer{{"axis", &LayerNormOptions::axis},
@@ -159,20 +174,25 @@ std::vector<Operator> norm_operators() {
       batch_operator(batch),
       with_backward_ports(
           {.name = "batch_norm_backward",
-           .inputs = {},
-           .outputs = {},
-           .options = batch,
+           .backward_of = "batch_norm",
+           .doc = {"The gradients of `batch_norm`, given its `mean`, `inverse_deviation` and "
+                   "options."},
+           .results = "NormGradients",
+           .options = batch_backward,
            .infer = infer_backward<batch_shapes>,
            .implementations = {{"tiles",
                                 by_type(Cpu<float>::batch_backward, Cpu<double>::batch_backward)}},
            .reference = reference::batch_backward,
+           .traits = {.role = FusionRole::norm_gradient},
            .examples = {"x=4x19x5x7:nhwc dy=4x19x5x7:nhwc scale=19 mean=19 inverse_deviation=19 "
                         "dx=auto dscale=auto dbias=auto training=true",
                         "x=3x5x9x11 dy=3x5x9x11 mean=5 inverse_deviation=5 dx=auto dscale=auto"}}),
       with_forward_ports(
+          "group_norm_backward",
           {.name = "group_norm",
-           .inputs = {},
-           .outputs = {},
+           .doc = {"Normalises each sample's groups of channels. The statistics are [N, groups].",
+                   "Normalises each sample's groups of channels. `scale` and `bias` are [C]."},
+           .results = "Normalized",
            .options = group,
            .infer = infer_forward<group_shapes>,
            .implementations = {{"tiles", by_type(Cpu<float>::group, Cpu<double>::group)}},
@@ -182,8 +202,10 @@ std::vector<Operator> norm_operators() {
                 "x=2x4x9x5 groups=2", "x=2x4x9x9 scale=4 groups=4"}}),
       with_backward_ports(
           {.name = "group_norm_backward",
-           .inputs = {},
-           .outputs = {},
+           .backward_of = "group_norm",
+           .doc = {"The gradients of `group_norm`, given its `mean`, `inverse_deviation` and "
+                   "options."},
+           .results = "NormGradients",
            .options = group,
            .infer = infer_backward<group_shapes>,
            .implementations = {{"tiles",
@@ -193,19 +215,24 @@ std::vector<Operator> norm_operators() {
                         "dscale=auto dbias=auto groups=2",
                         "x=2x4x9x9 dy=2x4x9x9 mean=2x4 inverse_deviation=2x4 dx=auto groups=4"}}),
       with_forward_ports(
+          "layer_norm_backward",
           {.name = "layer_norm",
-           .inputs = {},
-           .outputs = {},
+           .doc =
+               {"Normalises over the axes from `axis` on, whose extents `scale` and `bias` have."},
+           .results = "Normalized",
            .options = layer,
            .infer = infer_forward<layer_shapes>,
            .implementations = {{"rows", by_type(Cpu<float>::layer, Cpu<double>::layer)}},
            .reference = reference::layer,
+           .traits = {.is_cheap = true},
            .examples = {"x=3x7x37 scale=37 bias=37 mean=auto inverse_deviation=auto",
                         "x=5x3x4x5:nhwc scale=3x4x5 axis=1"}}),
       with_backward_ports(
           {.name = "layer_norm_backward",
-           .inputs = {},
-           .outputs = {},
+           .backward_of = "layer_norm",
+           .doc = {"The gradients of `layer_norm`, given its `mean`, `inverse_deviation` and "
+                   "options."},
+           .results = "NormGradients",
            .options = layer,
            .infer = infer_backward<layer_shapes>,
            .implementations = {{"rows",

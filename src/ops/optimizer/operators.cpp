@@ -66,11 +66,14 @@ void plan_adamw(Planner& plan) {
 }  // namespace
 
 std::vector<Operator> optimizer_operators() {
-  const Port rate{.name = "rate", .data = "uniform:0.5,1"};
-  const Port scale{.name = "scale", .data = "uniform:0.5,2"};
+  const Port rate{.name = "rate", .takes_number = true, .data = "uniform:0.5,1"};
+  const Port scale{
+      .name = "scale", .takes_number = true, .default_number = 1, .data = "uniform:0.5,2"};
   const Port next_w{.name = "next_w", .advances = 0};
   return {
       {.name = "sgd_step",
+       .doc = {"Updates `w` and `velocity`, which starts as zeros, as PyTorch's SGD without "
+               "dampening."},
        .inputs = {{"w"}, {"dw"}, {"velocity"}, rate, scale},
        .outputs = {next_w, {.name = "next_velocity", .advances = 2}},
        .options = {{"momentum", &SgdOptions::momentum},
@@ -83,13 +86,16 @@ std::vector<Operator> optimizer_operators() {
                     "w=5x7:ba dw=5x7 velocity=5x7 rate=scalar scale=scalar weight_decay=0.1 "
                     "nesterov=true"}},
       {.name = "adamw_step",
+       .doc =
+           {"Updates `w` and the gradient's averages `mean` and `square`, as PyTorch's AdamW.\n\n"
+            "The averages start as zeros, and the first `step` is number 1."},
        .inputs = {{"w"},
                   {"dw"},
                   {"mean"},
                   {.name = "square", .data = "uniform:0,2"},
                   rate,
                   scale,
-                  {.name = "step", .data = "uniform:1,100"}},
+                  {.name = "step", .takes_number = true, .data = "uniform:1,100"}},
        .outputs = {next_w,
                    {.name = "next_mean", .advances = 2},
                    {.name = "next_square", .advances = 3}},

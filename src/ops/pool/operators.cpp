@@ -73,9 +73,9 @@ void infer_average_backward(Inference& call) {
 
 template <class Options>
 std::vector<Option> window_options_and(const Option& one, const Option& other) {
-  return {{"kernel", &Options::kernel},
-          {"stride", &Options::stride},
-          {"padding", &Options::padding},
+  return {positional({"kernel", &Options::kernel}),
+          positional({"stride", &Options::stride}),
+          positional({"padding", &Options::padding}),
           {"round_up", &Options::round_up},
           {"output_size", &Options::output_size},
           one,
@@ -91,6 +91,16 @@ std::vector<Operator> pool_operators() {
       {"count_padding", &AvgPoolOptions::count_padding}, {"divisor", &AvgPoolOptions::divisor});
   return {
       {.name = "max_pool",
+       .doc =
+           {"The maximum of each window, and if asked its position in the flattened plane. NaN "
+            "wins.\n\n"
+            "The stride is the kernel unless it is given. `round_up` keeps a last, partial window. "
+            "`output_size`, in place of a kernel, pools adaptively.",
+            "The maximum of each window. The gradient goes to the first of tied elements, or to "
+            "all.\n\n"
+            "The stride is the kernel unless it is given. `round_up` keeps a last, partial window. "
+            "`output_size`, in place of a kernel, pools adaptively: 1 is global pooling."},
+       .results = "Maxima",
        .inputs = {{"x"}},
        .outputs = {{"y"}, {.name = "positions", .holds = Port::Holds::integers, .optional = true}},
        .options = max_options,
@@ -101,6 +111,10 @@ std::vector<Operator> pool_operators() {
                     "x=2x3x11 kernel=3 stride=2 dilation=2 round_up=true ties=all",
                     "x=1x16x3x5x4:nCdhw8c positions=i64 output_size=2,3,5"}},
       {.name = "max_pool_backward",
+       .backward_of = "max_pool",
+       .doc = {"The gradient of `max_pool`. It goes to the first of tied elements, or in full to "
+               "all.\n\n"
+               "`y` is the forward result, which saves a pass where all ties count."},
        .inputs = {{"x"}, {.name = "y", .optional = true}, {"dy"}},
        .outputs = {{"dx"}},
        .options = max_options,
@@ -112,8 +126,10 @@ std::vector<Operator> pool_operators() {
                     "x=1x59x6:nwc y=1x59x6 dy=1x59x6 kernel=2 stride=1 padding=same ties=all "
                     "x~integers"}},
       {.name = "max_pool_backward_saved",
+       .backward_of = "max_pool",
+       .doc = {"The same from the saved positions, which is fastest. `dx` needs a shape."},
        .inputs = {{.name = "positions", .holds = Port::Holds::integers}, {"dy"}},
-       .outputs = {{"dx"}},
+       .outputs = {shaped_port("dx")},
        .options = max_options,
        .infer = infer_max_backward_saved,
        .implementations = {{"gather", pool::plan_max_backward_saved}},
@@ -123,19 +139,25 @@ std::vector<Operator> pool_operators() {
                     "stride=2 padding=1",
                     "positions=2x3x4:i64 dy=2x3x4 dx=2x3x9 kernel=3 stride=2"}},
       {.name = "avg_pool",
+       .doc = {"The mean of each window. The windows are those of `max_pool`.\n\n"
+               "A sum is divided by `divisor`, or else by the size of its window, with or without "
+               "the padding."},
        .inputs = {{"x"}},
        .outputs = {{"y"}},
        .options = average_options,
        .infer = infer_average,
        .implementations = {{"gather", pool::plan_average}},
        .reference = reference::avg_pool,
+       .gradient = {{"avg_pool_backward", {"dy"}, {"dx"}}},
        .examples = {"x=2x59x6x6:nhwc kernel=2", "x=2x9x7x7 output_size=1",
                     "x=2x32x5x5 kernel=3 stride=1",
                     "x=2x3x6x7 kernel=3 stride=2 padding=1 round_up=true count_padding=false",
                     "x=1x16x3x5x4:nCdhw8c output_size=2,3,5", "x=1x2x9 kernel=4 divisor=3"}},
       {.name = "avg_pool_backward",
+       .backward_of = "avg_pool",
+       .doc = {"The gradient of `avg_pool`. `dx` needs a shape."},
        .inputs = {{"dy"}},
-       .outputs = {{"dx"}},
+       .outputs = {shaped_port("dx")},
        .options = average_options,
        .infer = infer_average_backward,
        .implementations = {{"gather", pool::plan_average_backward}},

@@ -12,6 +12,9 @@ namespace gradine {
 template <>
 inline constexpr std::array kNames<Interpolation>{"nearest", "nearest_exact", "linear"};
 
+template <>
+inline constexpr OptionSchema::Type kOptionType<Scales> = OptionSchema::Type::scales;
+
 /// "2,1.5"
 template <>
 struct Spelling<Scales> {
@@ -90,18 +93,23 @@ std::vector<Operator> resize_operators() {
                                     {"align_corners", &ResizeOptions::align_corners}};
   return {
       {.name = "resize",
+       .doc = {"Resamples to `size`, or by `scale`, or else to the shape of `y`.",
+               "Resamples the spatial axes of `x`, [N, C, spatial...], to `size` or by `scale`."},
        .inputs = {{"x"}},
        .outputs = {{"y"}},
        .options = options,
        .infer = infer_resize,
        .implementations = {{"gather", plan_resize}},
        .reference = reference::resize,
+       .gradient = {{"resize_backward", {"dy"}, {"dx"}}},
        .examples = {"x=2x59x3x4:nhwc scale=2", "x=2x3x7 size=5 mode=nearest_exact",
                     "x=1x9x4x5 scale=1.7,0.6 mode=linear",
                     "x=1x16x2x3x4:nCdhw8c size=3,5,2 mode=linear align_corners=true"}},
       {.name = "resize_backward",
+       .backward_of = "resize",
+       .doc = {"The gradient of `resize`. `dx` needs a shape."},
        .inputs = {{"dy"}},
-       .outputs = {{"dx"}},
+       .outputs = {shaped_port("dx")},
        .options = options,
        .infer = infer_resize_backward,
        .implementations = {{"gather", plan_resize_backward}},

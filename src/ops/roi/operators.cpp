@@ -74,9 +74,11 @@ void make_valid(const Arrays& arrays, const Pooling& pooling, Random& random) {
 /// An operator without its functions.
 struct Outline {
   std::string_view name;
+  Doc doc;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<std::string> examples;
+  std::string_view results{};
 };
 
 /// The functions of one direction.
@@ -98,6 +100,9 @@ struct Pair {
   std::vector<Option> options;
   Outline forward;
   Outline backward;
+  /// What the backward operator is given, and what it makes, as in a `GradientCall`.
+  std::vector<std::string_view> saved;
+  std::vector<std::string_view> gradients;
   Pass backward_pass = kBackward;
 };
 
@@ -107,6 +112,8 @@ Operator make_operator(const Pair& pair, const Outline& outline, Pass pass) {
     pass.plan(planner, pooling_of(planner.signature(), describe));
   };
   return {.name = outline.name,
+          .doc = outline.doc,
+          .results = outline.results,
           .inputs = outline.inputs,
           .outputs = outline.outputs,
           .options = pair.options,
@@ -125,8 +132,8 @@ Operator make_operator(const Pair& pair, const Outline& outline, Pass pass) {
 
 template <class Options>
 std::vector<Option> options_with(std::vector<Option> more) {
-  more.insert(more.begin(), {Option("output_size", &Options::output_size),
-                             Option("spatial_scale", &Options::spatial_scale)});
+  more.insert(more.begin(), {positional({"output_size", &Options::output_size}),
+                             positional({"spatial_scale", &Options::spatial_scale})});
   return more;
 }
 
@@ -134,65 +141,104 @@ std::vector<Pair> pairs() {
   const Port x{.name = "x"};
   const Port y{.name = "y"};
   const Port dy{.name = "dy"};
-  const Port dx{.name = "dx"};
+  const Port dx = shaped_port("dx");
   const Port rois{.name = "rois", .constant = true, .data = "uniform:-2,-1"};
   const Port offsets{.name = "offsets", .optional = true};
   const Port count{.name = "count", .optional = true, .data = "integers:4"};
   const Port argmax{.name = "argmax", .holds = Port::Holds::integers};
   const Port optional_argmax{.name = "argmax", .holds = Port::Holds::integers, .optional = true};
-  const std::vector<Port> gradients{{.name = "dx", .optional = true},
-                                    {.name = "doffsets", .optional = true}};
+  const std::vector<Port> gradients{gradient_port("dx"), optional_port("doffsets")};
   return {
       {roi::roi_align_pooling,
        options_with<RoiAlignOptions>({{"sampling_ratio", &RoiAlignOptions::sampling_ratio},
                                       {"aligned", &RoiAlignOptions::aligned}}),
        {"roi_align",
+        {"The mean of bilinear samples in each bin of each box: [R, C, PH, PW] from [N, C, H, "
+         "W].\n\n"
+         "`rois` is [R, 5], with rows (image, x1, y1, x2, y2) that `spatial_scale` turns into "
+         "pixels. A bin has `sampling_ratio` samples along each axis, or with 0, one for each "
+         "pixel it spans. `aligned` shifts boxes by half a pixel, and lets them be smaller than "
+         "one.",
+         "The mean of bilinear samples in each bin of each box, as `ops.roi_align` explains.\n\n"
+         "`rois` is [R, 5], with rows (image, x1, y1, x2, y2), and the result is [R, C, PH, PW]."},
         {x, rois},
         {y},
         {"x=2x19x9x11 rois=5x5 output_size=3 sampling_ratio=2 aligned=true",
          "x=1x3x14x9:nhwc rois=4x5 output_size=2,3 spatial_scale=0.25"}},
        {"roi_align_backward",
+        {"The gradient of `roi_align`. `dx` needs a shape."},
         {dy, rois},
         {dx},
-        {"dy=5x19x3x3 rois=5x5 dx=2x19x9x11 output_size=3 sampling_ratio=2"}}},
+        {"dy=5x19x3x3 rois=5x5 dx=2x19x9x11 output_size=3 sampling_ratio=2"}},
+       {"dy", "rois"},
+       {"dx"}},
       {roi::roi_pool_pooling,
        options_with<RoiPoolOptions>({}),
        {"roi_pool",
+        {"The maximum of each bin, and if asked its position row·W + column. Empty bins give 0, "
+         "-1.",
+         "The maximum of each bin of each box, or 0 if the bin has no pixels."},
         {x, rois},
         {y, optional_argmax},
-        {"x=2x19x9x11 rois=5x5 argmax=auto output_size=3,2"}},
+        {"x=2x19x9x11 rois=5x5 argmax=auto output_size=3,2"},
+        "RoiMaxima"},
        {"roi_pool_backward",
+        {"The gradient of `roi_pool`. `dx` needs a shape."},
         {dy, rois, argmax},
         {dx},
         {"dy=5x9x3x2 rois=5x5 argmax=5x9x3x2:i32 dx=2x9x9x11 output_size=3,2"}},
+       {"dy", "rois", "argmax"},
+       {"dx"},
        kMaxBackward},
       {roi::ps_roi_align_pooling,
        options_with<PsRoiAlignOptions>({{"sampling_ratio", &PsRoiAlignOptions::sampling_ratio}}),
-       {"ps_roi_align", {x, rois}, {y}, {"x=2x30x9x11 rois=5x5 output_size=2,3"}},
+       {"ps_roi_align",
+        {"Aligned `roi_align` in which bin (i, j) of channel c reads channel (c·PH + i)·PW + j."},
+        {x, rois},
+        {y},
+        {"x=2x30x9x11 rois=5x5 output_size=2,3"}},
        {"ps_roi_align_backward",
+        {"The gradient of `ps_roi_align`. `dx` needs a shape."},
         {dy, rois},
         {dx},
-        {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3 sampling_ratio=2"}}},
+        {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3 sampling_ratio=2"}},
+       {"dy", "rois"},
+       {"dx"}},
       {roi::ps_roi_pool_pooling,
        options_with<RoiPoolOptions>({}),
-       {"ps_roi_pool", {x, rois}, {y}, {"x=2x30x9x11 rois=5x5 output_size=2,3"}},
+       {"ps_roi_pool",
+        {"The mean of each bin's pixels, from the channels that `ps_roi_align` reads."},
+        {x, rois},
+        {y},
+        {"x=2x30x9x11 rois=5x5 output_size=2,3"}},
        {"ps_roi_pool_backward",
+        {"The gradient of `ps_roi_pool`. `dx` needs a shape."},
         {dy, rois},
         {dx},
-        {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3"}}},
+        {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3"}},
+       {"dy", "rois"},
+       {"dx"}},
       {roi::deform_roi_pool_pooling,
        options_with<DeformRoiPoolOptions>(
            {{"sampling_ratio", &DeformRoiPoolOptions::sampling_ratio},
             {"gamma", &DeformRoiPoolOptions::gamma}}),
        {"deform_roi_pool",
+        {"Aligned `roi_align` whose bins are moved by `offsets`, [R, 2, PH, PW] with x first.\n\n"
+         "An offset of 1 moves a bin by the fraction `gamma` of its box.",
+         "Aligned `roi_align` whose bins are moved by `offsets`, as `ops.deform_roi_pool` "
+         "explains."},
         {x, rois, offsets},
         {y},
         {"x=2x10x9x11 rois=5x5 offsets=5x2x3x2 output_size=3,2"}},
        {"deform_roi_pool_backward",
+        {"The gradients of `deform_roi_pool`."},
         {dy, x, rois, offsets},
         gradients,
         {"dy=5x10x3x2 x=2x10x9x11 rois=5x5 offsets=5x2x3x2 dx=auto doffsets=auto "
-         "output_size=3,2"}}},
+         "output_size=3,2"},
+        "DeformRoiGradients"},
+       {"dy", "x", "rois", "offsets"},
+       {"dx", "doffsets"}},
       {roi::deform_ps_roi_pool_pooling,
        options_with<DeformPsRoiPoolOptions>(
            {{"group_size", &DeformPsRoiPoolOptions::group_size},
@@ -200,16 +246,27 @@ std::vector<Pair> pairs() {
             {"sample_per_part", &DeformPsRoiPoolOptions::sample_per_part},
             {"trans_std", &DeformPsRoiPoolOptions::trans_std}}),
        {"deform_ps_roi_pool",
+        {"Deformable position-sensitive pooling to C / group_size² channels.\n\n"
+         "`offsets` is [R, 2K, P, P] for K classes and P = `part_size`, which 0 takes from there. "
+         "An offset of 1 moves a bin by the fraction `trans_std` of its box. `count` gets the "
+         "number of a bin's samples that lay in the image.",
+         "Deformable position-sensitive pooling, as `ops.deform_ps_roi_pool` explains."},
         {x, rois, offsets},
         {y, count},
         {"x=2x24x9x11 rois=5x5 offsets=5x4x2x2 count=auto output_size=4,3 group_size=2 "
          "sample_per_part=2",
-         "x=2x9x9x11 rois=5x5 output_size=3"}},
+         "x=2x9x9x11 rois=5x5 output_size=3"},
+        "RoiMeans"},
        {"deform_ps_roi_pool_backward",
+        {"The gradients of `deform_ps_roi_pool`. Without `count` it counts again, which is "
+         "faster."},
         {dy, x, rois, offsets, count},
         gradients,
         {"dy=5x6x4x3 x=2x24x9x11 rois=5x5 offsets=5x4x2x2 count=5x6x4x3 dx=auto doffsets=auto "
-         "output_size=4,3 group_size=2 sample_per_part=2"}}},
+         "output_size=4,3 group_size=2 sample_per_part=2"},
+        "DeformRoiGradients"},
+       {"dy", "x", "rois", "offsets"},
+       {"dx", "doffsets"}},
   };
 }
 
@@ -217,16 +274,20 @@ std::vector<Pair> pairs() {
 
 Pooling roi::pooling_of(const Signature& call) {
   const std::vector<Pair> all = pairs();
-  const auto pair = std::ranges::find_if(
-      all, [&](const Pair& each) { return call.op->name.starts_with(each.forward.name); });
+  const auto pair = std::ranges::find_if(all, [&](const Pair& each) {
+    return each.forward.name == call.op->name || each.backward.name == call.op->name;
+  });
   return gradine::pooling_of(call, pair->describe);
 }
 
 std::vector<Operator> roi_operators() {
   std::vector<Operator> operators;
   for (const Pair& pair : pairs()) {
-    operators.push_back(make_operator(pair, pair.forward, kForward));
-    operators.push_back(make_operator(pair, pair.backward, pair.backward_pass));
+    Operator forward = make_operator(pair, pair.forward, kForward);
+    Operator backward = make_operator(pair, pair.backward, pair.backward_pass);
+    forward.gradient = {{backward.name, pair.saved, pair.gradients}};
+    backward.backward_of = forward.name;
+    operators.insert(operators.end(), {forward, backward});
   }
   return operators;
 }

@@ -59,7 +59,7 @@ std::vector<Operator> softmax_operators() {
   using namespace softmaxes;
   using F32 = Cpu<float>;
   using F64 = Cpu<double>;
-  const std::vector<Option> axis{{"axis", &SoftmaxOptions::axis}};
+  const std::vector<Option> axis{positional({"axis", &SoftmaxOptions::axis})};
   const std::vector<Option> loss{{"label_smoothing", &CrossEntropyOptions::label_smoothing},
                                  {"ignore_index", &CrossEntropyOptions::ignore_index},
                                  {"reduction", &CrossEntropyOptions::reduction}};
@@ -68,14 +68,18 @@ std::vector<Operator> softmax_operators() {
   const std::vector<std::string> backward{"y=7x37 dy=7x37", "y=2x5x3x7 dy=2x5x3x7:nhwc axis=1"};
   return {
       {.name = "softmax",
+       .doc = {"eˣ over its sum along `axis`, without overflow."},
        .inputs = {{"x"}},
        .outputs = {{"y"}},
        .options = axis,
        .infer = infer_softmax,
        .implementations = {{"lines", by_type(F32::softmax, F64::softmax)}},
        .reference = reference::softmax,
+       .gradient = {{"softmax_backward", {"y", "dy"}, {"dx"}}},
        .examples = forward},
       {.name = "softmax_backward",
+       .backward_of = "softmax",
+       .doc = {"The gradient of `softmax`, from its result."},
        .inputs = {{.name = "y", .data = "uniform:0,1"}, {"dy"}},
        .outputs = {{"dx"}},
        .options = axis,
@@ -84,14 +88,18 @@ std::vector<Operator> softmax_operators() {
        .reference = reference::softmax_backward,
        .examples = backward},
       {.name = "log_softmax",
+       .doc = {"The logarithm of `softmax`."},
        .inputs = {{"x"}},
        .outputs = {{"y"}},
        .options = axis,
        .infer = infer_softmax,
        .implementations = {{"lines", by_type(F32::log_softmax, F64::log_softmax)}},
        .reference = reference::log_softmax,
+       .gradient = {{"log_softmax_backward", {"y", "dy"}, {"dx"}}},
        .examples = forward},
       {.name = "log_softmax_backward",
+       .backward_of = "log_softmax",
+       .doc = {"The gradient of `log_softmax`, from its result."},
        .inputs = {{.name = "y", .data = "uniform:-5,0"}, {"dy"}},
        .outputs = {{"dx"}},
        .options = axis,
@@ -101,18 +109,27 @@ std::vector<Operator> softmax_operators() {
        .reference = reference::log_softmax_backward,
        .examples = backward},
       {.name = "cross_entropy",
+       .doc =
+           {"The loss of `logits`, [N, C, spatial...], for integer `labels`, [N, spatial...].\n\n"
+            "A sample labelled `ignore_index` has no loss, and does not count in the mean.",
+            "The loss of `logits`, [N, C, spatial...], for integer `labels`, [N, spatial...].\n\n"
+            "A label that is neither a class nor `ignore_index` is a ValueError when the loss is "
+            "read."},
        .inputs = {{"logits"}, labels},
        .outputs = {{"loss"}},
        .options = loss,
        .infer = infer_cross_entropy,
        .implementations = {{"lines", by_type(F32::cross_entropy, F64::cross_entropy)}},
        .reference = reference::cross_entropy,
+       .gradient = {{"cross_entropy_backward", {"logits", "labels", "dloss"}, {"dlogits"}}},
        .make_valid = draw_labels,
        .examples = {"logits=19x10 labels=19:i64",
                     "logits=7x37 labels=7:i32 label_smoothing=0.1 reduction=sum",
                     "logits=2x5x3x7 labels=2x3x7:u8 ignore_index=255 reduction=none"}},
       {.name = "cross_entropy_backward",
-       .inputs = {{"logits"}, labels, {"dloss"}},
+       .backward_of = "cross_entropy",
+       .doc = {"The gradient of `cross_entropy`."},
+       .inputs = {{"logits"}, labels, {.name = "dloss", .takes_number = true, .default_number = 1}},
        .outputs = {{"dlogits"}},
        .options = loss,
        .infer = infer_cross_entropy_backward,

@@ -1,8 +1,8 @@
 // What an algorithm for convolution is given. It is a class template over the type T of its
 // arithmetic, listed in operators.cpp:
 //
-//     static std::string_view declines(const ConvCall&);
-//     static bool pays(const ConvCall&);  // If it takes problems at which it is slow.
+//     static Support supports(const ConvCall&);
+//     static bool is_preferred(const ConvCall&);  // If it takes problems at which it is slow.
 //     static constexpr bool kConverts = true;  // If it takes data in any type.
 //     static void forward(Planner&, const Correlation&);
 //     static void backward_data(Planner&, const Correlation&);
@@ -34,12 +34,14 @@ struct ConvCall {
 template <template <class> class Algorithm, ConvCall (*kCall)(const Signature&)>
 Implementation conv_implementation(std::string_view name, PlanFunction f32, PlanFunction f64) {
   Implementation result{name, by_type(std::move(f32), std::move(f64))};
-  result.declines = [](const Signature& call) {
+  result.supports = [](const Signature& call) {
     const bool is_f64 = call.compute_type() == DType::f64;
-    return (is_f64 ? Algorithm<double>::declines : Algorithm<float>::declines)(kCall(call));
+    return (is_f64 ? Algorithm<double>::supports : Algorithm<float>::supports)(kCall(call));
   };
-  if constexpr (requires { Algorithm<float>::pays; }) {
-    result.pays = [](const Signature& call) { return Algorithm<float>::pays(kCall(call)); };
+  if constexpr (requires { Algorithm<float>::is_preferred; }) {
+    result.is_preferred = [](const Signature& call) {
+      return Algorithm<float>::is_preferred(kCall(call));
+    };
   }
   return result;
 }

@@ -35,20 +35,20 @@ inline Layout taps_first() { return Layout::ordered({0, 3, 4, 5, 1, 2}); }
 
 template <class T>
 struct ThroughCudnn {
-  static std::string_view declines(const ConvProblem& problem);
+  static Support supports(const ConvProblem& problem);
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };
 
 template <class T>
 struct Depthwise {
-  static std::string_view declines(const ConvProblem& problem);
+  static Support supports(const ConvProblem& problem);
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };
 
 /// A stretch of the column matrix at a time, times the weights or dy.
 template <class T>
 struct ByColumns {
-  static std::string_view declines(const ConvProblem& /*problem*/) { return ""; }
+  static Support supports(const ConvProblem& /*problem*/) { return kSupported; }
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };
 

@@ -52,8 +52,8 @@ void add_depthwise_weights(Planner& plan, const TapGeometry& geometry, const Buf
 }  // namespace
 
 template <class T>
-std::string_view Depthwise<T>::declines(const ConvProblem& problem) {
-  return problem.shape.is_depthwise() ? "" : "it needs several groups of one channel each";
+Support Depthwise<T>::supports(const ConvProblem& problem) {
+  return problem.shape.is_depthwise() ? kSupported : "it needs several groups of one channel each";
 }
 
 template <class T>

@@ -8,8 +8,8 @@ namespace gradine::gpu {
 
 ConvProblem::ConvProblem(const Signature& signature) : call(signature) {
   const auto* const transposed = std::any_cast<ConvTransposeOptions>(&call.any_options);
-  const bool of_data = call.op->name.ends_with("_data");
-  const bool of_weights = call.op->name.ends_with("_weights");
+  const bool of_weights = call.outputs.size() == 2;  // dw and dbias
+  const bool of_data = !call.op->backward_of.empty() && !of_weights;
   pass = of_weights                           ? ConvPass::backward_weights
          : of_data != (transposed != nullptr) ? ConvPass::backward_data
                                               : ConvPass::forward;
@@ -76,8 +76,8 @@ Implementation convolution_by(std::string_view name) {
                   plan_convolution<double, Algorithm<double>>),
           [](const Signature& call) {
             return (call.compute_type() == DType::f64
-                        ? Algorithm<double>::declines
-                        : Algorithm<float>::declines)(ConvProblem(call));
+                        ? Algorithm<double>::supports
+                        : Algorithm<float>::supports)(ConvProblem(call));
           }};
 }
 

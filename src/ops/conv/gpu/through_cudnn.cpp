@@ -103,7 +103,7 @@ void add_cudnn_call(Planner& plan, const Convolution& problem, const ConvBuffers
 }  // namespace
 
 template <class T>
-std::string_view ThroughCudnn<T>::declines(const ConvProblem& problem) {
+Support ThroughCudnn<T>::supports(const ConvProblem& problem) {
   const Signature& call = problem.call;
   if (problem.is_empty()) return "a tensor is empty";
   if (!fits_32_bits(for_cudnn(problem.shape))) return "a size needs more than 32 bits";
@@ -119,7 +119,7 @@ std::string_view ThroughCudnn<T>::declines(const ConvProblem& problem) {
     }
   }
   const bool found = back_end().libraries().find_algorithm(in_cudnn_terms<T>(problem)) != nullptr;
-  return found ? "" : "cuDNN has no deterministic algorithm for it";
+  return found ? kSupported : "cuDNN has no deterministic algorithm for it";
 }
 
 template <class T>

@@ -199,7 +199,7 @@ class DeformPlan {
 template <class T>
 void plan_deformable(Planner& plan) {
   const DeformPlan<T> steps(plan);
-  plan.signature().op->name.ends_with("_backward") ? steps.backward() : steps.forward();
+  plan.signature().op->backward_of.empty() ? steps.forward() : steps.backward();
 }
 
 }  // namespace

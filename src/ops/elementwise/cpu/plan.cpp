@@ -1,18 +1,12 @@
 #include "ops/elementwise/cpu/plan.h"
-#include "runtime/broadcast.h"
 
 #include "cpu/engines/map_sum.h"
 #include "ops/elementwise/cpu/kernels.h"
 #include "ops/elementwise/formula.h"
+#include "runtime/broadcast.h"
 
 namespace gradine::cpu {
 namespace {
-
-std::vector<Buffer> inputs_of(const Planner& plan) {
-  std::vector<Buffer> inputs(plan.signature().inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = plan.input(i);
-  return inputs;
-}
 
 /// Two outputs are the gradients of the first two inputs, and the last input is dy.
 template <class T>
@@ -34,19 +28,11 @@ void add_formula(Planner& plan, std::vector<Buffer> inputs) {
   }
 }
 
-void add_formula(Planner& plan, std::vector<Buffer> inputs) {
-  const auto add = computes_in_f64(plan.signature()) ? add_formula<double> : add_formula<float>;
-  add(plan, std::move(inputs));
-}
-
 }  // namespace
 
-void plan_elementwise(Planner& plan) { add_formula(plan, inputs_of(plan)); }
-
-void plan_prelu(Planner& plan) {
-  std::vector<Buffer> inputs = inputs_of(plan);
-  inputs[1] = with_unit_axes(plan, inputs[1], aligned_slopes(inputs[0].shape(), inputs[1].count()));
-  add_formula(plan, std::move(inputs));
+void plan_elementwise(Planner& plan) {
+  const auto add = computes_in_f64(plan.signature()) ? add_formula<double> : add_formula<float>;
+  add(plan, formula_inputs(plan));
 }
 
 }  // namespace gradine::cpu

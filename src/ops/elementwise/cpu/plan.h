@@ -4,10 +4,7 @@
 
 namespace gradine::cpu {
 
-/// Any operator of the family whose inputs broadcast as they are.
+/// Any operator of the family.
 void plan_elementwise(Planner& plan);
-
-/// Forward or backward.
-void plan_prelu(Planner& plan);
 
 }  // namespace gradine::cpu

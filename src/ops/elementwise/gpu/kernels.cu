@@ -1,5 +1,6 @@
 #include "ops/elementwise/gpu/kernels.h"
 
+#include <limits>
 #include <numbers>
 
 #include "gpu/kernels/map-inl.h"
@@ -13,6 +14,10 @@ using std::numbers::sqrt2;
 /// GELU's tanh form is x·sigmoid(kLinear·x + kCubic·x³).
 constexpr double kLinear = 2 * sqrt2 * inv_sqrtpi;
 constexpr double kCubic = 0.044715 * kLinear;
+
+/// The result of a formula that is missing here. No test of its operator passes with that.
+template <class T>
+constexpr T kNoFormula = std::numeric_limits<T>::quiet_NaN();
 
 /// The exponential never overflows, so results far out in the negative tail are still right.
 template <class T>
@@ -57,75 +62,76 @@ constexpr T unless_less(T a, T b, T dy) {
 }
 
 template <class T>
-GRADINE_DEVICE T evaluate(Unary formula, T x, T first, T second) {
+GRADINE_DEVICE T unary(FormulaKey formula, T x, T first, T second) {
   switch (formula) {
-    case Unary::relu: return x < 0 ? 0 : x;
-    case Unary::relu6: return clipped<T>(x, 0, 6);
-    case Unary::leaky_relu: return x > 0 ? x : x * first;
-    case Unary::sigmoid: return logistic(x);
-    case Unary::tanh: return std::tanh(x);
-    case Unary::silu: return x * logistic(x);
-    case Unary::gelu: return x * normal_cdf(x);
-    case Unary::tanh_gelu: return x * logistic(cubic(x, kCubic));
-    case Unary::hard_sigmoid: return hard_gate(x);
-    case Unary::hard_swish: return x * hard_gate(x);
-    case Unary::clip: return clipped(x, first, second);
-    case Unary::neg: return -x;
-    case Unary::abs: return std::fabs(x);
-    case Unary::exp: return std::exp(x);
-    case Unary::log: return std::log(x);
-    case Unary::sqrt: return std::sqrt(x);
-    case Unary::erf: break;
+    case key_of("relu"): return x < 0 ? 0 : x;
+    case key_of("relu6"): return clipped<T>(x, 0, 6);
+    case key_of("leaky_relu"): return x > 0 ? x : x * first;
+    case key_of("sigmoid"): return logistic(x);
+    case key_of("tanh"): return std::tanh(x);
+    case key_of("silu"): return x * logistic(x);
+    case key_of("gelu"): return x * normal_cdf(x);
+    case key_of("tanh_gelu"): return x * logistic(cubic(x, kCubic));
+    case key_of("hard_sigmoid"): return hard_gate(x);
+    case key_of("hard_swish"): return x * hard_gate(x);
+    case key_of("clip"): return clipped(x, first, second);
+    case key_of("neg"): return -x;
+    case key_of("abs"): return std::fabs(x);
+    case key_of("exp"): return std::exp(x);
+    case key_of("log"): return std::log(x);
+    case key_of("sqrt"): return std::sqrt(x);
+    case key_of("erf"): return std::erf(x);
+    default: return kNoFormula<T>;
   }
-  return std::erf(x);
 }
 
 /// Going backward, `a` is the saved x or y, and `b` is dy.
 template <class T>
-GRADINE_DEVICE T evaluate(Binary formula, T a, T b, T first, T second) {
+GRADINE_DEVICE T binary(FormulaKey formula, T a, T b, T first, T second) {
   switch (formula) {
-    case Binary::add: return a + b;
-    case Binary::sub: return a - b;
-    case Binary::mul: return a * b;
-    case Binary::div: return a / b;
-    case Binary::maximum: return Greatest()(a, b);
-    case Binary::minimum: return -Greatest()(-a, -b);
-    case Binary::pow: return std::pow(a, b);
-    case Binary::prelu: return a > 0 ? a : a * b;
-    case Binary::relu_backward: return a <= 0 ? 0 : b;
-    case Binary::relu6_backward: return a > 0 && a < 6 ? b : 0;
-    case Binary::leaky_relu_backward: return a > 0 ? b : b * first;
-    case Binary::sigmoid_backward: return b * a * (1 - a);
-    case Binary::tanh_backward: return b * (1 - a) * (1 + a);
-    case Binary::silu_backward: return b * gated_slope(a, a);
-    case Binary::gelu_backward:
+    case key_of("add"): return a + b;
+    case key_of("sub"): return a - b;
+    case key_of("mul"): return a * b;
+    case key_of("div"): return a / b;
+    case key_of("maximum"): return Greatest()(a, b);
+    case key_of("minimum"): return -Greatest()(-a, -b);
+    case key_of("pow"): return std::pow(a, b);
+    case key_of("prelu"): return a > 0 ? a : a * b;
+    case key_of("relu_backward"): return a <= 0 ? 0 : b;
+    case key_of("relu6_backward"): return a > 0 && a < 6 ? b : 0;
+    case key_of("leaky_relu_backward"): return a > 0 ? b : b * first;
+    case key_of("sigmoid_backward"): return b * a * (1 - a);
+    case key_of("tanh_backward"): return b * (1 - a) * (1 + a);
+    case key_of("silu_backward"): return b * gated_slope(a, a);
+    case key_of("gelu_backward"):
       return b * std::fma(a, std::exp(-a * a / 2) * T(inv_sqrtpi / sqrt2), normal_cdf(a));
-    case Binary::tanh_gelu_backward:
+    case key_of("tanh_gelu_backward"):
       // The slope is 0 or 1 long before the cube overflows.
       a = clipped<T>(a, -100, 100);
       return b * gated_slope(cubic(a, kCubic), cubic(a, 3 * kCubic));
-    case Binary::hard_sigmoid_backward: return std::fabs(a) < 3 ? b * T(1.0 / 6) : 0;
-    case Binary::hard_swish_backward:
+    case key_of("hard_sigmoid_backward"): return std::fabs(a) < 3 ? b * T(1.0 / 6) : 0;
+    case key_of("hard_swish_backward"):
       return a <= -3 ? 0 : a >= 3 ? b : b * std::fma(a, T(1.0 / 3), T{0.5});
-    case Binary::clip_backward: return a >= first && a <= second ? b : 0;
-    case Binary::abs_backward: return b * static_cast<T>((a > 0) - (a < 0));
-    case Binary::sqrt_backward: return b / (a + a);
-    case Binary::erf_backward: break;
+    case key_of("clip_backward"): return a >= first && a <= second ? b : 0;
+    case key_of("abs_backward"): return b * static_cast<T>((a > 0) - (a < 0));
+    case key_of("sqrt_backward"): return b / (a + a);
+    case key_of("erf_backward"): return b * T(2 * inv_sqrtpi) * std::exp(-a * a);
+    default: return kNoFormula<T>;
   }
-  return b * T(2 * inv_sqrtpi) * std::exp(-a * a);
 }
 
 template <class T>
-GRADINE_DEVICE T evaluate(Ternary formula, bool of_second, T a, T b, T dy) {
+GRADINE_DEVICE T ternary(FormulaKey formula, bool of_second, T a, T b, T dy) {
   switch (formula) {
-    case Ternary::prelu_backward: return of_second ? (a > 0 ? 0 : a * dy) : (a > 0 ? dy : dy * b);
-    case Ternary::mul_backward: return dy * (of_second ? a : b);
-    case Ternary::div_backward: return of_second ? -dy * (a / b / b) : dy / b;
-    case Ternary::maximum_backward:
+    case key_of("prelu_backward"): return of_second ? (a > 0 ? 0 : a * dy) : (a > 0 ? dy : dy * b);
+    case key_of("mul_backward"): return dy * (of_second ? a : b);
+    case key_of("div_backward"): return of_second ? -dy * (a / b / b) : dy / b;
+    case key_of("maximum_backward"):
       return of_second ? unless_less(b, a, dy) : unless_less(a, b, dy);
-    case Ternary::minimum_backward:
+    case key_of("minimum_backward"):
       return of_second ? unless_less(a, b, dy) : unless_less(b, a, dy);
-    case Ternary::pow_backward: break;
+    case key_of("pow_backward"): break;
+    default: return kNoFormula<T>;
   }
   const T power = std::pow(a, of_second ? b : b - 1);
   if (of_second) return dy * (a == 0 && b >= 0 ? 0 : power * std::log(a));
@@ -136,18 +142,18 @@ GRADINE_DEVICE T evaluate(Ternary formula, bool of_second, T a, T b, T dy) {
 
 template <class T>
 GRADINE_DEVICE std::array<T, 1> UnaryFormula<T>::operator()(const std::array<T, 1>& inputs) const {
-  return {evaluate(formula, inputs[0], constants[0], constants[1])};
+  return {unary(formula, inputs[0], constants[0], constants[1])};
 }
 
 template <class T>
 GRADINE_DEVICE std::array<T, 1> BinaryFormula<T>::operator()(const std::array<T, 2>& inputs) const {
-  return {evaluate(formula, inputs[0], inputs[1], constants[0], constants[1])};
+  return {binary(formula, inputs[0], inputs[1], constants[0], constants[1])};
 }
 
 template <class T>
 GRADINE_DEVICE std::array<T, 1> TernaryFormula<T>::operator()(
     const std::array<T, 3>& inputs) const {
-  return {evaluate(formula, of_second, inputs[0], inputs[1], inputs[2])};
+  return {ternary(formula, of_second, inputs[0], inputs[1], inputs[2])};
 }
 
 KernelTable elementwise_kernels() {

@@ -2,69 +2,27 @@
 // serves each number of inputs.
 #pragma once
 
+#include <string_view>
+
 #include "gpu/kernels/map.h"
 
 namespace gradine::gpu {
 
-// plan.cpp spells these, in the same order, as `formula_of` does.
-enum class Unary : std::uint8_t {
-  relu,
-  relu6,
-  leaky_relu,
-  sigmoid,
-  tanh,
-  silu,
-  gelu,
-  tanh_gelu,
-  hard_sigmoid,
-  hard_swish,
-  clip,
-  neg,
-  abs,
-  exp,
-  log,
-  sqrt,
-  erf
-};
+/// Stands for the name of a `Formula` in a kernel, which takes no strings.
+enum class FormulaKey : std::uint32_t {};
 
-enum class Binary : std::uint8_t {
-  add,
-  sub,
-  mul,
-  div,
-  maximum,
-  minimum,
-  pow,
-  prelu,
-  relu_backward,
-  relu6_backward,
-  leaky_relu_backward,
-  sigmoid_backward,
-  tanh_backward,
-  silu_backward,
-  gelu_backward,
-  tanh_gelu_backward,
-  hard_sigmoid_backward,
-  hard_swish_backward,
-  clip_backward,
-  abs_backward,
-  sqrt_backward,
-  erf_backward
-};
+/// The FNV-1a hash. Two names with one key would be two equal labels in a `switch`, and not
+/// compile.
+constexpr FormulaKey key_of(std::string_view name) {
+  std::uint32_t hash = 2166136261U;
+  for (const char letter : name) hash = (hash ^ static_cast<std::uint8_t>(letter)) * 16777619U;
+  return FormulaKey{hash};
+}
 
-enum class Ternary : std::uint8_t {
-  prelu_backward,
-  mul_backward,
-  div_backward,
-  maximum_backward,
-  minimum_backward,
-  pow_backward
-};
-
-/// The constants are a slope, or the bounds of a clip.
+/// The constants are those of the `Formula`, such as a slope.
 template <class T>
 struct UnaryFormula : MapFunction<T, 1, 1> {
-  Unary formula{};
+  FormulaKey formula{};
   std::array<T, 2> constants{};
 
   GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 1>& inputs) const;
@@ -72,7 +30,7 @@ struct UnaryFormula : MapFunction<T, 1, 1> {
 
 template <class T>
 struct BinaryFormula : MapFunction<T, 2, 1> {
-  Binary formula{};
+  FormulaKey formula{};
   std::array<T, 2> constants{};
 
   GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 2>& inputs) const;
@@ -81,7 +39,7 @@ struct BinaryFormula : MapFunction<T, 2, 1> {
 /// From a, b and dy, the gradient of a or of b.
 template <class T>
 struct TernaryFormula : MapFunction<T, 3, 1> {
-  Ternary formula{};
+  FormulaKey formula{};
   bool of_second = false;
 
   GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 3>& inputs) const;

@@ -139,9 +139,9 @@ Implementation implementation(std::string_view name) {
 
 Implementation by_winograd() {
   Implementation winograd = implementation<WinogradConv>("winograd");
-  winograd.declines = [](const Signature& call) -> std::string_view {
+  winograd.supports = [](const Signature& call) -> Support {
     if (takes_statistics(call)) return "its blocks follow the thread count, which sums must not";
-    return WinogradConv<float>::declines(conv_call(call));
+    return WinogradConv<float>::supports(conv_call(call));
   };
   return winograd;
 }

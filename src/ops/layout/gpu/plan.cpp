@@ -39,23 +39,23 @@ void plan_download(Planner& plan) {
   });
 }
 
-std::string_view unless_from_host(const Signature& call) {
-  return call.inputs[0].device() == Device::cpu ? "" : "x is not on the host";
+Support unless_from_host(const Signature& call) {
+  return call.inputs[0].device() == Device::cpu ? kSupported : "x is not on the host";
 }
 
-std::string_view unless_to_host(const Signature& call) {
-  return call.outputs[0].device() == Device::cpu ? "" : "y is not on the host";
+Support unless_to_host(const Signature& call) {
+  return call.outputs[0].device() == Device::cpu ? kSupported : "y is not on the host";
 }
 
-std::string_view unless_within_gpu(const Signature& call) {
-  return call.inputs[0].device() == call.outputs[0].device() ? "" : "x or y is on the host";
+Support unless_within_gpu(const Signature& call) {
+  return call.inputs[0].device() == call.outputs[0].device() ? kSupported : "x or y is on the host";
 }
 
 }  // namespace
 
 std::vector<Entry> layout_entries() {
   Entry reorder = as_on_cpu("reorder");
-  reorder.implementation.declines = unless_within_gpu;
+  reorder.implementation.supports = unless_within_gpu;
   return {{"reorder", {"upload", plan_upload, unless_from_host}},
           {"reorder", {"download", plan_download, unless_to_host}},
           reorder,

@@ -135,7 +135,7 @@ bool add_as_convolution(Planner& plan, const Buffer& a, const Buffer& b, const B
   const ConvShape shape = conv_shape({"x", x.shape()}, {"w", w.shape()}, ConvOptions());
   const ConvPass pass = is_forward ? ConvPass::forward : ConvPass::backward_weights;
   const ConvCall call{shape, pass, Precision::high, w};
-  const bool by_columns = ColumnsConv<T>::declines(call).empty() && ColumnsConv<T>::pays(call);
+  const bool by_columns = ColumnsConv<T>::supports(call) && ColumnsConv<T>::is_preferred(call);
   if (!by_columns && x.shape().back() < kMany) return false;
 
   const ConvStaging staging(plan, shape, dtype_of<T>());

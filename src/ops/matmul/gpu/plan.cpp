@@ -4,8 +4,7 @@ namespace gradine::gpu {
 
 /// `add_product` goes to cuBLAS on a GPU.
 std::vector<Entry> matmul_entries() {
-  return {as_on_cpu("matmul"), as_on_cpu("matmul_backward"), as_on_cpu("linear"),
-          as_on_cpu("linear_backward")};
+  return {as_on_cpu("matmul"), as_on_cpu("matmul_backward"), as_on_cpu("linear")};
 }
 
 }  // namespace gradine::gpu

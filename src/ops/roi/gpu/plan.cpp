@@ -164,7 +164,7 @@ class RoiPlan {
 template <class T>
 void plan_roi(Planner& plan) {
   RoiPlan<T> steps(plan);
-  plan.signature().op->name.ends_with("_backward") ? steps.backward() : steps.forward();
+  plan.signature().op->backward_of.empty() ? steps.forward() : steps.backward();
 }
 
 }  // namespace

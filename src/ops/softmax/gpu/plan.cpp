@@ -15,21 +15,20 @@ Lines lines_along(const Spec& x, Index axis) {
   return {along.outer, along.extent, along.inner};
 }
 
-template <class T>
+template <class T, bool kLogarithm>
 void plan_softmax(Planner& plan) {
-  const bool logarithm = plan.signature().op->name.starts_with("log_");
   const Lines lines = lines_along(plan.input(0), plan.options<SoftmaxOptions>().axis);
   const Layout layout = Layout::ordered(memory_order(plan.input(0)));
   const Buffer given = readable<T>(plan, plan.input(0), layout);
   const Buffer result = writable<T>(plan, 0, layout);
   if (plan.signature().inputs.size() == 1) {
     return launch(plan, lines.blocks(), [=](const Run& run) {
-      return Softmax<T>{lines, logarithm, reals<T>(run, given), reals<T>(run, result)};
+      return Softmax<T>{lines, kLogarithm, reals<T>(run, given), reals<T>(run, result)};
     });
   }
   const Buffer dy = readable<T>(plan, plan.input(1), layout);
   launch(plan, lines.blocks(), [=](const Run& run) {
-    return SoftmaxGradient<T>{lines, logarithm, reals<T>(run, given), reals<T>(run, dy),
+    return SoftmaxGradient<T>{lines, kLogarithm, reals<T>(run, given), reals<T>(run, dy),
                               reals<T>(run, result)};
   });
 }
@@ -117,12 +116,15 @@ void plan_cross_entropy_gradient(Planner& plan) {
 }  // namespace
 
 std::vector<Entry> softmax_entries() {
-  const Implementation softmax{"lines", by_type(plan_softmax<float>, plan_softmax<double>)};
+  const Implementation softmax{"lines",
+                               by_type(plan_softmax<float, false>, plan_softmax<double, false>)};
+  const Implementation log_softmax{"lines",
+                                   by_type(plan_softmax<float, true>, plan_softmax<double, true>)};
   return {
       {"softmax", softmax},
       {"softmax_backward", softmax},
-      {"log_softmax", softmax},
-      {"log_softmax_backward", softmax},
+      {"log_softmax", log_softmax},
+      {"log_softmax_backward", log_softmax},
       {"cross_entropy", {"lines", by_type(plan_cross_entropy<float>, plan_cross_entropy<double>)}},
       {"cross_entropy_backward",
        {"lines",

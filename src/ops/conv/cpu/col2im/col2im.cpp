@@ -159,7 +159,7 @@ class ScatterStep {
 }  // namespace
 
 template <class T>
-std::string_view ScatterConv<T>::declines(const ConvCall& call) {
+Support ScatterConv<T>::supports(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   constexpr Index kMostChannels = 7;
   constexpr Index kMostTerms = 1024;
@@ -173,12 +173,12 @@ std::string_view ScatterConv<T>::declines(const ConvCall& call) {
     if (axis.dilation > 1 || (forward && axis.stride > 1))
       return "it needs taps that fall side by side";
   }
-  return {};
+  return kSupported;
 }
 
 /// Adding a pixel's terms to the canvas costs more than a GEMM over as few channels would.
 template <class T>
-bool ScatterConv<T>::pays(const ConvCall& call) {
+bool ScatterConv<T>::is_preferred(const ConvCall& call) {
   const ConvShape& shape = call.shape;
   if (call.pass == ConvPass::forward) return shape.in_channels > shape.out_channels;
   return shape.out_channels > shape.in_channels ||

@@ -66,7 +66,7 @@ void add_sweep(Planner& plan, Correlation problem, ConvPass pass) {
 }  // namespace
 
 template <class T>
-std::string_view GroupedConv<T>::declines(const ConvCall& call) {
+Support GroupedConv<T>::supports(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   if (shape.groups == 1) return "it needs several groups";
   if (shape.x_shape().product() == 0 || shape.y_shape().product() == 0) return "it needs data";
@@ -85,7 +85,7 @@ std::string_view GroupedConv<T>::declines(const ConvCall& call) {
   if ((inputs % 2 != 0 || outputs % 2 != 0) && std::min(inputs, outputs) > 2) {
     return "it needs groups of even width, or of one or two channels";
   }
-  return {};
+  return kSupported;
 }
 
 template <class T>

@@ -10,7 +10,7 @@ template <class T>
 struct GroupedConv {
   static constexpr bool kConverts = true;
 
-  static std::string_view declines(const ConvCall& call);
+  static Support supports(const ConvCall& call);
   static void forward(Planner& plan, const Correlation& problem);
   static void backward_data(Planner& plan, const Correlation& problem);
   static void backward_weights(Planner& plan, const WeightGradient& problem);

@@ -10,7 +10,7 @@ bool is_oihw(const Spec& w) { return w == Spec(w.shape(), w.dtype()); }
 }  // namespace
 
 template <class T>
-std::string_view ColumnsConv<T>::declines(const ConvCall& call) {
+Support ColumnsConv<T>::supports(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   // These bound a block of the column matrix, and the weight gradient's one chain of sums.
   constexpr Index kMostTaps = 49;
@@ -24,11 +24,11 @@ std::string_view ColumnsConv<T>::declines(const ConvCall& call) {
   if (w.dtype() != dtype_of<T>() || !(is_oihw(w) || is_ohwi)) {
     return "it needs oihw or ohwi weights, in the type of its sums";
   }
-  return {};
+  return kSupported;
 }
 
 template <class T>
-bool ColumnsConv<T>::pays(const ConvCall& call) {
+bool ColumnsConv<T>::is_preferred(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   constexpr Index kFewestChannels = 64;
   if (std::min(shape.in_channels, shape.out_channels) < kFewestChannels) return false;
@@ -51,9 +51,9 @@ bool ColumnsConv<T>::pays(const ConvCall& call) {
          w.count() / results >= kShortestSum;
 }
 
-template std::string_view ColumnsConv<float>::declines(const ConvCall&);
-template std::string_view ColumnsConv<double>::declines(const ConvCall&);
-template bool ColumnsConv<float>::pays(const ConvCall&);
-template bool ColumnsConv<double>::pays(const ConvCall&);
+template Support ColumnsConv<float>::supports(const ConvCall&);
+template Support ColumnsConv<double>::supports(const ConvCall&);
+template bool ColumnsConv<float>::is_preferred(const ConvCall&);
+template bool ColumnsConv<double>::is_preferred(const ConvCall&);
 
 }  // namespace gradine

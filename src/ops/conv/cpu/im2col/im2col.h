@@ -9,8 +9,8 @@ namespace gradine {
 
 template <class T>
 struct ColumnsConv {
-  static std::string_view declines(const ConvCall& call);
-  static bool pays(const ConvCall& call);
+  static Support supports(const ConvCall& call);
+  static bool is_preferred(const ConvCall& call);
   static void forward(Planner& plan, const Correlation& problem);
   static void backward_data(Planner& plan, const Correlation& problem);
   static void backward_weights(Planner& plan, const WeightGradient& problem);

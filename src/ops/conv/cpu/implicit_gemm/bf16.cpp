@@ -58,7 +58,7 @@ Buffer first_half(const Buffer& images) {
 /// Compares times, in f32 multiply-adds.
 bool loses_to_winograd(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
-  if (!WinogradConv<float>::declines(call).empty()) return false;
+  if (!WinogradConv<float>::supports(call)) return false;
   // On ResNet's layers, Winograd's algorithm reaches 60 to 70% of the peak by its own count, and
   // the direct one 80%. A near tie goes to pairs, which need far less scratch.
   constexpr double kWinogradSlowness = 0.8 / 0.6;
@@ -72,7 +72,7 @@ bool loses_to_winograd(const ConvCall& call) {
 
 }  // namespace
 
-std::string_view PairsConv::declines(const Signature& call, const ConvCall& conv) {
+Support PairsConv::supports(const Signature& call, const ConvCall& conv) {
   const auto is_bf16 = [](const Spec& spec) { return spec.dtype() == DType::bf16; };
   const bool is_of_weights = conv.pass == ConvPass::backward_weights;
   if (!is_bf16(call.inputs[0]) || (is_of_weights && !is_bf16(call.inputs[1]))) {
@@ -86,7 +86,7 @@ std::string_view PairsConv::declines(const Signature& call, const ConvCall& conv
   if (is_of_weights && conv.shape.batch % 2 != 0)
     return "it needs an even batch, to pair the images";
   if (loses_to_winograd(conv)) return "Winograd's algorithm in f32 does less";
-  return {};
+  return kSupported;
 }
 
 void PairsConv::forward(Planner& plan, const Correlation& problem) {

@@ -8,7 +8,7 @@ namespace gradine {
 /// Over `Bf16Pair`, the weight gradient's x and dy are the first halves of bf16 batches.
 template <class T>
 struct DirectConv {
-  static std::string_view declines(const ConvCall&) { return {}; }
+  static Support supports(const ConvCall&) { return kSupported; }
   static void forward(Planner& plan, const Correlation& problem);
   static void backward_data(Planner& plan, const Correlation& problem);
   static void backward_weights(Planner& plan, const WeightGradient& problem);

@@ -48,7 +48,7 @@ double winograd_share(ConvShape shape, ConvPass pass) {
 }
 
 template <class T>
-std::string_view WinogradConv<T>::declines(const ConvCall& call) {
+Support WinogradConv<T>::supports(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   const auto& [depth, height, width] = shape.window;
   if (precision == Precision::high) return "it is not exact, as high precision must be";
@@ -59,7 +59,7 @@ std::string_view WinogradConv<T>::declines(const ConvCall& call) {
   if (depth.stride * height.stride * width.stride != 1) return "it needs a stride of 1";
   if (winograd_share(shape, pass) >= 1)
     return "it needs more channels or pixels to pay for its transforms";
-  return {};
+  return kSupported;
 }
 
 template <class T>

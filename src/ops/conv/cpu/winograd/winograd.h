@@ -8,7 +8,7 @@ namespace gradine {
 
 template <class T>
 struct WinogradConv {
-  static std::string_view declines(const ConvCall& call);
+  static Support supports(const ConvCall& call);
   static void forward(Planner& plan, const Correlation& problem);
   static void backward_data(Planner& plan, const Correlation& problem);
   static void backward_weights(Planner& plan, const WeightGradient& problem);
