@@ -33,6 +33,18 @@ set_target_properties(_core PROPERTIES UNITY_BUILD ON INSTALL_RPATH $ORIGIN/${CM
 # libstdc++ that PyTorch will need, if it is imported later.
 target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 
+# The function for each operator is made from the schemas of the library that goes with it.
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+add_custom_target(
+  generated_python ALL
+  COMMAND ${CMAKE_COMMAND} -E env
+          --modify LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:gradine::gradine>
+          ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/generate.py $<TARGET_FILE_DIR:_core>
+          ${generated}
+  DEPENDS _core
+  VERBATIM)
+
+install(DIRECTORY ${generated}/ DESTINATION gradine COMPONENT python)
 install(TARGETS _core LIBRARY DESTINATION gradine COMPONENT python)
 install(PROGRAMS ${program} DESTINATION gradine/bin COMPONENT python)
 # A wheel holds no links, so each library goes once, under the name that the loader asks for.

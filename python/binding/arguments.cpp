@@ -1,6 +1,6 @@
 // Names and options, from Python's values.
-#include <gradine/check.h>
 #include <gradine/names.h>
+#include <gradine/schema.h>
 
 #include "binding.h"
 
@@ -70,13 +70,13 @@ Context to_context(int threads, std::string_view precision, std::string_view dev
 
 std::any to_options(const std::string& op, const nb::dict& options) {
   const std::string prefix = op + ": ";
-  std::string problem = op;
+  std::string words;
   for (const auto [key, value] : options) {
     if (value.is_none()) continue;
     const std::string name = str_of(key);
-    problem.append(" ").append(name).append("=").append(spell(value, prefix + name));
+    words.append(" ").append(name).append("=").append(spell(value, prefix + name));
   }
-  return check::Case(problem).problem.options;
+  return parse_options(op, words);
 }
 
 }  // namespace gradine::python

@@ -55,6 +55,7 @@ Context to_context(int threads, std::string_view precision, std::string_view dev
 std::any to_options(const std::string& op, const nb::dict& options);
 
 void bind_tensors(nb::module_& module);
+void bind_schemas(nb::module_& module);
 void bind_plans(nb::module_& module);
 void bind_expressions(nb::module_& module);
 

@@ -1,4 +1,4 @@
-// `gradine._core`: the library's generic calls. The package around it spells out each operator.
+// `gradine._core`: the library's generic calls. No operator is bound by hand.
 #include <gradine/names.h>
 #include <unistd.h>
 
@@ -65,6 +65,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   bind_library(module);
   bind_tensors(module);
+  bind_schemas(module);
   bind_plans(module);
   bind_expressions(module);
 }

@@ -1,4 +1,6 @@
 // Plans, through which every kernel call goes.
+#include <gradine/schema.h>
+
 #include <bit>
 
 #include "binding.h"
@@ -35,18 +37,24 @@ std::vector<Tensor> to_tensors(const Arrays& arrays, std::string_view kind, Acce
   return tensors;
 }
 
-void make_plan(FullPlan* self, const std::string& op, const Arrays& inputs, const Arrays& outputs,
-               const OptionsArgument& options, int threads, std::string_view precision,
-               std::uintptr_t stream, std::string_view device) {
+Problem to_problem(const std::string& op, const Arrays& inputs, const Arrays& outputs,
+                   const OptionsArgument& options) {
   Problem problem{.op = op, .options = to_options(op, options)};
-  Context context = to_context(threads, precision, device);
-  context.stream = std::bit_cast<void*>(stream);
   for (const nb::handle input : inputs) {
     problem.inputs.push_back(to_spec(input, numbered("input", problem.inputs.size())));
   }
   for (const nb::handle output : outputs) {
     problem.outputs.push_back(to_output(output, problem.outputs.size()));
   }
+  return problem;
+}
+
+void make_plan(FullPlan* self, const std::string& op, const Arrays& inputs, const Arrays& outputs,
+               const OptionsArgument& options, int threads, std::string_view precision,
+               std::uintptr_t stream, std::string_view device) {
+  const Problem problem = to_problem(op, inputs, outputs, options);
+  Context context = to_context(threads, precision, device);
+  context.stream = std::bit_cast<void*>(stream);
   const WithoutGil release;
   new (self) FullPlan(problem, context);
 }
@@ -76,11 +84,10 @@ void run_at(const FullPlan& plan, const Addresses& inputs, const Addresses& outp
   plan.run(sources, targets, {std::bit_cast<std::byte*>(scratch), plan.scratch_bytes()});
 }
 
-std::vector<std::optional<Spec>> outputs_of(const FullPlan& plan) {
+std::vector<std::optional<Spec>> none_if_skipped(const std::vector<Spec>& outputs) {
   std::vector<std::optional<Spec>> specs;
-  specs.reserve(plan.outputs().size());
-  for (const Spec& spec : plan.outputs())
-    specs.push_back(spec ? std::optional(spec) : std::nullopt);
+  specs.reserve(outputs.size());
+  for (const Spec& spec : outputs) specs.push_back(spec ? std::optional(spec) : std::nullopt);
   return specs;
 }
 
@@ -112,11 +119,18 @@ void bind_plans(nb::module_& module) {
         return ops::split(x, {}, {axis, sizes, parts}, to_context(threads, precision, device));
       },
       nb::call_guard<WithoutGil>(), "The one kernel call that has no plan of its own.");
+  module.def(
+      "infer_outputs",
+      [](const std::string& op, const Arrays& inputs, const Arrays& outputs,
+         const OptionsArgument& options) {
+        return none_if_skipped(infer_outputs(to_problem(op, inputs, outputs, options)));
+      },
+      "op"_a, "inputs"_a, "outputs"_a, "options"_a, "What a plan's `outputs` would be.");
 
   nb::class_<FullPlan>(module, "Plan", "A kernel call without its data. Threads may share one.")
       .def("__init__", &make_plan, "op"_a, "inputs"_a, "outputs"_a, "options"_a, "threads"_a = 0,
            "precision"_a = "normal", "stream"_a = 0, "device"_a = "cpu")
-      .def_prop_ro("outputs", &outputs_of)
+      .def_prop_ro("outputs", [](const FullPlan& plan) { return none_if_skipped(plan.outputs()); })
       .def_prop_ro("scratch_bytes", &Plan::scratch_bytes)
       .def_prop_ro("implementation", &Plan::implementation)
       .def("run", &run_plan, "inputs"_a, "outputs"_a)

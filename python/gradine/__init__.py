@@ -18,11 +18,8 @@ from . import _openmp  # noqa: F401
 # isort: split
 from . import ops as ops
 from ._core import release_cached_memory as release_cached_memory
-from ._expressions.elementwise import *
-from ._expressions.layers import *
-from ._expressions.losses import *
-from ._expressions.regions import *
-from ._expressions.shapes import *
+from ._expressions._generated import *
+from ._expressions._irregular import *
 from ._info import info as info
 from ._scope import scope as scope
 from ._tensor import Tensor as Tensor

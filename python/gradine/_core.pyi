@@ -49,6 +49,76 @@ class Tensor(Spec):
         The same memory, as an object with DLPack's methods and the buffer protocol.
         """
 
+class Port:
+    """An input or an output, as gradine/schema.h explains."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def optional(self) -> bool: ...
+    @property
+    def takes_number(self) -> bool: ...
+    @property
+    def default_number(self) -> float | None: ...
+    @property
+    def needs_shape(self) -> bool: ...
+    @property
+    def made_by_default(self) -> bool: ...
+
+class Option:
+    """A member of an options struct."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def type(self) -> str: ...
+    @property
+    def default_value(self) -> str | None: ...
+    @property
+    def choices(self) -> list[str]: ...
+    @property
+    def positional(self) -> bool: ...
+    @property
+    def required(self) -> bool: ...
+
+class GradientCall:
+    """One kernel call of a backward pass."""
+
+    @property
+    def op(self) -> str: ...
+    @property
+    def inputs(self) -> list[str]: ...
+    @property
+    def outputs(self) -> list[str]: ...
+    @property
+    def shares_options(self) -> bool: ...
+
+class Schema:
+    """What an operator takes and gives."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def backward_of(self) -> str: ...
+    @property
+    def kernel_doc(self) -> str: ...
+    @property
+    def expression_doc(self) -> str: ...
+    @property
+    def results(self) -> str: ...
+    @property
+    def inputs(self) -> list[Port]: ...
+    @property
+    def outputs(self) -> list[Port]: ...
+    @property
+    def options(self) -> list[Option]: ...
+    @property
+    def gradient(self) -> list[GradientCall]: ...
+    @property
+    def elementwise(self) -> bool: ...
+
+def schema_of(op: str) -> Schema: ...
+
 class Output:
     """What is asked of one of a plan's outputs."""
 
@@ -67,6 +137,11 @@ def split_tensor(
     arg0: Tensor, arg1: int, arg2: Sequence[int], arg3: int, arg4: int, arg5: str, arg6: str, /
 ) -> list[Tensor]:
     """The one kernel call that has no plan of its own."""
+
+def infer_outputs(
+    op: str, inputs: Sequence[Any], outputs: Sequence[Any], options: dict[str, Any]
+) -> list[Spec | None]:
+    """What a plan's `outputs` would be."""
 
 class Plan:
     """A kernel call without its data. Threads may share one."""
@@ -90,7 +165,9 @@ class Plan:
     def implementation(self) -> str: ...
     def run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None: ...
     def run_at(self, inputs: Sequence[int], outputs: Sequence[int], scratch: int = 0) -> None:
-        """Runs on the memory at these addresses, which must be as planned. Nothing checks that."""
+        """
+        Runs on the memory at these addresses, which must be as planned. Nothing checks that.
+        """
 
     def __str__(self) -> str: ...
 

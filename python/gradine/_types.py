@@ -35,11 +35,6 @@ Padding: TypeAlias = Ints | Sequence[tuple[int, int]] | Literal["same", "valid"]
 Device: TypeAlias = str | Any
 #: "high", "normal", "f16" or "bf16", or a `DType` for one of the last three: f32 is "normal".
 Precision: TypeAlias = str | DType
-GeluForm: TypeAlias = Literal["erf", "tanh"]
-Interpolation: TypeAlias = Literal["nearest", "nearest_exact", "linear"]
-PadMode: TypeAlias = Literal["constant", "reflect", "replicate"]
-Reduction: TypeAlias = Literal["mean", "sum", "none"]
-Ties: TypeAlias = Literal["first", "all"]
 
 NUMPY_NAMES = {
     "f32": "float32",

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar, cast, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _autograd, _core, _scope, _tensor
-from ._declaration import Declaration, spelt
+from ._arguments import check_present, spelt
 from ._guard import Graph, exclusive
 from ._types import Array, DType, Layout, Result, Shape, dtype_name, extents
 
@@ -128,7 +128,6 @@ class Var(_tensor.Described):
 
 #: An array or a number is copied into a constant.
 Operand: TypeAlias = Var | Array | float
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def build(function: Callable[..., Any], *operands: Var | None) -> list[Var]:
@@ -148,6 +147,7 @@ def to_var(operand: Operand, name: str) -> Var:
 
 def apply(op: str, operands: dict[str, Any], options: dict[str, Any] | None = None) -> list[Var]:
     """The results of an operator. An operand that is None is left out."""
+    check_present(op, operands)
     given = {
         name: to_var(x, f"{op}: {name}")
         for name, x in operands.items()
@@ -166,18 +166,6 @@ def arithmetic(op: str, a: Operand, b: Operand) -> Var:
     if op != "matmul" and _tensor.is_number(a) and isinstance(b, Var):
         return build(lambda x: _core.number_left(op, float(a), x), b)[0]
     return apply(op, {"a": to_var(a, f"{op}: a"), "b": to_var(b, f"{op}: b")})[0]
-
-
-def expression(function: _Function) -> _Function:
-    """Gives a body to the declaration of an operator's expression."""
-    declaration = Declaration(function, Var)
-
-    @functools.wraps(function)
-    def body(*args: Any, **kwargs: Any) -> Any:
-        operands, _, options = declaration.bind(args, kwargs)
-        return declaration.pack(apply(declaration.op, operands, options))
-
-    return cast(_Function, body)
 
 
 def _leaf(

@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,3 +46,19 @@ def test_all_that_is_public_is_documented_and_annotated(owner):
             assert signature.return_annotation is not signature.empty, name
             for each in signature.parameters.values():
                 assert each.name == "self" or each.annotation is not each.empty, name
+
+
+def test_mypy_sees_the_generated_signatures(tmp_path):
+    (tmp_path / "wrong.py").write_text(
+        "import gradine as gr\n"
+        "x = gr.input((2,))\n"
+        "gr.gelu(x, form='fast')\n"
+        "gr.ops.max_pool(x.read(), 2).places\n"
+    )
+    example = Path(__file__).parents[2] / "examples/expressions.py"
+    command = [sys.executable, "-m", "mypy", "--config-file=", "wrong.py", example]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    errors = [line for line in report.stdout.splitlines() if ": error: " in line]
+    assert len(errors) == 2, report
+    assert "Literal['erf', 'tanh']" in errors[0]
+    assert '"Maxima" has no attribute "places"' in errors[1]

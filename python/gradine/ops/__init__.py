@@ -16,11 +16,5 @@ A call returns its result, or a named tuple of several with None for those that 
 
 from ._call import accumulate as accumulate
 from ._call import make as make
-from ._convolution import *
-from ._elementwise import *
-from ._losses import *
-from ._normalization import *
-from ._optimizers import *
-from ._pooling import *
-from ._regions import *
-from ._shapes import *
+from ._generated import *
+from ._irregular import *

@@ -1,12 +1,11 @@
 """The body of every kernel call."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias, TypeVar, cast
+from collections.abc import Mapping
+from typing import Any, TypeAlias, cast
 
 from .. import _autograd, _core, _scope, _tensor
-from .._declaration import Declaration, spelt
+from .._arguments import check_present, spelt
 from .._types import Array, Device, DType, Layout, Result, Shape, as_name, dtype_name, extents
 
 
@@ -20,7 +19,6 @@ class Request:
 
 #: Where a result goes. The docstring of `gradine.ops` has the table.
 Out: TypeAlias = Array | Request | Shape | bool | None
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def make(
@@ -107,12 +105,9 @@ class Call:
         ]
 
 
-def kernel(function: _Function) -> _Function:
-    """Gives a body to the declaration of an operator's kernel call."""
-    declaration = Declaration(function, Array, Out)
-
-    @functools.wraps(function)
-    def body(*args: Any, **kwargs: Any) -> Any:
-        return declaration.pack(Call(declaration.op, *declaration.bind(args, kwargs)).run())
-
-    return cast(_Function, body)
+def call(
+    op: str, inputs: Mapping[str, Any], outputs: Mapping[str, Out], options: Mapping[str, Any]
+) -> list[Result]:
+    """Plans and runs. The arguments have the names and the order of the operator's schema."""
+    check_present(op, inputs)
+    return Call(op, inputs, outputs, options).run()

@@ -1,7 +1,8 @@
 """Gradine's kernels as PyTorch operators.
 
 ``functional``, ``nn`` and ``ops`` stand in for ``torch.nn.functional``, ``torch.nn`` and
-``torchvision.ops``, and ``accelerate`` moves an existing model onto them.
+``torchvision.ops``, and ``accelerate`` moves an existing model onto them. ``kernels``, which must
+be imported by name, has the library's other operators.
 """
 
 from gradine.torch import functional, nn, ops

@@ -27,7 +27,7 @@ FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _INTEGERS = (torch.uint8, torch.int32, torch.int64)
 
 
-def _check_inputs(kernel: str, inputs: Tensors, device: torch.device) -> None:
+def check_inputs(kernel: str, inputs: Tensors, device: torch.device) -> None:
     """What the plan cannot tell from DLPack capsules, or not in PyTorch's words."""
     for tensor in inputs:
         if tensor is not None and tensor.device != device:
@@ -65,7 +65,7 @@ class Recipe:
             return next(i for i, other in enumerate(known) if other is tensor)
 
         def record(kernel: str, inputs: Tensors, outputs: Tensors, /, **options: Any) -> None:
-            _check_inputs(kernel, inputs, self._device)
+            check_inputs(kernel, inputs, self._device)
             given = {name: value for name, value in options.items() if value is not None}
             with torch.cuda.device_of(args[0]):
                 plan = Plan(kernel, _capsules(inputs), _capsules(outputs), given, **context)

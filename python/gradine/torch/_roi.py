@@ -1,6 +1,7 @@
 """The six poolings over regions of interest."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -11,110 +12,45 @@ from gradine.torch._arguments import (
     check_at_least,
     check_rank,
     empty,
-    empty_if,
     is_channels_last,
     per_axis,
 )
-from gradine.torch._autograd import Pullback
-from gradine.torch._launch import Run, Tensors
-from gradine.torch._library import define
+from gradine.torch._schema import from_schema
 
 # [R, 5] as (image, x1, y1, x2, y2), or one [L, 4] for each image.
 Boxes: TypeAlias = Tensor | Sequence[Tensor]
 
 
-def _pooled(op: str, x: Tensor, rois: Tensor, options: dict[str, Any]) -> Tensor:
+def _pooled(
+    op: str, inputs: Sequence[Any], options: dict[str, Any], channels_by_bin: bool = False
+) -> list[Tensor]:
+    """With `channels_by_bin`, each bin reads channels of its own."""
+    x, rois = inputs[:2]
     check_rank(op, "input", x, 4)
     check_rank(op, "boxes", rois, 2)
-    height, width = options["output_size"]
+    height, width = per_axis(op, "output_size", options["output_size"], 2)
     side = options.get("group_size", 1)
     check_at_least(op, "output_size", (height, width), 1)
     check_at_least(op, "group_size", [side], 1)
-    channels = x.shape[1] // (height * width if op.startswith("ps_") else side * side)
-    return empty(x, (rois.shape[0], channels, height, width), is_channels_last(x))
+    channels = x.shape[1] // (height * width if channels_by_bin else side * side)
+    return [empty(x, (rois.shape[0], channels, height, width), is_channels_last(x))]
 
 
-def _with_shared_options(options: dict[str, str]) -> tuple[list[str], str]:
-    """From the types of an operator's own options, the names and the schema of all."""
-    types = {"output_size": "int[2]", "spatial_scale": "float", **options}
-    return list(types), ", ".join(f"{kind} {name}" for name, kind in types.items())
+def _pooled_with_argmax(inputs: Sequence[Any], options: dict[str, Any]) -> list[Tensor]:
+    (y,) = _pooled("roi_pool", inputs, options)
+    return [y, torch.empty_like(y, dtype=torch.int32)]
 
 
-def _define_fixed(op: str, **option_types: str) -> Any:
-    """A pooling of fixed bins. Its second result is `roi_pool`'s argmax, and otherwise None."""
-    names, schema = _with_shared_options(option_types)
-
-    def backward(
-        run: Run, dy: Tensor, rois: Tensor, argmax: Tensor | None, *like_x_and_values: Any
-    ) -> Tensor:
-        x_shape, channels_last, *values = like_x_and_values
-        dx = empty(dy, x_shape, channels_last)
-        inputs = (dy, rois) if argmax is None else (dy, rois, argmax)
-        run(op + "_backward", inputs, (dx,), **dict(zip(names, values, strict=True)))
-        return dx
-
-    def gradient(needs: Any, result: Any, x: Tensor, rois: Tensor, *values: Any) -> Pullback:
-        rest = x.shape, is_channels_last(x), *values
-        return (rois, result[1]), lambda dy, *saved: (backward_op(dy, *saved, *rest),)
-
-    def forward(run: Run, x: Tensor, rois: Tensor, *values: Any) -> Tensors:
-        options = dict(zip(names, values, strict=True))
-        y = _pooled(op, x, rois, options)
-        argmax = torch.empty_like(y, dtype=torch.int32) if op == "roi_pool" else None
-        run(op, (x, rois), (y,) if argmax is None else (y, argmax), **options)
-        return y, argmax
-
-    saved = "Tensor rois, Tensor? argmax, SymInt[] x_shape, bool channels_last"
-    backward_op = define(f"{op}_backward(Tensor dy, {saved}, {schema}) -> Tensor")(backward)
-    signature = f"{op}(Tensor x, Tensor rois, {schema}) -> (Tensor, Tensor?)"
-    return define(signature, gradient)(forward)
+def _pooling(op: str, channels_by_bin: bool = False) -> Any:
+    return from_schema(op, partial(_pooled, op, channels_by_bin=channels_by_bin))
 
 
-def _define_deformable(op: str, **option_types: str) -> Any:
-    """A pooling whose bins are moved by offsets."""
-    names, schema = _with_shared_options(option_types)
-
-    def backward(
-        run: Run, dy: Tensor, x: Tensor, rois: Tensor, offsets: Any, needs: Any, *values: Any
-    ) -> Tensors:
-        gradients = empty_if(x, needs[0]), empty_if(offsets, needs[1])
-        options = dict(zip(names, values, strict=True))
-        run(op + "_backward", (dy, x, rois, offsets), gradients, **options)
-        return gradients
-
-    def gradient(needs: Sequence[bool], y: Tensor, *args: Any) -> Pullback:
-        rest = (needs[0], needs[2]), *args[3:]
-
-        def pullback(dy: Tensor, *saved: Tensor) -> Tensors:
-            dx, doffsets = backward_op(dy, *saved, *rest)
-            return dx, None, doffsets
-
-        return args[:3], pullback
-
-    def forward(run: Run, x: Tensor, rois: Tensor, offsets: Tensor | None, *values: Any) -> Tensor:
-        options = dict(zip(names, values, strict=True))
-        y = _pooled(op, x, rois, options)
-        run(op, (x, rois, offsets), (y,), **options)
-        return y
-
-    inputs = "Tensor x, Tensor rois, Tensor? offsets"
-    signature = f"{op}_backward(Tensor dy, {inputs}, bool[2] needs, {schema}) -> (Tensor?, Tensor?)"
-    backward_op = define(signature)(backward)
-    return define(f"{op}({inputs}, {schema}) -> Tensor", gradient)(forward)
-
-
-_roi_align = _define_fixed("roi_align", sampling_ratio="int", aligned="bool")
-_roi_pool = _define_fixed("roi_pool")
-_ps_roi_align = _define_fixed("ps_roi_align", sampling_ratio="int")
-_ps_roi_pool = _define_fixed("ps_roi_pool")
-_deform_roi_pool = _define_deformable("deform_roi_pool", sampling_ratio="int", gamma="float")
-_deform_ps_roi_pool = _define_deformable(
-    "deform_ps_roi_pool",
-    group_size="int",
-    part_size="int?",
-    sample_per_part="int",
-    trans_std="float",
-)
+_roi_align = _pooling("roi_align")
+_roi_pool = from_schema("roi_pool", _pooled_with_argmax)
+_ps_roi_align = _pooling("ps_roi_align", channels_by_bin=True)
+_ps_roi_pool = _pooling("ps_roi_pool", channels_by_bin=True)
+_deform_roi_pool = _pooling("deform_roi_pool")
+_deform_ps_roi_pool = _pooling("deform_ps_roi_pool")
 
 
 def as_rois(boxes: Boxes) -> Tensor:
@@ -188,7 +124,7 @@ def deform_roi_pool(
     and height. With None, no bin moves. The result is [R, C, PH, PW].
     """
     options = _bins(output_size), spatial_scale, sampling_ratio, gamma
-    return _deform_roi_pool(input, as_rois(rois), offsets, *options)
+    return _deform_roi_pool(input, as_rois(rois), offsets, *options)[0]
 
 
 def deform_ps_roi_pool(
@@ -208,5 +144,6 @@ def deform_ps_roi_pool(
     ``trans_std`` times the box's width and height. With None, no bin moves. By default
     ``part_size`` is that of the offsets. The result is [R, C / group_size ** 2, PH, PW].
     """
-    options = _bins(output_size), spatial_scale, group_size, part_size, sample_per_part, trans_std
-    return _deform_ps_roi_pool(input, as_rois(rois), offsets, *options)
+    parts = part_size or 0
+    options = _bins(output_size), spatial_scale, group_size, parts, sample_per_part, trans_std
+    return _deform_ps_roi_pool(input, as_rois(rois), offsets, *options)[0]

@@ -1,10 +1,11 @@
-"""Operators that move, cut, join and reduce. Negative axes count from the end."""
+"""The expressions whose form is not an operator's. python/generate.py writes all others."""
 
 from collections.abc import Sequence
 
 from .. import _core
-from .._types import DType, Ints, PadMode, Shape, dtype_name, extents
-from .._var import Operand, Var, build, constant, expression, to_var
+from .._arguments import spelt
+from .._types import DType, Ints, Padding, Shape, dtype_name, extents
+from .._var import Operand, Var, build, constant, to_var
 
 __all__ = [
     "broadcast",
@@ -12,14 +13,10 @@ __all__ = [
     "concat",
     "flatten",
     "gather",
-    "max",
-    "mean",
-    "pad",
+    "max_pool_with_positions",
     "permute",
     "reshape",
-    "slice",
     "split",
-    "sum",
     "to_layout",
 ]
 
@@ -57,18 +54,6 @@ def broadcast(x: Operand, shape: Shape) -> Var:
     return build(lambda x: _core.broadcast(x, shape), to_var(x, "broadcast: x"))[0]
 
 
-@expression
-def slice(
-    x: Operand,
-    *,
-    axes: Ints | None = None,
-    begin: Ints | None = None,
-    end: Ints | None = None,
-    step: Ints = 1,
-) -> Var:
-    """`x[begin:end:step]` on each of `axes`, by default the first ones."""
-
-
 def concat(xs: Sequence[Operand], axis: int = 0) -> Var:
     """Joins along `axis`, in a type that holds all."""
     operands = [to_var(x, f"concat: xs[{i}]") for i, x in enumerate(xs)]
@@ -80,19 +65,6 @@ def split(x: Operand, axis: int = 0, *, sizes: Sequence[int] = (), parts: int = 
     return build(lambda x: _core.split(x, axis, sizes, parts), to_var(x, "split: x"))
 
 
-@expression
-def pad(
-    x: Operand,
-    *,
-    axes: Ints | None = None,
-    before: Ints = 0,
-    after: Ints = 0,
-    mode: PadMode = "constant",
-    value: float = 0.0,
-) -> Var:
-    """Adds elements on both sides of `axes`, by default the last ones. A negative count removes."""
-
-
 def gather(x: Operand, indices: Operand, axis: int = 0) -> Var:
     """As NumPy's `take`: the axes of `indices` take the place of `axis`."""
     if isinstance(indices, int):
@@ -101,16 +73,20 @@ def gather(x: Operand, indices: Operand, axis: int = 0) -> Var:
     return build(lambda x, indices: _core.gather(x, indices, axis), *operands)[0]
 
 
-@expression
-def sum(x: Operand, axes: Ints | None = None, *, keep_dims: bool = False) -> Var:
-    """The sum over `axes`. None, or an empty list, means all."""
-
-
-@expression
-def mean(x: Operand, axes: Ints | None = None, *, keep_dims: bool = False) -> Var:
-    """The mean over `axes`. None, or an empty list, means all."""
-
-
-@expression
-def max(x: Operand, axes: Ints | None = None, *, keep_dims: bool = False) -> Var:
-    """The maximum over `axes`, by default all. Tied elements share the gradient equally."""
+def max_pool_with_positions(
+    x: Operand,
+    kernel: Ints | None = None,
+    stride: Ints | None = None,
+    padding: Padding = 0,
+    *,
+    dilation: Ints = 1,
+    round_up: bool = False,
+    output_size: Ints | None = None,
+) -> tuple[Var, Var]:
+    """The result of `max_pool`, and the position of each maximum in its flattened plane."""
+    window = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    options = spelt({**window, "round_up": round_up, "output_size": output_size})
+    y, positions = build(
+        lambda x: _core.max_pool_with_positions(x, options), to_var(x, "max_pool: x")
+    )
+    return y, positions
