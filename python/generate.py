@@ -164,6 +164,7 @@ def add_torch(schema: "Schema", module: dict[str, str]) -> None:
     parameters = with_options(
         input_parameters(schema.inputs, "Tensor"), [], schema.options, TORCH_TYPES
     )
+    value = value.removesuffix("[0]")  # One result comes without a tuple.
     definition = function(name, parameters, returns, schema.kernel_doc, value)
     module[name] = f'_{name} = from_schema("{name}")\n\n\n{definition}'
 

@@ -46,4 +46,4 @@ def deform_conv2d(
         per_axis(_OP, "padding", padding, 2),
         per_axis(_OP, "dilation", dilation, 2),
     )
-    return _deform_conv2d(input, offset, mask, weight, bias, *window)[0]
+    return _deform_conv2d(input, offset, mask, weight, bias, *window)

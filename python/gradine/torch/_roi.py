@@ -82,12 +82,12 @@ def roi_align(
 ) -> Tensor:
     """As ``torchvision.ops.roi_align``."""
     options = _bins(output_size), spatial_scale, sampling_ratio, aligned
-    return _roi_align(input, as_rois(boxes), *options)[0]
+    return _roi_align(input, as_rois(boxes), *options)
 
 
 def roi_pool(input: Tensor, boxes: Boxes, output_size: Ints, spatial_scale: float = 1.0) -> Tensor:
     """As ``torchvision.ops.roi_pool``."""
-    return _roi_pool(input, as_rois(boxes), _bins(output_size), spatial_scale)[0]
+    return _roi_pool(input, as_rois(boxes), _bins(output_size), spatial_scale)
 
 
 def ps_roi_align(
@@ -99,14 +99,14 @@ def ps_roi_align(
 ) -> Tensor:
     """As ``torchvision.ops.ps_roi_align``."""
     options = _bins(output_size), spatial_scale, sampling_ratio
-    return _ps_roi_align(input, as_rois(boxes), *options)[0]
+    return _ps_roi_align(input, as_rois(boxes), *options)
 
 
 def ps_roi_pool(
     input: Tensor, boxes: Boxes, output_size: Ints, spatial_scale: float = 1.0
 ) -> Tensor:
     """As ``torchvision.ops.ps_roi_pool``."""
-    return _ps_roi_pool(input, as_rois(boxes), _bins(output_size), spatial_scale)[0]
+    return _ps_roi_pool(input, as_rois(boxes), _bins(output_size), spatial_scale)
 
 
 def deform_roi_pool(
@@ -124,7 +124,7 @@ def deform_roi_pool(
     and height. With None, no bin moves. The result is [R, C, PH, PW].
     """
     options = _bins(output_size), spatial_scale, sampling_ratio, gamma
-    return _deform_roi_pool(input, as_rois(rois), offsets, *options)[0]
+    return _deform_roi_pool(input, as_rois(rois), offsets, *options)
 
 
 def deform_ps_roi_pool(
@@ -146,4 +146,4 @@ def deform_ps_roi_pool(
     """
     parts = part_size or 0
     options = _bins(output_size), spatial_scale, group_size, parts, sample_per_part, trans_std
-    return _deform_ps_roi_pool(input, as_rois(rois), offsets, *options)[0]
+    return _deform_ps_roi_pool(input, as_rois(rois), offsets, *options)

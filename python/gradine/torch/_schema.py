@@ -5,6 +5,7 @@ kernel calls that the schema lists as its gradient.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -35,7 +36,7 @@ _OUR_TYPES = {dtype: name for name, dtype in _TORCH_TYPES.items()}
 # What the backward operator is told of an input that it does not get, to make its gradient.
 _LIKE = "SymInt[]? {0}_shape, ScalarType? {0}_type, bool {0}_channels_last"
 
-_defined: dict[str, Callable[..., Sequence[Tensor]]] = {}
+_defined: dict[str, Callable[..., Any]] = {}
 
 
 def as_list(value: Any) -> Any:
@@ -127,27 +128,29 @@ def _gradient_of(schema: _core.Schema, made: list[str]) -> Gradient:
     saved_at = [ports.index(name) for name in saved]
     sources_at = [ports.index(name) for name in sources]
     unsaved_at = [i for i in sources_at if i not in saved_at]
-    count = len(inputs)
+    count, has_several = len(inputs), len(made) > 1
+
+    def pullback(any_needed: bool, rest: Sequence[Any], *dy_and_saved: Tensor | None) -> Tensors:
+        gradients: list[Tensor | None] = [None] * count
+        if any_needed and len(sources) == 1:
+            gradients[sources_at[0]] = backward(*dy_and_saved, *rest)
+        elif any_needed:
+            for i, each in zip(sources_at, backward(*dy_and_saved, *rest), strict=True):
+                gradients[i] = each
+        return gradients
 
     def gradient(needs: Sequence[bool], results: Any, *args: Any) -> Pullback:
-        tensors = (*args[:count], *results) if len(made) > 1 else (*args[:count], results)
+        tensors = args[:count] + (results if has_several else (results,))
         needed = [needs[i] for i in sources_at]
-        rest = *[each for i in unsaved_at for each in _like(tensors[i])], needed, *args[count:]
-
-        def pullback(dy: Tensor, *saved: Tensor | None) -> Tensors:
-            gradients: list[Tensor | None] = [None] * count
-            if any(needed):
-                found = backward(dy, *saved, *rest)
-                for i, each in zip(sources_at, found if len(needed) > 1 else [found], strict=True):
-                    gradients[i] = each
-            return gradients
-
-        return [tensors[i] for i in saved_at], pullback
+        rest: tuple[Any, ...] = needed, *args[count:]
+        for i in reversed(unsaved_at):
+            rest = _like(tensors[i]) + rest
+        return [tensors[i] for i in saved_at], partial(pullback, any(needed), rest)
 
     return gradient
 
 
-def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., Sequence[Tensor]]:
+def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., Any]:
     name, count = schema.name, len(schema.inputs)
     option_names = [option.name for option in schema.options]
     # The required outputs, and those that the backward pass reads.
@@ -169,16 +172,18 @@ def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., Se
     returns = f"({', '.join(['Tensor'] * len(made))})" if len(made) > 1 else "Tensor"
     gradient = _gradient_of(schema, made) if schema.gradient else None
     op = define(f"{name}({', '.join(parameters)}) -> {returns}", gradient)(body)
-    if len(made) == 1:
-        return lambda *args: (op(*args),)
-    return lambda *args: op(*args)[:required]
+    if len(made) == required:
+        return op
+    shown = slice(required) if required > 1 else 0
+    return lambda *args: op(*args)[shown]
 
 
-def from_schema(name: str, allocate: Allocate | None = None) -> Callable[..., Sequence[Tensor]]:
-    """A differentiable function from an operator's inputs and options to its required outputs.
+def from_schema(name: str, allocate: Allocate | None = None) -> Callable[..., Any]:
+    """A differentiable function from an operator's inputs and options to its output.
 
-    The first call for a name defines the operator. Its `allocate` takes the place of the library's
-    inference, for an operator whose results must keep symbolic sizes.
+    That is a tuple if it has several that are not optional. The first call for a name defines the
+    operator. Its `allocate` takes the place of the library's inference, for an operator whose
+    results must keep symbolic sizes.
     """
     if name not in _defined:
         _defined[name] = _define(_core.schema_of(name), allocate)
