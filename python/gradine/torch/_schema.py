@@ -6,6 +6,7 @@ kernel calls that the schema lists as its gradient.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -87,6 +88,13 @@ def _like(x: Tensor | None) -> tuple[Any, Any, bool]:
     return (None, None, False) if x is None else (x.shape, x.dtype, is_channels_last(x))
 
 
+def _picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+    """Takes these items out of a tuple, faster than a comprehension does."""
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
 def _define_backward(schema: _core.Schema, saved: list[str], sources: list[str]) -> Any:
     """From dy and the `saved` tensors, the gradients of the inputs `sources`."""
     unsaved = [name for name in sources if name not in saved]
@@ -127,7 +135,8 @@ def _gradient_of(schema: _core.Schema, made: list[str]) -> Gradient:
     # Positions among the ports, worked out once.
     saved_at = [ports.index(name) for name in saved]
     sources_at = [ports.index(name) for name in sources]
-    unsaved_at = [i for i in sources_at if i not in saved_at]
+    unsaved_at = [i for i in reversed(sources_at) if i not in saved_at]
+    pick_saved, pick_sources = _picker(saved_at), _picker(sources_at)
     count, has_several = len(inputs), len(made) > 1
 
     def pullback(any_needed: bool, rest: Sequence[Any], *dy_and_saved: Tensor | None) -> Tensors:
@@ -141,11 +150,11 @@ def _gradient_of(schema: _core.Schema, made: list[str]) -> Gradient:
 
     def gradient(needs: Sequence[bool], results: Any, *args: Any) -> Pullback:
         tensors = args[:count] + (results if has_several else (results,))
-        needed = [needs[i] for i in sources_at]
+        needed = pick_sources(needs)
         rest: tuple[Any, ...] = needed, *args[count:]
-        for i in reversed(unsaved_at):
+        for i in unsaved_at:
             rest = _like(tensors[i]) + rest
-        return [tensors[i] for i in saved_at], partial(pullback, any(needed), rest)
+        return pick_saved(tensors), partial(pullback, any(needed), rest)
 
     return gradient
 
