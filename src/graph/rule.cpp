@@ -14,6 +14,7 @@ void Backward::emit(const std::vector<std::size_t>& inputs, std::string_view op,
                     std::vector<Var> operands, std::any options) {
   if (std::ranges::none_of(inputs, [&](std::size_t i) { return needs(i); })) return;
   std::vector<Request> requests;
+  requests.reserve(inputs.size());
   for (const std::size_t i : inputs) requests.push_back(like(needs(i) ? input(i) : Var()));
   const Var first = apply(op, std::move(operands), std::move(options), std::move(requests));
   for (std::size_t output = 0; const std::size_t i : inputs) {
