@@ -21,7 +21,7 @@ Device device_for(const Node& node) {
 
 /// Constants, such as the 2 of `x * 2`, follow the rest to a GPU. They are copied once.
 void bring_constants(Node& node) {
-  if (node.op->name == "reorder") return;
+  if (node.op->traits.crosses_devices) return;
   const Device device = device_for(node);
   for (Var& operand : node.operands) {
     if (!is_gpu(device) || !operand || is_gpu(device_holding(operand))) continue;

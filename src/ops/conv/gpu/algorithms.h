@@ -37,13 +37,13 @@ inline Layout taps_first() { return Layout::ordered({0, 3, 4, 5, 1, 2}); }
 /// The back end's convolution library.
 template <class T>
 struct LibraryConvolution {
-  static std::string_view declines(const ConvProblem& problem);
+  static Support supports(const ConvProblem& problem);
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };
 
 template <class T>
 struct Depthwise {
-  static std::string_view declines(const ConvProblem& problem);
+  static Support supports(const ConvProblem& problem);
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };
 
@@ -51,7 +51,7 @@ struct Depthwise {
 /// problem.
 template <class T>
 struct Im2colGemm {
-  static std::string_view declines(const ConvProblem& /*problem*/) { return ""; }
+  static Support supports(const ConvProblem& /*problem*/) { return kSupported; }
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };
 

@@ -106,7 +106,7 @@ void add_library_call(Planner& plan, const Convolution& problem, const ConvBuffe
 }  // namespace
 
 template <class T>
-std::string_view LibraryConvolution<T>::declines(const ConvProblem& problem) {
+Support LibraryConvolution<T>::supports(const ConvProblem& problem) {
   const Signature& call = problem.call;
   if (problem.is_empty()) return "a tensor is empty";
   if (!fits_32_bits(for_library(problem.shape))) return "a size needs more than 32 bits";
@@ -123,7 +123,7 @@ std::string_view LibraryConvolution<T>::declines(const ConvProblem& problem) {
   }
   Libraries& libraries = back_end(device_of(call)).libraries();
   const bool found = libraries.find_algorithm(in_library_terms<T>(problem)) != nullptr;
-  return found ? "" : "it has no deterministic algorithm for the problem";
+  return found ? kSupported : "it has no deterministic algorithm for the problem";
 }
 
 template <class T>
