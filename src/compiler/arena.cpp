@@ -59,17 +59,16 @@ class Gaps {
 };
 
 /// The input that dies in this call and that its first output may overwrite, if there is one.
-ValueId overwritten(const Code& code, const Uses& uses, int position) {
-  const Call& call = code.calls[position];
+ValueId overwritten(const Ir& ir, const Uses& uses, int position) {
+  const Call& call = ir.calls[position];
   for (const ValueId id : call.inputs) {
     const auto is_other_view = [&](ValueId other) {
-      return other != kNoValue && code.owner(other) == code.owner(id) &&
-             code.spec(other) != code.spec(id);
+      return other != kNoValue && ir.owner(other) == ir.owner(id) && ir.spec(other) != ir.spec(id);
     };
-    if (call.op->traits.in_place && code.is_in_arena(id) && uses.last(id) == position &&
-        code.spec(id) == code.spec(call.outputs[0]) &&
+    if (call.op->traits.in_place && ir.is_in_arena(id) && uses.last(id) == position &&
+        ir.spec(id) == ir.spec(call.outputs[0]) &&
         std::ranges::none_of(call.inputs, is_other_view)) {
-      return code.owner(id);
+      return ir.owner(id);
     }
   }
   return kNoValue;
@@ -77,19 +76,19 @@ ValueId overwritten(const Code& code, const Uses& uses, int position) {
 
 }  // namespace
 
-ArenaPlan::ArenaPlan(const Code& code, const std::vector<Scratch>& scratch)
-    : value_offsets(code.values.size()), scratch_offsets(code.calls.size()) {
-  const Uses uses(code);
+ArenaPlan::ArenaPlan(const Ir& ir, const std::vector<Scratch>& scratch)
+    : value_offsets(ir.values.size()), scratch_offsets(ir.calls.size()) {
+  const Uses uses(ir);
   std::map<Device, Gaps> gaps;
-  std::vector<std::vector<ValueId>> dying(code.calls.size() + 1);
+  std::vector<std::vector<ValueId>> dying(ir.calls.size() + 1);
 
-  for (int position = 0; position < std::ssize(code.calls); ++position) {
-    const std::vector<ValueId>& outputs = code.calls[position].outputs;
-    const ValueId reused = overwritten(code, uses, position);
+  for (int position = 0; position < std::ssize(ir.calls); ++position) {
+    const std::vector<ValueId>& outputs = ir.calls[position].outputs;
+    const ValueId reused = overwritten(ir, uses, position);
     std::erase(dying[position], reused);
     for (const ValueId id : outputs) {
       if (id == kNoValue) continue;
-      const Spec& spec = code.spec(id);
+      const Spec& spec = ir.spec(id);
       value_offsets[id] = id == outputs[0] && reused != kNoValue
                               ? value_offsets[reused]
                               : gaps[spec.device()].take(spec.size_bytes());
@@ -99,7 +98,7 @@ ArenaPlan::ArenaPlan(const Code& code, const std::vector<Scratch>& scratch)
     scratch_offsets[position] = gaps[device].take(size);
     gaps[device].give_back(scratch_offsets[position], size);
     for (const ValueId id : dying[position]) {
-      gaps[code.spec(id).device()].give_back(value_offsets[id], code.spec(id).size_bytes());
+      gaps[ir.spec(id).device()].give_back(value_offsets[id], ir.spec(id).size_bytes());
     }
   }
   for (const auto& [device, used] : gaps) bytes[device] = used.peak();

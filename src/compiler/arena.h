@@ -14,7 +14,7 @@ struct Scratch {
 
 struct ArenaPlan {
   /// `scratch` has an entry for each call.
-  ArenaPlan(const Code& code, const std::vector<Scratch>& scratch);
+  ArenaPlan(const Ir& ir, const std::vector<Scratch>& scratch);
 
   /// In bytes, for each owner that is in the arena, and for each call.
   std::vector<Index> value_offsets;

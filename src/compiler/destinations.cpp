@@ -4,14 +4,14 @@
 
 namespace gradine::graph {
 
-void Destinations::assign(const Code& code, std::span<const Tensor> given,
+void Destinations::assign(const Ir& ir, std::span<const Tensor> given,
                           std::span<const Tensor> sources) {
-  direct_.assign(code.outputs.size(), nullptr);
+  direct_.assign(ir.outputs.size(), nullptr);
   if (given.empty()) return;
   extents_.clear();
   for (std::size_t i = 0; i < given.size(); ++i) {
     const Tensor& tensor = given[i];
-    const Spec& spec = code.spec(code.outputs[i]);
+    const Spec& spec = ir.spec(ir.outputs[i]);
     if (!tensor) continue;
     require(tensor.shape() == spec.shape(), "the tensor for output {} has shape {}, expected {}", i,
             tensor.shape(), spec.shape());

@@ -11,7 +11,7 @@ class Destinations {
  public:
   /// `given` is empty, or has a tensor or `Tensor()` for each output. `sources` are all that the
   /// code reads. Throws `InvalidArgument` for a tensor that cannot take its output.
-  void assign(const Code& code, std::span<const Tensor> given, std::span<const Tensor> sources);
+  void assign(const Ir& ir, std::span<const Tensor> given, std::span<const Tensor> sources);
 
   /// The address at which kernels write the output, or null if that is in the arena.
   void* direct(std::size_t output) const { return direct_[output]; }

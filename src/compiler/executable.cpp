@@ -11,59 +11,59 @@ namespace {
 /// Covers the broadcasts that `lower` folds into constants.
 constexpr Index kMostCopiedBytes = 1 << 16;
 
-void optimize(Code& code, FoldedWeights& folded) {
-  prune(code);
-  fold_norms(code, folded);
+void optimize(Ir& ir, FoldedWeights& folded) {
+  prune(ir);
+  fold_norms(ir, folded);
   for (const auto pass :
        {fuse_norm_gradients, fuse_norms, fuse_convolutions, fuse_chains, recompute}) {
-    prune(code);
-    pass(code);
+    prune(ir);
+    pass(ir);
   }
-  prune(code);
+  prune(ir);
 }
 
 }  // namespace
 
 Executable::Executable(const std::vector<Var>& outputs, FoldedWeights& folded)
-    : code_(lower(outputs)) {
+    : ir_(lower(outputs)) {
   // The sources so far are leaves and constants. Those that the passes add follow the parameters.
-  const auto lowered = static_cast<ValueId>(code_.values.size());
-  optimize(code_, folded);
+  const auto lowered = static_cast<ValueId>(ir_.values.size());
+  optimize(ir_, folded);
   plan_calls();
 
-  const Uses uses(code_);
+  const Uses uses(ir_);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     // An output's last reader is the caller.
-    const std::vector<int>& readers = uses.readers(code_.outputs[i]);
+    const std::vector<int>& readers = uses.readers(ir_.outputs[i]);
     const int last =
-        readers.size() > 1 ? readers[readers.size() - 2] : uses.producer(code_.outputs[i]);
+        readers.size() > 1 ? readers[readers.size() - 2] : uses.producer(ir_.outputs[i]);
     instructions_[last].finished.push_back(i);
     results_.push_back({&node_of(outputs[i]).run_context()});
   }
-  for (ValueId id = 0; id < std::ssize(code_.values); ++id) {
-    if (!code_.values[id].source) continue;
-    const bool is_leaf = node_of(code_.values[id].source).is_leaf();
+  for (ValueId id = 0; id < std::ssize(ir_.values); ++id) {
+    if (!ir_.values[id].source) continue;
+    const bool is_leaf = node_of(ir_.values[id].source).is_leaf();
     if (is_leaf) leaves_.push_back(id);
     if (uses.readers(id).empty()) continue;
     const bool is_constant = !is_leaf && id < lowered;
-    sources_.push_back({id, is_constant && code_.spec(id).size_bytes() <= kMostCopiedBytes});
+    sources_.push_back({id, is_constant && ir_.spec(id).size_bytes() <= kMostCopiedBytes});
   }
-  source_tensors_.resize(code_.values.size());
-  direct_addresses_.resize(code_.values.size());
+  source_tensors_.resize(ir_.values.size());
+  direct_addresses_.resize(ir_.values.size());
 }
 
 void Executable::plan_calls() {
-  for (const Call& call : code_.calls) {
-    const Plan plan(code_.problem(call), call.run_context());
+  for (const Call& call : ir_.calls) {
+    const Plan plan(ir_.problem(call), call.run_context());
     instructions_.push_back({plan});
     scratch_.push_back({static_cast<Index>(plan.scratch_bytes()), plan.device()});
   }
-  arena_plan_.emplace(code_, scratch_);
+  arena_plan_.emplace(ir_, scratch_);
 }
 
 bool Executable::is_current() const {
   return std::ranges::all_of(
-      leaves_, [&](ValueId id) { return current_spec(code_.values[id].source) == code_.spec(id); });
+      leaves_, [&](ValueId id) { return current_spec(ir_.values[id].source) == ir_.spec(id); });
 }
 
 void Executable::run(Arena& arena, std::span<const Tensor> destinations,
@@ -84,9 +84,9 @@ void Executable::run(Arena& arena, std::span<const Tensor> destinations,
 bool Executable::fetch_sources() {
   bool moved = false;
   for (auto& [id, is_copied, copy] : sources_) {
-    const Var& var = code_.values[id].source;
+    const Var& var = ir_.values[id].source;
     if (is_copied && !copy) {
-      copy = ops::reorder(current_value(var), code_.spec(id), node_of(var).run_context());
+      copy = ops::reorder(current_value(var), ir_.spec(id), node_of(var).run_context());
     }
     const Tensor& value = is_copied ? copy : current_value(var);
     moved |= value.data() != source_tensors_[id].data();
@@ -96,9 +96,9 @@ bool Executable::fetch_sources() {
 }
 
 void Executable::bind(Arena& arena, std::span<const Tensor> destinations) {
-  destinations_.assign(code_, destinations, source_tensors_);
+  destinations_.assign(ir_, destinations, source_tensors_);
   for (std::size_t i = 0; i < results_.size(); ++i) {
-    direct_addresses_[code_.owner(code_.outputs[i])] = destinations_.direct(i);
+    direct_addresses_[ir_.owner(ir_.outputs[i])] = destinations_.direct(i);
   }
   // An earlier run's output may have been bound to a leaf, or be given as a destination.
   const auto is_in_arena = [&](const Tensor& tensor) { return arena.holds(tensor); };
@@ -106,21 +106,21 @@ void Executable::bind(Arena& arena, std::span<const Tensor> destinations) {
       std::ranges::any_of(destinations, is_in_arena)) {
     arena.set_aside();
   }
-  arena.reserve(*arena_plan_, code_.calls.back().run_context());
+  arena.reserve(*arena_plan_, ir_.calls.back().run_context());
 
   const auto fill = [&](std::vector<Tensor>& tensors, const std::vector<ValueId>& ids) {
     tensors.resize(ids.size());
     std::ranges::transform(ids, tensors.begin(), [&](ValueId id) { return tensor(id, arena); });
   };
   for (std::size_t i = 0; i < instructions_.size(); ++i) {
-    fill(instructions_[i].inputs, code_.calls[i].inputs);
-    fill(instructions_[i].outputs, code_.calls[i].outputs);
+    fill(instructions_[i].inputs, ir_.calls[i].inputs);
+    fill(instructions_[i].outputs, ir_.calls[i].outputs);
     instructions_[i].scratch = {
         arena.memory(scratch_[i].device).get() + arena_plan_->scratch_offsets[i],
         static_cast<std::size_t>(scratch_[i].bytes)};
   }
   for (std::size_t i = 0; i < results_.size(); ++i) {
-    results_[i].tensor = tensor(code_.outputs[i], arena);
+    results_[i].tensor = tensor(ir_.outputs[i], arena);
   }
   has_results_ = true;
   is_bound_ = destinations.empty();
@@ -128,9 +128,9 @@ void Executable::bind(Arena& arena, std::span<const Tensor> destinations) {
 
 Tensor Executable::tensor(ValueId id, const Arena& arena) const {
   if (id == kNoValue) return {};
-  const Spec& spec = code_.spec(id);
-  const ValueId owner = code_.owner(id);
-  if (!code_.is_in_arena(id)) return Tensor::wrap(source_tensors_[owner].data(), spec);
+  const Spec& spec = ir_.spec(id);
+  const ValueId owner = ir_.owner(id);
+  if (!ir_.is_in_arena(id)) return Tensor::wrap(source_tensors_[owner].data(), spec);
   if (void* const address = direct_addresses_[owner]) return Tensor::wrap(address, spec);
   const auto& block = arena.memory(spec.device());
   const Index offset =
@@ -174,7 +174,7 @@ std::vector<Program::Kernel> Executable::kernels() const {
   list.reserve(instructions_.size());
   for (const Instruction& instruction : instructions_) {
     list.push_back({instruction.plan.to_string(), instruction.plan.implementation(),
-                    code_.flops(code_.calls[list.size()])});
+                    ir_.flops(ir_.calls[list.size()])});
   }
   return list;
 }

@@ -64,7 +64,7 @@ class Executable {
   Tensor tensor(ValueId id, const Arena& arena) const;
   void deliver(std::span<const Tensor> destinations);
 
-  Code code_;
+  Ir ir_;
   std::vector<Instruction> instructions_;
   std::vector<Scratch> scratch_;
   std::optional<ArenaPlan> arena_plan_;

@@ -10,15 +10,15 @@ namespace gradine::graph {
 namespace {
 
 /// True if all but the data come from outside, so that what is made of them alone can be kept.
-bool has_only_sources(const Code& code, const Call& call) {
+bool has_only_sources(const Ir& ir, const Call& call) {
   return std::all_of(call.inputs.begin() + 1, call.inputs.end(),
-                     [&](ValueId id) { return id == kNoValue || code.values[id].source; });
+                     [&](ValueId id) { return id == kNoValue || ir.values[id].source; });
 }
 
 /// The new weights are expressions, so they are computed again only when a leaf has changed.
-std::pair<Var, Var> fold(const Code& code, const Call& filter, const Call& norm, double epsilon) {
+std::pair<Var, Var> fold(const Ir& ir, const Call& filter, const Call& norm, double epsilon) {
   using namespace norm::forward;
-  const auto source = [&](ValueId id) { return id == kNoValue ? Var() : code.values[id].source; };
+  const auto source = [&](ValueId id) { return id == kNoValue ? Var() : ir.values[id].source; };
   Context exact = filter.run_context();
   exact.precision = Precision::normal;
   const Scope scope(exact);
@@ -36,16 +36,16 @@ std::pair<Var, Var> fold(const Code& code, const Call& filter, const Call& norm,
 }
 
 /// All that `fold` builds into its expressions. They follow any other change to their operands.
-std::string fold_key(const Code& code, const Call& filter, const Call& norm, double epsilon) {
+std::string fold_key(const Ir& ir, const Call& filter, const Call& norm, double epsilon) {
   const auto address = [](const void* object) { return reinterpret_cast<std::uintptr_t>(object); };
   std::string key = text("{} {}", epsilon, address(filter.context.get()));
   for (const Call* call : {&filter, &norm}) {
     for (const ValueId id : std::span(call->inputs).subspan(1)) {
       key += ',';
       if (id == kNoValue) continue;
-      const Var& source = code.values[id].source;
+      const Var& source = ir.values[id].source;
       key += text("{} {} {} {}", address(&node_of(source)), Access::output(source),
-                  code.spec(id).dtype(), code.spec(id).rank());
+                  ir.spec(id).dtype(), ir.spec(id).rank());
     }
   }
   return key;
@@ -53,25 +53,24 @@ std::string fold_key(const Code& code, const Call& filter, const Call& norm, dou
 
 }  // namespace
 
-void fold_norms(Code& code, FoldedWeights& folded) {
-  const Uses uses(code);
-  for (Call& norm : code.calls) {
+void fold_norms(Ir& ir, FoldedWeights& folded) {
+  const Uses uses(ir);
+  for (Call& norm : ir.calls) {
     const auto* const options = std::any_cast<BatchNormOptions>(&norm.options);
     const bool gives_only_y =
         std::ranges::count(norm.outputs, kNoValue) + 1 == std::ssize(norm.outputs);
     if (!plays(&norm, FusionRole::norm) || options->training || !gives_only_y) continue;
     const ValueId x = norm.inputs[0];
-    if (!code.is_in_arena(x) || code.owner(x) != x || uses.readers(x).size() > 1) continue;
-    Call& filter = code.calls[uses.producer(x)];
-    if (!plays(&filter, FusionRole::convolution) || !has_only_sources(code, filter) ||
-        !has_only_sources(code, norm) ||
-        code.spec(filter.inputs[1]).rank() != code.spec(x).rank()) {
+    if (!ir.is_in_arena(x) || ir.owner(x) != x || uses.readers(x).size() > 1) continue;
+    Call& filter = ir.calls[uses.producer(x)];
+    if (!plays(&filter, FusionRole::convolution) || !has_only_sources(ir, filter) ||
+        !has_only_sources(ir, norm) || ir.spec(filter.inputs[1]).rank() != ir.spec(x).rank()) {
       continue;
     }
-    auto& [weights, bias] = folded[fold_key(code, filter, norm, options->epsilon)];
-    if (!weights) std::tie(weights, bias) = fold(code, filter, norm, options->epsilon);
-    filter.inputs[1] = code.add_value(weights.spec(), weights);
-    filter.inputs[2] = code.add_value(bias.spec(), bias);
+    auto& [weights, bias] = folded[fold_key(ir, filter, norm, options->epsilon)];
+    if (!weights) std::tie(weights, bias) = fold(ir, filter, norm, options->epsilon);
+    filter.inputs[1] = ir.add_value(weights.spec(), weights);
+    filter.inputs[2] = ir.add_value(bias.spec(), bias);
     filter.outputs[0] = std::exchange(norm.outputs[0], kNoValue);
   }
 }

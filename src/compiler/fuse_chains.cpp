@@ -6,11 +6,11 @@ namespace gradine::graph {
 namespace {
 
 /// A call as a chain of its inputs, if it can be one on the CPU without changing its arithmetic.
-std::optional<fused::ChainOptions> as_chain(const Code& code, const Call& call) {
+std::optional<fused::ChainOptions> as_chain(const Ir& ir, const Call& call) {
   if (const auto* const chain = std::any_cast<fused::ChainOptions>(&call.options)) return *chain;
-  const Spec& y = code.spec(call.outputs[0]);
+  const Spec& y = ir.spec(call.outputs[0]);
   const auto fits = [&](ValueId id) {
-    return code.spec(id).rank() == 0 || code.spec(id).dtype() == y.dtype();
+    return ir.spec(id).rank() == 0 || ir.spec(id).dtype() == y.dtype();
   };
   if (!call.op->traits.elementwise || y.device() != Device::cpu || y.rank() == 0 ||
       !std::ranges::all_of(call.inputs, fits))
@@ -21,23 +21,23 @@ std::optional<fused::ChainOptions> as_chain(const Code& code, const Call& call) 
 
 }  // namespace
 
-void fuse_chains(Code& code) {
+void fuse_chains(Ir& ir) {
   // The first call's inputs must live until the second runs.
   constexpr Index kFarthest = 4;
   constexpr std::size_t kMostInputs = 6;
   // Each link copies the chain before it. At this length, the pass over memory that one more link
   // would save is a small part of the time.
   constexpr std::size_t kMostStages = 16;
-  const Patterns graph(code);
-  for (Call& second : code.calls) {
-    const auto tail = as_chain(code, second);
+  const Patterns graph(ir);
+  for (Call& second : ir.calls) {
+    const auto tail = as_chain(ir, second);
     for (std::size_t link = 0; tail && link < second.inputs.size(); ++link) {
       const Call* const first = graph.private_producer(second, second.inputs[link]);
       if (first == nullptr || &second - first > kFarthest || first->inputs.size() > kMostInputs ||
-          code.spec(first->outputs[0]) != code.spec(second.outputs[0])) {
+          ir.spec(first->outputs[0]) != ir.spec(second.outputs[0])) {
         continue;
       }
-      auto chain = as_chain(code, *first);
+      auto chain = as_chain(ir, *first);
       if (!chain || chain->stages.size() >= kMostStages) continue;
       std::vector<ValueId> inputs = first->inputs;
       fused::Stage stage = tail->stages.front();

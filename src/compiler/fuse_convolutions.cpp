@@ -6,14 +6,13 @@
 
 namespace gradine::graph {
 
-void fuse_convolutions(Code& code) {
+void fuse_convolutions(Ir& ir) {
   using namespace norm::forward;
-  const Patterns graph(code);
+  const Patterns graph(ir);
   const auto algorithm = [&](const Call& call) {
-    return choose(resolve(code.problem(call), call.run_context().precision), {})
-        .implementation->name;
+    return choose(resolve(ir.problem(call), call.run_context().precision), {}).implementation->name;
   };
-  for (Call& next : code.calls) {
+  for (Call& next : ir.calls) {
     const bool measures = plays(&next, FusionRole::statistics) &&
                           std::any_cast<BatchNormOptions>(next.options).training;
     const bool activates = next.op->traits.elementwise && fused::is_activation(formula_of(next));
@@ -23,7 +22,7 @@ void fuse_convolutions(Code& code) {
         conv->context != next.context)
       continue;
     // Statistics must be those of the values as they are stored.
-    const Spec& y = code.spec(conv->outputs[0]);
+    const Spec& y = ir.spec(conv->outputs[0]);
     if (y.device() != Device::cpu || (measures && size_of(y.dtype()) < 4)) continue;
 
     Call fusion = *conv;
@@ -42,7 +41,7 @@ void fuse_convolutions(Code& code) {
       options.activation = formula_of(next);
     }
     fusion.options = options;
-    const auto is_computed = [&](ValueId id) { return code.is_in_arena(id); };
+    const auto is_computed = [&](ValueId id) { return ir.is_in_arena(id); };
     if (std::any_of(fusion.inputs.begin() + kRunningMean, fusion.inputs.end(), is_computed) ||
         algorithm(fusion) != algorithm(*conv))
       continue;

@@ -15,12 +15,12 @@ bool is_channels_last_on_cpu(const Spec& x) {
 
 }  // namespace
 
-void fuse_norm_gradients(Code& code) {
+void fuse_norm_gradients(Ir& ir) {
   using namespace norm::backward;
-  const Patterns graph(code);
-  for (Call& call : code.calls) {
+  const Patterns graph(ir);
+  for (Call& call : ir.calls) {
     if (!plays(&call, FusionRole::norm_gradient) ||
-        !is_channels_last_on_cpu(code.spec(call.inputs[kX])))
+        !is_channels_last_on_cpu(ir.spec(call.inputs[kX])))
       continue;
     const Call* const gate = graph.private_producer(call, call.inputs[kDy]);
     if (gate == nullptr || !gate->op->traits.elementwise || gate->op->backward_of.empty()) continue;
@@ -40,15 +40,15 @@ void fuse_norm_gradients(Code& code) {
   }
 }
 
-void fuse_norms(Code& code) {
+void fuse_norms(Ir& ir) {
   using namespace norm::forward;
-  const Patterns graph(code);
+  const Patterns graph(ir);
   // Backwards, so that an activation takes the sum before it.
-  std::vector<bool> is_taken(code.calls.size());
-  for (Index position = std::ssize(code.calls) - 1; position >= 0; --position) {
-    Call& last = code.calls[position];
+  std::vector<bool> is_taken(ir.calls.size());
+  for (Index position = std::ssize(ir.calls) - 1; position >= 0; --position) {
+    Call& last = ir.calls[position];
     if (is_taken[position] || !last.op->traits.elementwise) continue;
-    const Spec y = code.spec(last.outputs[0]);
+    const Spec y = ir.spec(last.outputs[0]);
     const bool activates = fused::is_activation(formula_of(last));
     Call* norm = activates ? graph.private_producer(last, last.inputs[0]) : &last;
     const Call* const sum = plays(norm, FusionRole::sum) ? norm : nullptr;
@@ -57,16 +57,16 @@ void fuse_norms(Code& code) {
       norm = graph.private_producer(*sum, sum->inputs[i]);
       addend = sum->inputs[1 - i];
     }
-    if (!plays(norm, FusionRole::norm) || code.spec(norm->outputs[kY]) != y ||
-        !is_channels_last_on_cpu(y) || (sum != nullptr && code.spec(addend) != y)) {
+    if (!plays(norm, FusionRole::norm) || ir.spec(norm->outputs[kY]) != y ||
+        !is_channels_last_on_cpu(y) || (sum != nullptr && ir.spec(addend) != y)) {
       continue;
     }
 
-    if (sum != nullptr) is_taken[sum - code.calls.data()] = true;
-    const DType sums = resolve(code.problem(*norm), norm->run_context().precision).compute_type();
+    if (sum != nullptr) is_taken[sum - ir.calls.data()] = true;
+    const DType sums = resolve(ir.problem(*norm), norm->run_context().precision).compute_type();
     for (const std::size_t output : {kMean, kInverseDeviation}) {
       if (norm->outputs[output] == kNoValue)
-        norm->outputs[output] = code.add_value(Spec({y.shape()[1]}, sums));
+        norm->outputs[output] = ir.add_value(Spec({y.shape()[1]}, sums));
     }
     last.options = fused::NormalizeOptions{activates ? formula_of(last) : Formula()};
     last.op = &find_operator("normalize");

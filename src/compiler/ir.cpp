@@ -2,52 +2,52 @@
 
 namespace gradine::graph {
 
-ValueId Code::add_value(const Spec& spec, const Var& source) {
+ValueId Ir::add_value(const Spec& spec, const Var& source) {
   const auto id = static_cast<ValueId>(values.size());
   values.push_back({spec, id, source});
   return id;
 }
 
-ValueId Code::add_view(ValueId of, const Spec& spec) {
+ValueId Ir::add_view(ValueId of, const Spec& spec) {
   const ValueId id = add_value(spec);
   values[id].owner = owner(of);
   return id;
 }
 
-const Spec& Code::spec(ValueId id) const {
+const Spec& Ir::spec(ValueId id) const {
   static const Spec left_out;
   return id == kNoValue ? left_out : values[id].spec;
 }
 
-Problem Code::problem(const Call& call) const {
+Problem Ir::problem(const Call& call) const {
   Problem result{.op = std::string(call.op->name), .options = call.options};
   for (const ValueId id : call.inputs) result.inputs.push_back(spec(id));
   for (const ValueId id : call.outputs) result.outputs.emplace_back(spec(id));
   return result;
 }
 
-double Code::flops(const Call& call) const {
+double Ir::flops(const Call& call) const {
   if (call.op->flops == nullptr) return 0;
   return call.op->flops(resolve(problem(call), call.run_context().precision));
 }
 
-Uses::Uses(const Code& code)
-    : code_(code), producers_(code.values.size(), kNoCall), readers_(code.values.size()) {
+Uses::Uses(const Ir& ir)
+    : ir_(ir), producers_(ir.values.size(), kNoCall), readers_(ir.values.size()) {
   const auto read = [&](const std::vector<ValueId>& ids, int position) {
     for (const ValueId id : ids) {
       if (id == kNoValue) continue;
-      std::vector<int>& readers = readers_[code.owner(id)];
+      std::vector<int>& readers = readers_[ir.owner(id)];
       if (readers.empty() || readers.back() != position) readers.push_back(position);
     }
   };
-  const auto end = static_cast<int>(code.calls.size());
+  const auto end = static_cast<int>(ir.calls.size());
   for (int position = 0; position < end; ++position) {
-    read(code.calls[position].inputs, position);
-    for (const ValueId id : code.calls[position].outputs) {
+    read(ir.calls[position].inputs, position);
+    for (const ValueId id : ir.calls[position].outputs) {
       if (id != kNoValue) producers_[id] = position;
     }
   }
-  read(code.outputs, end);
+  read(ir.outputs, end);
 }
 
 }  // namespace gradine::graph

@@ -29,7 +29,7 @@ struct Call {
   const Context& run_context() const { return context_or_default(context); }
 };
 
-struct Code {
+struct Ir {
   std::vector<Value> values;
   std::vector<Call> calls;
   /// Each has bytes of its own in the arena.
@@ -52,15 +52,15 @@ class Uses {
  public:
   static constexpr int kNoCall = -1;
 
-  explicit Uses(const Code& code);
+  explicit Uses(const Ir& ir);
 
-  int producer(ValueId id) const { return producers_[code_.owner(id)]; }
+  int producer(ValueId id) const { return producers_[ir_.owner(id)]; }
   /// In order, each call once. The caller reads an output after the last call.
-  const std::vector<int>& readers(ValueId id) const { return readers_[code_.owner(id)]; }
+  const std::vector<int>& readers(ValueId id) const { return readers_[ir_.owner(id)]; }
   int last(ValueId id) const { return readers(id).empty() ? producer(id) : readers(id).back(); }
 
  private:
-  const Code& code_;
+  const Ir& ir_;
   std::vector<int> producers_;
   std::vector<std::vector<int>> readers_;
 };

@@ -39,16 +39,15 @@ class Lowering {
     const Node& node = node_of(var);
     const Spec& spec = node.specs[Access::output(var)];
     ValueId id = value(var);
-    if (code_.spec(id) != spec || !code_.is_in_arena(id) ||
-        !given_.insert(code_.owner(id)).second) {
-      const ValueId copy = code_.add_value(spec);
-      code_.calls.push_back({&find_operator("reorder"), {}, {id}, {copy}, node.context});
+    if (ir_.spec(id) != spec || !ir_.is_in_arena(id) || !given_.insert(ir_.owner(id)).second) {
+      const ValueId copy = ir_.add_value(spec);
+      ir_.calls.push_back({&find_operator("reorder"), {}, {id}, {copy}, node.context});
       id = copy;
     }
-    code_.outputs.push_back(id);
+    ir_.outputs.push_back(id);
   }
 
-  Code finish() && { return std::move(code_); }
+  Ir finish() && { return std::move(ir_); }
 
  private:
   ValueId value(const Var& var) const {
@@ -63,7 +62,7 @@ class Lowering {
     for (const Var& operand : node.operands) {
       if (!operand) continue;
       if (!constants_.contains(&node_of(operand))) return false;
-      read += code_.spec(value(operand)).count();
+      read += ir_.spec(value(operand)).count();
     }
     return !node.is_leaf() && node.specs[0].count() <= read;
   }
@@ -71,7 +70,7 @@ class Lowering {
   std::vector<ValueId> sources(const Var& var) {
     std::vector<ValueId> ids;
     for (const Spec& spec : node_of(var).specs) {
-      ids.push_back(spec ? code_.add_value(spec, Access::sibling(var, ids.size())) : kNoValue);
+      ids.push_back(spec ? ir_.add_value(spec, Access::sibling(var, ids.size())) : kNoValue);
     }
     return ids;
   }
@@ -79,8 +78,7 @@ class Lowering {
   std::vector<ValueId> calls(const Node& node) {
     Call call{node.op, node.options, {}, {}, node.context};
     for (const Var& operand : node.operands) call.inputs.push_back(value(operand));
-    const Problem problem =
-        problem_of(node, [&](const Var& var) { return code_.spec(value(var)); });
+    const Problem problem = problem_of(node, [&](const Var& var) { return ir_.spec(value(var)); });
     const Signature signature = resolve(problem, node.run_context().precision);
     if (const auto view = as_view(signature, call.inputs[0])) return {*view};
 
@@ -89,10 +87,10 @@ class Lowering {
     const auto [shared, is_new] = shared_.try_emplace(std::move(key));
     if (!is_new) return shared->second;
     for (const Spec& spec : signature.outputs) {
-      call.outputs.push_back(spec ? code_.add_value(spec) : kNoValue);
+      call.outputs.push_back(spec ? ir_.add_value(spec) : kNoValue);
     }
     call.options = signature.any_options;
-    return shared->second = code_.calls.emplace_back(std::move(call)).outputs;
+    return shared->second = ir_.calls.emplace_back(std::move(call)).outputs;
   }
 
   std::optional<ValueId> as_view(const Signature& call, ValueId input) {
@@ -103,10 +101,10 @@ class Lowering {
     if (view == nullptr || x.dtype() != y.dtype() || x.device() != y.device()) return {};
     const std::optional<Layout> layout = view(call);
     if (!layout) return {};
-    return code_.add_view(input, Spec(y.shape(), y.dtype(), *layout, y.device()));
+    return ir_.add_view(input, Spec(y.shape(), y.dtype(), *layout, y.device()));
   }
 
-  Code code_;
+  Ir ir_;
   std::unordered_map<const Node*, std::vector<ValueId>> results_;
   std::unordered_set<const Node*> constants_;
   /// The outputs of each distinct call.
@@ -116,25 +114,25 @@ class Lowering {
 
 }  // namespace
 
-Code lower(const std::vector<Var>& outputs) {
+Ir lower(const std::vector<Var>& outputs) {
   Lowering lowering;
   for (const Var& var : in_order_of_birth(outputs)) lowering.add(var);
   for (const Var& output : outputs) lowering.add_output(output);
   return std::move(lowering).finish();
 }
 
-void prune(Code& code) {
-  std::vector<bool> is_read(code.values.size());
+void prune(Ir& ir) {
+  std::vector<bool> is_read(ir.values.size());
   const auto read = [&](const std::vector<ValueId>& ids) {
     for (const ValueId id : ids) {
-      if (id != kNoValue) is_read[code.owner(id)] = true;
+      if (id != kNoValue) is_read[ir.owner(id)] = true;
     }
   };
   const auto is_needed = [&](ValueId id) { return id != kNoValue && is_read[id]; };
-  read(code.outputs);
+  read(ir.outputs);
   std::vector<Call> kept;
-  for (; !code.calls.empty(); code.calls.pop_back()) {
-    Call& call = code.calls.back();
+  for (; !ir.calls.empty(); ir.calls.pop_back()) {
+    Call& call = ir.calls.back();
     if (std::ranges::none_of(call.outputs, is_needed)) continue;
     for (std::size_t i = 0; i < call.outputs.size(); ++i) {
       if (call.op->outputs[i].optional && !is_needed(call.outputs[i])) call.outputs[i] = kNoValue;
@@ -143,7 +141,7 @@ void prune(Code& code) {
     kept.push_back(std::move(call));
   }
   std::ranges::reverse(kept);
-  code.calls = std::move(kept);
+  ir.calls = std::move(kept);
 }
 
 }  // namespace gradine::graph

@@ -9,32 +9,32 @@ namespace gradine::graph {
 
 /// Turns expressions into calls, in the order in which they were built. Layouts follow the data,
 /// so that permutations and reshapes are views. Equal calls are shared, and constants folded.
-Code lower(const std::vector<Var>& outputs);
+Ir lower(const std::vector<Var>& outputs);
 
 /// Drops the calls and the optional outputs that nothing reads.
-void prune(Code& code);
+void prune(Ir& ir);
 
 /// A convolution's weights and bias with a batch norm folded in, by what they were made from. A
 /// program keeps these, so that its code for all shapes shares one copy.
 using FoldedWeights = std::map<std::string, std::pair<Var, Var>>;
 
 /// Takes a batch norm with running statistics into the weights of the convolution before it.
-void fold_norms(Code& code, FoldedWeights& folded);
+void fold_norms(Ir& ir, FoldedWeights& folded);
 
 /// Has a batch norm's gradient take that of the activation after it.
-void fuse_norm_gradients(Code& code);
+void fuse_norm_gradients(Ir& ir);
 
 /// Has a batch norm add to its result and activate it, in the same pass.
-void fuse_norms(Code& code);
+void fuse_norms(Ir& ir);
 
 /// Has a convolution activate its result, or take its statistics, unless that costs it its
 /// algorithm.
-void fuse_convolutions(Code& code);
+void fuse_convolutions(Ir& ir);
 
 /// Joins elementwise calls, each of which alone reads the one before.
-void fuse_chains(Code& code);
+void fuse_chains(Ir& ir);
 
 /// Computes cheap values again in the backward pass, instead of keeping them.
-void recompute(Code& code);
+void recompute(Ir& ir);
 
 }  // namespace gradine::graph

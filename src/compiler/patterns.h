@@ -15,19 +15,19 @@ inline bool plays(const Call* call, FusionRole role) {
 
 class Patterns {
  public:
-  explicit Patterns(Code& code) : code_(code), uses_(code) {}
+  explicit Patterns(Ir& ir) : ir_(ir), uses_(ir) {}
 
   /// Null unless a call gives this very value as its first output.
   Call* producer(ValueId id) const {
-    if (!code_.is_in_arena(id)) return nullptr;
-    Call& call = code_.calls[uses_.producer(id)];
+    if (!ir_.is_in_arena(id)) return nullptr;
+    Call& call = ir_.calls[uses_.producer(id)];
     return call.outputs[0] == id ? &call : nullptr;
   }
 
   /// The same, if only one call reads the value, and only once.
   Call* private_producer(const Call& reader, ValueId id) const {
     const auto shares_bytes = [&](ValueId other) {
-      return other != kNoValue && code_.owner(other) == id;
+      return other != kNoValue && ir_.owner(other) == id;
     };
     Call* const call = producer(id);
     const bool is_private = call != nullptr && uses_.readers(id).size() == 1 &&
@@ -37,7 +37,7 @@ class Patterns {
   }
 
  private:
-  Code& code_;
+  Ir& ir_;
   Uses uses_;
 };
 

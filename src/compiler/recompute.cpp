@@ -12,43 +12,43 @@ constexpr double kTimeShare = 1.0 / 32;
 /// CPUs and GPUs alike do several operations in the time that they move a byte.
 constexpr double kFlopsAByte = 8;
 
-double bytes_of(const Code& code, const Call& call) {
+double bytes_of(const Ir& ir, const Call& call) {
   Index bytes = 0;
-  for (const ValueId id : call.inputs) bytes += code.spec(id).size_bytes();
-  for (const ValueId id : call.outputs) bytes += code.spec(id).size_bytes();
+  for (const ValueId id : call.inputs) bytes += ir.spec(id).size_bytes();
+  for (const ValueId id : call.outputs) bytes += ir.spec(id).size_bytes();
   return static_cast<double>(bytes);
 }
 
 /// For each value to compute again, the call before which it is needed.
-std::map<ValueId, int> choose_repeats(const Code& code, const Uses& uses, int turn) {
+std::map<ValueId, int> choose_repeats(const Ir& ir, const Uses& uses, int turn) {
   std::vector<ValueId> held;
   double budget = 0;
-  for (int position = 0; const Call& call : code.calls) {
-    budget += kTimeShare * (bytes_of(code, call) + code.flops(call) / kFlopsAByte);
+  for (int position = 0; const Call& call : ir.calls) {
+    budget += kTimeShare * (bytes_of(ir, call) + ir.flops(call) / kFlopsAByte);
     const ValueId y = call.outputs[0];
     const bool is_cheap = call.op->traits.is_cheap || call.op->traits.in_place;
     if (position++ < turn && is_cheap && y != kNoValue && uses.last(y) > turn &&
-        uses.last(y) < std::ssize(code.calls)) {
+        uses.last(y) < std::ssize(ir.calls)) {
       held.push_back(y);
     }
   }
-  std::ranges::sort(held, std::greater(), [&](ValueId id) { return code.spec(id).size_bytes(); });
+  std::ranges::sort(held, std::greater(), [&](ValueId id) { return ir.spec(id).size_bytes(); });
 
   std::map<ValueId, int> chosen;
-  std::vector<bool> must_stay(code.values.size());
+  std::vector<bool> must_stay(ir.values.size());
   for (const ValueId y : held) {
-    const Call& call = code.calls[uses.producer(y)];
+    const Call& call = ir.calls[uses.producer(y)];
     const int needed = *std::ranges::upper_bound(uses.readers(y), turn);
     const auto is_at_hand = [&](ValueId id) {
-      return !code.is_in_arena(id) || (uses.last(id) >= needed && !chosen.contains(code.owner(id)));
+      return !ir.is_in_arena(id) || (uses.last(id) >= needed && !chosen.contains(ir.owner(id)));
     };
-    if (must_stay[y] || bytes_of(code, call) > budget ||
+    if (must_stay[y] || bytes_of(ir, call) > budget ||
         !std::ranges::all_of(call.inputs, is_at_hand))
       continue;
-    budget -= bytes_of(code, call);
+    budget -= bytes_of(ir, call);
     chosen[y] = needed;
     for (const ValueId id : call.inputs) {
-      if (id != kNoValue) must_stay[code.owner(id)] = true;
+      if (id != kNoValue) must_stay[ir.owner(id)] = true;
     }
   }
   return chosen;
@@ -56,30 +56,30 @@ std::map<ValueId, int> choose_repeats(const Code& code, const Uses& uses, int tu
 
 }  // namespace
 
-void recompute(Code& code) {
-  const Uses uses(code);
-  const int turn = uses.producer(code.outputs.front());
+void recompute(Ir& ir) {
+  const Uses uses(ir);
+  const int turn = uses.producer(ir.outputs.front());
   std::multimap<int, Call> repeats;
-  for (const auto& [y, needed] : choose_repeats(code, uses, turn)) {
-    Call repeat = code.calls[uses.producer(y)];
+  for (const auto& [y, needed] : choose_repeats(ir, uses, turn)) {
+    Call repeat = ir.calls[uses.producer(y)];
     std::ranges::fill(repeat.outputs, kNoValue);
-    repeat.outputs[0] = code.add_value(Spec(code.spec(y)));
+    repeat.outputs[0] = ir.add_value(Spec(ir.spec(y)));
     for (const int reader : uses.readers(y)) {
-      for (ValueId& id : code.calls[reader].inputs) {
-        if (reader < needed || id == kNoValue || code.owner(id) != y) continue;
-        id = code.add_view(repeat.outputs[0], Spec(code.spec(id)));
+      for (ValueId& id : ir.calls[reader].inputs) {
+        if (reader < needed || id == kNoValue || ir.owner(id) != y) continue;
+        id = ir.add_view(repeat.outputs[0], Spec(ir.spec(id)));
       }
     }
     repeats.emplace(needed, std::move(repeat));
   }
 
   std::vector<Call> calls;
-  for (int position = 0; Call & call : code.calls) {
+  for (int position = 0; Call & call : ir.calls) {
     for (auto [at, end] = repeats.equal_range(position++); at != end; ++at)
       calls.push_back(at->second);
     calls.push_back(std::move(call));
   }
-  code.calls = std::move(calls);
+  ir.calls = std::move(calls);
 }
 
 }  // namespace gradine::graph

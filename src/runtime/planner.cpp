@@ -57,12 +57,13 @@ Buffer Planner::input(std::size_t position, DType dtype, const Layout& layout) {
 }
 
 Buffer Planner::output(std::size_t position, DType dtype, const Layout& layout) {
-  return write_backs_.emplace_back(stand_in(output(position), dtype, layout), output(position))
+  return write_backs_
+      .emplace_back(staging_buffer(output(position), dtype, layout), output(position))
       .first;
 }
 
 Buffer Planner::converted(const Buffer& buffer, DType dtype, const Layout& layout) {
-  Buffer result = stand_in(buffer, dtype, layout);
+  Buffer result = staging_buffer(buffer, dtype, layout);
   copy(buffer, result);
   return result;
 }
@@ -72,7 +73,7 @@ Buffer Planner::unblocked(const Buffer& buffer) {
   return converted(buffer, buffer.dtype(), Layout::ordered(memory_order(buffer)));
 }
 
-Buffer Planner::stand_in(const Buffer& buffer, DType dtype, const Layout& layout) {
+Buffer Planner::staging_buffer(const Buffer& buffer, DType dtype, const Layout& layout) {
   if (!buffer) return {};
   const Spec wanted(buffer.shape(), dtype, layout);
   return buffer == wanted && !buffer.accumulates_ ? buffer.view(wanted) : temporary(wanted);

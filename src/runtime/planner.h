@@ -24,7 +24,8 @@ class Buffer : public Spec {
   /// Logical axis `i` is the old axis `order[i]`.
   Buffer permuted(const Dims& order) const;
 
-  /// True for an output that must be added to. Only `Planner::copy` does so; a stand-in never is.
+  /// True for an output that must be added to. Only `Planner::copy` does so; a staging buffer never
+  /// is.
   bool accumulates() const { return accumulates_; }
 
  private:
@@ -118,8 +119,8 @@ class Planner {
   /// `buffer` if it has no blocks, and otherwise a copy at plain strides.
   Buffer unblocked(const Buffer& buffer);
   /// `buffer` if it can be overwritten in this type and layout, and otherwise scratch that can.
-  /// Follow the steps that fill it with `copy(stand_in, buffer)`.
-  Buffer stand_in(const Buffer& buffer, DType dtype, const Layout& layout = {});
+  /// Follow the steps that fill it with `copy(staging_buffer, buffer)`.
+  Buffer staging_buffer(const Buffer& buffer, DType dtype, const Layout& layout = {});
 
   /// Scratch, aligned to a cache line and not initialised.
   Buffer temporary(const Spec& spec);

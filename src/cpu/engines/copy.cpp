@@ -129,11 +129,11 @@ void Copy::operator()(const Context& context, const std::byte* from, std::byte* 
 }
 
 void Copy::run(const Context& context, const Piece& piece, const TileCopy& copy,
-               const std::byte* from, std::byte* to, bool streams) {
+               const std::byte* from, std::byte* to, bool non_temporal) {
   from += piece.origin[kFrom] * copy.from_size();
   to += piece.origin[kTo] * copy.to_size();
   if (const auto* const transposition = std::get_if<Transposition>(&piece.walk)) {
-    return (*transposition)(context, from, to, streams);
+    return (*transposition)(context, from, to, non_temporal);
   }
   const auto& tiling = std::get<Tiling<2>>(piece.walk);
   const auto& row = tiling.row_strides();
@@ -142,7 +142,7 @@ void Copy::run(const Context& context, const Piece& piece, const TileCopy& copy,
     const std::byte* const source = from + offsets[kFrom] * copy.from_size();
     std::byte* const target = to + offsets[kTo] * copy.to_size();
     if (rows == 1 && column[kFrom] == 1 && column[kTo] == 1) {
-      return copy.run(source, target, columns, streams);
+      return copy.run(source, target, columns, non_temporal);
     }
     copy({source, row[kFrom], column[kFrom]}, {target, row[kTo], column[kTo]}, rows, columns);
   });

@@ -30,7 +30,7 @@ class Copy {
   };
 
   static void run(const Context& context, const Piece& piece, const TileCopy& copy,
-                  const std::byte* from, std::byte* to, bool streams);
+                  const std::byte* from, std::byte* to, bool non_temporal);
 
   Index count_;
   TileCopy copy_tile_;

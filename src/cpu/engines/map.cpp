@@ -63,14 +63,14 @@ Tiles tiles_of(const std::vector<Buffer>& operands) {
   return {loops, strided && columns >= kLongRow ? 1 : elements / columns, columns};
 }
 
-/// Streams `bytes`, and fetches as many of each upcoming input that is not null in step with them.
-/// Memory is fastest when it is read and written at once.
+/// Writes `bytes` with non-temporal stores, and prefetches as many of each next input that is not
+/// null in step with them. Memory is fastest when it is read and written at once.
 void stream_tile(const CopyKernels& kernels, const std::byte* from, std::byte* to, Index bytes,
-                 std::span<const void* const> upcoming) {
+                 std::span<const void* const> prefetches) {
   constexpr Index kStep = 4 * kCacheLine;
   for (Index first = 0, end = kStep - past_line(to); first < bytes; first = end, end += kStep) {
     const Index size = std::min(end, bytes) - first;
-    for (const void* const input : upcoming) {
+    for (const void* const input : prefetches) {
       if (input != nullptr) prefetch(static_cast<const std::byte*>(input) + first, size);
     }
     kernels.stream(from + first, to + first, size);
@@ -81,9 +81,9 @@ void stream_tile(const CopyKernels& kernels, const std::byte* from, std::byte* t
 template <class T>
 class MapStep {
  public:
-  MapStep(AnyMapLeaf<T> leaf, std::vector<Buffer> operands, std::size_t outputs,
+  MapStep(AnyMapKernel<T> microkernel, std::vector<Buffer> operands, std::size_t outputs,
           const MapConstants& constants, Isa isa)
-      : leaf_(std::move(leaf)),
+      : microkernel_(std::move(microkernel)),
         constants_(constants),
         operands_(std::move(operands)),
         outputs_(outputs),
@@ -102,11 +102,11 @@ class MapStep {
       origins[i] = run.data<std::byte>(operands_[i]);
     // An output that is also an input has its lines in the cache anyway.
     const auto inputs = std::span(origins).subspan(outputs_);
-    const bool streams =
+    const bool non_temporal =
         outgrows_cache(bytes_, thread_count(run.context())) &&
         std::ranges::find_first_of(inputs, std::span(origins).first(outputs_)) == inputs.end();
     tiles_.walk(run.context(), [&](const Tiles::Tile& tile, const Tiles::Tile& next) {
-      map_tile(origins, tile, streams ? &next : nullptr);
+      map_tile(origins, tile, non_temporal ? &next : nullptr);
     });
   }
 
@@ -128,23 +128,24 @@ class MapStep {
       return operands_[i].dtype() == dtype_of<T>() && !operands_[i].accumulates() &&
              column[i] == 1 && (rows == 1 || row[i] == columns);
     };
-    const bool streams =
+    const bool non_temporal =
         next != nullptr && is_direct(0) && rows * columns * 2 * sizeof(T) > kMapTileBytes;
 
     std::array<T*, kMaxMapOperands> spans{};
-    std::array<const void*, kMaxMapOperands> upcoming{};
+    std::array<const void*, kMaxMapOperands> prefetches{};
     for (std::size_t i = 0; i < operands_.size(); ++i) {
-      const bool in_place = is_direct(i) && (i > 0 || !streams);
+      const bool in_place = is_direct(i) && (i > 0 || !non_temporal);
       spans[i] = reinterpret_cast<T*>(in_place ? corner(tile, i) : buffers[i].data());
-      if (streams && in_place) upcoming[i] = corner(*next, i);
+      if (non_temporal && in_place) prefetches[i] = corner(*next, i);
       if (i < outputs_ || in_place) continue;
       copies_[i]({corner(tile, i), row[i], column[i]}, {buffers[i].data(), columns, 1}, rows,
                  columns);
     }
-    leaf_({spans.data() + outputs_, spans.data(), rows * columns, constants_});
-    if (streams) {
+    microkernel_({spans.data() + outputs_, spans.data(), rows * columns, constants_});
+    if (non_temporal) {
       stream_tile(copies_[0].kernels(), buffers[0].data(), corner(tile, 0),
-                  rows * columns * sizeof(T), std::span(upcoming).subspan(1, operands_.size() - 1));
+                  rows * columns * sizeof(T),
+                  std::span(prefetches).subspan(1, operands_.size() - 1));
     }
     for (std::size_t i = 0; i < outputs_; ++i) {
       if (is_direct(i)) continue;
@@ -153,7 +154,7 @@ class MapStep {
     }
   }
 
-  AnyMapLeaf<T> leaf_;
+  AnyMapKernel<T> microkernel_;
   MapConstants constants_;
   std::vector<Buffer> operands_;
   std::size_t outputs_;
@@ -165,7 +166,7 @@ class MapStep {
 }  // namespace
 
 template <class T>
-void add_map(Planner& plan, const AnyMapLeaf<T>& leaf, const std::vector<Buffer>& inputs,
+void add_map(Planner& plan, const AnyMapKernel<T>& microkernel, const std::vector<Buffer>& inputs,
              const std::vector<Buffer>& outputs, const MapConstants& constants) {
   if (outputs.front().count() == 0) return;
   std::vector<Buffer> operands = outputs;
@@ -180,17 +181,17 @@ void add_map(Planner& plan, const AnyMapLeaf<T>& leaf, const std::vector<Buffer>
     if (operand.shape() != grain.shape()) {
       operand = broadcast(plan, operand, grain.shape());
     } else if (crosses(operand, grain)) {
-      operand = i < outputs.size() ? plan.stand_in(operand, dtype_of<T>(), order)
+      operand = i < outputs.size() ? plan.staging_buffer(operand, dtype_of<T>(), order)
                                    : plan.converted(operand, dtype_of<T>(), order);
     }
   }
-  plan.step(MapStep<T>(leaf, operands, outputs.size(), constants, plan.isa()));
+  plan.step(MapStep<T>(microkernel, operands, outputs.size(), constants, plan.isa()));
   for (std::size_t i = 0; i < outputs.size(); ++i) plan.copy(operands[i], originals[i]);
 }
 
-template void add_map(Planner&, const AnyMapLeaf<float>&, const std::vector<Buffer>&,
+template void add_map(Planner&, const AnyMapKernel<float>&, const std::vector<Buffer>&,
                       const std::vector<Buffer>&, const MapConstants&);
-template void add_map(Planner&, const AnyMapLeaf<double>&, const std::vector<Buffer>&,
+template void add_map(Planner&, const AnyMapKernel<double>&, const std::vector<Buffer>&,
                       const std::vector<Buffer>&, const MapConstants&);
 
 }  // namespace gradine

@@ -1,4 +1,4 @@
-// Turns a function of vectors into a leaf loop of the elementwise engine.
+// Turns a function of vectors into a microkernel of the elementwise engine.
 #include <utility>
 
 #include "cpu/engines/map_kernels.h"
@@ -51,16 +51,16 @@ HWY_INLINE void map_with_constants(const MapSpan<T>& span,
   });
 }
 
-/// The `MapLeaf` of a function of vectors, whose last `kConstants` parameters are the constants.
+/// The `MapKernel` of a function of vectors, whose last `kConstants` parameters are the constants.
 template <auto kFunction, std::size_t kConstants = 0, class T>
-void map_leaf(const MapSpan<T>& span) {
+void map_kernel(const MapSpan<T>& span) {
   map_with_constants<kFunction>(span, std::make_index_sequence<kConstants>());
 }
 
-/// The `MapLeaf` of a long function of one or two vectors. Its steps wait for each other, so it
+/// The `MapKernel` of a long function of one or two vectors. Its steps wait for each other, so it
 /// takes several vectors at a time, whose steps the compiler interleaves.
 template <auto kFunction, class T>
-void long_map_leaf(const MapSpan<T>& span) {
+void long_map_kernel(const MapSpan<T>& span) {
   constexpr int kAbreast = 3;
   constexpr Index kWidth = kAbreast * kLanes<T>;
   std::array<const T*, arity_of(kFunction)> inputs;

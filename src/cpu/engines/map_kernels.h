@@ -1,4 +1,4 @@
-// The contract between the elementwise engine and its leaf loops.
+// The contract between the elementwise engine and its microkernels.
 #pragma once
 
 #include "core/index.h"
@@ -21,6 +21,6 @@ struct MapSpan {
 };
 
 template <class T>
-using MapLeaf = void(const MapSpan<T>& span);
+using MapKernel = void(const MapSpan<T>& span);
 
 }  // namespace gradine

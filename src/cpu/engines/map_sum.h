@@ -7,19 +7,19 @@
 
 namespace gradine {
 
-/// Adds the steps that run `leaf` over `inputs`, sum its one result over `axes`, and put that in
-/// `y`, divided by `divisor`. The terms have the shape of `whole`, and lie in its order.
+/// Adds the steps that run `microkernel` over `inputs`, sum its one result over `axes`, and put
+/// that in `y`, divided by `divisor`. The terms have the shape of `whole`, and lie in its order.
 template <class T>
-void add_map_sum(Planner& plan, MapLeaf<T>* leaf, const std::vector<Buffer>& inputs,
+void add_map_sum(Planner& plan, MapKernel<T>* microkernel, const std::vector<Buffer>& inputs,
                  const Spec& whole, const Dims& axes, const Buffer& y,
                  const MapConstants& constants = {}, double divisor = 1) {
   if (y.shape() == whole.shape() && divisor == 1) {
-    add_map<T>(plan, leaf, inputs, {y}, constants);
+    add_map<T>(plan, microkernel, inputs, {y}, constants);
     return;
   }
   const Buffer terms =
       plan.temporary(Spec(whole.shape(), dtype_of<T>(), Layout::ordered(memory_order(whole))));
-  add_map<T>(plan, leaf, inputs, {terms}, constants);
+  add_map<T>(plan, microkernel, inputs, {terms}, constants);
   add_reduction<T>(plan, Reduction::sum, terms, axes, y, divisor);
 }
 

@@ -36,16 +36,16 @@ struct Pass {
         const T* const values = source + (part[0] * terms + first) * inner + column;
         T* const result = target + (part[0] * parts[1] + part[1]) * inner + column;
         if (inner == 1) {
-          *result = leaves.row(values, count);
+          *result = microkernels.row(values, count);
         } else {
-          leaves.columns(values, count, inner, width, result);
+          microkernels.columns(values, count, inner, width, result);
         }
         for (Index j = 0; divisor != 1 && j < width; ++j) result[j] /= divisor;
       }
     });
   }
 
-  typename ReduceKernels<T>::Leaves leaves;
+  typename ReduceKernels<T>::Leaves microkernels;
   Index outer;
   Index terms;
   Index inner;
@@ -55,14 +55,14 @@ struct Pass {
 };
 
 /// Neighbours in memory that are all reduced or all kept.
-struct Stretch {
+struct MergedAxis {
   Index extent;
   bool reduced;
 };
 
 /// The innermost first.
-std::vector<Stretch> stretches_of(const Spec& x, const Shape& kept) {
-  std::vector<Stretch> stretches;
+std::vector<MergedAxis> stretches_of(const Spec& x, const Shape& kept) {
+  std::vector<MergedAxis> stretches;
   for (const Index axis : memory_order(x)) {
     const Index extent = x.shape()[axis];
     const bool reduced = kept[axis] != extent;
@@ -98,17 +98,17 @@ void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dim
     return pass.remaining();
   };
   if (x.count() > y.count() || divisor != 1) {
-    const auto& leaves = ReduceKernels<T>::get(plan.isa())[kind];
+    const auto& microkernels = ReduceKernels<T>::get(plan.isa())[kind];
     partial = plan.converted(x, dtype_of<T>(), order);
-    if (x.count() == y.count()) add_pass({leaves, 1, 1, x.count(), partial});
+    if (x.count() == y.count()) add_pass({microkernels, 1, 1, x.count(), partial});
 
     Index outer = x.count();
     Index inner = 1;
-    for (const Stretch& stretch : stretches_of(x, kept)) {
+    for (const MergedAxis& stretch : stretches_of(x, kept)) {
       outer /= stretch.extent;
       if (!stretch.reduced) inner *= stretch.extent;
       for (Index terms = stretch.extent; stretch.reduced && terms > 1;) {
-        terms = add_pass({leaves, outer, terms, inner, partial});
+        terms = add_pass({microkernels, outer, terms, inner, partial});
       }
     }
     partial = partial.view(Spec(kept, dtype_of<T>(), order));

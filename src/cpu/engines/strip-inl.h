@@ -41,7 +41,7 @@ template <class T>
 struct BoxSum {
   HWY_INLINE Vec<T> start(const Place&, Index) const { return zeros<T>(); }
   HWY_INLINE void finish(Vec<T> sum, const Place& target, T) const { write(sum, to, target); }
-  HWY_INLINE void fetch(Readahead<T>& sources, Readahead<T>& targets) const {
+  HWY_INLINE void fetch(StreamPrefetcher<T>& sources, StreamPrefetcher<T>& targets) const {
     sources.next(from);
     targets.next(to);
   }
@@ -111,8 +111,8 @@ HWY_INLINE void fold_strip(const Strip& given, const Fold fold) {
   constexpr Index kPiece = kVectors * kLanes<T>;
   const Strip strip = given;
   const Index pieces = std::ssize(strip.widths) * ceil_div(strip.channels, kPiece);
-  Readahead<T> sources(strip.next_sources, pieces);
-  Readahead<T> targets(strip.next_targets, pieces);
+  StreamPrefetcher<T> sources(strip.next_sources, pieces);
+  StreamPrefetcher<T> targets(strip.next_targets, pieces);
   for (Index pixel = strip.first_target; const Span& width : strip.widths) {
     for (Index c = 0; c < strip.channels; c += kPiece) {
       fold.fetch(sources, targets);

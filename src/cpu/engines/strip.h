@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "cpu/simd/readahead.h"
+#include "cpu/simd/stream_prefetcher.h"
 
 namespace gradine {
 

@@ -72,7 +72,7 @@ Strip Strips::strip(const Dims& at) const {
   return result;
 }
 
-void Strips::announce(const Strip& next, Strip& now) const {
+void Strips::queue_prefetch(const Strip& next, Strip& now) const {
   const auto last_row = [&](const Strip& of) {
     return of.source_plane + (of.depth.first + (of.depth.count - 1) * of.steps[0] +
                               of.height.first + (of.height.count - 1) * of.steps[1]) *

@@ -53,7 +53,7 @@ class Strips {
         now.widths = widths;
         advance(at, grid_);
         next = strip(at);
-        if (fetches_) announce(next, now);
+        if (fetches_) queue_prefetch(next, now);
         visit(now);
       }
     });
@@ -67,7 +67,7 @@ class Strips {
   /// All but the widths and what follows.
   Strip strip(const Dims& at) const;
   /// Tells `now` about the memory of `next`, which is taken to have the same columns.
-  void announce(const Strip& next, Strip& now) const;
+  void queue_prefetch(const Strip& next, Strip& now) const;
 
   /// Copies share them, since spans may point into them.
   std::shared_ptr<const StripAxes> axes_;

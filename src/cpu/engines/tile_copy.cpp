@@ -82,13 +82,13 @@ void TileCopy::operator()(Matrix<const std::byte> from, Matrix<std::byte> to, In
 }
 
 void TileCopy::run_in_pieces(const std::byte* from, std::byte* to, Index count,
-                             bool streams) const {
+                             bool non_temporal) const {
   if (moves_) {
     std::memcpy(to, from, count * to_size_);
     return;
   }
   // A sum has read its target's lines anyway.
-  const bool direct = !streams || add_ != nullptr;
+  const bool direct = !non_temporal || add_ != nullptr;
   TileBuffer result;
   for (Index first = 0; first < count; first += kMaxElements) {
     const Index size = std::min(kMaxElements, count - first);

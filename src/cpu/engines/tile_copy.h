@@ -19,10 +19,10 @@ class TileCopy {
   void operator()(Matrix<const std::byte> from, Matrix<std::byte> to, Index rows,
                   Index columns) const;
 
-  /// Copies any number of elements that are contiguous on both sides. `streams` is advice.
-  void run(const std::byte* from, std::byte* to, Index count, bool streams) const {
-    if (moves_ && streams) return kernels_->stream(from, to, count * to_size_);
-    run_in_pieces(from, to, count, streams);
+  /// Copies any number of elements that are contiguous on both sides. `non_temporal` is advice.
+  void run(const std::byte* from, std::byte* to, Index count, bool non_temporal) const {
+    if (moves_ && non_temporal) return kernels_->stream(from, to, count * to_size_);
+    run_in_pieces(from, to, count, non_temporal);
   }
 
   /// True if the bytes stay as they are.
@@ -32,7 +32,7 @@ class TileCopy {
   const CopyKernels& kernels() const { return *kernels_; }
 
  private:
-  void run_in_pieces(const std::byte* from, std::byte* to, Index count, bool streams) const;
+  void run_in_pieces(const std::byte* from, std::byte* to, Index count, bool non_temporal) const;
   void convert(const std::byte* from, std::byte* to, Index count) const;
 
   const CopyKernels* kernels_;

@@ -76,7 +76,7 @@ struct Transposition::Chain {
   }
 };
 
-struct Transposition::Tile {
+struct Transposition::TransposedTile {
   const std::byte* from;
   std::byte* to;
   Index rows;
@@ -172,7 +172,7 @@ Tiling<2> Transposition::tiles_of(std::vector<Loop<2>> loops, const Chain& rows,
           run * rows.period() * columns.period()};
 }
 
-void Transposition::move(Tile& tile) const {
+void Transposition::move(TransposedTile& tile) const {
   for (Index first = 0, end = 0; first < tile.rows; first = end) {
     end = std::min(tile.rows, first + short_band_);
     tile.fetch_up_to(end);
@@ -182,7 +182,7 @@ void Transposition::move(Tile& tile) const {
 }
 
 /// A line that a row shares with a distant one cannot be streamed, so it will be read.
-void Transposition::fetch_shared_lines(const Tile& tile, Index first, Index end,
+void Transposition::fetch_shared_lines(const TransposedTile& tile, Index first, Index end,
                                        Index bytes) const {
   for (Index row = first; row < end; ++row) {
     const std::byte* const to = tile.to + row_starts_[row];
@@ -195,19 +195,19 @@ void Transposition::fetch_shared_lines(const Tile& tile, Index first, Index end,
 
 /// To stream whole lines, a row leaves the line in which it ends to what follows it: the next row
 /// if tiles are as wide as the matrix, and else the next tile, which transposes its lead again.
-void Transposition::write_through_buffer(Tile& tile, bool streams) const {
+void Transposition::write_through_buffer(TransposedTile& tile, bool non_temporal) const {
   alignas(kCacheLine) std::array<std::byte, kStreamedBandBytes> buffer;
   const bool aligned = rows_align_ && past_line(tile.to) == 0;
-  const bool takes = streams && tile.first_column > 0 && !aligned;
-  const bool leaves = streams && tile.first_column + tile.columns < all_columns_;
+  const bool takes = non_temporal && tile.first_column > 0 && !aligned;
+  const bool leaves = non_temporal && tile.first_column + tile.columns < all_columns_;
   const Index lead = takes ? lead_ : 0;
   const Index row_bytes = tile.columns * run_ * copy_.to_size();
   const bool whole = tile.columns == all_columns_;
   const int shift = std::countr_zero(static_cast<unsigned>(copy_.to_size()));
 
   for (Index first = 0, end = 0; first < tile.rows; first = end) {
-    end = std::min(tile.rows, first + (streams ? std::ssize(band_) : short_band_));
-    if (streams && whole && !aligned) fetch_shared_lines(tile, first, end, row_bytes);
+    end = std::min(tile.rows, first + (non_temporal ? std::ssize(band_) : short_band_));
+    if (non_temporal && whole && !aligned) fetch_shared_lines(tile, first, end, row_bytes);
     copy_.kernels().transpose({tile.from + first * cell_, &column_starts_[lead_ - lead]},
                               {buffer.data(), band_.data()}, end - first, lead + tile.columns,
                               cell_);
@@ -223,24 +223,25 @@ void Transposition::write_through_buffer(Tile& tile, bool streams) const {
       if (left == bytes) continue;
       tile.fetch_up_to(row + 1);
       copy_.run(&buffer[band_[row - first] + lead * cell_ - (taken >> shift) * copy_.from_size()],
-                to - taken, (bytes - left) >> shift, streams);
+                to - taken, (bytes - left) >> shift, non_temporal);
     }
   }
 }
 
 void Transposition::operator()(const Context& context, const std::byte* from, std::byte* to,
-                               bool streams) const {
-  const Tiling<2>& tiling = streams ? along_source_ : along_target_;
+                               bool non_temporal) const {
+  const Tiling<2>& tiling = non_temporal ? along_source_ : along_target_;
   tiling.walk(context, [&](const Tiling<2>::Tile& now, const Tiling<2>::Tile& next) {
-    Tile tile{.from = from + now.offsets[kFrom] * copy_.from_size(),
-              .to = to + now.offsets[kTo] * copy_.to_size(),
-              .rows = now.rows * row_period_,
-              .columns = now.columns * column_period_,
-              .first_column = now.first_column * column_period_,
-              .next = {from + next.offsets[kFrom] * copy_.from_size(), &column_starts_[lead_]},
-              .next_columns = next.columns * column_period_,
-              .next_bytes = next.rows * row_period_ * cell_};
-    copy_.only_moves() && !streams ? move(tile) : write_through_buffer(tile, streams);
+    TransposedTile tile{
+        .from = from + now.offsets[kFrom] * copy_.from_size(),
+        .to = to + now.offsets[kTo] * copy_.to_size(),
+        .rows = now.rows * row_period_,
+        .columns = now.columns * column_period_,
+        .first_column = now.first_column * column_period_,
+        .next = {from + next.offsets[kFrom] * copy_.from_size(), &column_starts_[lead_]},
+        .next_columns = next.columns * column_period_,
+        .next_bytes = next.rows * row_period_ * cell_};
+    copy_.only_moves() && !non_temporal ? move(tile) : write_through_buffer(tile, non_temporal);
   });
 }
 

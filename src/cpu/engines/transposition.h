@@ -21,11 +21,12 @@ class Transposition {
   /// `loops` are simplified.
   static std::optional<Transposition> of(std::vector<Loop<2>> loops, const TileCopy& copy);
 
-  void operator()(const Context& context, const std::byte* from, std::byte* to, bool streams) const;
+  void operator()(const Context& context, const std::byte* from, std::byte* to,
+                  bool non_temporal) const;
 
  private:
   struct Chain;
-  struct Tile;
+  struct TransposedTile;
 
   Transposition(const TileCopy& copy, Index run, const Chain& rows, const Chain& columns,
                 std::vector<Loop<2>> outer);
@@ -33,9 +34,9 @@ class Transposition {
   static Tiling<2> tiles_of(std::vector<Loop<2>> loops, const Chain& rows, const Chain& columns,
                             Index run, std::size_t along);
 
-  void fetch_shared_lines(const Tile& tile, Index first, Index end, Index bytes) const;
-  void move(Tile& tile) const;
-  void write_through_buffer(Tile& tile, bool streams) const;
+  void fetch_shared_lines(const TransposedTile& tile, Index first, Index end, Index bytes) const;
+  void move(TransposedTile& tile) const;
+  void write_through_buffer(TransposedTile& tile, bool non_temporal) const;
 
   TileCopy copy_;
   /// The elements of a cell, and its bytes in the source.

@@ -1,15 +1,17 @@
-// The one matrix product, under convolution, matmul and everything else that multiplies.
+// The GEMM microkernels, under convolution, matmul and everything else that multiplies. Rows,
+// columns and depth are M, N and K.
 #pragma once
 
 #include <vector>
 
 #include "core/index.h"
-#include "cpu/simd/upcoming.h"
+#include "cpu/simd/prefetch_queue.h"
 #include "runtime/isa.h"
 
 namespace gradine {
 
-/// Two terms of a sum, as one element of A or B. pair_gemm.h has the kernels.
+/// Two neighbours along K, as one element of A or B: the VNNI layout that a bf16 dot product takes.
+/// bf16_gemm.h has the kernels.
 struct Bf16Pair {
   BFloat16 first;
   BFloat16 second;
@@ -50,14 +52,15 @@ struct Product {
   /// Adds to C. Otherwise C is overwritten, with `bias[j]` added if there is one.
   bool accumulate = false;
   const SumOf<T>* bias = nullptr;
-  /// C may be streamed, in a task of `parallel_for`. Its rows must begin on cache lines.
-  bool streams = false;
+  /// C may be written with non-temporal stores, in a task of `parallel_for`. Its rows must begin on
+  /// cache lines.
+  bool non_temporal = false;
   /// Each column has an A of its own, at `a + j`. This is depthwise convolution.
   bool lanewise = false;
-  /// Each step of the depth takes A to another cache line, which is to be fetched ahead.
+  /// Each step of the depth takes A to another cache line, which is to be prefetched.
   bool fetches_a = false;
-  /// Is fetched meanwhile, and used up.
-  Upcoming* upcoming = nullptr;
+  /// Is prefetched meanwhile, and used up.
+  PrefetchQueue* prefetches = nullptr;
 };
 
 /// `0, stride, 2 * stride...`: a table of offsets for a `Product`.

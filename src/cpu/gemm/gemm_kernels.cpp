@@ -78,7 +78,8 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
   // The rows of C may lie far apart, where no hardware prefetcher looks. A shallow tile would end
   // before they came, which pays only where its stores would otherwise hold up its loads.
   constexpr Index kShallow = 32;
-  const bool fetches_c = !p.streams && (p.depth > kShallow || platform::cpu().few_line_buffers);
+  const bool fetches_c =
+      !p.non_temporal && (p.depth > kShallow || platform::cpu().few_line_buffers);
   constexpr Index kLeadSteps = 4;
   const Index lead =
       p.depth > 1 ? kLeadSteps * (p.a_depth[1] - p.a_depth[0]) * Index{sizeof(T)} : 0;
@@ -107,7 +108,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
       }
 
       const T* b = panel;
-      std::uintptr_t ahead = p.upcoming->take(steps * pace);
+      std::uintptr_t ahead = p.prefetches->take(steps * pace);
       const auto add_products = [&](Index k) GRADINE_INLINE {
         for_tile([&](Vec<T>& sum, int i, Index j) GRADINE_INLINE {
           const Index lanes = kRagged && j == kWidth - kLanes<T> ? last_lanes : kLanes<T>;
@@ -140,7 +141,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
         for_tile([&](Vec<T>& sum, int, Index j)
                      GRADINE_INLINE { sum += load(p.bias + column + j); });
       }
-      if (!kLanewise && kWidth == kPanel<T> && kWidth * sizeof(T) >= kCacheLine && p.streams) {
+      if (!kLanewise && kWidth == kPanel<T> && kWidth * sizeof(T) >= kCacheLine && p.non_temporal) {
         for_tile([&](Vec<T> sum, int i, Index j)
                      GRADINE_INLINE { hn::Stream(sum, Tag<T>(), c[i] + column + j); });
         continue;
@@ -169,15 +170,15 @@ void multiply(const Product<T>& whole) {
   const bool joins = spare > 0 && spare <= kLanes<T> && whole.columns > spare;
   const Index in_panels = whole.columns - spare - (joins ? kPanel<T> : 0);
 
-  Upcoming nothing;
+  PrefetchQueue nothing;
   Product<T> part = whole;
-  if (part.upcoming == nullptr) part.upcoming = &nothing;
+  if (part.prefetches == nullptr) part.prefetches = &nothing;
   if (part.b_row_stride == 0) part.b_row_stride = kPanel<T>;
   const Index block = even_part(whole.depth, GemmKernels<T>::kDepthBlock);
   const auto last_vectors = static_cast<int>(ceil_div(whole.columns - in_panels, kLanes<T>));
   Index tiles = in_panels / kPanel<T> * ceil_div(whole.rows, tile_rows(kPanelVectors));
   if (last_vectors > 0) tiles += ceil_div(whole.rows, tile_rows(last_vectors));
-  const Index pace = part.upcoming->pace(tiles * ceil_div(whole.depth, block), block);
+  const Index pace = part.prefetches->pace(tiles * ceil_div(whole.depth, block), block);
   // One pass even at no depth, which still writes C.
   for (Index k = 0; k < std::max<Index>(whole.depth, 1); k += block) {
     part.depth = std::min(block, whole.depth - k);

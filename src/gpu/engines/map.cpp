@@ -29,7 +29,7 @@ MapOperands::MapOperands(Planner& plan, DType (*type_for)(const Buffer&),
     buffers.push_back(input ? broadcast(plan, plain, leader.shape()) : plain);
   }
   for (const Buffer& output : outputs) {
-    buffers.push_back(plan.stand_in(output, type_for(output), layout_for(output)));
+    buffers.push_back(plan.staging_buffer(output, type_for(output), layout_for(output)));
   }
 }
 

@@ -78,7 +78,7 @@ void add_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& a
   Shape kept = x.shape();
   for (const Index axis : axes) kept[axis] = 1;
   const Buffer source = readable<T>(plan, x);
-  const Buffer result = plan.stand_in(y, stored_type<T>(y), plain_layout(y));
+  const Buffer result = plan.staging_buffer(y, stored_type<T>(y), plain_layout(y));
   add_passes<T>(plan, kind == Reduction::max, source, with_unit_axes(plan, result, kept), divisor);
   plan.copy(result, y);
 }

@@ -1,5 +1,5 @@
 // A walk over a model's bytes. A field of two of them may take hundreds in memory.
-#include <google/protobuf/wire_format_lite.h>
+#include <google/protobuf/io/coded_stream.h>
 
 #include "io/onnx/proto.h"
 
@@ -7,7 +7,6 @@ namespace gradine::io::onnx {
 namespace {
 
 using google::protobuf::io::CodedInputStream;
-using Wire = google::protobuf::internal::WireFormatLite;
 
 constexpr int kMaxFields = 1 << 22;
 constexpr int kMaxNesting = 64;
@@ -53,14 +52,23 @@ std::optional<Message> message_in(Message outer, int field) {
   return {};
 }
 
+/// The low three bits of a tag, as protobuf's encoding defines them. ONNX uses no others.
+enum WireType : std::uint8_t { kVarint = 0, kFixed64 = 1, kSized = 2, kFixed32 = 5 };
+
+bool skip_number(CodedInputStream& stream, std::uint32_t type) {
+  std::uint64_t ignored = 0;
+  if (type == kVarint) return stream.ReadVarint64(&ignored);
+  return (type == kFixed64 || type == kFixed32) && stream.Skip(type == kFixed64 ? 8 : 4);
+}
+
 bool walk(CodedInputStream& stream, Message message, int depth, int& fields) {
   expect<Unsupported>(depth <= kMaxNesting, "its messages nest deeper than the limit of {}",
                       kMaxNesting);
   while (stream.BytesUntilLimit() > 0) {
     const std::uint32_t tag = stream.ReadTag();
-    const Wire::WireType kind = Wire::GetTagWireType(tag);
-    if (kind != Wire::WIRETYPE_LENGTH_DELIMITED) {
-      if (!Wire::SkipField(&stream, tag)) return false;
+    if (tag == 0) return false;
+    if ((tag & 7) != kSized) {
+      if (!skip_number(stream, tag & 7)) return false;
       continue;
     }
     expect<Unsupported>(++fields <= kMaxFields,
@@ -68,7 +76,7 @@ bool walk(CodedInputStream& stream, Message message, int depth, int& fields) {
     int size = 0;
     if (!stream.ReadVarintSizeAsInt(&size) || size > stream.BytesUntilLimit()) return false;
     const auto outer = stream.PushLimit(size);
-    const std::optional<Message> inner = message_in(message, Wire::GetTagFieldNumber(tag));
+    const std::optional<Message> inner = message_in(message, static_cast<int>(tag >> 3));
     if (inner ? !walk(stream, *inner, depth + 1, fields) : !stream.Skip(size)) return false;
     stream.PopLimit(outer);
   }

@@ -1,7 +1,7 @@
 // The six operators, and the algorithms that each tries.
 #include <gradine/ops/conv.h>
 
-#include "cpu/gemm/pair_gemm.h"
+#include "cpu/gemm/bf16_gemm.h"
 #include "ops/conv/cpu/col2im/col2im.h"
 #include "ops/conv/cpu/grouped/grouped.h"
 #include "ops/conv/cpu/im2col/im2col.h"
@@ -41,11 +41,11 @@ Implementation implementation(std::string_view name) {
 template <class Pass>
 Implementation in_pairs() {
   const auto plan_steps = [](Planner& plan) {
-    Pass::template plan<Bf16Pair, PairsConv>(plan,
-                                             {plan, Pass::shape(plan.signature()), DType::bf16});
+    Pass::template plan<Bf16Pair, Bf16DotConv>(plan,
+                                               {plan, Pass::shape(plan.signature()), DType::bf16});
   };
   return {"pairs", plan_steps,
-          [](const Signature& call) { return PairsConv::supports(call, conv_call<Pass>(call)); },
+          [](const Signature& call) { return Bf16DotConv::supports(call, conv_call<Pass>(call)); },
           [](const Signature&) { return platform::cpu().fast_bf16; }};
 }
 
@@ -53,12 +53,12 @@ template <class Pass>
 std::vector<Implementation> algorithms_of() {
   std::vector<Implementation> list{implementation<Pass, GroupedConv>("grouped")};
   if constexpr (Pass::kPass != ConvPass::backward_weights) {
-    list.push_back(implementation<Pass, ScatterConv>("scatter"));
+    list.push_back(implementation<Pass, Col2imConv>("scatter"));
   }
   list.push_back(in_pairs<Pass>());
   list.push_back(implementation<Pass, WinogradConv>("winograd"));
-  list.push_back(implementation<Pass, ColumnsConv>("columns"));
-  list.push_back(implementation<Pass, DirectConv>("gemm"));
+  list.push_back(implementation<Pass, Im2colConv>("columns"));
+  list.push_back(implementation<Pass, ImplicitGemmConv>("gemm"));
   return list;
 }
 

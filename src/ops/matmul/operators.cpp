@@ -51,7 +51,7 @@ void multiply(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bia
               const Shape& shape) {
   if (!y) return;
   const DType stored = y.accumulates() ? dtype_of<T>() : y.dtype();
-  const Buffer result = y.shape() == shape ? y : plan.stand_in(y, stored);
+  const Buffer result = y.shape() == shape ? y : plan.staging_buffer(y, stored);
   add_product<T>(plan, a, b, bias, reshaped(plan, result, shape));
   plan.copy(result, y);
 }

@@ -41,12 +41,12 @@ void infer_adamw(Inference& call) {
 }
 
 template <class T>
-void plan_step(Planner& plan, MapLeaf<T>* leaf, const MapConstants& constants) {
+void plan_step(Planner& plan, MapKernel<T>* microkernel, const MapConstants& constants) {
   std::vector<Buffer> inputs(plan.signature().inputs.size());
   std::vector<Buffer> outputs(plan.signature().outputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = plan.input(i);
   for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = plan.output(i);
-  add_map<T>(plan, leaf, inputs, outputs, constants);
+  add_map<T>(plan, microkernel, inputs, outputs, constants);
 }
 
 template <class T>

@@ -28,7 +28,7 @@ struct Tensors {
 };
 
 /// A bin along one axis. A whole pixel is a sample that has all its weight on one side.
-struct Line {
+struct BinAxis {
   std::vector<Neighbours<double>> samples;
   Index divisor = 0;
   /// The derivative of the positions in the offset.
@@ -36,9 +36,10 @@ struct Line {
 };
 
 template <class T>
-Line line_of(const Pooling& pooling, const PoolingAxis& axis, T low, T high, Index bin, T offset) {
+BinAxis line_of(const Pooling& pooling, const PoolingAxis& axis, T low, T high, Index bin,
+                T offset) {
   const roi::Side<T> side = roi::side_of(pooling, low, high);
-  Line line;
+  BinAxis line;
   line.lever = double{static_cast<T>(pooling.offset_scale)} * side.length;
   if (pooling.method == Method::average || pooling.method == Method::maximum) {
     const roi::Range pixels = roi::pixels_of(pooling, axis, side, bin);
@@ -68,8 +69,8 @@ struct Bin {
   /// The indices of its offsets.
   Dims offset_across;
   Dims offset_down;
-  Line down;
-  Line across;
+  BinAxis down;
+  BinAxis across;
 
   double count() const { return static_cast<double>(down.divisor * across.divisor); }
 };

@@ -55,7 +55,7 @@ struct Patch {
   Patch(const Shape& x, const Margins& margins, PadMode mode, const Dims& choice)
       : padded(Cut::whole(x)), source(padded) {
     for (int axis = 0; axis < x.size(); ++axis) {
-      const Stretch stretch =
+      const PadSegment stretch =
           stretches_of(x[axis], margins.before[axis], margins.padded[axis], mode)[choice[axis]];
       padded.shape[axis] = source.shape[axis] = stretch.count;
       padded.first[axis] = stretch.first;

@@ -7,13 +7,13 @@
 namespace gradine::slicing {
 
 /// A stretch of a padded axis whose sources lie at one step: a margin, or the middle.
-struct Stretch {
+struct PadSegment {
   Index first;
   Index count;
   Index first_source;
   Index step;
 };
 
-using Stretches = std::array<Stretch, 3>;
+using Stretches = std::array<PadSegment, 3>;
 
 }  // namespace gradine::slicing

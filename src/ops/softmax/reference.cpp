@@ -8,25 +8,25 @@ namespace gradine::softmaxes::reference {
 namespace {
 
 /// The row-major positions of the elements of one line.
-using Line = std::vector<Index>;
+using Positions = std::vector<Index>;
 
 /// The lines along an axis, in row-major order of the other axes.
-std::vector<Line> lines_of(const Array& x, int axis) {
+std::vector<Positions> lines_of(const Array& x, int axis) {
   const Index size = x.shape[axis];
   const Index inner = part_of(x.shape, axis + 1).product();
-  std::vector<Line> lines(x.count() / std::max<Index>(size, 1));
+  std::vector<Positions> lines(x.count() / std::max<Index>(size, 1));
   for (Index i = 0; i < x.count(); ++i) lines[i / inner / size * inner + i % inner].push_back(i);
   return lines;
 }
 
-std::vector<Line> lines_of(const Arrays& a) {
+std::vector<Positions> lines_of(const Arrays& a) {
   const Array& x = a.inputs[0];
   return lines_of(x, resolve_axis(a.options<SoftmaxOptions>().axis, x.shape.size()));
 }
 
-std::vector<double> log_probabilities(const Array& x, const std::vector<Line>& lines) {
+std::vector<double> log_probabilities(const Array& x, const std::vector<Positions>& lines) {
   std::vector<double> logs(x.count());
-  for (const Line& line : lines) {
+  for (const Positions& line : lines) {
     double most = x[line.front()];
     for (const Index i : line) most = std::max(most, x[i]);
     double sum = 0;
@@ -52,7 +52,7 @@ double for_each_target(const Arrays& a, const Visit& visit) {
   }
   const double divisor = options.reduction == LossReduction::mean ? counted : 1;
 
-  const std::vector<Line> lines = lines_of(a.inputs[0], 1);
+  const std::vector<Positions> lines = lines_of(a.inputs[0], 1);
   const std::vector<double> logs = log_probabilities(a.inputs[0], lines);
   for (Index s = 0; s < labels.count(); ++s) {
     if (labels[s] == options.ignore_index) continue;
@@ -80,7 +80,7 @@ void softmax(const Arrays& arrays) {
 void softmax_backward(const Arrays& arrays) {
   const Array& y = arrays.inputs[0];
   const Array& dy = arrays.inputs[1];
-  for (const Line& line : lines_of(arrays)) {
+  for (const Positions& line : lines_of(arrays)) {
     double sum = 0;
     for (const Index i : line) sum += y[i] * dy[i];
     for (const Index i : line) arrays.outputs[0][i] = y[i] * (dy[i] - sum);
@@ -89,7 +89,7 @@ void softmax_backward(const Arrays& arrays) {
 
 void log_softmax_backward(const Arrays& arrays) {
   const Array& dy = arrays.inputs[1];
-  for (const Line& line : lines_of(arrays)) {
+  for (const Positions& line : lines_of(arrays)) {
     double sum = 0;
     for (const Index i : line) sum += dy[i];
     for (const Index i : line) arrays.outputs[0][i] = dy[i] - std::exp(arrays.inputs[0][i]) * sum;

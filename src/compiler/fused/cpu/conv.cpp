@@ -1,6 +1,6 @@
 #include "compiler/fused/cpu/conv.h"
 
-#include "compiler/fused/cpu/leaves.h"
+#include "compiler/fused/cpu/microkernels.h"
 #include "ops/conv/cpu/im2col/im2col.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/winograd/winograd.h"
@@ -116,7 +116,7 @@ void plan_conv(Planner& plan) {
   const auto* const kernels = &norm::Kernels<T>::get(plan.isa());
   const auto correlate = [&](Planner&, Correlation problem) {
     problem.epilogue = [=, y = problem.y](const Run& run, const Finished& block) {
-      if (activation.leaf != nullptr) activate(activation, run.data<T>(y), channels, block);
+      if (activation.microkernel != nullptr) activate(activation, run.data<T>(y), channels, block);
       if (parts > 0)
         measure(*kernels, run.data<T>(y), channels, block, run.data<norm::Moments>(partials));
     };
@@ -164,8 +164,8 @@ Operator conv_operator() {
                       {"momentum", &Options::momentum},
                       {"epsilon", &Options::epsilon}},
           .infer = infer_conv,
-          .implementations = {by_winograd(), implementation<ColumnsConv>("columns"),
-                              implementation<DirectConv>("gemm")},
+          .implementations = {by_winograd(), implementation<Im2colConv>("columns"),
+                              implementation<ImplicitGemmConv>("gemm")},
           .reference =
               [](const Arrays& arrays) { reference::conv_and(arrays, shape_of(arrays.signature)); },
           .flops = [](const Signature& call) { return shape_of(call).flops(); },

@@ -1,4 +1,4 @@
-// Convolution that goes on to activate its result, or to take its batch statistics, while each
+// Convolution with an epilogue that activates its result, or takes its batch statistics, while each
 // block of it is still in the cache.
 #pragma once
 

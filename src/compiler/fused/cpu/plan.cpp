@@ -1,6 +1,6 @@
-// Each fused kernel calls the leaves of the operators that it stands for, in turn, on pieces that
-// stay in L1.
-#include "compiler/fused/cpu/leaves.h"
+// Each fused kernel calls the microkernels of the operators that it stands for, in turn, on pieces
+// that stay in L1.
+#include "compiler/fused/cpu/microkernels.h"
 #include "cpu/engines/map.h"
 #include "ops/norm/cpu/channels_backward.h"
 #include "ops/norm/cpu/channels_forward.h"
@@ -33,10 +33,11 @@ Buffer add_affines(Planner& plan) {
 template <class T>
 void Cpu<T>::chain(Planner& plan) {
   const std::vector<Stage>& stages = plan.options<ChainOptions>().stages;
-  std::vector<MapLeaf<T>*> leaves;
-  leaves.reserve(stages.size());
-  for (const Stage& stage : stages) leaves.push_back(activation_of<T>(plan, stage.formula).leaf);
-  const auto apply = [stages, leaves](const MapSpan<T>& span) {
+  std::vector<MapKernel<T>*> microkernels;
+  microkernels.reserve(stages.size());
+  for (const Stage& stage : stages)
+    microkernels.push_back(activation_of<T>(plan, stage.formula).microkernel);
+  const auto apply = [stages, microkernels](const MapSpan<T>& span) {
     alignas(kCacheLine) std::array<T, kMapTileBytes / sizeof(T)> previous;
     for (std::size_t i = 0; i < stages.size(); ++i) {
       std::array<const T*, kMaxRank> inputs{};
@@ -44,7 +45,7 @@ void Cpu<T>::chain(Planner& plan) {
         return operand == Stage::kPrevious ? previous.data() : span.inputs[operand];
       });
       T* const result = i + 1 < stages.size() ? previous.data() : span.outputs[0];
-      leaves[i]({inputs.data(), &result, span.size, stages[i].formula.constants});
+      microkernels[i]({inputs.data(), &result, span.size, stages[i].formula.constants});
     }
   };
   std::vector<Buffer> inputs(plan.signature().inputs.size());

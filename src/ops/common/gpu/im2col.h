@@ -31,7 +31,7 @@ class Im2colMatrix {
   void times_weights(const Visit& fill, const Buffer& weights, bool k_last, const Buffer& bias,
                      const Buffer& y) const {
     const DType dtype = bias || scratch_.dtype() != y.dtype() ? dtype_of<T>() : stored_type<T>(y);
-    const Buffer result = plan_.stand_in(y, dtype, Layout::channels_last(y.rank()));
+    const Buffer result = plan_.staging_buffer(y, dtype, Layout::channels_last(y.rank()));
     const Index filters = y.shape()[1] / groups_;
     const Buffer right =
         weights.view(Spec({groups_, k_, filters}, weights.dtype(), k_last ? "acb" : "abc"));

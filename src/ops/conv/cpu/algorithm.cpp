@@ -75,7 +75,7 @@ Dims outputs_last(const Spec& w) {
 }
 
 std::vector<Index> tap_offsets(const Spec& w) {
-  const Box taps{{}, {1, w.shape()[3], w.shape()[4], w.shape()[5]}};
+  const SpatialTile taps{{}, {1, w.shape()[3], w.shape()[4], w.shape()[5]}};
   std::vector<Index> offsets(taps.pixels());
   list_offsets(taps, {0, w.strides()[3], w.strides()[4], w.strides()[5]}, offsets.data());
   return offsets;
@@ -124,7 +124,7 @@ void ConvStaging::backward_weights(void (*algorithm)(Planner&, const WeightGradi
 void ConvStaging::correlate(Correlate algorithm, const Buffer& x, const Buffer& grouped_w,
                             const Buffer& bias, const Buffer& y) const {
   const DType stored = takes(y) && !y.accumulates() ? y.dtype() : sum_type();
-  const Buffer result = plan_.stand_in(y, stored, channels_last());
+  const Buffer result = plan_.staging_buffer(y, stored, channels_last());
   algorithm(plan_, {shape_.window, staged(x), grouped_w, plan_.converted(bias, sum_type()),
                     in_three_axes(result)});
   plan_.copy(result, y);

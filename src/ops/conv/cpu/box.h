@@ -1,9 +1,10 @@
-// Boxes of pixels in channels-last tensors.
+// Spatial tiles, or boxes for short: ranges of images, depth, height and width in a channels-last
+// tensor.
 #pragma once
 
 #include <numeric>
 
-#include "cpu/simd/upcoming.h"
+#include "cpu/simd/prefetch_queue.h"
 #include "ops/common/window.h"
 
 namespace gradine {
@@ -11,7 +12,7 @@ namespace gradine {
 /// Image, depth, height, width.
 using Pixel = std::array<Index, 1 + kSpatialAxes>;
 
-struct Box {
+struct SpatialTile {
   Pixel first{};
   Pixel extents{};
 
@@ -32,8 +33,8 @@ inline Index offset_of(const Pixel& pixel, const Pixel& strides) {
   return std::inner_product(pixel.begin(), pixel.end(), strides.begin(), Index{0});
 }
 
-/// True if the GEMM would crawl down pixels that lie so many bytes apart: each is on a page of its
-/// own, or nearly so and in the same few cache sets. Nearer ones are not worth a copy.
+/// True if the GEMM would be slow to step through pixels that lie so many bytes apart: each is on a
+/// page of its own, or nearly so and in the same few cache sets. Nearer ones are not worth a copy.
 inline bool lie_far_apart(Index bytes) {
   constexpr Index kPage = 4096;
   return bytes >= kPage || (bytes >= kPage / 2 && bytes % (kPage / 4) == 0);
@@ -41,7 +42,7 @@ inline bool lie_far_apart(Index bytes) {
 
 /// Calls `visit` with the offset of each of the box's rows, in row-major order.
 template <class Visit>
-void for_each_row(const Box& box, const Pixel& strides, const Visit& visit) {
+void for_each_row(const SpatialTile& box, const Pixel& strides, const Visit& visit) {
   const Index origin = offset_of(box.first, strides);
   for (Index n = 0; n < box.extents[0]; ++n) {
     for (Index d = 0; d < box.extents[1]; ++d) {
@@ -51,7 +52,8 @@ void for_each_row(const Box& box, const Pixel& strides, const Visit& visit) {
 }
 
 /// Writes the offset of each of the box's pixels, plus `origin`, in row-major order.
-inline void list_offsets(const Box& box, const Pixel& strides, Index* offsets, Index origin = 0) {
+inline void list_offsets(const SpatialTile& box, const Pixel& strides, Index* offsets,
+                         Index origin = 0) {
   const Index width = box.extents.back();
   const Index step = strides.back();
   for_each_row(box, strides, [&](Index row) {
@@ -61,12 +63,12 @@ inline void list_offsets(const Box& box, const Pixel& strides, Index* offsets, I
   });
 }
 
-/// Lists `channels` channels of the box's pixels, where `data` points at the first.
+/// Queues for prefetch `channels` channels of the box's pixels, where `data` points at the first.
 template <class T>
-void announce(const T* data, const Box& box, const Pixel& strides, Index channels,
-              Upcoming& upcoming) {
+void queue_prefetch(const T* data, const SpatialTile& box, const Pixel& strides, Index channels,
+                    PrefetchQueue& prefetches) {
   for_each_row(box, strides, [&](Index row) {
-    upcoming.add_rows(data + row, box.extents.back(), strides.back(), channels);
+    prefetches.add_rows(data + row, box.extents.back(), strides.back(), channels);
   });
 }
 

@@ -7,15 +7,15 @@
 
 namespace gradine {
 
-class Boxes {
+class SpatialTiles {
  public:
-  Boxes(const Shape& x, const Window& window, Index most_pixels);
+  SpatialTiles(const Shape& x, const Window& window, Index most_pixels);
 
   Index count() const { return counts_.product(); }
-  Box box(Index index) const;
+  SpatialTile box(Index index) const;
   /// Only the last box along an axis is shorter than the first.
-  Box largest() const { return {{}, box_extents_}; }
-  Box smallest() const { return box(count() - 1); }
+  SpatialTile largest() const { return {{}, box_extents_}; }
+  SpatialTile smallest() const { return box(count() - 1); }
   /// True if each box's positions follow each other in row-major order.
   bool boxes_are_ranges() const;
 
@@ -29,9 +29,11 @@ class Boxes {
 class PixelOffsets {
  public:
   PixelOffsets() = default;
-  PixelOffsets(const Boxes& boxes, const Pixel& strides);
+  PixelOffsets(const SpatialTiles& boxes, const Pixel& strides);
 
-  std::span<const Index> operator[](const Box& box) const { return by_extents_.at(box.extents); }
+  std::span<const Index> operator[](const SpatialTile& box) const {
+    return by_extents_.at(box.extents);
+  }
 
  private:
   std::map<Pixel, std::vector<Index>> by_extents_;

@@ -1,5 +1,6 @@
-// A weight gradient's tasks take blocks of channels. Only where those are too few are its pixels
-// also cut into shares, each with a sum of its own. The shares go by the shape alone.
+// Split-K for a weight gradient. Its tasks take blocks of channels. Only where those are too few
+// are its pixels, which are the GEMM's K, also cut into shares, each with a partial sum of its own.
+// The shares depend on the shape alone.
 #pragma once
 
 #include <bit>
@@ -9,12 +10,12 @@
 
 namespace gradine {
 
-class PartialSums {
+class SplitK {
  public:
   /// There are `fewest` shares, or as many up to about `wanted` as stay within a quarter of the
   /// data, since they are written and read again. They are a power of two, which the usual thread
   /// counts divide. A single share is dw itself.
-  PartialSums(Planner& plan, const WeightGradient& problem, DType dtype, Index fewest, Index wanted)
+  SplitK(Planner& plan, const WeightGradient& problem, DType dtype, Index fewest, Index wanted)
       : dw_(problem.dw) {
     const Index affordable = (problem.x.count() + problem.dy.count()) / 4 / dw_.count();
     const auto even = [](Index count) { return std::bit_floor<std::size_t>(count); };

@@ -25,7 +25,7 @@ Index Patches::Axis::input_at(Index first_position, Index slot) const {
 
 Patches::Patches(const Window& window, const Spec& x, Index channels, Index most_pixels,
                  Reads reads, Isa isa)
-    : Boxes(x.shape(), window, most_pixels),
+    : SpatialTiles(x.shape(), window, most_pixels),
       x_strides_(pixel_strides(x)),
       element_(size_of(x.dtype())),
       in_pairs_(reads == Reads::in_pairs),
@@ -59,7 +59,7 @@ Index Patches::size() const {
 }
 
 std::vector<Index> Patches::tap_offsets() const {
-  Box taps{{}, {1}};
+  SpatialTile taps{{}, {1}};
   Pixel strides = strides_;
   for (int i = 0; i < kSpatialAxes; ++i) {
     taps.extents[i + 1] = axes_[i].window.kernel;
@@ -70,14 +70,14 @@ std::vector<Index> Patches::tap_offsets() const {
   return offsets;
 }
 
-Index Patches::corner_of(const Box& box) const {
+Index Patches::corner_of(const SpatialTile& box) const {
   Pixel input = box.first;
   for (int i = 0; i < kSpatialAxes; ++i) input[i + 1] = axes_[i].window.input_at(input[i + 1], 0);
   return offset_of(input, x_strides_);
 }
 
 template <class Visit>
-void Patches::for_each_line(const Box& box, const Visit& visit) const {
+void Patches::for_each_line(const SpatialTile& box, const Visit& visit) const {
   const auto& [depth, height, width] = axes_;
   const WindowAxis& window = width.window;
   const Index positions = box.extents.back();
@@ -97,19 +97,21 @@ void Patches::for_each_line(const Box& box, const Visit& visit) const {
                            height.input_at(box.first[2], h), first + begin * step};
           const bool inside = from[1] >= 0 && from[1] < depth.window.in && from[2] >= 0 &&
                               from[2] < height.window.in && begin < end;
-          visit(Line{offset_of({n, d, h, i * count}, strides_), count, begin, inside ? end : begin,
-                     inside ? offset_of(from, x_strides_) : 0, step * x_strides_.back()});
+          visit(PatchRow{offset_of({n, d, h, i * count}, strides_), count, begin,
+                         inside ? end : begin, inside ? offset_of(from, x_strides_) : 0,
+                         step * x_strides_.back()});
         }
       }
     }
   }
 }
 
-void Patches::copy(const std::byte* x, const Box& box, Index channels, std::byte* patch) const {
+void Patches::copy(const std::byte* x, const SpatialTile& box, Index channels,
+                   std::byte* patch) const {
   if (planes_) return planes_->copy(x + corner_of(box) * element_, box, channels, patch);
   const Index pitch = strides_.back();
   const Index bytes = pitch * element_;
-  for_each_line(box, [&](const Line& line) {
+  for_each_line(box, [&](const PatchRow& line) {
     std::byte* const to = patch + line.to * element_;
     std::memset(to, 0, line.begin * bytes);
     std::memset(to + line.end * bytes, 0, (line.count - line.end) * bytes);
@@ -124,21 +126,22 @@ void Patches::copy(const std::byte* x, const Box& box, Index channels, std::byte
   });
 }
 
-const Bf16Pair* Patches::gather_pairs(const BFloat16* x, Index gap, const Box& box, Index channels,
-                                      Bf16Pair* room) const {
+const Bf16Pair* Patches::gather_pairs(const BFloat16* x, Index gap, const SpatialTile& box,
+                                      Index channels, Bf16Pair* scratch) const {
   const Index count = box.extents[0] * strides_[0];
-  auto* const apart = reinterpret_cast<BFloat16*>(room + count);
+  auto* const apart = reinterpret_cast<BFloat16*>(scratch + count);
   gather(x, box, channels, apart);
   gather(x + gap, box, channels, apart + count);
   move_({reinterpret_cast<const std::byte*>(apart), 1, count},
-        {reinterpret_cast<std::byte*>(room), 2, 1}, count, 2);
-  return room;
+        {reinterpret_cast<std::byte*>(scratch), 2, 1}, count, 2);
+  return scratch;
 }
 
-void Patches::announce(const void* x, const Box& box, Index channels, Upcoming& upcoming) const {
-  for_each_line(box, [&](const Line& line) {
-    upcoming.add_rows(static_cast<const std::byte*>(x) + line.from * element_,
-                      line.end - line.begin, line.step * element_, channels * element_);
+void Patches::queue_prefetch(const void* x, const SpatialTile& box, Index channels,
+                             PrefetchQueue& prefetches) const {
+  for_each_line(box, [&](const PatchRow& line) {
+    prefetches.add_rows(static_cast<const std::byte*>(x) + line.from * element_,
+                        line.end - line.begin, line.step * element_, channels * element_);
   });
 }
 

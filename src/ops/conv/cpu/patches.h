@@ -14,7 +14,7 @@
 
 namespace gradine {
 
-class Patches : public Boxes {
+class Patches : public SpatialTiles {
  public:
   /// How the GEMM walks a patch: along each pixel's channels, or down one channel of all pixels.
   /// It may do the latter so `often` that a transposition pays, or `in_pairs` from `gather_pairs`.
@@ -26,29 +26,31 @@ class Patches : public Boxes {
   Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Reads reads,
           Isa isa);
 
-  /// The elements of room for one patch.
+  /// The elements of scratch for one patch.
   Index size() const;
   /// From one channel to the next in a patch.
   Index channel_stride() const { return planes_ ? planes_->pitch() : 1; }
 
   /// The offsets in a patch, in row-major order, of the window's taps and of a box's positions.
   std::vector<Index> tap_offsets() const;
-  const Index* positions(const Box& box) const {
+  const Index* positions(const SpatialTile& box) const {
     return planes_ ? planes_->positions() : positions_[box].data();
   }
 
   /// The patch of `channels` channels, of which `x` points at the first.
   template <class T>
-  const T* gather(const T* x, const Box& box, Index channels, T* room) const {
+  const T* gather(const T* x, const SpatialTile& box, Index channels, T* scratch) const {
     if (in_place_) return x + corner_of(box);
-    copy(reinterpret_cast<const std::byte*>(x), box, channels, reinterpret_cast<std::byte*>(room));
-    return room;
+    copy(reinterpret_cast<const std::byte*>(x), box, channels,
+         reinterpret_cast<std::byte*>(scratch));
+    return scratch;
   }
   /// The patches of `x` and of `x + gap`, element by element side by side.
-  const Bf16Pair* gather_pairs(const BFloat16* x, Index gap, const Box& box, Index channels,
-                               Bf16Pair* room) const;
-  /// Lists what `gather` will read.
-  void announce(const void* x, const Box& box, Index channels, Upcoming& upcoming) const;
+  const Bf16Pair* gather_pairs(const BFloat16* x, Index gap, const SpatialTile& box, Index channels,
+                               Bf16Pair* scratch) const;
+  /// Queues for prefetch what `gather` will read.
+  void queue_prefetch(const void* x, const SpatialTile& box, Index channels,
+                      PrefetchQueue& prefetches) const;
 
  private:
   /// Along one axis, a patch holds either the stretch of the input that the box covers, or each
@@ -65,7 +67,7 @@ class Patches : public Boxes {
 
   /// `count` pixels of a patch's row, from offset `to` on. Those from `begin` to `end` lie `step`
   /// apart in x, from offset `from` on, and the others are padding.
-  struct Line {
+  struct PatchRow {
     Index to;
     Index count;
     Index begin;
@@ -75,10 +77,10 @@ class Patches : public Boxes {
   };
 
   /// Where in x the box's first position meets its one tap.
-  Index corner_of(const Box& box) const;
+  Index corner_of(const SpatialTile& box) const;
   template <class Visit>
-  void for_each_line(const Box& box, const Visit& visit) const;
-  void copy(const std::byte* x, const Box& box, Index channels, std::byte* patch) const;
+  void for_each_line(const SpatialTile& box, const Visit& visit) const;
+  void copy(const std::byte* x, const SpatialTile& box, Index channels, std::byte* patch) const;
 
   std::array<Axis, kSpatialAxes> axes_;
   Pixel strides_{};

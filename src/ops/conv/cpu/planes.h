@@ -13,7 +13,7 @@ namespace gradine {
 class Planes {
  public:
   /// The pixels lie `steps` elements apart, and each element has `element` bytes.
-  Planes(const Boxes& boxes, Pixel steps, Index channels, Index element, Isa isa)
+  Planes(const SpatialTiles& boxes, Pixel steps, Index channels, Index element, Isa isa)
       : element_(element),
         positions_(multiples(boxes.largest().pixels(), 1)),
         transpose_(CopyKernels::get(isa).transpose) {
@@ -32,7 +32,7 @@ class Planes {
   const Index* positions() const { return positions_.data(); }
 
   /// `from` points at the box's first pixel.
-  void copy(const std::byte* from, const Box& box, Index channels, std::byte* to) const {
+  void copy(const std::byte* from, const SpatialTile& box, Index channels, std::byte* to) const {
     transpose_({from, pixel_bytes_[box].data()}, {to, row_bytes_.data()}, channels, box.pixels(),
                element_);
   }

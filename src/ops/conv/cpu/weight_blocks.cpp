@@ -27,8 +27,8 @@ WeightBlocks::WeightBlocks(const Buffer& w, const Cuts& cuts, Direction directio
     choices.push_back(lengths[axis].size());
     largest[axis] = lengths[axis].back();
   }
-  room_ = Spec(largest, dtype, panel > 0 ? in_panels(panel) : Layout::ordered(outputs_last(w)));
-  const Layout layout = panel > 0 ? room_.layout() : Layout::strided(room_.strides());
+  scratch_ = Spec(largest, dtype, panel > 0 ? in_panels(panel) : Layout::ordered(outputs_last(w)));
+  const Layout layout = panel > 0 ? scratch_.layout() : Layout::strided(scratch_.strides());
   for_each_index(choices, [&](const Dims& choice) {
     std::array<Index, 4> extents{};
     Shape shape = w.shape();
@@ -36,14 +36,14 @@ WeightBlocks::WeightBlocks(const Buffer& w, const Cuts& cuts, Direction directio
       shape[axis] = extents[axis] = lengths[axis][static_cast<int>(choice[axis])];
     }
     const Spec block = w.view(shape, w.strides());
-    const Spec room(shape, dtype, layout);
+    const Spec scratch(shape, dtype, layout);
     copies_.emplace(extents, direction == Direction::read
-                                 ? Copy(block, room, false, isa)
-                                 : Copy(room, block, w.accumulates(), isa));
+                                 ? Copy(block, scratch, false, isa)
+                                 : Copy(scratch, block, w.accumulates(), isa));
   });
 }
 
-void WeightBlocks::copy(const Run& run, const Place& place, void* room, Index share) const {
+void WeightBlocks::copy(const Run& run, const Place& place, void* scratch, Index share) const {
   Index offset = share * w_.count();
   std::array<Index, 4> extents{};
   for (int axis = 0; axis < std::ssize(place); ++axis) {
@@ -51,9 +51,9 @@ void WeightBlocks::copy(const Run& run, const Place& place, void* room, Index sh
     offset += place[axis].first * w_.strides()[axis];
   }
   std::byte* const block = run.data<std::byte>(w_) + offset * size_of(w_.dtype());
-  auto* const scratch = static_cast<std::byte*>(room);
+  auto* const copy = static_cast<std::byte*>(scratch);
   const bool reads = direction_ == Direction::read;
-  copies_.at(extents)({.threads = 1}, reads ? block : scratch, reads ? scratch : block);
+  copies_.at(extents)({.threads = 1}, reads ? block : copy, reads ? copy : block);
 }
 
 }  // namespace gradine

@@ -26,19 +26,19 @@ class WeightBlocks {
 
   WeightBlocks() = default;
   /// In scratch, a block is of `dtype`, with its output channels last: in panels if `panel` is
-  /// given, and otherwise at the strides of `room()`.
+  /// given, and otherwise at the strides of `scratch()`.
   WeightBlocks(const Buffer& w, const Cuts& cuts, Direction direction, DType dtype, Isa isa,
                Index panel = 0);
 
   /// Holds any block.
-  const Spec& room() const { return room_; }
+  const Spec& scratch() const { return scratch_; }
 
   /// Reads or writes the block at `place` of w, or of a share that follows w.
-  void copy(const Run& run, const Place& place, void* room, Index share = 0) const;
+  void copy(const Run& run, const Place& place, void* scratch, Index share = 0) const;
 
  private:
   Buffer w_;
-  Spec room_;
+  Spec scratch_;
   Direction direction_ = Direction::read;
   /// By a block's extents.
   std::map<std::array<Index, 4>, Copy> copies_;

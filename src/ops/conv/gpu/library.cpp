@@ -133,7 +133,7 @@ void LibraryConvolution<T>::plan(Planner& plan, const ConvProblem& problem,
   const Layout data = call.channels_last ? Layout::channels_last(buffers.x.rank()) : Layout();
   const Layout weights = call.channels_last ? filters_last() : Layout();
   const auto staged = [&](const Buffer& buffer, const Layout& layout, ConvPass writer) {
-    return problem.pass == writer ? plan.stand_in(buffer, call.dtype, layout)
+    return problem.pass == writer ? plan.staging_buffer(buffer, call.dtype, layout)
                                   : plan.converted(buffer, call.dtype, layout);
   };
   const bool pads = !std::ranges::all_of(problem.shape.window, pads_evenly);
@@ -153,7 +153,7 @@ void LibraryConvolution<T>::plan(Planner& plan, const ConvProblem& problem,
 
   if (problem.pass == ConvPass::backward_weights) return plan.copy(own.w, buffers.w);
   if (problem.pass == ConvPass::forward) return add_bias<T>(plan, own.y, buffers.bias, buffers.y);
-  const Buffer dx = pads ? plan.stand_in(buffers.x, call.dtype, data) : own.x;
+  const Buffer dx = pads ? plan.staging_buffer(buffers.x, call.dtype, data) : own.x;
   if (pads) {
     const auto [to, from] = common_part(problem.shape, dx, own.x);
     if (to.count() < dx.count()) plan.fill(0, dx);

@@ -69,7 +69,7 @@ void Depthwise<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuf
   }
   const Buffer weights = readable<T>(plan, buffers.w, Layout::ordered({1, 2, 3, 4, 5, 0}));
   const Buffer bias = readable<T>(plan, buffers.bias, Layout());
-  const Buffer target = plan.stand_in(result, stored_type<T>(result), layout);
+  const Buffer target = plan.staging_buffer(result, stored_type<T>(result), layout);
   const Index channels = problem.shape.groups;
   const Divisor float4s = ceil_div(channels, kFloat4Size);
   launch(plan, blocks_for(geometry.pixels * float4s.value()), [=](const Run& run) {

@@ -11,7 +11,7 @@ struct ElementwiseKernels {
     /// As in `Formula`.
     std::string_view name;
     /// One for each output. Each takes all of the operator's inputs.
-    std::array<MapLeaf<T>*, 2> leaves;
+    std::array<MapKernel<T>*, 2> microkernels;
   };
 
   const Entry& operator[](std::string_view name) const {

@@ -12,19 +12,20 @@ namespace {
 template <class T>
 void add_formula(Planner& plan, std::vector<Buffer> inputs) {
   const Formula formula = formula_of(plan.signature());
-  const auto& leaves = ElementwiseKernels<T>::get(plan.isa())[formula.name].leaves;
+  const auto& microkernels = ElementwiseKernels<T>::get(plan.isa())[formula.name].microkernels;
   for (Buffer& input : inputs) {
     if (input.count() == 1) input = plan.converted(input, dtype_of<T>());
   }
   if (plan.signature().outputs.size() == 1) {
-    add_map<T>(plan, leaves[0], inputs, {plan.output(0)}, formula.constants);
+    add_map<T>(plan, microkernels[0], inputs, {plan.output(0)}, formula.constants);
     return;
   }
   const Buffer& whole = *std::ranges::find(inputs, inputs.back().shape(), &Buffer::shape);
-  for (std::size_t i = 0; i < leaves.size(); ++i) {
+  for (std::size_t i = 0; i < microkernels.size(); ++i) {
     if (plan.output(i).count() == 0) continue;
-    add_map_sum<T>(plan, leaves[i], inputs, whole, stretched_axes(inputs[i].shape(), whole.shape()),
-                   plan.output(i), formula.constants);
+    add_map_sum<T>(plan, microkernels[i], inputs, whole,
+                   stretched_axes(inputs[i].shape(), whole.shape()), plan.output(i),
+                   formula.constants);
   }
 }
 

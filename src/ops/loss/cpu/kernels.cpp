@@ -62,8 +62,8 @@ struct WithLogits {
 
 template <class T, class F>
 constexpr typename LossKernels<T>::Leaves kLeaves{
-    map_leaf<F::loss, F::kConstants>,
-    {map_leaf<F::dp, F::kConstants>, map_leaf<F::dt, F::kConstants>}};
+    map_kernel<F::loss, F::kConstants>,
+    {map_kernel<F::dp, F::kConstants>, map_kernel<F::dt, F::kConstants>}};
 
 template <class T>
 constexpr LossKernels<T> kLossKernels{{kLeaves<T, Mse<T>>, kLeaves<T, SmoothL1<T>>,

@@ -11,9 +11,9 @@ struct LossKernels {
   /// Smooth L1 takes its beta as the first constant.
   struct Leaves {
     /// From (prediction, target).
-    MapLeaf<T>* loss;
+    MapKernel<T>* loss;
     /// From (prediction, target, dy): the gradients of the prediction and of the target.
-    std::array<MapLeaf<T>*, 2> gradients;
+    std::array<MapKernel<T>*, 2> gradients;
   };
 
   const Leaves& operator[](Loss loss) const { return losses[static_cast<std::size_t>(loss)]; }

@@ -134,16 +134,16 @@ bool add_as_convolution(Planner& plan, const Buffer& a, const Buffer& b, const B
   const ConvShape shape = conv_shape({"x", x.shape()}, {"w", w.shape()}, ConvOptions());
   const ConvPass pass = is_forward ? ConvPass::forward : ConvPass::backward_weights;
   const ConvCall call{shape, pass, Precision::high, w};
-  const bool by_columns = ColumnsConv<T>::supports(call) && ColumnsConv<T>::is_preferred(call);
+  const bool by_columns = Im2colConv<T>::supports(call) && Im2colConv<T>::is_preferred(call);
   if (!by_columns && x.shape().back() < kMany) return false;
 
   const ConvStaging staging(plan, shape, dtype_of<T>());
   if (is_forward) {
-    staging.forward(by_columns ? ColumnsConv<T>::forward : DirectConv<T>::forward, x, w, bias,
+    staging.forward(by_columns ? Im2colConv<T>::forward : ImplicitGemmConv<T>::forward, x, w, bias,
                     pixels(y));
   } else {
     staging.backward_weights(
-        by_columns ? ColumnsConv<T>::backward_weights : DirectConv<T>::backward_weights, x,
+        by_columns ? Im2colConv<T>::backward_weights : ImplicitGemmConv<T>::backward_weights, x,
         pixels(dy), w);
   }
   return true;
@@ -166,7 +166,7 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
       *common_shape(part_of(a.shape(), 0, batch_rank), part_of(b.shape(), 0, batch_rank));
   const Spec full(joined(batch, part_of(y.shape(), batch_rank)), dtype_of<T>());
   const Buffer product =
-      full.shape() == y.shape() ? plan.stand_in(y, dtype_of<T>()) : plan.temporary(full);
+      full.shape() == y.shape() ? plan.staging_buffer(y, dtype_of<T>()) : plan.temporary(full);
 
   ProductStep<T> step(plan, a, b, full.shape());
   const Index shares = step.tasks[0];

@@ -6,18 +6,18 @@
 
 namespace gradine::norm {
 
-/// A function of the normalised values, or its gradient. The leaf is null if there is none.
+/// A function of the normalised values, or its gradient. The microkernel is null if there is none.
 template <class T>
 struct Activation {
-  MapLeaf<T>* leaf = nullptr;
+  MapKernel<T>* microkernel = nullptr;
   MapConstants constants{};
-  /// The same function, if the norm's own leaves have it.
+  /// The same function, if the norm's own microkernels have it.
   Rectifier rectifier = Rectifier::none;
 
-  bool needs_own_pass() const { return leaf != nullptr && rectifier == Rectifier::none; }
+  bool needs_own_pass() const { return microkernel != nullptr && rectifier == Rectifier::none; }
 
   void operator()(const std::array<const T*, 2>& inputs, T* out, Index size) const {
-    leaf({inputs.data(), &out, size, constants});
+    microkernel({inputs.data(), &out, size, constants});
   }
 };
 
@@ -27,7 +27,7 @@ template <class T>
 struct Gate {
   const Affine<T>* affines = nullptr;
   Activation<T> gradient{};
-  /// Where a gradient that needs its own pass keeps its result.
+  /// Where the activation's gradient is kept, if it is no rectifier and so needs a pass of its own.
   T* result = nullptr;
 };
 

@@ -84,9 +84,9 @@ void add_row_normalization(Planner& plan, const Rows& all, double epsilon) {
   const Buffer y = plan.output(kY, dtype_of<T>());
   // The rows of one group share their parameters, so a block of several saves loading them again.
   const Index size = all.block_size(all.groups > 1 ? 8 : 1);
-  plan.step([=, leaf = Kernels<T>::get(plan.isa()).layer_forward](const Run& run) {
+  plan.step([=, microkernel = Kernels<T>::get(plan.isa()).layer_forward](const Run& run) {
     all.for_blocks<T>(run, data, size, [&](const auto& rows, Index offset, Index column, Index) {
-      leaf(rows, run.data<T>(bias) + column, epsilon, run.data<T>(y) + offset);
+      microkernel(rows, run.data<T>(bias) + column, epsilon, run.data<T>(y) + offset);
     });
   });
 }

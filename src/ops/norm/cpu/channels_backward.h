@@ -127,7 +127,8 @@ template <class T>
 void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen, GatePlan<T> gate = {}) {
   Saved saved = saved_inputs<T>(plan, grouping.layout, grouping.channels());
   const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
-  // A costly gate is passed once, on the way to the sums, and dx keeps the result meanwhile.
+  // A costly activation's gradient is computed once, in the pass that sums, and kept in dx
+  // meanwhile.
   const bool keeps = gate.gradient.needs_own_pass();
   if (keeps) gate.result = dx ? dx : plan.temporary(saved.dy);
   const Buffer totals = array_of<Slopes>(plan, grouping.coefficient_count());

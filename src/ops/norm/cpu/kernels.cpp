@@ -85,7 +85,7 @@ Slopes sum_runs(const T* x, const T* dy, Panel panel, T center) {
 
 /// Sets the output to `value(row, x, other, column, count)`, which gets that row of each input.
 /// `kStreams` distant rows take turns, a piece at a time. The cuts fall on lines of the output, so
-/// that all pieces but the first and the last can be streamed.
+/// that all pieces but the first and the last can take non-temporal stores.
 template <class T, class Value>
 HWY_INLINE void map_panel(const Mapping<T> mapping, const Value& value) {
   const Panel panel = mapping.panel;
@@ -94,11 +94,11 @@ HWY_INLINE void map_panel(const Mapping<T> mapping, const Value& value) {
   // A row's last piece can be twice as long as the others, and must still fit to be deferred.
   const bool lie_well = streams_across(apart * panel.stride * sizeof(T));
   const Index streamed_bytes = kMostDeferredBytes / (lie_well ? 4 : 2);
-  const Index piece = (mapping.streams ? streamed_bytes : 12 * kCacheLine) / Index{sizeof(T)};
+  const Index piece = (mapping.non_temporal ? streamed_bytes : 12 * kCacheLine) / Index{sizeof(T)};
   const bool shadowed = shadows(mapping.out, mapping.x) || shadows(mapping.out, mapping.other);
-  const Writing writing = !mapping.streams ? Writing::cached
-                          : shadowed       ? Writing::deferred
-                                           : Writing::streamed;
+  const Writing writing = !mapping.non_temporal ? Writing::cached
+                          : shadowed            ? Writing::deferred
+                                                : Writing::streamed;
   for (Index first = 0; first < apart; ++first) {
     for (Index cut = 0, next = 0; cut < panel.columns; cut = next) {
       next = cut + 2 * piece <= panel.columns ? cut + piece : panel.columns;

@@ -38,8 +38,8 @@ struct Columns {
   Row<T> gate_offset;
 };
 
-/// The activations that the leaves apply themselves, since a pass of their own would cost more than
-/// their arithmetic.
+/// The activations that the microkernels apply themselves, since a pass of their own would cost
+/// more than their arithmetic.
 enum class Rectifier : std::uint8_t { none, relu, relu6 };
 
 /// In f64 they are not worth their code, and the rectifier must be none.
@@ -53,8 +53,8 @@ struct Mapping {
   const T* other;
   T* out;
   Panel panel;
-  /// Whether `out` outgrows the caches.
-  bool streams;
+  /// Whether `out` outgrows the caches, and so takes non-temporal stores.
+  bool non_temporal;
 };
 
 /// Rows that are each normalised on their own: every `step`th of a dense matrix. `scale` has a

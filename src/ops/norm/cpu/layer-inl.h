@@ -1,4 +1,4 @@
-// The leaves of layer norm.
+// The microkernels of layer norm.
 #include "ops/norm/cpu/passes-inl.h"
 
 #if defined(GRADINE_OPS_NORM_LAYER_INL_H) == defined(HWY_TARGET_TOGGLE)

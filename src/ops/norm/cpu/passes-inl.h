@@ -1,4 +1,4 @@
-// What the leaves of batch, group and layer norm share.
+// What the microkernels of batch, group and layer norm share.
 #include "cpu/simd/row-inl.h"
 #include "ops/norm/cpu/kernels.h"
 

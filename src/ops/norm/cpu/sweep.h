@@ -1,4 +1,8 @@
-// The passes over the data that batch and group norm are made of.
+// The passes over the data that batch and group norm are made of. Forward, `moments` sums each
+// tile, and `map` applies an `Affine` for each channel that was made of those sums. Backward,
+// `slopes` and `map` do the same for the gradient. A fused norm has its activation in the same
+// passes: forward in `activate`, and backward as a `Gate`, which computes the activation's argument
+// again from x.
 #pragma once
 
 #include "core/cache.h"
@@ -13,7 +17,7 @@ class Sweep {
   Sweep(const Extents& whole, Isa isa) : tiles(whole), kernels_(&Kernels<T>::get(isa)) {}
 
   void moments(const Scope& scope, const T* x, Moments* partials) const {
-    tiles.for_tiles(scope, false, [&](const Tile& tile) {
+    tiles.for_tiles(scope, false, [&](const NormTile& tile) {
       const T* const from = x + tile.offset;
       const Index second = tile.rows / 3 * tiles.stride() + tile.positions / 3;
       const Index third = 2 * tile.rows / 3 * tiles.stride() + 2 * tile.positions / 3;
@@ -30,10 +34,11 @@ class Sweep {
     });
   }
 
-  /// `means` is [sets, channels]. It sets the gate's `result`, if there is one.
+  /// `means` is [sets, channels]. If the gate has a `result`, that is set to dy after the
+  /// activation's gradient.
   void slopes(const Scope& scope, const T* x, const T* dy, const T* means, const Gate<T>& gate,
               Slopes* partials) const {
-    tiles.for_tiles(scope, false, [&](const Tile& tile) {
+    tiles.for_tiles(scope, false, [&](const NormTile& tile) {
       if (gate.result != nullptr) {
         map_tile(tile, {x, nullptr, gate.result, {}, false}, gate.affines);
         apply(tile, gate.gradient, dy, gate.result);
@@ -44,13 +49,14 @@ class Sweep {
     });
   }
 
-  /// `affines` is [sets, channels], `dy` may be null, and `out` may be either input. Of the gate,
-  /// only a rectifier counts. Each thread goes backwards, to begin with what the pass before left
-  /// in its cache.
+  /// `affines` is [sets, channels], `dy` may be null, and `out` may be either input. If the gate is
+  /// a ReLU or ReLU6, `dy` goes back through it on the way; any other gate must have been applied
+  /// to `dy` already. Each thread goes backwards, to begin with what the pass before left in its
+  /// cache.
   void map(const Scope& scope, const T* x, const T* dy, const Affine<T>* affines, T* out,
            const Gate<T>& gate = {}) const {
-    const Mapping<T> whole{x, dy, out, {}, streams(scope.context, x, dy, out)};
-    tiles.for_tiles(scope, true, [&](const Tile& tile) {
+    const Mapping<T> whole{x, dy, out, {}, non_temporal(scope.context, x, dy, out)};
+    tiles.for_tiles(scope, true, [&](const NormTile& tile) {
       map_tile(tile, whole, affines, gate.gradient.rectifier, gate.affines);
     });
   }
@@ -59,8 +65,8 @@ class Sweep {
   void activate(const Context& context, const T* x, const T* addend, const Affine<T>* affines,
                 const Activation<T>& activation, T* out) const {
     const bool again = activation.needs_own_pass();
-    const Mapping<T> whole{x, addend, out, {}, !again && streams(context, x, addend, out)};
-    tiles.for_tiles({context}, true, [&](const Tile& tile) {
+    const Mapping<T> whole{x, addend, out, {}, !again && non_temporal(context, x, addend, out)};
+    tiles.for_tiles({context}, true, [&](const NormTile& tile) {
       map_tile(tile, whole, affines, activation.rectifier);
       if (again) apply(tile, activation, nullptr, out);
     });
@@ -69,30 +75,31 @@ class Sweep {
   Tiles<T> tiles;
 
  private:
-  using Tile = typename Tiles<T>::Tile;
+  using NormTile = typename Tiles<T>::NormTile;
 
   static const T* moved(const T* data, Index by) { return data != nullptr ? data + by : nullptr; }
 
-  /// An output that is also an input has its lines in the cache anyway.
-  bool streams(const Context& context, const T* x, const T* other, const T* out) const {
+  /// Whether to write `out` with non-temporal stores. One that is also an input has its lines in
+  /// the cache anyway.
+  bool non_temporal(const Context& context, const T* x, const T* other, const T* out) const {
     return out != x && out != other &&
            outgrows_cache(tiles.bytes() * (other != nullptr ? 3 : 2), thread_count(context));
   }
 
   /// Gives each column of the tile's folded row this member of its channel's affine.
-  void spread(const Tile& tile, const Affine<T>* affines, T Affine<T>::* member,
+  void spread(const NormTile& tile, const Affine<T>* affines, T Affine<T>::* member,
               Row<T>& row) const {
     tiles.spread(tile, row, [&](Index c) { return affines[tile.coefficient + c].*member; });
   }
 
-  void spread_gate(const Tile& tile, const Affine<T>* affines, Columns<T>& columns) const {
+  void spread_gate(const NormTile& tile, const Affine<T>* affines, Columns<T>& columns) const {
     spread(tile, affines, &Affine<T>::slope, columns.gate_slope);
     spread(tile, affines, &Affine<T>::offset, columns.gate_offset);
   }
 
   /// Calls `keep(c, sums)` for each of the tile's channels. The pointers are the tile's own.
   template <class Keep>
-  void sum(const Tile& tile, const T* x, const T* dy, const T* centers, const Gate<T>& gate,
+  void sum(const NormTile& tile, const T* x, const T* dy, const T* centers, const Gate<T>& gate,
            const Keep& keep) const {
     if (tiles.by_columns()) return sum_columns(tile, x, dy, centers, gate, keep);
     for (Index c = 0; c < tile.channels; ++c) {
@@ -102,8 +109,8 @@ class Sweep {
   }
 
   template <class Keep>
-  void sum_columns(const Tile& tile, const T* x, const T* dy, const T* centers, const Gate<T>& gate,
-                   const Keep& keep) const {
+  void sum_columns(const NormTile& tile, const T* x, const T* dy, const T* centers,
+                   const Gate<T>& gate, const Keep& keep) const {
     const Index fold = tiles.fold_of(tile);
     const Index width = tile.channels * tile.positions;
     const Rectifier rectifier = gate.gradient.rectifier;
@@ -132,13 +139,14 @@ class Sweep {
     }
   }
 
-  /// The rectifier follows the map, or if there are `gates`, it followed those and `other` goes
-  /// back through it.
-  void map_tile(const Tile& tile, const Mapping<T>& whole, const Affine<T>* affines,
+  /// Without `gates`, the rectifier is applied to the result. With them, this is a gradient: the
+  /// rectifier followed those maps of x, and `other`, which is dy, goes back through it.
+  void map_tile(const NormTile& tile, const Mapping<T>& whole, const Affine<T>* affines,
                 Rectifier rectifier = Rectifier::none, const Affine<T>* gates = nullptr) const {
     const auto part = [&](Index offset, Panel panel) {
       const Index at = tile.offset + offset;
-      return Mapping<T>{whole.x + at, moved(whole.other, at), whole.out + at, panel, whole.streams};
+      return Mapping<T>{whole.x + at, moved(whole.other, at), whole.out + at, panel,
+                        whole.non_temporal};
     };
     if (!tiles.by_columns()) return map_runs(tile, affines + tile.coefficient, part);
     const bool gated = gates != nullptr && rectifier != Rectifier::none;
@@ -154,9 +162,10 @@ class Sweep {
     });
   }
 
-  /// The runs that take turns are those of a channel, or where they are too few, those of a row.
+  /// Maps planar data, several runs of positions side by side: those of one channel in several
+  /// rows, or where the rows are too few, those of several channels in one row.
   template <class Part>
-  void map_runs(const Tile& tile, const Affine<T>* affines, const Part& part) const {
+  void map_runs(const NormTile& tile, const Affine<T>* affines, const Part& part) const {
     const Index positions = tiles.extents().positions;
     if (tile.rows < kStreams) {
       for (Index row = 0; row < tile.rows; ++row) {
@@ -171,7 +180,7 @@ class Sweep {
   }
 
   /// Replaces a channels-last tile of `z` with the function of it and of `dy`.
-  void apply(const Tile& tile, const Activation<T>& function, const T* dy, T* z) const {
+  void apply(const NormTile& tile, const Activation<T>& function, const T* dy, T* z) const {
     const Index joined = tile.channels == tiles.stride() ? tile.rows : 1;
     for (Index row = 0; row < tile.rows; row += joined) {
       const Index at = tile.offset + row * tiles.stride();

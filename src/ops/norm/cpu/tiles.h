@@ -41,7 +41,7 @@ class Tiles {
   /// Elements in a cache line, and so in the widest vector.
   static constexpr Index kLine = kCacheLine / sizeof(T);
 
-  struct Tile {
+  struct NormTile {
     Index rows;
     Index channels;
     Index positions;
@@ -105,11 +105,11 @@ class Tiles {
   }
 
   /// The runs of one of a tile's channels.
-  Panel runs_of(const Tile& tile) const { return {tile.rows, tile.positions, stride()}; }
+  Panel runs_of(const NormTile& tile) const { return {tile.rows, tile.positions, stride()}; }
 
-  /// How many of a tile's rows the leaves take as one. Narrow rows are put side by side until they
-  /// fill several vectors, and whole ones if there is room.
-  Index fold_of(const Tile& tile) const {
+  /// How many of a tile's rows the microkernels take as one. Narrow rows are put side by side until
+  /// they fill several vectors, and whole ones if there is room.
+  Index fold_of(const NormTile& tile) const {
     if (tile.channels < whole_.channels) return 1;
     const Index aligned = kLine / std::gcd(stride(), kLine);
     const Index wide = round_up(ceil_div(kLongRun, stride()), aligned);
@@ -118,7 +118,7 @@ class Tiles {
 
   /// Calls `visit(offset, panel)` for the folded rows, and for those that are left over.
   template <class Visit>
-  void for_panels(const Tile& tile, const Visit& visit) const {
+  void for_panels(const NormTile& tile, const Visit& visit) const {
     const Index fold = fold_of(tile);
     const Index width = tile.channels * tile.positions;
     const Index rest = tile.rows % fold;
@@ -128,7 +128,7 @@ class Tiles {
 
   /// Gives each column of a folded row the `value` of its channel.
   template <class Value>
-  void spread(const Tile& tile, Row<T>& row, const Value& value) const {
+  void spread(const NormTile& tile, Row<T>& row, const Value& value) const {
     const Index fold = fold_of(tile);
     if (tile.positions == 1) {
       for (Index c = 0; c < tile.channels; ++c) row[c] = value(c);
@@ -142,7 +142,8 @@ class Tiles {
   }
 
  private:
-  /// Work for each column pays from this many rows on, and is lost in that of `kManyRows`.
+  /// Setting up coefficients for each column pays from this many rows on, and costs next to nothing
+  /// at `kManyRows`.
   static constexpr Index kFewRows = 16;
   static constexpr Index kManyRows = 128;
   /// From this length on, a run or a row outweighs the work at its ends.
@@ -169,7 +170,7 @@ class Tiles {
   }
 
   /// The index counts from the first tile of `slab`.
-  Tile tile_at(const Slab& slab, const Dims& index) const {
+  NormTile tile_at(const Slab& slab, const Dims& index) const {
     const Index set = slab.set + index[0];
     const Index row = index[1] * tile_.rows;
     const Index channel = slab.begin + index[2] * tile_.channels;

@@ -8,8 +8,8 @@ namespace gradine {
 /// Operands are in the operators' order, and constants in that of their options.
 template <class T>
 struct OptimizerKernels {
-  MapLeaf<T>* sgd;
-  MapLeaf<T>* adamw;
+  MapKernel<T>* sgd;
+  MapKernel<T>* adamw;
 
   static const OptimizerKernels& get(Isa isa);
 };

@@ -25,7 +25,7 @@ using Floats = Vec<float>;
 using Integers = Vec<std::int32_t>;
 
 inline constexpr Index kLine = kCacheLine / sizeof(float);
-/// The room for one plane's lines: the longest, and the vectors that overhang it. With constant
+/// The scratch for one plane's lines: the longest, and the vectors that overhang it. With constant
 /// distances, one register addresses all planes and arrays.
 inline constexpr Index kPlaneSize = 2 * pool::kMostColumns + pool::kLongestReach + 5 * kLine;
 inline constexpr Index kArraySize = pool::kPlanesAtOnce * kPlaneSize;

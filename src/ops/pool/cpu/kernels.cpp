@@ -33,7 +33,7 @@ struct SumChosen : BoxSum<T> {
     const auto chosen = hn::Eq(read(positions, source), splat_position<T>(target.pixel));
     sum = sum + hn::IfThenElseZero(hn::RebindMask(Tag<T>(), chosen), read(this->from, source));
   }
-  HWY_INLINE void fetch(Readahead<T>& sources, Readahead<T>& targets) const {
+  HWY_INLINE void fetch(StreamPrefetcher<T>& sources, StreamPrefetcher<T>& targets) const {
     sources.next(this->from, positions);
     targets.next(this->to);
   }
@@ -76,7 +76,7 @@ struct Max {
     write(best.value, y, target);
     if constexpr (kWithPositions) write(best.position, positions, target);
   }
-  HWY_INLINE void fetch(Readahead<T>& sources, Readahead<T>& targets) const {
+  HWY_INLINE void fetch(StreamPrefetcher<T>& sources, StreamPrefetcher<T>& targets) const {
     sources.next(x);
     kWithPositions ? targets.next(y, positions) : targets.next(y);
   }

@@ -84,7 +84,7 @@ void scatter(const P* positions, const T* dy, Index count, T* dx, Index size, In
     for (Index p = 0; p < kPlanes; ++p) body(p);
   };
   each_plane([&](Index p) { std::fill_n(dx + p * apart * size, size, 0); });
-  Readahead<T> ahead({size, size, kPlanes, apart * size}, ceil_div(count, kPiece));
+  StreamPrefetcher<T> ahead({size, size, kPlanes, apart * size}, ceil_div(count, kPiece));
   for (Index first = 0; first < count; first += kPiece) {
     ahead.next(dx);
     for (Index i = first; i < std::min(first + kPiece, count); ++i) {
@@ -167,7 +167,7 @@ void add_enlargement(Planner& plan, const Pooling& pooling, double divisor, cons
   // written.
   const Index most = std::min(kMostColumns / width, kMostEnlarged / written);
   const Index batch = most < 8 ? most : most / 8 * 8;
-  const bool streams = outgrows_cache(dy.size_bytes() + dx.size_bytes(), plan.threads());
+  const bool non_temporal = outgrows_cache(dy.size_bytes() + dx.size_bytes(), plan.threads());
   const auto enlarge = PlanarKernels::get(plan.isa()).enlarge;
   plan.step([=, stream = CopyKernels::get(plan.isa()).stream](const Run& run) {
     parallel_ranges(
@@ -180,8 +180,8 @@ void add_enlargement(Planner& plan, const Pooling& pooling, double divisor, cons
                     static_cast<float>(divisor), staged.data());
             const auto bytes = std::as_bytes(std::span(staged).first(count * written));
             auto* const to = reinterpret_cast<std::byte*>(run.data<float>(dx) + row * written);
-            streams ? stream(bytes.data(), to, std::ssize(bytes))
-                    : void(std::ranges::copy(bytes, to));
+            non_temporal ? stream(bytes.data(), to, std::ssize(bytes))
+                         : void(std::ranges::copy(bytes, to));
           }
         });
   });

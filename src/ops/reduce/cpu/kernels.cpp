@@ -21,7 +21,7 @@ HWY_INLINE Vec<T> share(Vec<T> x, Vec<T> maximum, Vec<T> dy, Vec<T> ties) {
 }
 
 template <class T>
-constexpr TieKernels<T> kTieKernels{map_leaf<tie<T>>, map_leaf<share<T>>};
+constexpr TieKernels<T> kTieKernels{map_kernel<tie<T>>, map_kernel<share<T>>};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -9,9 +9,9 @@ namespace gradine {
 template <class T>
 struct TieKernels {
   /// From (x, maximum): 1 where they are equal, and 0 elsewhere.
-  MapLeaf<T>* tie;
+  MapKernel<T>* tie;
   /// From (x, maximum, dy, ties): tie·dy / ties.
-  MapLeaf<T>* share;
+  MapKernel<T>* share;
 
   static const TieKernels& get(Isa isa);
 };

@@ -93,16 +93,16 @@ class Backward {
     T* const slab = run.data(slab_, worker);
     if (slopes) slabs_.fill(run, *x_, task, box, slab, filled);
 
-    const auto& leaves = slabs_.leaves();
+    const auto& microkernels = slabs_.microkernels();
     T* const sums = run.data(sums_, worker);
     T* const box_slopes = slopes ? slopes_of(run, box.index, task.label, task.slab) : nullptr;
     const auto add_bin = [&](Footprint<T> footprint, Index bin, T) {
       if (count_) footprint.scale = 1;
       if (slopes)
-        leaves.slopes(slab, pooling_.across.size, footprint, gradient, box_slopes + 2 * bin);
+        microkernels.slopes(slab, pooling_.across.size, footprint, gradient, box_slopes + 2 * bin);
       if (scatters) {
         footprint.rows = within(footprint.rows, task.band);
-        leaves.scatter(gradient, footprint, sums, pooling_.across.size);
+        microkernels.scatter(gradient, footprint, sums, pooling_.across.size);
       }
       gradient += slabs_.width();
       dy_ahead.next();

@@ -39,7 +39,7 @@ class Forward {
     Lookahead y_ahead = y_.lookahead(run, task.pooled(next));
     Lookahead saved_ahead = (count_ ? count_ : argmax_).lookahead(run, task.pooled(next));
 
-    const auto& leaves = slabs_.leaves();
+    const auto& microkernels = slabs_.microkernels();
     const Index width = slabs_.width();
     const T* const slab = run.data(slab_, worker);
     T* const values = run.data(values_, worker);
@@ -48,10 +48,10 @@ class Forward {
     Index bin = 0;
     const auto pool_bin = [&](const Footprint<T>& footprint, Index, T samples) {
       if (pooling_.method == Method::maximum) {
-        leaves.maximum(slab, pooling_.across.size, footprint, values + bin * width,
-                       positions + bin * width);
+        microkernels.maximum(slab, pooling_.across.size, footprint, values + bin * width,
+                             positions + bin * width);
       } else {
-        leaves.gather(slab, pooling_.across.size, footprint, values + bin * width);
+        microkernels.gather(slab, pooling_.across.size, footprint, values + bin * width);
       }
       counts[bin++] = samples;
       y_ahead.next();

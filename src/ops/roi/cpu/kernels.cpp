@@ -14,7 +14,7 @@ using roi::Footprint;
 using roi::RoiKernels;
 using roi::Tap;
 
-/// The leaves for slabs of `kVectors` vectors a pixel.
+/// The microkernels for slabs of `kVectors` vectors a pixel.
 template <class T, int kVectors>
 struct Slab {
   using Pixel = std::array<Vec<T>, kVectors>;
@@ -142,10 +142,10 @@ void divide(const T* dy, const T* count, T* to, Index size) {
 }
 
 template <class T>
-constexpr RoiKernels<T> kRoiKernels{
-    .lanes = kLanes<T>,
-    .leaves = {Slab<T, 1>::kLeaves, Slab<T, 2>::kLeaves, Slab<T, 3>::kLeaves, Slab<T, 4>::kLeaves},
-    .divide = divide<T>};
+constexpr RoiKernels<T> kRoiKernels{.lanes = kLanes<T>,
+                                    .microkernels = {Slab<T, 1>::kLeaves, Slab<T, 2>::kLeaves,
+                                                     Slab<T, 3>::kLeaves, Slab<T, 4>::kLeaves},
+                                    .divide = divide<T>};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// Leaf loops over one bin of a slab: an image of a few channels, as [H, W, whole vectors].
+// Microkernels over one bin of a slab: an image of a few channels, as [H, W, whole vectors].
 #pragma once
 
 #include "core/index.h"
@@ -41,7 +41,7 @@ struct RoiKernels {
 
   Index lanes;
   /// By the vectors in a pixel, less one.
-  std::array<Leaves, kMostVectors> leaves;
+  std::array<Leaves, kMostVectors> microkernels;
   /// `dy / count`, or 0 where the count is 0 or less. `to` may be `dy`.
   void (*divide)(const T* dy, const T* count, T* to, Index size);
 

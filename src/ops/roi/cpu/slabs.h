@@ -45,13 +45,15 @@ class Slabs {
   }
 
   const RoiKernels<T>& kernels() const { return *kernels_; }
-  const typename RoiKernels<T>::Leaves& leaves() const { return kernels_->leaves[vectors_ - 1]; }
+  const typename RoiKernels<T>::Leaves& microkernels() const {
+    return kernels_->microkernels[vectors_ - 1];
+  }
   /// The channels of a pixel in scratch.
   Index width() const { return vectors_ * kernels_->lanes; }
   Index per_class() const { return per_class_; }
   Index most_tasks() const { return small_ ? 1 : count_ * kMostBands; }
 
-  /// For each worker, room for a slab, and for a box's bins in a slab's channels.
+  /// For each worker, scratch for a slab, and for a box's bins in a slab's channels.
   WorkerBuffer<T> image_scratch(Planner& plan, bool needed = true) const {
     return plan.worker_scratch<T>(needed ? checked_mul(pooling_.pixels(), width()) : 0,
                                   most_tasks());

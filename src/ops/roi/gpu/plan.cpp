@@ -118,7 +118,7 @@ class RoiPlan {
     const auto index = index_boxes(bins, rectangles);
 
     const Buffer target = by_groups(unblocked_output<T>(plan_, 0));
-    const Buffer dx = plan_.stand_in(target, stored_type<T>(target), grouped_);
+    const Buffer dx = plan_.staging_buffer(target, stored_type<T>(target), grouped_);
     const Index chunks = ceil_div(grid.class_channels, GatherImageGradient<T>::kChannels);
     const Index warps = dx.count() / grid.class_channels * chunks;
     launch(plan_, blocks_for_warps(warps),

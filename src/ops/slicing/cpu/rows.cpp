@@ -98,7 +98,7 @@ void add_index_check(Planner& plan, const Buffer& indices, Index extent) {
 void add_source_list(Planner& plan, const Stretches& stretches, const Buffer& sources) {
   plan.step([=](const Run& run) {
     Index* next = run.data<Index>(sources);
-    for (const Stretch& stretch : stretches) {
+    for (const PadSegment& stretch : stretches) {
       for (Index i = 0; i < stretch.count; ++i) *next++ = stretch.first_source + i * stretch.step;
     }
   });

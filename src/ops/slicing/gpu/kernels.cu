@@ -40,7 +40,7 @@ GRADINE_DEVICE void CheckIndices::operator()(const Thread& thread) const {
 }
 
 GRADINE_DEVICE void ListSources::operator()(const Thread& thread) const {
-  for (const slicing::Stretch& stretch : stretches) {
+  for (const slicing::PadSegment& stretch : stretches) {
     const Index i = thread.global() - stretch.first;
     if (i >= 0 && i < stretch.count) {
       sources[thread.global()] = stretch.first_source + i * stretch.step;

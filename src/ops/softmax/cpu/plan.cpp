@@ -80,17 +80,18 @@ class Geometry {
   AlongAxis along_;
 };
 
-/// Adds the step that calls `leaf(lines, pointers...)` on each block of the inputs and the output.
-template <class T, std::size_t... kInputs, class Leaf>
-void add_lines(Planner& plan, const Leaf& leaf) {
+/// Adds the step that calls `microkernel(lines, pointers...)` on each block of the inputs and the
+/// output.
+template <class T, std::size_t... kInputs, class Microkernel>
+void add_lines(Planner& plan, const Microkernel& microkernel) {
   const Buffer x = plan.input(0);
   const Geometry geometry(x, resolve_axis(plan.options<SoftmaxOptions>().axis, x.rank()));
   const std::array inputs{plan.input(kInputs, dtype_of<T>(), geometry.layout())...};
   const Buffer output = plan.output(0, dtype_of<T>(), geometry.layout());
   plan.step([=](const Run& run) {
     geometry.for_blocks(run, [&](const Block& block) {
-      leaf(block.lines, run.data<T>(inputs[kInputs]) + block.offset...,
-           run.data<T>(output) + block.offset);
+      microkernel(block.lines, run.data<T>(inputs[kInputs]) + block.offset...,
+                  run.data<T>(output) + block.offset);
     });
   });
 }
@@ -187,8 +188,10 @@ struct Classification {
 
 template <class T>
 void Cpu<T>::softmax(Planner& plan) {
-  add_lines<T, 0>(plan, [leaf = Kernels<T>::get(plan.isa()).softmax](
-                            Lines lines, const T* x, T* y) { leaf(lines, x, nullptr, 0, y); });
+  add_lines<T, 0>(
+      plan, [microkernel = Kernels<T>::get(plan.isa()).softmax](Lines lines, const T* x, T* y) {
+        microkernel(lines, x, nullptr, 0, y);
+      });
 }
 
 template <class T>

@@ -11,12 +11,12 @@ namespace {
 /// A data gradient. A task owns a box of dx, and takes every pixel of dy that reaches it. It adds
 /// them up on a canvas with a margin for the taps that fall outside, so nothing is ever clipped.
 template <class T>
-class ScatterStep {
+class Col2imStep {
  public:
-  ScatterStep(Planner& plan, const Correlation& problem)
+  Col2imStep(Planner& plan, const Correlation& problem)
       : problem_(problem),
         gemm_(&GemmKernels<T>::get(plan.isa())),
-        kernels_(&ScatterKernels<T>::get(plan.isa())),
+        kernels_(&Col2imKernels<T>::get(plan.isa())),
         channels_(problem.out_channels()),
         kernel_(extents(problem.window, &WindowAxis::kernel)),
         terms_(kernel_.product() * channels_),
@@ -69,9 +69,9 @@ class ScatterStep {
   Index canvas_size() const { return strides_[0] + gemm_->lanes; }
 
   void compute(const Run& run, const Dims& task, int worker) const {
-    Box owned{{task[0]}, {1}};
-    Box sources = owned;
-    Box on_canvas{{}, {1}};
+    SpatialTile owned{{task[0]}, {1}};
+    SpatialTile sources = owned;
+    SpatialTile on_canvas{{}, {1}};
     Pixel source_steps{};
     Index origin = 0;
     for (int i = 0; i < kSpatialAxes; ++i) {
@@ -103,7 +103,7 @@ class ScatterStep {
     const Pixel dx_strides = pixel_strides(problem_.y);
     for (Index d = 0; d < owned.extents[1]; ++d) {
       for (Index h = 0; h < owned.extents[2]; ++h) {
-        const auto row = [&](const Box& box, const Pixel& strides) {
+        const auto row = [&](const SpatialTile& box, const Pixel& strides) {
           return offset_of(box.first, strides) + offset_of({0, d, h, 0}, strides);
         };
         std::copy_n(canvas + row(on_canvas, strides_), owned.extents[3] * channels_,
@@ -137,7 +137,7 @@ class ScatterStep {
 
   Correlation problem_;
   const GemmKernels<T>* gemm_;
-  const ScatterKernels<T>* kernels_;
+  const Col2imKernels<T>* kernels_;
   Index channels_;
   Dims kernel_;
   /// What one pixel contributes.
@@ -159,7 +159,7 @@ class ScatterStep {
 }  // namespace
 
 template <class T>
-Support ScatterConv<T>::supports(const ConvCall& call) {
+Support Col2imConv<T>::supports(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   constexpr Index kMostChannels = 7;
   constexpr Index kMostTerms = 1024;
@@ -178,7 +178,7 @@ Support ScatterConv<T>::supports(const ConvCall& call) {
 
 /// Adding a pixel's terms to the canvas costs more than a GEMM over as few channels would.
 template <class T>
-bool ScatterConv<T>::is_preferred(const ConvCall& call) {
+bool Col2imConv<T>::is_preferred(const ConvCall& call) {
   const ConvShape& shape = call.shape;
   if (call.pass == ConvPass::forward) return shape.in_channels > shape.out_channels;
   return shape.out_channels > shape.in_channels ||
@@ -187,7 +187,7 @@ bool ScatterConv<T>::is_preferred(const ConvCall& call) {
 
 /// At stride 1, a convolution is the data gradient of the one with reversed taps.
 template <class T>
-void ScatterConv<T>::forward(Planner& plan, const Correlation& problem) {
+void Col2imConv<T>::forward(Planner& plan, const Correlation& problem) {
   Correlation reversed = problem;
   reversed.w = with_reversed_taps(problem.w);
   for (WindowAxis& axis : reversed.window) {
@@ -198,11 +198,11 @@ void ScatterConv<T>::forward(Planner& plan, const Correlation& problem) {
 }
 
 template <class T>
-void ScatterConv<T>::backward_data(Planner& plan, const Correlation& problem) {
-  plan.step(ScatterStep<T>(plan, problem));
+void Col2imConv<T>::backward_data(Planner& plan, const Correlation& problem) {
+  plan.step(Col2imStep<T>(plan, problem));
 }
 
-template struct ScatterConv<float>;
-template struct ScatterConv<double>;
+template struct Col2imConv<float>;
+template struct Col2imConv<double>;
 
 }  // namespace gradine

@@ -11,8 +11,8 @@ namespace gradine::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-void add_runs(const Scatter<T>& scatter) {
-  const auto [terms, terms_stride, pixels, runs, length, canvas] = scatter;
+void add_runs(const Col2im<T>& col2im) {
+  const auto [terms, terms_stride, pixels, runs, length, canvas] = col2im;
   const Index last = (length - 1) / kLanes<T> * kLanes<T>;
   const auto is_term = hn::FirstN(Tag<T>(), length - last);
   for (Index i = 0; i < std::ssize(pixels); ++i) {
@@ -28,7 +28,7 @@ void add_runs(const Scatter<T>& scatter) {
 }
 
 template <class T>
-constexpr ScatterKernels<T> kScatterKernels{add_runs<T>};
+constexpr Col2imKernels<T> kCol2imKernels{add_runs<T>};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE
@@ -36,6 +36,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace gradine {
-GRADINE_EXPORT_KERNELS(ScatterKernels, kScatterKernels);
+GRADINE_EXPORT_KERNELS(Col2imKernels, kCol2imKernels);
 }  // namespace gradine
 #endif

@@ -8,7 +8,7 @@ namespace gradine {
 /// Each pixel has a row of terms, in runs that are added to the canvas at `pixels[i] + runs[r]`.
 /// Both are read, and the canvas is written, up to a vector beyond a run's end.
 template <class T>
-struct Scatter {
+struct Col2im {
   const T* terms;
   Index terms_stride;
   std::span<const Index> pixels;
@@ -18,11 +18,11 @@ struct Scatter {
 };
 
 template <class T>
-struct ScatterKernels {
+struct Col2imKernels {
   /// Adds the pixels in their order.
-  void (*add)(const Scatter<T>& scatter);
+  void (*add)(const Col2im<T>& col2im);
 
-  static const ScatterKernels& get(Isa isa);
+  static const Col2imKernels& get(Isa isa);
 };
 
 }  // namespace gradine

@@ -13,10 +13,10 @@ constexpr Index kWidestGroup = 8;
 
 Index pixels_of(const Spec& data) { return data.count() / data.shape()[1]; }
 
-/// Into how many shares the pixels of a weight gradient are cut, each with `sums` sums of its own.
-/// They are a power of two where they are few, which the usual thread counts divide.
+/// Split-K of a weight gradient: into how many shares its pixels are cut, each with `sums` partial
+/// sums. A small count is a power of two, which the usual thread counts divide.
 Index count_shares(const Correlation& problem, Index sums) {
-  // Clearing a sum and adding it to the others costs as much as a few dozen pixels do.
+  // Zeroing a share's sums and adding them to the others costs as much as a few dozen pixels do.
   constexpr Index kFewestPixels = 192;
   const Index pixels = pixels_of(problem.y);
   const Index affordable = (problem.x.count() + problem.y.count()) / 2 / sums;
@@ -46,7 +46,7 @@ void add_sweep(Planner& plan, Correlation problem, ConvPass pass) {
   if (!can_stage(problem)) {
     problem.x = plan.converted(problem.x, dtype_of<T>(), channels_last());
     if (problem.y.dtype() != dtype_of<T>()) {
-      problem.y = plan.stand_in(y, dtype_of<T>(), channels_last());
+      problem.y = plan.staging_buffer(y, dtype_of<T>(), channels_last());
     }
   }
 
@@ -100,7 +100,7 @@ void GroupedConv<T>::backward_data(Planner& plan, const Correlation& problem) {
 
 template <class T>
 void GroupedConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
-  const Buffer dw = plan.stand_in(problem.dw, dtype_of<T>());
+  const Buffer dw = plan.staging_buffer(problem.dw, dtype_of<T>());
   const LineKernels<T>& kernels = kernels_for<T>(plan, problem.dy);
   const ChannelLines lines(dw, kernels.line, kernels.lanes);
   Correlation whole{problem.shape.window,

@@ -1,5 +1,15 @@
 // Convolution in groups too narrow for the GEMM, depthwise first of all. Vectors run along the
-// channels of several groups, straight from the caller's memory: see grouped_kernels.h.
+// channels of several groups, straight from the caller's memory. All three passes are made of:
+//
+//   lines.h    how the channels lie in vector lanes
+//   weights.h  the weights, packed in that order
+//   sweep.h    the walk over y in bands of rows, and its division among threads
+//   rows.h     how a row is cut into register tiles, and where these meet the padding
+//   kernels.h  the microkernels, each of which computes a run of tiles
+//
+// A weight gradient sums over all pixels, so it takes split-K: each share of the bands sums into
+// packed weights of its own, and these are added up in order and unpacked into dw. The number of
+// shares depends on the shape alone, which keeps the bits the same at any thread count.
 #pragma once
 
 #include "ops/conv/cpu/algorithm.h"

@@ -16,25 +16,25 @@ namespace {
 template <class T>
 constexpr bool kTuned = std::is_same_v<T, float> && kLanes<T> > 1;
 
-/// The pixels that leave so many registers free. Eight already keep two multiply-add units busy,
-/// and each size is more code.
+/// The most pixels in a tile that leave so many registers free. Eight already keep two multiply-add
+/// units busy, and each size is more code.
 constexpr int pixels_beside(int registers, int vectors) {
   return std::clamp((kRegisters - registers) / vectors, 1, 8);
 }
 
-HWY_INLINE void fetch(Prefetcher& ahead, Index pixels) {
+HWY_INLINE void fetch(BandPrefetcher& ahead, Index pixels) {
   const char* next = ahead.next;
-  for (ahead.earned += pixels * ahead.step; next < ahead.earned; next += kCacheLine) {
+  for (ahead.due += pixels * ahead.step; next < ahead.due; next += kCacheLine) {
     GRADINE_UNROLL
-    for (int i = 0; i < Prefetcher::kStreams; ++i) {
+    for (int i = 0; i < BandPrefetcher::kStreams; ++i) {
       prefetch<Level::l2>(reinterpret_cast<std::uintptr_t>(next + i * ahead.gap));
     }
   }
   ahead.next = next;
 }
 
-/// Fetches what one line of so many pixels earns.
-HWY_NOINLINE void fetch(Prefetchers& ahead, Index pixels) {
+/// Prefetches as much of the next band as one line of so many pixels is of this one.
+HWY_NOINLINE void fetch(BandPrefetchers& ahead, Index pixels) {
   fetch(ahead.x, pixels);
   fetch(ahead.y, pixels);
 }
@@ -64,12 +64,12 @@ HWY_NOINLINE void run_tiles(const TileRun<T>& shared) {
         if (run.ahead != nullptr) fetch(*run.ahead, kPixels);
         kind.template tile<kPixels>(run, row, x + row.x, y + row.y, w + row.w, bias);
       }
-      w += run.ring * run.turn_size;
+      w += run.ring * run.rotation_size;
     }
   }
 }
 
-/// Takes any slides through any turns.
+/// The general microkernel, for any slides and any number of rotations.
 template <class Line, bool kGradient>
 class AnySlides {
   /// Three taps need fewer loads than multiplications, and more would leave too few sums.
@@ -89,11 +89,11 @@ class AnySlides {
     kGradient ? tile.read(y, run.y_step) : tile.fill(bias);
     const std::span slides(run.slides + row.first_layer * run.layer_slides,
                            run.slides + row.last_layer * run.layer_slides);
-    for (Index turn = 1; turn <= run.ring; ++turn, w += run.turn_size) {
-      if (run.ring > 1) tile.turn(turn, run.ring);
+    for (Index rotation = 1; rotation <= run.ring; ++rotation, w += run.rotation_size) {
+      if (run.ring > 1) tile.rotate(rotation, run.ring);
       for (const Slide& slide : slides) take(tile, run, slide, row.kernel_rows, x, w);
     }
-    if constexpr (!kGradient) tile.write(y, run.y_step, run.streams);
+    if constexpr (!kGradient) tile.write(y, run.y_step, run.non_temporal);
   }
 
  private:
@@ -107,23 +107,25 @@ class AnySlides {
   }
 };
 
-/// Takes one slide, which is the whole kernel row, with `kTurns` through the turns of a ring.
-template <class Line, bool kGradient, int kTaps, int kStride, bool kTurns>
+/// The microkernel for one slide that is the whole kernel row. With `kRotates` it also rotates
+/// lanes.
+template <class Line, bool kGradient, int kTaps, int kStride, bool kRotates>
 class WholeRows {
   static constexpr int kHoldingPixels = pixels_beside(kTaps + 1, Line::kVectors);
-  static constexpr int kMostPixels = kTurns ? kHoldingPixels : pixels_beside(2, Line::kVectors);
-  /// Even cuts of a longer row are no narrower than this, or seldom.
+  static constexpr int kMostPixels = kRotates ? kHoldingPixels : pixels_beside(2, Line::kVectors);
+  /// A longer row is cut into even tiles, which seldom have fewer pixels than this.
   static constexpr int kFewestPixels = std::max(kMostPixels - 3, 1);
-  /// Three taps are worth a pixel's registers. Longer rows use each column often enough without.
+  /// Three taps stay in registers, at the cost of one pixel. A longer row uses each loaded column
+  /// often enough without that.
   static constexpr int kBestPixels =
       kTaps == 3 && kStride == 1 && !kGradient ? kHoldingPixels : kMostPixels;
   /// The other tiles have work enough to hide their loads, or too many loads to ask for them all.
   static constexpr bool kFetchesNextLine =
-      Line::kFull && !kTurns && kStride == 1 && (kTaps == 3 || kGradient);
+      Line::kFull && !kRotates && kStride == 1 && (kTaps == 3 || kGradient);
 
  public:
   using T = typename Line::T;
-  static constexpr TileLimits kLimits{kTaps,         kStride,     kTurns,
+  static constexpr TileLimits kLimits{kTaps,         kStride,     kRotates,
                                       kFewestPixels, kBestPixels, kMostPixels};
 
   explicit HWY_INLINE WholeRows(const TileRun<T>& run)
@@ -137,23 +139,25 @@ class WholeRows {
     if constexpr (kFetchesNextLine) {
       // Only the last kernel row is new.
       fetch_next_line<kPixels>(x + (rows - 1) * run.x_pitch + kTaps / 2 * step_, step_);
-      if (!run.streams) fetch_next_line<kPixels>(y, run.y_step);
+      if (!run.non_temporal) fetch_next_line<kPixels>(y, run.y_step);
     }
-    if constexpr (kGradient && !kTurns) {
+    if constexpr (kGradient && !kRotates) {
       add_by_vectors<kPixels>(run, rows, x, y, w);
     } else {
       LineTile<Line, kPixels, Line::kVectors, kGradient> tile;
       kGradient ? tile.read(y, run.y_step) : tile.fill(bias);
-      for (Index turn = 1; turn <= (kTurns ? run.ring : 1); ++turn, w += run.turn_size) {
-        if constexpr (kTurns) tile.turn(turn, run.ring);
+      for (Index rotation = 1; rotation <= (kRotates ? run.ring : 1);
+           ++rotation, w += run.rotation_size) {
+        if constexpr (kRotates) tile.rotate(rotation, run.ring);
         tile.template slide<kTaps, kStride>(run, rows, step_, slide_.padding, x, w);
       }
-      if constexpr (!kGradient) tile.write(y, run.y_step, run.streams);
+      if constexpr (!kGradient) tile.write(y, run.y_step, run.non_temporal);
     }
   }
 
  private:
-  /// A gradient's sums are its taps. One vector of dy at a time leaves them registers enough.
+  /// A weight gradient keeps a sum for each tap. Taking dy one vector at a time leaves enough
+  /// registers for those.
   template <int kPixels>
   HWY_INLINE void add_by_vectors(const TileRun<T>& run, Index rows, const T* x, const T* dy,
                                  T* w) const {
@@ -200,8 +204,8 @@ constexpr TileKernel<typename Kind::T> kKernel{Kind::kLimits, run_any_size<Kind>
 /// The kernel rows that networks mostly have.
 template <class Line, bool kGradient>
 struct UsualRows {
-  template <int kTaps, int kStride, bool kTurns = false>
-  static constexpr auto kRow = kKernel<WholeRows<Line, kGradient, kTaps, kStride, kTurns>>;
+  template <int kTaps, int kStride, bool kRotates = false>
+  static constexpr auto kRow = kKernel<WholeRows<Line, kGradient, kTaps, kStride, kRotates>>;
 
   static constexpr auto list() {
     if constexpr (!kTuned<typename Line::T>) {

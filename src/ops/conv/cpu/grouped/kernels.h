@@ -1,10 +1,14 @@
-// The leaf loops of convolution in small groups.
+// The microkernels of depthwise convolution, and of convolution in other narrow groups.
 //
-// A tile is a few pixels of one row of y by one line of its channels, held in registers. Each lane
-// meets only the same lane of x and of the weights, which is depthwise convolution. For wider
-// groups, the tile's lanes turn in rings: after as many turns as a ring has lanes, each has met
-// every input of its ring and is back in its place. Nothing is multiplied by a zero that the caller
-// did not give, so NaN and infinity reach only the results that they belong to.
+// A line is the channels of one pixel that fill a cache line. A register tile is one line of a few
+// neighbouring pixels of y. Each lane meets only the same lane of x and of the weights, which is
+// depthwise convolution. The forward pass and the data gradient keep sums of y in the tile. The
+// weight gradient keeps dy there, and adds its products with x to the packed weights.
+//
+// A group of several channels takes lane rotation. Its lanes form a ring, and the tile is
+// multiplied once for each rotation of the ring, so that every output lane meets every input lane
+// and ends in its own place. No lane meets another group's, so a NaN or an infinity stays in its
+// group.
 //
 // Offsets are in elements.
 #pragma once
@@ -26,13 +30,13 @@ inline constexpr Index kLineChannels = kCacheLine / sizeof(T);
 /// The most lanes in a ring. They are a power of two.
 inline constexpr Index kLongestRing = 8;
 
-/// Whose value a lane holds after so many turns.
-constexpr Index along_ring(Index lane, Index turns, Index ring) {
-  return lane ^ (turns & (ring - 1));
+/// The lane whose value `lane` holds after so many rotations.
+constexpr Index along_ring(Index lane, Index rotations, Index ring) {
+  return lane ^ (rotations & (ring - 1));
 }
 
-/// Taps of one kernel row that share their loads: tap `t` of pixel `i` meets column `i + t`, or in
-/// a kernel that has a stride, column `i * stride + t`.
+/// A sliding window: taps of one kernel row that share their loads of x. Its tap `t` of pixel `i`
+/// meets column `i + t`, or in a kernel that has a stride, column `i * stride + t`.
 struct Slide {
   Index x;
   Index w;
@@ -41,7 +45,8 @@ struct Slide {
   unsigned padding;
 };
 
-/// Tests cost time, so a slide of several taps can skip only the columns that `same` padding takes.
+/// A branch costs time, so in a slide of several taps only the columns that `same` padding can take
+/// have one.
 constexpr bool skippable(Index column, Index columns, Index taps) {
   return taps == 1 || column < taps / 2 || column >= columns - taps / 2;
 }
@@ -58,23 +63,25 @@ struct TileRow {
   Index last_layer;
 };
 
-/// Fetches memory ahead of the tiles, whose own accesses jump too much for a hardware prefetcher.
-/// A core gets only half its bandwidth from one run of addresses, such as `Upcoming` gives, so this
-/// follows several.
-struct Prefetcher {
+/// Prefetches the next band while the tiles work on this one, since their own accesses jump too
+/// much for the hardware. One sequential stream gets only half of a core's bandwidth, so the band
+/// is read as several.
+struct BandPrefetcher {
   static constexpr int kStreams = 8;
 
-  /// In the first stream, the next line to fetch and how far the tiles have earned.
+  /// In the first stream: the next cache line to prefetch, and how far prefetching should have come
+  /// for the pixels that are done.
   const char* next = nullptr;
-  const char* earned = nullptr;
-  /// The bytes from stream to stream, and those that one line of one pixel earns in each.
+  const char* due = nullptr;
+  /// The bytes from stream to stream, and those by which `due` advances for each line of each
+  /// pixel.
   Index gap = 0;
   Index step = 0;
 };
 
-struct Prefetchers {
-  Prefetcher x;
-  Prefetcher y;
+struct BandPrefetchers {
+  BandPrefetcher x;
+  BandPrefetcher y;
 };
 
 /// Tiles of one size that follow each other in a band of rows, over some lines of channels. The
@@ -97,26 +104,26 @@ struct TileRun {
 
   /// The first channel of each line, in x as in y.
   std::span<const Index> lines{};
-  /// [lines, ring, turn_size]. The tile turns before each `turn_size` weights.
+  /// [lines, ring, rotation_size]. The tile's lanes rotate before each `rotation_size` weights.
   T* w = nullptr;
   Index ring = 1;
-  Index turn_size = 0;
+  Index rotation_size = 0;
 
   const T* bias = nullptr;
-  /// Writes y past the caches. Its lines must then be full and aligned.
-  bool streams = false;
-  /// Whether L1 can keep only one row of a tile, whose pixels all fall in the same few sets.
+  /// Writes y with non-temporal stores. Its lines must then be full and aligned.
+  bool non_temporal = false;
+  /// A tile's pixels all map to the same few sets of L1, which can then keep only one row of them.
   bool crowded = false;
   /// Null for tensors that are in the cache already.
-  Prefetchers* ahead = nullptr;
+  BandPrefetchers* ahead = nullptr;
 };
 
 /// The slides and tiles that a kernel takes.
 struct TileLimits {
   Index taps = 0;
   Index stride = 1;
-  /// Whether it is for rings of several lanes.
-  bool turns = false;
+  /// Whether it rotates lanes, for groups of several channels.
+  bool rotations = false;
   Index fewest_pixels = 1;
   Index best_pixels = 0;
   Index most_pixels = 0;
@@ -137,7 +144,7 @@ template <class T>
 struct TileKernels {
   /// Takes any slides of up to so many taps.
   TileKernel<T> any;
-  /// These spend no time on planes, layers or lists: their one slide is the whole kernel row.
+  /// Specialised for a 2-D kernel of one width, whose whole row is one slide, and for one plane.
   std::span<const TileKernel<T>> whole_rows{};
 };
 

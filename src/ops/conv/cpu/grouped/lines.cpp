@@ -52,11 +52,11 @@ Buffer ChannelLines::writable(Planner& plan, const Buffer& y) const {
   return wide.view(y.shape(), wide.strides());
 }
 
-void ChannelLines::list_weights(Index line, Index turn, Index plane, Index* offsets) const {
+void ChannelLines::list_weights(Index line, Index rotation, Index plane, Index* offsets) const {
   const Index* const filters = &filters_[starts_[line]];
   for (Index lane = 0; lane < line_; ++lane) {
     const Index input = plane * ring_ + (lane & (ring_ - 1));
-    offsets[lane] = filters[along_ring(lane, turn + 1, ring_)] + input * input_bytes_;
+    offsets[lane] = filters[along_ring(lane, rotation + 1, ring_)] + input * input_bytes_;
   }
 }
 

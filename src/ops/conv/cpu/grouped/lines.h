@@ -1,4 +1,4 @@
-// How the channels of small groups lie in the lanes of the kernels in grouped_kernels.h.
+// How the channels of small groups lie in the lanes of the kernels in kernels.h.
 #pragma once
 
 #include "runtime/planner.h"
@@ -29,12 +29,12 @@ class ChannelLines {
   Buffer aligned(Planner& plan, const Buffer& x) const;
   /// A dense buffer whose pixels can be read a whole line at a time.
   Buffer readable(Planner& plan, const Buffer& data) const;
-  /// y, or a stand-in whose pixels can be written a whole line at a time.
+  /// y, or a staging buffer whose pixels can be written a whole line at a time.
   Buffer writable(Planner& plan, const Buffer& y) const;
 
-  /// For each lane of a line, the bytes in `w` to the first weight that it meets in this turn and
-  /// plane.
-  void list_weights(Index line, Index turn, Index plane, Index* offsets) const;
+  /// For each lane of a line, the bytes in `w` to the first weight that it meets in this rotation
+  /// and plane.
+  void list_weights(Index line, Index rotation, Index plane, Index* offsets) const;
   /// The lanes `[first, last)` of a line whose channels exist and are in no earlier line.
   std::pair<Index, Index> own_lanes(Index line) const;
 

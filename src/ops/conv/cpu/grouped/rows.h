@@ -1,4 +1,4 @@
-// How the rows of a correlation are cut into the tiles of grouped_kernels.h.
+// How the rows of a correlation are cut into the tiles of kernels.h.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// How the bands of grouped_sweep.h get at a tensor in another type than the tiles'.
+// How the bands of sweep.h get at a tensor in another type than the tiles'.
 #pragma once
 
 #include "cpu/engines/tile_copy.h"
@@ -30,10 +30,10 @@ class RowStaging {
   /// The tensor as the tiles see it. Only its spec holds.
   Buffer seen() const;
 
-  /// Makes room for bands of up to `band` rows. Call it once, before the steps run.
+  /// Reserves scratch for bands of up to `band` rows. Call it once, before the steps run.
   void reserve(Planner& plan, Index band, Index tasks);
 
-  /// The worker's room for what `band` meets. Nothing is read yet.
+  /// The worker's scratch for what `band` meets. Nothing is read yet.
   Held hold(const Run& run, int worker, Block band, Block channels) const;
   void read(const Run& run, const Held& held) const;
   void write(const Run& run, const Held& held) const;

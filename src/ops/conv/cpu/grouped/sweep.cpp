@@ -13,15 +13,18 @@ constexpr Index kCachedBytes = 8 << 20;
 /// A band of the larger tensor. Two bands of each, and the rows that the kernel reaches back to,
 /// fit an L2 of 512 KB.
 constexpr Index kBandBytes = 64 << 10;
-/// So many rows share their inputs in L1. More would push each other out, and leave too few bands.
+/// The rows of y in a band that share their rows of x in L1. More would evict each other, and leave
+/// too few bands.
 constexpr Index kSharingRows = 2;
 /// Rows are cut only if they are longer than this, since each cut may leave tiles part empty.
 constexpr Index kShortestSegment = 64;
-/// Multiply-adds that are worth a task of a part of the channels, which reads memory in pieces.
+/// The multiply-adds from which it pays to divide the channels among tasks, each of which then
+/// reads memory with gaps.
 constexpr Index kSplitProducts = 4 * kTaskElements;
 
-/// Fetching ahead costs a tenth or two where the data is in L3, and is several times as fast where
-/// it is not, so only small tensors go without. In training, a `stale` one has long left the cache.
+/// Prefetching costs a tenth or two where the data is in L3, and is several times as fast where it
+/// is not, so only small tensors go without. A `stale` one, such as the x that a weight gradient
+/// reads, is from the forward pass and has long left the cache.
 bool counts_as_cached(const Correlation& whole, bool stale) {
   return whole.x.size_bytes() + whole.y.size_bytes() < kCachedBytes / (stale ? 8 : 2);
 }
@@ -43,7 +46,7 @@ TileKernel<T> whole_rows_for(const Correlation& phase, const ChannelLines& lines
   for (const TileKernel<T>& kernel : kernels.whole_rows) {
     const TileLimits& limits = kernel.limits;
     const bool fits = limits.taps == width.kernel && limits.stride == width.stride;
-    if (fits && limits.turns == (lines.ring() > 1)) return kernel;
+    if (fits && limits.rotations == (lines.ring() > 1)) return kernel;
   }
   return {};
 }
@@ -175,10 +178,10 @@ void TileSweep<T>::for_line_ranges(const Run& run, const Body& body) const {
 
 template <class T>
 void TileSweep<T>::correlate(const Run& run, T* packed) const {
-  const bool streams = !y_staging_ && whole_.y.size_bytes() >= kCachedBytes &&
-                       whole_.y.shape()[1] % kLineChannels<T> == 0 &&
-                       streams_across(phases_[0].y_step * sizeof(T)) &&
-                       past_line(run.data<T>(whole_.y)) == 0;
+  const bool non_temporal = !y_staging_ && whole_.y.size_bytes() >= kCachedBytes &&
+                            whole_.y.shape()[1] % kLineChannels<T> == 0 &&
+                            streams_across(phases_[0].y_step * sizeof(T)) &&
+                            past_line(run.data<T>(whole_.y)) == 0;
   const auto pack = [&](Index first, Index last) {
     weights_.pack(run, lines_, first, last, packed);
   };
@@ -186,7 +189,7 @@ void TileSweep<T>::correlate(const Run& run, T* packed) const {
   parallel_for(run.context(), shares_ * splits_, [&](Index index, int worker) {
     Task task = task_at(run, index, worker);
     task.packed = packed;
-    task.streams = streams;
+    task.non_temporal = non_temporal;
     if (shares_ == 1) pack(task.first_line, task.last_line);
     sweep(task);
   });
@@ -221,14 +224,14 @@ auto TileSweep<T>::task_at(const Run& run, Index index, int worker) const -> Tas
 /// Fetches a band's part of `data` in step with the tiles of the band before it. Tasks that split
 /// the lines split this work too.
 template <class T>
-Prefetcher TileSweep<T>::prefetcher(const Task& task, const Buffer& data, Index lead,
-                                    Index band) const {
+BandPrefetcher TileSweep<T>::prefetcher(const Task& task, const Buffer& data, Index lead,
+                                        Index band) const {
   const double band_bytes =
       static_cast<double>(data.size_bytes()) * band_ / (rows_.product() * segments_);
   const double band_pixels = band_ * segment_ * std::ssize(phases_);
   // Strides beyond the kernel's reach leave most of x unread.
   if (band_bytes > band_pixels * packed_size() * sizeof(T)) return {};
-  const double gap = band_bytes / Prefetcher::kStreams;
+  const double gap = band_bytes / BandPrefetcher::kStreams;
   const double line_bytes = gap / lines_.count();
   const char* const start = task.run.template data<const char>(data) + lead +
                             static_cast<Index>(band * band_bytes + task.first_line * line_bytes);
@@ -248,9 +251,9 @@ TileRun<T> TileSweep<T>::start(const Task& task, const Phase& phase) const {
           .lines = lines_.starts().subspan(task.first_line, task.last_line - task.first_line),
           .w = task.packed + task.first_line * line_size_ + phase.w,
           .ring = lines_.ring(),
-          .turn_size = line_size_ / lines_.ring(),
+          .rotation_size = line_size_ / lines_.ring(),
           .bias = run.data<T>(whole_.bias),
-          .streams = task.streams,
+          .non_temporal = task.non_temporal,
           .crowded = crowded_};
 }
 
@@ -271,7 +274,7 @@ void TileSweep<T>::take_rows(Task& task, Index band) const {
 
 template <class T>
 void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
-                              Prefetchers* ahead) const {
+                              BandPrefetchers* ahead) const {
   TileRow* const rows = task.run.data(band_rows_, task.worker);
   TileRow* end = rows;
   Dims at = unravel(band / segments_ * band_, rows_);
@@ -303,11 +306,11 @@ void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
 
 template <class T>
 void TileSweep<T>::sweep(Task& task) const {
-  Prefetchers ahead;
+  BandPrefetchers ahead;
   for (Index band = task.first_band; band < task.last_band; ++band) {
     take_rows(task, band);
     ahead.x = prefetcher(task, whole_.x, x_lead_, band + 1);
-    if (!y_cached_ && !task.streams) ahead.y = prefetcher(task, whole_.y, 0, band + 1);
+    if (!y_cached_ && !task.non_temporal) ahead.y = prefetcher(task, whole_.y, 0, band + 1);
     for (const Phase& phase : phases_) sweep_band(task, phase, band, x_cached_ ? nullptr : &ahead);
     if (y_staging_ && writes_y()) y_staging_->write(task.run, task.y);
   }

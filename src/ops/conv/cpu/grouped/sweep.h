@@ -1,4 +1,4 @@
-// The walk of the tiles in grouped_kernels.h over y, which all three passes share.
+// The walk of the tiles in kernels.h over y, which all three passes share.
 #pragma once
 
 #include "ops/conv/cpu/grouped/rows.h"
@@ -27,8 +27,8 @@ class TileSweep {
 
   /// y = bias + x·w, by way of `packed`.
   void correlate(const Run& run, T* packed) const;
-  /// Gives each share its own x·y, `packed_size()` apart. A single share is unpacked into w at
-  /// once.
+  /// Split-K: sums x·dy over each share of the bands into packed weights of its own,
+  /// `packed_size()` apart. A single share is unpacked into dw at once.
   void weight_gradients(const Run& run, T* sums) const;
   void unpack(const Run& run, const T* packed) const;
 
@@ -53,7 +53,7 @@ class TileSweep {
     Index first_line;
     Index last_line;
     T* packed = nullptr;
-    bool streams = false;
+    bool non_temporal = false;
     /// The present band's rows of a staged tensor.
     RowStaging<T>::Held x{};
     RowStaging<T>::Held y{};
@@ -65,10 +65,10 @@ class TileSweep {
   template <class Body>
   void for_line_ranges(const Run& run, const Body& body) const;
   Task task_at(const Run& run, Index index, int worker) const;
-  Prefetcher prefetcher(const Task& task, const Buffer& data, Index lead, Index band) const;
+  BandPrefetcher prefetcher(const Task& task, const Buffer& data, Index lead, Index band) const;
   TileRun<T> start(const Task& task, const Phase& phase) const;
   void take_rows(Task& task, Index band) const;
-  void sweep_band(const Task& task, const Phase& phase, Index band, Prefetchers* ahead) const;
+  void sweep_band(const Task& task, const Phase& phase, Index band, BandPrefetchers* ahead) const;
   void sweep(Task& task) const;
 
   TileKernel<T> any_;
@@ -81,7 +81,8 @@ class TileSweep {
   PackedWeights weights_;
   /// The elements of one line's packed weights.
   Index line_size_;
-  /// Whether x and y may be in the cache already. Where x is, so is y.
+  /// Whether x and y are small enough to be in the cache already, and so need no prefetch. If x is,
+  /// so is y.
   bool x_cached_;
   bool y_cached_;
   bool crowded_ = false;

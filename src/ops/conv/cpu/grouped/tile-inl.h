@@ -1,4 +1,4 @@
-// The tile of grouped_kernels.h, in registers.
+// The tile of kernels.h, in registers.
 #include "cpu/simd/vector-inl.h"
 #include "ops/conv/cpu/grouped/kernels.h"
 
@@ -67,18 +67,19 @@ class LineTile {
                 [](V& vector, const T* at) GRADINE_INLINE { vector = hn::LoadU(D(), at); });
   }
 
-  HWY_INLINE void write(T* y, Index step, bool streams) {
-    if (streams) {
+  HWY_INLINE void write(T* y, Index step, bool non_temporal) {
+    if (non_temporal) {
       for_each_in(y, step, [](V vector, T* at) GRADINE_INLINE { hn::Stream(vector, D(), at); });
     } else {
       for_each_in(y, step, [](V vector, T* at) GRADINE_INLINE { hn::StoreU(vector, D(), at); });
     }
   }
 
-  /// Makes turn `turn`, from 1 on. The numbers of two turns differ in their last few bits, so this
-  /// reverses runs of lanes, and mostly short ones, which is cheaper than any table.
-  HWY_INLINE void turn(Index turn, Index ring) {
-    const Index reversed = std::min(2 * (turn & -turn), ring);
+  /// Makes rotation number `rotation`, from 1 on. The numbers of two consecutive rotations differ
+  /// in their last few bits, so this reverses runs of lanes, and mostly short ones, which is
+  /// cheaper than any table.
+  HWY_INLINE void rotate(Index rotation, Index ring) {
+    const Index reversed = std::min(2 * (rotation & -rotation), ring);
     if constexpr (Line::kLanes >= 2) {
       if (reversed == 2) return change([](V v) GRADINE_INLINE { return hn::Reverse2(D(), v); });
     }

@@ -34,9 +34,9 @@ void PackedWeights::for_each_plane(const ChannelLines& lines, Index first, Index
   Index packed = first * lines.ring() * lines.planes() * plane_bytes;
   std::array<Index, kLineChannels<float>> filters{};
   for (Index line = first; line < last; ++line) {
-    for (Index turn = 0; turn < lines.ring(); ++turn) {
+    for (Index rotation = 0; rotation < lines.ring(); ++rotation) {
       for (Index plane = 0; plane < lines.planes(); ++plane, packed += plane_bytes) {
-        lines.list_weights(line, turn, plane, filters.data());
+        lines.list_weights(line, rotation, plane, filters.data());
         visit(line, filters.data(), packed);
       }
     }

@@ -1,4 +1,4 @@
-// Weights in the order in which the kernels of grouped_kernels.h meet them.
+// Weights in the order in which the kernels of kernels.h meet them.
 #pragma once
 
 #include "cpu/engines/copy_kernels.h"
@@ -6,7 +6,7 @@
 
 namespace gradine {
 
-/// They are packed as [lines, turns, planes, taps, line].
+/// They are packed as [lines, rotations, planes, taps, line].
 class PackedWeights {
  public:
   /// Whether each filter's taps follow each other in `w`, as they must.

@@ -9,9 +9,9 @@ namespace gradine {
 namespace {
 
 template <class T>
-class ColumnsStep {
+class Im2colStep {
  public:
-  ColumnsStep(Planner& plan, const Correlation& problem)
+  Im2colStep(Planner& plan, const Correlation& problem)
       : problem_(problem),
         gemm_(&GemmKernels<T>::get(plan.isa())),
         copy_(&CopyKernels::get(plan.isa())),
@@ -83,7 +83,8 @@ class ColumnsStep {
     }
   }
 
-  void add_products(const Run& run, const Box& box, const Block& outs, T* sums, int worker) const {
+  void add_products(const Run& run, const SpatialTile& box, const Block& outs, T* sums,
+                    int worker) const {
     const auto columns =
         list_columns(run, std::span(patches_.positions(box), box.pixels()), worker);
     T* const panels = run.data(panels_, worker);
@@ -110,7 +111,7 @@ class ColumnsStep {
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {
-    const Box box = patches_.box(task[0]);
+    const SpatialTile box = patches_.box(task[0]);
     const Block outs = outs_[task[1]];
     T* const sums = run.data(sums_, worker);
     const T* const bias = run.data<T>(problem_.bias);
@@ -158,18 +159,18 @@ class ColumnsStep {
 }  // namespace
 
 template <class T>
-void ColumnsConv<T>::forward(Planner& plan, const Correlation& problem) {
-  plan.step(ColumnsStep<T>(plan, problem));
+void Im2colConv<T>::forward(Planner& plan, const Correlation& problem) {
+  plan.step(Im2colStep<T>(plan, problem));
 }
 
 template <class T>
-void ColumnsConv<T>::backward_data(Planner& plan, const Correlation& problem) {
+void Im2colConv<T>::backward_data(Planner& plan, const Correlation& problem) {
   for (const Correlation& phase : phases_of(problem)) forward(plan, phase);
 }
 
-template void ColumnsConv<float>::forward(Planner&, const Correlation&);
-template void ColumnsConv<double>::forward(Planner&, const Correlation&);
-template void ColumnsConv<float>::backward_data(Planner&, const Correlation&);
-template void ColumnsConv<double>::backward_data(Planner&, const Correlation&);
+template void Im2colConv<float>::forward(Planner&, const Correlation&);
+template void Im2colConv<double>::forward(Planner&, const Correlation&);
+template void Im2colConv<float>::backward_data(Planner&, const Correlation&);
+template void Im2colConv<double>::backward_data(Planner&, const Correlation&);
 
 }  // namespace gradine

@@ -10,7 +10,7 @@ bool is_oihw(const Spec& w) { return w == Spec(w.shape(), w.dtype()); }
 }  // namespace
 
 template <class T>
-Support ColumnsConv<T>::supports(const ConvCall& call) {
+Support Im2colConv<T>::supports(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   // These bound a block of the column matrix, and the weight gradient's one chain of sums.
   constexpr Index kMostTaps = 49;
@@ -28,7 +28,7 @@ Support ColumnsConv<T>::supports(const ConvCall& call) {
 }
 
 template <class T>
-bool ColumnsConv<T>::is_preferred(const ConvCall& call) {
+bool Im2colConv<T>::is_preferred(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   constexpr Index kFewestChannels = 64;
   if (std::min(shape.in_channels, shape.out_channels) < kFewestChannels) return false;
@@ -51,9 +51,9 @@ bool ColumnsConv<T>::is_preferred(const ConvCall& call) {
          w.count() / results >= kShortestSum;
 }
 
-template Support ColumnsConv<float>::supports(const ConvCall&);
-template Support ColumnsConv<double>::supports(const ConvCall&);
-template bool ColumnsConv<float>::is_preferred(const ConvCall&);
-template bool ColumnsConv<double>::is_preferred(const ConvCall&);
+template Support Im2colConv<float>::supports(const ConvCall&);
+template Support Im2colConv<double>::supports(const ConvCall&);
+template bool Im2colConv<float>::is_preferred(const ConvCall&);
+template bool Im2colConv<double>::is_preferred(const ConvCall&);
 
 }  // namespace gradine

@@ -1,6 +1,6 @@
 // Convolution of few pixels by large weights, as at the end of a network at a small batch. Packing
 // or transforming such weights would take as long as multiplying by them. So they stay where they
-// are, and the few inputs are laid out as a column matrix, a block at a time.
+// are, and the few inputs go through im2col, a block at a time.
 #pragma once
 
 #include "ops/conv/cpu/algorithm.h"
@@ -8,7 +8,7 @@
 namespace gradine {
 
 template <class T>
-struct ColumnsConv {
+struct Im2colConv {
   static Support supports(const ConvCall& call);
   static bool is_preferred(const ConvCall& call);
   static void forward(Planner& plan, const Correlation& problem);

@@ -10,10 +10,10 @@ namespace gradine {
 namespace {
 
 template <class T>
-class FiltersStep {
+class Im2colWeightsStep {
  public:
   /// `dy` has each channel's pixels side by side.
-  FiltersStep(Planner& plan, const WeightGradient& problem)
+  Im2colWeightsStep(Planner& plan, const WeightGradient& problem)
       : problem_(problem),
         gemm_(&GemmKernels<T>::get(plan.isa())),
         taps_(taps_a_product(problem.dw)),
@@ -24,11 +24,11 @@ class FiltersStep {
         dy_pixels_(patches_, pixel_strides(problem.dy)),
         patch_taps_(patches_.tap_offsets()),
         dw_taps_(tap_offsets(problem.dw)),
-        streams_(!platform::cpu().few_line_buffers && patches_.count() == 1 &&
-                 !problem.dw.accumulates() &&
-                 problem.shape.in_channels * sizeof(T) % kCacheLine == 0 &&
-                 streams_across(problem.dw.strides()[1] * sizeof(T)) &&
-                 problem.dw.size_bytes() >= kStreamedBytes) {
+        non_temporal_(!platform::cpu().few_line_buffers && patches_.count() == 1 &&
+                      !problem.dw.accumulates() &&
+                      problem.shape.in_channels * sizeof(T) % kCacheLine == 0 &&
+                      streams_across(problem.dw.strides()[1] * sizeof(T)) &&
+                      problem.dw.size_bytes() >= kStreamedBytes) {
     balance(plan, {&ins_, &outs_}, 1, problem.shape.flops() / 2);
     tasks_ = {ins_.count(), outs_.count()};
 
@@ -53,7 +53,7 @@ class FiltersStep {
   static constexpr Index kStreamedBytes = 1 << 20;
 
   /// The GEMM's B, from a patch at the product's first tap.
-  void lay_out(const T* patch, const Box& box, Index columns, T* panels) const {
+  void lay_out(const T* patch, const SpatialTile& box, Index columns, T* panels) const {
     const std::span positions(patches_.positions(box), box.pixels());
     if (taps_ == 1) return gemm_->pack(patch, positions.data(), box.pixels(), columns, panels);
     const Index panel = gemm_->panel;
@@ -74,7 +74,7 @@ class FiltersStep {
     const T* const planes = run.data<T>(dy) + outs.first * dy.strides()[1];
     T* const panels = run.data(panels_, worker);
     for (Index index = 0; index < patches_.count(); ++index) {
-      const Box box = patches_.box(index);
+      const SpatialTile box = patches_.box(index);
       const T* const patch =
           patches_.gather(run.data<T>(x) + ins.first, box, ins.count, run.data(patch_, worker));
       for (Index tap = 0; tap < shape.taps(); tap += taps_) {
@@ -90,7 +90,7 @@ class FiltersStep {
                          .c = filters + dw_taps_[tap],
                          .c_rows = dw_rows_.data(),
                          .accumulate = index > 0 || dw.accumulates(),
-                         .streams = streams_ && past_line(filters) == 0});
+                         .non_temporal = non_temporal_ && past_line(filters) == 0});
       }
     }
   }
@@ -105,7 +105,7 @@ class FiltersStep {
   PixelOffsets dy_pixels_;
   std::vector<Index> patch_taps_;
   std::vector<Index> dw_taps_;
-  bool streams_;
+  bool non_temporal_;
   /// Blocks of input channels, and of output channels.
   Shape tasks_;
   std::vector<Index> dw_rows_;
@@ -118,13 +118,13 @@ class FiltersStep {
 }  // namespace
 
 template <class T>
-void ColumnsConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
+void Im2colConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
   const auto& [shape, x, dy, dw] = problem;
   const Buffer planes = plan.converted(dy, dtype_of<T>(), Layout::ordered({1, 0, 2, 3, 4}));
-  plan.step(FiltersStep<T>(plan, {shape, x, planes, dw}));
+  plan.step(Im2colWeightsStep<T>(plan, {shape, x, planes, dw}));
 }
 
-template void ColumnsConv<float>::backward_weights(Planner&, const WeightGradient&);
-template void ColumnsConv<double>::backward_weights(Planner&, const WeightGradient&);
+template void Im2colConv<float>::backward_weights(Planner&, const WeightGradient&);
+template void Im2colConv<double>::backward_weights(Planner&, const WeightGradient&);
 
 }  // namespace gradine

@@ -1,6 +1,6 @@
 #include "ops/conv/cpu/implicit_gemm/bf16.h"
 
-#include "cpu/gemm/pair_gemm.h"
+#include "cpu/gemm/bf16_gemm.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/weight_blocks.h"
 #include "ops/conv/cpu/winograd/winograd.h"
@@ -72,7 +72,7 @@ bool loses_to_winograd(const ConvCall& call) {
 
 }  // namespace
 
-Support PairsConv::supports(const Signature& call, const ConvCall& conv) {
+Support Bf16DotConv::supports(const Signature& call, const ConvCall& conv) {
   const auto is_bf16 = [](const Spec& spec) { return spec.dtype() == DType::bf16; };
   const bool is_of_weights = conv.pass == ConvPass::backward_weights;
   if (!is_bf16(call.inputs[0]) || (is_of_weights && !is_bf16(call.inputs[1]))) {
@@ -89,11 +89,11 @@ Support PairsConv::supports(const Signature& call, const ConvCall& conv) {
   return kSupported;
 }
 
-void PairsConv::forward(Planner& plan, const Correlation& problem) {
+void Bf16DotConv::forward(Planner& plan, const Correlation& problem) {
   correlate_pairs(plan, {with_paired_data(plan, problem)});
 }
 
-void PairsConv::backward_data(Planner& plan, const Correlation& problem) {
+void Bf16DotConv::backward_data(Planner& plan, const Correlation& problem) {
   Correlation paired = with_paired_data(plan, problem);
   if (extents(problem.window, &WindowAxis::stride).product() > 1) {
     // A phase takes some of the taps, which are packed quickly only if each lies in one piece.
@@ -102,8 +102,8 @@ void PairsConv::backward_data(Planner& plan, const Correlation& problem) {
   correlate_pairs(plan, phases_of(paired));
 }
 
-void PairsConv::backward_weights(Planner& plan, const WeightGradient& problem) {
-  DirectConv<Bf16Pair>::backward_weights(
+void Bf16DotConv::backward_weights(Planner& plan, const WeightGradient& problem) {
+  ImplicitGemmConv<Bf16Pair>::backward_weights(
       plan, {problem.shape, first_half(problem.x), first_half(problem.dy), problem.dw});
 }
 

@@ -7,7 +7,7 @@
 namespace gradine {
 
 /// Its data is bf16. A result is bf16 or f32, and the bias is f32.
-struct PairsConv {
+struct Bf16DotConv {
   static Support supports(const Signature& call, const ConvCall& conv);
   static void forward(Planner& plan, const Correlation& problem);
   static void backward_data(Planner& plan, const Correlation& problem);

@@ -2,7 +2,7 @@
 // pixels, its columns are output channels, and its depth is input channels by taps.
 #include "core/cache.h"
 #include "core/geometry.h"
-#include "cpu/gemm/pair_gemm.h"
+#include "cpu/gemm/bf16_gemm.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/patches.h"
 #include "ops/conv/cpu/weight_blocks.h"
@@ -40,29 +40,29 @@ class CorrelationStep {
             static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
     tasks_ = {patches_.count(), groups_.count(), columns_.count()};
     pack_weights(plan, is_partial);
-    streams_ = !kIsPair<T> && !platform::cpu().few_line_buffers && !problem.epilogue &&
-               is_shallow() && problem.groups() == 1 &&
-               streams_across(problem.y.strides()[4] * sizeof(T)) &&
-               problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
-               outgrows_cache(problem.y.size_bytes(), plan.threads());
+    non_temporal_ = !kIsPair<T> && !platform::cpu().few_line_buffers && !problem.epilogue &&
+                    is_shallow() && problem.groups() == 1 &&
+                    streams_across(problem.y.strides()[4] * sizeof(T)) &&
+                    problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
+                    outgrows_cache(problem.y.size_bytes(), plan.threads());
   }
 
   static void add_all(Planner& plan, const std::vector<Correlation>& problems) {
     std::vector<CorrelationStep> steps;
     Index patch = 0;
-    Index room = 0;
+    Index scratch = 0;
     Index tasks = 0;
     for (const Correlation& problem : problems) {
       const CorrelationStep& step = steps.emplace_back(plan, problem);
       patch = std::max(patch, step.patches_.size());
-      room = std::max(room, step.room_size());
+      scratch = std::max(scratch, step.scratch_size());
       tasks = std::max(tasks, step.tasks_.product());
     }
     const auto patches = plan.worker_scratch<T>(patch, tasks);
-    const auto rooms = plan.worker_scratch<T>(room, tasks);
+    const auto scratches = plan.worker_scratch<T>(scratch, tasks);
     for (CorrelationStep& step : steps) {
       step.patch_ = patches;
-      step.room_ = rooms;
+      step.scratch_ = scratches;
       plan.step(std::move(step));
     }
   }
@@ -70,7 +70,7 @@ class CorrelationStep {
   static CorrelationStep partial(Planner& plan, const Correlation& problem) {
     CorrelationStep step(plan, problem, true);
     step.patch_ = plan.worker_scratch<T>(step.patches_.size(), step.tasks_.product());
-    step.room_ = plan.worker_scratch<T>(step.room_size(), step.tasks_.product());
+    step.scratch_ = plan.worker_scratch<T>(step.scratch_size(), step.tasks_.product());
     return step;
   }
 
@@ -98,10 +98,12 @@ class CorrelationStep {
                      WeightBlocks::Direction::read, problem_.x.dtype(), plan.isa(), gemm_->panel);
   }
 
-  Index room_size() const { return packed_ ? 0 : blocks_.room().size_bytes() / Index{sizeof(T)}; }
+  Index scratch_size() const {
+    return packed_ ? 0 : blocks_.scratch().size_bytes() / Index{sizeof(T)};
+  }
 
   bool is_marked(const Dims& task, const std::uint8_t* marks) const {
-    const Box box = patches_.box(task[0]);
+    const SpatialTile box = patches_.box(task[0]);
     const Block groups = groups_[task[1]];
     const Index origin = offset_of(box.first, pixel_strides(problem_.y));
     return std::ranges::any_of(y_pixels_[box], [&](Index pixel) {
@@ -115,48 +117,50 @@ class CorrelationStep {
                   int worker) const {
     if (packed_)
       return advanced(run.data<T>(packed_), packed_.offset({group, columns.first, 0, 0, 0, 0}));
-    T* const room = run.data(room_, worker);
-    blocks_.copy(run, {Block{group, 1}, columns, ins, {0, problem_.w.shape()[3]}}, room);
-    return room;
+    T* const scratch = run.data(scratch_, worker);
+    blocks_.copy(run, {Block{group, 1}, columns, ins, {0, problem_.w.shape()[3]}}, scratch);
+    return scratch;
   }
 
-  /// Over a sum this short, the GEMM would wait for y: it is fetched ahead, or else streamed.
+  /// Over a sum this short, the GEMM would wait for y: it is prefetched, or else written with
+  /// non-temporal stores.
   bool is_shallow() const { return std::ssize(depth_offsets_) <= 128; }
-  bool streams(const Run& run) const {
-    return streams_ && past_line(run.data<std::byte>(problem_.y)) == 0;
+  bool non_temporal(const Run& run) const {
+    return non_temporal_ && past_line(run.data<std::byte>(problem_.y)) == 0;
   }
   bool rounds() const { return kIsPair<T> && problem_.y.dtype() == DType::bf16; }
   Index taps() const { return part_of(problem_.w.shape(), 3).product(); }
 
   /// A worker's next task is nearly always the one after this.
-  void announce_task(const Run& run, const Dims& current, Upcoming& upcoming) const {
+  void prefetch_next_task(const Run& run, const Dims& current, PrefetchQueue& prefetches) const {
     Dims task = current;
     if (!advance(task, tasks_)) return;
-    const Box box = patches_.box(task[0]);
+    const SpatialTile box = patches_.box(task[0]);
     const Block groups = groups_[task[1]];
     const Block columns = columns_[task[2]];
     if (task[2] == 0) {
-      patches_.announce(inputs(run, groups), box, groups.count * problem_.in_channels(), upcoming);
+      patches_.queue_prefetch(inputs(run, groups), box, groups.count * problem_.in_channels(),
+                              prefetches);
     }
-    if (!is_shallow() || streams(run)) return;
-    const auto announce_y = [&](const auto* y) {
-      announce(y + groups.first * problem_.out_channels() + columns.first, box,
-               pixel_strides(problem_.y), groups.count * columns.count, upcoming);
+    if (!is_shallow() || non_temporal(run)) return;
+    const auto prefetch_y = [&](const auto* y) {
+      queue_prefetch(y + groups.first * problem_.out_channels() + columns.first, box,
+                     pixel_strides(problem_.y), groups.count * columns.count, prefetches);
     };
-    rounds() ? announce_y(run.data<BFloat16>(problem_.y))
-             : announce_y(run.data<SumOf<T>>(problem_.y));
+    rounds() ? prefetch_y(run.data<BFloat16>(problem_.y))
+             : prefetch_y(run.data<SumOf<T>>(problem_.y));
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {
-    const Box box = patches_.box(task[0]);
+    const SpatialTile box = patches_.box(task[0]);
     const Block groups = groups_[task[1]];
     const Block columns = columns_[task[2]];
 
     const T* const patch = patches_.gather(
         inputs(run, groups), box, groups.count * problem_.in_channels(), run.data(patch_, worker));
     const Index origin = offset_of(box.first, pixel_strides(problem_.y));
-    Upcoming upcoming;
-    announce_task(run, task, upcoming);
+    PrefetchQueue prefetches;
+    prefetch_next_task(run, task, prefetches);
 
     for (Index g = 0; g < groups.count; ++g) {
       const Index group = groups.first + g;
@@ -177,8 +181,8 @@ class CorrelationStep {
             .c_rows = y_pixels_[box].data(),
             .accumulate = k > 0,
             .bias = advanced(run.data<SumOf<T>>(problem_.bias), channel),
-            .streams = streams(run),
-            .upcoming = &upcoming,
+            .non_temporal = non_temporal(run),
+            .prefetches = &prefetches,
         });
       }
       if (problem_.epilogue)
@@ -209,15 +213,16 @@ class CorrelationStep {
   std::vector<Index> depth_offsets_;
   /// Boxes, blocks of groups, blocks of columns.
   Shape tasks_;
-  bool streams_ = false;
+  bool non_temporal_ = false;
   WorkerBuffer<T> patch_;
-  WorkerBuffer<T> room_;
+  WorkerBuffer<T> scratch_;
 };
 
 }  // namespace
 
 Index count_boxes(const ConvShape& shape) {
-  return Boxes(shape.x_shape(), shape.window, box_pixels(shape.x_shape(), shape.y_shape())).count();
+  return SpatialTiles(shape.x_shape(), shape.window, box_pixels(shape.x_shape(), shape.y_shape()))
+      .count();
 }
 
 template <class T>
@@ -231,17 +236,17 @@ PartialCorrelation plan_partial_correlation(Planner& plan, const Correlation& pr
 }
 
 template <class T>
-void DirectConv<T>::forward(Planner& plan, const Correlation& problem) {
+void ImplicitGemmConv<T>::forward(Planner& plan, const Correlation& problem) {
   add_correlations<T>(plan, {problem});
 }
 
 template <class T>
-void DirectConv<T>::backward_data(Planner& plan, const Correlation& problem) {
+void ImplicitGemmConv<T>::backward_data(Planner& plan, const Correlation& problem) {
   add_correlations<T>(plan, phases_of(problem));
 }
 
-template struct DirectConv<float>;
-template struct DirectConv<double>;
+template struct ImplicitGemmConv<float>;
+template struct ImplicitGemmConv<double>;
 template PartialCorrelation plan_partial_correlation<float>(Planner&, const Correlation&);
 template PartialCorrelation plan_partial_correlation<double>(Planner&, const Correlation&);
 template void add_correlations<Bf16Pair>(Planner&, const std::vector<Correlation>&);

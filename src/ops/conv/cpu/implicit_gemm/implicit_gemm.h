@@ -1,4 +1,5 @@
-// Direct convolution on the shared GEMM. It takes every problem.
+// Convolution as an implicit GEMM: tables of offsets let the microkernel read the im2col matrix
+// straight from a patch of x, so that matrix is never made. It takes every problem.
 #pragma once
 
 #include "ops/conv/cpu/algorithm.h"
@@ -7,7 +8,7 @@ namespace gradine {
 
 /// Over `Bf16Pair`, the weight gradient's x and dy are the first halves of bf16 batches.
 template <class T>
-struct DirectConv {
+struct ImplicitGemmConv {
   static Support supports(const ConvCall&) { return kSupported; }
   static void forward(Planner& plan, const Correlation& problem);
   static void backward_data(Planner& plan, const Correlation& problem);

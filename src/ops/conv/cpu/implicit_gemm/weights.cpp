@@ -1,6 +1,6 @@
 // The weight gradient. Rows of the GEMM are taps by input channels, its columns are output
 // channels, and its depth is pixels.
-#include "cpu/gemm/pair_gemm.h"
+#include "cpu/gemm/bf16_gemm.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/partial_sums.h"
 #include "ops/conv/cpu/patches.h"
@@ -68,16 +68,16 @@ class WeightsStep {
 
     blocks_ = WeightBlocks(sums_.first(), {groups_, outs_, ins_, Blocks(shape_.window[0].kernel)},
                            WeightBlocks::Direction::write, dtype_of<Sum>(), plan.isa());
-    tap_sums_ = tap_offsets(blocks_.room());
+    tap_sums_ = tap_offsets(blocks_.scratch());
 
     const Index pixels = patches_.largest().pixels();
-    room_ = plan.worker_scratch<Sum>(blocks_.room().count(), tasks_.product());
+    scratch_ = plan.worker_scratch<Sum>(blocks_.scratch().count(), tasks_.product());
     patch_ = plan.worker_scratch<T>(patches_.size(), tasks_.product());
     packed_dy_ = plan.worker_scratch<T>(packs_dy_ ? pixels * outs_.longest() : 0, tasks_.product());
     offsets_ = plan.worker_scratch<Index>(2 * rows, tasks_.product());
   }
 
-  const PartialSums& sums() const { return sums_; }
+  const SplitK& sums() const { return sums_; }
 
   void operator()(const Run& run) const {
     parallel_for(run.context(), tasks_.product(),
@@ -112,34 +112,35 @@ class WeightsStep {
            outs_[task[3]].first;
   }
 
-  void announce_box(const Run& run, const Dims& task, Index index, Upcoming& upcoming) const {
-    const Box box = patches_.box(index);
+  void prefetch_box(const Run& run, const Dims& task, Index index,
+                    PrefetchQueue& prefetches) const {
+    const SpatialTile box = patches_.box(index);
     const Index groups = groups_[task[1]].count;
     for (Index half = 0; half < (kIsPair<T> ? 2 : 1); ++half) {
-      patches_.announce(x_of(run, task) + half * x_.count(), box, groups * ins_[task[2]].count,
-                        upcoming);
-      announce(dy_of(run, task) + half * dy_.count(), box, pixel_strides(dy_),
-               groups * outs_[task[3]].count, upcoming);
+      patches_.queue_prefetch(x_of(run, task) + half * x_.count(), box,
+                              groups * ins_[task[2]].count, prefetches);
+      queue_prefetch(dy_of(run, task) + half * dy_.count(), box, pixel_strides(dy_),
+                     groups * outs_[task[3]].count, prefetches);
     }
   }
 
-  const T* gather(const Term* x, const Box& box, Index channels, T* room) const {
+  const T* gather(const Term* x, const SpatialTile& box, Index channels, T* scratch) const {
     if constexpr (kIsPair<T>) {
-      return patches_.gather_pairs(x, x_.count(), box, channels, room);
+      return patches_.gather_pairs(x, x_.count(), box, channels, scratch);
     } else {
-      return patches_.gather(x, box, channels, room);
+      return patches_.gather(x, box, channels, scratch);
     }
   }
 
   /// The GEMM's B, from `dy` at the box's first pixel.
-  const T* panels(const Term* dy, const Box& box, Index columns, T* room) const {
+  const T* panels(const Term* dy, const SpatialTile& box, Index columns, T* scratch) const {
     if constexpr (kIsPair<T>) {
-      gemm_->pack(dy, dy_.count(), dy_pixels_[box].data(), box.pixels(), columns, room);
+      gemm_->pack(dy, dy_.count(), dy_pixels_[box].data(), box.pixels(), columns, scratch);
     } else {
       if (!packs_dy_) return dy;
-      gemm_->pack(dy, dy_pixels_[box].data(), box.pixels(), columns, room);
+      gemm_->pack(dy, dy_pixels_[box].data(), box.pixels(), columns, scratch);
     }
-    return room;
+    return scratch;
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {
@@ -154,23 +155,23 @@ class WeightsStep {
     for (Index tap = 0, row = 0; tap < shape_.taps(); ++tap) {
       for (Index i = 0; i < ins.count; ++i, ++row) {
         patch_rows[row] = tap_offsets_[tap] + i * patches_.channel_stride();
-        sum_rows[row] = tap_sums_[tap] + i * blocks_.room().strides()[2];
+        sum_rows[row] = tap_sums_[tap] + i * blocks_.scratch().strides()[2];
       }
     }
 
     const Term* const x = x_of(run, task);
     const Term* const dy = dy_of(run, task);
-    Sum* const sums = run.data(room_, worker);
+    Sum* const sums = run.data(scratch_, worker);
     T* const packed_dy = run.data(packed_dy_, worker);
     const auto [first_box, end_box] = share_of(patches_.count(), task[0], tasks_[0]);
     for (Index index = first_box; index < end_box; ++index) {
-      const Box box = patches_.box(index);
+      const SpatialTile box = patches_.box(index);
       const T* const patch = gather(x, box, groups.count * ins.count, run.data(patch_, worker));
-      Upcoming upcoming;
+      PrefetchQueue prefetches;
       if (index + 1 < end_box) {
-        announce_box(run, task, index + 1, upcoming);
+        prefetch_box(run, task, index + 1, prefetches);
       } else if (Dims next = task; advance(next, tasks_)) {
-        announce_box(run, next, share_of(patches_.count(), next[0], tasks_[0]).first, upcoming);
+        prefetch_box(run, next, share_of(patches_.count(), next[0], tasks_[0]).first, prefetches);
       }
       for (Index g = 0; g < groups.count; ++g) {
         const Term* const b =
@@ -185,11 +186,11 @@ class WeightsStep {
              .b = panels(b, box, outs.count, packed_dy),
              .b_panel_stride = gemm_->panel * (packs_dy_ ? box.pixels() : 1),
              .b_row_stride = packs_dy_ ? gemm_->panel : all_outs,
-             .c = sums + g * blocks_.room().strides()[0],
+             .c = sums + g * blocks_.scratch().strides()[0],
              .c_rows = sum_rows,
              .accumulate = index > first_box,
              .fetches_a = patches_.channel_stride() == 1 && ins.count * sizeof(T) >= kCacheLine,
-             .upcoming = &upcoming});
+             .prefetches = &prefetches});
       }
     }
     blocks_.copy(run, {groups, outs, ins, {0, shape_.window[0].kernel}}, sums, task[0]);
@@ -207,12 +208,12 @@ class WeightsStep {
   /// In a patch, and in a block of sums.
   std::vector<Index> tap_offsets_;
   std::vector<Index> tap_sums_;
-  PartialSums sums_;
+  SplitK sums_;
   /// Shares, then blocks of groups, of input channels and of output channels.
   Shape tasks_;
   bool packs_dy_ = true;
   WeightBlocks blocks_;
-  WorkerBuffer<Sum> room_;
+  WorkerBuffer<Sum> scratch_;
   WorkerBuffer<T> patch_;
   WorkerBuffer<T> packed_dy_;
   WorkerBuffer<Index> offsets_;
@@ -221,14 +222,14 @@ class WeightsStep {
 }  // namespace
 
 template <class T>
-void DirectConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
+void ImplicitGemmConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
   const WeightsStep<T> step(plan, problem);
   plan.step(step);
   step.sums().add_up(plan);
 }
 
-template void DirectConv<float>::backward_weights(Planner&, const WeightGradient&);
-template void DirectConv<double>::backward_weights(Planner&, const WeightGradient&);
-template void DirectConv<Bf16Pair>::backward_weights(Planner&, const WeightGradient&);
+template void ImplicitGemmConv<float>::backward_weights(Planner&, const WeightGradient&);
+template void ImplicitGemmConv<double>::backward_weights(Planner&, const WeightGradient&);
+template void ImplicitGemmConv<Bf16Pair>::backward_weights(Planner&, const WeightGradient&);
 
 }  // namespace gradine

@@ -13,7 +13,7 @@ class WinogradDataStep : WinogradStep<T> {
   using Base::kDepth, Base::operands, Base::depth_slices, Base::slice, Base::filters_in,
       Base::transform, Base::transform_weights, Base::multiply, Base::product_, Base::kernels_,
       Base::shares_weights_, Base::rows_, Base::depth_, Base::columns_, Base::tasks_, Base::left_,
-      Base::right_, Base::sums_, Base::weights_, Base::room_;
+      Base::right_, Base::sums_, Base::weights_, Base::scratch_;
 
  public:
   WinogradDataStep(Planner& plan, const WinogradProduct& product)
@@ -38,11 +38,11 @@ class WinogradDataStep : WinogradStep<T> {
   /// The guard need see each block of weights only once.
   void read_weights(const Run& run, Index group, const WinogradSlice& ins, const Block& outs,
                     T* points, bool checks, int worker) const {
-    T* const room = run.data(room_, worker);
+    T* const scratch = run.data(scratch_, worker);
     const Index tap = product_.flipped ? product_.depth_taps() - 1 - ins.depth_tap : ins.depth_tap;
-    weights_.copy(run, {Block{group, 1}, outs, ins, {tap, 1}}, room);
-    if (checks) guard_.check_filters(run, filters_in(room, ins.count, outs.count));
-    transform_weights(kernels_->evaluate[product_.kernel_side()], room, ins.count, outs.count,
+    weights_.copy(run, {Block{group, 1}, outs, ins, {tap, 1}}, scratch);
+    if (checks) guard_.check_filters(run, filters_in(scratch, ins.count, outs.count));
+    transform_weights(kernels_->evaluate[product_.kernel_side()], scratch, ins.count, outs.count,
                       right_, points);
   }
 
@@ -59,7 +59,7 @@ class WinogradDataStep : WinogradStep<T> {
     const TileGrid& grid = product_.y.grid;
     TileList list;
     grid.list(tiles.first, 0, std::span(list).first(tiles.count));
-    for (const Tile& tile : std::span(list).first(tiles.count)) {
+    for (const WinogradTile& tile : std::span(list).first(tiles.count)) {
       std::array<Index, kLargestTile * kLargestTile> pixels;
       std::size_t count = 0;
       for (int i = 0; i < std::popcount(tile.rows); ++i) {

@@ -33,7 +33,7 @@ GradientGuard<T>::GradientGuard(Planner& plan, const WinogradProduct& product, c
       tap_bits_(
           channels_by_taps(product.kernel_side(), kBitsARow, multiples(product.kernel_side(), 1))),
       pitch_(odd_lines<PixelSet>(most.tiles)),
-      tiles_(plan.worker_scratch<Tile>(2 * pitch_, tasks)),
+      tiles_(plan.worker_scratch<WinogradTile>(2 * pitch_, tasks)),
       sets_(plan.worker_scratch<PixelSet>((most.ins + most.outs) * pitch_, tasks)),
       tables_(plan.worker_scratch<Index>(2 * most.ins * std::ssize(tap_bits_), tasks)) {}
 
@@ -50,7 +50,7 @@ const T* GradientGuard<T>::dy_of(const Run& run, const GradientBlock<T>& block) 
 template <class T>
 OwnTerms<T> GradientGuard<T>::terms_of(const Run& run, const GradientBlock<T>& block,
                                        int worker) const {
-  Tile* const tiles = run.data(tiles_, worker);
+  WinogradTile* const tiles = run.data(tiles_, worker);
   PixelSet* const sets = run.data(sets_, worker);
   return {
       *kernels_,
@@ -105,10 +105,10 @@ auto GradientGuard<T>::check(const GradientBlock<T>& block, OwnTerms<T>& terms, 
 
 /// Copies the channels in doubt to [doubts, tiles, 6, 6], with zeros for the padding.
 template <class T>
-void GradientGuard<T>::gather(const T* x, std::span<const Tile> tiles,
+void GradientGuard<T>::gather(const T* x, std::span<const WinogradTile> tiles,
                               std::span<const Doubt> doubts, T* patches) const {
   const Index pitch = std::ssize(tiles) * kWinogradPoints;
-  for (const Tile& tile : tiles) {
+  for (const WinogradTile& tile : tiles) {
     for (int i = 0; i < kWinogradSide; ++i) {
       for (int j = 0; j < kWinogradSide; ++j, ++patches) {
         const bool is_inside = has_bit(tile.rows, i) && has_bit(tile.columns, j);

@@ -67,7 +67,7 @@ class GradientGuard {
   const T* x_of(const Run& run, const GradientBlock<T>& block) const;
   const T* dy_of(const Run& run, const GradientBlock<T>& block) const;
   bool settle(const GradientRow<T>& row, OwnTerms<T>& terms, Index in, Index first_out) const;
-  void gather(const T* x, std::span<const Tile> tiles, std::span<const Doubt> doubts,
+  void gather(const T* x, std::span<const WinogradTile> tiles, std::span<const Doubt> doubts,
               T* patches) const;
   void sum_directly(const Run& run, const GradientBlock<T>& block, std::span<const Doubt> doubts,
                     int worker) const;
@@ -79,7 +79,7 @@ class GradientGuard {
   std::vector<Index> tap_bits_;
   /// For `Nonzeros`, first of x and then of dy.
   Index pitch_;
-  WorkerBuffer<Tile> tiles_;
+  WorkerBuffer<WinogradTile> tiles_;
   WorkerBuffer<PixelSet> sets_;
   /// The GEMM's tables for the rows of A and of C.
   WorkerBuffer<Index> tables_;

@@ -54,7 +54,7 @@ void CorrelationGuard<T>::check_tiles(const Run& run, Index group, const Block& 
 /// Those of the outputs whose window holds no strong pixel. That is one with several values beside
 /// which the peak is no outlier: a single one might meet a weight that is small by chance.
 template <class T>
-auto CorrelationGuard<T>::faint_windows(const T* x, const Tile& tile, T peak,
+auto CorrelationGuard<T>::faint_windows(const T* x, const WinogradTile& tile, T peak,
                                         PixelSet outputs) const -> PixelSet {
   const Index channels = product_.in_channels();
   const Index several = std::clamp<Index>(channels / 4, 2, 4);
@@ -83,7 +83,7 @@ auto CorrelationGuard<T>::faint_windows(const T* x, const Tile& tile, T peak,
 }
 
 template <class T>
-void CorrelationGuard<T>::mark(const Run& run, Index group, const Tile& tile,
+void CorrelationGuard<T>::mark(const Run& run, Index group, const WinogradTile& tile,
                                PixelSet outputs) const {
   if (outputs != 0 && flag(run, kAny).load() == 0) flag(run, kAny).store(1);
   for (; outputs != 0; outputs &= outputs - 1) {

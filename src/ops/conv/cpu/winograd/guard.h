@@ -42,8 +42,8 @@ class CorrelationGuard {
   std::atomic_ref<std::uint8_t> flag(const Run& run, Flag which) const {
     return std::atomic_ref(run.data<std::uint8_t>(flags_)[which]);
   }
-  PixelSet faint_windows(const T* x, const Tile& tile, T peak, PixelSet outputs) const;
-  void mark(const Run& run, Index group, const Tile& tile, PixelSet outputs) const;
+  PixelSet faint_windows(const T* x, const WinogradTile& tile, T peak, PixelSet outputs) const;
+  void mark(const Run& run, Index group, const WinogradTile& tile, PixelSet outputs) const;
 
   WinogradProduct product_;
   const WinogradGuardKernels<T>* kernels_;

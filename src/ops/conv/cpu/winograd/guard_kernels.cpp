@@ -125,7 +125,7 @@ class HalfTile {
  public:
   using Bits = hwy::MakeUnsigned<T>;
 
-  HalfTile(const NonzeroSearch<T>& search, const Tile& tile, int half) {
+  HalfTile(const NonzeroSearch<T>& search, const WinogradTile& tile, int half) {
     for (auto bits = static_cast<std::uint32_t>(pixel_set(tile.rows, tile.columns) >> (32 * half));
          bits != 0; bits &= bits - 1, ++count_) {
       const unsigned bit = 32 * half + std::countr_zero(bits);
@@ -157,7 +157,7 @@ template <class T>
 void find_nonzeros(const NonzeroSearch<T>& search) {
   const Index tiles = std::ssize(search.tiles);
   for (Index t = 0; t < tiles; ++t) {
-    const Tile& tile = search.tiles[t];
+    const WinogradTile& tile = search.tiles[t];
     const Index ahead =
         (search.tiles[std::min(t + 1, tiles - 1)].offset - tile.offset) * Index{sizeof(T)};
     const HalfTile<T> top(search, tile, 0);

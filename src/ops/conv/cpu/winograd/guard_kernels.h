@@ -57,7 +57,7 @@ struct NonzeroSearch {
   const T* pixels;
   Index row_stride;
   Index column_stride;
-  std::span<const Tile> tiles;
+  std::span<const WinogradTile> tiles;
   Index channels;
   PixelSet* sets;
   Index pitch;

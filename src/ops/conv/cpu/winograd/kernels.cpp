@@ -19,7 +19,7 @@ constexpr double kB = std::numbers::sqrt2;
 constexpr double kA = kB / 2;
 
 template <class T, int kSize>
-using Line = std::array<Vec<T>, kSize>;
+using PointVectors = std::array<Vec<T>, kSize>;
 
 /// factor·x + y
 template <class V>
@@ -33,8 +33,8 @@ struct Interpolate {
   static constexpr int kIn = kWinogradSide;
   static constexpr int kOut = kWinogradSide;
 
-  static HWY_INLINE Line<T, kOut> apply(const Line<T, kIn>& x) {
-    Line<T, kOut> v;
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& x) {
+    PointVectors<T, kOut> v;
     v[0] = times_plus(-2.5, x[2], x[0] + x[4]);
     v[5] = times_plus(-2.5, x[3], x[1] + x[5]);
     const auto pair = [&](int at, double point, double other_squared, double norm) GRADINE_INLINE {
@@ -54,12 +54,12 @@ struct Evaluate {
   static constexpr int kIn = kSide;
   static constexpr int kOut = kWinogradSide;
 
-  static HWY_INLINE Line<T, kOut> apply(const Line<T, kIn>& x) {
-    Line<T, kOut> v;
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& x) {
+    PointVectors<T, kOut> v;
     v[0] = x.front();
     v[5] = x.back();
     const auto pair = [&](int at, double point, double squared) GRADINE_INLINE {
-      Line<T, 2> even_odd{x[0], x[1]};
+      PointVectors<T, 2> even_odd{x[0], x[1]};
       unrolled<kSide - 2>([&](int k) GRADINE_INLINE {
         even_odd[k % 2] =
             times_plus(k < 2 ? squared : squared * squared, x[k + 2], even_odd[k % 2]);
@@ -78,12 +78,12 @@ struct Project {
   static constexpr int kIn = kWinogradSide;
   static constexpr int kOut = kSide;
 
-  static HWY_INLINE Line<T, kOut> apply(const Line<T, kIn>& v) {
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& v) {
     constexpr std::array kPowersOfA{1.0, kA, 0.5, kA / 2, 0.25};
     constexpr std::array kPowersOfB{1.0, kB, 2.0, kB * 2, 4.0};
-    const Line<T, 2> at_a{v[1] + v[2], v[1] - v[2]};
-    const Line<T, 2> at_b{v[3] + v[4], v[3] - v[4]};
-    Line<T, kOut> y;
+    const PointVectors<T, 2> at_a{v[1] + v[2], v[1] - v[2]};
+    const PointVectors<T, 2> at_b{v[3] + v[4], v[3] - v[4]};
+    PointVectors<T, kOut> y;
     y[0] = v[0] + at_a[0] + at_b[0];
     unrolled<kSide - 1>([&](int i) GRADINE_INLINE {
       const int k = i + 1;
@@ -98,9 +98,9 @@ struct Project {
 /// Applies a transform of one axis down the columns of a tile, and then along its rows.
 template <class T, class Axis, class Read, class Write>
 HWY_INLINE void transform_tile(const Read& read, const Write& write) {
-  std::array<Line<T, Axis::kIn>, Axis::kOut> half;
+  std::array<PointVectors<T, Axis::kIn>, Axis::kOut> half;
   unrolled<Axis::kIn>([&](int j) GRADINE_INLINE {
-    Line<T, Axis::kIn> column;
+    PointVectors<T, Axis::kIn> column;
     unrolled<Axis::kIn>([&](int i) GRADINE_INLINE { column[i] = read(i * Axis::kIn + j); });
     const auto result = Axis::apply(column);
     unrolled<Axis::kOut>([&](int i) GRADINE_INLINE { half[i][j] = result[i]; });
@@ -116,7 +116,8 @@ template <class T, int kSide>
 using Pixels = std::array<T*, std::size_t{kSide} * kSide>;
 
 template <class T, int kSide>
-HWY_INLINE Pixels<T, kSide> pixels_of(const Transform<T>& job, const Tile& tile, T* outside) {
+HWY_INLINE Pixels<T, kSide> pixels_of(const Transform<T>& job, const WinogradTile& tile,
+                                      T* outside) {
   Pixels<T, kSide> pixels;
   if ((tile.rows & tile.columns) == (1U << kSide) - 1) {
     for (int i = 0; i < kSide; ++i) {

@@ -20,7 +20,7 @@ inline constexpr int kSmallestTile = 2;
 inline constexpr int kLargestTile = 5;
 
 /// A square of pixels. Those outside the tensor are read as zero, and not written.
-struct Tile {
+struct WinogradTile {
   /// Of the top left pixel, which may lie outside.
   Index offset;
   /// A bit for each row and each column that lies inside.
@@ -72,7 +72,7 @@ struct Transform {
   T* pixels;
   Index row_stride;
   Index column_stride;
-  std::span<const Tile> tiles;
+  std::span<const WinogradTile> tiles;
   Index channels;
   T* points;
   Points layout;

@@ -21,7 +21,7 @@ Index odd_lines(Index elements) {
 }
 
 /// Holds the tiles of any block.
-using TileList = std::array<Tile, kMostWinogradRows>;
+using TileList = std::array<WinogradTile, kMostWinogradRows>;
 
 /// A block of rows or of depth. Input channels come once for each tap of the window's depth.
 struct WinogradSlice : Block {

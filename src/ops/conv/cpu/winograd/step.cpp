@@ -69,13 +69,13 @@ WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& product)
       {Blocks(product.groups(), 1), columns_, x_channels, Blocks(product.depth_taps(), 1)},
       product.is_gradient ? write : read, dtype_of<T>(), plan.isa());
   const Index tasks = tasks_.product() * (shares_weights_ ? depth_slices() : 1);
-  room_ = plan.worker_scratch<T>(weights_.room().count(), tasks);
+  scratch_ = plan.worker_scratch<T>(weights_.scratch().count(), tasks);
   points_ = plan.worker_scratch<T>(
       left_.size() + sums_.size() + (shares_weights_ ? 0 : right_.size()), tasks_.product());
 
-  const Dims& strides = weights_.room().strides();
-  room_taps_ = channels_by_taps(product.kernel_side(), strides[4],
-                                multiples(product.kernel_side(), strides[5]));
+  const Dims& strides = weights_.scratch().strides();
+  scratch_taps_ = channels_by_taps(product.kernel_side(), strides[4],
+                                   multiples(product.kernel_side(), strides[5]));
 }
 
 template <class T>
@@ -93,16 +93,16 @@ void WinogradStep<T>::transform(const Run& run, Kernel* kernel, const Tiled& ten
 }
 
 template <class T>
-void WinogradStep<T>::transform_weights(Kernel* kernel, T* room, Index ins, Index outs,
+void WinogradStep<T>::transform_weights(Kernel* kernel, T* scratch, Index ins, Index outs,
                                         const Points& layout, T* points,
                                         const Peaks<T>& peaks) const {
-  const Dims& strides = weights_.room().strides();
+  const Dims& strides = weights_.scratch().strides();
   const Index sign = product_.flipped ? -1 : 1;
   const Index corner =
       product_.flipped ? (product_.kernel_side() - 1) * (strides[4] + strides[5]) : 0;
   TileList list;
   for (Index i = 0; i < ins; ++i) list[i] = {corner + i * strides[2], UINT8_MAX, UINT8_MAX};
-  kernel({room, sign * strides[4], sign * strides[5], std::span(list).first(ins), outs, points,
+  kernel({scratch, sign * strides[4], sign * strides[5], std::span(list).first(ins), outs, points,
           layout, nullptr, peaks});
 }
 
@@ -111,10 +111,10 @@ void WinogradStep<T>::multiply(const Operands& points, std::array<Index, 3> size
                                bool accumulate) const {
   const auto [left, sums, right] = points;
   for (Index p = 0; p < kWinogradPoints; ++p) {
-    Upcoming upcoming;
+    PrefetchQueue prefetches;
     if (p + 1 < kWinogradPoints) {
-      upcoming.add(right + (p + 1) * right_.point_stride, right_.point_stride);
-      upcoming.add(left + (p + 1) * left_.point_stride, left_.point_stride);
+      prefetches.add(right + (p + 1) * right_.point_stride, right_.point_stride);
+      prefetches.add(left + (p + 1) * left_.point_stride, left_.point_stride);
     }
     gemm_->multiply({.rows = sizes[0],
                      .columns = sizes[1],
@@ -127,7 +127,7 @@ void WinogradStep<T>::multiply(const Operands& points, std::array<Index, 3> size
                      .c = sums + p * sums_.point_stride,
                      .c_rows = c_rows_.data(),
                      .accumulate = accumulate,
-                     .upcoming = &upcoming});
+                     .prefetches = &prefetches});
   }
 }
 

@@ -17,7 +17,7 @@
 
 namespace gradine {
 
-/// The blocks, transforms and products of a task. winograd_data.cpp and winograd_weights.cpp say in
+/// The blocks, transforms and products of a task. data.cpp and weights.cpp say in
 /// which order it takes them.
 template <class T>
 class WinogradStep {
@@ -46,16 +46,16 @@ class WinogradStep {
   static WinogradSlice slice(const Blocks& blocks, Index index) {
     return {blocks[index % blocks.count()], index / blocks.count()};
   }
-  FilterBlock<T> filters_in(T* room, Index ins, Index outs) const {
-    return {room, outs, ins, weights_.room().strides()[2], room_taps_};
+  FilterBlock<T> filters_in(T* scratch, Index ins, Index outs) const {
+    return {scratch, outs, ins, weights_.scratch().strides()[2], scratch_taps_};
   }
 
   /// Transforms some tiles and channels of x, y or dy. The channels are those of one group.
   void transform(const Run& run, Kernel* kernel, const Tiled& tensor, Index group,
                  const Block& tiles, const WinogradSlice& channels, const Points& layout, T* points,
                  const Peaks<T>& peaks, const T* bias = nullptr) const;
-  /// In `room`, a block of weights is one tile for each input channel.
-  void transform_weights(Kernel* kernel, T* room, Index ins, Index outs, const Points& layout,
+  /// In `scratch`, a block of weights is one tile for each input channel.
+  void transform_weights(Kernel* kernel, T* scratch, Index ins, Index outs, const Points& layout,
                          T* points, const Peaks<T>& peaks = {}) const;
   /// `sizes` are rows, columns and depth.
   void multiply(const Operands& points, std::array<Index, 3> sizes, bool accumulate) const;
@@ -76,9 +76,9 @@ class WinogradStep {
   std::vector<Index> a_depth_;
   std::vector<Index> c_rows_;
   WeightBlocks weights_;
-  WorkerBuffer<T> room_;
-  /// The offsets of a square's taps in `room_`.
-  std::vector<Index> room_taps_;
+  WorkerBuffer<T> scratch_;
+  /// The offsets of a square's taps in `scratch_`.
+  std::vector<Index> scratch_taps_;
   WorkerBuffer<T> points_;
 };
 

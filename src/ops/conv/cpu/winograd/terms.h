@@ -17,7 +17,7 @@ class Nonzeros {
  public:
   /// Room for a list of the tiles, and for their sets in each channel, `pitch` apart.
   struct Scratch {
-    Tile* tiles;
+    WinogradTile* tiles;
     PixelSet* sets;
     Index pitch;
   };

@@ -34,7 +34,7 @@ Index TileGrid::count_along(const WindowAxis& axis, Index step) {
   return axis.out / span * axis.dilation + std::min(axis.out % span, axis.dilation);
 }
 
-void TileGrid::list(Index first, Index depth_tap, std::span<Tile> tiles) const {
+void TileGrid::list(Index first, Index depth_tap, std::span<WinogradTile> tiles) const {
   Dims place = unravel(first, counts_);
   for (auto tile = tiles.begin(); tile != tiles.end(); advance(place, counts_)) {
     const Index depth = window_[0].input_at(place[1], window_[0].kernel > 1 ? depth_tap : 0);

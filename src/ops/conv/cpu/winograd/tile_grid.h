@@ -21,16 +21,16 @@ class TileGrid {
   Index row_stride() const { return strides_[3] * window_[1].dilation; }
   Index column_stride() const { return strides_[4] * window_[2].dilation; }
   /// Of a tile's pixel in row `i` and column `j`.
-  Index offset(const Tile& tile, Index i, Index j) const {
+  Index offset(const WinogradTile& tile, Index i, Index j) const {
     return tile.offset + i * row_stride() + j * column_stride();
   }
   /// Of the pixel that a bit of a `PixelSet` stands for.
-  Index offset(const Tile& tile, unsigned bit) const {
+  Index offset(const WinogradTile& tile, unsigned bit) const {
     return offset(tile, bit / kBitsARow, bit % kBitsARow);
   }
 
   /// Fills `tiles`, beginning with number `first`.
-  void list(Index first, Index depth_tap, std::span<Tile> tiles) const;
+  void list(Index first, Index depth_tap, std::span<WinogradTile> tiles) const;
 
  private:
   Window window_;

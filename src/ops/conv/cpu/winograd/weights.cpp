@@ -11,7 +11,7 @@ class WinogradWeightsStep : WinogradStep<T> {
   using Base = WinogradStep<T>;
   using Base::operands, Base::slice, Base::filters_in, Base::transform, Base::transform_weights,
       Base::multiply, Base::product_, Base::kernels_, Base::rows_, Base::depth_, Base::columns_,
-      Base::tasks_, Base::left_, Base::right_, Base::sums_, Base::weights_, Base::room_;
+      Base::tasks_, Base::left_, Base::right_, Base::sums_, Base::weights_, Base::scratch_;
 
  public:
   WinogradWeightsStep(Planner& plan, const WinogradProduct& product)
@@ -62,20 +62,20 @@ class WinogradWeightsStep : WinogradStep<T> {
       multiply(points, {ins.count, outs.count, tiles.count}, k > first);
       share.count += tiles.count;
     }
-    T* const room = run.data(room_, worker);
+    T* const scratch = run.data(scratch_, worker);
     project(run,
             {.group = group,
              .tiles = share,
              .ins = ins,
              .outs = outs,
-             .entries = filters_in(room, ins.count, outs.count),
+             .entries = filters_in(scratch, ins.count, outs.count),
              .x_peaks = x_peaks.data(),
              .dy_peaks = dy_peaks.data(),
              .patches = points.left,
              .panels = points.right,
              .sums = points.sums},
             worker);
-    weights_.copy(run, {Block{group, 1}, outs, ins, {ins.depth_tap, 1}}, room, task[1]);
+    weights_.copy(run, {Block{group, 1}, outs, ins, {ins.depth_tap, 1}}, scratch, task[1]);
   }
 
   GradientGuard<T> guard_;

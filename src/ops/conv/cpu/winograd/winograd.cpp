@@ -86,8 +86,8 @@ void WinogradConv<T>::backward_weights(Planner& plan, const WeightGradient& prob
   constexpr Index kFewestTilesAShare = 256;
   constexpr Index kMostTilesAShare = 1 << 16;
   const Index tiles = inputs.grid.count();
-  const PartialSums sums(plan, problem, dtype_of<T>(), ceil_div(tiles, kMostTilesAShare),
-                         std::min(tiles / kFewestTilesAShare, kConvTasks));
+  const SplitK sums(plan, problem, dtype_of<T>(), ceil_div(tiles, kMostTilesAShare),
+                    std::min(tiles / kFewestTilesAShare, kConvTasks));
   add_winograd_gradient<T>(plan, {.window = shape.window,
                                   .x = inputs,
                                   .y = tiled_outputs(dy, shape.window),

@@ -6,7 +6,7 @@
 
 namespace gradine::fused {
 
-/// Its leaf is null if the formula has no name.
+/// Its microkernel is null if the formula has no name.
 template <class T>
 norm::Activation<T> activation_of(const Planner& plan, const Formula& formula) {
   if (formula.name.empty()) return {};
@@ -14,7 +14,7 @@ norm::Activation<T> activation_of(const Planner& plan, const Formula& formula) {
     return norm::kHasRectifiers<T> &&
            (formula.name == name || formula.name == gradient_of({name}).name);
   };
-  return {ElementwiseKernels<T>::get(plan.isa())[formula.name].leaves[0], formula.constants,
+  return {ElementwiseKernels<T>::get(plan.isa())[formula.name].microkernels[0], formula.constants,
           is("relu")    ? norm::Rectifier::relu
           : is("relu6") ? norm::Rectifier::relu6
                         : norm::Rectifier::none};

@@ -1,7 +1,7 @@
 // Highway 1.0.3 has no such instruction, so the tile is written in the compiler's own vectors, over
 // five operations that exist twice. They take vectors by reference, since the way to pass one by
 // value depends on the instruction set.
-#include "cpu/gemm/pair_gemm.h"
+#include "cpu/gemm/bf16_gemm.h"
 
 #include <bit>
 #include <cmath>
@@ -58,9 +58,9 @@ struct Portable {
 
 /// Calls nothing but `Cpu`, and is compiled for the instruction set of what it is inlined into.
 template <class Cpu, int kVectors>
-class Tile {
+class Bf16Microkernel {
  public:
-  [[gnu::always_inline]] Tile(const PairProduct& p, Index row, Index column)
+  [[gnu::always_inline]] Bf16Microkernel(const PairProduct& p, Index row, Index column)
       : p_(p), row_(row), column_(column), last_lanes_(lanes_from(column + kLanes * kLast)) {}
 
   [[gnu::always_inline]] void run(Index block, Index pace) {
@@ -105,7 +105,7 @@ class Tile {
       GRADINE_UNROLLED for (int j = 0; j < kVectors; ++j) sums_[i][j] = Floats{};
     }
     const Bf16Pair* b = p_.b + column_ / kPanel * p_.b_panel_stride + begin * kPanel;
-    std::uintptr_t ahead = p_.upcoming->take((end - begin) * pace);
+    std::uintptr_t ahead = p_.prefetches->take((end - begin) * pace);
     for (const Index offset : std::span(p_.a_depth + begin, p_.a_depth + end)) {
       prefetch<Level::l2>(ahead);
       GRADINE_UNROLLED for (int i = 0; i < kRows; ++i) {
@@ -152,12 +152,12 @@ template <class Cpu>
 void multiply(const PairProduct& whole) {
   constexpr std::array kTiles{Cpu::template tile<1>, Cpu::template tile<2>, Cpu::template tile<3>,
                               Cpu::template tile<4>};
-  Upcoming nothing;
+  PrefetchQueue nothing;
   PairProduct p = whole;
-  if (p.upcoming == nullptr) p.upcoming = &nothing;
+  if (p.prefetches == nullptr) p.prefetches = &nothing;
   const Index block = even_part(p.depth, Kernels::kDepthBlock);
   const Index tiles = ceil_div(p.rows, kRows) * ceil_div(p.columns, kPanel);
-  const Index pace = p.upcoming->pace(tiles * ceil_div(p.depth, block), block);
+  const Index pace = p.prefetches->pace(tiles * ceil_div(p.depth, block), block);
 
   // A tile goes through the whole depth, so that C is written, and rounded, once. All rows pass by
   // as many panels as stay in a quarter of L2, which is 1 MB where the instruction is.
@@ -194,7 +194,7 @@ template <class Cpu>
 struct PortableTiles {
   template <int kVectors>
   static void tile(const PairProduct& p, Index row, Index column, Index block, Index pace) {
-    Tile<Portable, kVectors>(p, row, column).run(block, pace);
+    Bf16Microkernel<Portable, kVectors>(p, row, column).run(block, pace);
   }
 };
 
@@ -227,7 +227,7 @@ struct Native {
   template <int kVectors>
   [[GRADINE_NATIVE, gnu::flatten]] static void tile(const PairProduct& p, Index row, Index column,
                                                     Index block, Index pace) {
-    Tile<Native, kVectors>(p, row, column).run(block, pace);
+    Bf16Microkernel<Native, kVectors>(p, row, column).run(block, pace);
   }
   [[GRADINE_NATIVE, gnu::flatten]] static void pack(const BFloat16* from, Index gap,
                                                     const Index* rows, Index depth, Index columns,

@@ -1,8 +1,8 @@
-// Fetches the block that a kernel will come to next, while it works on the present one.
+// Prefetches the block that a kernel will come to next, while it works on the present one.
 //
 // The processor's own prefetcher runs a fixed way ahead of each rising run of addresses, so a core
 // reads half as much again from four distant runs as from one, and loses track where a kernel goes
-// back and forth. A readahead gives it such runs, whatever the order of the kernel's own loads.
+// back and forth. This gives it such runs, whatever the order of the kernel's own loads.
 #pragma once
 
 #include "core/cache.h"
@@ -18,12 +18,12 @@ struct Runs {
 };
 
 template <class T>
-class Readahead {
+class StreamPrefetcher {
  public:
   static constexpr Index kMostRuns = 4;
 
   /// It takes `steps` calls of `next` to fetch the runs. Of many, only the first are fetched.
-  Readahead(const Runs& runs, Index steps) : next_(runs.first), due_(runs.first) {
+  StreamPrefetcher(const Runs& runs, Index steps) : next_(runs.first), due_(runs.first) {
     const Runs cut = as_streams(runs);
     const Index streams = cut.rows > 2 ? kMostRuns : cut.rows;
     share_ = ceil_div(cut.count, std::max<Index>(steps, 1));
