@@ -131,7 +131,7 @@ TEST(LargeGraph, TheGradientOfAWideConcatGrowsLinearly) {
 }
 
 TEST(LargeGraph, PassesOverATensorOnceForAllOfItsParts) {
-  constexpr int kParts = 200;
+  constexpr std::int64_t kParts = 200;
   const gr::Var x = gr::parameter(filled(gr::Spec({3 * kParts}), 1));
   gr::Var loss = gr::constant(0);
   for (std::int64_t i = 0; i < kParts; ++i) {
