@@ -12,5 +12,5 @@ if(GRADINE_ONEDNN)
   # The folder also has the C++ and OpenMP runtimes that oneDNN was built for. Both sides use them.
   target_link_directories(bench_conv PRIVATE ${GRADINE_ONEDNN}/lib)
   target_link_libraries(bench_conv PRIVATE dnnl gradine::gradine CLI11::CLI11 fmt::fmt-header-only
-                                           nlohmann_json::nlohmann_json)
+                                           nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX)
 endif()

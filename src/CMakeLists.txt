@@ -78,7 +78,7 @@ endif()
 # The program loads this only under mpirun, so nothing else needs MPI.
 if(GRADINE_MPI)
   gradine_sources(sources mpi)
-  add_library(gradine_mpi SHARED ${sources})
+  add_library(gradine_mpi SHARED ${sources} platform/cores.cpp platform/limits.cpp)
   add_library(gradine::mpi ALIAS gradine_mpi)
   target_include_directories(gradine_mpi PRIVATE .)
   target_link_libraries(gradine_mpi PUBLIC gradine PRIVATE MPI::MPI_CXX)

@@ -97,6 +97,14 @@ void keep_fastest(std::vector<Runner>& runners, double budget) {
   runners = {runners[std::ranges::min_element(heat, {}, &Entry::seconds) - heat.begin()]};
 }
 
+/// oneDNN's threads spin between its runs, and would take the cores from a second pool.
+Context on_openmp_threads() {
+  return {.parallel_for = [](int count, const std::function<void(int)>& job) {
+#pragma omp parallel for schedule(static, 1)
+    for (int i = 0; i < count; ++i) job(i);
+  }};
+}
+
 std::vector<Runner> rivals_of(const Ours& ours, const Spec& output, Layer layer, Pass pass,
                               const Rules& rules) {
   if (rules.rival == Rival::onednn) return onednn_runners(layer, pass, ours.inputs, output);
@@ -109,7 +117,7 @@ std::vector<Runner> rivals_of(const Ours& ours, const Spec& output, Layer layer,
 
 Outcome race(const Layer& layer, Pass pass, const Rules& rules) {
   const Ours ours(layer, pass, rules);
-  const Runner own = ours.runner();
+  const Runner own = ours.runner(rules.rival == Rival::onednn ? on_openmp_threads() : Context());
   own.run();
   std::vector<Runner> rivals = rivals_of(ours, own.result(), layer, pass, rules);
   if (rivals.empty()) return {take_turns({own}, rules.budget)[0], {}};

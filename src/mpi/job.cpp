@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "mpi/buckets.h"
+#include "platform/limits.h"
 
 namespace gradine::mpi {
 namespace {
@@ -39,6 +40,8 @@ int share_of_cores(MPI_Comm machine) {
   for (int core = 0; core < CPU_SETSIZE; ++core) {
     if (CPU_ISSET(core, &own)) share += 1.0 / users[core];
   }
+  // Ranks share a container's CPU quota as they share its cores.
+  share *= 1.0 * platform::core_limit() / CPU_COUNT(&own);
   // Six thirds must make two, however they round.
   return std::max(static_cast<int>(share + 1e-6), 1);
 }
