@@ -100,6 +100,19 @@ TEST(Linear, AgreesOverManyRows) {
   EXPECT_TRUE(
       agrees("linear_backward x=3x100x37 w=21x37:ba dy=3x100x21 dx=auto dw+=21x37 dbias=auto"));
   EXPECT_TRUE(agrees("matmul_backward a=300x9:f64 b=9x24 dy=300x24 da=auto db=9x24:ba"));
+  // Only a is f64, and da's product does not read it.
+  EXPECT_TRUE(agrees("matmul_backward a=300x9:f64 b=9x24 dy=300x24 da=300x9:f32"));
+}
+
+TEST(Linear, AgreesInBf16OverEvenAndOddCounts) {
+  for (const std::string problem :
+       {"linear x=300x37:bf16 w=21x37:bf16 bias=21",
+        "linear x=301x38:bf16 w=70x38 bias=70 precision=bf16",
+        "linear_backward x=300x37:bf16 w=21x37:bf16 dy=300x21:bf16 dx=auto dw+=21x37 dbias=auto",
+        "linear_backward x=301x38:bf16 w=70x38 dy=301x70:bf16 dx=auto dw=auto precision=bf16",
+        "matmul a=37x300:ba:bf16 b=300x21:bf16"}) {
+    EXPECT_TRUE(agrees(problem));
+  }
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
 #include "ops/matmul/cpu/product.h"
 
+#include <gradine/ops/conv.h>
+
 #include "core/geometry.h"
 #include "cpu/gemm/gemm.h"
 #include "gpu/engines/product.h"
-#include "ops/conv/cpu/im2col/im2col.h"
-#include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "runtime/broadcast.h"
 #include "runtime/reduction.h"
 
@@ -110,41 +110,56 @@ struct ProductStep {
   std::vector<Index> c_rows;
 };
 
-/// A product of operands whose rows are contiguous is a pointwise convolution along them. With many
-/// rows, or a large matrix, that fetches its data ahead and packs no large operand.
+/// A matrix as a 1-D convolution's data: its rows are pixels, and its columns channels.
+Buffer as_pixels(const Buffer& matrix, Index images) {
+  const Index pixels = matrix.shape()[0] / images;
+  const Index row = matrix.strides()[0];
+  return matrix.view({images, matrix.shape()[1], pixels}, {pixels * row, matrix.strides()[1], row});
+}
+
+bool is_dense(const Buffer& matrix) { return matrix == Spec(matrix.shape(), matrix.dtype()); }
+
+/// Convolution prefetches many rows, and has bf16 products for them. With few rows it gains only by
+/// leaving a large matrix of weights, or its gradient, unpacked.
+bool is_faster_as_convolution(Index rows, const Buffer& weights, bool is_forward) {
+  constexpr Index kManyRows = 256;
+  if (rows >= kManyRows) return true;
+  if (!is_dense(weights)) return false;
+  const Index outputs = weights.shape()[0];
+  const Index inputs = weights.shape()[1];
+  constexpr Index kManyOutputs = 256;
+  constexpr Index kLongSum = 1024;
+  if (is_forward) return outputs >= kManyOutputs && inputs >= kLongSum;
+  constexpr Index kShortestSide = 64;
+  constexpr Index kLargeGradient = 32 << 10;
+  return std::min(outputs, inputs) >= kShortestSide && weights.count() >= kLargeGradient;
+}
+
+/// A product of operands whose rows are contiguous is a 1 x 1 convolution along them, or its weight
+/// gradient.
 template <class T>
 bool add_as_convolution(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias,
                         const Buffer& y) {
-  constexpr Index kMany = 256;
   if (y.rank() != 2 || is_blocked(a) || is_blocked(b) || is_blocked(y)) return false;
-  const auto is_dense = [](const Buffer& matrix) {
-    return matrix == Spec(matrix.shape(), matrix.dtype());
-  };
-  const auto pixels = [](const Buffer& matrix) {
-    return matrix.view({1, matrix.shape()[1], matrix.shape()[0]},
-                       {0, matrix.strides()[1], matrix.strides()[0]});
-  };
   const Buffer dy = a.permuted({1, 0});
   const bool is_forward = is_dense(a);
   if (!is_forward && (bias || !is_dense(dy) || !is_dense(b))) return false;
 
-  const Buffer x = pixels(is_forward ? a : b);
-  const Buffer filters = is_forward ? b.permuted({1, 0}) : y;
-  const Buffer w = filters.view(joined(filters.shape(), {1}), joined(filters.strides(), {0}));
-  const ConvShape shape = conv_shape({"x", x.shape()}, {"w", w.shape()}, ConvOptions());
-  const ConvPass pass = is_forward ? ConvPass::forward : ConvPass::backward_weights;
-  const ConvCall call{shape, pass, Precision::high, w};
-  const bool by_columns = Im2colConv<T>::supports(call) && Im2colConv<T>::is_preferred(call);
-  if (!by_columns && x.shape().back() < kMany) return false;
+  const Buffer data = is_forward ? a : b;
+  const Buffer matrix = is_forward ? b.permuted({1, 0}) : y;
+  const Index rows = data.shape()[0];
+  if (!is_faster_as_convolution(rows, matrix, is_forward)) return false;
 
-  const ConvStaging staging(plan, shape, dtype_of<T>());
+  // One f64 tensor has the convolution compute in f64.
+  const Buffer x = std::is_same_v<T, double> ? plan.converted(data, DType::f64) : data;
+  const Buffer w = matrix.view(joined(matrix.shape(), {1}), joined(matrix.strides(), {0}));
   if (is_forward) {
-    staging.forward(by_columns ? Im2colConv<T>::forward : ImplicitGemmConv<T>::forward, x, w, bias,
-                    pixels(y));
+    plan.call("conv", {as_pixels(x, 1), w, bias}, {as_pixels(y, 1)}, ConvOptions());
   } else {
-    staging.backward_weights(
-        by_columns ? Im2colConv<T>::backward_weights : ImplicitGemmConv<T>::backward_weights, x,
-        pixels(dy), w);
+    // A bf16 weight gradient pairs each image with another.
+    const Index images = x.dtype() == DType::bf16 && rows % 2 == 0 ? 2 : 1;
+    plan.call("conv_backward_weights", {as_pixels(x, images), as_pixels(dy, images)}, {w},
+              ConvOptions());
   }
   return true;
 }
