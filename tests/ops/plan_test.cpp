@@ -18,6 +18,8 @@ std::vector<gr::Tensor> random_tensors(const std::vector<Spec>& specs) {
 }
 
 TEST(Plan, NoOperatorAllocatesWhileItRuns) {
+  // This starts the thread's workers, which is done once and takes memory.
+  ops::relu(gr::Tensor::zeros(Spec({std::int64_t{gr::info().threads} << 18})));
   const std::int64_t at_first = allocations();
   for (const std::string& example : gr::check::examples()) {
     const gr::Plan plan(parse(example));
