@@ -188,11 +188,13 @@ void Trainer::fit_statistics() {
   constexpr Index kExamples = 256;
   constexpr Index kExamplesAtEnd = 2048;
   if (state_->statistics.empty() || state_->fitted_step == progress().step) return;
-  // The two arenas take turns.
+  // The two arenas take turns, so the allocator must not keep one beside the other.
   program().release();
+  release_cached_memory();
   Batches& batches = state_->batches;
   state_->statistics.fit(batches.loader(), batches.sample(done() ? kExamplesAtEnd : kExamples),
                          batches.count());
+  release_cached_memory();
   state_->fitted_step = progress().step;
 }
 
