@@ -18,6 +18,7 @@ gr::nn::Sequential tiny_cnn() {
 /// Takes the steps, of which the first tenth may fill caches. The heap's least block is 32 bytes,
 /// so one that was lost at each of the others would add 144,000.
 void expect_flat_memory(const std::function<void(int)>& step) {
+  gr::release_cached_memory();  // Blocks that earlier tests left would hide a leak when they go.
   int taken = 0;
   while (taken < kLongRun / 10) step(taken++);
   const std::int64_t settled = heap_bytes();
