@@ -5,7 +5,7 @@
 #include "check/sample.h"
 #include "core/parallel.h"
 #include "core/stopwatch.h"
-#include "cpu/gemm/gemm.h"
+#include "cpu/gemm/microkernel.h"
 #include "gpu/engines/launch.h"
 #include "gpu/kernels/spin.h"
 #include "runtime/placement.h"
@@ -80,11 +80,11 @@ Timing time(const Case& what, const Context& context, double budget) {
 double peak_flops(const Context& context) {
   if (is_gpu(context.device)) return gpu_peak_flops(context);
   constexpr Index kRounds = 1 << 16;
-  const auto spin = GemmKernels<float>::get(usable_isas().front()).spin;
+  const auto spin = [isa = usable_isas().front()] { return gemm::spin(isa, kRounds); };
   const Index tasks = Index{32} * thread_count(context);
   const double seconds = median_seconds(
-      kLimitBudget, [&] { parallel_for(context, tasks, [&](Index, int) { spin(kRounds); }); });
-  return spin(kRounds) * static_cast<double>(tasks) / seconds;
+      kLimitBudget, [&] { parallel_for(context, tasks, [&](Index, int) { spin(); }); });
+  return spin() * static_cast<double>(tasks) / seconds;
 }
 
 double copy_bandwidth(double bytes, const Context& context) {

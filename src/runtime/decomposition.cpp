@@ -27,7 +27,7 @@ void Planner::call(std::string_view op, std::vector<Buffer> inputs, std::vector<
   part.scratch_bytes_ = scratch_bytes_;
   choose(*signature, {}).implementation->plan(part);
   Result planned = std::move(part).finish();
-  scratch_bytes_ = planned.scratch_bytes;
+  peak_bytes_ = std::max(peak_bytes_, planned.scratch_bytes);
   // Steps may refer to their signature, so it lives as long as they do.
   step([signature, steps = std::move(planned.steps)](const Run& run) {
     for (const Step& each : steps) each(run);

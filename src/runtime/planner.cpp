@@ -26,11 +26,12 @@ Buffer Buffer::view(const Shape& shape, const Dims& strides, Index offset) const
 
 Buffer Buffer::permuted(const Dims& order) const { return view(gradine::permuted(*this, order)); }
 
-std::byte* Run::address(const Buffer& buffer) const {
+std::byte* Run::at(const Buffer& buffer, Index offset) const {
   if (buffer.count() == 0) return nullptr;
-  if (buffer.home_ == Buffer::Home::scratch) return scratch_ + buffer.byte_offset_;
+  const Index bytes = buffer.byte_offset_ + offset * size_of(buffer.dtype());
+  if (buffer.home_ == Buffer::Home::scratch) return scratch_ + bytes;
   const Tensor& tensor = (buffer.home_ == Buffer::Home::input ? inputs_ : outputs_)[buffer.slot_];
-  return static_cast<std::byte*>(const_cast<void*>(tensor.data())) + buffer.byte_offset_;
+  return static_cast<std::byte*>(const_cast<void*>(tensor.data())) + bytes;
 }
 
 Planner::Planner(const Signature& signature, Isa isa, int threads)
@@ -101,12 +102,13 @@ void Planner::fill(double value, const Buffer& to) {
 
 Planner::Result Planner::finish() && {
   for (const auto& [from, to] : write_backs_) copy(from, to);
-  return {std::move(steps_), scratch_bytes_};
+  return {std::move(steps_), peak_bytes_};
 }
 
 Index Planner::reserve(Index bytes) {
   const Index offset = scratch_bytes_;
   scratch_bytes_ = checked_add(offset, checked_mul(ceil_div(bytes, kCacheLine), kCacheLine));
+  peak_bytes_ = std::max(peak_bytes_, scratch_bytes_);
   return offset;
 }
 

@@ -60,16 +60,16 @@ class Run {
   /// Null for a buffer that is left out or empty.
   template <class T>
   T* data(const Buffer& buffer) const {
-    return reinterpret_cast<T*>(address(buffer));
+    return reinterpret_cast<T*>(at(buffer, 0));
   }
+  /// The address of the element at `offset`, or null likewise.
+  std::byte* at(const Buffer& buffer, Index offset) const;
   template <class T>
   T* data(const WorkerBuffer<T>& buffer, int worker) const {
     return reinterpret_cast<T*>(scratch_ + buffer.byte_offset + worker * buffer.byte_stride);
   }
 
  private:
-  std::byte* address(const Buffer& buffer) const;
-
   const Context& context_;
   std::span<const Tensor> inputs_;
   std::span<const Tensor> outputs_;
@@ -131,6 +131,14 @@ class Planner {
     return {reserve(checked_mul(stride, std::min<Index>(tasks, threads_))), stride};
   }
 
+  /// Calls `add_steps`. No later step may use the scratch that this takes, so they get it again.
+  template <class AddSteps>
+  void with_own_scratch(const AddSteps& add_steps) {
+    const Index before = scratch_bytes_;
+    add_steps();
+    scratch_bytes_ = before;
+  }
+
   void step(Step step) { steps_.push_back(std::move(step)); }
   /// Adds the step that copies between buffers of one shape, unless they are one buffer.
   void copy(const Buffer& from, const Buffer& to);
@@ -164,7 +172,9 @@ class Planner {
   std::optional<Ports> ports_;
   std::vector<Step> steps_;
   std::vector<std::pair<Buffer, Buffer>> write_backs_;
+  /// In use now, and the most so far.
   Index scratch_bytes_ = 0;
+  Index peak_bytes_ = 0;
 };
 
 }  // namespace gradine

@@ -48,6 +48,7 @@ TEST(PairsConv, IsExactAcrossItsTilesAndBlocks) {
            "conv_backward_weights x=6x64x9x9:nhwc:bf16 dy=6x9x9x9:nhwc:bf16 dw=9x64x1x1:bf16",
            "conv_backward_weights x=2x70x4x4:bf16 dy=2x70x2x2:bf16 dw+=70x70x3x3:OIhw8i8o",
            "conv_backward_weights x=4x18x5:bf16 dy=4x20x4:bf16 dw=20x9x2 groups=2",
+           "conv_backward_weights x=3x37x7:bf16 dy=3x9x5:bf16 dw=9x37x3",
            "conv_backward_weights x=2x2x4500:bf16 dy=2x9x4500:bf16 dw=9x2x1",
        }) {
     EXPECT_TRUE(pairs_agree(problem + " ~integers exact=true"));
@@ -85,8 +86,6 @@ TEST(PairsConv, DeclinesWithAReason) {
            {"conv x=2x4x6:f16 w=9x4x3:bf16", "it needs bf16 data"},
            {"conv_backward_weights x=2x4x6:bf16 dy=2x9x4 dw=9x4x3", "it needs bf16 data"},
            {"conv x=2x4x6:bf16 w=9x4x3:bf16 bias=9:f64", "it sums in f32"},
-           {"conv_backward_weights x=3x4x6:bf16 dy=3x9x4:bf16 dw=9x4x3",
-            "it needs an even batch, to pair the images"},
            {"conv x=16x256x28x28:bf16 w=256x256x3x3:bf16 padding=1",
             "Winograd's algorithm in f32 does less"},
            {"conv x=16x256x28x28:bf16 w=256x256x3x3:bf16 padding=1 precision=high", ""},

@@ -192,8 +192,8 @@ TEST(DeformConv, AgreesAcrossBlocksRoundsAndBands) {
            std::string("deform_conv2d x=2x40x12x13 offsets=2x18x10x11 w=20x40x3x3"),
            "deform_conv2d_backward x=3x18x19x20 offsets=3x36x17x18 w=5x18x3x3 dy=3x5x17x18" + all,
            "deform_conv2d_backward x=20x4x3x3 offsets=20x18x1x1 w=3x4x3x3 dy=20x3x1x1" + all,
-           // Three and four blocks to each partial sum of the weights' gradient.
-           "deform_conv2d_backward x=45x4x3x3 offsets=45x18x1x1 w=3x4x3x3 dy=45x3x1x1" + all,
+           // The weights' gradient has partial sums.
+           "deform_conv2d_backward x=3x2x40x41 offsets=3x4x39x41 w=3x2x2x1 dy=3x3x39x41" + all,
            "deform_conv2d_backward x=2x270x4x5 offsets=2x8x3x5 w=6x90x2x1 dy=2x6x3x5" + all,
            "deform_conv2d_backward x=3x150x4x5 offsets=3x4x3x5 w=150x1x2x1 dy=3x150x3x5" + all,
        }) {
@@ -207,6 +207,16 @@ TEST(DeformConv, IsExactOnSmallIntegers) {
       "padding=1 dx=auto doffsets=auto dmask=auto dw=auto dbias=auto ~integers";
   what.exact = true;
   EXPECT_TRUE(agrees(what));
+}
+
+TEST(PairsDeformConv, AgreesAcrossBlocksAndGroups) {
+  const std::string data = " x=2x12x9x9:bf16 offsets=2x36x9x9 mask=2x18x9x9 padding=1 impl=pairs";
+  for (const std::string problem :
+       {"deform_conv2d w=140x6x3x3 bias=140 precision=bf16",
+        "deform_conv2d w=9x4x3x3:bf16 y+=2x9x9x9:bf16",
+        "deform_conv2d_backward w=12x6x3x3:bf16 dy=2x12x9x9:bf16 dx=2x12x9x9:f32 dw=auto"}) {
+    EXPECT_TRUE(passed(gr::check::compare(problem + data, {.threads = 7})));
+  }
 }
 
 TEST(DeformConv, KeepsNoWholeColumnMatrix) {

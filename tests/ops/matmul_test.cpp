@@ -25,6 +25,41 @@ TEST(Matmul, IsExactOnSmallIntegersAcrossItsBlocks) {
   }
 }
 
+/// Each operand lies along its lines or its depth, which the GEMM's driver reads in place or packs.
+constexpr std::array<std::array<const char*, 3>, 12> kForms{{
+    // Transposed, over few rows.
+    {"7x1100", "1100x260:ba", ""},
+    // Each task packs its B, or reads it in place.
+    {"19x301", "301x230:ba", ""},
+    {"19x302", "302x230:ba", ""},
+    {"19x301", "301x230", ""},
+    {"5x300", "300x224", ""},
+    {"3x49x32", "3x32x49:acb", ""},
+    {"3x49x49", "3x49x32", ""},
+    {"19x301:ba", "301x22:ba", ""},
+    // Gradients: over one block of depth, over several, and with split-K.
+    {"21x33:ba", "33x340", ""},
+    {"70x601:ba", "601x530", ""},
+    {"9x9001:ba", "9001x5", " y+=9x5"},
+    {"2x20x35:acb", "2x35x16", " y+=2x20x16"},
+}};
+
+std::string exact_product(const std::array<const char*, 3>& form, const std::string& type) {
+  const auto [a, b, y] = form;
+  return "matmul a=" + (a + type) + " b=" + (b + type) + y + " ~integers exact=true";
+}
+
+TEST(Matmul, IsExactInEveryFormOfItsOperands) {
+  for (const auto& form : kForms) EXPECT_TRUE(agrees(exact_product(form, "")));
+}
+
+TEST(PairsMatmul, IsExactInEveryFormOfItsOperands) {
+  for (const auto& form : kForms) {
+    EXPECT_TRUE(
+        passed(gr::check::compare(exact_product(form, ":bf16") + " impl=pairs", {.threads = 7})));
+  }
+}
+
 TEST(Matmul, TakesEmptyOperands) {
   EXPECT_TRUE(near(
       ops::linear(random(Spec({2, 0})), random(Spec({1, 0})), tensor({1}, {5})).values(), {5, 5}));

@@ -1,11 +1,10 @@
 // The six operators, and the algorithms that each tries.
 #include <gradine/ops/conv.h>
 
-#include "cpu/gemm/bf16_gemm.h"
+#include "cpu/gemm/microkernel.h"
 #include "ops/conv/cpu/col2im/col2im.h"
 #include "ops/conv/cpu/grouped/grouped.h"
 #include "ops/conv/cpu/im2col/im2col.h"
-#include "ops/conv/cpu/implicit_gemm/bf16.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/passes.h"
 #include "ops/conv/cpu/winograd/winograd.h"
@@ -31,7 +30,7 @@ Implementation implementation(std::string_view name) {
   const auto in_type = []<class T>(T) {
     return [](Planner& plan) {
       constexpr bool kConverts = requires { Algorithm<T>::kConverts; };
-      Pass::template plan<T, Algorithm<T>>(
+      Pass::template plan<Algorithm<T>>(
           plan, {plan, Pass::shape(plan.signature()), dtype_of<T>(), kConverts});
     };
   };
@@ -41,12 +40,10 @@ Implementation implementation(std::string_view name) {
 template <class Pass>
 Implementation in_pairs() {
   const auto plan_steps = [](Planner& plan) {
-    Pass::template plan<Bf16Pair, Bf16DotConv>(plan,
-                                               {plan, Pass::shape(plan.signature()), DType::bf16});
+    Pass::template plan<ImplicitGemm>(plan, {plan, Pass::shape(plan.signature()), DType::bf16});
   };
-  return {"pairs", plan_steps,
-          [](const Signature& call) { return Bf16DotConv::supports(call, conv_call<Pass>(call)); },
-          [](const Signature&) { return platform::cpu().fast_bf16; }};
+  return gemm::in_pairs(
+      plan_steps, [](const Signature& call) { return supports_bf16(call, conv_call<Pass>(call)); });
 }
 
 template <class Pass>

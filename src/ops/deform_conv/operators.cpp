@@ -1,5 +1,6 @@
 #include <gradine/ops/deform_conv.h>
 
+#include "cpu/gemm/microkernel.h"
 #include "ops/deform_conv/cpu/plan.h"
 #include "ops/deform_conv/geometry.h"
 #include "ops/deform_conv/reference.h"
@@ -81,6 +82,28 @@ double backward_flops(const Signature& call) {
   return product_flops(call) * ((through_samples ? 1 : 0) + (out[kDw] ? 1 : 0));
 }
 
+using PlanProducts = void(Planner&, DType operands);
+
+template <PlanProducts* kF32, PlanProducts* kF64>
+std::vector<Implementation> products(Support (*supports_bf16)(const Signature&)) {
+  return {gemm::in_pairs([](Planner& plan) { kF32(plan, DType::bf16); }, supports_bf16),
+          {"gemm", by_type([](Planner& plan) { kF32(plan, DType::f32); },
+                           [](Planner& plan) { kF64(plan, DType::f64); })}};
+}
+
+/// The samples are rounded to bf16, which only a result in bf16 has room for.
+Support forward_in_bf16(const Signature& call) {
+  if (Geometry(call).group_channels() % 2 != 0) return "it needs groups of whole pairs of channels";
+  return gemm::supports_bf16(call, {call.inputs[kX], call.outputs[0]}, call.inputs[kW],
+                             call.outputs[0]);
+}
+
+/// Only dy·w is in bf16, since dw takes the samples as they are. The weights are never rounded.
+Support backward_in_bf16(const Signature& call) {
+  if (Geometry(call).group_filters() % 2 != 0) return "it needs groups of whole pairs of filters";
+  return gemm::supports_bf16(call, {call.inputs[kDy], call.inputs[kW]}, {}, {});
+}
+
 }  // namespace
 }  // namespace deform_conv
 
@@ -100,7 +123,7 @@ std::vector<Operator> deform_conv_operators() {
        .outputs = {{"y"}},
        .options = options,
        .infer = infer_forward,
-       .implementations = {{"gemm", by_type(plan_forward<float>, plan_forward<double>)}},
+       .implementations = products<plan_forward<float>, plan_forward<double>>(forward_in_bf16),
        .reference = reference::deform_conv2d,
        .gradient = {{"deform_conv2d_backward",
                      {"x", "offsets", "mask", "w", "dy"},
@@ -108,7 +131,8 @@ std::vector<Operator> deform_conv_operators() {
        .flops = product_flops,
        .examples = {"x=2x10x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x10x3x3 bias=7 padding=1",
                     "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 stride=2,1 dilation=2,1",
-                    "x=2x9x4x4 offsets=2x8x3x3 mask=2x4x3x3 w=9x1x2x2 bias=9"}},
+                    "x=2x9x4x4 offsets=2x8x3x3 mask=2x4x3x3 w=9x1x2x2 bias=9",
+                    "x=1x6x4x4:bf16 offsets=1x8x3x3 w=5x6x2x2:bf16 bias=5"}},
       {.name = "deform_conv2d_backward",
        .backward_of = "deform_conv2d",
        .doc = {"The gradients of `deform_conv2d`. Each may be skipped, and its work with it."},
@@ -118,14 +142,16 @@ std::vector<Operator> deform_conv_operators() {
                    gradient_port("dw"), optional_port("dbias")},
        .options = options,
        .infer = infer_backward,
-       .implementations = {{"gemm", by_type(plan_backward<float>, plan_backward<double>)}},
+       .implementations = products<plan_backward<float>, plan_backward<double>>(backward_in_bf16),
        .reference = reference::deform_conv2d_backward,
        .flops = backward_flops,
-       .examples = {"x=2x19x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x19x3x3 dy=2x7x5x6 padding=1 "
-                    "dx=auto doffsets=auto dmask=auto dw=auto dbias=auto",
-                    "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 dy=1x4x3x4 stride=2,1 "
-                    "dilation=2,1 dx+=nChw8c doffsets=auto dw+=hwio",
-                    "x=2x9x4x4 offsets=2x8x3x3 w=9x1x2x2 dy=2x9x3x3 dx=auto dw=auto"}},
+       .examples =
+           {"x=2x19x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x19x3x3 dy=2x7x5x6 padding=1 "
+            "dx=auto doffsets=auto dmask=auto dw=auto dbias=auto",
+            "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 dy=1x4x3x4 stride=2,1 "
+            "dilation=2,1 dx+=nChw8c doffsets=auto dw+=hwio",
+            "x=2x9x4x4 offsets=2x8x3x3 w=9x1x2x2 dy=2x9x3x3 dx=auto dw=auto",
+            "x=1x5x4x4:bf16 offsets=1x8x3x3 w=6x5x2x2:bf16 dy=1x6x3x3:bf16 dx=auto dw=auto"}},
   };
 }
 

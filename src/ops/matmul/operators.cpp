@@ -2,6 +2,7 @@
 #include <gradine/ops/reduce.h>
 
 #include "core/geometry.h"
+#include "cpu/gemm/microkernel.h"
 #include "ops/matmul/cpu/product.h"
 #include "ops/matmul/reference.h"
 #include "ops/matmul/shape.h"
@@ -34,11 +35,6 @@ MatmulShape::MatmulShape(const Signature& call)
 
 namespace {
 
-Buffer transposed(const Buffer& matrices) {
-  const int rank = matrices.rank();
-  return matrices.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
-}
-
 /// Row-major, at another shape with as many elements, unless `buffer` has that shape already.
 Buffer reshaped(Planner& plan, const Buffer& buffer, const Shape& shape) {
   if (buffer.shape() == shape) return buffer;
@@ -46,13 +42,12 @@ Buffer reshaped(Planner& plan, const Buffer& buffer, const Shape& shape) {
 }
 
 /// y = a·b + bias, where `y` is seen at `shape`. It may be left out.
-template <class T>
-void multiply(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias, const Buffer& y,
-              const Shape& shape) {
+void multiply(Planner& plan, DType operands, const Buffer& a, const Buffer& b, const Buffer& bias,
+              const Buffer& y, const Shape& shape) {
   if (!y) return;
-  const DType stored = y.accumulates() ? dtype_of<T>() : y.dtype();
+  const DType stored = y.accumulates() ? plan.signature().compute_type() : y.dtype();
   const Buffer result = y.shape() == shape ? y : plan.staging_buffer(y, stored);
-  add_product<T>(plan, a, b, bias, reshaped(plan, result, shape));
+  add_product(plan, operands, a, b, bias, reshaped(plan, result, shape));
   plan.copy(result, y);
 }
 
@@ -72,11 +67,10 @@ void infer_matmul(Inference& call) {
   call.deduce(0, MatmulShape(call).result, call.stored(call.inputs[b_is_wider ? 1 : 0].dtype()));
 }
 
-template <class T>
-void plan_matmul(Planner& plan) {
+void plan_matmul(Planner& plan, DType operands) {
   const MatmulShape shape = folded(MatmulShape(plan.signature()));
   const Buffer a = reshaped(plan, plan.input(0), shape.a);
-  multiply<T>(plan, a, reshaped(plan, plan.input(1), shape.b), {}, plan.output(0), shape.y);
+  multiply(plan, operands, a, reshaped(plan, plan.input(1), shape.b), {}, plan.output(0), shape.y);
 }
 
 void infer_matmul_backward(Inference& call) {
@@ -85,14 +79,13 @@ void infer_matmul_backward(Inference& call) {
   call.deduce_like(1, call.inputs[1].shape(), call.inputs[1]);
 }
 
-template <class T>
-void plan_matmul_backward(Planner& plan) {
+void plan_matmul_backward(Planner& plan, DType operands) {
   const MatmulShape shape = folded(MatmulShape(plan.signature()));
   const Buffer a = reshaped(plan, plan.input(0), shape.a);
   const Buffer b = reshaped(plan, plan.input(1), shape.b);
   const Buffer dy = reshaped(plan, plan.input(2), shape.y);
-  multiply<T>(plan, dy, transposed(b), {}, plan.output(0), shape.a);
-  multiply<T>(plan, transposed(a), dy, {}, plan.output(1), shape.b);
+  multiply(plan, operands, dy, transposed(b), {}, plan.output(0), shape.a);
+  multiply(plan, operands, transposed(a), dy, {}, plan.output(1), shape.b);
 }
 
 double matmul_flops(const Signature& call) {
@@ -121,11 +114,10 @@ void infer_linear(Inference& call) {
   call.deduce(0, y, call.stored(call.inputs[0].dtype()));
 }
 
-template <class T>
-void plan_linear(Planner& plan) {
+void plan_linear(Planner& plan, DType operands) {
   const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
-  multiply<T>(plan, x, transposed(plan.input(1)), plan.input(2), plan.output(0),
-              as_matrix(plan.output(0)));
+  multiply(plan, operands, x, transposed(plan.input(1)), plan.input(2), plan.output(0),
+           as_matrix(plan.output(0)));
 }
 
 void infer_linear_backward(Inference& call) {
@@ -157,6 +149,22 @@ double linear_flops(const Signature& call) {
          static_cast<double>(call.inputs[1].shape()[0]);
 }
 
+/// `kPlan` on the bf16 microkernel where `supports` allows, and else in the type of the arithmetic.
+template <void (*kPlan)(Planner&, DType operands)>
+std::vector<Implementation> products(Support (*supports)(const Signature&)) {
+  return {gemm::in_pairs([](Planner& plan) { kPlan(plan, DType::bf16); }, supports),
+          {"gemm", [](Planner& plan) { kPlan(plan, plan.signature().compute_type()); }}};
+}
+
+Support forward_in_bf16(const Signature& call) {
+  return gemm::supports_bf16(call, {call.inputs[0]}, call.inputs[1], call.outputs[0]);
+}
+
+Support backward_in_bf16(const Signature& call) {
+  return gemm::supports_bf16(call, {call.inputs[0], call.inputs[2]}, call.inputs[1],
+                             call.outputs[0]);
+}
+
 /// Each of the first two gradients costs one forward pass.
 template <double (*kForward)(const Signature&)>
 double backward_flops(const Signature& call) {
@@ -172,11 +180,12 @@ std::vector<Operator> matmul_operators() {
        .inputs = {{"a"}, {"b"}},
        .outputs = {{"y"}},
        .infer = infer_matmul,
-       .implementations = {{"gemm", by_type(plan_matmul<float>, plan_matmul<double>)}},
+       .implementations = products<plan_matmul>(forward_in_bf16),
        .reference = reference::matmul,
        .gradient = {{"matmul_backward", {"a", "b", "dy"}, {"da", "db"}}},
        .flops = matmul_flops,
-       .examples = {"a=13x30 b=30x21", "a=2x1x7x5 b=3x5x9:acb", "a=3x4x5 b=5", "a=5 b=2x5x3"}},
+       .examples = {"a=13x30 b=30x21", "a=2x1x7x5 b=3x5x9:acb", "a=3x4x5 b=5", "a=5 b=2x5x3",
+                    "a=2x7x5:bf16 b=2x5x9:bf16"}},
       {.name = "matmul_backward",
        .backward_of = "matmul",
        .doc = {"The gradients of `matmul`."},
@@ -184,21 +193,22 @@ std::vector<Operator> matmul_operators() {
        .inputs = {{"a"}, {"b"}, {"dy"}},
        .outputs = {gradient_port("da"), gradient_port("db")},
        .infer = infer_matmul_backward,
-       .implementations = {{"gemm",
-                            by_type(plan_matmul_backward<float>, plan_matmul_backward<double>)}},
+       .implementations = products<plan_matmul_backward>(backward_in_bf16),
        .reference = reference::matmul_backward,
        .flops = backward_flops<matmul_flops>,
-       .examples = {"a=2x1x7x5 b=3x5x9 dy=2x3x7x9 da=auto db+=3x5x9"}},
+       .examples = {"a=2x1x7x5 b=3x5x9 dy=2x3x7x9 da=auto db+=3x5x9",
+                    "a=2x7x6:bf16 b=2x6x9:bf16 dy=2x7x9:bf16 da=auto db=auto"}},
       {.name = "linear",
        .doc = {"x·wᵀ + bias, for `x` [..., I], `w` [O, I] and `bias` [O]."},
        .inputs = {{"x"}, {"w"}, optional_port("bias")},
        .outputs = {{"y"}},
        .infer = infer_linear,
-       .implementations = {{"gemm", by_type(plan_linear<float>, plan_linear<double>)}},
+       .implementations = products<plan_linear>(forward_in_bf16),
        .reference = reference::linear,
        .gradient = {{"linear_backward", {"x", "w", "dy"}, {"dx", "dw", "dbias"}}},
        .flops = linear_flops,
-       .examples = {"x=13x300 w=21x300 bias=21", "x=2x3x5:cab w=7x5", "x=2x9000 w=3x9000 bias=3"}},
+       .examples = {"x=13x300 w=21x300 bias=21", "x=2x3x5:cab w=7x5", "x=2x9000 w=3x9000 bias=3",
+                    "x=7x10:bf16 w=9x10:bf16 bias=9"}},
       {.name = "linear_backward",
        .backward_of = "linear",
        .doc = {"The gradients of `linear`."},

@@ -1,6 +1,7 @@
 #include "compiler/fused/cpu/conv.h"
 
 #include "compiler/fused/cpu/microkernels.h"
+#include "cpu/gemm/driver.h"
 #include "ops/conv/cpu/im2col/im2col.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/winograd/winograd.h"
@@ -36,22 +37,13 @@ void infer_conv(Inference& call) {
           "y has shape {}, expected more than one value a channel", y);
 }
 
-/// Calls `visit(first, count)` for each stretch of pixels that follow each other in memory.
-template <class Visit>
-void for_each_stretch(std::span<const Index> pixels, Index pitch, const Visit& visit) {
-  for (std::size_t first = 0, end = 0; first < pixels.size(); first = end) {
-    for (end = first + 1; end < pixels.size() && pixels[end] == pixels[end - 1] + pitch;) ++end;
-    visit(pixels[first], static_cast<Index>(end - first));
-  }
-}
-
 template <class T>
 void activate(const norm::Activation<T>& activation, T* y, Index pitch, const Finished& block) {
   const auto [first, width] = block.channels;
-  for_each_stretch(block.pixels, pitch, [&](Index at, Index count) {
+  for_each_run(block.pixels, pitch, [&](Index pixel, Index count) {
     const bool is_whole = width == pitch;
     for (Index i = 0; i < (is_whole ? 1 : count); ++i) {
-      T* const row = y + block.origin + at + i * pitch + first;
+      T* const row = y + block.origin + block.pixels[pixel] + i * pitch + first;
       activation({row}, row, is_whole ? count * pitch : width);
     }
   });
@@ -62,16 +54,16 @@ void measure(const norm::Kernels<T>& kernels, const T* y, Index pitch, const Fin
              norm::Moments* partials) {
   const auto& [part, pixels, channels, origin] = block;
   y += origin + channels.first;
-  std::array<T, kBlockChannels> centers;
-  std::array<T, kBlockChannels> sums{};
-  std::array<T, kBlockChannels> squares{};
+  std::array<T, gemm::kBlockColumns> centers;
+  std::array<T, gemm::kBlockColumns> sums{};
+  std::array<T, gemm::kBlockColumns> squares{};
   const std::size_t size = pixels.size();
   for (Index c = 0; c < channels.count; ++c) {
     centers[c] =
         norm::center_of(y[pixels[0] + c], y[pixels[size / 3] + c], y[pixels[2 * size / 3] + c]);
   }
-  for_each_stretch(pixels, pitch, [&](Index at, Index count) {
-    kernels.sum_columns(y + at, nullptr, {count, channels.count, pitch}, centers.data(),
+  for_each_run(pixels, pitch, [&](Index pixel, Index count) {
+    kernels.sum_columns(y + pixels[pixel], nullptr, {count, channels.count, pitch}, centers.data(),
                         sums.data(), squares.data());
   });
   for (Index c = 0; c < channels.count; ++c) {

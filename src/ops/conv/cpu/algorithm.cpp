@@ -81,15 +81,6 @@ std::vector<Index> tap_offsets(const Spec& w) {
   return offsets;
 }
 
-std::vector<Index> channels_by_taps(Index channels, Index stride, std::span<const Index> taps) {
-  std::vector<Index> offsets;
-  offsets.reserve(channels * taps.size());
-  for (Index i = 0; i < channels; ++i) {
-    for (const Index tap : taps) offsets.push_back(i * stride + tap);
-  }
-  return offsets;
-}
-
 Buffer with_reversed_taps(const Buffer& w) {
   Dims strides = w.strides();
   Index last_tap = 0;

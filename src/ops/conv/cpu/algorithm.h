@@ -13,7 +13,7 @@
 // strides.
 #pragma once
 
-#include "ops/conv/cpu/blocks.h"
+#include "cpu/gemm/blocks.h"
 #include "ops/conv/shape.h"
 #include "runtime/operator.h"
 
@@ -85,9 +85,8 @@ Dims outputs_last(const Spec& w);
 /// The offsets of a filter's taps, in row-major order.
 std::vector<Index> tap_offsets(const Spec& w);
 
-/// A table for the GEMM: the offsets of `channels` channels that lie `stride` apart, each with all
-/// of `taps` added in turn.
-std::vector<Index> channels_by_taps(Index channels, Index stride, std::span<const Index> taps);
+/// True for weights such as `oihw`, and false for those such as `ohwi` or with no taps.
+inline bool has_taps_innermost(const Spec& w) { return w.strides()[2] != 1 && w.count() > 0; }
 
 /// A view of weights in which the first tap is the last.
 Buffer with_reversed_taps(const Buffer& w);
@@ -99,9 +98,6 @@ struct WeightGradient {
   Buffer dy;
   Buffer dw;
 };
-
-/// Tasks that a large problem is cut into at least, if its shape allows.
-inline constexpr Index kConvTasks = 64;
 
 /// The caller's tensors, in any type and layout, as an algorithm that computes in `dtype` takes
 /// them. Results are copied back when the algorithm's steps have been added. One that reads bf16
@@ -121,10 +117,12 @@ class ConvStaging {
   void backward_weights(void (*algorithm)(Planner&, const WeightGradient&), const Buffer& x,
                         const Buffer& dy, const Buffer& dw) const;
 
+  DType dtype() const { return dtype_; }
+  DType sum_type() const { return dtype_ == DType::bf16 ? DType::f32 : dtype_; }
+
  private:
   void correlate(Correlate algorithm, const Buffer& x, const Buffer& grouped_w, const Buffer& bias,
                  const Buffer& y) const;
-  DType sum_type() const { return dtype_ == DType::bf16 ? DType::f32 : dtype_; }
   Layout channels_last() const { return Layout::channels_last(shape_.axes + 2); }
   bool takes(const Buffer& data) const;
   Buffer staged(const Buffer& data) const;

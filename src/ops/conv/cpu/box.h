@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "cpu/gemm/blocks.h"
 #include "cpu/simd/prefetch_queue.h"
 #include "ops/common/window.h"
 
@@ -33,13 +34,6 @@ inline Index offset_of(const Pixel& pixel, const Pixel& strides) {
   return std::inner_product(pixel.begin(), pixel.end(), strides.begin(), Index{0});
 }
 
-/// True if the GEMM would be slow to step through pixels that lie so many bytes apart: each is on a
-/// page of its own, or nearly so and in the same few cache sets. Nearer ones are not worth a copy.
-inline bool lie_far_apart(Index bytes) {
-  constexpr Index kPage = 4096;
-  return bytes >= kPage || (bytes >= kPage / 2 && bytes % (kPage / 4) == 0);
-}
-
 /// Calls `visit` with the offset of each of the box's rows, in row-major order.
 template <class Visit>
 void for_each_row(const SpatialTile& box, const Pixel& strides, const Visit& visit) {
@@ -63,12 +57,15 @@ inline void list_offsets(const SpatialTile& box, const Pixel& strides, Index* of
   });
 }
 
-/// Queues for prefetch `channels` channels of the box's pixels, where `data` points at the first.
-template <class T>
-void queue_prefetch(const T* data, const SpatialTile& box, const Pixel& strides, Index channels,
-                    PrefetchQueue& prefetches) {
+/// Queues for prefetch some channels of the box's pixels.
+inline void queue_prefetch(const Run& run, const Buffer& data, const SpatialTile& box,
+                           const Block& channels, PrefetchQueue& prefetches) {
+  const Pixel strides = pixel_strides(data);
+  const Index element = size_of(data.dtype());
+  const std::byte* const first = run.at(data, channels.first);
   for_each_row(box, strides, [&](Index row) {
-    prefetches.add_rows(data + row, box.extents.back(), strides.back(), channels);
+    prefetches.add_rows(first + row * element, box.extents.back(), strides.back() * element,
+                        channels.count * element);
   });
 }
 

@@ -2,7 +2,6 @@
 // one of three passes, and is written once for both kinds of options.
 #pragma once
 
-#include "cpu/gemm/gemm.h"
 #include "ops/conv/cpu/algorithm.h"
 #include "ops/conv/reference.h"
 #include "runtime/reduction.h"
@@ -49,7 +48,7 @@ struct Forward {
     call.deduce_like(0, y, call.inputs[0]);
   }
 
-  template <class T, class Algorithm>
+  template <class Algorithm>
   static void plan(Planner& plan, const ConvStaging& staging) {
     carry<Algorithm>(plan, staging, kPass, plan.input(2));
   }
@@ -74,7 +73,7 @@ struct BackwardData {
     call.expect_shape(0, result_shape<Options>(shape(call)));
   }
 
-  template <class T, class Algorithm>
+  template <class Algorithm>
   static void plan(Planner& plan, const ConvStaging& staging) {
     carry<Algorithm>(plan, staging, kPass, {});
   }
@@ -108,20 +107,21 @@ struct BackwardWeights {
     call.deduce(1, {call.inputs[1].shape()[1]}, sums);
   }
 
-  template <class T, class Algorithm>
+  template <class Algorithm>
   static void plan(Planner& plan, const ConvStaging& staging) {
     const int rank = plan.input(1).rank();
     std::array inputs{plan.input(0), plan.input(1)};
     // One copy serves both gradients.
     if (plan.output(1)) {
-      inputs[1] = plan.input(1, dtype_of<TermOf<T>>(), Layout::channels_last(rank));
+      inputs[1] = plan.input(1, staging.dtype(), Layout::channels_last(rank));
     }
     if (plan.output(0)) {
       staging.backward_weights(Algorithm::backward_weights, inputs[kX], inputs[kY], plan.output(0));
     }
     if (!plan.output(1)) return;
     const Dims all_but_channels = joined({0}, part_of(identity_order(rank), 2));
-    add_reduction<SumOf<T>>(plan, Reduction::sum, inputs[1], all_but_channels, plan.output(1));
+    add_reduction(plan, staging.sum_type(), Reduction::sum, inputs[1], all_but_channels,
+                  plan.output(1));
   }
 
   static void reference(const Arrays& arrays) {

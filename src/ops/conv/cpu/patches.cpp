@@ -23,23 +23,17 @@ Index Patches::Axis::input_at(Index first_position, Index slot) const {
   return window.input_at(first_position + slot / window.kernel, slot % window.kernel);
 }
 
-Patches::Patches(const Window& window, const Spec& x, Index channels, Index most_pixels,
-                 Reads reads, Isa isa)
+Patches::Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Isa isa)
     : SpatialTiles(x.shape(), window, most_pixels),
       x_strides_(pixel_strides(x)),
       element_(size_of(x.dtype())),
-      in_pairs_(reads == Reads::in_pairs),
+      in_place_(std::ranges::all_of(window, is_pointwise_inside)),
       move_(CopyKernels::get(isa).mover(x.dtype())) {
   Pixel x_steps = x_strides_;
   for (int i = 0; i < kSpatialAxes; ++i) x_steps[i + 1] *= window[i].out > 1 ? window[i].stride : 1;
-  if (std::ranges::all_of(window, is_pointwise_inside)) {
-    in_place_ = reads == Reads::along_channels ||
-                (reads == Reads::down_channels && !lie_far_apart(element_ * x_steps.back()));
-    if (reads == Reads::often) planes_.emplace(*this, x_steps, channels, element_, isa);
-  }
+  x_pitch_ = x_steps.back();
 
-  const Index cell = in_pairs_ ? 2 * element_ : element_;
-  strides_[kSpatialAxes] = channels + (is_crowded(channels, cell) ? kCacheLine / cell : 0);
+  strides_[kSpatialAxes] = channels + (is_crowded(channels, element_) ? kCacheLine / element_ : 0);
   for (int i = kSpatialAxes - 1; i >= 0; --i) {
     const Index positions = largest().extents[i + 1];
     const Axis stretch{window[i], false};
@@ -51,11 +45,6 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
   Pixel steps = strides_;
   for (int i = 0; i < kSpatialAxes; ++i) steps[i + 1] *= axes_[i].position_step();
   positions_ = PixelOffsets(*this, in_place_ ? x_steps : steps);
-}
-
-Index Patches::size() const {
-  if (planes_) return planes_->size();
-  return in_place_ ? 0 : (in_pairs_ ? 2 : 1) * largest().extents[0] * strides_[0];
 }
 
 std::vector<Index> Patches::tap_offsets() const {
@@ -106,13 +95,13 @@ void Patches::for_each_line(const SpatialTile& box, const Visit& visit) const {
   }
 }
 
-void Patches::copy(const std::byte* x, const SpatialTile& box, Index channels,
-                   std::byte* patch) const {
-  if (planes_) return planes_->copy(x + corner_of(box) * element_, box, channels, patch);
+void Patches::gather(const std::byte* x, const SpatialTile& box, Index channels,
+                     std::byte* scratch) const {
+  if (in_place_) return;
   const Index pitch = strides_.back();
   const Index bytes = pitch * element_;
   for_each_line(box, [&](const PatchRow& line) {
-    std::byte* const to = patch + line.to * element_;
+    std::byte* const to = scratch + line.to * element_;
     std::memset(to, 0, line.begin * bytes);
     std::memset(to + line.end * bytes, 0, (line.count - line.end) * bytes);
     if (line.begin == line.end) return;
@@ -124,17 +113,6 @@ void Patches::copy(const std::byte* x, const SpatialTile& box, Index channels,
             channels);
     }
   });
-}
-
-const Bf16Pair* Patches::gather_pairs(const BFloat16* x, Index gap, const SpatialTile& box,
-                                      Index channels, Bf16Pair* scratch) const {
-  const Index count = box.extents[0] * strides_[0];
-  auto* const apart = reinterpret_cast<BFloat16*>(scratch + count);
-  gather(x, box, channels, apart);
-  gather(x + gap, box, channels, apart + count);
-  move_({reinterpret_cast<const std::byte*>(apart), 1, count},
-        {reinterpret_cast<std::byte*>(scratch), 2, 1}, count, 2);
-  return scratch;
 }
 
 void Patches::queue_prefetch(const void* x, const SpatialTile& box, Index channels,

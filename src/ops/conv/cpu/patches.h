@@ -6,48 +6,33 @@
 // bound that is independent of the tensors.
 #pragma once
 
-#include <optional>
-
 #include "cpu/engines/copy_kernels.h"
-#include "cpu/gemm/gemm.h"
-#include "ops/conv/cpu/planes.h"
+#include "ops/conv/cpu/boxes.h"
 
 namespace gradine {
 
 class Patches : public SpatialTiles {
  public:
-  /// How the GEMM walks a patch: along each pixel's channels, or down one channel of all pixels.
-  /// It may do the latter so `often` that a transposition pays, or `in_pairs` from `gather_pairs`.
-  enum class Reads : std::uint8_t { along_channels, down_channels, often, in_pairs };
-
   /// A patch has room for `channels` channels of `x`, whose own channels are contiguous. Under a
-  /// window of one tap that meets no padding, x may serve as its own patch, or the patch may be
-  /// planes: a row of positions for each channel.
-  Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Reads reads,
-          Isa isa);
+  /// window of one tap that meets no padding, x serves as its own patch.
+  Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Isa isa);
 
-  /// The elements of scratch for one patch.
-  Index size() const;
-  /// From one channel to the next in a patch.
-  Index channel_stride() const { return planes_ ? planes_->pitch() : 1; }
+  /// The scratch for one patch.
+  Index size_bytes() const { return in_place_ ? 0 : largest().extents[0] * strides_[0] * element_; }
+  /// The elements between neighbouring positions where x is its own patch, and otherwise 0.
+  Index pitch_in_place() const { return in_place_ ? x_pitch_ : 0; }
 
   /// The offsets in a patch, in row-major order, of the window's taps and of a box's positions.
   std::vector<Index> tap_offsets() const;
-  const Index* positions(const SpatialTile& box) const {
-    return planes_ ? planes_->positions() : positions_[box].data();
-  }
+  std::span<const Index> positions(const SpatialTile& box) const { return positions_[box]; }
 
-  /// The patch of `channels` channels, of which `x` points at the first.
-  template <class T>
-  const T* gather(const T* x, const SpatialTile& box, Index channels, T* scratch) const {
-    if (in_place_) return x + corner_of(box);
-    copy(reinterpret_cast<const std::byte*>(x), box, channels,
-         reinterpret_cast<std::byte*>(scratch));
-    return scratch;
+  /// Makes the patch of `channels` channels, of which `x` points at the first.
+  void gather(const std::byte* x, const SpatialTile& box, Index channels, std::byte* scratch) const;
+  /// The address of the element at `offset` in that patch.
+  const std::byte* find(const std::byte* x, const SpatialTile& box, Index offset,
+                        const std::byte* scratch) const {
+    return in_place_ ? x + (corner_of(box) + offset) * element_ : scratch + offset * element_;
   }
-  /// The patches of `x` and of `x + gap`, element by element side by side.
-  const Bf16Pair* gather_pairs(const BFloat16* x, Index gap, const SpatialTile& box, Index channels,
-                               Bf16Pair* scratch) const;
   /// Queues for prefetch what `gather` will read.
   void queue_prefetch(const void* x, const SpatialTile& box, Index channels,
                       PrefetchQueue& prefetches) const;
@@ -80,16 +65,14 @@ class Patches : public SpatialTiles {
   Index corner_of(const SpatialTile& box) const;
   template <class Visit>
   void for_each_line(const SpatialTile& box, const Visit& visit) const;
-  void copy(const std::byte* x, const SpatialTile& box, Index channels, std::byte* patch) const;
 
   std::array<Axis, kSpatialAxes> axes_;
   Pixel strides_{};
   PixelOffsets positions_;
-  std::optional<Planes> planes_;
   Pixel x_strides_;
   Index element_;
-  bool in_pairs_;
-  bool in_place_ = false;
+  Index x_pitch_ = 0;
+  bool in_place_;
   CopyKernels::Move* move_;
 };
 

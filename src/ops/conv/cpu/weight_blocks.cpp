@@ -17,7 +17,7 @@ Dims lengths_of(const Blocks& cut) {
 }  // namespace
 
 WeightBlocks::WeightBlocks(const Buffer& w, const Cuts& cuts, Direction direction, DType dtype,
-                           Isa isa, Index panel)
+                           Isa isa, const std::optional<Layout>& panels)
     : w_(w), direction_(direction) {
   std::array<Dims, 4> lengths;
   Shape choices;
@@ -27,8 +27,8 @@ WeightBlocks::WeightBlocks(const Buffer& w, const Cuts& cuts, Direction directio
     choices.push_back(lengths[axis].size());
     largest[axis] = lengths[axis].back();
   }
-  scratch_ = Spec(largest, dtype, panel > 0 ? in_panels(panel) : Layout::ordered(outputs_last(w)));
-  const Layout layout = panel > 0 ? scratch_.layout() : Layout::strided(scratch_.strides());
+  scratch_ = Spec(largest, dtype, panels.value_or(Layout::ordered(outputs_last(w))));
+  const Layout layout = panels.value_or(Layout::strided(scratch_.strides()));
   for_each_index(choices, [&](const Dims& choice) {
     std::array<Index, 4> extents{};
     Shape shape = w.shape();

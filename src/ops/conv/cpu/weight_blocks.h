@@ -5,16 +5,15 @@
 #include <map>
 
 #include "cpu/engines/copy.h"
+#include "cpu/gemm/microkernel.h"
 #include "ops/conv/cpu/algorithm.h"
-#include "ops/conv/cpu/blocks.h"
 
 namespace gradine {
 
 /// Panels of output channels, each [input channels, taps, panel], as the GEMM's B. From the usual
 /// oihw, that is one plain transposition.
-inline Layout in_panels(Index panel) {
-  const std::array blocks{Layout::Block{1, static_cast<int>(panel)}};
-  return Layout::ordered(identity_order(3 + kSpatialAxes), blocks);
+inline Layout packed_weights(const gemm::Microkernel& kernel) {
+  return kernel.packed(identity_order(3 + kSpatialAxes), 1, 2);
 }
 
 class WeightBlocks {
@@ -25,10 +24,10 @@ class WeightBlocks {
   enum class Direction : std::uint8_t { read, write };
 
   WeightBlocks() = default;
-  /// In scratch, a block is of `dtype`, with its output channels last: in panels if `panel` is
-  /// given, and otherwise at the strides of `scratch()`.
+  /// In scratch, a block is of `dtype`, with its output channels last: in `panels` if those
+  /// are given, and otherwise at the strides of `scratch()`.
   WeightBlocks(const Buffer& w, const Cuts& cuts, Direction direction, DType dtype, Isa isa,
-               Index panel = 0);
+               const std::optional<Layout>& panels = {});
 
   /// Holds any block.
   const Spec& scratch() const { return scratch_; }

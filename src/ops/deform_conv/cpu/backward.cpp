@@ -6,22 +6,22 @@
 namespace gradine::deform_conv {
 
 template <class T>
-void plan_backward(Planner& plan) {
+void plan_backward(Planner& plan, DType operands) {
   if (plan.input(kDy).count() == 0) {
     for (const Gradients output : {kDx, kDw, kDbias}) plan.fill(0, plan.output(output));
     return;
   }
-  const Operands<T> operands(plan);
+  const Operands<T> shared(plan, operands);
   if (plan.output(kDx) || plan.output(kDoffsets) || plan.output(kDmask)) {
-    add_sample_gradients(plan, operands);
+    add_sample_gradients(plan, shared);
   }
-  if (plan.output(kDw)) add_weight_gradient(plan, operands);
+  if (plan.output(kDw)) add_weight_gradient(plan, shared);
   if (const Buffer dbias = plan.output(kDbias)) {
-    add_reduction<T>(plan, Reduction::sum, operands.dy, {0, 2, 3}, dbias);
+    add_reduction<T>(plan, Reduction::sum, shared.dy, {0, 2, 3}, dbias);
   }
 }
 
-template void plan_backward<float>(Planner&);
-template void plan_backward<double>(Planner&);
+template void plan_backward<float>(Planner&, DType);
+template void plan_backward<double>(Planner&, DType);
 
 }  // namespace gradine::deform_conv

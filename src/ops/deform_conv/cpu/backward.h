@@ -11,22 +11,18 @@ inline constexpr Index kTasks = 128;
 /// What both work with.
 template <class T>
 struct Operands {
-  explicit Operands(Planner& plan)
+  /// dy is multiplied by the weights in `operands`.
+  Operands(Planner& plan, DType operands)
       : geometry(plan.signature()),
         grouping(geometry),
         sampler(plan, plan.output(kDoffsets) || plan.output(kDmask) || plan.output(kDw)),
-        gemm(GemmKernels<T>::get(plan.isa())),
-        dy(plan.input(kDy, dtype_of<T>(), "nhwc")) {}
-
-  const T* dy_of(const Run& run, Block block) const {
-    return run.data<const T>(dy) +
-           (block.image * geometry.out_pixels() + block.first) * geometry.filters;
-  }
+        kernel(gemm::microkernel(operands, plan.isa())),
+        dy(plan.input(kDy, operands, "nhwc")) {}
 
   Geometry geometry;
   Grouping grouping;
   Sampler<T> sampler;
-  GemmKernels<T> gemm;
+  gemm::Microkernel kernel;
   Buffer dy;
 };
 

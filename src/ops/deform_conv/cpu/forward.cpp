@@ -1,97 +1,117 @@
+#include "cpu/engines/tile_copy.h"
+#include "cpu/gemm/driver.h"
 #include "ops/deform_conv/cpu/plan.h"
 #include "ops/deform_conv/cpu/sampler.h"
 
 namespace gradine::deform_conv {
 namespace {
 
-/// A task samples one block's rows of the column matrix, and multiplies them by the weights.
+/// A task samples one block's rows of the column matrix in T, and multiplies them by the weights.
 template <class T>
-class Forward {
+class Forward : public gemm::Driver {
  public:
-  explicit Forward(Planner& plan)
-      : geometry_(plan.signature()),
+  Forward(Planner& plan, DType operands)
+      : Driver(gemm::microkernel(operands, plan.isa())),
+        geometry_(plan.signature()),
         grouping_(geometry_),
-        blocks_(geometry_, Blocks::kRows),
+        blocks_(geometry_, PixelBlocks::kRows),
         sampler_(plan, true),
-        multiply_(GemmKernels<T>::get(plan.isa()).multiply),
-        w_(packed_weights<T>(plan,
-                             {grouping_.groups, geometry_.filters / grouping_.groups,
-                              geometry_.group_channels(), geometry_.taps()},
-                             {0, 1, 3, 2}, 1)),
+        narrow_(dtype_of<T>(), operands, false, plan.isa()),
+        filters_(geometry_.filters / grouping_.groups),
+        w_(packed_weights(
+            plan, kernel(),
+            {grouping_.groups, filters_, geometry_.group_channels(), geometry_.taps()},
+            {0, 1, 3, 2})),
         bias_(plan.input(kBias, dtype_of<T>())),
-        y_(plan.output(0, dtype_of<T>(), "nhwc")),
+        y_(plan.output(0,
+                       plan.output(0).dtype() == operands && !plan.output(0).accumulates()
+                           ? operands
+                           : dtype_of<T>(),
+                       "nhwc")),
         // The spare cache line keeps the rows of a tile out of each other's cache sets.
         row_size_(checked_mul(geometry_.taps(), geometry_.channels) +
-                  kCacheLine / size_of(dtype_of<T>())),
-        columns_(plan.worker_scratch<T>(checked_mul(blocks_.size(), row_size_), blocks_.count())),
-        samples_(plan.worker_scratch<Sample<T>>(blocks_.size(), blocks_.count())),
+                  kCacheLine / size_of(operands)),
         column_rows_(multiples(blocks_.size(), row_size_)),
-        y_rows_(multiples(blocks_.size(), geometry_.filters)) {
-    for (const Index tap : multiples(geometry_.taps(), geometry_.channels)) {
-      for (Index c = 0; c < geometry_.group_channels(); ++c) depth_.push_back(tap + c);
-    }
-  }
-
-  void operator()(const Run& run) const {
-    const Index work = blocks_.size() * (w_.count() + 4 * row_size_);
-    parallel_items(run, blocks_.count(), work, [&](Index block, int worker) {
-      T* const columns = run.data(columns_, worker);
-      for (Index tap = 0; tap < geometry_.taps(); ++tap) {
-        sampler_.gather(run, blocks_[block], tap, {0, geometry_.channels},
-                        run.data(samples_, worker),
-                        {columns + tap * geometry_.channels, row_size_});
-      }
-      multiply(run, blocks_[block], columns);
-    });
+        y_rows_(multiples(blocks_.size(), geometry_.filters)),
+        depth_(nested(multiples(geometry_.taps(), geometry_.channels),
+                      multiples(geometry_.group_channels(), 1))) {
+    schedule(plan, {.groups = Blocks(grouping_.groups),
+                    .rows = {Blocks(blocks_.count(), 1), blocks_.size()},
+                    .columns = {Blocks(filters_, round_up(filters_, kernel().nr), kernel().nr)},
+                    .depth = {Blocks(std::ssize(depth_))},
+                    .b = {gemm::Form::Order::packed},
+                    .result = y_,
+                    .lanewise = grouping_.lanewise});
+    columns_ =
+        worker_scratch<std::byte>(plan, checked_mul(blocks_.size(), row_size_ * size_of(operands)));
+    wide_tap_ =
+        worker_scratch<T>(plan, narrow_.only_moves() ? 0 : blocks_.size() * geometry_.channels);
+    samples_ = worker_scratch<Sample<T>>(plan, blocks_.size());
   }
 
  private:
-  void multiply(const Run& run, Block block, const T* columns) const {
-    const Index filters = w_.shape()[1];
-    const T* const bias = run.data<const T>(bias_);
-    T* const y =
-        run.data<T>(y_) + (block.image * geometry_.out_pixels() + block.first) * geometry_.filters;
-    for (Index group = 0; group < grouping_.groups; ++group) {
-      multiply_({.rows = block.count,
-                 .columns = filters,
-                 .depth = std::ssize(depth_),
-                 .a = columns + group * geometry_.group_channels(),
-                 .a_rows = column_rows_.data(),
-                 .a_depth = depth_.data(),
-                 .b = run.data<const T>(w_) + group * w_.strides()[0],
-                 .b_panel_stride = w_.strides()[1],
-                 .c = y + group * filters,
-                 .c_rows = y_rows_.data(),
-                 .bias = bias ? bias + group * filters : nullptr,
-                 .lanewise = grouping_.lanewise});
+  void sample(const gemm::Task& task, const PixelBlock& block, Index tap) const {
+    const Index channels = geometry_.channels;
+    std::byte* const to = task.own(columns_) + tap * channels * narrow_.to_size();
+    const Rows<T> rows = narrow_.only_moves() ? Rows<T>{reinterpret_cast<T*>(to), row_size_}
+                                              : Rows<T>{task.own(wide_tap_), channels};
+    sampler_.gather(*task.run, block, tap, {0, channels}, task.own(samples_), rows);
+    if (narrow_.only_moves()) return;
+    for (Index i = 0; i < block.count; ++i) {
+      narrow_.run(reinterpret_cast<const std::byte*>(rows.data + i * channels),
+                  to + column_rows_[i] * narrow_.to_size(), channels, false);
     }
+  }
+
+  gemm::Operand a(const gemm::Task& task) const override {
+    const PixelBlock block = blocks_[task.rows.first];
+    for (Index tap = 0; task.group == 0 && tap < geometry_.taps(); ++tap) sample(task, block, tap);
+    const Index channel =
+        grouping_.lanewise ? task.columns.first : task.group * geometry_.group_channels();
+    return {task.own(columns_) + channel * narrow_.to_size(),
+            Offsets(column_rows_).first(block.count), depth_};
+  }
+
+  gemm::Operand b(const gemm::Task& task) const override {
+    return {.data = task.at(w_, w_.offset({task.group, task.columns.first, 0, 0})),
+            .panel_stride = w_.strides()[1]};
+  }
+
+  gemm::Result c(const gemm::Task& task) const override {
+    const Index filter = task.group * filters_ + task.columns.first;
+    return {task.at(y_, blocks_[task.rows.first].start * geometry_.filters + filter),
+            y_rows_.data(), task.at(bias_, filter), y_.dtype() != kernel().sums};
   }
 
   Geometry geometry_;
   Grouping grouping_;
-  Blocks blocks_;
+  PixelBlocks blocks_;
   Sampler<T> sampler_;
-  decltype(GemmKernels<T>::multiply) multiply_;
+  /// From samples to the microkernel's operands.
+  TileCopy narrow_;
+  /// Those of a group.
+  Index filters_;
   /// [group, filter, channel, tap]
   Buffer w_;
   Buffer bias_;
   Buffer y_;
   Index row_size_;
-  WorkerBuffer<T> columns_;
-  WorkerBuffer<Sample<T>> samples_;
   std::vector<Index> column_rows_;
   std::vector<Index> y_rows_;
   std::vector<Index> depth_;
+  WorkerBuffer<std::byte> columns_;
+  WorkerBuffer<T> wide_tap_;
+  WorkerBuffer<Sample<T>> samples_;
 };
 
 }  // namespace
 
 template <class T>
-void plan_forward(Planner& plan) {
-  plan.step(Forward<T>(plan));
+void plan_forward(Planner& plan, DType operands) {
+  plan.step(Forward<T>(plan, operands));
 }
 
-template void plan_forward<float>(Planner&);
-template void plan_forward<double>(Planner&);
+template void plan_forward<float>(Planner&, DType);
+template void plan_forward<double>(Planner&, DType);
 
 }  // namespace gradine::deform_conv

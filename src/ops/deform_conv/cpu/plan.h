@@ -8,10 +8,11 @@
 
 namespace gradine::deform_conv {
 
+/// These sample and sum in T, and multiply by the weights in `operands`.
 template <class T>
-void plan_forward(Planner& plan);
+void plan_forward(Planner& plan, DType operands);
 
 template <class T>
-void plan_backward(Planner& plan);
+void plan_backward(Planner& plan, DType operands);
 
 }  // namespace gradine::deform_conv

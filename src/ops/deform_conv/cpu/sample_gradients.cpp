@@ -15,12 +15,12 @@ class SampleGradients : Operands<T> {
   SampleGradients(Planner& plan, const Operands<T>& operands)
       : Operands<T>(operands),
         kernels_(Kernels<T>::get(plan.isa())),
-        blocks_(geometry, Blocks::kRows),
+        blocks_(geometry, PixelBlocks::kRows),
         round_(std::clamp<Index>(kTasks / geometry.taps(), 1, blocks_.count())),
-        w_(packed_weights<T>(plan,
-                             {grouping.groups, geometry.group_filters(),
-                              geometry.channels / grouping.groups, geometry.taps()},
-                             {3, 0, 2, 1}, 2)),
+        w_(packed_weights(plan, operands.kernel,
+                          {grouping.groups, geometry.group_filters(),
+                           geometry.channels / grouping.groups, geometry.taps()},
+                          {3, 0, 2, 1})),
         dx_(plan.output(kDx, dtype_of<T>(), "nChw16c")),
         doffsets_(plan.output(kDoffsets, dtype_of<T>())),
         dmask_(plan.output(kDmask, dtype_of<T>())),
@@ -58,7 +58,7 @@ class SampleGradients : Operands<T> {
 
   /// One tap of one block, and its memory during a round.
   struct Part {
-    Block block;
+    PixelBlock block;
     Index tap;
     T* dcolumns;
     /// A block of them for each offset group.
@@ -74,18 +74,18 @@ class SampleGradients : Operands<T> {
   void multiply(const Run& run, const Part& part) const {
     const Index channels = w_.shape()[2];
     for (Index group = 0; group < grouping.groups; ++group) {
-      this->gemm.multiply(
-          {.rows = part.block.count,
-           .columns = channels,
-           .depth = geometry.group_filters(),
-           .a = this->dy_of(run, part.block) + group * geometry.group_filters(),
-           .a_rows = dy_rows_.data(),
-           .a_depth = depth_.data(),
-           .b = run.data<const T>(w_) + group * w_.strides()[0] + part.tap * w_.strides()[3],
-           .b_panel_stride = w_.strides()[2],
-           .c = part.dcolumns + group * channels,
-           .c_rows = dcolumn_rows_.data(),
-           .lanewise = grouping.lanewise});
+      this->kernel.multiply({.rows = part.block.count,
+                             .columns = channels,
+                             .depth = geometry.group_filters(),
+                             .a = run.at(this->dy, part.block.start * geometry.filters +
+                                                       group * geometry.group_filters()),
+                             .a_rows = dy_rows_.data(),
+                             .a_depth = depth_.data(),
+                             .b = run.at(w_, group * w_.strides()[0] + part.tap * w_.strides()[3]),
+                             .b_panel_stride = w_.strides()[2],
+                             .c = part.dcolumns + group * channels,
+                             .c_rows = dcolumn_rows_.data(),
+                             .lanewise = grouping.lanewise});
     }
   }
 
@@ -98,7 +98,7 @@ class SampleGradients : Operands<T> {
       const auto samples =
           sampler.locate(run, part.block, part.tap, group, part.samples + group * blocks_.size());
       if (!doffsets && !dmask) continue;
-      std::array<Corners<T>, Blocks::kRows> dots;
+      std::array<Corners<T>, PixelBlocks::kRows> dots;
       kernels_.correlate(samples, channels, sampler.image(run, part.block.image, group * channels),
                          {part.dcolumns + group * channels, geometry.channels}, dots.data());
       sampler.for_sites(run, part.block, part.tap, group, [&](Index i, const auto& site) {
@@ -143,7 +143,7 @@ class SampleGradients : Operands<T> {
   }
 
   Kernels<T> kernels_;
-  Blocks blocks_;
+  PixelBlocks blocks_;
   /// Blocks in a round.
   Index round_;
   /// [group, filter, channel, tap]

@@ -1,7 +1,8 @@
 // What the forward and backward passes share: blocks of output pixels, and their samples.
 #pragma once
 
-#include "cpu/gemm/gemm.h"
+#include "cpu/gemm/blocks.h"
+#include "cpu/gemm/microkernel.h"
 #include "ops/common/sampling.h"
 #include "ops/deform_conv/cpu/kernels.h"
 #include "ops/deform_conv/geometry.h"
@@ -9,30 +10,32 @@
 namespace gradine::deform_conv {
 
 /// Consecutive output pixels of one image.
-struct Block {
+struct PixelBlock {
   Index image;
   Index first;
   Index count;
+  /// The first, counted through all images.
+  Index start;
 };
 
 /// All output pixels, cut into blocks. Block `i` lies in image `i % images`.
-class Blocks {
+class PixelBlocks {
  public:
   /// Ten tiles of rows repay the load of a panel of weights into L1, and 60 rows of a depth block
   /// leave most of L2 to the weights.
-  static constexpr Index kRows = 10 * GemmKernels<float>::kTileRows;
+  static constexpr Index kRows = 10 * gemm::kTileRows;
 
-  Blocks(const Geometry& geometry, Index most)
+  PixelBlocks(const Geometry& geometry, Index most)
       : images_(geometry.images),
         pixels_(geometry.out_pixels()),
-        size_(round_up(even_part(pixels_, most), GemmKernels<float>::kTileRows)) {}
+        size_(round_up(even_part(pixels_, most), gemm::kTileRows)) {}
 
   /// The most pixels in a block.
   Index size() const { return size_; }
   Index count() const { return images_ * ceil_div(pixels_, size_); }
-  Block operator[](Index i) const {
+  PixelBlock operator[](Index i) const {
     const Index first = i / images_ * size_;
-    return {i % images_, first, std::min(size_, pixels_ - first)};
+    return {i % images_, first, std::min(size_, pixels_ - first), i % images_ * pixels_ + first};
   }
 
  private:
@@ -60,10 +63,8 @@ struct Channels {
 /// As `parallel_for`, but items of little `work` (multiply-adds) share a task.
 template <class Body>
 void parallel_items(const Run& run, Index items, Index work, const Body& body) {
-  constexpr Index kTaskWork = 8 * kTaskElements;
-  const Index size = even_part(items, kTaskWork / std::max<Index>(work, 1));
-  parallel_for(run.context(), ceil_div(items, size), [&](Index task, int worker) {
-    for (Index i = task * size; i < std::min(items, (task + 1) * size); ++i) body(i, worker);
+  parallel_products(run.context(), items, work, [&](Index begin, Index end, int worker) {
+    for (Index i = begin; i < end; ++i) body(i, worker);
   });
 }
 
@@ -78,14 +79,15 @@ struct Grouping {
   Index groups;
 };
 
-/// The weights as the B of a `Product`: seen row-major at `shape`, then stored with the axes in
-/// `order` and `columns_axis` cut into panels.
-template <class T>
-Buffer packed_weights(Planner& plan, const Shape& shape, const Dims& order, int columns_axis) {
+/// The weights as the B of a product: [group, filter, channel, tap] seen row-major at `shape`, then
+/// stored with the axes in `order`. That ends with filters or channels, as the depth, and the other
+/// of the two gives the columns.
+inline Buffer packed_weights(Planner& plan, const gemm::Microkernel& kernel, const Shape& shape,
+                             const Dims& order) {
   const Buffer w = plan.input(kW, plan.input(kW).dtype());
-  const Layout::Block panel{columns_axis, static_cast<int>(GemmKernels<T>::get(plan.isa()).panel)};
-  return plan.converted(w.view(Spec(shape, w.dtype())), dtype_of<T>(),
-                        Layout::ordered(order, {&panel, 1}));
+  const auto depth_axis = static_cast<int>(order.back());
+  return plan.converted(w.view(Spec(shape, w.dtype())), kernel.operands,
+                        kernel.packed(order, 3 - depth_axis, depth_axis));
 }
 
 /// Finds and takes the samples of blocks.
@@ -113,7 +115,7 @@ class Sampler {
 
   /// Calls `visit(i, site)` for each pixel of the block.
   template <class Visit>
-  void for_sites(const Run& run, Block block, Index tap, Index offset_group,
+  void for_sites(const Run& run, PixelBlock block, Index tap, Index offset_group,
                  const Visit& visit) const {
     const WindowAxis rows = geometry_.rows;
     const WindowAxis columns = geometry_.columns;
@@ -138,7 +140,7 @@ class Sampler {
     }
   }
 
-  std::span<const Sample<T>> locate(const Run& run, Block block, Index tap, Index offset_group,
+  std::span<const Sample<T>> locate(const Run& run, PixelBlock block, Index tap, Index offset_group,
                                     Sample<T>* samples) const {
     const Index width = geometry_.columns.in;
     for_sites(run, block, tap, offset_group, [&](Index i, const Site& site) {
@@ -164,7 +166,7 @@ class Sampler {
 
   /// Fills a row of `to` for each pixel of the block with these channels of one tap. `samples` is
   /// scratch for a block.
-  void gather(const Run& run, Block block, Index tap, Channels channels, Sample<T>* samples,
+  void gather(const Run& run, PixelBlock block, Index tap, Channels channels, Sample<T>* samples,
               Rows<T> to) const {
     channels.by_group(offset_group_channels(), [&](Index group, Channels part) {
       gather_(locate(run, block, tap, group, samples), part.count(),

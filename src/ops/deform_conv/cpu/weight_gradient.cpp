@@ -1,120 +1,100 @@
+#include "cpu/gemm/driver.h"
 #include "ops/deform_conv/cpu/backward.h"
-#include "runtime/reduction.h"
 
 namespace gradine::deform_conv {
 namespace {
 
-/// The weight gradient, (column matrix)ᵀ·dy. A task owns one tap of a band of channels, and samples
-/// it block by block. Where that makes too few tasks, the blocks are shared out too, and each share
-/// has a partial sum.
+/// The weight gradient, (column matrix)ᵀ·dy, as a product for each tap. A task owns a band of
+/// channels, and samples it block by block.
 template <class T>
-class WeightGradient : Operands<T> {
+class WeightGradient : public gemm::Driver {
  public:
-  WeightGradient(Planner& plan, const Operands<T>& operands)
-      : Operands<T>(operands),
-        blocks_(geometry, kDepth),
-        bands_(ceil_div(geometry.channels, kBand)),
-        shares_(std::clamp<Index>(kTasks / (geometry.taps() * bands_), 1,
-                                  ceil_div(blocks_.count(), kShareBlocks))),
-        sums_(plan.temporary(Spec({shares_, geometry.filters, geometry.group_channels(),
-                                   geometry.rows.kernel, geometry.columns.kernel},
-                                  dtype_of<T>(), "adecb"))),
-        columns_(plan.worker_scratch<T>(blocks_.size() * kRowSize, tasks())),
-        packed_dy_(plan.worker_scratch<T>(
-            blocks_.size() *
-                round_up(grouping.lanewise ? kBand : geometry.group_filters(), gemm.panel),
-            tasks())),
-        samples_(plan.worker_scratch<Sample<T>>(blocks_.size(), tasks())),
+  WeightGradient(Planner& plan, const Operands<T>& operands, const Buffer& dw)
+      : Driver(gemm::microkernel(dtype_of<T>(), plan.isa())),
+        geometry_(operands.geometry),
+        lanewise_(operands.grouping.lanewise),
+        sampler_(operands.sampler),
+        dy_(plan.converted(operands.dy, dtype_of<T>(), "nhwc")),
+        blocks_(geometry_, kDepth),
         channel_rows_(multiples(kBand, 1)),
         depth_(multiples(blocks_.size(), kRowSize)),
-        dy_rows_(multiples(blocks_.size(), geometry.filters)),
-        sum_rows_(multiples(kBand, geometry.filters)) {}
-
-  /// [share, filter, channel, kernel row, kernel column]
-  const Buffer& sums() const { return sums_; }
-
-  void operator()(const Run& run) const {
-    const Index work = blocks_.count() / shares_ * blocks_.size() *
-                       std::min(kBand, geometry.channels) * (geometry.group_filters() + 4);
-    parallel_items(run, tasks(), work, [&](Index task, int worker) {
-      const Dims index = unravel(task, {shares_, bands_, geometry.taps()});
-      sum(run, worker, index[0], index[1], index[2]);
-    });
+        dy_rows_(multiples(blocks_.size(), geometry_.filters)),
+        dw_rows_(multiples(kBand, geometry_.filters)) {
+    using enum gemm::Form::Order;
+    const Index groups = operands.grouping.groups;
+    schedule(plan, {.batch = geometry_.taps(),
+                    .groups = gemm::blocks_of_groups(groups, geometry_.group_channels()),
+                    .rows = {Blocks(geometry_.group_channels(), kBand)},
+                    .columns = {Blocks(geometry_.filters / groups,
+                                       lanewise_ ? kBand : gemm::kGradientColumns, kernel().nr)},
+                    .depth = {Blocks(blocks_.count(), 1), blocks_.size()},
+                    .a = {along_lines},
+                    .b = {along_lines},
+                    .result = dw,
+                    .sums_order = Dims{2, 3, 1, 0},
+                    .lanewise = lanewise_});
+    columns_ = worker_scratch<T>(plan, blocks_.size() * kRowSize);
+    samples_ = worker_scratch<Sample<T>>(plan, blocks_.size());
   }
 
  private:
-  using Operands<T>::gemm;
-  using Operands<T>::geometry;
-  using Operands<T>::grouping;
-
   /// The most pixels in a block: whole tiles of rows within the GEMM's depth block.
-  static constexpr Index kDepth = 4 * Blocks::kRows;
+  static constexpr Index kDepth = 4 * PixelBlocks::kRows;
   /// The most channels in a band. A block of them is 120 KB in f32, which leaves L2 room for dy.
   static constexpr Index kBand = 128;
   /// A cache line more than a band, so that a column of a block spreads over all cache sets.
   static constexpr Index kRowSize = kBand + kCacheLine / sizeof(T);
-  /// The blocks that make a partial sum worth writing and reading.
-  static constexpr Index kShareBlocks = 2;
 
-  Index tasks() const { return shares_ * bands_ * geometry.taps(); }
-
-  void sum(const Run& run, int worker, Index share, Index band, Index tap) const {
-    const Channels channels{band * kBand, std::min(geometry.channels, (band + 1) * kBand)};
-    T* const sums = run.data<T>(sums_) + share * sums_.strides()[0] +
-                    tap * geometry.group_channels() * geometry.filters;
-    T* const columns = run.data(columns_, worker);
-    T* const packed_dy = run.data(packed_dy_, worker);
-    for (Index i = share; i < blocks_.count(); i += shares_) {
-      const Block block = blocks_[i];
-      this->sampler.gather(run, block, tap, channels, run.data(samples_, worker),
-                           {columns, kRowSize});
-      // `rows` channels from `channel` on, against `count` filters from `filter` on.
-      const auto multiply = [&](Index channel, Index rows, Index filter, Index count) {
-        gemm.pack(this->dy_of(run, block) + filter, dy_rows_.data(), block.count, count, packed_dy);
-        gemm.multiply({.rows = rows,
-                       .columns = count,
-                       .depth = block.count,
-                       .a = columns + channel - channels.begin,
-                       .a_rows = channel_rows_.data(),
-                       .a_depth = depth_.data(),
-                       .b = packed_dy,
-                       .b_panel_stride = block.count * gemm.panel,
-                       .c = sums + channel % geometry.group_channels() * geometry.filters + filter,
-                       .c_rows = sum_rows_.data(),
-                       .accumulate = i != share,
-                       .lanewise = grouping.lanewise});
-      };
-      if (grouping.lanewise) {
-        multiply(channels.begin, 1, channels.begin, channels.count());
-        continue;
-      }
-      channels.by_group(geometry.group_channels(), [&](Index group, Channels own) {
-        multiply(own.begin, own.count(), group * geometry.group_filters(),
-                 geometry.group_filters());
-      });
-    }
+  Channels band_of(const gemm::Task& task) const {
+    if (lanewise_) return {task.columns.first, task.columns.first + task.columns.count};
+    const Index first = task.groups.first * geometry_.group_channels() + task.rows.first;
+    return {first, first + task.groups.count * task.rows.count};
+  }
+  Index filter_of(const gemm::Task& task) const {
+    return (task.groups.first + task.group) * geometry_.group_filters() + task.columns.first;
   }
 
-  Blocks blocks_;
-  Index bands_;
-  Index shares_;
-  Buffer sums_;
-  WorkerBuffer<T> columns_;
-  WorkerBuffer<T> packed_dy_;
-  WorkerBuffer<Sample<T>> samples_;
+  gemm::Operand a(const gemm::Task& task) const override {
+    const PixelBlock block = blocks_[task.depth.first];
+    T* const columns = task.own(columns_);
+    if (task.group == 0) {
+      sampler_.gather(*task.run, block, task.matrix, band_of(task), task.own(samples_),
+                      {columns, kRowSize});
+    }
+    return {columns + task.group * task.rows.count, Offsets(channel_rows_).first(task.rows.count),
+            Offsets(depth_).first(block.count)};
+  }
+
+  gemm::Operand b(const gemm::Task& task) const override {
+    const PixelBlock block = blocks_[task.depth.first];
+    return {.data = task.at(dy_, block.start * geometry_.filters + filter_of(task)),
+            .depth = Offsets(dy_rows_).first(block.count)};
+  }
+
+  gemm::Result c(const gemm::Task& task) const override {
+    const Index row = task.matrix * geometry_.group_channels() + task.rows.first;
+    return {result_at(task, row * geometry_.filters + filter_of(task)), dw_rows_.data()};
+  }
+
+  Geometry geometry_;
+  bool lanewise_;
+  Sampler<T> sampler_;
+  Buffer dy_;
+  PixelBlocks blocks_;
   std::vector<Index> channel_rows_;
   std::vector<Index> depth_;
   std::vector<Index> dy_rows_;
-  std::vector<Index> sum_rows_;
+  std::vector<Index> dw_rows_;
+  WorkerBuffer<T> columns_;
+  WorkerBuffer<Sample<T>> samples_;
 };
 
 }  // namespace
 
 template <class T>
 void add_weight_gradient(Planner& plan, const Operands<T>& operands) {
-  const WeightGradient<T> gradient(plan, operands);
-  plan.step(gradient);
-  add_reduction<T>(plan, Reduction::sum, gradient.sums(), {0}, plan.output(kDw));
+  const Buffer dw = plan.output(kDw, dtype_of<T>(), "hwio");
+  gemm::Driver::add(plan, WeightGradient<T>(plan, operands, dw));
 }
 
 template void add_weight_gradient(Planner&, const Operands<float>&);

@@ -1,203 +1,235 @@
 #include "ops/matmul/cpu/product.h"
 
-#include <gradine/ops/conv.h>
-
 #include "core/geometry.h"
-#include "cpu/gemm/gemm.h"
+#include "cpu/gemm/driver.h"
 #include "gpu/engines/product.h"
 #include "runtime/broadcast.h"
-#include "runtime/reduction.h"
 
 namespace gradine {
 namespace {
 
-/// A depth block of a task's rows (192 x 256 floats) stays in L2 beside its part of the result.
-constexpr Index kTaskRows = 192;
-constexpr Index kTaskColumns = 128;
-/// The depth of one call of the GEMM, whose table of offsets is made once.
-constexpr Index kCallDepth = 4096;
-/// A small result over a long depth is cut along the depth, into shares with partial sums.
-constexpr Index kEnoughTasks = 64;
-constexpr Index kMostCallsAShare = 128;
-
-/// Strides that stay in place along axes of extent 1, so that these broadcast.
-Dims batch_strides(const Spec& matrices) {
-  Dims strides = part_of(matrices.strides(), 0, matrices.rank() - 2);
-  for (int axis = 0; axis < strides.size(); ++axis) {
-    if (matrices.shape()[axis] == 1) strides[axis] = 0;
-  }
-  return strides;
-}
-
-/// Writes dense [shares, batch..., M, N].
-template <class T>
-struct ProductStep {
-  ProductStep(Planner& plan, const Buffer& left, const Buffer& right, const Shape& result)
-      : gemm(&GemmKernels<T>::get(plan.isa())),
-        batch(part_of(result, 0, result.size() - 2)),
-        rows(result[batch.size()]),
-        columns(result.back()),
-        depth(left.shape().back()),
-        task_rows(round_up(even_part(rows, kTaskRows), GemmKernels<T>::kTileRows)),
-        a(left.dtype() == dtype_of<T>() && !is_blocked(left)
-              ? left
-              : plan.converted(left, dtype_of<T>())) {
-    const int rank = result.size();
-    const std::array panels{Layout::Block{rank - 1, static_cast<int>(gemm->panel)}};
-    const Dims order = joined(identity_order(rank - 2), {rank - 1, rank - 2});
-    b = plan.converted(right, dtype_of<T>(), Layout::ordered(order, panels));
-
-    const Shape tiles{batch.product(), ceil_div(rows, task_rows), ceil_div(columns, kTaskColumns)};
-    const Index calls = ceil_div(depth, kCallDepth);
-    const Index shares =
-        std::clamp(kEnoughTasks / tiles.product(), ceil_div(calls, kMostCallsAShare), calls);
-    tasks = joined({shares}, tiles);
-    a_depth = multiples(std::min(depth, kCallDepth), a.strides().back());
-    a_rows = multiples(std::min(rows, task_rows), a.strides()[rank - 2]);
-    c_rows = multiples(std::min(rows, task_rows), columns);
+/// A or Bᵀ: matrices of [lines, depth], in a form that the driver takes.
+struct Stack {
+  Stack(Planner& plan, const gemm::Microkernel& kernel, const Buffer& given)
+      : data(plan.unblocked(given)),
+        lines(given.shape()[line_axis()]),
+        depth(given.shape().back()) {
+    const bool along_lines = lines > 1 && stride(line_axis()) == 1 && stride(depth_axis()) != 1;
+    form.order = along_lines ? gemm::Form::Order::along_lines : gemm::Form::Order::along_depth;
+    is_ready = data.dtype() == kernel.operands &&
+               (along_lines || (stride(depth_axis()) == 1 && depth % kernel.kr == 0));
+    if (along_lines) form.pitch = std::max<Index>(stride(depth_axis()), 0);
   }
 
-  void operator()(const Run& run) const {
-    // About a vector's worth of multiply-adds costs as much as moving an element.
-    const Index cost = std::ssize(a_rows) * std::min(columns, kTaskColumns) * depth / tasks[0] / 8;
-    parallel_ranges(run.context(), tasks.product(), cost, [&](Index begin, Index end) {
-      for (Index task = begin; task < end; ++task) compute(run, unravel(task, tasks));
-    });
-  }
+  int line_axis() const { return data.rank() - 2; }
+  int depth_axis() const { return data.rank() - 1; }
+  Index stride(int axis) const { return data.strides()[axis]; }
+  bool is_along_lines() const { return form.order == gemm::Form::Order::along_lines; }
 
-  void compute(const Run& run, const Dims& task) const {
-    const Index share = task[0];
-    const Dims matrix = unravel(task[1], batch);
-    const Index row = task[2] * task_rows;
-    const Index column = task[3] * kTaskColumns;
-    const T* const left =
-        run.data<T>(a) + dot(matrix, batch_strides(a)) + row * a.strides()[batch.size()];
-    const T* const right = run.data<T>(b) + dot(matrix, batch_strides(b)) + column * depth;
-    T* const result = run.data<T>(c) + ((share * tasks[1] + task[1]) * rows + row) * columns;
-
-    const Index begin = share * depth / tasks[0];
-    const Index end = (share + 1) * depth / tasks[0];
-    for (Index k = begin; k < end; k += kCallDepth) {
-      gemm->multiply({.rows = std::min(task_rows, rows - row),
-                      .columns = std::min(kTaskColumns, columns - column),
-                      .depth = std::min(kCallDepth, end - k),
-                      .a = left + k * a.strides().back(),
-                      .a_rows = a_rows.data(),
-                      .a_depth = a_depth.data(),
-                      .b = right + k * gemm->panel,
-                      .b_panel_stride = depth * gemm->panel,
-                      .c = result + column,
-                      .c_rows = c_rows.data(),
-                      .accumulate = k > begin,
-                      .bias = bias && share == 0 ? run.data<T>(bias) + column : nullptr});
+  /// Makes it ready by a copy in the same order. Zeros fill the last step of a depth.
+  void convert(Planner& plan, const gemm::Microkernel& kernel) {
+    if (is_ready) return;
+    if (is_along_lines()) {
+      const Dims order = joined(identity_order(line_axis()), {depth_axis(), line_axis()});
+      data = plan.converted(data, kernel.operands, Layout::ordered(order));
+      form.pitch = lines;
+      return;
     }
+    Shape padded = data.shape();
+    padded[depth_axis()] = round_up(depth, kernel.kr);
+    const Buffer copy = plan.temporary(Spec(padded, kernel.operands));
+    if (padded != data.shape()) plan.fill(0, copy);
+    plan.copy(data, copy.view(data.shape(), copy.strides()));
+    data = copy;
   }
 
-  const GemmKernels<T>* gemm;
-  Shape batch;
-  Index rows;
-  Index columns;
+  void pack(Planner& plan, const gemm::Microkernel& kernel) {
+    const Layout panels = kernel.packed(identity_order(data.rank()), line_axis(), depth_axis());
+    data = plan.converted(data, kernel.operands, panels);
+    form = {gemm::Form::Order::packed};
+  }
+
+  /// Lists the offsets in a block.
+  void tabulate(Index most_lines, Index most_depth) {
+    line_offsets = multiples(most_lines, stride(line_axis()));
+    depth_offsets = multiples(most_depth, stride(depth_axis()));
+  }
+
+  gemm::Operand block(const gemm::Task& task, const Shape& batch, const Block& part) const {
+    Dims index = unravel(task.matrix, batch);
+    for (int axis = 0; axis < batch.size(); ++axis) {
+      if (data.shape()[axis] == 1) index[axis] = 0;
+    }
+    return {task.at(data, data.offset(joined(index, {part.first, task.depth.first}))),
+            Offsets(line_offsets).first(part.count), Offsets(depth_offsets).first(task.depth.count),
+            stride(line_axis())};
+  }
+
+  void prefetch(const gemm::Operand& block, PrefetchQueue& queue) const {
+    const Index element = size_of(data.dtype());
+    const auto [runs, run] = is_along_lines() ? std::pair(block.depth, block.lines)
+                                              : std::pair(block.lines, block.depth);
+    queue.add_rows(static_cast<const std::byte*>(block.data), std::ssize(runs),
+                   stride(is_along_lines() ? depth_axis() : line_axis()) * element,
+                   std::ssize(run) * element);
+  }
+
+  Buffer data;
+  Index lines;
   Index depth;
-  Index task_rows;
-  Buffer a;
-  Buffer b;
-  Buffer bias;
-  Buffer c;
-  /// Shares, matrices, blocks of rows, blocks of columns.
-  Shape tasks;
-  std::vector<Index> a_rows;
-  std::vector<Index> a_depth;
-  std::vector<Index> c_rows;
+  gemm::Form form;
+  /// True if the driver can read the caller's memory.
+  bool is_ready;
+  std::vector<Index> line_offsets;
+  std::vector<Index> depth_offsets;
 };
 
-/// A matrix as a 1-D convolution's data: its rows are pixels, and its columns channels.
-Buffer as_pixels(const Buffer& matrix, Index images) {
-  const Index pixels = matrix.shape()[0] / images;
-  const Index row = matrix.strides()[0];
-  return matrix.view({images, matrix.shape()[1], pixels}, {pixels * row, matrix.strides()[1], row});
-}
+/// Blocks for one of three kinds of product, and the copies that its operands need.
+gemm::Gemm arrange(Planner& plan, const gemm::Microkernel& kernel, Index batch, Stack& a,
+                   Stack& b) {
+  // The offsets of a block's depth are listed.
+  constexpr Index kLongestDepth = 4096;
+  const Index depth = a.depth;
+  const auto cut = [&](Index rows, Index columns, Index steps) {
+    return gemm::Gemm{.batch = batch,
+                      .rows = {Blocks(a.lines, rows, gemm::kTileRows)},
+                      .columns = {Blocks(b.lines, columns, kernel.nr)},
+                      .depth = {Blocks(depth, steps, kernel.kr)}};
+  };
+  a.convert(plan, kernel);
 
-bool is_dense(const Buffer& matrix) { return matrix == Spec(matrix.shape(), matrix.dtype()); }
-
-/// Convolution prefetches many rows, and has bf16 products for them. With few rows it gains only by
-/// leaving a large matrix of weights, or its gradient, unpacked.
-bool is_faster_as_convolution(Index rows, const Buffer& weights, bool is_forward) {
-  constexpr Index kManyRows = 256;
-  if (rows >= kManyRows) return true;
-  if (!is_dense(weights)) return false;
-  const Index outputs = weights.shape()[0];
-  const Index inputs = weights.shape()[1];
-  constexpr Index kManyOutputs = 256;
-  constexpr Index kLongSum = 1024;
-  if (is_forward) return outputs >= kManyOutputs && inputs >= kLongSum;
-  constexpr Index kShortestSide = 64;
-  constexpr Index kLargeGradient = 32 << 10;
-  return std::min(outputs, inputs) >= kShortestSide && weights.count() >= kLargeGradient;
-}
-
-/// A product of operands whose rows are contiguous is a 1 x 1 convolution along them, or its weight
-/// gradient.
-template <class T>
-bool add_as_convolution(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias,
-                        const Buffer& y) {
-  if (y.rank() != 2 || is_blocked(a) || is_blocked(b) || is_blocked(y)) return false;
-  const Buffer dy = a.permuted({1, 0});
-  const bool is_forward = is_dense(a);
-  if (!is_forward && (bias || !is_dense(dy) || !is_dense(b))) return false;
-
-  const Buffer data = is_forward ? a : b;
-  const Buffer matrix = is_forward ? b.permuted({1, 0}) : y;
-  const Index rows = data.shape()[0];
-  if (!is_faster_as_convolution(rows, matrix, is_forward)) return false;
-
-  // One f64 tensor has the convolution compute in f64.
-  const Buffer x = std::is_same_v<T, double> ? plan.converted(data, DType::f64) : data;
-  const Buffer w = matrix.view(joined(matrix.shape(), {1}), joined(matrix.strides(), {0}));
-  if (is_forward) {
-    plan.call("conv", {as_pixels(x, 1), w, bias}, {as_pixels(y, 1)}, ConvOptions());
-  } else {
-    // A bf16 weight gradient pairs each image with another.
-    const Index images = x.dtype() == DType::bf16 && rows % 2 == 0 ? 2 : 1;
-    plan.call("conv_backward_weights", {as_pixels(x, images), as_pixels(dy, images)}, {w},
-              ConvOptions());
+  // A weight gradient, dyᵀ·x.
+  if (a.is_along_lines() && b.is_along_lines()) {
+    b.convert(plan, kernel);
+    if (depth <= gemm::kDepthBlock * kernel.kr) {
+      return cut(gemm::kGradientRows, gemm::kShallowGradientColumns, round_up(depth, kernel.kr));
+    }
+    const Index lines =
+        std::min(a.lines, gemm::kGradientRows) + std::min(b.lines, gemm::kGradientColumns);
+    return cut(gemm::kGradientRows, gemm::kGradientColumns,
+               gemm::gradient_depth(kernel, plan.isa(), lines));
   }
-  return true;
+
+  // Few rows by large weights.
+  if (b.is_ready && !a.is_along_lines() && !b.is_along_lines() &&
+      gemm::is_better_transposed(a.lines, b.lines, depth)) {
+    gemm::Gemm product =
+        cut(gemm::kBlockRows, gemm::kBlockColumns, gemm::kTransposedDepth * kernel.kr);
+    product.transposed = true;
+    return product;
+  }
+
+  // Rows by weights. Each matrix of a stack is small, or serves few blocks of rows.
+  const Index row_blocks =
+      ceil_div(a.lines, gemm::kBlockRows) * batch * b.lines * depth / b.data.count();
+  if (b.is_ready && gemm::packs_by_task(row_blocks, b.data.count())) {
+    return cut(gemm::kBlockRows, gemm::kBlockColumns, gemm::kDepthBlock * kernel.kr);
+  }
+  b.pack(plan, kernel);
+  return cut(gemm::kBlockRows, gemm::kBlockColumns,
+             a.is_along_lines() ? gemm::kDepthBlock : kLongestDepth);
 }
+
+/// Writes a row-major [batch..., M, N].
+class ProductStep : public gemm::Driver {
+ public:
+  /// `y` may accumulate and have any type and layout, but must then be copied from `product()`.
+  ProductStep(Planner& plan, const gemm::Microkernel& kernel, Stack a, Stack b, const Buffer& bias,
+              const Buffer& y)
+      : Driver(kernel),
+        a_(std::move(a)),
+        b_(std::move(b)),
+        bias_(plan.converted(bias, kernel.sums)),
+        batch_(part_of(y.shape(), 0, y.rank() - 2)) {
+    gemm::Gemm product = arrange(plan, kernel, batch_.product(), a_, b_);
+    const bool is_one_sum = product.depth.blocks.count() == 1 && !product.transposed;
+    const bool is_dense = y == Spec(y.shape(), kernel.sums);
+    product.accumulates = y.accumulates() && is_dense && !bias && !product.transposed;
+    const bool rounds = is_one_sum && y.dtype() == kernel.operands && !y.accumulates();
+    product_ = product.accumulates ? y : plan.staging_buffer(y, rounds ? y.dtype() : kernel.sums);
+
+    const bool is_cold =
+        a_.is_along_lines()
+            ? y.size_bytes() >= gemm::kColdGradientBytes * batch_.product()
+            : a_.depth <= gemm::kShallowDepth && outgrows_cache(y.size_bytes(), plan.threads());
+    product.cold_pitch = is_cold ? b_.lines : 0;
+    product.a = a_.form;
+    product.b = b_.form;
+    product.result = product_;
+    if (!product.transposed) product.sums_order = identity_order(y.rank());
+    schedule(plan, product);
+    a_.tabulate(gemm().rows.longest(), gemm().depth.longest());
+    b_.tabulate(gemm().columns.longest(), gemm().depth.longest());
+    c_rows_ = multiples(gemm().rows.longest(), b_.lines);
+  }
+
+  const Buffer& product() const { return product_; }
+
+ private:
+  gemm::Operand a(const gemm::Task& task) const override {
+    return a_.block(task, batch_, task.rows);
+  }
+  gemm::Operand b(const gemm::Task& task) const override {
+    return b_.block(task, batch_, task.columns);
+  }
+  gemm::Result c(const gemm::Task& task) const override {
+    const Index row = task.matrix * a_.lines + task.rows.first;
+    return {result_at(task, row * b_.lines + task.columns.first), c_rows_.data(),
+            task.at(bias_, task.columns.first), product_.dtype() != kernel().sums};
+  }
+
+  void prefetch_operands(const gemm::Task& next, PrefetchQueue& queue) const override {
+    if (gemm().transposed) return;
+    if (next.columns.first == 0 || a_.is_along_lines()) a_.prefetch(a(next), queue);
+    if (!is_blocked(b_.data)) b_.prefetch(b(next), queue);
+  }
+  void prefetch_result(const gemm::Task& next, PrefetchQueue& queue) const override {
+    const Index element = size_of(product_.dtype());
+    queue.add_rows(static_cast<const std::byte*>(c(next).data), next.rows.count, b_.lines * element,
+                   next.columns.count * element);
+  }
+
+  Stack a_;
+  Stack b_;
+  Buffer bias_;
+  Buffer product_;
+  Shape batch_;
+  std::vector<Index> c_rows_;
+};
 
 }  // namespace
 
-template <class T>
-void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& bias,
-                 const Buffer& y) {
+Buffer transposed(const Buffer& matrices) {
+  const int rank = matrices.rank();
+  return matrices.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
+}
+
+void add_product(Planner& plan, DType operands, const Buffer& a, const Buffer& b,
+                 const Buffer& bias, const Buffer& y) {
   if (y.count() == 0) return;
   if (a.count() == 0 || b.count() == 0) {
     bias ? plan.copy(broadcast(plan, bias, y.shape()), y) : plan.fill(0, y);
     return;
   }
-  if (is_gpu(plan.device())) return gpu::add_product<T>(plan, a, b, bias, y);
-  if (add_as_convolution<T>(plan, a, b, bias, y)) return;
-  const int batch_rank = y.rank() - 2;
-  const Shape batch =
-      *common_shape(part_of(a.shape(), 0, batch_rank), part_of(b.shape(), 0, batch_rank));
-  const Spec full(joined(batch, part_of(y.shape(), batch_rank)), dtype_of<T>());
-  const Buffer product =
-      full.shape() == y.shape() ? plan.staging_buffer(y, dtype_of<T>()) : plan.temporary(full);
-
-  ProductStep<T> step(plan, a, b, full.shape());
-  const Index shares = step.tasks[0];
-  step.bias = plan.converted(bias, dtype_of<T>());
-  step.c = shares == 1 ? product : plan.temporary(Spec({shares, full.count()}, dtype_of<T>()));
-  plan.step(step);
-  if (shares > 1) {
-    add_reduction<T>(plan, Reduction::sum, step.c, {0},
-                     product.view(Spec({full.count()}, dtype_of<T>())));
+  if (is_gpu(plan.device())) {
+    const auto add = operands == DType::f64 ? gpu::add_product<double> : gpu::add_product<float>;
+    return add(plan, a, b, bias, y);
   }
-  add_reduction<T>(plan, Reduction::sum, product, stretched_axes(y.shape(), full.shape()), y);
+  const gemm::Microkernel& kernel = gemm::microkernel(operands, plan.isa());
+  const int batch_rank = y.rank() - 2;
+  const Shape full =
+      joined(*common_shape(part_of(a.shape(), 0, batch_rank), part_of(b.shape(), 0, batch_rank)),
+             part_of(y.shape(), batch_rank));
+  plan.with_own_scratch([&] {
+    Stack left(plan, kernel, a);
+    Stack right(plan, kernel, transposed(b));
+    const ProductStep step(plan, kernel, std::move(left), std::move(right), bias,
+                           full == y.shape() ? y : plan.temporary(Spec(full, kernel.sums)));
+    gemm::Driver::add(plan, step);
+    if (full == y.shape()) return plan.copy(step.product(), y);
+    add_reduction(plan, kernel.sums, Reduction::sum, step.product(),
+                  stretched_axes(y.shape(), full), y);
+  });
 }
-
-template void add_product<float>(Planner&, const Buffer&, const Buffer&, const Buffer&,
-                                 const Buffer&);
-template void add_product<double>(Planner&, const Buffer&, const Buffer&, const Buffer&,
-                                  const Buffer&);
 
 }  // namespace gradine

@@ -1,7 +1,7 @@
 #include "ops/conv/cpu/col2im/col2im.h"
 
-#include "cpu/gemm/gemm.h"
-#include "ops/conv/cpu/blocks.h"
+#include "cpu/gemm/blocks.h"
+#include "cpu/gemm/microkernel.h"
 #include "ops/conv/cpu/box.h"
 #include "ops/conv/cpu/col2im/kernels.h"
 
@@ -15,7 +15,7 @@ class Col2imStep {
  public:
   Col2imStep(Planner& plan, const Correlation& problem)
       : problem_(problem),
-        gemm_(&GemmKernels<T>::get(plan.isa())),
+        gemm_(&gemm::float_microkernel<T>(plan.isa())),
         kernels_(&Col2imKernels<T>::get(plan.isa())),
         channels_(problem.out_channels()),
         kernel_(extents(problem.window, &WindowAxis::kernel)),
@@ -53,9 +53,8 @@ class Col2imStep {
   Buffer pack_weights(Planner& plan) const {
     const Buffer rows =
         plan.converted(problem_.w, dtype_of<T>(), Layout::ordered({0, 2, 3, 4, 5, 1}));
-    const std::array panels{Layout::Block{1, static_cast<int>(gemm_->panel)}};
     return plan.converted(rows.view(Spec({problem_.in_channels(), terms_}, dtype_of<T>())),
-                          dtype_of<T>(), Layout::ordered({1, 0}, panels));
+                          dtype_of<T>(), gemm_->packed({1, 0}, 1, 0));
   }
 
   /// Boxes of about 16,000 pixels, whose canvas stays in L2.
@@ -136,7 +135,7 @@ class Col2imStep {
   }
 
   Correlation problem_;
-  const GemmKernels<T>* gemm_;
+  const gemm::Microkernel* gemm_;
   const Col2imKernels<T>* kernels_;
   Index channels_;
   Dims kernel_;

@@ -20,7 +20,7 @@ Index count_shares(const Correlation& problem, Index sums) {
   constexpr Index kFewestPixels = 192;
   const Index pixels = pixels_of(problem.y);
   const Index affordable = (problem.x.count() + problem.y.count()) / 2 / sums;
-  const Index wanted = std::min({kConvTasks, pixels / kFewestPixels, affordable});
+  const Index wanted = std::min({kEnoughTasks, pixels / kFewestPixels, affordable});
   return std::max<Index>(std::bit_floor<std::size_t>(wanted), ceil_div(pixels, kChainPixels));
 }
 

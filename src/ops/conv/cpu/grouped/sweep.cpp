@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/cache.h"
-#include "ops/conv/cpu/partial_sums.h"
 
 namespace gradine {
 namespace {

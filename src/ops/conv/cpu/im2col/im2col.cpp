@@ -1,5 +1,7 @@
 #include "ops/conv/cpu/im2col/im2col.h"
 
+#include "cpu/gemm/driver.h"
+
 namespace gradine {
 namespace {
 
@@ -41,14 +43,8 @@ bool Im2colConv<T>::is_preferred(const ConvCall& call) {
   // Weights whose results lie side by side are packed by a plain copy, and are a poor A.
   const bool is_backward = pass == ConvPass::backward_data;
   if (is_backward && (!is_oihw(w) || shape.taps() == 1)) return false;
-  // Packing a weight takes as long as some 20 pixels. In its place, the column matrix is laid out
-  // once for each block of results, and each result is transposed once.
-  constexpr Index kFewPixels = 128;
-  constexpr Index kFewestResults = 256;
-  constexpr Index kShortestSum = 1024;
   const Index results = is_backward ? shape.in_channels : shape.out_channels;
-  return pixels_of(shape) <= kFewPixels && results >= kFewestResults &&
-         w.count() / results >= kShortestSum;
+  return gemm::is_better_transposed(pixels_of(shape), results, w.count() / results);
 }
 
 template Support Im2colConv<float>::supports(const ConvCall&);

@@ -1,25 +1,23 @@
 // Convolution of few pixels by large weights, as at the end of a network at a small batch. Packing
 // or transforming such weights would take as long as multiplying by them. So they stay where they
-// are, and the few inputs go through im2col, a block at a time.
+// are, as the A or the C of the GEMM, and its B is the im2col matrix of the few inputs.
 #pragma once
 
-#include "ops/conv/cpu/algorithm.h"
+#include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 
 namespace gradine {
+
+void add_im2col_gradient(Planner& plan, const WeightGradient& problem);
 
 template <class T>
 struct Im2colConv {
   static Support supports(const ConvCall& call);
   static bool is_preferred(const ConvCall& call);
-  static void forward(Planner& plan, const Correlation& problem);
-  static void backward_data(Planner& plan, const Correlation& problem);
-  static void backward_weights(Planner& plan, const WeightGradient& problem);
+  static constexpr auto forward = add_transposed_correlation;
+  static void backward_data(Planner& plan, const Correlation& problem) {
+    for (const Correlation& phase : phases_of(problem)) forward(plan, phase);
+  }
+  static constexpr auto backward_weights = add_im2col_gradient;
 };
-
-/// The taps that one product takes, so that it walks the weights in the order of memory: all of
-/// them in `oihw`, and one in `ohwi`.
-inline Index taps_a_product(const Spec& w) {
-  return w.strides()[2] == 1 ? 1 : std::max<Index>(part_of(w.shape(), 3).product(), 1);
-}
 
 }  // namespace gradine

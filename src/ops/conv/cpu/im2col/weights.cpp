@@ -1,130 +1,83 @@
 // The weight gradient. Rows of the GEMM are output channels, its depth is pixels, and its columns
-// are the rest of dw in the order of memory, so that it writes dw in place.
-#include "core/cache.h"
-#include "core/geometry.h"
+// are the rest of dw in the order of memory, so that it writes dw in place. In `oihw` those are
+// input channels by taps. In `ohwi` they are input channels, and each tap is a group of its own.
+#include "cpu/gemm/driver.h"
 #include "ops/conv/cpu/im2col/im2col.h"
-#include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/patches.h"
 
 namespace gradine {
 namespace {
 
-template <class T>
-class Im2colWeightsStep {
+class Im2colWeightsStep : public gemm::Driver {
  public:
   /// `dy` has each channel's pixels side by side.
   Im2colWeightsStep(Planner& plan, const WeightGradient& problem)
-      : problem_(problem),
-        gemm_(&GemmKernels<T>::get(plan.isa())),
-        taps_(taps_a_product(problem.dw)),
-        ins_(problem.shape.in_channels, kMostColumns / taps_, gemm_->panel),
-        outs_(problem.shape.out_channels),
-        patches_(problem.shape.window, problem.x, ins_.longest(), kBoxPixels,
-                 Patches::Reads::along_channels, plan.isa()),
+      : Driver(gemm::microkernel(problem.x.dtype(), plan.isa())),
+        problem_(problem),
+        taps_(has_taps_innermost(problem.dw) ? problem.shape.taps() : 1),
+        ins_(problem.shape.in_channels, gemm::kShallowGradientColumns / taps_, kernel().nr),
+        patches_(problem.shape.window, problem.x, ins_.longest(), gemm::kBlockRows, plan.isa()),
         dy_pixels_(patches_, pixel_strides(problem.dy)),
         patch_taps_(patches_.tap_offsets()),
         dw_taps_(tap_offsets(problem.dw)),
-        non_temporal_(!platform::cpu().few_line_buffers && patches_.count() == 1 &&
-                      !problem.dw.accumulates() &&
-                      problem.shape.in_channels * sizeof(T) % kCacheLine == 0 &&
-                      streams_across(problem.dw.strides()[1] * sizeof(T)) &&
-                      problem.dw.size_bytes() >= kStreamedBytes) {
-    balance(plan, {&ins_, &outs_}, 1, problem.shape.flops() / 2);
-    tasks_ = {ins_.count(), outs_.count()};
-
-    dw_rows_ = multiples(outs_.longest(), problem.dw.strides()[1]);
-    dy_rows_ = multiples(outs_.longest(), problem.dy.strides()[1]);
-    patch_columns_ = channels_by_taps(ins_.longest(), 1, std::span(patch_taps_).first(taps_));
-    patch_ = plan.worker_scratch<T>(patches_.size(), tasks_.product());
-    panels_ = plan.worker_scratch<T>(patches_.largest().pixels() * std::ssize(patch_columns_),
-                                     tasks_.product());
-  }
-
-  void operator()(const Run& run) const {
-    parallel_for(run.context(), tasks_.product(),
-                 [&](Index task, int worker) { compute(run, unravel(task, tasks_), worker); });
+        patch_columns_(nested(multiples(ins_.longest(), 1), Offsets(patch_taps_).first(taps_))),
+        dy_rows_(multiples(problem.shape.out_channels, problem.dy.strides()[1])),
+        dw_rows_(multiples(problem.shape.out_channels, problem.dw.strides()[1])) {
+    using enum gemm::Form::Order;
+    const Buffer& dw = problem.dw;
+    schedule(plan,
+             {.groups = Blocks(problem.shape.taps() / taps_),
+              .rows = {Blocks(problem.shape.out_channels)},
+              .columns = {ins_, taps_},
+              .depth = {Blocks(patches_.count(), 1), patches_.largest().pixels()},
+              .b = {taps_ == 1 ? along_lines : scattered},
+              .result = dw,
+              .accumulates = dw.accumulates(),
+              .cold_pitch = dw.size_bytes() >= gemm::kColdGradientBytes ? dw.strides()[1] : 0});
+    patch_ = worker_scratch<std::byte>(plan, patches_.size_bytes());
   }
 
  private:
-  /// Those of one product: rows of dw that are long enough for the hardware to follow, from a B
-  /// that stays in L2.
-  static constexpr Index kMostColumns = 320;
-  /// Over so short a sum, the GEMM would wait for a dw that no L2 keeps.
-  static constexpr Index kStreamedBytes = 1 << 20;
-
-  /// The GEMM's B, from a patch at the product's first tap.
-  void lay_out(const T* patch, const SpatialTile& box, Index columns, T* panels) const {
-    const std::span positions(patches_.positions(box), box.pixels());
-    if (taps_ == 1) return gemm_->pack(patch, positions.data(), box.pixels(), columns, panels);
-    const Index panel = gemm_->panel;
-    for (Index first = 0; first < columns; first += panel) {
-      for (const Index position : positions) {
-        for (Index j = first; j < first + panel; ++j) {
-          *panels++ = j < columns ? patch[position + patch_columns_[j]] : T{0};
-        }
-      }
-    }
+  gemm::Operand a(const gemm::Task& task) const override {
+    const Buffer& dy = problem_.dy;
+    const SpatialTile box = patches_.box(task.depth.first);
+    return {task.at(dy, dy_rows_[task.rows.first] + offset_of(box.first, pixel_strides(dy))),
+            Offsets(dy_rows_).first(task.rows.count), dy_pixels_[box]};
   }
 
-  void compute(const Run& run, const Dims& task, int worker) const {
-    const auto& [shape, x, dy, dw] = problem_;
-    const Block ins = ins_[task[0]];
-    const Block outs = outs_[task[1]];
-    T* const filters = run.data<T>(dw) + dw.offset({0, outs.first, ins.first, 0, 0, 0});
-    const T* const planes = run.data<T>(dy) + outs.first * dy.strides()[1];
-    T* const panels = run.data(panels_, worker);
-    for (Index index = 0; index < patches_.count(); ++index) {
-      const SpatialTile box = patches_.box(index);
-      const T* const patch =
-          patches_.gather(run.data<T>(x) + ins.first, box, ins.count, run.data(patch_, worker));
-      for (Index tap = 0; tap < shape.taps(); tap += taps_) {
-        lay_out(patch + patch_taps_[tap], box, ins.count * taps_, panels);
-        gemm_->multiply({.rows = outs.count,
-                         .columns = ins.count * taps_,
-                         .depth = box.pixels(),
-                         .a = planes + offset_of(box.first, pixel_strides(dy)),
-                         .a_rows = dy_rows_.data(),
-                         .a_depth = dy_pixels_[box].data(),
-                         .b = panels,
-                         .b_panel_stride = box.pixels() * gemm_->panel,
-                         .c = filters + dw_taps_[tap],
-                         .c_rows = dw_rows_.data(),
-                         .accumulate = index > 0 || dw.accumulates(),
-                         .non_temporal = non_temporal_ && past_line(filters) == 0});
-      }
-    }
+  gemm::Operand b(const gemm::Task& task) const override {
+    const SpatialTile box = patches_.box(task.depth.first);
+    const std::byte* const x = task.at(problem_.x, task.columns.first);
+    if (task.group == 0) patches_.gather(x, box, task.columns.count, task.own(patch_));
+    return {patches_.find(x, box, patch_taps_[task.group], task.own(patch_)),
+            Offsets(patch_columns_).first(task.columns.count * taps_), patches_.positions(box)};
+  }
+
+  gemm::Result c(const gemm::Task& task) const override {
+    const Index first = problem_.dw.offset({0, task.rows.first, task.columns.first, 0, 0, 0});
+    return {task.at(problem_.dw, first + dw_taps_[task.group]), dw_rows_.data()};
   }
 
   WeightGradient problem_;
-  const GemmKernels<T>* gemm_;
-  /// Those of one product.
+  /// Those among the columns.
   Index taps_;
   Blocks ins_;
-  Blocks outs_;
   Patches patches_;
   PixelOffsets dy_pixels_;
   std::vector<Index> patch_taps_;
   std::vector<Index> dw_taps_;
-  bool non_temporal_;
-  /// Blocks of input channels, and of output channels.
-  Shape tasks_;
-  std::vector<Index> dw_rows_;
-  std::vector<Index> dy_rows_;
   std::vector<Index> patch_columns_;
-  WorkerBuffer<T> patch_;
-  WorkerBuffer<T> panels_;
+  std::vector<Index> dy_rows_;
+  std::vector<Index> dw_rows_;
+  WorkerBuffer<std::byte> patch_;
 };
 
 }  // namespace
 
-template <class T>
-void Im2colConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
+void add_im2col_gradient(Planner& plan, const WeightGradient& problem) {
   const auto& [shape, x, dy, dw] = problem;
-  const Buffer planes = plan.converted(dy, dtype_of<T>(), Layout::ordered({1, 0, 2, 3, 4}));
-  plan.step(Im2colWeightsStep<T>(plan, {shape, x, planes, dw}));
+  const Buffer planes = plan.converted(dy, dy.dtype(), Layout::ordered({1, 0, 2, 3, 4}));
+  plan.step(Im2colWeightsStep(plan, {shape, x, planes, dw}));
 }
-
-template void Im2colConv<float>::backward_weights(Planner&, const WeightGradient&);
-template void Im2colConv<double>::backward_weights(Planner&, const WeightGradient&);
 
 }  // namespace gradine

@@ -1,8 +1,7 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
 // pixels, its columns are output channels, and its depth is input channels by taps.
-#include "core/cache.h"
 #include "core/geometry.h"
-#include "cpu/gemm/bf16_gemm.h"
+#include "cpu/gemm/driver.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/patches.h"
 #include "ops/conv/cpu/weight_blocks.h"
@@ -15,208 +14,188 @@ namespace {
 Index box_pixels(const Shape& x, const Shape& y) {
   constexpr Index kThin = 128;
   constexpr Index kElements = 80 << 10;
-  if (x[1] + y[1] > kThin || y.product() == 0) return kBoxPixels;
-  const Index pixels = std::min(kElements / (x[1] + y[1]), y.product() / y[1] / kConvTasks);
-  return std::clamp(pixels, kBoxPixels, 8 * kBoxPixels);
+  if (x[1] + y[1] > kThin || y.product() == 0) return gemm::kBlockRows;
+  const Index pixels = std::min(kElements / (x[1] + y[1]), y.product() / y[1] / kEnoughTasks);
+  return std::clamp(pixels, gemm::kBlockRows, 8 * gemm::kBlockRows);
 }
 
-template <class T>
-class CorrelationStep {
+class CorrelationStep : public gemm::Driver {
  public:
-  CorrelationStep(Planner& plan, const Correlation& problem, bool is_partial = false)
-      : problem_(problem),
-        gemm_(&GemmKernels<T>::get(plan.isa())),
-        groups_(problem.groups(), groups_a_task(problem.groups(), problem.in_channels())),
-        columns_(problem.out_channels(), kBlockChannels, gemm_->panel),
-        patches_(problem.window, problem.x, groups_.longest() * problem.in_channels(),
-                 box_pixels(problem.x.shape(), problem.y.shape()), Patches::Reads::along_channels,
-                 plan.isa()),
-        y_pixels_(patches_, pixel_strides(problem.y)),
-        ins_(problem.in_channels()) {
+  CorrelationStep(Planner& plan, const Correlation& problem, bool transposed,
+                  const Buffer& marks = {})
+      : Driver(gemm::microkernel(problem.x.dtype(), plan.isa())),
+        problem_(problem),
+        marks_(marks),
+        ins_(round_up(problem.in_channels(), kernel().kr)),
+        groups_(gemm::blocks_of_groups(problem.groups(), ins_)),
+        patches_(problem.window, problem.x, groups_.longest() * ins_,
+                 box_pixels(problem.x.shape(), problem.y.shape()), plan.isa()),
+        y_pixels_(patches_, pixel_strides(problem.y)) {
+    const Shape& w = problem.w.shape();
     std::vector<Index> taps = patches_.tap_offsets();
     if (problem.flipped) std::ranges::reverse(taps);
-    depth_offsets_ = channels_by_taps(problem.in_channels(), 1, taps);
-    balance(plan, {&columns_}, patches_.count() * groups_.count(),
-            static_cast<double>(problem.y.count()) * static_cast<double>(depth_offsets_.size()));
-    tasks_ = {patches_.count(), groups_.count(), columns_.count()};
-    pack_weights(plan, is_partial);
-    non_temporal_ = !kIsPair<T> && !platform::cpu().few_line_buffers && !problem.epilogue &&
-                    is_shallow() && problem.groups() == 1 &&
-                    streams_across(problem.y.strides()[4] * sizeof(T)) &&
-                    problem.out_channels() * sizeof(T) % kCacheLine == 0 &&
-                    outgrows_cache(problem.y.size_bytes(), plan.threads());
-  }
+    const bool is_cold = !problem.epilogue && w[0] == 1 &&
+                         ins_ * std::ssize(taps) <= gemm::kShallowDepth &&
+                         outgrows_cache(problem.y.size_bytes(), plan.threads());
+    gemm::Gemm product{
+        .groups = groups_,
+        .rows = {Blocks(patches_.count(), 1), patches_.largest().pixels()},
+        .columns = {Blocks(w[1], gemm::kBlockColumns, transposed ? 1 : kernel().nr)},
+        .depth = {Blocks(ins_), std::ssize(taps)},
+        .b = {transposed ? gemm::Form::Order::along_depth : gemm::Form::Order::packed},
+        .result = problem.y,
+        .cold_pitch = is_cold ? problem.y.strides()[4] : 0,
+        .transposed = transposed};
+    // The terms of a step are neighbouring channels.
+    x_depth_ =
+        nested(nested(multiples(ins_ / kernel().kr, kernel().kr), taps), multiples(kernel().kr, 1));
 
-  static void add_all(Planner& plan, const std::vector<Correlation>& problems) {
-    std::vector<CorrelationStep> steps;
-    Index patch = 0;
-    Index scratch = 0;
-    Index tasks = 0;
-    for (const Correlation& problem : problems) {
-      const CorrelationStep& step = steps.emplace_back(plan, problem);
-      patch = std::max(patch, step.patches_.size());
-      scratch = std::max(scratch, step.scratch_size());
-      tasks = std::max(tasks, step.tasks_.product());
+    // In a partial correlation, no task may need the weights at all.
+    const bool packs_by_task =
+        kernel().kr == 1 && !transposed &&
+        (marks || gemm::packs_by_task(patches_.count(), part_of(w, 1).product()));
+    if (transposed) {
+      follow_weights(taps, product.depth);
+    } else if (packs_by_task) {
+      product.depth.blocks = Blocks(ins_, gemm::kDepthBlock / std::ssize(taps));
+    } else {
+      packed_ = plan.converted(problem.w, kernel().operands, packed_weights(kernel()));
     }
-    const auto patches = plan.worker_scratch<T>(patch, tasks);
-    const auto scratches = plan.worker_scratch<T>(scratch, tasks);
-    for (CorrelationStep& step : steps) {
-      step.patch_ = patches;
-      step.scratch_ = scratches;
-      plan.step(std::move(step));
-    }
-  }
-
-  static CorrelationStep partial(Planner& plan, const Correlation& problem) {
-    CorrelationStep step(plan, problem, true);
-    step.patch_ = plan.worker_scratch<T>(step.patches_.size(), step.tasks_.product());
-    step.scratch_ = plan.worker_scratch<T>(step.scratch_size(), step.tasks_.product());
-    return step;
-  }
-
-  void operator()(const Run& run, const std::uint8_t* marks = nullptr) const {
-    parallel_for(run.context(), tasks_.product(), [&](Index index, int worker) {
-      const Dims task = unravel(index, tasks_);
-      if (marks == nullptr || is_marked(task, marks)) compute(run, task, worker);
-    });
+    schedule(plan, product);
+    patch_ = worker_scratch<std::byte>(plan, patches_.size_bytes());
+    if (!packs_by_task) return;
+    blocks_ = WeightBlocks(
+        problem.w, {Blocks(w[0], 1), gemm().columns.blocks, product.depth.blocks, Blocks(w[3])},
+        WeightBlocks::Direction::read, kernel().operands, plan.isa(), packed_weights(kernel()));
+    panels_ = worker_scratch<std::byte>(plan, blocks_.scratch().size_bytes());
   }
 
  private:
-  /// Weights are packed beforehand, unless they are large and so few boxes use them that each task
-  /// had better pack its own, a depth block at a time. In a partial correlation, none may use them.
-  void pack_weights(Planner& plan, bool is_partial) {
-    constexpr Index kFewBoxes = 2;
-    const Shape& w = problem_.w.shape();
-    const bool is_small = part_of(w, 1).product() < kBlockChannels * kBlockChannels;
-    if (is_blocked(problem_.w) || (!is_partial && (patches_.count() > kFewBoxes || is_small))) {
-      packed_ = plan.converted(problem_.w, problem_.x.dtype(), in_panels(gemm_->panel));
-      return;
+  /// Makes the depth walk the weights in the order of memory.
+  void follow_weights(Offsets patch_taps, gemm::Dimension& depth) {
+    const Buffer& w = problem_.w;
+    const std::vector<Index> w_channels = multiples(ins_, w.strides()[2]);
+    w_rows_ = multiples(gemm::kBlockColumns, w.strides()[1]);
+    if (has_taps_innermost(w)) {
+      w_depth_ = nested(w_channels, tap_offsets(w));
+      depth.blocks = Blocks(ins_, gemm::kTransposedDepth / depth.each, kernel().lanes);
+    } else {
+      w_depth_ = nested(tap_offsets(w), w_channels);
+      x_depth_ = nested(patch_taps, multiples(ins_, 1));
+      depth = {Blocks(std::ssize(x_depth_), gemm::kTransposedDepth, kernel().lanes)};
     }
-    ins_ = Blocks(problem_.in_channels(), GemmKernels<T>::kDepthBlock / taps());
-    blocks_ =
-        WeightBlocks(problem_.w, {Blocks(w[0], 1), columns_, ins_, Blocks(w[3])},
-                     WeightBlocks::Direction::read, problem_.x.dtype(), plan.isa(), gemm_->panel);
   }
 
-  Index scratch_size() const {
-    return packed_ ? 0 : blocks_.scratch().size_bytes() / Index{sizeof(T)};
+  Offsets depth_of(Offsets table, const gemm::Task& task) const {
+    const Index each = gemm().depth.each;
+    return table.subspan(task.depth.first * each, task.depth.count * each);
+  }
+  SpatialTile box_of(const gemm::Task& task) const { return patches_.box(task.rows.first); }
+  Index origin_of(const SpatialTile& box) const {
+    return offset_of(box.first, pixel_strides(problem_.y));
+  }
+  Index channel_of(const gemm::Task& task, Index group) const {
+    return (task.groups.first + group) * problem_.out_channels() + task.columns.first;
   }
 
-  bool is_marked(const Dims& task, const std::uint8_t* marks) const {
-    const SpatialTile box = patches_.box(task[0]);
-    const Block groups = groups_[task[1]];
-    const Index origin = offset_of(box.first, pixel_strides(problem_.y));
-    return std::ranges::any_of(y_pixels_[box], [&](Index pixel) {
-      const std::uint8_t* const first =
-          marks + (origin + pixel) / problem_.out_channels() + groups.first;
-      return std::ranges::any_of(std::span(first, groups.count), std::identity());
+  gemm::Operand a(const gemm::Task& task) const override {
+    const SpatialTile box = box_of(task);
+    const std::byte* const x = task.at(problem_.x, task.groups.first * ins_);
+    if (task.begins && task.group == 0) {
+      patches_.gather(x, box, task.groups.count * ins_, task.own(patch_));
+    }
+    return {patches_.find(x, box, task.group * ins_, task.own(patch_)), patches_.positions(box),
+            depth_of(x_depth_, task)};
+  }
+
+  gemm::Operand b(const gemm::Task& task) const override {
+    const Index group = task.groups.first + task.group;
+    const Dims first{group, task.columns.first, 0, 0, 0, 0};
+    if (gemm().transposed) {
+      return {task.at(problem_.w, problem_.w.offset(first)),
+              Offsets(w_rows_).first(task.columns.count), depth_of(w_depth_, task)};
+    }
+    const Index panel_stride = task.depth.count * gemm().depth.each * kernel().nr;
+    if (packed_)
+      return {.data = task.at(packed_, packed_.offset(first)), .panel_stride = panel_stride};
+    blocks_.copy(*task.run, {Block{group, 1}, task.columns, task.depth, {0, problem_.w.shape()[3]}},
+                 task.own(panels_));
+    return {.data = task.own(panels_), .panel_stride = panel_stride};
+  }
+
+  gemm::Result c(const gemm::Task& task) const override {
+    const SpatialTile box = box_of(task);
+    const Index channel = channel_of(task, task.group);
+    return {task.at(problem_.y, origin_of(box) + channel), y_pixels_[box].data(),
+            task.at(problem_.bias, channel), problem_.y.dtype() != kernel().sums};
+  }
+
+  void epilogue(const gemm::Task& task) const override {
+    if (!problem_.epilogue) return;
+    const SpatialTile box = box_of(task);
+    for (Index group = 0; group < task.groups.count; ++group) {
+      const Block channels{channel_of(task, group), task.columns.count};
+      problem_.epilogue(*task.run, {task.rows.first, y_pixels_[box], channels, origin_of(box)});
+    }
+  }
+
+  void prefetch_operands(const gemm::Task& next, PrefetchQueue& queue) const override {
+    if (!next.begins || next.columns.first > 0) return;
+    patches_.queue_prefetch(next.at(problem_.x, next.groups.first * ins_), box_of(next),
+                            next.groups.count * ins_, queue);
+  }
+
+  void prefetch_result(const gemm::Task& next, PrefetchQueue& queue) const override {
+    queue_prefetch(*next.run, problem_.y, box_of(next),
+                   {channel_of(next, 0), next.groups.count * next.columns.count}, queue);
+  }
+
+  bool skips(const gemm::Task& task) const override {
+    if (!marks_) return false;
+    const SpatialTile box = box_of(task);
+    const auto* const marks = task.run->data<std::uint8_t>(marks_) + task.groups.first;
+    const Index origin = origin_of(box);
+    return std::ranges::none_of(y_pixels_[box], [&](Index pixel) {
+      const std::span own(marks + (origin + pixel) / problem_.out_channels(), task.groups.count);
+      return std::ranges::any_of(own, std::identity());
     });
   }
 
-  const T* panels(const Run& run, Index group, const Block& columns, const Block& ins,
-                  int worker) const {
-    if (packed_)
-      return advanced(run.data<T>(packed_), packed_.offset({group, columns.first, 0, 0, 0, 0}));
-    T* const scratch = run.data(scratch_, worker);
-    blocks_.copy(run, {Block{group, 1}, columns, ins, {0, problem_.w.shape()[3]}}, scratch);
-    return scratch;
-  }
-
-  /// Over a sum this short, the GEMM would wait for y: it is prefetched, or else written with
-  /// non-temporal stores.
-  bool is_shallow() const { return std::ssize(depth_offsets_) <= 128; }
-  bool non_temporal(const Run& run) const {
-    return non_temporal_ && past_line(run.data<std::byte>(problem_.y)) == 0;
-  }
-  bool rounds() const { return kIsPair<T> && problem_.y.dtype() == DType::bf16; }
-  Index taps() const { return part_of(problem_.w.shape(), 3).product(); }
-
-  /// A worker's next task is nearly always the one after this.
-  void prefetch_next_task(const Run& run, const Dims& current, PrefetchQueue& prefetches) const {
-    Dims task = current;
-    if (!advance(task, tasks_)) return;
-    const SpatialTile box = patches_.box(task[0]);
-    const Block groups = groups_[task[1]];
-    const Block columns = columns_[task[2]];
-    if (task[2] == 0) {
-      patches_.queue_prefetch(inputs(run, groups), box, groups.count * problem_.in_channels(),
-                              prefetches);
-    }
-    if (!is_shallow() || non_temporal(run)) return;
-    const auto prefetch_y = [&](const auto* y) {
-      queue_prefetch(y + groups.first * problem_.out_channels() + columns.first, box,
-                     pixel_strides(problem_.y), groups.count * columns.count, prefetches);
-    };
-    rounds() ? prefetch_y(run.data<BFloat16>(problem_.y))
-             : prefetch_y(run.data<SumOf<T>>(problem_.y));
-  }
-
-  void compute(const Run& run, const Dims& task, int worker) const {
-    const SpatialTile box = patches_.box(task[0]);
-    const Block groups = groups_[task[1]];
-    const Block columns = columns_[task[2]];
-
-    const T* const patch = patches_.gather(
-        inputs(run, groups), box, groups.count * problem_.in_channels(), run.data(patch_, worker));
-    const Index origin = offset_of(box.first, pixel_strides(problem_.y));
-    PrefetchQueue prefetches;
-    prefetch_next_task(run, task, prefetches);
-
-    for (Index g = 0; g < groups.count; ++g) {
-      const Index group = groups.first + g;
-      const Index channel = group * problem_.out_channels() + columns.first;
-      for (Index k = 0; k < ins_.count(); ++k) {
-        const Block ins = ins_[k];
-        gemm_->multiply({
-            .rows = box.pixels(),
-            .columns = columns.count,
-            .depth = ins.count * taps(),
-            .a = patch + g * problem_.in_channels(),
-            .a_rows = patches_.positions(box),
-            .a_depth = depth_offsets_.data() + ins.first * taps(),
-            .b = panels(run, group, columns, ins, worker),
-            .b_panel_stride = ins.count * taps() * gemm_->panel,
-            .c = rounds() ? nullptr : run.data<SumOf<T>>(problem_.y) + origin + channel,
-            .rounded = rounds() ? run.data<BFloat16>(problem_.y) + origin + channel : nullptr,
-            .c_rows = y_pixels_[box].data(),
-            .accumulate = k > 0,
-            .bias = advanced(run.data<SumOf<T>>(problem_.bias), channel),
-            .non_temporal = non_temporal(run),
-            .prefetches = &prefetches,
-        });
-      }
-      if (problem_.epilogue)
-        problem_.epilogue(run, {task[0], y_pixels_[box], {channel, columns.count}, origin});
-    }
-  }
-
-  const T* inputs(const Run& run, const Block& groups) const {
-    return advanced(run.data<T>(problem_.x), groups.first * problem_.in_channels());
-  }
-
-  /// Null stays null.
-  template <class U>
-  static const U* advanced(const U* pointer, Index offset) {
-    return pointer != nullptr ? pointer + offset : nullptr;
-  }
-
   Correlation problem_;
-  const GemmKernels<T>* gemm_;
+  Buffer marks_;
+  /// The channels of x in each group.
+  Index ins_;
   Blocks groups_;
-  Blocks columns_;
   Patches patches_;
   PixelOffsets y_pixels_;
-  /// All the weights, or else blocks of them by input channels.
+  std::vector<Index> x_depth_;
+  WorkerBuffer<std::byte> patch_;
+  /// The weights are packed whole, or by each task, or else read through tables.
   Buffer packed_;
-  Blocks ins_;
   WeightBlocks blocks_;
-  std::vector<Index> depth_offsets_;
-  /// Boxes, blocks of groups, blocks of columns.
-  Shape tasks_;
-  bool non_temporal_ = false;
-  WorkerBuffer<T> patch_;
-  WorkerBuffer<T> scratch_;
+  WorkerBuffer<std::byte> panels_;
+  std::vector<Index> w_rows_;
+  std::vector<Index> w_depth_;
 };
+
+/// Gives x channels of zeros after those of each group, if these do not make whole steps.
+Correlation in_whole_steps(Planner& plan, Correlation problem) {
+  const Index channels = problem.in_channels();
+  const Index whole = round_up(channels, gemm::microkernel(problem.x.dtype(), plan.isa()).kr);
+  if (whole == channels) return problem;
+  const Buffer x = problem.x;
+  Shape shape = x.shape();
+  shape[1] = problem.groups() * whole;
+  problem.x = plan.temporary(Spec(shape, x.dtype(), Layout::channels_last(x.rank())));
+  const Shape rows{x.count() / channels, channels};
+  plan.fill(0, problem.x);
+  plan.copy(x.view(rows, {channels, 1}), problem.x.view(rows, {whole, 1}));
+  return problem;
+}
+
+void add_correlation(Planner& plan, const Correlation& problem, bool transposed) {
+  plan.with_own_scratch([&] { plan.step(CorrelationStep(plan, problem, transposed)); });
+}
 
 }  // namespace
 
@@ -225,30 +204,26 @@ Index count_boxes(const ConvShape& shape) {
       .count();
 }
 
-template <class T>
-void add_correlations(Planner& plan, const std::vector<Correlation>& problems) {
-  CorrelationStep<T>::add_all(plan, problems);
+void add_transposed_correlation(Planner& plan, const Correlation& problem) {
+  add_correlation(plan, problem, true);
 }
 
-template <class T>
-PartialCorrelation plan_partial_correlation(Planner& plan, const Correlation& problem) {
-  return CorrelationStep<T>::partial(plan, problem);
+Step partial_correlation(Planner& plan, const Correlation& problem, const Buffer& marks) {
+  return CorrelationStep(plan, problem, false, marks);
 }
 
-template <class T>
-void ImplicitGemmConv<T>::forward(Planner& plan, const Correlation& problem) {
-  add_correlations<T>(plan, {problem});
+void ImplicitGemm::forward(Planner& plan, const Correlation& problem) {
+  add_correlation(plan, in_whole_steps(plan, problem), false);
 }
 
-template <class T>
-void ImplicitGemmConv<T>::backward_data(Planner& plan, const Correlation& problem) {
-  add_correlations<T>(plan, phases_of(problem));
+void ImplicitGemm::backward_data(Planner& plan, const Correlation& problem) {
+  Correlation whole = in_whole_steps(plan, problem);
+  const gemm::Microkernel& kernel = gemm::microkernel(problem.x.dtype(), plan.isa());
+  if (kernel.kr > 1 && extents(problem.window, &WindowAxis::stride).product() > 1) {
+    // A phase takes some of the taps, which are interleaved quickly only if each lies in one piece.
+    whole.w = plan.converted(problem.w, kernel.operands, Layout::ordered({0, 3, 4, 5, 1, 2}));
+  }
+  for (const Correlation& phase : phases_of(whole)) add_correlation(plan, phase, false);
 }
-
-template struct ImplicitGemmConv<float>;
-template struct ImplicitGemmConv<double>;
-template PartialCorrelation plan_partial_correlation<float>(Planner&, const Correlation&);
-template PartialCorrelation plan_partial_correlation<double>(Planner&, const Correlation&);
-template void add_correlations<Bf16Pair>(Planner&, const std::vector<Correlation>&);
 
 }  // namespace gradine

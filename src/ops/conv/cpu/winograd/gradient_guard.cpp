@@ -29,9 +29,9 @@ GradientGuard<T>::GradientGuard(Planner& plan, const WinogradProduct& product, c
                                 Index tasks)
     : product_(product),
       kernels_(&WinogradGuardKernels<T>::get(plan.isa())),
-      gemm_(&GemmKernels<T>::get(plan.isa())),
+      gemm_(&gemm::float_microkernel<T>(plan.isa())),
       tap_bits_(
-          channels_by_taps(product.kernel_side(), kBitsARow, multiples(product.kernel_side(), 1))),
+          nested(multiples(product.kernel_side(), kBitsARow), multiples(product.kernel_side(), 1))),
       pitch_(odd_lines<PixelSet>(most.tiles)),
       tiles_(plan.worker_scratch<WinogradTile>(2 * pitch_, tasks)),
       sets_(plan.worker_scratch<PixelSet>((most.ins + most.outs) * pitch_, tasks)),
@@ -91,9 +91,9 @@ template <class T>
 auto GradientGuard<T>::check(const GradientBlock<T>& block, OwnTerms<T>& terms, Index in,
                              const T* point_peaks) const -> Doubt {
   Doubt doubt{in, {}};
-  for (Index o = 0, panel = 0; o < block.outs.count; o += gemm_->panel, ++panel) {
+  for (Index o = 0, panel = 0; o < block.outs.count; o += gemm_->nr, ++panel) {
     const GradientRow<T> row{.entries = block.entries.data + in * block.entries.in_stride + o,
-                             .outs = std::min(gemm_->panel, block.outs.count - o),
+                             .outs = std::min(gemm_->nr, block.outs.count - o),
                              .taps = block.entries.taps,
                              .x_peak = block.x_peaks[in],
                              .dy_peaks = block.dy_peaks + o,
@@ -156,7 +156,8 @@ void GradientGuard<T>::sum_directly(const Run& run, const GradientBlock<T>& bloc
         }
       }
     }
-    gemm_->pack(dy_of(run, block), dy_pixels.data(), depth, block.outs.count, block.panels);
+    gemm_->pack(dy_of(run, block), Offsets(dy_pixels).first(depth), block.outs.count,
+                {block.panels, gemm_->nr, depth * gemm_->nr});
     gemm_->multiply({.rows = rows,
                      .columns = block.outs.count,
                      .depth = depth,
@@ -164,7 +165,7 @@ void GradientGuard<T>::sum_directly(const Run& run, const GradientBlock<T>& bloc
                      .a_rows = patch_rows,
                      .a_depth = patch_pixels.data(),
                      .b = block.panels,
-                     .b_panel_stride = depth * gemm_->panel,
+                     .b_panel_stride = depth * gemm_->nr,
                      .c = block.sums,
                      .c_rows = sum_rows,
                      .accumulate = done > 0});
@@ -180,9 +181,9 @@ void GradientGuard<T>::recompute(const Run& run, const GradientBlock<T>& block,
   for (const Doubt& doubt : doubts) {
     for (const Index tap : block.entries.taps) {
       T* const entries = block.entries.data + doubt.in * block.entries.in_stride + tap;
-      for (Index o = 0; o < block.outs.count; o += gemm_->panel) {
-        if (!doubt.panels[o / gemm_->panel]) continue;
-        std::copy_n(sums + o, std::min(gemm_->panel, block.outs.count - o), entries + o);
+      for (Index o = 0; o < block.outs.count; o += gemm_->nr) {
+        if (!doubt.panels[o / gemm_->nr]) continue;
+        std::copy_n(sums + o, std::min(gemm_->nr, block.outs.count - o), entries + o);
       }
       sums += block.outs.count;
     }

@@ -10,7 +10,7 @@
 
 #include <bitset>
 
-#include "cpu/gemm/gemm.h"
+#include "cpu/gemm/microkernel.h"
 #include "ops/conv/cpu/winograd/terms.h"
 
 namespace gradine {
@@ -74,7 +74,7 @@ class GradientGuard {
 
   WinogradProduct product_;
   const WinogradGuardKernels<T>* kernels_;
-  const GemmKernels<T>* gemm_;
+  const gemm::Microkernel* gemm_;
   /// Each tap of a filter, as a bit of a `PixelSet`.
   std::vector<Index> tap_bits_;
   /// For `Nonzeros`, first of x and then of dy.

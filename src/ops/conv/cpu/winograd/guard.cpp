@@ -11,9 +11,10 @@ CorrelationGuard<T>::CorrelationGuard(Planner& plan, const WinogradProduct& prod
       window_(pixel_set((1U << product.kernel_side()) - 1, (1U << product.kernel_side()) - 1)),
       flags_(plan.temporary(Spec({kFlags}, DType::u8))),
       marks_(plan.temporary(Spec({product.y.data.count() / product.out_channels()}, DType::u8))),
-      direct_(plan_partial_correlation<T>(
-          plan, {product.window, product.x.data, product.w, product.bias, product.y.data,
-                 product.flipped, product.epilogue})) {}
+      direct_(partial_correlation(plan,
+                                  {product.window, product.x.data, product.w, product.bias,
+                                   product.y.data, product.flipped, product.epilogue},
+                                  marks_)) {}
 
 template <class T>
 void CorrelationGuard<T>::begin(const Run& run) const {
@@ -94,8 +95,8 @@ void CorrelationGuard<T>::mark(const Run& run, Index group, const WinogradTile& 
 
 template <class T>
 void CorrelationGuard<T>::recompute(const Run& run) const {
-  if (has_marked_all(run)) return direct_(run, nullptr);
-  if (flag(run, kAny).load() != 0) direct_(run, run.data<std::uint8_t>(marks_));
+  if (has_marked_all(run)) std::fill_n(run.data<std::uint8_t>(marks_), marks_.count(), 1);
+  if (has_marked_all(run) || flag(run, kAny).load() != 0) direct_(run);
 }
 
 template class CorrelationGuard<float>;

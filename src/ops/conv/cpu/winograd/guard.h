@@ -50,9 +50,9 @@ class CorrelationGuard {
   /// The window of a tile's first output.
   PixelSet window_;
   Buffer flags_;
-  /// As `PartialCorrelation` takes them.
+  /// As `partial_correlation` takes them.
   Buffer marks_;
-  PartialCorrelation direct_;
+  Step direct_;
 };
 
 }  // namespace gradine

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "cpu/gemm/gemm.h"
+#include "cpu/gemm/microkernel.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/conv/cpu/winograd/kernels.cpp"
@@ -151,7 +151,7 @@ struct Remainder {
 
 template <class T>
 HWY_INLINE T* points_of(const Transform<T>& job, Index tile, Index channel) {
-  constexpr Index kPanel = panel_vectors(kRegisters) * kLanes<T>;
+  constexpr Index kPanel = gemm::panel_vectors(kRegisters) * kLanes<T>;
   return job.points + tile * job.layout.tile_stride + channel / kPanel * job.layout.panel_stride +
          channel % kPanel;
 }

@@ -40,15 +40,15 @@ template <class T>
 WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& product)
     : product_(product),
       kernels_(&WinogradKernels<T>::get(plan.isa())),
-      gemm_(&GemmKernels<T>::get(plan.isa())),
+      gemm_(&gemm::float_microkernel<T>(plan.isa())),
       shares_weights_(!product.is_gradient &&
                       weight_points(product) <= kSharedWeightBytes / Index{sizeof(T)}),
       rows_(product.is_gradient ? product.in_channels() : product.tiles(),
             shares_weights_ ? rows_beside_shared_weights(product) : kMostWinogradRows,
-            GemmKernels<T>::kTileRows),
+            gemm::kTileRows),
       depth_(product.is_gradient ? Blocks(product.tiles(), kDepth)
                                  : Blocks(product.in_channels(), kDepth, kLineElements<T>)),
-      columns_(product.out_channels(), kMostWinogradColumns, gemm_->panel) {
+      columns_(product.out_channels(), kMostWinogradColumns, gemm_->nr) {
   const Index row_taps = product.is_gradient ? product.depth_taps() : 1;
   balance(plan, {&rows_, &columns_}, product.groups() * product.shares * row_taps,
           static_cast<double>(weight_points(product)) * static_cast<double>(product.tiles()));
@@ -56,9 +56,9 @@ WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& product)
 
   const Blocks& x_tiles = product.is_gradient ? depth_ : rows_;
   const Blocks& x_channels = product.is_gradient ? rows_ : depth_;
-  left_ = points_in_rows<T>(x_tiles.longest(), x_channels.longest(), gemm_->panel);
-  right_ = points_in_panels<T>(depth_.longest(), columns_.longest(), gemm_->panel);
-  sums_ = points_in_rows<T>(rows_.longest(), columns_.longest(), gemm_->panel);
+  left_ = points_in_rows<T>(x_tiles.longest(), x_channels.longest(), gemm_->nr);
+  right_ = points_in_panels<T>(depth_.longest(), columns_.longest(), gemm_->nr);
+  sums_ = points_in_rows<T>(rows_.longest(), columns_.longest(), gemm_->nr);
   a_rows_ = multiples(rows_.longest(), product.is_gradient ? 1 : left_.tile_stride);
   a_depth_ = multiples(depth_.longest(), product.is_gradient ? left_.tile_stride : 1);
   c_rows_ = multiples(rows_.longest(), sums_.tile_stride);
@@ -74,8 +74,8 @@ WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& product)
       left_.size() + sums_.size() + (shares_weights_ ? 0 : right_.size()), tasks_.product());
 
   const Dims& strides = weights_.scratch().strides();
-  scratch_taps_ = channels_by_taps(product.kernel_side(), strides[4],
-                                   multiples(product.kernel_side(), strides[5]));
+  scratch_taps_ = nested(multiples(product.kernel_side(), strides[4]),
+                         multiples(product.kernel_side(), strides[5]));
 }
 
 template <class T>

@@ -10,7 +10,7 @@
 // much as 7 more rows and columns, which is less than reading them from memory would.
 #pragma once
 
-#include "cpu/gemm/gemm.h"
+#include "cpu/gemm/microkernel.h"
 #include "ops/conv/cpu/weight_blocks.h"
 #include "ops/conv/cpu/winograd/guard_kernels.h"
 #include "ops/conv/cpu/winograd/product.h"
@@ -62,7 +62,7 @@ class WinogradStep {
 
   WinogradProduct product_;
   const WinogradKernels<T>* kernels_;
-  const GemmKernels<T>* gemm_;
+  const gemm::Microkernel* gemm_;
   bool shares_weights_;
   Blocks rows_;
   Blocks depth_;

@@ -1,5 +1,4 @@
 // Winograd's weight gradient.
-#include "ops/conv/cpu/partial_sums.h"
 #include "ops/conv/cpu/winograd/gradient_guard.h"
 #include "ops/conv/cpu/winograd/step.h"
 

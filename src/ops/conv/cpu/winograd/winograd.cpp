@@ -1,6 +1,6 @@
 #include "ops/conv/cpu/winograd/winograd.h"
 
-#include "ops/conv/cpu/partial_sums.h"
+#include "cpu/gemm/split_k.h"
 #include "ops/conv/cpu/winograd/step.h"
 
 namespace gradine {
@@ -86,8 +86,10 @@ void WinogradConv<T>::backward_weights(Planner& plan, const WeightGradient& prob
   constexpr Index kFewestTilesAShare = 256;
   constexpr Index kMostTilesAShare = 1 << 16;
   const Index tiles = inputs.grid.count();
-  const SplitK sums(plan, problem, dtype_of<T>(), ceil_div(tiles, kMostTilesAShare),
-                    std::min(tiles / kFewestTilesAShare, kConvTasks));
+  const gemm::SplitK sums(plan, dw, dtype_of<T>(), outputs_last(dw),
+                          {.fewest = ceil_div(tiles, kMostTilesAShare),
+                           .wanted = std::min(tiles / kFewestTilesAShare, kEnoughTasks),
+                           .operands = x.count() + dy.count()});
   add_winograd_gradient<T>(plan, {.window = shape.window,
                                   .x = inputs,
                                   .y = tiled_outputs(dy, shape.window),

@@ -1,26 +1,25 @@
+// The GEMM microkernel in bf16. AVX512-BF16 multiplies a pair of terms and adds them to an f32 sum
+// with one instruction.
+//
 // Highway 1.0.3 has no such instruction, so the tile is written in the compiler's own vectors, over
 // five operations that exist twice. They take vectors by reference, since the way to pass one by
 // value depends on the instruction set.
-#include "cpu/gemm/bf16_gemm.h"
-
 #include <bit>
 #include <cmath>
 #include <cstring>
+
+#include "cpu/gemm/microkernel.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
 
-namespace gradine {
-namespace pairs {
+namespace gradine::gemm {
 namespace {
 
-using Kernels = GemmKernels<Bf16Pair>;
-using PairProduct = Product<Bf16Pair>;
-
-constexpr Index kLanes = Kernels::lanes;
-constexpr Index kPanel = Kernels::panel;
-constexpr int kRows = Kernels::kTileRows;
+constexpr Index kLanes = 16;
+constexpr Index kPanel = panel_vectors(32) * kLanes;
+constexpr int kRows = kTileRows;
 
 using Floats [[gnu::vector_size(4 * kLanes)]] = float;
 /// A pair in each lane, the first term in the low half.
@@ -60,15 +59,17 @@ struct Portable {
 template <class Cpu, int kVectors>
 class Bf16Microkernel {
  public:
-  [[gnu::always_inline]] Bf16Microkernel(const PairProduct& p, Index row, Index column)
+  [[gnu::always_inline]] Bf16Microkernel(const Product& p, Index row, Index column)
       : p_(p), row_(row), column_(column), last_lanes_(lanes_from(column + kLanes * kLast)) {}
 
+  /// `block` and `pace` go by pairs.
   [[gnu::always_inline]] void run(Index block, Index pace) {
-    p_.rounded != nullptr ? fetch(p_.rounded) : fetch(p_.c);
+    p_.rounds ? fetch(static_cast<BFloat16*>(p_.c)) : fetch(static_cast<float*>(p_.c));
+    const Index pairs = ceil_div(p_.depth, 2);
     std::array<float, kRows * kPanel> earlier;
     for (Index k = 0;; k += block) {
-      multiply(k, std::min(k + block, p_.depth), pace);
-      const bool is_last = k + block >= p_.depth;
+      multiply(k, std::min(k + block, pairs), pace);
+      const bool is_last = k + block >= pairs;
       GRADINE_UNROLLED for (int i = 0; i < kRows; ++i) {
         if (k > 0) add_row(i, &earlier[i * kPanel]);
         if (!is_last) store_row(i, &earlier[i * kPanel]);
@@ -99,33 +100,38 @@ class Bf16Microkernel {
 
   [[gnu::always_inline]] void multiply(Index begin, Index end, Index pace) {
     // Rows past the last repeat it.
-    std::array<const Bf16Pair*, kRows> a;
+    std::array<const BFloat16*, kRows> a;
     GRADINE_UNROLLED for (int i = 0; i < kRows; ++i) {
-      a[i] = p_.a + p_.a_rows[std::min(row_ + i, p_.rows - 1)];
+      a[i] = static_cast<const BFloat16*>(p_.a) + p_.a_rows[std::min(row_ + i, p_.rows - 1)];
       GRADINE_UNROLLED for (int j = 0; j < kVectors; ++j) sums_[i][j] = Floats{};
     }
-    const Bf16Pair* b = p_.b + column_ / kPanel * p_.b_panel_stride + begin * kPanel;
+    const BFloat16* b = static_cast<const BFloat16*>(p_.b) + column_ / kPanel * p_.b_panel_stride +
+                        begin * 2 * kPanel;
     std::uintptr_t ahead = p_.prefetches->take((end - begin) * pace);
-    for (const Index offset : std::span(p_.a_depth + begin, p_.a_depth + end)) {
+    const Index* const terms = p_.a_depth;
+    for (Index k = 2 * begin; k < 2 * end; k += 2) {
+      const Index offset = terms[k];
       prefetch<Level::l2>(ahead);
       GRADINE_UNROLLED for (int i = 0; i < kRows; ++i) {
         std::uint32_t left;
         std::memcpy(&left, a[i] + offset, sizeof(left));
         GRADINE_UNROLLED for (int j = 0; j < kVectors; ++j) {
           Words right;
-          std::memcpy(&right, b + j * kLanes, sizeof(right));
+          std::memcpy(&right, b + 2 * kLanes * j, sizeof(right));
           Cpu::add_products(sums_[i][j], left, right);
         }
       }
-      b += kPanel;
+      b += 2 * kPanel;
       ahead += pace;
     }
   }
 
   [[gnu::always_inline]] void finish_row(int i, Index offset) {
-    if (p_.bias != nullptr) add_row(i, p_.bias + column_);
-    if (p_.accumulate) add_row(i, p_.c + offset);
-    p_.rounded != nullptr ? store_row(i, p_.rounded + offset) : store_row(i, p_.c + offset);
+    if (p_.bias != nullptr) add_row(i, static_cast<const float*>(p_.bias) + column_);
+    if (p_.rounds) return store_row(i, static_cast<BFloat16*>(p_.c) + offset);
+    float* const c = static_cast<float*>(p_.c) + offset;
+    if (p_.accumulate) add_row(i, c);
+    store_row(i, c);
   }
 
   [[gnu::always_inline]] void add_row(int i, const float* from) {
@@ -141,7 +147,7 @@ class Bf16Microkernel {
     }
   }
 
-  const PairProduct& p_;
+  const Product& p_;
   Index row_;
   Index column_;
   Index last_lanes_;
@@ -149,20 +155,21 @@ class Bf16Microkernel {
 };
 
 template <class Cpu>
-void multiply(const PairProduct& whole) {
+void multiply(const Product& whole) {
   constexpr std::array kTiles{Cpu::template tile<1>, Cpu::template tile<2>, Cpu::template tile<3>,
                               Cpu::template tile<4>};
   PrefetchQueue nothing;
-  PairProduct p = whole;
+  Product p = whole;
   if (p.prefetches == nullptr) p.prefetches = &nothing;
-  const Index block = even_part(p.depth, Kernels::kDepthBlock);
+  const Index pairs = ceil_div(p.depth, 2);
+  const Index block = even_part(pairs, kDepthBlock);
   const Index tiles = ceil_div(p.rows, kRows) * ceil_div(p.columns, kPanel);
-  const Index pace = p.prefetches->pace(tiles * ceil_div(p.depth, block), block);
+  const Index pace = p.prefetches->pace(tiles * ceil_div(pairs, block), block);
 
   // A tile goes through the whole depth, so that C is written, and rounded, once. All rows pass by
   // as many panels as stay in a quarter of L2, which is 1 MB where the instruction is.
   constexpr Index kPairsInCache = 64 << 10;
-  const Index sweep = kPanel * std::max<Index>(kPairsInCache / kPanel / (p.depth + 1), 1);
+  const Index sweep = kPanel * std::max<Index>(kPairsInCache / kPanel / (pairs + 1), 1);
   for (Index first = 0; first < p.columns; first += sweep) {
     for (Index row = 0; row < p.rows; row += kRows) {
       for (Index column = first; column < std::min(first + sweep, p.columns); column += kPanel) {
@@ -173,18 +180,25 @@ void multiply(const PairProduct& whole) {
 }
 
 template <class Cpu>
-[[gnu::always_inline]] inline void pack(const BFloat16* from, Index gap, const Index* rows,
-                                        Index depth, Index columns, Bf16Pair* to) {
-  for (Index k = 0; k < depth; ++k) {
-    for (Index j = 0; j < columns; j += kLanes) {
-      Words first{};
-      Words second{};
-      Cpu::widen(first, from + rows[k] + j, std::min(columns - j, kLanes));
-      Cpu::widen(second, from + rows[k] + j + gap, std::min(columns - j, kLanes));
-      const Words both = first | second << 16;
-      const Index lane = j % kPanel;
-      std::memcpy(static_cast<void*>(to + (j - lane) * depth + k * kPanel + lane), &both,
-                  sizeof(both));
+[[gnu::always_inline]] inline void pack(const void* from, Offsets depth, Index columns,
+                                        const Panels& to) {
+  const auto* const data = static_cast<const BFloat16*>(from);
+  const auto [panels, width, stride] = to;
+  for (Index k = 0; k < std::ssize(depth); k += 2) {
+    const bool is_pair = k + 1 < std::ssize(depth);
+    const BFloat16* const low = data + depth[k];
+    const BFloat16* const high = data + depth[is_pair ? k + 1 : k];
+    BFloat16* panel = static_cast<BFloat16*>(panels) + k * width;
+    for (Index first = 0; first < columns; first += width, panel += stride) {
+      for (Index j = first; j < std::min(first + width, columns); j += kLanes) {
+        const Index count = std::min(columns - j, kLanes);
+        Words lows{};
+        Words highs{};
+        Cpu::widen(lows, low + j, count);
+        if (is_pair) Cpu::widen(highs, high + j, count);
+        const Words both = lows | highs << 16;
+        std::memcpy(static_cast<void*>(panel + 2 * (j - first)), &both, sizeof(both));
+      }
     }
   }
 }
@@ -193,12 +207,18 @@ template <class Cpu>
 
 struct PortableTiles {
   template <int kVectors>
-  static void tile(const PairProduct& p, Index row, Index column, Index block, Index pace) {
+  static void tile(const Product& p, Index row, Index column, Index block, Index pace) {
     Bf16Microkernel<Portable, kVectors>(p, row, column).run(block, pace);
   }
 };
 
-constexpr Kernels kPortable{multiply<PortableTiles>, pack<Portable>};
+constexpr Microkernel kPortable{.operands = DType::bf16,
+                                .sums = DType::f32,
+                                .nr = kPanel,
+                                .kr = 2,
+                                .lanes = kLanes,
+                                .multiply = multiply<PortableTiles>,
+                                .pack = pack<Portable>};
 
 #ifdef __x86_64__
 #define GRADINE_NATIVE gnu::target("avx512f,avx512bw,avx512vl,avx512bf16")
@@ -225,34 +245,32 @@ struct Native {
   static __mmask16 first(Index count) { return (1U << count) - 1; }
 
   template <int kVectors>
-  [[GRADINE_NATIVE, gnu::flatten]] static void tile(const PairProduct& p, Index row, Index column,
+  [[GRADINE_NATIVE, gnu::flatten]] static void tile(const Product& p, Index row, Index column,
                                                     Index block, Index pace) {
     Bf16Microkernel<Native, kVectors>(p, row, column).run(block, pace);
   }
-  [[GRADINE_NATIVE, gnu::flatten]] static void pack(const BFloat16* from, Index gap,
-                                                    const Index* rows, Index depth, Index columns,
-                                                    Bf16Pair* to) {
-    pairs::pack<Native>(from, gap, rows, depth, columns, to);
+  [[GRADINE_NATIVE, gnu::flatten]] static void pack(const void* from, Offsets depth, Index columns,
+                                                    const Panels& to) {
+    gemm::pack<Native>(from, depth, columns, to);
   }
 };
 
 #undef GRADINE_NATIVE
 
-/// Null without the instruction.
-const Kernels* native_kernels(Isa isa) {
-  static constexpr Kernels kNative{multiply<Native>, Native::pack};
-  return isa == Isa::avx512 && platform::cpu().bf16_dot ? &kNative : nullptr;
-}
+constexpr Microkernel kNative = [] {
+  Microkernel native = kPortable;
+  native.multiply = multiply<Native>;
+  native.pack = Native::pack;
+  return native;
+}();
 #else
-const Kernels* native_kernels(Isa) { return nullptr; }
+constexpr Microkernel kNative = kPortable;
 #endif
 
 }  // namespace
-}  // namespace pairs
 
-const GemmKernels<Bf16Pair>& GemmKernels<Bf16Pair>::get(Isa isa) {
-  const GemmKernels* const native = pairs::native_kernels(isa);
-  return native != nullptr ? *native : pairs::kPortable;
+const Microkernel& bf16_microkernel(Isa isa) {
+  return isa == Isa::avx512 && platform::cpu().bf16_dot ? kNative : kPortable;
 }
 
-}  // namespace gradine
+}  // namespace gradine::gemm

@@ -1,4 +1,4 @@
-#include "ops/conv/cpu/blocks.h"
+#include "cpu/gemm/blocks.h"
 
 namespace gradine {
 

@@ -6,6 +6,9 @@
 
 namespace gradine {
 
+/// Tasks that a large problem is cut into at least, if its shape allows.
+inline constexpr Index kEnoughTasks = 64;
+
 /// `count` indices from `first` on.
 struct Block {
   Index first;
@@ -24,6 +27,7 @@ class Blocks {
   /// One block.
   explicit Blocks(Index length) : Blocks(length, length) {}
 
+  Index length() const { return length_; }
   Index count() const { return count_; }
   /// No block is longer, even when rounded up to a whole unit.
   Index longest() const { return ceil_div(units_, count_) * unit_; }
@@ -45,6 +49,20 @@ class Blocks {
   Index units_;
   Index count_;
 };
+
+/// The beginning and the end of one of `shares` even parts of `count` items.
+inline std::pair<Index, Index> share_of(Index count, Index share, Index shares) {
+  return {share * count / shares, (share + 1) * count / shares};
+}
+
+/// Calls `body(begin, end, worker)` on ranges that cover `count` items of `multiply_adds` each.
+template <class Body>
+void parallel_products(const Context& context, Index count, Index multiply_adds, const Body& body) {
+  const Index size = even_part(count, 8 * kTaskElements / std::max<Index>(multiply_adds, 1));
+  parallel_for(context, ceil_div(count, size), [&](Index task, int worker) {
+    body(task * size, std::min(count, (task + 1) * size), worker);
+  });
+}
 
 /// Refines the longest of the `cuts`, again and again, until the tasks keep the threads busy for
 /// nine tenths of the time. There are `others` tasks for each combination of blocks, and

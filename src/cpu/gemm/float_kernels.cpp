@@ -1,9 +1,9 @@
-#include "cpu/gemm/gemm.h"
-
+// The GEMM microkernels in f32 and f64.
+#include "cpu/gemm/microkernel.h"
 #include "cpu/simd/copy_ends.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/gemm/gemm_kernels.cpp"
+#define HWY_TARGET_INCLUDE "cpu/gemm/float_kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "cpu/simd/vector-inl.h"
@@ -12,14 +12,14 @@ HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
 namespace {
 
-constexpr int kPanelVectors = panel_vectors(kRegisters);
+using gemm::Product;
+
+constexpr int kPanelVectors = gemm::panel_vectors(kRegisters);
 template <class T>
 constexpr Index kPanel = kPanelVectors * kLanes<T>;
 
 /// The rows of a tile that is `vectors` wide. One that is wider than a panel has fewer.
-constexpr int tile_rows(int vectors) {
-  return vectors > kPanelVectors ? 4 : GemmKernels<float>::kTileRows;
-}
+constexpr int tile_rows(int vectors) { return vectors > kPanelVectors ? 4 : gemm::kTileRows; }
 
 /// Copies from one to `2 * kPiece` elements.
 template <Index kPiece, class T>
@@ -33,14 +33,15 @@ HWY_INLINE void copy_few(const T* from, T* to, Index count) {
 /// A tile whose last vector is not full goes through memory. AVX2's masked store takes some 20
 /// cycles on AMD's CPUs, which is longer than a shallow row of a tile.
 template <class T, int kVectors>
-HWY_NOINLINE void store_partial_tile(const Product<T>& p, Index row, Index column, T* sums) {
+HWY_NOINLINE void store_partial_tile(const Product& p, Index row, Index column, T* sums) {
   constexpr Index kWhole = (kVectors - 1) * kLanes<T>;
   const Index rest = p.columns - column - kWhole;
   const std::span rows(p.c_rows + row, std::min<Index>(tile_rows(kVectors), p.rows - row));
-  T* const first = p.c + column;
-  if (p.accumulate || p.bias != nullptr) {
+  T* const first = static_cast<T*>(p.c) + column;
+  const auto* const bias = static_cast<const T*>(p.bias);
+  if (p.accumulate || bias != nullptr) {
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      const T* const start = p.accumulate ? first + rows[i] : p.bias + column;
+      const T* const start = p.accumulate ? first + rows[i] : bias + column;
       T* const sum = sums + i * kVectors * kLanes<T>;
       for_vectors<T>(kWhole + rest, [&](Index j, Index count) GRADINE_INLINE {
         store(load(sum + j) + load(start + j, count), sum + j);
@@ -66,7 +67,7 @@ enum class Left : std::uint8_t { plain, fetched, lanewise, ragged };
 /// All rows against the columns from `first` to `last`, in tiles that are `kVectors` wide. A tile's
 /// rows of A stay in L1 while B streams past them, and C is written row by row.
 template <class T, int kVectors, Left kLeft>
-HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, Index pace) {
+HWY_NOINLINE void multiply_tiles(const Product& p, Index first, Index last, Index pace) {
   constexpr bool kRagged = kLeft == Left::ragged;
   constexpr bool kLanewise = kLeft == Left::lanewise || kRagged;
   constexpr int kRows = tile_rows(kVectors);
@@ -88,11 +89,11 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
     std::array<const T*, kRows> a;
     std::array<T*, kRows> c;
     unrolled<kRows>([&](int i) GRADINE_INLINE {
-      a[i] = p.a + p.a_rows[std::min(row + i, p.rows - 1)];
-      c[i] = p.c + p.c_rows[std::min(row + i, p.rows - 1)];
+      a[i] = static_cast<const T*>(p.a) + p.a_rows[std::min(row + i, p.rows - 1)];
+      c[i] = static_cast<T*>(p.c) + p.c_rows[std::min(row + i, p.rows - 1)];
     });
     const std::uintptr_t later_a = reinterpret_cast<std::uintptr_t>(a.back()) + lead;
-    const T* panel = p.b + first / kPanel<T> * p.b_panel_stride;
+    const T* panel = static_cast<const T*>(p.b) + first / kPanel<T> * p.b_panel_stride;
     for (Index column = first; column < last; column += kWidth, panel += p.b_panel_stride) {
       std::array<std::array<Vec<T>, kVectors>, kRows> sums;
       const auto for_tile = [&](const auto& body) GRADINE_INLINE {
@@ -138,8 +139,8 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
         for_tile([&](Vec<T>& sum, int i, Index j)
                      GRADINE_INLINE { sum += load(c[i] + column + j); });
       } else if (p.bias != nullptr) {
-        for_tile([&](Vec<T>& sum, int, Index j)
-                     GRADINE_INLINE { sum += load(p.bias + column + j); });
+        const T* const bias = static_cast<const T*>(p.bias) + column;
+        for_tile([&](Vec<T>& sum, int, Index j) GRADINE_INLINE { sum += load(bias + j); });
       }
       if (!kLanewise && kWidth == kPanel<T> && kWidth * sizeof(T) >= kCacheLine && p.non_temporal) {
         for_tile([&](Vec<T> sum, int i, Index j)
@@ -153,7 +154,7 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& p, Index first, Index last, I
 
 /// Takes the narrowest tile that holds the columns from `first` on.
 template <class T, int kVectors = kPanelVectors + 1>
-void multiply_rest(const Product<T>& p, Index first, Index pace) {
+void multiply_rest(const Product& p, Index first, Index pace) {
   if constexpr (kVectors > 1) {
     if (p.columns - first <= (kVectors - 1) * kLanes<T>) {
       return multiply_rest<T, kVectors - 1>(p, first, pace);
@@ -164,17 +165,17 @@ void multiply_rest(const Product<T>& p, Index first, Index pace) {
 }
 
 template <class T>
-void multiply(const Product<T>& whole) {
+void multiply(const Product& whole) {
   // A tile of one vector has too few sums to hide their latency, so it joins the last panel.
   const Index spare = whole.columns % kPanel<T>;
   const bool joins = spare > 0 && spare <= kLanes<T> && whole.columns > spare;
   const Index in_panels = whole.columns - spare - (joins ? kPanel<T> : 0);
 
   PrefetchQueue nothing;
-  Product<T> part = whole;
+  Product part = whole;
   if (part.prefetches == nullptr) part.prefetches = &nothing;
   if (part.b_row_stride == 0) part.b_row_stride = kPanel<T>;
-  const Index block = even_part(whole.depth, GemmKernels<T>::kDepthBlock);
+  const Index block = even_part(whole.depth, gemm::kDepthBlock);
   const auto last_vectors = static_cast<int>(ceil_div(whole.columns - in_panels, kLanes<T>));
   Index tiles = in_panels / kPanel<T> * ceil_div(whole.rows, tile_rows(kPanelVectors));
   if (last_vectors > 0) tiles += ceil_div(whole.rows, tile_rows(last_vectors));
@@ -183,7 +184,7 @@ void multiply(const Product<T>& whole) {
   for (Index k = 0; k < std::max<Index>(whole.depth, 1); k += block) {
     part.depth = std::min(block, whole.depth - k);
     part.a_depth = whole.a_depth + k;
-    part.b = whole.b + k * part.b_row_stride;
+    part.b = static_cast<const T*>(whole.b) + k * part.b_row_stride;
     part.accumulate = whole.accumulate || k > 0;
     if (in_panels > 0) {
       const auto panels = part.lanewise    ? multiply_tiles<T, kPanelVectors, Left::lanewise>
@@ -191,17 +192,24 @@ void multiply(const Product<T>& whole) {
                                            : multiply_tiles<T, kPanelVectors, Left::plain>;
       panels(part, 0, in_panels, pace);
     }
-    if (in_panels < whole.columns) multiply_rest(part, in_panels, pace);
+    if (in_panels < whole.columns) multiply_rest<T>(part, in_panels, pace);
   }
 }
 
 template <class T>
-void pack(const T* from, const Index* rows, Index depth, Index columns, T* to) {
-  for (Index k = 0; k < depth; ++k) {
-    for_vectors<T>(columns, [&](Index j, Index count) GRADINE_INLINE {
-      const Index lane = j % kPanel<T>;
-      store(load(from + rows[k] + j, count), to + (j - lane) * depth + k * kPanel<T> + lane);
-    });
+void pack(const void* from, Offsets depth, Index columns, const gemm::Panels& to) {
+  const Index width = to.width;
+  const Index stride = to.stride;
+  T* step = static_cast<T*>(to.data);
+  for (const Index k : depth) {
+    const T* const row = static_cast<const T*>(from) + k;
+    T* panel = step;
+    for (Index first = 0; first < columns; first += width, panel += stride) {
+      for_vectors<T>(std::min(width, columns - first), [&](Index j, Index count) GRADINE_INLINE {
+        store(load(row + first + j, count), panel + j);
+      });
+    }
+    step += width;
   }
 }
 
@@ -220,14 +228,33 @@ double spin(Index rounds) {
 }
 
 template <class T>
-constexpr GemmKernels<T> kGemmKernels{kPanel<T>, kLanes<T>, multiply<T>, pack<T>, spin<T>};
+constexpr gemm::Microkernel kMicrokernel{.operands = dtype_of<T>(),
+                                         .sums = dtype_of<T>(),
+                                         .nr = kPanel<T>,
+                                         .kr = 1,
+                                         .lanes = kLanes<T>,
+                                         .multiply = multiply<T>,
+                                         .pack = pack<T>};
+constexpr auto kSpin = spin<float>;
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace gradine {
-GRADINE_EXPORT_KERNELS(GemmKernels, kGemmKernels);
-}  // namespace gradine
+namespace gradine::gemm {
+
+template <class T>
+const Microkernel& float_microkernel(Isa isa) {
+  GRADINE_RETURN_KERNELS(kMicrokernel<T>);
+}
+
+template const Microkernel& float_microkernel<float>(Isa);
+template const Microkernel& float_microkernel<double>(Isa);
+
+double spin(Isa isa, Index rounds) {
+  return [isa] { GRADINE_RETURN_KERNELS(kSpin); }()(rounds);
+}
+
+}  // namespace gradine::gemm
 #endif
