@@ -21,8 +21,10 @@ void Driver::schedule(Planner& plan, const Gemm& gemm) {
   Dimension& rows = gemm_.rows;
   Dimension& columns = gemm_.columns;
   const Index products = gemm.batch * gemm.groups.length();
+  // Storing a sum takes as long as some terms do.
+  constexpr Index kStoreTerms = 32;
   const double work = static_cast<double>(products * rows.total() * columns.total()) *
-                      static_cast<double>(gemm.depth.total());
+                      static_cast<double>(gemm.depth.total() + kStoreTerms);
   // The groups of a block may share an A that is gathered in one piece.
   const bool cuts_rows = gemm.groups.longest() == 1 || gemm.a.order != Form::Order::along_lines;
   const Index others = split_.shares() * gemm.batch * gemm.groups.count();

@@ -56,6 +56,7 @@ Packer::Packer(Planner& plan, const Microkernel& kernel, const Side& a, const Si
     a_panels_ = plan.worker_scratch<std::byte>(
         panels * panel_stride(a_width_, depth.longest()) * element, tasks);
     a_rows_ = plan.worker_scratch<Index>(a.lines.longest(), tasks);
+    interleaved_depth_ = plan.worker_scratch<Index>(kernel.kr == 2 ? depth.longest() : 0, tasks);
   }
 
   packs_b_ = b.form.order != packed;
@@ -87,6 +88,7 @@ void Packer::set_a(const Run& run, int worker, const Operand& a, Product& produc
     product.a_depth = a.depth.data();
     return;
   }
+  if (kernel_->kr == 2 && interleave(run, worker, a, product)) return;
   std::byte* const panels = run.data(a_panels_, worker);
   Index* const rows = run.data(a_rows_, worker);
   const Index element = size_of(kernel_->operands);
@@ -104,6 +106,32 @@ void Packer::set_a(const Run& run, int worker, const Operand& a, Product& produc
   product.a = panels;
   product.a_rows = rows;
   product.a_depth = a_depth_.data();
+}
+
+/// The rows of a convolution's A overlap in memory, and panels would hold an element once for each
+/// tap. If the terms of all steps lie equally far apart, it is enough to pair up that memory.
+bool Packer::interleave(const Run& run, int worker, const Operand& a, Product& product) const {
+  if (product.depth % 2 != 0 || a.depth[1] <= a.depth[0]) return false;
+  const std::array<Index, 2> terms{0, a.depth[1] - a.depth[0]};
+  Index* const depth = run.data(interleaved_depth_, worker);
+  Index last_step = 0;
+  for (Index k = 0; k < product.depth; k += 2) {
+    if (a.depth[k + 1] - a.depth[k] != terms[1]) return false;
+    depth[k] = 2 * a.depth[k];
+    last_step = std::max(last_step, a.depth[k]);
+  }
+  const Index span = std::ranges::max(a.lines) + last_step + 1;
+  const Index width = round_up(span, kernel_->lanes);
+  if (width >= product.rows * product.depth / 2) return false;
+
+  std::byte* const pairs = run.data(a_panels_, worker);
+  Index* const rows = run.data(a_rows_, worker);
+  kernel_->pack(a.data, terms, span, {pairs, width, 0});
+  std::ranges::transform(a.lines, rows, [](Index line) { return 2 * line; });
+  product.a = pairs;
+  product.a_rows = rows;
+  product.a_depth = depth;
+  return true;
 }
 
 void Packer::set_b(const Run& run, int worker, const Operand& b, Product& product) const {

@@ -64,6 +64,7 @@ class Packer {
 
  private:
   Index panel_stride(Index width, Index depth) const;
+  bool interleave(const Run& run, int worker, const Operand& a, Product& product) const;
   void transpose(const Operand& b, const Panels& to) const;
 
   const Microkernel* kernel_ = nullptr;
@@ -81,6 +82,7 @@ class Packer {
   std::vector<Index> b_steps_;
   WorkerBuffer<std::byte> a_panels_;
   WorkerBuffer<Index> a_rows_;
+  WorkerBuffer<Index> interleaved_depth_;
   WorkerBuffer<std::byte> b_panels_;
 };
 

@@ -23,8 +23,9 @@ Index Patches::Axis::input_at(Index first_position, Index slot) const {
   return window.input_at(first_position + slot / window.kernel, slot % window.kernel);
 }
 
-Patches::Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Isa isa)
-    : SpatialTiles(x.shape(), window, most_pixels),
+Patches::Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Isa isa,
+                 Index images)
+    : SpatialTiles(x.shape(), window, most_pixels, images),
       x_strides_(pixel_strides(x)),
       element_(size_of(x.dtype())),
       in_place_(std::ranges::all_of(window, is_pointwise_inside)),
@@ -33,7 +34,9 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
   for (int i = 0; i < kSpatialAxes; ++i) x_steps[i + 1] *= window[i].out > 1 ? window[i].stride : 1;
   x_pitch_ = x_steps.back();
 
-  strides_[kSpatialAxes] = channels + (is_crowded(channels, element_) ? kCacheLine / element_ : 0);
+  // The GEMM interleaves the images, which makes a pixel so much larger.
+  const Index cell = images * element_;
+  strides_[kSpatialAxes] = channels + (is_crowded(channels, cell) ? kCacheLine / cell : 0);
   for (int i = kSpatialAxes - 1; i >= 0; --i) {
     const Index positions = largest().extents[i + 1];
     const Axis stretch{window[i], false};

@@ -15,14 +15,15 @@ class Patches : public SpatialTiles {
  public:
   /// A patch has room for `channels` channels of `x`, whose own channels are contiguous. Under a
   /// window of one tap that meets no padding, x serves as its own patch.
-  Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Isa isa);
+  Patches(const Window& window, const Spec& x, Index channels, Index most_pixels, Isa isa,
+          Index images = 1);
 
   /// The scratch for one patch.
   Index size_bytes() const { return in_place_ ? 0 : largest().extents[0] * strides_[0] * element_; }
   /// The elements between neighbouring positions where x is its own patch, and otherwise 0.
   Index pitch_in_place() const { return in_place_ ? x_pitch_ : 0; }
 
-  /// The offsets in a patch, in row-major order, of the window's taps and of a box's positions.
+  /// The offsets in a patch of the window's taps, in row-major order, and of a box's positions.
   std::vector<Index> tap_offsets() const;
   std::span<const Index> positions(const SpatialTile& box) const { return positions_[box]; }
 

@@ -1,5 +1,6 @@
 // The weight gradient. Rows of the GEMM are taps by input channels, its columns are output
-// channels, and its depth is pixels. A task sums in scratch, and then copies its block to dw.
+// channels, and its depth is pixels: in one step, the same pixel of KR images. A task sums in
+// scratch, and then copies its block to dw.
 #include "cpu/gemm/driver.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/patches.h"
@@ -21,7 +22,7 @@ class WeightsStep : public gemm::Driver {
         groups_(ins_.count() > 1 ? Blocks(shape_.groups, 1)
                                  : gemm::blocks_of_groups(shape_.groups, shape_.in_channels)),
         patches_(shape_.window, x_, groups_.longest() * ins_.longest(), box_pixels(plan.isa()),
-                 plan.isa()),
+                 plan.isa(), kernel().kr),
         dy_pixels_(patches_, pixel_strides(dy_)),
         patch_taps_(patches_.tap_offsets()) {
     using enum gemm::Form::Order;
@@ -49,11 +50,10 @@ class WeightsStep : public gemm::Driver {
   static constexpr Index kMostRows = 1152;
 
   Index box_pixels(Isa isa) const {
-    // A box is seldom more than one output deep. Packed for a KR above 1, it holds every tap.
+    // A box is seldom more than one output deep.
     const auto& [depth, height, width] = shape_.window;
-    const Index inputs = kernel().kr > 1 ? shape_.taps()
-                                         : depth.kernel * std::min(height.stride, height.kernel) *
-                                               std::min(width.stride, width.kernel);
+    const Index inputs = depth.kernel * std::min(height.stride, height.kernel) *
+                         std::min(width.stride, width.kernel);
     return gemm::gradient_depth(kernel(), isa,
                                 groups_.longest() * (inputs * ins_.longest() + outs_.longest()));
   }
