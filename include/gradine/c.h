@@ -107,7 +107,9 @@ enum {
   GRADINE_BF16 = 3,
   GRADINE_I32 = 4,
   GRADINE_I64 = 5,
-  GRADINE_U8 = 6
+  GRADINE_U8 = 6,
+  /// One byte, 0 or 1.
+  GRADINE_BOOL = 7
 };
 
 /// All that describes a tensor but its memory.
@@ -115,7 +117,7 @@ typedef struct gradine_spec {
   size_t size;
   /// N, C, spatial for data and [G,] O, I, spatial for weights, in any layout. None is a scalar.
   gradine_ints shape;
-  /// One of `GRADINE_F32` to `GRADINE_U8`.
+  /// One of `GRADINE_F32` to `GRADINE_BOOL`.
   int64_t dtype;
   /// A tag such as "nhwc" or "nChw16c", or strides in elements. Neither means row-major, and both
   /// must agree. On a blocked axis, the stride is from block to block.

@@ -24,7 +24,9 @@
 #include <gradine/ops/deform_conv.h>
 #include <gradine/ops/dropout.h>
 #include <gradine/ops/elementwise.h>
+#include <gradine/ops/indexing.h>
 #include <gradine/ops/layout.h>
+#include <gradine/ops/logic.h>
 #include <gradine/ops/loss.h>
 #include <gradine/ops/matmul.h>
 #include <gradine/ops/nms.h>
@@ -36,6 +38,7 @@
 #include <gradine/ops/roi.h>
 #include <gradine/ops/slicing.h>
 #include <gradine/ops/softmax.h>
+#include <gradine/ops/sorting.h>
 #include <gradine/optimizer.h>
 #include <gradine/plan.h>
 #include <gradine/program.h>

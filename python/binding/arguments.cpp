@@ -57,7 +57,9 @@ Layout to_layout(const std::optional<LayoutArgument>& layout) {
   return Layout::strided(strides);
 }
 
-DType to_dtype(std::string_view name) { return named("dtype", name, dtype_named(name), DType::u8); }
+DType to_dtype(std::string_view name) {
+  return named("dtype", name, dtype_named(name), DType::boolean);
+}
 Device to_device(std::string_view name) {
   return named("device", name, device_named(name), Device::cuda);
 }

@@ -16,6 +16,7 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
   Code code = is_floating(dtype) ? Code::Float : Code::Int;
   if (dtype == DType::bf16) code = Code::Bfloat;
   if (dtype == DType::u8) code = Code::UInt;
+  if (dtype == DType::boolean) code = Code::Bool;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
@@ -25,8 +26,8 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
     message.append(" of ").append(nb::str(nb::getattr(array, "dtype")).c_str());
   }
   message +=
-      ", expected a DLPack array of float32, float64, float16, bfloat16, int32, int64 or "
-      "uint8, in native byte order and with strides of whole elements";
+      ", expected a DLPack array of float32, float64, float16, bfloat16, int32, int64, "
+      "uint8 or bool, in native byte order and with strides of whole elements";
   throw nb::type_error(message.c_str());
 }
 
@@ -48,7 +49,7 @@ std::optional<AnyArray> import_array(nb::handle array, std::string_view name, Ac
 }
 
 std::optional<DType> dtype_of(const AnyArray& array) {
-  for (int i = 0; i <= static_cast<int>(DType::u8); ++i) {
+  for (int i = 0; i <= static_cast<int>(DType::boolean); ++i) {
     if (to_dlpack(static_cast<DType>(i)) == array.dtype()) return static_cast<DType>(i);
   }
   return {};

@@ -19,8 +19,8 @@ class Array(Protocol):
 #: The array that was passed for this result. Otherwise a new NumPy array, or a `gradine.Tensor`
 #: for what NumPy cannot hold: bf16, a blocked layout, CUDA memory.
 Result: TypeAlias = NDArray[Any] | Any
-#: "f32", "f64", "f16", "bf16", "i32", "i64" or "u8", another name such as "fp16", or NumPy's or
-#: PyTorch's type.
+#: "f32", "f64", "f16", "bf16", "i32", "i64", "u8" or "bool", another name such as "fp16", or
+#: NumPy's or PyTorch's type.
 DType: TypeAlias = DTypeLike | Any
 #: A tag such as "nhwc" or "nChw16c", or strides in elements.
 Layout: TypeAlias = str | Sequence[int]
@@ -44,6 +44,7 @@ NUMPY_NAMES = {
     "i32": "int32",
     "i64": "int64",
     "u8": "uint8",
+    "bool": "bool",
 }
 
 

@@ -6,7 +6,7 @@ namespace gradine::c {
 namespace {
 
 constexpr std::array kDTypes{DType::f32, DType::f64, DType::f16, DType::bf16,
-                             DType::i32, DType::i64, DType::u8};
+                             DType::i32, DType::i64, DType::u8,  DType::boolean};
 
 /// Gives the caller a new handle, made of what `make` returns.
 template <class Make>

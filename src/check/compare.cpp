@@ -116,7 +116,7 @@ class Trial {
     with_type(result.dtype(), [&]<class T>(T) {
       for (Index i = 0; i < expected.count(); ++i) {
         const double rounded = to_double(from_double<T>(expected[i]));
-        const bool must_round = exact || std::is_integral_v<T> || std::isinf(rounded);
+        const bool must_round = exact || !is_floating(result.dtype()) || std::isinf(rounded);
         std::optional<double> terms;
         if (magnitudes_) terms = std::abs(magnitudes_->outputs[output][i]);
         // Near zero, the type's spacing can exceed any share of an element's terms.

@@ -10,10 +10,11 @@ std::optional<fused::ChainOptions> as_chain(const Ir& ir, const Call& call) {
   if (const auto* const chain = std::any_cast<fused::ChainOptions>(&call.options)) return *chain;
   const Spec& y = ir.spec(call.outputs[0]);
   const auto fits = [&](ValueId id) {
-    return ir.spec(id).rank() == 0 || ir.spec(id).dtype() == y.dtype();
+    const Spec& x = ir.spec(id);
+    return is_floating(x.dtype()) && (x.rank() == 0 || x.dtype() == y.dtype());
   };
   if (!call.op->traits.elementwise || y.device() != Device::cpu || y.rank() == 0 ||
-      !std::ranges::all_of(call.inputs, fits))
+      !is_floating(y.dtype()) || !std::ranges::all_of(call.inputs, fits))
     return {};
   return fused::ChainOptions{
       {{formula_of(call), identity_order(static_cast<int>(call.inputs.size()))}}};

@@ -9,7 +9,16 @@
 
 namespace gradine {
 
-/// Calls `visit(T())` with the C++ type of `dtype`.
+/// A stored boolean. Unlike a `bool` it may hold any byte, as a caller's memory may.
+struct BoolByte {
+  BoolByte() = default;
+  explicit BoolByte(double value) : byte(value != 0 ? 1 : 0) {}
+  explicit operator float() const { return byte != 0 ? 1 : 0; }
+
+  std::uint8_t byte = 0;
+};
+
+/// Calls `visit(T())` with the C++ type of `dtype`, which is `BoolByte` for a boolean.
 template <class Visit>
 decltype(auto) with_type(DType dtype, const Visit& visit) {
   switch (dtype) {
@@ -19,12 +28,13 @@ decltype(auto) with_type(DType dtype, const Visit& visit) {
     case DType::bf16: return visit(BFloat16{});
     case DType::i32: return visit(std::int32_t{});
     case DType::i64: return visit(std::int64_t{});
+    case DType::boolean: return visit(BoolByte{});
     case DType::u8: break;
   }
   return visit(std::uint8_t{});
 }
 
-template <Element T>
+template <class T>
 double to_double(T value) {
   if constexpr (std::is_class_v<T>) {
     return static_cast<float>(value);
@@ -33,8 +43,9 @@ double to_double(T value) {
   }
 }
 
-/// Floating types round to nearest even. Integers truncate and saturate, and NaN becomes 0.
-template <Element T>
+/// Floating types round to nearest even. Integers truncate and saturate, and NaN becomes 0. A
+/// boolean is true unless the value is 0.
+template <class T>
 T from_double(double value) {
   if constexpr (std::is_integral_v<T>) {
     using Limits = std::numeric_limits<T>;

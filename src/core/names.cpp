@@ -26,7 +26,7 @@ std::optional<DType> dtype_named(std::string_view name) {
   static const std::map<std::string, DType> others{
       {"fp32", f32},   {"float32", f32}, {"single", f32}, {"fp64", f64},    {"float64", f64},
       {"double", f64}, {"fp16", f16},    {"half", f16},   {"float16", f16}, {"bfloat16", bf16},
-      {"int32", i32},  {"int64", i64},   {"long", i64},   {"uint8", u8}};
+      {"int32", i32},  {"int64", i64},   {"long", i64},   {"uint8", u8},    {"boolean", boolean}};
   const std::string lower = lower_case(name);
   const auto other = others.find(lower);
   return other != others.end() ? other->second : find_name<DType>(lower);

@@ -19,7 +19,7 @@ template <class Enum>
 [[gnu::visibility("hidden")]] inline constexpr std::array<std::string_view, 0> kNames{};
 
 template <>
-inline constexpr std::array kNames<DType>{"f32", "f64", "f16", "bf16", "i32", "i64", "u8"};
+inline constexpr std::array kNames<DType>{"f32", "f64", "f16", "bf16", "i32", "i64", "u8", "bool"};
 template <>
 inline constexpr PerDevice<const char*> kNames<Device> = [] {
   PerDevice<const char*> names{"cpu"};

@@ -23,13 +23,13 @@ constexpr const char* kMetadata = "__metadata__";
 /// The format's own limit.
 constexpr std::uint64_t kLongestHeader = 100'000'000;
 /// In the order of `DType`.
-constexpr std::array<std::string_view, 7> kTypeNames{"F32", "F64", "F16", "BF16",
-                                                     "I32", "I64", "U8"};
+constexpr std::array<std::string_view, 8> kTypeNames{"F32", "F64", "F16", "BF16",
+                                                     "I32", "I64", "U8",  "BOOL"};
 /// The format's other types, with the bits in an element.
 const std::map<std::string_view, int> kForeignTypes{
-    {"BOOL", 8},    {"I8", 8},      {"I16", 16},        {"U16", 16},        {"U32", 32},
-    {"U64", 64},    {"C64", 64},    {"F4", 4},          {"F6_E2M3", 6},     {"F6_E3M2", 6},
-    {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8}, {"F8_E8M0", 8}};
+    {"I8", 8},      {"I16", 16},        {"U16", 16},        {"U32", 32},    {"U64", 64},
+    {"C64", 64},    {"F4", 4},          {"F6_E2M3", 6},     {"F6_E3M2", 6}, {"F8_E4M3", 8},
+    {"F8_E5M2", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8}, {"F8_E8M0", 8}};
 /// Files are no place to start threads.
 const Context kInline{.threads = 1};
 

@@ -15,7 +15,7 @@ void check_port(const Port& port, const Spec& spec) {
   require_addressable(port.name, spec);
   require(port.holds != Port::Holds::reals || is_floating(spec.dtype()),
           "{} is {}, expected f32, f64, f16 or bf16", port.name, spec.dtype());
-  require(port.holds != Port::Holds::integers || !is_floating(spec.dtype()),
+  require(port.holds != Port::Holds::integers || is_integer(spec.dtype()),
           "{} is {}, expected an integer type", port.name, spec.dtype());
 }
 

@@ -5,6 +5,11 @@
 // has some. A backward call takes the forward pass's input `x` or its output `y`, as its parameter
 // is named, and a `dy` of the result's shape. Where a call has one output, that may be the very
 // tensor that an input is.
+//
+// `clip`, `neg`, `abs`, the roundings and the operators of `a` and `b` also take integers. Beside a
+// floating input, an integer or a boolean takes that type. Among integers the result is an integer,
+// but for `div`, which gives f32. It is exact, and wraps around on overflow. Booleans alone have
+// only `add` and `maximum` (or), `mul` and `minimum` (and), and `div`.
 #pragma once
 
 #include <gradine/output.h>
@@ -104,7 +109,8 @@ GRADINE_API Tensor hard_swish(const Tensor& x, const Output& y = {}, const Conte
 GRADINE_API Tensor hard_swish_backward(const Tensor& x, const Tensor& dy, const Output& dx = {},
                                        const Context& context = {});
 
-/// min(max(x, options.min), options.max). Its gradient at either bound is 1.
+/// min(max(x, options.min), options.max). Its gradient at either bound is 1. For integers, a finite
+/// bound must be whole.
 GRADINE_API Tensor clip(const Tensor& x, const Output& y = {}, const ClipOptions& options = {},
                         const Context& context = {});
 GRADINE_API Tensor clip_backward(const Tensor& x, const Tensor& dy, const Output& dx = {},
@@ -134,6 +140,19 @@ GRADINE_API Tensor erf(const Tensor& x, const Output& y = {}, const Context& con
 GRADINE_API Tensor erf_backward(const Tensor& x, const Tensor& dy, const Output& dx = {},
                                 const Context& context = {});
 
+/// The sine, in radians. Its backward pass is `mul(dy, cos(x))`.
+GRADINE_API Tensor sin(const Tensor& x, const Output& y = {}, const Context& context = {});
+
+/// The cosine, in radians. Its backward pass is `neg(mul(dy, sin(x)))`.
+GRADINE_API Tensor cos(const Tensor& x, const Output& y = {}, const Context& context = {});
+
+/// These round to a whole number: down, up, to the nearest (a half to the even one), and towards 0.
+/// Their gradient is 0.
+GRADINE_API Tensor floor(const Tensor& x, const Output& y = {}, const Context& context = {});
+GRADINE_API Tensor ceil(const Tensor& x, const Output& y = {}, const Context& context = {});
+GRADINE_API Tensor round(const Tensor& x, const Output& y = {}, const Context& context = {});
+GRADINE_API Tensor trunc(const Tensor& x, const Output& y = {}, const Context& context = {});
+
 /// a + b. The gradient of each input is `sum_to` of dy.
 GRADINE_API Tensor add(const Tensor& a, const Tensor& b, const Output& y = {},
                        const Context& context = {});
@@ -156,6 +175,25 @@ GRADINE_API BinaryGradients div_backward(const Tensor& a, const Tensor& b, const
                                          const Output& da = make(), const Output& db = make(),
                                          const Context& context = {});
 
+/// Python's `a // b`: the exact quotient, rounded down. An integer divided by 0 gives 0, as in
+/// NumPy. Its gradient is 0.
+GRADINE_API Tensor floor_divide(const Tensor& a, const Tensor& b, const Output& y = {},
+                                const Context& context = {});
+
+/// Python's `a % b`, which has the sign of b. For integers it is 0 where b is.
+GRADINE_API Tensor remainder(const Tensor& a, const Tensor& b, const Output& y = {},
+                             const Context& context = {});
+GRADINE_API BinaryGradients remainder_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                               const Output& da = make(), const Output& db = make(),
+                                               const Context& context = {});
+
+/// C's remainder, which has the sign of a. For integers it is 0 where b is.
+GRADINE_API Tensor fmod(const Tensor& a, const Tensor& b, const Output& y = {},
+                        const Context& context = {});
+GRADINE_API BinaryGradients fmod_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                          const Output& da = make(), const Output& db = make(),
+                                          const Context& context = {});
+
 /// The greater, or NaN if either is. Equal inputs get half of the gradient each.
 GRADINE_API Tensor maximum(const Tensor& a, const Tensor& b, const Output& y = {},
                            const Context& context = {});
@@ -171,7 +209,7 @@ GRADINE_API BinaryGradients minimum_backward(const Tensor& a, const Tensor& b, c
                                              const Context& context = {});
 
 /// a to the power b, as `std::pow`. The gradient of a is 0 where b = 0, and that of b is 0 where
-/// a = 0 and b ≥ 0.
+/// a = 0 and b ≥ 0. An integer to a negative power is 0, unless it is 1 or −1.
 GRADINE_API Tensor pow(const Tensor& a, const Tensor& b, const Output& y = {},
                        const Context& context = {});
 GRADINE_API BinaryGradients pow_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
@@ -197,6 +235,15 @@ GRADINE_API Var exp(const Var& x);
 GRADINE_API Var log(const Var& x);
 GRADINE_API Var sqrt(const Var& x);
 GRADINE_API Var erf(const Var& x);
+GRADINE_API Var sin(const Var& x);
+GRADINE_API Var cos(const Var& x);
+GRADINE_API Var floor(const Var& x);
+GRADINE_API Var ceil(const Var& x);
+GRADINE_API Var round(const Var& x);
+GRADINE_API Var trunc(const Var& x);
+GRADINE_API Var floor_divide(const Var& a, const Var& b);
+GRADINE_API Var remainder(const Var& a, const Var& b);
+GRADINE_API Var fmod(const Var& a, const Var& b);
 GRADINE_API Var pow(const Var& a, const Var& b);
 GRADINE_API Var maximum(const Var& a, const Var& b);
 GRADINE_API Var minimum(const Var& a, const Var& b);
@@ -208,8 +255,8 @@ GRADINE_API Var operator-(const Var& a, const Var& b);
 GRADINE_API Var operator*(const Var& a, const Var& b);
 GRADINE_API Var operator/(const Var& a, const Var& b);
 
-/// The same with a number, which never changes the result's type, and is rounded only to the type
-/// of the arithmetic.
+/// The same with a number, which is rounded only to the type of the arithmetic. It never changes a
+/// floating type. A whole number leaves an integer type as it is, and any other makes it f32.
 GRADINE_API Var operator+(const Var& a, double b);
 GRADINE_API Var operator+(double a, const Var& b);
 GRADINE_API Var operator-(const Var& a, double b);
@@ -220,5 +267,7 @@ GRADINE_API Var operator/(const Var& a, double b);
 GRADINE_API Var operator/(double a, const Var& b);
 GRADINE_API Var pow(const Var& a, double b);
 GRADINE_API Var pow(double a, const Var& b);
+GRADINE_API Var floor_divide(const Var& a, double b);
+GRADINE_API Var remainder(const Var& a, double b);
 
 }  // namespace gradine

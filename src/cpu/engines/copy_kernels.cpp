@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "core/element.h"
 #include "cpu/simd/copy_ends.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -159,6 +160,25 @@ void f32_to_bf16(const void* from, void* to, Index count) {
       });
 }
 
+using ByteTag = hn::Rebind<std::uint8_t, Tag<float>>;
+
+void bool_to_f32(const void* from, void* to, Index count) {
+  convert<BoolByte, float>(
+      from, to, count, [](const BoolByte* source, float* target) GRADINE_INLINE {
+        const auto bytes = hn::PromoteTo(Tag<std::int32_t>(), hn::LoadU(ByteTag(), &source->byte));
+        store(hn::ConvertTo(Tag<float>(), hn::Min(bytes, splat(1))), target);
+      });
+}
+
+void f32_to_bool(const void* from, void* to, Index count) {
+  convert<float, BoolByte>(
+      from, to, count, [](const float* source, BoolByte* target) GRADINE_INLINE {
+        const auto is_zero = hn::RebindMask(Tag<std::int32_t>(), load(source) == zeros<float>());
+        hn::StoreU(hn::DemoteTo(ByteTag(), hn::IfThenZeroElse(is_zero, splat(1))), ByteTag(),
+                   &target->byte);
+      });
+}
+
 template <class T>
 void add(const void* from, void* to, Index size) {
   const auto* const source = static_cast<const T*>(from);
@@ -175,6 +195,8 @@ constexpr CopyKernels kCopyKernels{
     .f32_to_f16 = f32_to_f16,
     .bf16_to_f32 = bf16_to_f32,
     .f32_to_bf16 = f32_to_bf16,
+    .bool_to_f32 = bool_to_f32,
+    .f32_to_bool = f32_to_bool,
     .add_f32 = add<float>,
     .add_f64 = add<double>,
     .stream = stream_bytes};

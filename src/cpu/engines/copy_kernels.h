@@ -37,6 +37,9 @@ struct CopyKernels {
   Convert* f32_to_f16;
   Convert* bf16_to_f32;
   Convert* f32_to_bf16;
+  /// Anything but 0 is true.
+  Convert* bool_to_f32;
+  Convert* f32_to_bool;
   /// `to[i] += from[i]`
   Convert* add_f32;
   Convert* add_f64;

@@ -20,16 +20,18 @@ void convert_plainly(const void* from, void* to, Index count) {
   }
 }
 
-bool fits_f32(DType dtype) { return is_floating(dtype) && dtype != DType::f64; }
+bool fits_f32(DType dtype) { return !is_integer(dtype) && dtype != DType::f64; }
 
 Convert* widening(DType dtype, DType wide, const CopyKernels& kernels) {
   if (dtype == wide) return nullptr;
+  if (wide == DType::f32 && dtype == DType::boolean) return kernels.bool_to_f32;
   if (wide == DType::f32) return dtype == DType::f16 ? kernels.f16_to_f32 : kernels.bf16_to_f32;
   return with_type(dtype, []<class T>(T) -> Convert* { return convert_plainly<T, double>; });
 }
 
 Convert* narrowing(DType wide, DType dtype, const CopyKernels& kernels) {
   if (dtype == wide) return nullptr;
+  if (wide == DType::f32 && dtype == DType::boolean) return kernels.f32_to_bool;
   if (wide == DType::f32) return dtype == DType::f16 ? kernels.f32_to_f16 : kernels.f32_to_bf16;
   return with_type(dtype, []<class T>(T) -> Convert* { return convert_plainly<double, T>; });
 }

@@ -19,7 +19,9 @@ GRADINE_DEVICE void with_stored(const void* memory, DType dtype, const Visit& vi
     if (dtype == DType::i64) return visit(static_cast<std::int64_t*>(data));
   }
   if constexpr (std::is_floating_point_v<Carrier>) {
-    if (dtype == DType::u8) return visit(static_cast<std::uint8_t*>(data));
+    if (dtype == DType::u8 || dtype == DType::boolean) {
+      return visit(static_cast<std::uint8_t*>(data));
+    }
     with_elements(Reals<float>{data, dtype}, visit);
   } else {
     visit(static_cast<Carrier*>(data));
@@ -145,6 +147,12 @@ GRADINE_DEVICE void CopyTiles<Carrier>::operator()(const Thread& thread, Shared&
       if (tile.from.holds(reading, i)) values[i] = static_cast<Carrier>(widen(data[sources[i]]));
     }
   });
+
+  if constexpr (std::is_floating_point_v<Carrier>) {
+    if (from_type == DType::boolean || to_type == DType::boolean) {
+      for (Carrier& value : values) value = value != 0 ? 1 : 0;
+    }
+  }
 
   if (tiling.transposes) {
     for (int i = 0; i < kThreadElements; ++i) shared[reading.slot(i)] = values[i];

@@ -1,4 +1,5 @@
 #include "core/geometry.h"
+#include "ops/common/promotion.h"
 #include "ops/slicing/cuts.h"
 #include "ops/slicing/plans.h"
 #include "ops/slicing/reference.h"
@@ -52,11 +53,9 @@ Index checked_extent(const Spec& part, std::string_view name, const Shape& other
 }
 
 DType common_type(DType a, DType b) {
-  if (a == b) return a;
   require(is_floating(a) == is_floating(b),
           "the inputs are {} and {}, expected all floating or all integer", a, b);
-  if (!is_floating(a)) return size_of(a) > size_of(b) ? a : b;
-  return a == DType::f64 || b == DType::f64 ? DType::f64 : DType::f32;
+  return promoted(a, b);
 }
 
 void infer_concat(Inference& call) {
