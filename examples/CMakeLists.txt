@@ -19,6 +19,7 @@ add_example(own_memory.cpp)
 add_example(expressions.cpp)
 add_example(training.cpp)
 add_example(own_kernel.cpp)
+add_example(own_operator.cpp)
 
 find_package(Threads REQUIRED)
 add_example(own_threads.c)

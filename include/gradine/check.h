@@ -114,6 +114,9 @@ GRADINE_API bool has_gradient(const Case& what);
 /// Compares that gradient with central differences, in f64 whatever the case's types, and on the
 /// default data if it is `local`. Throws `Unsupported` if there is none.
 GRADINE_API Report gradients(const Case& what);
+/// The same for gradients of gradients: an `order` of 2 compares second gradients with differences
+/// of the first ones. Throws `Unsupported` if the operator has none of this order.
+GRADINE_API Report gradients(const Case& what, int order);
 
 /// Small problems that reach every implementation of every operator.
 GRADINE_API std::vector<std::string> examples();

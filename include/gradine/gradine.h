@@ -17,6 +17,7 @@
 #pragma once
 
 #include <gradine/cuda.h>
+#include <gradine/custom.h>
 #include <gradine/error.h>
 #include <gradine/info.h>
 #include <gradine/layers.h>

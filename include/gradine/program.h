@@ -17,9 +17,9 @@ class GRADINE_API Program {
   /// Compiles, but takes no memory for the arena until it runs.
   explicit Program(std::vector<Var> outputs);
 
-  /// A run at shapes that it has kept allocates nothing, unless it must fold a changed batch norm
-  /// into weights again. It calls `ready` with the number of each output as soon as it is done with
-  /// it, in an order that depends on the expressions alone.
+  /// A run at shapes that it has kept allocates nothing, unless it has a custom operator or must
+  /// fold a changed batch norm into weights again. It calls `ready` with the number of each output
+  /// as soon as it is done with it, in an order that depends on the expressions alone.
   void run(const std::function<void(std::size_t output)>& ready = {}) const;
 
   /// Runs into the caller's tensors, one for each output, which later runs leave alone. `Tensor()`

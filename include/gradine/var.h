@@ -79,7 +79,8 @@ GRADINE_API Var detach(const Var& x);
 
 /// The gradient of `y` with respect to `x`, as an expression with the shape, type and layout of
 /// `x`. `dy` is the gradient that arrives at `y`; it may be left out if `y` has one element.
-/// Throws `Unsupported` if the path from `x` to `y` holds a backward operator.
+/// It has gradients in turn, but for those of the region and deformable operators, `grid_sample`,
+/// `ms_deform_attn` and attention. Throws `Unsupported` if one of them is on the path from `x`.
 GRADINE_API Var grad(const Var& y, const Var& x, const Var& dy = {});
 /// The same for several at once, sharing their work.
 GRADINE_API std::vector<Var> grad(const Var& y, const std::vector<Var>& xs, const Var& dy = {});

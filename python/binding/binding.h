@@ -58,6 +58,7 @@ void bind_tensors(nb::module_& module);
 void bind_schemas(nb::module_& module);
 void bind_plans(nb::module_& module);
 void bind_expressions(nb::module_& module);
+void bind_custom(nb::module_& module);
 void bind_programs(nb::module_& module);
 
 }  // namespace gradine::python

@@ -1,6 +1,8 @@
 // Expressions. Nothing here is guarded against threads: gradine/_guard.py does that.
 #include <gradine/operation.h>
 
+#include <bit>
+
 #include "binding.h"
 
 namespace gradine::python {
@@ -83,12 +85,15 @@ void bind_expressions(nb::module_& module) {
   module.def(
       "within",
       [](const nb::callable& build, int threads, std::string_view precision,
-         std::string_view device) {
-        const Scope scope(to_context(threads, precision, device));
+         std::string_view device, std::uintptr_t stream) {
+        Context context = to_context(threads, precision, device);
+        context.stream = std::bit_cast<void*>(stream);
+        const Scope scope(context);
         return build();
       },
+      "build"_a, "threads"_a, "precision"_a, "device"_a, "stream"_a = 0,
       nb::sig("def within(build: collections.abc.Callable[[], typing.Any], threads: int, "
-              "precision: str, device: str, /) -> typing.Any"),
+              "precision: str, device: str, stream: int = 0) -> typing.Any"),
       "Calls `build`, whose expressions will run in this context.");
 }
 

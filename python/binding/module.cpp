@@ -68,5 +68,6 @@ NB_MODULE(_core, module) {
   bind_schemas(module);
   bind_plans(module);
   bind_expressions(module);
+  bind_custom(module);
   bind_programs(module);
 }

@@ -18,6 +18,7 @@ from . import _openmp  # noqa: F401
 # isort: split
 from . import ops as ops
 from ._core import release_cached_memory as release_cached_memory
+from ._custom import *
 from ._expressions._generated import *
 from ._expressions._irregular import *
 from ._info import info as info

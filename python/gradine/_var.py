@@ -209,7 +209,7 @@ def grad(y: Var, x: Var | Sequence[Var], dy: Operand | None = None) -> Var | lis
     """The gradient of `y` with respect to `x`, as an expression shaped and stored like `x`.
 
     Several `x` give a list, and share their work. `dy` is the gradient that arrives at `y`, and
-    may be left out if `y` has one element. There are no second derivatives.
+    may be left out if `y` has one element. The result has gradients in turn.
     """
     xs = x if isinstance(x, Sequence) else [x]
     for each in (y, *xs):

@@ -1,5 +1,7 @@
 // Gradient rules against central differences.
 #include <gradine/check.h>
+#include <gradine/ops/layout.h>
+#include <gradine/ops/slicing.h>
 
 #include <numeric>
 
@@ -17,11 +19,14 @@ constexpr double kStep = 1e-6;
 constexpr double kBound = 1e-6;
 /// Elements that are probed one by one. A random direction covers all the others at once.
 constexpr Index kProbes = 48;
+/// Each order has several times the expressions to check, and several times the work in each.
+constexpr Index kHigherOrderProbes = 3;
 
 /// Differentiates ⟨y, dy⟩ numerically, for a random dy.
 class Prober {
  public:
-  explicit Prober(Var y) : y_(std::move(y)), dy_(input(y_.shape(), DType::f64)) {
+  Prober(Var y, Index probes)
+      : probes_(probes), y_(std::move(y)), dy_(input(y_.shape(), DType::f64)) {
     normal().fill(dy_.write<double>(), {}, random_.bits());
   }
 
@@ -31,13 +36,13 @@ class Prober {
     const Index count = std::ssize(point);
     Distance distance;
     std::vector<double> direction(count);
-    for (Index probe = 0; probe < std::min(count, kProbes); ++probe) {
-      const Index i = count <= kProbes ? probe : random_.below(count);
+    for (Index probe = 0; probe < std::min(count, probes_); ++probe) {
+      const Index i = count <= probes_ ? probe : random_.below(count);
       direction[i] = 1;
       distance.add(slopes[i], slope_along(x, point, direction), x.shape(), i);
       direction[i] = 0;
     }
-    if (count > kProbes) {
+    if (count > probes_) {
       normal(0, 1 / std::sqrt(count)).fill(direction, {}, random_.bits());
       distance.add(std::inner_product(slopes.begin(), slopes.end(), direction.begin(), 0.0),
                    slope_along(x, point, direction), {}, 0);
@@ -69,6 +74,7 @@ class Prober {
 
   /// Not a stream that inputs are drawn from: with dy = x, the gradient of a norm vanishes.
   Random random_{0, ~std::uint64_t{0}};
+  Index probes_;
   Var y_;
   Var dy_;
 };
@@ -83,11 +89,11 @@ Distance distance_between(const Var& got, const Var& expected) {
 }
 
 Report check_gradients(const Var& y, const std::vector<Var>& xs,
-                       const std::vector<std::string>& names) {
+                       const std::vector<std::string>& names, Index probes = kProbes) {
   require(y.dtype() == DType::f64, "gradients: the expression is {}, expected f64", y.dtype());
   Report report;
   report.implementation = "gradients";
-  Prober prober(y);
+  Prober prober(y, probes);
   const std::vector<Var> slopes = grad(y, xs, prober.dy());
   for (std::size_t i = 0; i < xs.size(); ++i) {
     prober.probe(xs[i], slopes[i]).judge("the gradient of " + names[i], kBound, report);
@@ -95,6 +101,29 @@ Report check_gradients(const Var& y, const std::vector<Var>& xs,
     // Rules and kernels take other paths where some gradients are not asked for.
     distance_between(grad(y, xs[i], prober.dy()), slopes[i])
         .judge("the gradient of " + names[i] + " alone", kBound, report);
+  }
+  return report;
+}
+
+/// Checks the gradients of `y` of this order. The gradient that arrives at each order is an
+/// argument of the next.
+Report check_order(Var y, std::vector<Var> xs, std::vector<std::string> names, int order) {
+  if (order == 1) return check_gradients(y, xs, names);
+  std::vector<Var> slopes;
+  for (int lower = 1; lower < order; ++lower) {
+    const Var dy = input(y.shape(), DType::f64);
+    normal().fill(dy.write<double>(), {}, Random(lower, ~std::uint64_t{0}).bits());
+    slopes = grad(y, xs, dy);
+    for (Var& slope : slopes) slope = reshape(slope, {-1});
+    y = concat(slopes);
+    xs.push_back(dy);
+    names.push_back(text("dy of order {}", lower));
+  }
+  Report report = check_gradients(y, xs, names, kHigherOrderProbes);
+  // Rules take other paths where only some of a backward operator's results have gradients.
+  for (std::size_t i = 0; report && slopes.size() > 1 && i < slopes.size(); ++i) {
+    const Report part = check_gradients(slopes[i], xs, names, kHigherOrderProbes);
+    if (!part) report = part;
   }
   return report;
 }
@@ -128,7 +157,10 @@ bool has_gradient(const Case& what) {
          is_floating(signature.outputs[0].dtype());
 }
 
-Report gradients(const Case& what) {
+Report gradients(const Case& what) { return gradients(what, 1); }
+
+Report gradients(const Case& what, int order) {
+  require(order >= 1, "gradients: order is {}, expected 1 or more", order);
   require<Unsupported>(has_gradient(what), "{} has no gradient", what.problem.op);
   Signature signature = resolve(what.problem, what.precision);
   std::ranges::transform(signature.inputs, signature.inputs.begin(), in_f64);
@@ -149,7 +181,7 @@ Report gradients(const Case& what) {
   Output result = in_f64(signature.outputs[0]);
   result.device.reset();
   const Var y = graph::apply(what.problem.op, operands, what.problem.options, {result});
-  Report report = check_gradients(y, xs, names);
+  Report report = check_order(y, xs, names, order);
   report.problem = what.to_string();
   return report;
 }

@@ -29,7 +29,9 @@ void fuse_norm_gradients(Ir& ir) {
     if (plays(forward, FusionRole::rectifier) && formula_of(*forward).name == activation.name)
       forward = graph.producer(forward->inputs[0]);
     if (!fused::is_activation(activation) || !plays(forward, FusionRole::norm) ||
-        forward->outputs[norm::forward::kMean] != call.inputs[kMean]) {
+        forward->outputs[norm::forward::kMean] != call.inputs[kMean] ||
+        forward->inputs[norm::forward::kX] != call.inputs[kX] ||
+        forward->inputs[norm::forward::kScale] != call.inputs[kScale]) {
       continue;
     }
     call.op = &find_operator("normalize_backward");

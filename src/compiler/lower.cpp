@@ -82,7 +82,9 @@ class Lowering {
     const Signature signature = resolve(problem, node.run_context().precision);
     if (const auto view = as_view(signature, call.inputs[0])) return {*view};
 
-    std::string key = text("{} {} {}", to_string(signature), join(call.inputs, ","),
+    // Custom operators may differ in nothing but their records.
+    std::string key = text("{} {} {} {}", to_string(signature), join(call.inputs, ","),
+                           reinterpret_cast<std::uintptr_t>(node.op),
                            reinterpret_cast<std::uintptr_t>(node.context.get()));
     const auto [shared, is_new] = shared_.try_emplace(std::move(key));
     if (!is_new) return shared->second;

@@ -11,7 +11,8 @@ struct Gradients {
   std::vector<bool> reached;
 };
 
-/// The body of `grad`.
-Gradients differentiate(const Var& y, const std::vector<Var>& xs, const Var& dy);
+/// The body of `grad`. It does not look behind `ends`, where no x may lie.
+Gradients differentiate(const Var& y, const std::vector<Var>& xs, const Var& dy,
+                        const std::vector<Var>& ends = {});
 
 }  // namespace gradine::graph

@@ -1,5 +1,6 @@
 #include <gradine/operation.h>
 
+#include "graph/custom.h"
 #include "graph/rule.h"
 
 namespace gradine {
@@ -10,6 +11,9 @@ Operation operation_of(const Var& var) {
   if (node.role == graph::Node::Role::input) operation.op = "input";
   if (node.role == graph::Node::Role::constant) operation.op = "constant";
   if (!node.is_leaf()) operation.op = node.stops_gradient ? "detach" : node.op->name;
+  if (graph::is_custom(node) && node.op->traits.may_be_identity) {
+    return {"reorder", {node.operands[0]}, {}, 0, &node};
+  }
   return operation;
 }
 
@@ -28,6 +32,21 @@ std::vector<Var> make_expression(std::string_view op, std::vector<Var> operands,
   std::vector<Var> results;
   for (std::size_t i = 0; i < record.outputs.size(); ++i) {
     if (!record.outputs[i].optional) results.push_back(graph::Access::sibling(first, i));
+  }
+  return results;
+}
+
+std::vector<Var> make_expression(std::string_view op, std::vector<Var> operands, std::any options,
+                                 const std::vector<Output>& outputs) {
+  for (const Output& output : outputs) {
+    require(!output.tensor && !output.accumulate,
+            "{}: an expression makes its own outputs, and cannot write or add to a tensor", op);
+  }
+  const Var first = graph::apply(schema_of(op).name, std::move(operands), std::move(options),
+                                 {outputs.begin(), outputs.end()});
+  std::vector<Var> results;
+  for (const Spec& spec : graph::node_of(first).specs) {
+    results.push_back(spec ? graph::Access::sibling(first, results.size()) : Var());
   }
   return results;
 }

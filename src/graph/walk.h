@@ -34,10 +34,14 @@ void walk(const Var& root, Edges edges, const IsDone& is_done, const Visit& visi
   }
 }
 
-/// One `Var` for each node that the value of `root` depends on, operands first.
-inline std::vector<Var> topological_order(const Var& root) {
+/// One `Var` for each node that the value of `root` depends on, operands first. The walk stops
+/// short of the nodes of `ends`.
+inline std::vector<Var> topological_order(const Var& root, const std::vector<Var>& ends = {}) {
   std::vector<Var> order;
   std::unordered_set<const Node*> seen;
+  for (const Var& end : ends) {
+    if (end) seen.insert(&node_of(end));
+  }
   walk(
       root, Edges::values, [&](const Node& node) { return seen.contains(&node); },
       [&](const Var& var) {

@@ -2,6 +2,7 @@
 
 #include "core/geometry.h"
 #include "core/memory.h"
+#include "runtime/custom_record.h"
 #include "runtime/limits.h"
 #include "runtime/placement.h"
 
@@ -22,7 +23,8 @@ void check_port(const Port& port, const Spec& spec) {
 std::any checked_options(const Operator& op, const std::any& given) {
   std::any defaults = op.default_options();
   if (!given.has_value()) return defaults;
-  require(given.type() == defaults.type(), "the options are another operator's");
+  require(given.type() == defaults.type() || given.type() == typeid(CustomRecord),
+          "the options are another operator's");
   return given;
 }
 
@@ -72,7 +74,7 @@ DType Signature::compute_type() const {
 }
 
 Signature resolve(const Problem& problem, Precision precision) {
-  const Operator& op = find_operator(problem.op);
+  const Operator& op = find_operator(problem.op, problem.options);
   try {
     return resolve(op, problem, precision);
   } catch (const InvalidArgument& error) {

@@ -1,3 +1,4 @@
+#include "graph/programs.h"
 #include "support/allocations.h"
 #include "support/property.h"
 
@@ -8,39 +9,6 @@ using gr::DType;
 using gr::Program;
 using gr::Spec;
 using gr::Var;
-using Names = std::vector<std::string>;
-
-Var drawn(const gr::Shape& shape, std::uint64_t seed, const gr::Layout& layout = {}) {
-  return gr::parameter(random(Spec(shape, DType::f64, layout), seed));
-}
-
-Names operators_of(const Program& program) {
-  Names names;
-  for (const Program::Kernel& kernel : program.kernels()) {
-    names.push_back(kernel.problem.substr(0, kernel.problem.find(' ')));
-  }
-  return names;
-}
-
-/// A run gives what reading each expression gives.
-Result agrees_with_reading(const Program& program, const std::vector<Var>& outputs) {
-  program.run();
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (program.output(i).spec() != outputs[i].spec()) {
-      return testing::AssertionFailure() << "output " << i << " has another spec";
-    }
-    if (Result result = near(program.output(i).values(), values(outputs[i]), 1e-9); !result) {
-      return result << " in output " << i;
-    }
-  }
-  return testing::AssertionSuccess();
-}
-
-std::vector<Var> with_gradients(const Var& loss, const std::vector<Var>& parameters) {
-  std::vector<Var> outputs = gr::grad(loss, parameters);
-  outputs.insert(outputs.begin(), loss);
-  return outputs;
-}
 
 TEST(Compiler, SharesEqualCallsAndFoldsConstants) {
   const Var x = drawn({3, 4}, 1);

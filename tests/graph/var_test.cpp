@@ -213,11 +213,11 @@ TEST(Grad, MayBeAskedForAfterTheForwardPassHasRun) {
 
 TEST(Grad, RefusesWhatHasNoGradient) {
   const Var x = gr::input({2});
-  const Var slope = gr::grad(gr::sum(gr::relu(x)), x);
   EXPECT_TRUE(fails([&] { gr::grad(x, x); }, {"y has shape [2]", "dy"}));
   EXPECT_TRUE(fails([&] { gr::grad(x, x, gr::input({3})); }, {"dy has shape [3]"}));
   EXPECT_TRUE(fails([&] { gr::grad(gr::sum(x), gr::input({2}, DType::i32)); }, {"x is i32"}));
-  EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::grad(gr::sum(slope), x); }, {"relu_backward"}));
+  const Var mean = gr::make_expression("layer_norm", {x}, {}, {{}, gr::make()}).at(1);
+  EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::grad(mean, x); }, {"output mean of layer_norm"}));
 }
 
 }  // namespace

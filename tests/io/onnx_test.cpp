@@ -209,6 +209,18 @@ TEST_F(Onnx, ListsWhatCannotBeExported) {
       fails<gr::Unsupported>([&] { gr::io::to_onnx(losses, {3}); }, {"mse_loss, smooth_l1"}));
 }
 
+TEST_F(Onnx, RefusesACustomOperatorButNotACustomGradient) {
+  gr::nn::Sequential own([](const gr::Var& y) {
+    return gr::CustomOperator{.name = "relu", .forward = [](auto&&...) {}}({y})[0];
+  });
+  EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::io::to_onnx(own, {3}); }, {"custom:relu"}));
+  gr::nn::Sequential straight([](const gr::Var& y) {
+    return gr::with_gradient(gr::relu(y), {y}, [](auto&, auto&, auto& dys) { return dys; });
+  });
+  const gr::Var row = gr::constant(tensor({1, 3}, {-1, 0, 2}));
+  EXPECT_TRUE(near(values(gr::io::to_onnx(straight, {3})(row)), {0, 0, 2}));
+}
+
 TEST_F(Onnx, ExportsNoNumberThatComesFromTheBatchSize) {
   gr::nn::Sequential scaled([](const gr::Var& y) { return y / y.shape()[0]; });
   EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::io::to_onnx(scaled, {3}); }, {"batch size"}));

@@ -178,15 +178,6 @@ TEST(Pool, FindsABadPositionWhereverItIs) {
   }
 }
 
-TEST(Pool, CannotDifferentiateItsBackwardPasses) {
-  const gr::Var x = plane({4}, ramp(4));
-  const gr::Var dy = plane({2}, ramp(2));
-  for (const gr::Var& dx :
-       {gr::max_pool_backward(x, dy, {.kernel = 2}), gr::avg_pool_backward(x, dy, {.kernel = 2})}) {
-    EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::grad(gr::sum(dx), dy); }, {"pool_backward"}));
-  }
-}
-
 TEST(Pool, FollowsAResizedInput) {
   const gr::Var x = gr::input({1, 1, 4});
   const gr::Var y = gr::global_avg_pool(gr::max_pool(x, {.kernel = 2}));

@@ -21,7 +21,7 @@ def enter(**settings):
 
 def second_derivative():
     x = gr.parameter(X)
-    gr.grad(gr.sum(gr.grad(gr.sum(gr.silu(x)), x)), x)
+    gr.grad(gr.sum(gr.grad(gr.sum(gr.roi_align(x, [[0.0, 0, 0, 2, 2]], output_size=1) ** 2), x)), x)
 
 
 FAULTS = {
@@ -75,7 +75,7 @@ FAULTS = {
     },
     NotImplementedError: {
         "8": lambda: ops.relu(np.ones((1,) * 9)),
-        "silu_backward": second_derivative,
+        "roi_align has no gradients of gradients": second_derivative,
     },
     MemoryError: {
         "bytes": lambda: ops.broadcast(X, (2**39, 2, 4, 4)),

@@ -91,7 +91,7 @@ GRADINE_API Var adaptive_avg_pool(const Var& x, const Ints& output_size);
 GRADINE_API Var global_max_pool(const Var& x);
 GRADINE_API Var global_avg_pool(const Var& x);
 
-/// The backward passes. Each has the shape, type and layout of `x`, and no gradient of its own.
+/// The backward passes. Each has the shape, type and layout of `x`.
 GRADINE_API Var max_pool_backward(const Var& x, const Var& dy, const MaxPoolOptions& options);
 GRADINE_API Var max_pool_backward(const Var& x, const Var& y, const Var& dy,
                                   const MaxPoolOptions& options);

@@ -3,6 +3,7 @@
 `torch.library.register_autograd` is slower, and drops forward-mode tangents in silence.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -11,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from gradine.torch._launch import Tensors
+from gradine.torch._higher_order import pull_back, require_data
+from gradine.torch._launch import Body, Tensors, recipe_for
 
 # What to save, and the function from (dy, *saved) to the gradients of the leading tensors.
 Pullback = tuple[Tensors, Callable[..., Tensors]]
@@ -21,6 +23,12 @@ Gradient = Callable[..., Pullback]
 Compute = Callable[[Sequence[Any]], Any]
 # That, the arguments, and a list for the results that have no gradient and go around the graph.
 _Call: TypeAlias = tuple[Compute, Sequence[Any], list[Tensor | None]]
+
+
+def untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps the compiler out of a kernel's Python, without the seconds that importing it takes."""
+    hidden = torch._disable_dynamo(kernel)
+    return lambda *args: (hidden if "torch._dynamo" in sys.modules else kernel)(*args)
 
 
 def _refuse(name: str, what: str, *_: object) -> Any:
@@ -42,13 +50,30 @@ def _backward(ctx: Any, dy: Tensor) -> Tensors:
     return None, *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients) - 1)
 
 
+def _plain_forward(ctx: Any, call: _Call, *tensors: Tensor | None) -> Any:
+    """For an operator that was given no gradient, as the backward operators are."""
+    compute, args, _ = call
+    ctx.options = args[len(tensors) :]
+    ctx.save_for_backward(*tensors)
+    ctx.set_materialize_grads(False)
+    return compute(args)
+
+
+def _derived_backward(body: Body, ctx: Any, *dys: Tensor | None) -> Tensors:
+    """The library differentiates the kernel calls of `body`, or says which one it cannot."""
+    xs = ctx.saved_tensors
+    require_data(xs)
+    recipe = recipe_for(body, len(xs), (*xs, *ctx.options))
+    return None, *pull_back(recipe, ctx.needs_input_grad[1:], xs, dys)
+
+
 def with_autograd(
-    name: str, tensor_count: int, gradient: Gradient | None
+    name: str, body: Body, tensor_count: int, gradient: Gradient | None
 ) -> Callable[[Compute, Sequence[Any]], Any]:
     """A function that computes a call, and records it if a gradient may be asked for."""
     methods: dict[str, Callable[..., Any]] = {
-        "forward": lambda ctx, call, *_: call[0](call[1]),
-        "backward": partial(_refuse, name, "double backward: it has no gradient of its own"),
+        "forward": _plain_forward,
+        "backward": untraced(partial(_derived_backward, body)),
         "jvp": partial(_refuse, name, "forward-mode differentiation"),
     }
     if gradient:

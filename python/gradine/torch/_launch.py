@@ -1,6 +1,6 @@
 """Runs kernels on PyTorch's tensors, with its threads, stream and device memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
-from gradine._core import Plan
+from gradine._core import Plan, Var, apply_kernel
 
 Tensors = Sequence[Tensor | None]
 
@@ -40,7 +40,7 @@ def _capsules(tensors: Tensors) -> list[Any]:
     return [None if tensor is None else to_dlpack(tensor) for tensor in tensors]
 
 
-def _stream(first: Tensor) -> int:
+def stream_of(first: Tensor) -> int:
     return torch.cuda.current_stream(first.device).cuda_stream if first.is_cuda else 0
 
 
@@ -53,10 +53,12 @@ class Recipe:
     def __init__(self, body: Body, args: Sequence[Any]) -> None:
         # One tensor may be two arguments now, and not the next time.
         known = [None, *[arg.detach() if isinstance(arg, Tensor) else arg for arg in args]]
-        context = {"threads": torch.get_num_threads(), "stream": _stream(args[0])}
+        context = {"threads": torch.get_num_threads(), "stream": stream_of(args[0])}
         self._device = args[0].device
         self._new: list[tuple[Sequence[int], Sequence[int], torch.dtype]] = []
         self._steps: list[tuple[Plan, list[int], list[int]]] = []
+        #: The kernel and the options of each step.
+        self._calls: list[tuple[str, dict[str, Any]]] = []
 
         def position(tensor: Any) -> int:
             if not any(tensor is other for other in known):
@@ -70,6 +72,7 @@ class Recipe:
             with torch.cuda.device_of(args[0]):
                 plan = Plan(kernel, _capsules(inputs), _capsules(outputs), given, **context)
             self._steps.append((plan, [*map(position, inputs)], [*map(position, outputs)]))
+            self._calls.append((kernel, given))
 
         result = body(record, *known[1:])
         self._result = position(result) if isinstance(result, Tensor) else [*map(position, result)]
@@ -95,16 +98,27 @@ class Recipe:
             return tensors[self._result]
         return tuple([tensors[i] for i in self._result])
 
+    def expression(self, tensors: Sequence[Var | None]) -> list[Var | None]:
+        """The results as expressions, from those that stand for the leading arguments."""
+        values = dict(enumerate([None, *tensors]))
+        for (plan, inputs, outputs), (kernel, options) in zip(
+            self._steps, self._calls, strict=True
+        ):
+            made = apply_kernel(kernel, [values[i] for i in inputs], plan.outputs, options)
+            values.update((i, y) for i, y in zip(outputs, made, strict=False) if i)
+        results = [self._result] if isinstance(self._result, int) else self._result
+        return [values.get(i) for i in results]
+
 
 @lru_cache(maxsize=MOST_RECIPES)
-def _slots(*problem: object) -> list[Recipe]:
+def _slots(*problem: object) -> list[Any]:
     """The place of a problem's recipe, empty at first. It takes no lock, so forks are safe."""
     return []
 
 
-def slot_for(body: Body, tensors: Sequence[Any], options: Sequence[Any]) -> list[Recipe]:
-    """Holds the recipe that `launch` made for arguments like these, or nothing."""
-    problem = [body, torch.get_num_threads(), _stream(tensors[0])]
+def slot_for(body: Hashable, tensors: Sequence[Any], options: Sequence[Any]) -> list[Any]:
+    """Holds what was prepared for arguments like these, such as a body's recipe, or nothing."""
+    problem = [body, torch.get_num_threads(), stream_of(tensors[0])]
     for t in tensors:
         problem.append(t if t is None else (t.shape, t.stride(), t.dtype, t.get_device()))
     for option in options:
@@ -112,9 +126,13 @@ def slot_for(body: Body, tensors: Sequence[Any], options: Sequence[Any]) -> list
     return _slots(*problem)
 
 
-def launch(body: Body, tensor_count: int, *args: Any) -> Any:
-    """Computes what `body` describes, on the device of the first argument."""
+def recipe_for(body: Body, tensor_count: int, args: Sequence[Any]) -> Recipe:
     slot = slot_for(body, args[:tensor_count], args[tensor_count:])
     if not slot:
         slot.append(Recipe(body, args))
-    return slot[0].replay(args)
+    return slot[0]
+
+
+def launch(body: Body, tensor_count: int, *args: Any) -> Any:
+    """Computes what `body` describes, on the device of the first argument."""
+    return recipe_for(body, tensor_count, args).replay(args)

@@ -1,6 +1,5 @@
 """Registers operators as ``torch.ops.gradine``, with fake tensors, autograd and autocast."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import torch
 from torch import DispatchKey, DispatchKeySet, Tensor
 from torch._C import _dispatch_keys, _dispatch_tls_local_include_set, _is_any_autocast_enabled
 
-from gradine.torch._autograd import Gradient, with_autograd
+from gradine.torch._autograd import Gradient, untraced, with_autograd
 from gradine.torch._launch import Body, launch, slot_for
 
 # Takes the first argument, and gives the type for the floating tensors, or None to leave them.
@@ -64,12 +63,6 @@ def _autocast_kernel(op: Any, autocast: Autocast, *args: Any) -> Any:
         return op(*map(cast, args))
 
 
-def _untraced(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """Keeps the compiler out of a kernel's Python, without the seconds that importing it takes."""
-    hidden = torch._disable_dynamo(kernel)
-    return lambda *args: (hidden if "torch._dynamo" in sys.modules else kernel)(*args)
-
-
 def _below_autograd(op: Any, keys: DispatchKeySet, args: Sequence[Any]) -> Any:
     with torch._C._AutoDispatchBelowAutograd():
         return op.redispatch(keys & torch._C._after_autograd_keyset, *args)
@@ -81,15 +74,15 @@ def _register(
     name = _library.define(schema, tags=_TAGS)
     op = getattr(torch.ops.gradine, name).default
     tensor_count = sum("Tensor" in str(argument.type) for argument in op._schema.arguments)
-    differentiably = with_autograd(name, tensor_count, gradient)
+    differentiably = with_autograd(name, body, tensor_count, gradient)
 
     def autograd_kernel(keys: DispatchKeySet, *args: Any) -> Any:
         return differentiably(partial(_below_autograd, op, keys), args)
 
     torch.library.register_fake(op, partial(body, lambda *_, **__: None), lib=_library)
-    _library.impl(name, _untraced(autograd_kernel), "Autograd", with_keyset=True)
+    _library.impl(name, untraced(autograd_kernel), "Autograd", with_keyset=True)
     for device in _DEVICES:
-        _library.impl(name, _untraced(partial(launch, body, tensor_count)), device)
+        _library.impl(name, untraced(partial(launch, body, tensor_count)), device)
         if autocast:
             _library.impl(name, partial(_autocast_kernel, op, autocast), "Autocast" + device)
 

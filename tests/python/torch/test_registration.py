@@ -187,18 +187,6 @@ def test_fake_cuda_tensors_give_cuda_results(name):
     assert (y.device.type, y.shape, y.stride()) == ("cuda", expected.shape, expected.stride())
 
 
-@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"permute_copy"}))
-def test_double_backward_is_refused(name):
-    function, leaves = sample(name)
-    (dx,) = torch.autograd.grad(function(*leaves).square().sum(), leaves[0], create_graph=True)
-    with pytest.raises(NotImplementedError, match="double backward"):
-        dx.square().sum().backward()
-
-
-def test_permute_copy_has_gradients_of_any_order():
-    assert torch.autograd.gradgradcheck(*sample("permute_copy"))
-
-
 def test_other_kinds_of_differentiation_are_refused():
     x = randn(1, 2, 4, 4)
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):

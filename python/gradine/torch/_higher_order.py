@@ -1,0 +1,113 @@
+"""Gives the backward operators gradients of their own, of any order.
+
+The kernel calls that an operator makes are turned into expressions, which the library
+differentiates and compiles into a program.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
+from torch.utils.dlpack import to_dlpack
+
+from gradine import _core
+from gradine.torch._launch import Recipe, Tensors, slot_for, stream_of
+
+Vars = Sequence[_core.Var | None]
+
+
+class Pullback(NamedTuple):
+    """From the inputs of a function and its results' gradients, to the gradients of the inputs."""
+
+    function: "Recipe | Pullback"
+    #: Which inputs get one.
+    needs: tuple[bool, ...]
+
+    def expression(self, arguments: Vars) -> Vars:
+        xs, dys = arguments[: len(self.needs)], arguments[len(self.needs) :]
+        pairs = zip(self.function.expression(xs), dys, strict=True)
+        seeds = [(y, dy) for y, dy in pairs if y is not None and dy is not None]
+        # One root, whose gradient is that of each result.
+        ys, given = zip(*seeds, strict=True)
+        root = _core.with_gradient(ys[0], ys, lambda *_: given)
+        wanted = [x for x, needed in zip(xs, self.needs, strict=True) if needed and x is not None]
+        gradients = iter(_core.grad(root, wanted, given[0]))
+        return [next(gradients) if needed else None for needed in self.needs]
+
+
+def _handle(tensor: Tensor, writable: bool = False) -> _core.Tensor:
+    return _core.Tensor(to_dlpack(tensor.detach()), "a tensor", writable)
+
+
+class _Compiled:
+    """A pullback for tensors of one set of shapes, strides and types. It keeps none of them."""
+
+    _NOTHING = _core.Tensor.empty(_core.Spec([0]))
+
+    def __init__(self, pullback: Pullback, tensors: Sequence[Any]) -> None:
+        def compile_program() -> _core.Program:
+            self._leaves = [None if x is None else _core.input(self._NOTHING) for x in tensors]
+            self._bind(tensors)
+            return _core.Program([y for y in pullback.expression(self._leaves) if y is not None])
+
+        settings = torch.get_num_threads(), "normal", "cpu", stream_of(tensors[0])
+        self._needs = pullback.needs
+        self._program = _core.within(compile_program, *settings)
+
+    def _bind(self, tensors: Tensors) -> None:
+        for leaf, x in zip(self._leaves, tensors, strict=True):
+            if leaf is not None:
+                leaf.bind(self._NOTHING if x is None else _handle(x))
+
+    def run(self, tensors: Sequence[Any]) -> Tensors:
+        pairs = zip(tensors, self._needs, strict=False)
+        results = tuple(torch.empty_like(x) if needed else None for x, needed in pairs)
+        self._bind(tensors)
+        self._program.run_into([_handle(y, writable=True) for y in results if y is not None])
+        self._program.release()
+        self._bind([None] * len(tensors))
+        return results
+
+
+class GradineHigherOrder(torch.autograd.Function):
+    """Computes a pullback, whose own gradient is the next one."""
+
+    @staticmethod
+    def forward(ctx: Any, pullback: Pullback, *tensors: Any) -> Tensors:
+        ctx.pullback = pullback
+        ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)
+        # A program serves one thread at a time, so it is taken out of its slot while it runs.
+        slot = slot_for(pullback, tensors, ())
+        with torch.cuda.device_of(tensors[0]):
+            try:
+                compiled = slot.pop()
+            except IndexError:
+                compiled = _Compiled(pullback, tensors)
+            results = compiled.run(tensors)
+        slot.append(compiled)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *dys: Tensor | None) -> Tensors:
+        return None, *pull_back(ctx.pullback, ctx.needs_input_grad[1:], ctx.saved_tensors, dys)
+
+
+def require_data(tensors: Tensors) -> None:
+    """A program is no operator of PyTorch's, so a tracer would take its results for constants."""
+    is_traced = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+    has_no_data = any(
+        x is not None and (is_fake(x) or not torch._C._has_storage(x)) for x in tensors
+    )
+    if is_traced or has_no_data:
+        raise NotImplementedError("gradine does not support tracing or batching a double backward")
+
+
+def pull_back(function: Recipe | Pullback, needs: Sequence[bool], xs: Tensors, dys: Tensors) -> Any:
+    """The gradients of the `xs` that need one, from those of the results of `function`."""
+    if all(dy is None for dy in dys):
+        return [None] * len(xs)
+    require_data((*xs, *dys))
+    return GradineHigherOrder.apply(Pullback(function, tuple(needs)), *xs, *dys)
