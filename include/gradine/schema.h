@@ -10,7 +10,7 @@ namespace gradine {
 
 /// An input or an output of an operator.
 struct Port {
-  enum class Holds : std::uint8_t { reals, integers, anything };
+  enum class Holds : std::uint8_t { reals, integers, anything, booleans };
 
   std::string_view name;
   Holds holds = Holds::reals;

@@ -123,8 +123,9 @@ Report gradients(const std::function<Var(const std::vector<Var>&)>& expression,
 bool has_gradient(const Case& what) {
   const Signature signature = resolve(what.problem, what.precision);
   const graph::Rule& rule = graph::rule_of(what.problem.op);
+  const auto is_real = [](const Spec& spec) { return spec && is_floating(spec.dtype()); };
   const bool has_rule = !signature.op->gradient.empty() || rule.build || rule.join != nullptr;
-  return has_rule && is_floating(signature.inputs[0].dtype()) &&
+  return has_rule && std::ranges::any_of(signature.inputs, is_real) &&
          is_floating(signature.outputs[0].dtype());
 }
 

@@ -17,6 +17,8 @@ void check_port(const Port& port, const Spec& spec) {
           "{} is {}, expected f32, f64, f16 or bf16", port.name, spec.dtype());
   require(port.holds != Port::Holds::integers || is_integer(spec.dtype()),
           "{} is {}, expected an integer type", port.name, spec.dtype());
+  require(port.holds != Port::Holds::booleans || spec.dtype() == DType::boolean,
+          "{} is {}, expected bool", port.name, spec.dtype());
 }
 
 std::any checked_options(const Operator& op, const std::any& given) {

@@ -193,5 +193,7 @@ template void add_map(Planner&, const AnyMapKernel<float>&, const std::vector<Bu
                       const std::vector<Buffer>&, const MapConstants&);
 template void add_map(Planner&, const AnyMapKernel<double>&, const std::vector<Buffer>&,
                       const std::vector<Buffer>&, const MapConstants&);
+template void add_map(Planner&, const AnyMapKernel<Index>&, const std::vector<Buffer>&,
+                      const std::vector<Buffer>&, const MapConstants&);
 
 }  // namespace gradine

@@ -1,6 +1,7 @@
 // Elementary functions of vectors of float or double. Unless its contract says otherwise, each is
 // within a few units in the last place, and treats NaN, infinities, signed zeros and subnormal
 // numbers as its namesake in <cmath> does, which those of Highway 1.0.3 do not.
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -29,6 +30,22 @@ HWY_INLINE V all(double value) {
 template <class V>
 HWY_INLINE V sign_of(V x) {
   return hn::IfThenElse(x < all<V>(0), all<V>(-1), hn::IfThenElseZero(x > all<V>(0), all<V>(1)));
+}
+
+/// Applies a function of scalars to each lane, where there is no vector code for it.
+template <class Function, class V, class... Others>
+HWY_INLINE V by_lanes(const Function& function, V first, Others... others) {
+  using Lanes = std::array<LaneOf<V>, kLanes<LaneOf<V>>>;
+  const auto lanes_of = [](V vector) GRADINE_INLINE {
+    Lanes lanes;
+    store(vector, lanes.data());
+    return lanes;
+  };
+  Lanes results = lanes_of(first);
+  [&](const auto&... more) {
+    for (std::size_t i = 0; i < results.size(); ++i) results[i] = function(results[i], more[i]...);
+  }(lanes_of(others)...);
+  return load(results.data());
 }
 
 /// The coefficients start with the constant term. As template arguments, they are certain to be
@@ -171,6 +188,53 @@ HWY_INLINE V small_erf(V x) {
   return x * polynomial<kSeries>(x * x);
 }
 
+/// π/2 in four parts. The first three have 11 bits for float and 33 for double, so their products
+/// with a number of quarter turns are exact for an angle up to `kLargestAngle`.
+inline constexpr std::array kHalfPiFloat{0x1.92p0, 0x1.fb4p-12, 0x1.444p-24, 0x1.68c234p-39};
+inline constexpr std::array kHalfPiDouble{0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69,
+                                          0x1.b839a252049c1p-104};
+template <class V>
+inline constexpr double kLargestAngle = Format<V>::kIsDouble ? 0x1p20 : 0x1p13;
+
+/// Taylor's series of sin(r) / r (`kPower` 3) or cos(r) (2) after its 1, as a polynomial in r². For
+/// |r| ≤ π/4, the first term left out is 3e-8 for float and 2e-18 for double.
+template <class V, int kPower>
+inline constexpr auto kSineSeries = [] {
+  std::array<double, Format<V>::kIsDouble ? 8 : 4> terms{-1.0 / (kPower * (kPower - 1))};
+  for (std::size_t k = 1; k < terms.size(); ++k) {
+    terms[k] = -terms[k - 1] / ((kPower + 2 * k) * (kPower + 2 * k - 1));
+  }
+  return terms;
+}();
+
+/// sin(x) or cos(x) for x ≥ 0, by Cody and Waite's reduction to x = n·π/2 + r. The rare angles that
+/// are too large for that go to the C library.
+template <bool kCosine, class V>
+HWY_INLINE V sine(V x) {
+  constexpr auto kParts = Format<V>::kIsDouble ? kHalfPiDouble : kHalfPiFloat;
+  const V integers = all<V>(Format<V>::kIntegers);
+  const V rounded = hn::MulAdd(x, all<V>(2 * std::numbers::inv_pi), integers);
+  V r = x;
+  for (const double part : kParts) r = hn::NegMulAdd(rounded - integers, all<V>(part), r);
+  const V square = r * r;
+  const V odd = hn::MulAdd(polynomial<kSineSeries<V, 3>>(square), square * r, r);
+  const V even = hn::MulAdd(polynomial<kSineSeries<V, 2>>(square), square, all<V>(1));
+
+  // The lowest bit of the quadrant picks the series, and the next one the sign.
+  constexpr int kSignBit = 8 * sizeof(LaneOf<V>) - 1;
+  const auto quadrant = to_bits(rounded + all<V>(kCosine ? 1 : 0));
+  const auto sign_from = [](auto bits)
+                             GRADINE_INLINE { return hn::CopySign(all<V>(1), from_bits<V>(bits)); };
+  const V near =
+      hn::IfThenElse(sign_from(hn::ShiftLeft<kSignBit>(quadrant)) < all<V>(0), even, odd) *
+      sign_from(hn::ShiftLeft<kSignBit - 1>(quadrant));
+
+  const auto is_far = x > all<V>(kLargestAngle<V>);
+  if (hn::AllFalse(Tag<LaneOf<V>>(), is_far)) return near;
+  const auto exactly = [](LaneOf<V> angle) { return kCosine ? std::cos(angle) : std::sin(angle); };
+  return hn::IfThenElse(is_far, by_lanes(exactly, x), near);
+}
+
 inline constexpr int kSmallPowerBits = 4;
 
 /// xⁿ by squaring, for an integer n with `kSmallPowerBits` bits and a sign.
@@ -250,6 +314,24 @@ HWY_INLINE V erf_of(V x) {
   const V size = hn::Abs(x);
   const V large = hn::NegMulAdd(math::scaled_erfc(size), exp_of(hn::Neg(x * x)), all<V>(1));
   return hn::IfThenElse(size <= all<V>(0.75), math::small_erf(x), hn::CopySign(large, x));
+}
+
+template <class V>
+HWY_INLINE V sin_of(V x) {
+  return math::sine<false>(hn::Abs(x)) * hn::CopySign(all<V>(1), x);
+}
+
+template <class V>
+HWY_INLINE V cos_of(V x) {
+  return math::sine<true>(hn::Abs(x));
+}
+
+/// The nearest whole number, or of two the even one. A sum of at least `kIntegers` rounds so.
+template <class V>
+HWY_INLINE V round_of(V x) {
+  const V integers = all<V>(math::Format<V>::kIntegers);
+  const V size = hn::Abs(x);
+  return hn::IfThenElse(size < integers, hn::CopySign(size + integers - integers, x), x);
 }
 
 /// The standard normal distribution at a point.

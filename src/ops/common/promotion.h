@@ -28,6 +28,18 @@ inline DType promoted(const Spec& a, const Spec& b) {
   return promoted(a.dtype(), b.dtype());
 }
 
+/// The type in which a scalar loop reads the first input without rounding it: f32, f64 or i64.
+inline DType loop_type(const Signature& call) {
+  return is_floating(call.inputs[0].dtype()) ? call.compute_type() : DType::i64;
+}
+
+/// Calls `visit(T())` with the C++ type of a `loop_type`.
+template <class Visit>
+void with_loop_type(DType dtype, const Visit& visit) {
+  if (dtype == DType::i64) return visit(Index{});
+  dtype == DType::f64 ? visit(double{}) : visit(float{});
+}
+
 /// Refuses a first output whose category cannot hold a result of type `result`.
 inline void require_category(const Signature& call, DType result) {
   const DType given = call.outputs[0].dtype();

@@ -15,12 +15,29 @@ struct Settings {
   void (*check)(const Signature&) = nullptr;
 };
 
+/// What a function takes, and what it then gives.
+enum class Types : std::uint8_t {
+  reals,
+  /// Also integers, which give integers. A boolean needs a number beside it.
+  numbers,
+  /// The same, and booleans alone give booleans.
+  numbers_or_booleans,
+  /// Anything, and it gives floats.
+  quotient,
+  /// Anything, and it gives booleans.
+  predicate,
+};
+
 /// From x to y.
 struct Unary {
   std::string_view name;
   Doc doc;
-  /// A call with a `backward_doc` is to an operator that is made along with this one.
-  GradientCall gradient;
+  Types types = Types::reals;
+  /// A call with a `backward_doc` is to an operator that is made along with this one. With no call,
+  /// the gradient is 0.
+  GradientCall gradient{};
+  /// The calls that finish the gradient.
+  std::vector<GradientCall> then{};
   std::string_view backward_doc{};
   Settings settings{};
   FusionRole role = FusionRole::none;
@@ -33,8 +50,9 @@ struct Unary {
 struct Binary {
   std::string_view name;
   Doc doc;
+  Types types = Types::numbers;
   /// As in `Unary`.
-  std::vector<GradientCall> gradient;
+  std::vector<GradientCall> gradient{};
   std::string_view backward_doc{};
   FusionRole role = FusionRole::none;
   /// The checker's data.
@@ -46,5 +64,9 @@ struct Binary {
 void add_operators(const Unary& function, std::vector<Operator>& operators);
 void add_operators(const Binary& function, std::vector<Operator>& operators);
 void add_prelu(std::vector<Operator>& operators);
+void add_where(std::vector<Operator>& operators);
+
+/// Adds the operators of gradine/ops/logic.h.
+void add_logic(std::vector<Operator>& operators);
 
 }  // namespace gradine::elementwise

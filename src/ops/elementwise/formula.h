@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/engines/map_kernels.h"
+#include "ops/elementwise/integers.h"
 #include "runtime/planner.h"
 
 namespace gradine {
@@ -25,8 +26,18 @@ const Operator* operator_of(const Formula& formula);
 /// `formula` must have an operator.
 Formula with_operator(const Formula& formula, std::string_view other);
 
-/// An f64 number beside narrower tensors does not make the arithmetic f64.
+/// What computes a problem whose inputs are integers, perhaps beside booleans. Nothing for other
+/// problems and for functions, such as `div`, that floats compute well enough.
+std::optional<elementwise::IntegerFormula> integer_formula_of(const Signature& call);
+
+/// An f64 number beside narrower tensors does not make the arithmetic f64. But a comparison must
+/// not round its inputs.
 inline bool computes_in_f64(const Signature& call) {
+  if (call.op->outputs[0].holds == Port::Holds::booleans) {
+    return std::ranges::any_of(call.inputs, [](const Spec& spec) {
+      return spec.dtype() != DType::f32 && size_of(spec.dtype()) >= 4;
+    });
+  }
   const auto is_wide = [](const Spec& spec) { return spec.dtype() == DType::f64; };
   const auto has_axes = [](const Spec& spec) { return spec.rank() > 0; };
   const bool all_numbers = std::ranges::none_of(call.inputs, has_axes);

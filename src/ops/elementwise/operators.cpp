@@ -12,6 +12,8 @@ inline constexpr std::array kNames<GeluForm>{"erf", "tanh"};
 
 namespace {
 
+using elementwise::Types;
+
 /// The checker's data for an argument that must be positive, and for one that has kinks at ±3 or 6.
 constexpr std::string_view kPositive = "uniform:0.25,4";
 constexpr std::string_view kWide = "normal:0,4";
@@ -20,6 +22,9 @@ void check_bounds(const Signature& call) {
   const auto [min, max] = call.options<ClipOptions>();
   require(!std::isnan(min) && !std::isnan(max),
           "min is {} and max is {}, expected numbers or infinities", min, max);
+  const DType dtype = call.inputs[0].dtype();
+  require(is_floating(dtype) || (min == std::trunc(min) && max == std::trunc(max)),
+          "min is {} and max is {}, expected whole numbers, since x is {}", min, max, dtype);
 }
 
 void check_form(const Signature& call) {
@@ -89,15 +94,18 @@ std::vector<elementwise::Unary> unary_functions() {
        .x = kWide},
       {.name = "clip",
        .doc = {"Limits `x` to the bounds."},
+       .types = Types::numbers,
        .gradient = {"clip_backward", {"x", "dy"}, {"dx"}},
        .backward_doc = "The gradient of `clip`. It is 1 at either bound.",
        .settings = bounds,
        .role = FusionRole::activation},
       {.name = "neg",
        .doc = {"-x. It is its own backward pass."},
+       .types = Types::numbers,
        .gradient = {"neg", {"dy"}, {"dx"}}},
       {.name = "abs",
        .doc = {"The absolute value."},
+       .types = Types::numbers,
        .gradient = {"abs_backward", {"x", "dy"}, {"dx"}},
        .backward_doc = "The gradient of `abs`. It is 0 at 0."},
       {.name = "exp",
@@ -118,6 +126,34 @@ std::vector<elementwise::Unary> unary_functions() {
        .doc = {"The error function."},
        .gradient = {"erf_backward", {"x", "dy"}, {"dx"}},
        .backward_doc = "The gradient of `erf`."},
+      {.name = "sin",
+       .doc = {"The sine, in radians. Its backward pass is `mul(dy, cos(x))`.",
+               "The sine, in radians."},
+       .gradient = {"cos", {"x"}, {"dx"}},
+       .then = {{"mul", {"dy", "dx"}, {"dx"}}},
+       .x = kWide},
+      {.name = "cos",
+       .doc = {"The cosine, in radians. Its backward pass is `neg(mul(dy, sin(x)))`.",
+               "The cosine, in radians."},
+       .gradient = {"sin", {"x"}, {"dx"}},
+       .then = {{"mul", {"dy", "dx"}, {"dx"}}, {"neg", {"dx"}, {"dx"}}},
+       .x = kWide},
+      {.name = "floor",
+       .doc = {"Rounds down to a whole number."},
+       .types = Types::numbers,
+       .x = kWide},
+      {.name = "ceil",
+       .doc = {"Rounds up to a whole number."},
+       .types = Types::numbers,
+       .x = kWide},
+      {.name = "round",
+       .doc = {"Rounds to the nearest whole number, and a half to the even one."},
+       .types = Types::numbers,
+       .x = kWide},
+      {.name = "trunc",
+       .doc = {"Rounds towards 0 to a whole number."},
+       .types = Types::numbers,
+       .x = kWide},
   };
 }
 
@@ -125,6 +161,7 @@ std::vector<elementwise::Binary> binary_functions() {
   return {
       {.name = "add",
        .doc = {"a + b. The gradient of each is `sum_to` of dy."},
+       .types = Types::numbers_or_booleans,
        .gradient = {{"sum_to", {"dy"}, {"da"}}, {"sum_to", {"dy"}, {"db"}}},
        .role = FusionRole::sum},
       {.name = "sub",
@@ -135,21 +172,38 @@ std::vector<elementwise::Binary> binary_functions() {
                     {"neg", {"db"}, {"db"}}}},
       {.name = "mul",
        .doc = {"a·b."},
+       .types = Types::numbers_or_booleans,
        .gradient = {{"mul_backward", {"a", "b", "dy"}, {"da", "db"}}},
        .backward_doc = "The gradients of `mul`."},
       {.name = "div",
-       .doc = {"a / b."},
+       .doc = {"a / b. Integers give f32."},
+       .types = Types::quotient,
        .gradient = {{"div_backward", {"a", "b", "dy"}, {"da", "db"}}},
        .backward_doc = "The gradients of `div`.",
        .b = kPositive},
+      {.name = "floor_divide",
+       .doc = {"a // b: the exact quotient, rounded down. An integer divided by 0 gives 0."},
+       .a = kWide},
+      {.name = "remainder",
+       .doc = {"a % b, which has the sign of b. For integers it is 0 where b is."},
+       .gradient = {{"remainder_backward", {"a", "b", "dy"}, {"da", "db"}}},
+       .backward_doc = "The gradients of `remainder`.",
+       .a = kWide},
+      {.name = "fmod",
+       .doc = {"C's remainder, which has the sign of a. For integers it is 0 where b is."},
+       .gradient = {{"fmod_backward", {"a", "b", "dy"}, {"da", "db"}}},
+       .backward_doc = "The gradients of `fmod`.",
+       .a = kWide},
       {.name = "maximum",
        .doc = {"The greater, or NaN if either is.",
                "The greater, or NaN if either is. Equal operands get half of the gradient each."},
+       .types = Types::numbers_or_booleans,
        .gradient = {{"maximum_backward", {"a", "b", "dy"}, {"da", "db"}}},
        .backward_doc = "The gradients of `maximum`. Equal inputs get half each."},
       {.name = "minimum",
        .doc = {"The lesser, or NaN if either is.",
                "The lesser, or NaN if either is. Equal operands get half of the gradient each."},
+       .types = Types::numbers_or_booleans,
        .gradient = {{"minimum_backward", {"a", "b", "dy"}, {"da", "db"}}},
        .backward_doc = "The gradients of `minimum`. Equal inputs get half each."},
       {.name = "pow",
@@ -172,6 +226,7 @@ std::vector<Operator> elementwise_operators() {
   for (const auto& function : unary_functions()) add_operators(function, operators);
   for (const auto& function : binary_functions()) add_operators(function, operators);
   elementwise::add_prelu(operators);
+  elementwise::add_logic(operators);
   return operators;
 }
 
@@ -318,6 +373,30 @@ Tensor ops::erf_backward(const Tensor& x, const Tensor& dy, const Output& dx,
   return call("erf_backward", {x, dy}, {dx}, {}, context)[0];
 }
 
+Tensor ops::sin(const Tensor& x, const Output& y, const Context& context) {
+  return call("sin", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::cos(const Tensor& x, const Output& y, const Context& context) {
+  return call("cos", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::floor(const Tensor& x, const Output& y, const Context& context) {
+  return call("floor", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::ceil(const Tensor& x, const Output& y, const Context& context) {
+  return call("ceil", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::round(const Tensor& x, const Output& y, const Context& context) {
+  return call("round", {x}, {y}, {}, context)[0];
+}
+
+Tensor ops::trunc(const Tensor& x, const Output& y, const Context& context) {
+  return call("trunc", {x}, {y}, {}, context)[0];
+}
+
 Tensor ops::add(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
   return call("add", {a, b}, {y}, {}, context)[0];
 }
@@ -342,6 +421,32 @@ Tensor ops::div(const Tensor& a, const Tensor& b, const Output& y, const Context
 ops::BinaryGradients ops::div_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
                                        const Output& da, const Output& db, const Context& context) {
   return pair_of<ops::BinaryGradients>(call("div_backward", {a, b, dy}, {da, db}, {}, context));
+}
+
+Tensor ops::floor_divide(const Tensor& a, const Tensor& b, const Output& y,
+                         const Context& context) {
+  return call("floor_divide", {a, b}, {y}, {}, context)[0];
+}
+
+Tensor ops::remainder(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("remainder", {a, b}, {y}, {}, context)[0];
+}
+
+ops::BinaryGradients ops::remainder_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                             const Output& da, const Output& db,
+                                             const Context& context) {
+  return pair_of<ops::BinaryGradients>(
+      call("remainder_backward", {a, b, dy}, {da, db}, {}, context));
+}
+
+Tensor ops::fmod(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
+  return call("fmod", {a, b}, {y}, {}, context)[0];
+}
+
+ops::BinaryGradients ops::fmod_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
+                                        const Output& da, const Output& db,
+                                        const Context& context) {
+  return pair_of<ops::BinaryGradients>(call("fmod_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 Tensor ops::maximum(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {

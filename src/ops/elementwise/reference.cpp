@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/common/reference.h"
 #include "ops/elementwise/formula.h"
 
 namespace gradine::reference {
@@ -54,6 +55,19 @@ Real pow_db(Real a, Real b, Real dy) {
   return dy * (a == 0 && b >= 0 ? 0 : std::pow(a, b) * std::log(a));
 }
 
+Real python_remainder(Real a, Real b) {
+  const Real rest = std::fmod(a, b);
+  return rest != 0 && std::signbit(rest) != std::signbit(b) ? rest + b : rest;
+}
+
+Real c_quotient(Real a, Real b) { return b == 0 ? a / b : std::round((a - std::fmod(a, b)) / b); }
+
+Real python_quotient(Real a, Real b) {
+  return c_quotient(a, b) - (python_remainder(a, b) != std::fmod(a, b) ? 1 : 0);
+}
+
+Real unchanged(Real /*a*/, Real /*b*/, Real dy) { return dy; }
+
 constexpr auto kDefinitions = std::to_array<Definition>({
     {"relu", {[](Real x) { return x < 0 ? 0 : x; }}},
     {"relu_backward", {[](Real x, Real dy) { return x <= 0 ? 0 : dy; }}},
@@ -91,6 +105,12 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"sqrt_backward", {[](Real y, Real dy) { return dy / (2 * y); }}},
     {"erf", {[](Real x) { return std::erf(x); }}},
     {"erf_backward", {[](Real x, Real dy) { return dy * 2 / std::sqrt(pi) * std::exp(-x * x); }}},
+    {"sin", {[](Real x) { return std::sin(x); }}},
+    {"cos", {[](Real x) { return std::cos(x); }}},
+    {"floor", {[](Real x) { return std::floor(x); }}},
+    {"ceil", {[](Real x) { return std::ceil(x); }}},
+    {"trunc", {[](Real x) { return std::trunc(x); }}},
+    {"round", {[](Real x) { return std::nearbyint(x); }}},
     {"add", {[](Real a, Real b) { return a + b; }}},
     {"sub", {[](Real a, Real b) { return a - b; }}},
     {"mul", {[](Real a, Real b) { return a * b; }}},
@@ -100,12 +120,31 @@ constexpr auto kDefinitions = std::to_array<Definition>({
     {"div_backward",
      {[](Real, Real b, Real dy) { return dy / b; },
       [](Real a, Real b, Real dy) { return -dy * (a / b / b); }}},
+    {"floor_divide", {python_quotient}},
+    {"remainder", {python_remainder}},
+    {"remainder_backward",
+     {unchanged, [](Real a, Real b, Real dy) { return -dy * python_quotient(a, b); }}},
+    {"fmod", {[](Real a, Real b) { return std::fmod(a, b); }}},
+    {"fmod_backward", {unchanged, [](Real a, Real b, Real dy) { return -dy * c_quotient(a, b); }}},
     {"maximum", {[](Real a, Real b) { return std::isnan(b) ? b : std::max(a, b); }}},
     {"maximum_backward", {first_share, second_share}},
     {"minimum", {[](Real a, Real b) { return std::isnan(b) ? b : std::min(a, b); }}},
     {"minimum_backward", {second_share, first_share}},
     {"pow", {[](Real a, Real b) { return std::pow(a, b); }}},
     {"pow_backward", {pow_da, pow_db}},
+    {"equal", {[](Real a, Real b) -> Real { return a == b; }}},
+    {"not_equal", {[](Real a, Real b) -> Real { return a != b; }}},
+    {"less", {[](Real a, Real b) -> Real { return a < b; }}},
+    {"less_equal", {[](Real a, Real b) -> Real { return a <= b; }}},
+    {"greater", {[](Real a, Real b) -> Real { return a > b; }}},
+    {"greater_equal", {[](Real a, Real b) -> Real { return a >= b; }}},
+    {"logical_and", {[](Real a, Real b) -> Real { return a != 0 && b != 0; }}},
+    {"logical_or", {[](Real a, Real b) -> Real { return a != 0 || b != 0; }}},
+    {"logical_xor", {[](Real a, Real b) -> Real { return (a == 0) != (b == 0); }}},
+    {"logical_not", {[](Real x) -> Real { return x == 0; }}},
+    {"is_nan", {[](Real x) -> Real { return std::isnan(x); }}},
+    {"is_inf", {[](Real x) -> Real { return std::isinf(x); }}},
+    {"where", {[](Real condition, Real a, Real b) -> Real { return condition != 0 ? a : b; }}},
 });
 
 Real evaluate(const Function& function, const Arguments& v) {
@@ -163,6 +202,15 @@ void elementwise(const Arrays& arrays) {
   }
   const Shape whole = (has_gradients ? inputs.back() : outputs[0]).shape;
   evaluate_all(arrays.signature, whole, inputs, outputs);
+  wrap_integers(arrays);
+}
+
+void where_backward(const Arrays& arrays) {
+  const Array& dy = arrays.inputs[1];
+  for_each_index(dy.shape, [&](const Dims& index) {
+    const Array& chosen = arrays.outputs[arrays.inputs[0].broadcast_at(index) != 0 ? 0 : 1];
+    if (chosen) chosen.broadcast_at(index) += dy.at(index);
+  });
 }
 
 }  // namespace gradine::reference

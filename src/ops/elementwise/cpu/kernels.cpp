@@ -1,5 +1,7 @@
 #include "ops/elementwise/cpu/kernels.h"
 
+#include "ops/elementwise/division.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/elementwise/cpu/kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -96,6 +98,10 @@ struct Functions {
     return dy * c(2 * std::numbers::inv_sqrtpi) * exp_of(neg(x * x));
   }
 
+  static HWY_INLINE V floor(V x) { return hn::Floor(x); }
+  static HWY_INLINE V ceil(V x) { return neg(floor(neg(x))); }
+  static HWY_INLINE V trunc(V x) { return hn::CopySign(floor(abs(x)), x); }
+
   static HWY_INLINE V add(V a, V b) { return a + b; }
   static HWY_INLINE V sub(V a, V b) { return a - b; }
 
@@ -106,6 +112,21 @@ struct Functions {
   static HWY_INLINE V div(V a, V b) { return a / b; }
   static HWY_INLINE V div_da(V /*a*/, V b, V dy) { return dy / b; }
   static HWY_INLINE V div_db(V a, V b, V dy) { return neg(dy) * (a / b / b); }
+
+  static HWY_INLINE V floor_divide(V a, V b) {
+    return by_lanes(elementwise::floored_quotient<T>, a, b);
+  }
+  static HWY_INLINE V remainder(V a, V b) {
+    return by_lanes(elementwise::floored_remainder<T>, a, b);
+  }
+  static HWY_INLINE V remainder_da(V /*a*/, V /*b*/, V dy) { return dy; }
+  static HWY_INLINE V remainder_db(V a, V b, V dy) { return neg(dy) * floor_divide(a, b); }
+  static HWY_INLINE V fmod(V a, V b) {
+    return by_lanes([](T x, T y) { return std::fmod(x, y); }, a, b);
+  }
+  static HWY_INLINE V fmod_db(V a, V b, V dy) {
+    return neg(dy) * by_lanes(elementwise::truncated_quotient<T>, a, b);
+  }
 
   static HWY_INLINE V unless_less(V a, V b, V dy) {
     return IfThenZeroElse(a < b, IfThenElse(a == b, dy * c(0.5), dy));
@@ -118,6 +139,22 @@ struct Functions {
   static HWY_INLINE V pow_db(V a, V b, V dy) {
     return dy * IfThenZeroElse(hn::And(a == c(0), b >= c(0)), pow_of(a, b) * log_of(a));
   }
+
+  // Booleans are 0 and 1 here. The engine converts them.
+  static HWY_INLINE V truth(hn::Mask<Tag<T>> mask) { return IfThenElseZero(mask, c(1)); }
+  static HWY_INLINE V equal(V a, V b) { return truth(a == b); }
+  static HWY_INLINE V not_equal(V a, V b) { return IfThenZeroElse(a == b, c(1)); }
+  static HWY_INLINE V less(V a, V b) { return truth(a < b); }
+  static HWY_INLINE V less_equal(V a, V b) { return truth(a <= b); }
+  static HWY_INLINE V greater(V a, V b) { return less(b, a); }
+  static HWY_INLINE V greater_equal(V a, V b) { return less_equal(b, a); }
+  static HWY_INLINE V logical_not(V x) { return equal(x, c(0)); }
+  static HWY_INLINE V logical_and(V a, V b) { return where(a, not_equal(b, c(0)), c(0)); }
+  static HWY_INLINE V logical_or(V a, V b) { return where(a, c(1), not_equal(b, c(0))); }
+  static HWY_INLINE V logical_xor(V a, V b) { return not_equal(logical_not(a), logical_not(b)); }
+  static HWY_INLINE V is_nan(V x) { return not_equal(x, x); }
+  static HWY_INLINE V is_inf(V x) { return equal(abs(x), c(math::kInfinity)); }
+  static HWY_INLINE V where(V condition, V a, V b) { return IfThenElse(condition == c(0), b, a); }
 };
 
 template <class T, class F = Functions<T>, class V = Vec<T>>
@@ -155,18 +192,42 @@ constexpr auto kEntries = std::to_array<typename ElementwiseKernels<T>::Entry>({
     {"sqrt_backward", {map_kernel<F::sqrt_dx>}},
     {"erf", {map_kernel<erf_of<V>>}},
     {"erf_backward", {map_kernel<F::erf_dx>}},
+    {"sin", {map_kernel<sin_of<V>>}},
+    {"cos", {map_kernel<cos_of<V>>}},
+    {"floor", {map_kernel<F::floor>}},
+    {"ceil", {map_kernel<F::ceil>}},
+    {"round", {map_kernel<round_of<V>>}},
+    {"trunc", {map_kernel<F::trunc>}},
     {"add", {map_kernel<F::add>}},
     {"sub", {map_kernel<F::sub>}},
     {"mul", {map_kernel<F::mul>}},
     {"mul_backward", {map_kernel<F::mul_da>, map_kernel<F::mul_db>}},
     {"div", {map_kernel<F::div>}},
     {"div_backward", {map_kernel<F::div_da>, map_kernel<F::div_db>}},
+    {"floor_divide", {map_kernel<F::floor_divide>}},
+    {"remainder", {map_kernel<F::remainder>}},
+    {"remainder_backward", {map_kernel<F::remainder_da>, map_kernel<F::remainder_db>}},
+    {"fmod", {map_kernel<F::fmod>}},
+    {"fmod_backward", {map_kernel<F::remainder_da>, map_kernel<F::fmod_db>}},
     {"maximum", {map_kernel<max_or_nan<V>>}},
     {"maximum_backward", {map_kernel<F::unless_less>, map_kernel<F::unless_greater>}},
     {"minimum", {map_kernel<min_or_nan<V>>}},
     {"minimum_backward", {map_kernel<F::unless_greater>, map_kernel<F::unless_less>}},
     {"pow", {map_kernel<pow_of<V>>}},
     {"pow_backward", {map_kernel<F::pow_da>, map_kernel<F::pow_db>}},
+    {"equal", {map_kernel<F::equal>}},
+    {"not_equal", {map_kernel<F::not_equal>}},
+    {"less", {map_kernel<F::less>}},
+    {"less_equal", {map_kernel<F::less_equal>}},
+    {"greater", {map_kernel<F::greater>}},
+    {"greater_equal", {map_kernel<F::greater_equal>}},
+    {"logical_and", {map_kernel<F::logical_and>}},
+    {"logical_or", {map_kernel<F::logical_or>}},
+    {"logical_xor", {map_kernel<F::logical_xor>}},
+    {"logical_not", {map_kernel<F::logical_not>}},
+    {"is_nan", {map_kernel<F::is_nan>}},
+    {"is_inf", {map_kernel<F::is_inf>}},
+    {"where", {map_kernel<F::where>}},
 });
 
 template <class T>

@@ -29,9 +29,23 @@ void add_formula(Planner& plan, std::vector<Buffer> inputs) {
   }
 }
 
+void add_integer_formula(Planner& plan, const elementwise::IntegerFormula& formula) {
+  const std::vector<Buffer> inputs = formula_inputs(plan);
+  const auto microkernel = [formula, last = inputs.size() - 1](const MapSpan<Index>& span) {
+    const Index* const a = span.inputs[0];
+    const Index* const b = span.inputs[std::min<std::size_t>(1, last)];
+    const Index* const c = span.inputs[last];
+    for (Index i = 0; i < span.size; ++i) span.outputs[0][i] = formula(a[i], b[i], c[i]);
+  };
+  add_map<Index>(plan, microkernel, inputs, {plan.output(0)});
+}
+
 }  // namespace
 
 void plan_elementwise(Planner& plan) {
+  if (const auto formula = integer_formula_of(plan.signature())) {
+    return add_integer_formula(plan, *formula);
+  }
   const auto add = computes_in_f64(plan.signature()) ? add_formula<double> : add_formula<float>;
   add(plan, formula_inputs(plan));
 }

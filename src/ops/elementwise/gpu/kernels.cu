@@ -19,6 +19,8 @@ constexpr double kCubic = 0.044715 * kLinear;
 template <class T>
 constexpr T kNoFormula = std::numeric_limits<T>::quiet_NaN();
 
+constexpr FormulaKey kWhere = key_of("where");
+
 /// The exponential never overflows, so results far out in the negative tail are still right.
 template <class T>
 GRADINE_DEVICE T logistic(T x) {
@@ -81,6 +83,15 @@ GRADINE_DEVICE T unary(FormulaKey formula, T x, T first, T second) {
     case key_of("log"): return std::log(x);
     case key_of("sqrt"): return std::sqrt(x);
     case key_of("erf"): return std::erf(x);
+    case key_of("sin"): return std::sin(x);
+    case key_of("cos"): return std::cos(x);
+    case key_of("floor"): return std::floor(x);
+    case key_of("ceil"): return std::ceil(x);
+    case key_of("trunc"): return std::trunc(x);
+    case key_of("round"): return std::rint(x);
+    case key_of("logical_not"): return x == 0;
+    case key_of("is_nan"): return std::isnan(x);
+    case key_of("is_inf"): return std::isinf(x);
     default: return kNoFormula<T>;
   }
 }
@@ -93,6 +104,18 @@ GRADINE_DEVICE T binary(FormulaKey formula, T a, T b, T first, T second) {
     case key_of("sub"): return a - b;
     case key_of("mul"): return a * b;
     case key_of("div"): return a / b;
+    case key_of("floor_divide"): return elementwise::floored_quotient(a, b);
+    case key_of("remainder"): return elementwise::floored_remainder(a, b);
+    case key_of("fmod"): return std::fmod(a, b);
+    case key_of("equal"): return a == b;
+    case key_of("not_equal"): return a != b;
+    case key_of("less"): return a < b;
+    case key_of("less_equal"): return a <= b;
+    case key_of("greater"): return a > b;
+    case key_of("greater_equal"): return a >= b;
+    case key_of("logical_and"): return a != 0 && b != 0;
+    case key_of("logical_or"): return a != 0 || b != 0;
+    case key_of("logical_xor"): return (a != 0) != (b != 0);
     case key_of("maximum"): return Greatest()(a, b);
     case key_of("minimum"): return -Greatest()(-a, -b);
     case key_of("pow"): return std::pow(a, b);
@@ -126,6 +149,10 @@ GRADINE_DEVICE T ternary(FormulaKey formula, bool of_second, T a, T b, T dy) {
     case key_of("prelu_backward"): return of_second ? (a > 0 ? 0 : a * dy) : (a > 0 ? dy : dy * b);
     case key_of("mul_backward"): return dy * (of_second ? a : b);
     case key_of("div_backward"): return of_second ? -dy * (a / b / b) : dy / b;
+    case key_of("remainder_backward"):
+      return of_second ? -dy * elementwise::floored_quotient(a, b) : dy;
+    case key_of("fmod_backward"):
+      return of_second ? -dy * elementwise::truncated_quotient(a, b) : dy;
     case key_of("maximum_backward"):
       return of_second ? unless_less(b, a, dy) : unless_less(a, b, dy);
     case key_of("minimum_backward"):
@@ -153,11 +180,12 @@ GRADINE_DEVICE std::array<T, 1> BinaryFormula<T>::operator()(const std::array<T,
 template <class T>
 GRADINE_DEVICE std::array<T, 1> TernaryFormula<T>::operator()(
     const std::array<T, 3>& inputs) const {
+  if (formula == kWhere) return {inputs[0] != 0 ? inputs[1] : inputs[2]};
   return {ternary(formula, of_second, inputs[0], inputs[1], inputs[2])};
 }
 
 KernelTable elementwise_kernels() {
-  return map_kernels<UnaryFormula, BinaryFormula, TernaryFormula>();
+  return map_kernels<UnaryFormula, BinaryFormula, TernaryFormula>() + kernels<Map<IntegerMap>>();
 }
 
 }  // namespace gradine::gpu

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "gpu/kernels/map.h"
+#include "ops/elementwise/integers.h"
 
 namespace gradine::gpu {
 
@@ -36,13 +37,19 @@ struct BinaryFormula : MapFunction<T, 2, 1> {
   GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 2>& inputs) const;
 };
 
-/// From a, b and dy, the gradient of a or of b.
+/// From a, b and dy, the gradient of a or of b. Also `where`.
 template <class T>
 struct TernaryFormula : MapFunction<T, 3, 1> {
   FormulaKey formula{};
   bool of_second = false;
 
   GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 3>& inputs) const;
+};
+
+struct IntegerMap : MapFunction<Index, 3, 1> {
+  elementwise::IntegerFormula formula{};
+
+  constexpr Outputs operator()(const Inputs& in) const { return {formula(in[0], in[1], in[2])}; }
 };
 
 }  // namespace gradine::gpu

@@ -21,6 +21,9 @@ void add_formula(Planner& plan, const std::vector<Buffer>& inputs) {
     const BinaryFormula<T> function{{}, key_of(formula.name), constants};
     return add_map(plan, function, inputs, {plan.output(0)});
   }
+  if (plan.signature().outputs.size() == 1) {
+    return add_map(plan, TernaryFormula<T>{{}, key_of(formula.name)}, inputs, {plan.output(0)});
+  }
   const Buffer& whole = *std::ranges::find(inputs, inputs.back().shape(), &Buffer::shape);
   for (const std::size_t i : {0, 1}) {
     if (plan.output(i).count() == 0) continue;
@@ -30,14 +33,20 @@ void add_formula(Planner& plan, const std::vector<Buffer>& inputs) {
 }
 
 void plan_elementwise(Planner& plan) {
-  const std::vector<Buffer> inputs = formula_inputs(plan);
+  std::vector<Buffer> inputs = formula_inputs(plan);
+  if (const auto formula = integer_formula_of(plan.signature())) {
+    inputs.resize(IntegerMap::kInputs);
+    return add_map(plan, IntegerMap{{}, *formula}, inputs, {plan.output(0)});
+  }
   (computes_in_f64(plan.signature()) ? add_formula<double> : add_formula<float>)(plan, inputs);
 }
 
 }  // namespace
 
 std::vector<Entry> elementwise_entries() {
-  return for_each_of(elementwise_operators(), {"map", plan_elementwise});
+  std::vector<Operator> mapped = elementwise_operators();
+  std::erase_if(mapped, [](const Operator& op) { return op.implementations.empty(); });
+  return for_each_of(mapped, {"map", plan_elementwise});
 }
 
 }  // namespace gradine::gpu

@@ -30,6 +30,8 @@ std::vector<Entry> reduce_entries() {
       as_on_cpu("mean"),
       as_on_cpu("mean_backward"),
       as_on_cpu("max"),
+      as_on_cpu("cumsum"),
+      as_on_cpu("cumsum_backward"),
       as_on_cpu("sum_to"),
       {"max_backward", {"ties", by_type(plan_shared_maxima<float>, plan_shared_maxima<double>)}}};
 }

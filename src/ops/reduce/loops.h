@@ -1,0 +1,58 @@
+// The loop bodies of exact integer reductions and of running sums. An item is a chunk of a line.
+#pragma once
+
+#include "ops/common/chunks.h"
+#include "ops/common/wrapping.h"
+
+namespace gradine::reduce {
+
+enum class Fold : std::uint8_t { sum, max, min };
+
+struct FoldIntegers {
+  constexpr void operator()(Index item) const {
+    const Chunk chunk = chunks.at(item);
+    Index result = x[chunk.offset];
+    for (Index i = 1; i < chunk.size; ++i) {
+      const Index value = x[chunk.at(i)];
+      if (fold == Fold::sum) {
+        result = wrapping::add(result, value);
+      } else {
+        result = fold == Fold::max ? std::max(result, value) : std::min(result, value);
+      }
+    }
+    results[item] = result;
+  }
+
+  Chunks chunks;
+  Fold fold;
+  const Index* x;
+  Index* results;
+};
+
+/// Sums along a chunk. Each of the last three pointers may be null.
+template <class T>
+struct Scan {
+  using Sum = wrapping::Accumulator<T>;
+
+  constexpr void operator()(Index item) const {
+    const Chunk chunk = chunks.at(item, reverse);
+    Sum sum = starts != nullptr ? starts[item] : 0;
+    for (Index i = 0; i < chunk.size; ++i) {
+      const Sum next = wrapping::add(sum, Sum{x[chunk.at(i)]});
+      if (y != nullptr) y[chunk.at(i)] = static_cast<T>(exclusive ? sum : next);
+      sum = next;
+    }
+    if (totals != nullptr) totals[item] = sum;
+  }
+
+  Chunks chunks;
+  bool exclusive;
+  bool reverse;
+  const T* x;
+  /// The sum of the chunks before each.
+  const Sum* starts;
+  T* y;
+  Sum* totals;
+};
+
+}  // namespace gradine::reduce
