@@ -2,6 +2,7 @@
 
 #include "core/geometry.h"
 #include "core/memory.h"
+#include "runtime/custom_record.h"
 #include "runtime/limits.h"
 #include "runtime/placement.h"
 
@@ -15,14 +16,17 @@ void check_port(const Port& port, const Spec& spec) {
   require_addressable(port.name, spec);
   require(port.holds != Port::Holds::reals || is_floating(spec.dtype()),
           "{} is {}, expected f32, f64, f16 or bf16", port.name, spec.dtype());
-  require(port.holds != Port::Holds::integers || !is_floating(spec.dtype()),
+  require(port.holds != Port::Holds::integers || is_integer(spec.dtype()),
           "{} is {}, expected an integer type", port.name, spec.dtype());
+  require(port.holds != Port::Holds::booleans || spec.dtype() == DType::boolean,
+          "{} is {}, expected bool", port.name, spec.dtype());
 }
 
 std::any checked_options(const Operator& op, const std::any& given) {
   std::any defaults = op.default_options();
   if (!given.has_value()) return defaults;
-  require(given.type() == defaults.type(), "the options are another operator's");
+  require(given.type() == defaults.type() || given.type() == typeid(CustomRecord),
+          "the options are another operator's");
   return given;
 }
 
@@ -72,7 +76,7 @@ DType Signature::compute_type() const {
 }
 
 Signature resolve(const Problem& problem, Precision precision) {
-  const Operator& op = find_operator(problem.op);
+  const Operator& op = find_operator(problem.op, problem.options);
   try {
     return resolve(op, problem, precision);
   } catch (const InvalidArgument& error) {
