@@ -1,6 +1,6 @@
 """Memory that NumPy cannot describe, and the way between arrays and the library's tensors."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -11,6 +11,10 @@ from ._types import NUMPY_NAMES, Array, DType, Layout, Result, Shape, dtype_name
 
 _DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
 _NUMBERS = (int, float, np.integer, np.floating)
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+#: Of the integer types, the widest first.
+_RANGES = {"i64": range(-(2**63), 2**63), "i32": range(-(2**31), 2**31), "u8": range(256)}
+FLOATS = ("f64", "f32", "f16", "bf16")
 
 
 class Described:
@@ -28,7 +32,7 @@ class Described:
 
     @property
     def dtype(self) -> str:
-        """One of "f32", "f64", "f16", "bf16", "i32", "i64" and "u8"."""
+        """One of "f32", "f64", "f16", "bf16", "i32", "i64", "u8" and "bool"."""
         return self._spec().dtype
 
     @property
@@ -119,17 +123,37 @@ def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, _NUMBERS)
 
 
-def number_type(others: Iterable[str]) -> str:
-    """The type that a Python number takes beside operands of these types: that of their sums."""
-    return "f64" if "f64" in others else "f32"
+def _number_type(op: str, number: float, others: Collection[str]) -> str:
+    floats = [dtype for dtype in FLOATS if dtype in others]
+    is_whole = isinstance(number, int | np.integer)
+    if op in _COMPARISONS:
+        # Rounded as a floating operand was, so that an f16 0.1 equals 0.1, and otherwise exact.
+        return (
+            floats[0] if floats else "i64" if is_whole and int(number) in _RANGES["i64"] else "f64"
+        )
+    if floats or not others or not is_whole or op == "div":
+        return "f64" if "f64" in others else "f32"
+    if isinstance(number, bool):
+        return "bool"
+    dtype = next((dtype for dtype in _RANGES if dtype in others), "i64")
+    if int(number) not in _RANGES[dtype]:
+        raise OverflowError(f"{op}: {number} is out of range for {dtype}")
+    return dtype
+
+
+def from_number(op: str, number: float, others: Collection[str], device: str) -> _core.Tensor:
+    """A Python number as an input of `op` beside others of these types, which it does not widen."""
+    dtype = _number_type(op, number, others)
+    exact = np.asarray(float(number) if dtype in FLOATS else int(number))
+    return converted(to_handle(exact, op), dtype, device)
 
 
 def from_values(values: object, name: str, dtype: str | None = None) -> _core.Tensor:
     """As `to_handle`, but also of numbers and lists, which stay exact if bound for a `dtype`."""
-    if type(values) not in (int, float) and not isinstance(values, list | tuple):
+    if type(values) not in (bool, int, float) and not isinstance(values, list | tuple):
         return to_handle(values, name)
     array = np.asarray(values)
-    if dtype is None and (is_number(values) or array.dtype == np.float64):
+    if dtype is None and (type(values) is int or array.dtype == np.float64):
         array = array.astype(np.float32)
     return to_handle(array, name)
 

@@ -1,7 +1,8 @@
 """Expressions: their leaves, their values and their gradients."""
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _autograd, _core, _scope, _tensor
 from ._arguments import check_present, spelt
 from ._guard import Graph, exclusive
-from ._types import Array, DType, Layout, Result, Shape, dtype_name, extents
+from ._types import Array, DType, Ints, Layout, Result, Shape, dtype_name, extents
 
 __all__ = ["Var", "constant", "detach", "grad", "input", "parameter"]
 
@@ -19,13 +20,16 @@ class Var(_tensor.Described):
     """An expression: its shape is known at once, and its value is computed when it is read.
 
     The value stays cached until something that it depends on is written, bound or resized.
-    The operators `+ - * / ** @` and `abs` build new expressions, and broadcast as NumPy's do.
+    Arithmetic, comparisons, `& | ^ ~` of booleans, indexing and the reductions build new
+    expressions, by NumPy's rules. `bool`, `int`, `float` and `item` read a value of one element.
     Only the package's functions make one, starting from `input`, `parameter` and `constant`.
     """
 
     __slots__ = ("_bound", "_graph", "_handle")
     # Makes NumPy leave `array + var` to us.
     __array_ufunc__ = None
+    # By identity, as for PyTorch's tensors, although `==` compares the elements.
+    __hash__ = object.__hash__
 
     def __init__(self, handle: _core.Var, graph: Graph) -> None:
         self._handle = handle
@@ -35,6 +39,16 @@ class Var(_tensor.Described):
     def _spec(self) -> _core.Spec:
         with exclusive([self._graph]):
             return self._handle.spec()
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
 
     def read(self, dtype: DType = None) -> NDArray[Any]:
         """A copy of the value as a row-major NumPy array, of `dtype` or its own (f32 for bf16)."""
@@ -80,8 +94,92 @@ class Var(_tensor.Described):
             raise ValueError("an expression is read as a copy; storage() gives a view")
         return np.asarray(self.read(), dtype)
 
+    def item(self) -> float:
+        """The value of an expression with one element, as a Python bool, int or float."""
+        if self.size != 1:
+            raise ValueError(
+                f"an expression of shape {self.shape} is not one value; reduce it, as with any()"
+            )
+        value: float = self.read().item()
+        return value
+
+    def astype(self, dtype: DType) -> "Var":
+        """The same values in another type, as from `cast`."""
+        return build(lambda x: _core.cast(x, dtype_name(dtype)), self)[0]
+
+    # NumPy's functions of these names call the methods, and pass `out=None`.
+    def sum(
+        self,
+        axis: Ints | None = None,
+        dtype: DType = None,
+        out: None = None,
+        *,
+        keepdims: bool = False,
+    ) -> "Var":
+        """The sum over `axis`, by default all. Integers and booleans give i64."""
+        return _reduced("sum", self, axis, keepdims, out, dtype)
+
+    def mean(
+        self,
+        axis: Ints | None = None,
+        dtype: DType = None,
+        out: None = None,
+        *,
+        keepdims: bool = False,
+    ) -> "Var":
+        """The mean over `axis`, by default all. Integers and booleans give f32."""
+        return _reduced("mean", self, axis, keepdims, out, dtype)
+
+    def max(self, axis: Ints | None = None, out: None = None, *, keepdims: bool = False) -> "Var":
+        """The maximum over `axis`, by default all. Tied elements share the gradient equally."""
+        return _reduced("max", self, axis, keepdims, out)
+
+    def min(self, axis: Ints | None = None, out: None = None, *, keepdims: bool = False) -> "Var":
+        """The minimum over `axis`, by default all. Tied elements share the gradient equally."""
+        return _reduced("min", self, axis, keepdims, out)
+
+    def any(self, axis: Ints | None = None, out: None = None, *, keepdims: bool = False) -> "Var":
+        """Whether any element along `axis`, by default all, is other than 0."""
+        return _reduced("any", self, axis, keepdims, out)
+
+    def all(self, axis: Ints | None = None, out: None = None, *, keepdims: bool = False) -> "Var":
+        """Whether every element along `axis`, by default all, is other than 0."""
+        return _reduced("all", self, axis, keepdims, out)
+
+    def argmax(self, axis: int | None = None, out: None = None, *, keepdims: bool = False) -> "Var":
+        """The index of the first maximum along `axis`, or by default in row-major order."""
+        return _reduced("argmax", self, axis, keepdims, out)
+
+    def argmin(self, axis: int | None = None, out: None = None, *, keepdims: bool = False) -> "Var":
+        """The index of the first minimum along `axis`, or by default in row-major order."""
+        return _reduced("argmin", self, axis, keepdims, out)
+
     def __float__(self) -> float:
-        return float(self.read("f64").item())
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an expression without axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Var"]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, key: object) -> "Var":
+        from ._indexing import indexed  # It is built on this module.
+
+        return indexed(self, key)
+
+    def __setitem__(self, key: object, value: object) -> None:
+        raise TypeError(
+            "an expression cannot be assigned to; make another with where() or scatter_nd()"
+        )
 
     def __neg__(self) -> "Var":
         return apply("neg", {"x": self})[0]
@@ -113,6 +211,18 @@ class Var(_tensor.Described):
     def __rtruediv__(self, other: "Operand") -> "Var":
         return arithmetic("div", other, self)
 
+    def __floordiv__(self, other: "Operand") -> "Var":
+        return arithmetic("floor_divide", self, other)
+
+    def __rfloordiv__(self, other: "Operand") -> "Var":
+        return arithmetic("floor_divide", other, self)
+
+    def __mod__(self, other: "Operand") -> "Var":
+        return arithmetic("remainder", self, other)
+
+    def __rmod__(self, other: "Operand") -> "Var":
+        return arithmetic("remainder", other, self)
+
     def __pow__(self, other: "Operand") -> "Var":
         return arithmetic("pow", self, other)
 
@@ -124,6 +234,38 @@ class Var(_tensor.Described):
 
     def __rmatmul__(self, other: "Operand") -> "Var":
         return arithmetic("matmul", other, self)
+
+    def __eq__(self, other: object) -> "Var":  # type: ignore[override]
+        return _equality("equal", self, other)
+
+    def __ne__(self, other: object) -> "Var":  # type: ignore[override]
+        return _equality("not_equal", self, other)
+
+    def __lt__(self, other: "Operand") -> "Var":
+        return arithmetic("less", self, other)
+
+    def __le__(self, other: "Operand") -> "Var":
+        return arithmetic("less_equal", self, other)
+
+    def __gt__(self, other: "Operand") -> "Var":
+        return arithmetic("greater", self, other)
+
+    def __ge__(self, other: "Operand") -> "Var":
+        return arithmetic("greater_equal", self, other)
+
+    def __invert__(self) -> "Var":
+        return _logical("logical_not", x=self)
+
+    def __and__(self, other: "Operand") -> "Var":
+        return _logical("logical_and", a=self, b=other)
+
+    def __or__(self, other: "Operand") -> "Var":
+        return _logical("logical_or", a=self, b=other)
+
+    def __xor__(self, other: "Operand") -> "Var":
+        return _logical("logical_xor", a=self, b=other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
 
 #: An array or a number is copied into a constant.
@@ -154,18 +296,49 @@ def apply(op: str, operands: dict[str, Any], options: dict[str, Any] | None = No
         if x is not None and not _tensor.is_number(x)
     }
     if numbers := {name: x for name, x in operands.items() if _tensor.is_number(x)}:
-        dtype = _tensor.number_type([x.dtype for x in given.values()])
-        given |= {name: constant(float(x), dtype) for name, x in numbers.items()}
+        others = [x.dtype for x in given.values()]
+        for name, x in numbers.items():
+            value = _tensor.from_number(op, x, others, "cpu")
+            given[name] = build(functools.partial(_core.constant, value))[0]
     return build(lambda *xs: _core.apply(op, xs, spelt(options or {})), *map(given.get, operands))
 
 
 def arithmetic(op: str, a: Operand, b: Operand) -> Var:
-    """A binary operator, in which a number never changes the result's type."""
-    if op != "matmul" and isinstance(a, Var) and _tensor.is_number(b):
-        return build(lambda x: _core.number_right(op, x, float(b)), a)[0]
-    if op != "matmul" and _tensor.is_number(a) and isinstance(b, Var):
-        return build(lambda x: _core.number_left(op, float(a), x), b)[0]
-    return apply(op, {"a": to_var(a, f"{op}: a"), "b": to_var(b, f"{op}: b")})[0]
+    """A binary operator, in which a number never changes a floating type."""
+    if op in ("add", "sub", "mul", "div", "pow"):
+        if _tensor.is_number(b) and isinstance(a, Var) and a.dtype in _tensor.FLOATS:
+            return build(lambda x: _core.number_right(op, x, float(b)), a)[0]
+        if _tensor.is_number(a) and isinstance(b, Var) and b.dtype in _tensor.FLOATS:
+            return build(lambda x: _core.number_left(op, float(a), x), b)[0]
+    return apply(op, {"a": a, "b": b})[0]
+
+
+def _equality(op: str, a: Var, b: Any) -> Any:
+    """Leaves what is no operand, such as None, to Python's comparison by identity."""
+    is_operand = isinstance(b, Var | list | tuple | np.bool_) or hasattr(b, "__dlpack__")
+    return arithmetic(op, a, b) if is_operand or _tensor.is_number(b) else NotImplemented
+
+
+def _logical(op: str, **operands: Operand) -> Var:
+    """To NumPy, `& | ^ ~` of integers work on their bits, which no operator here does."""
+    masks = {name: to_var(x, f"{op}: {name}") for name, x in operands.items()}
+    for mask in masks.values():
+        if mask.dtype != "bool":
+            raise TypeError(f"& | ^ ~ take booleans, got {mask.dtype}; compare it, or call {op}")
+    return apply(op, masks)[0]
+
+
+def _reduced(
+    op: str, x: Var, axis: Ints | None, keepdims: bool, out: None, dtype: DType = None
+) -> Var:
+    if out is not None:
+        raise TypeError(f"{op}: an expression takes no `out`")
+    if dtype is not None:
+        return _reduced(op, x.astype(dtype), axis, keepdims, out).astype(dtype)
+    if isinstance(axis, Sequence) and not axis:  # To the library, no axes are all of them.
+        x, axis, keepdims = apply("reshape", {"x": x}, {"keep": x.ndim, "shape": [1]})[0], -1, False
+    name = "axis" if op.startswith("arg") else "axes"
+    return apply(op, {"x": x}, {name: axis, "keep_dims": keepdims})[0]
 
 
 def _leaf(
@@ -186,7 +359,8 @@ def input(shape: Shape, dtype: DType = "f32", layout: Layout | None = None) -> V
 def constant(value: Array | ArrayLike, dtype: DType = None) -> Var:
     """A leaf that never changes, and keeps a copy of `value`.
 
-    Without `dtype` an array keeps its type, a list of integers is i64, and other numbers are f32.
+    Without `dtype` an array keeps its type, booleans are bool, a list of integers is i64, and
+    other numbers are f32.
     """
     return _leaf(_core.constant, value, dtype, "constant: value")
 

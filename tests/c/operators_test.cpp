@@ -143,6 +143,7 @@ TEST(CKernels, AveragePooling) {
 
 TEST(CKernels, Layout) {
   EXPECT_TRUE(solves(gradine_reorder, "reorder x=2x5x3x4:nhwc:u8 y=nChw4c:f16", kSet));
+  EXPECT_TRUE(solves(gradine_reorder, "reorder x=2x5 y=bool x~sparse:0.5", kSet));
   EXPECT_TRUE(solves(gradine_reorder, "reorder x=4x5:@-1,8 y+=4x5:@12,2", kAdd));
   EXPECT_TRUE(solves(gradine_reshape, "reshape x=2x5x3x4:nhwc y=10x12", kSet));
   EXPECT_TRUE(solves(gradine_permute, "permute x=2x5x3:i64 order=2,0,1", kSet,

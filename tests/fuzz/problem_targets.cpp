@@ -14,7 +14,8 @@ namespace {
 namespace gr = gradine;
 
 constexpr const char* kProblemWords =
-    ":f16 :bf16 :f64 :i32 :i64 :u8 :nhwc :nChw4c :Cnhw3c :ba :Ab2a :nwc :ndhwc :OIhw2i3o :@0 :@-1 "
+    ":f16 :bf16 :f64 :i32 :i64 :u8 :bool :nhwc :nChw4c :Cnhw3c :ba :Ab2a :nwc :ndhwc :OIhw2i3o :@0 "
+    ":@-1 "
     ":@0,1 :@-3,1 :@0,0,0,0 :@1,9,99,999 :cuda x=scalar y=auto y+=auto dx+=auto dw+=auto db=auto "
     "dbias=auto axis=0 axes=0,1 keep_dims=true stride=2 dilation=2 padding=1 padding=same "
     "padding=0/2 groups=2 "

@@ -154,7 +154,7 @@ TEST(Safetensors, LeavesOutTypesThatTheLibraryLacks) {
     gr::Var z = add_state("z", tensor({}, {0}));
   };
   for (const auto& [type, bytes] : std::map<std::string, int>{
-           {"BOOL", 4}, {"I16", 8}, {"U32", 16}, {"C64", 32}, {"F8_E4M3", 4}, {"F4", 2}}) {
+           {"I8", 4}, {"I16", 8}, {"U32", 16}, {"C64", 32}, {"F8_E4M3", 4}, {"F4", 2}}) {
     EXPECT_EQ(io::read_safetensors(file("mask", type, bytes)).tensors.size(), 1U) << type;
     Holder model;
     io::load_state(file("mask", type, bytes), model);
@@ -164,8 +164,19 @@ TEST(Safetensors, LeavesOutTypesThatTheLibraryLacks) {
   }
   Holder model;
   const Path needed = folder.write(
-      "g", safetensors(R"({"z":{"dtype":"BOOL","shape":[],"data_offsets":[0,1]}})", "\1"));
-  EXPECT_TRUE(fails<gr::FileError>([&] { io::load_state(needed, model); }, {"'z'", "BOOL"}));
+      "g", safetensors(R"({"z":{"dtype":"I8","shape":[],"data_offsets":[0,1]}})", "\1"));
+  EXPECT_TRUE(fails<gr::FileError>([&] { io::load_state(needed, model); }, {"'z'", "I8"}));
+}
+
+TEST(Safetensors, KeepsBooleans) {
+  const Folder folder;
+  const std::string bytes =
+      safetensors(R"({"m":{"dtype":"BOOL","shape":[2],"data_offsets":[0,2]}})", {'\1', '\0'});
+  const Path file = folder.write("mask", bytes);
+  io::write_safetensors(file, io::read_safetensors(file));
+  const gr::Tensor mask = io::read_safetensors(file).tensors.at("m");
+  EXPECT_EQ(mask.dtype(), DType::boolean);
+  EXPECT_EQ(mask.values(), Values({1, 0}));
 }
 
 TEST(Safetensors, AFailedWriteLeavesTheOldFileAndNothingElse) {

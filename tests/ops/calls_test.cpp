@@ -58,6 +58,37 @@ TEST(Calls, OfArithmetic) {
   EXPECT_SOLVES(pow_backward, "a=20 b=20 dy=20 da=auto db=auto");
 }
 
+TEST(Calls, OfRoundingAndDivision) {
+  EXPECT_SOLVES(sin, "x=20");
+  EXPECT_SOLVES(cos, "x=20");
+  EXPECT_SOLVES(floor, "x=20");
+  EXPECT_SOLVES(ceil, "x=20");
+  EXPECT_SOLVES(round, "x=20");
+  EXPECT_SOLVES(trunc, "x=20");
+  EXPECT_SOLVES(floor_divide, "a=20 b=20");
+  EXPECT_SOLVES(remainder, "a=20 b=20");
+  EXPECT_SOLVES(fmod, "a=20 b=20");
+  EXPECT_SOLVES(remainder_backward, "a=20 b=20 dy=20 da=auto db=auto");
+  EXPECT_SOLVES(fmod_backward, "a=20 b=20 dy=20 da=auto db=auto");
+}
+
+TEST(Calls, OfLogic) {
+  EXPECT_SOLVES(equal, "a=40 b=40");
+  EXPECT_SOLVES(not_equal, "a=40 b=40");
+  EXPECT_SOLVES(less, "a=40 b=40");
+  EXPECT_SOLVES(less_equal, "a=40 b=40");
+  EXPECT_SOLVES(greater, "a=40 b=40");
+  EXPECT_SOLVES(greater_equal, "a=40 b=40");
+  EXPECT_SOLVES(logical_and, "a=40 b=40");
+  EXPECT_SOLVES(logical_or, "a=40 b=40");
+  EXPECT_SOLVES(logical_xor, "a=40 b=40");
+  EXPECT_SOLVES(logical_not, "x=20");
+  EXPECT_SOLVES(is_nan, "x=20");
+  EXPECT_SOLVES(is_inf, "x=20");
+  EXPECT_SOLVES(where, "condition=20:bool a=20 b=20");
+  EXPECT_SOLVES(where_backward, "condition=20:bool dy=20 da=20 db=20");
+}
+
 TEST(Calls, OfLosses) {
 #define LOSS_WORDS "prediction=20 target=20 dy=20 dprediction=auto dtarget=auto reduction=none"
   EXPECT_SOLVES(mse_loss_backward, LOSS_WORDS);
@@ -82,6 +113,8 @@ TEST(Calls, OfShapes) {
   EXPECT_SOLVES(sum_backward, "dy=5 dx=5x5 axes=1");
   EXPECT_SOLVES(mean_backward, "dy=5 dx=5x5 axes=1");
   EXPECT_SOLVES(max_backward, "x=5x5 dy=5 axes=1");
+  EXPECT_SOLVES(min, "x=5x5 axes=1");
+  EXPECT_SOLVES(min_backward, "x=5x5 dy=5 axes=1");
   EXPECT_SOLVES(resize_backward, "dy=2x2x10 dx=2x2x5 mode=linear");
   EXPECT_SOLVES(slice_backward, "dy=10 dx=20 begin=1 step=2");
   EXPECT_SOLVES(pad_backward, "dy=23 dx=20 before=1 after=2 mode=reflect");

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "support/property.h"
 
@@ -90,6 +91,20 @@ TEST(Elementwise, PowersOfZeroAndOfNegativeNumbersHaveKnownSlopes) {
                  {0, 0, -kInfinity, 12, 0, kInfinity}, {0, 0, -kInfinity, kNan, std::log(2), 0});
 }
 
+TEST(Elementwise, FloorDivisionAndRemaindersArePythons) {
+  // The first quotient rounds to 10, but is just below it.
+  const Values a{1, 7, -7, 7, -1, 1};
+  const Values b{0.1, 2, 2, -2, kInfinity, 0};
+  const Values none(6, 0);
+  expect_surface([](auto& x, auto& y) { return gr::floor_divide(x, y); }, a, b,
+                 {9, 3, -4, -4, -1, kInfinity}, none, none);
+  expect_surface([](auto& x, auto& y) { return gr::remainder(x, y); }, a, b,
+                 {0.09999999999999995, 1, 1, -1, kInfinity, kNan}, Values(6, 1),
+                 {-9, -3, 4, 4, 1, -kInfinity});
+  expect_surface(gr::fmod, a, b, {0.09999999999999995, 1, -1, 1, -1, kNan}, Values(6, 1),
+                 {-9, -3, 3, 3, 0, -kInfinity});
+}
+
 TEST(Elementwise, PreluHasASlopeForEachChannel) {
   const gr::Var x = gr::parameter(tensor({2, 2, 2}, {-1, 2, -3, 0, 5, -6, -7, 8}, "nwc"));
   const gr::Var slope = vector_of({0.5, 2}, f32);
@@ -108,6 +123,7 @@ Values hard_arguments() {
     sizes.push_back(size);
   }
   for (int i = 1; i < 800; ++i) sizes.insert(sizes.end(), {i * 0.0071, i * 0.937});
+  for (int i = 1; i < 99; ++i) sizes.insert(sizes.end(), {i * 0.5, i * i * std::numbers::pi / 2});
   Values all;
   for (const double size : sizes) all.insert(all.end(), {size, -size});
   return all;
@@ -150,6 +166,12 @@ void expect_accurate_functions() {
   expect_accurate<T>("tanh", [](auto x) { return std::tanh(x); }, 2);
   expect_accurate<T>("erf", [](auto x) { return std::erf(x); }, 2);
   expect_accurate<T>("sigmoid", [](auto x) { return 1 / (1 + std::exp(-x)); }, 2);
+  expect_accurate<T>("sin", [](auto x) { return std::sin(x); }, 2);
+  expect_accurate<T>("cos", [](auto x) { return std::cos(x); }, 2);
+  expect_accurate<T>("floor", [](auto x) { return std::floor(x); }, 0);
+  expect_accurate<T>("ceil", [](auto x) { return std::ceil(x); }, 0);
+  expect_accurate<T>("round", [](auto x) { return std::nearbyint(x); }, 0);
+  expect_accurate<T>("trunc", [](auto x) { return std::trunc(x); }, 0);
   // The error of a general power grows with the logarithm of the result.
   const double general = std::numeric_limits<T>::max_exponent;
   for (const double b : {0.0, 2.0, 15.0, 17.0, -18.0, 0.5, -2.5, kInfinity, -kInfinity, kNan}) {

@@ -24,6 +24,49 @@ TEST(Reduce, TiedMaximaShareTheGradientAndNanWins) {
                    {0, 0.5, 0.5, 0, 0.25, 0.25, 0.25, 0.25, kNan, kNan, kNan, kNan}));
 }
 
+TEST(Reduce, TiedMinimaShareTheGradientAndNanWins) {
+  const gr::Var x = gr::parameter(tensor({2, 3}, {1, 3, 1, 2, kNan, 0}));
+  const gr::Var y = gr::min(x, {.axes = 1});
+  EXPECT_TRUE(near(values(y), {1, kNan}));
+  EXPECT_TRUE(near(values(gr::grad(gr::sum(y), x)), {0.5, 0, 0.5, kNan, kNan, kNan}));
+}
+
+TEST(Reduce, AnyAndAllTakeNanForTrue) {
+  const gr::Tensor x = tensor({3, 2}, {0, -0.0, 1, 0, kNan, -1});
+  EXPECT_EQ(gr::ops::any(x, {}, {.axes = 1}).values(), Values({0, 1, 1}));
+  EXPECT_EQ(gr::ops::all(x, {}, {.axes = 1}).values(), Values({0, 0, 1}));
+  EXPECT_EQ(gr::ops::any(tensor({0}, {})).values(), Values{0});
+  EXPECT_EQ(gr::ops::all(tensor({0}, {})).values(), Values{1});
+  EXPECT_EQ(gr::ops::sum(tensor({0}, {}, {}, gr::DType::i32)).values(), Values{0});
+}
+
+TEST(Cumsum, KnownAnswers) {
+  const gr::Tensor x = tensor({4}, {1, 2, 3, 4});
+  EXPECT_EQ(gr::ops::cumsum(x).values(), Values({1, 3, 6, 10}));
+  EXPECT_EQ(gr::ops::cumsum(x, {}, {.exclusive = true}).values(), Values({0, 1, 3, 6}));
+  EXPECT_EQ(gr::ops::cumsum(x, {}, {.reverse = true}).values(), Values({10, 9, 7, 4}));
+  EXPECT_EQ(gr::ops::cumsum_backward(x, {}, {.exclusive = true}).values(), Values({9, 7, 4, 0}));
+  EXPECT_TRUE(near(gr::ops::cumsum(tensor({3}, {1, kNan, 1})).values(), {1, kNan, kNan}));
+  EXPECT_TRUE(rejects("cumsum x=2x3 axis=2", {"2"}));
+}
+
+TEST(Cumsum, LongLinesStayAccurate) {
+  EXPECT_TRUE(agrees("cumsum x=40000 x~uniform:0.1,0.1 precision=high"));
+  EXPECT_TRUE(agrees("cumsum x=2x4200x2:i32 axis=1 exclusive=true reverse=true x~integers:99"));
+}
+
+TEST(Cumsum, AgreesWithTheReference) {
+  for_all(30, [](Draw& draw) {
+    gr::Shape shape = draw.dims(draw.between(1, 4), draw.one_in(8) ? 0 : 1, 4);
+    shape[draw.between(0, shape.size() - 1)] = draw.between(1, 140);
+    const gr::CumsumOptions options{draw.between(-shape.size(), shape.size() - 1), draw.one_in(2),
+                                    draw.one_in(2)};
+    const gr::Problem problem{
+        draw.one_of({"cumsum", "cumsum_backward"}), {draw.spec(shape, draw.dtype())}, {}, options};
+    EXPECT_TRUE(agrees(draw.with_outputs(problem, draw.dtype())));
+  });
+}
+
 TEST(Reduce, AMaximumRoundedToSixteenBitsStillHasItsGradient) {
   const gr::Scope scope({.precision = gr::Precision::bf16});
   const gr::Var x = gr::parameter(tensor({3}, {1.001, 1.002, 0}));
@@ -74,8 +117,9 @@ TEST(Reduce, RejectsInvalidArguments) {
 
 TEST(Reduce, AgreesWithTheReference) {
   for_all(90, [](Draw& draw) {
-    const std::string op = draw.one_of({"sum", "mean", "max"});
-    gr::Shape shape = draw.dims(draw.between(0, 4), op != "max" && draw.one_in(8) ? 0 : 1, 5);
+    const std::string op = draw.one_of({"sum", "mean", "max", "min"});
+    const bool is_extreme = op == "max" || op == "min";
+    gr::Shape shape = draw.dims(draw.between(0, 4), !is_extreme && draw.one_in(8) ? 0 : 1, 5);
     if (!shape.empty()) shape[draw.between(0, shape.size() - 1)] = draw.channels();
     gr::ReduceOptions options{.keep_dims = draw.one_in(2)};
     for (const std::int64_t axis : draw.permutation(shape.size())) {
@@ -86,7 +130,7 @@ TEST(Reduce, AgreesWithTheReference) {
     EXPECT_TRUE(agrees(draw.with_outputs(forward, draw.dtype())));
 
     const gr::Spec dy = draw.spec(gr::Plan(forward).outputs()[0].shape(), draw.dtype());
-    const auto inputs = op == "max" ? std::vector{x, dy} : std::vector{dy};
+    const auto inputs = is_extreme ? std::vector{x, dy} : std::vector{dy};
     EXPECT_TRUE(
         agrees(draw.with_outputs({op + "_backward", inputs, {shape}, options}, draw.dtype())));
 

@@ -56,6 +56,7 @@ def assert_close(actual, expected):
 
 X = {"x": 3 * normal(2, 4, 7, 6)}
 AB = {"a": positive(2, 3, 4), "b": positive(3, 1)}
+SIGNED = {"a": 3 * normal(2, 3, 4), "b": normal(3, 1)}
 AFFINE = {**X, "scale": normal(4), "bias": normal(4)}
 PREDICTION = {"prediction": positive(3, 5), "target": positive(3, 5)}
 ROIS = {**X, "rois": np.array([[0, 1.2, 0.6, 8.4, 9.1], [1, 2.4, 3.3, 9.8, 11.6]])}
@@ -98,15 +99,28 @@ def _sample(image, point):
 
 _SAME_NAME = ["relu", "relu6", "sigmoid", "tanh", "silu"]
 _OFFSETS = {**ROIS, "offsets": positive(2, 2, 2, 2)}
+_ELEMENTS = {**X, "indices": _random.integers(0, 7, (2, 3, 9, 6))}
+_TUPLES = {**X, "indices": np.array([[1, 3], [0, -1], [1, 3]])}
+
+#: These have no gradient or two results, and test_selection.py has their cases.
+SELECTIONS = {
+    *("floor", "ceil", "round", "trunc", "floor_divide", "is_nan", "is_inf"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("logical_and", "logical_or", "logical_xor", "logical_not", "any", "all"),
+    *("argmax", "argmin", "argsort", "sort", "topk"),
+}
 
 CASES = [
     *(Case(op, X, {}, getattr(F, op)) for op in _SAME_NAME),
     *(Case(op, X, {}, getattr(torch, op)) for op in ["neg", "abs", "exp", "erf"]),
+    *(Case(op, X, {}, getattr(torch, op)) for op in ["sin", "cos"]),
     *(Case(op, {"x": positive(9)}, {}, getattr(torch, op)) for op in ["log", "sqrt"]),
     *(
         Case(op, AB, {}, getattr(torch, op))
         for op in ["add", "sub", "mul", "div", "pow", "maximum", "minimum"]
     ),
+    *(Case(op, SIGNED, {}, getattr(torch, op)) for op in ["remainder", "fmod"]),
+    Case("where", {"condition": normal(3, 4) > 0, **AB}, {}, torch.where, ("condition",)),
     Case("hard_sigmoid", X, {}, lambda x: F.relu6(x + 3) / 6),
     Case("hard_swish", X, {}, F.hardswish),
     Case("leaky_relu", X, {"slope": 0.2}, lambda x: F.leaky_relu(x, 0.2)),
@@ -218,6 +232,22 @@ CASES = [
         lambda x: F.pad(x, (2, 1, 1, 1), "reflect"),
     ),
     Case("gather", {**X, "indices": np.array([3, 0, 3])}, {"axis": 1}, lambda x, i: x[:, i]),
+    Case("gather_elements", _ELEMENTS, {"axis": 2}, lambda x, i: x.gather(2, i)),
+    Case("gather_nd", _TUPLES, {}, lambda x, i: x[i[:, 0], i[:, 1]]),
+    Case(
+        "scatter_elements",
+        {**_ELEMENTS, "updates": normal(2, 3, 9, 6)},
+        {"axis": 2, "reduction": "mul"},
+        lambda x, i, updates: x.scatter_reduce(2, i, updates, "prod"),
+    ),
+    Case(
+        "scatter_nd",
+        {**_TUPLES, "updates": normal(3, 7, 6)},
+        {"reduction": "add"},
+        lambda x, i, updates: x.index_put((i[:, 0], i[:, 1]), updates, accumulate=True),
+    ),
+    Case("cumsum", X, {"axis": 2}, lambda x: x.cumsum(2)),
+    Case("min", X, {"axes": (1, 2)}, lambda x: x.amin((1, 2))),
     Case("sum", X, {"axes": (0, -1)}, lambda x: x.sum((0, -1))),
     Case("mean", X, {}, torch.mean),
     Case("max", X, {"axes": 2, "keep_dims": True}, lambda x: x.amax(2, keepdim=True)),

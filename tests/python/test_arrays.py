@@ -60,7 +60,7 @@ def test_a_result_is_not_copied():
 
 
 @pytest.mark.parametrize(
-    "name", ["float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8"]
+    "name", ["float16", "bfloat16", "float32", "float64", "int32", "int64", "uint8", "bool"]
 )
 def test_every_type_goes_from_pytorch_and_back(name):
     x = torch.arange(24).reshape(2, 3, 4).to(getattr(torch, name)).permute(2, 0, 1)

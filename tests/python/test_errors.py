@@ -27,6 +27,7 @@ def second_derivative():
 FAULTS = {
     ValueError: {
         r"conv: .*channels": lambda: ops.conv(X, np.ones((1, 3, 3, 3), np.float32)),
+        "relu: x is bool": lambda: ops.relu(X > 0),
         "relu: x is i32": lambda: ops.relu(X.astype(np.int32)),
         "relu: y has shape": lambda: ops.relu(X, y=X[0].copy()),
         "relu: y is read-only": lambda: ops.relu(X, y=FROZEN),
@@ -58,7 +59,6 @@ FAULTS = {
         r"input: shape is \(2.5,\)": lambda: gr.input((2.5,)),
         "relu: x is list": lambda: ops.relu([1.0]),
         "x is .*ndarray of int16": lambda: ops.relu(X.astype(np.int16)),
-        "of bool": lambda: ops.relu(X > 0),
         "of >f4": lambda: ops.relu(X.astype(">f4")),
         "whole elements": lambda: ops.relu(FIELD),
         "x is gradine.*Var": lambda: ops.relu(VAR),

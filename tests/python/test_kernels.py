@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from cases import CASES, assert_close, normal, positive
+from cases import CASES, SELECTIONS, assert_close, normal, positive
 
 import gradine as gr
 from gradine import _core, ops
@@ -76,6 +76,7 @@ def test_every_operator_has_a_kernel_call_and_a_test():
     operators = set(gr.info().operators)
     assert operators <= set(dir(ops))
     covered = {name for case in CASES for name in [case.op, *backward_kernels(case.op)]}
+    covered |= {name for op in SELECTIONS for name in [op, *backward_kernels(op)]}
     below = "adamw_step batched_nms broadcast concat concat_backward nms reorder sgd_step sum_to"
     assert operators - covered == set(below.split())
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from cases import CASES, assert_close, normal
+from cases import CASES, SELECTIONS, assert_close, normal
 
 import gradine as gr
 from gradine.torch import kernels
@@ -15,7 +15,7 @@ def randn(*shape):
 
 
 def test_every_function_has_a_case():
-    assert {case.op for case in OWN_CASES} == set(kernels.__all__)
+    assert {case.op for case in OWN_CASES} | SELECTIONS == set(kernels.__all__) - {"Sorted"}
 
 
 @pytest.mark.parametrize("case", OWN_CASES, ids=lambda case: case.op)

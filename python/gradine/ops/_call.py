@@ -45,12 +45,9 @@ def _to_inputs(op: str, inputs: Mapping[str, Any]) -> list[_core.Tensor | None]:
         if x is not None and not _tensor.is_number(x)
     }
     if numbers := {name: x for name, x in inputs.items() if _tensor.is_number(x)}:
-        dtype = _tensor.number_type([x.dtype for x in given.values()])
+        others = [x.dtype for x in given.values()]
         device = next((x.device for x in given.values()), "cpu")
-        for name, x in numbers.items():
-            given[name] = _tensor.converted(
-                _tensor.from_values(float(x), name, dtype), dtype, device
-            )
+        given |= {name: _tensor.from_number(op, x, others, device) for name, x in numbers.items()}
     return [given.get(name) for name in inputs]
 
 

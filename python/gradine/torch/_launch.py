@@ -24,7 +24,7 @@ Body = Callable[..., Any]
 MOST_RECIPES = 2048
 
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
-_INTEGERS = (torch.uint8, torch.int32, torch.int64)
+_INTEGERS = (torch.bool, torch.uint8, torch.int32, torch.int64)
 
 
 def check_inputs(kernel: str, inputs: Tensors, device: torch.device) -> None:

@@ -98,7 +98,8 @@ struct Functions {
     return dy * c(2 * std::numbers::inv_sqrtpi) * exp_of(neg(x * x));
   }
 
-  static HWY_INLINE V floor(V x) { return hn::Floor(x); }
+  /// The scalar target's `Floor` loses the sign of −0.
+  static HWY_INLINE V floor(V x) { return hn::CopySign(hn::Floor(x), x); }
   static HWY_INLINE V ceil(V x) { return neg(floor(neg(x))); }
   static HWY_INLINE V trunc(V x) { return hn::CopySign(floor(abs(x)), x); }
 
