@@ -130,6 +130,14 @@ def differentiates(function, peer, *inputs):
         assert_close(got.numpy(), slope)
 
 
+def test_steps_have_a_gradient_of_zero():
+    a, b = np.random.default_rng(0).normal(size=(2, 9))
+    differentiates(lambda m, x: m.round(x), torch.round, a)
+    differentiates(
+        lambda m, a, b: m.floor_divide(a, b), lambda a, b: a.div(b, rounding_mode="floor"), a, b
+    )
+
+
 def test_gradients_of_sorting():
     x = np.random.default_rng(0).normal(size=(3, 40, 2))
     differentiates(lambda m, x: m.sort(x, 1).values, lambda x: x.sort(1).values, x)

@@ -159,6 +159,16 @@ def _gradient_of(schema: _core.Schema, made: list[str]) -> Gradient:
     return gradient
 
 
+def _zero_gradient(needs: Sequence[bool], results: Any, *inputs: Tensor) -> Pullback:
+    """Of a function that moves only in steps, such as `floor`."""
+
+    def zeros(dy: Tensor, *saved: Tensor) -> Tensors:
+        pairs = zip(saved, needs, strict=True)
+        return [torch.zeros_like(x) if needed else None for x, needed in pairs]
+
+    return inputs, zeros
+
+
 def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., Any]:
     name, count = schema.name, len(schema.inputs)
     option_names = [option.name for option in schema.options]
@@ -179,7 +189,9 @@ def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., An
     parameters = [f"Tensor{'?' * port.optional} {port.name}" for port in schema.inputs]
     parameters += _declared(schema.options)
     returns = f"({', '.join(['Tensor'] * len(made))})" if len(made) > 1 else "Tensor"
-    gradient = _gradient_of(schema, made) if schema.gradient else None
+    gradient: Gradient | None = _zero_gradient if schema.elementwise else None
+    if schema.gradient:
+        gradient = _gradient_of(schema, made)
     op = define(f"{name}({', '.join(parameters)}) -> {returns}", gradient)(body)
     if len(made) == required:
         return op

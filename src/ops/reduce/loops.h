@@ -11,21 +11,37 @@ enum class Fold : std::uint8_t { sum, max, min };
 struct FoldIntegers {
   constexpr void operator()(Index item) const {
     const Chunk chunk = chunks.at(item);
-    Index result = x[chunk.offset];
+    if (dtype == DType::i64) {
+      results[item] = folded(chunk, static_cast<const std::int64_t*>(x));
+    } else if (dtype == DType::i32) {
+      results[item] = folded(chunk, static_cast<const std::int32_t*>(x));
+    } else if (dtype == DType::u8) {
+      results[item] = folded(chunk, static_cast<const std::uint8_t*>(x));
+    } else {
+      results[item] = folded<bool>(chunk, static_cast<const std::uint8_t*>(x));
+    }
+  }
+
+  /// Each element counts as it does once it is converted to `Value`.
+  template <class Value = Index, class Stored>
+  constexpr Index folded(const Chunk& chunk, const Stored* elements) const {
+    Index result = static_cast<Value>(elements[chunk.offset]);
     for (Index i = 1; i < chunk.size; ++i) {
-      const Index value = x[chunk.at(i)];
+      const Index value = static_cast<Value>(elements[chunk.at(i)]);
       if (fold == Fold::sum) {
         result = wrapping::add(result, value);
       } else {
         result = fold == Fold::max ? std::max(result, value) : std::min(result, value);
       }
     }
-    results[item] = result;
+    return result;
   }
 
   Chunks chunks;
   Fold fold;
-  const Index* x;
+  const void* x;
+  /// An integer type, or boolean.
+  DType dtype;
   Index* results;
 };
 

@@ -33,7 +33,7 @@ void fold_integers(Planner& plan, Fold fold) {
   const Buffer y = plan.output(0);
   if (plan.input(0).count() == 0) return plan.fill(0, y);
   const Dims order = memory_order(plan.input(0));
-  Buffer partial = plan.input(0, DType::i64, Layout::ordered(order));
+  Buffer partial = plan.input(0, plan.input(0).dtype(), Layout::ordered(order));
   const ReducedAxes reduced(plan.signature(), partial.shape());
   for (const Index axis : reduced.axes) {
     while (partial.shape()[axis] > 1) {
@@ -43,7 +43,8 @@ void fold_integers(Planner& plan, Fold fold) {
       shape[axis] = chunks.per_line.value();
       const Buffer results = plan.temporary(Spec(shape, DType::i64, Layout::ordered(order)));
       add_for_each(plan, chunks.count(), chunks.length, [=](const Run& run) {
-        return FoldIntegers{chunks, fold, run.data<Index>(partial), run.data<Index>(results)};
+        return FoldIntegers{chunks, fold, run.data<void>(partial), partial.dtype(),
+                            run.data<Index>(results)};
       });
       partial = results;
     }
