@@ -34,6 +34,7 @@
 #include <gradine/ops/reduce.h>
 #include <gradine/ops/resize.h>
 #include <gradine/ops/roi.h>
+#include <gradine/ops/sampling.h>
 #include <gradine/ops/slicing.h>
 #include <gradine/ops/softmax.h>
 #include <gradine/optimizer.h>

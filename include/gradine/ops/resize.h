@@ -11,6 +11,7 @@ enum class Interpolation : std::uint8_t {
   nearest,        ///< Input floor(o·r).
   nearest_exact,  ///< Input floor((o + ½)·r): the one under the output's centre.
   linear,         ///< Between the two inputs around (o + ½)·r − ½, on each axis.
+  cubic,          ///< From the four inputs around that point, by Keys's cubic.
 };
 
 /// An option that takes one factor or a list: `.scale = 2` or `.scale = {2, 1.5}`.
@@ -30,8 +31,19 @@ struct ResizeOptions {
   /// The output's extents are floor(input·scale). r is 1 / scale.
   Scales scale{};
   Interpolation mode = Interpolation::nearest;
-  /// For `linear`: the first and last outputs lie on the first and last inputs, whatever r is.
+
+  // The rest is for `linear` and `cubic`. The defaults give PyTorch's results.
+
+  /// The first and last outputs lie on the first and last inputs, whatever r is. With `antialias`,
+  /// as in PyTorch, it only makes r (input − 1) / (output − 1).
   bool align_corners = false;
+  /// Where r > 1, stretches the filter by r, so that every input counts.
+  bool antialias = false;
+  /// The a of Keys's cubic, from −3 to 0. By default −0.75, or −0.5 with `antialias`.
+  std::optional<double> cubic_coefficient{};
+  /// Whether the filter's taps beyond the input are dropped, and the others scaled to add up to 1.
+  /// If not, they read the input's edge. By default it is as `antialias`.
+  std::optional<bool> exclude_outside{};
 };
 
 namespace ops {
