@@ -20,6 +20,7 @@ import memory
 import networks
 import regions
 import report
+import sampling
 import summary
 import torch
 import torchvision
@@ -41,6 +42,8 @@ SECTIONS: dict[str, Callable[[Path], Iterable[Race]]] = {
     "batch_norm": lambda _: memory.batch_norm(),
     "permute": lambda _: memory.permute(),
     "regions": lambda build: regions.races(convolution.setting(build)["peak_flops"]),
+    "grid_sample": lambda _: sampling.grid_sample(),
+    "ms_deform_attn": lambda _: sampling.ms_deform_attn(),
     "detector": lambda _: training.detector(),
     "networks": networks.races,
     "small_cnn": training.small_cnn,

@@ -50,8 +50,10 @@ def geometric_mean(values: Iterable[float]) -> float:
 
 def distance(got: Tensor, expected: Tensor) -> float:
     """The relative L2 error. Indices must be equal."""
+    if torch.equal(got, expected):
+        return 0
     if not got.is_floating_point():
-        return 0 if torch.equal(got, expected) else math.inf
+        return math.inf
     error = float((got - expected).norm() / expected.norm())
     return math.inf if math.isnan(error) else error
 
@@ -91,3 +93,13 @@ def leaves(*tensors: Tensor) -> list[Tensor]:
 
 def backward_step(y: Tensor, inputs: Sequence[Tensor], dy: Tensor) -> Step:
     return lambda: torch.autograd.grad(y, inputs, dy, retain_graph=True)
+
+
+def both_passes(forward: Callable[..., Tensor], inputs: list[Tensor], dy: Tensor) -> Step:
+    inputs = leaves(*inputs)
+
+    def step() -> list[Tensor]:
+        y = forward(*inputs)
+        return [y, *torch.autograd.grad(y, inputs, dy)]
+
+    return step

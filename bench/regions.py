@@ -1,13 +1,13 @@
 """The region and deformable operators beside torchvision: forward plus backward, in NCHW."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 import torchvision
-from race import Race, Step, compare, copy_of, leaves, take_turns
+from race import Race, Step, both_passes, compare, copy_of, take_turns
 from torch import Tensor
 
 from gradine.torch import ops
@@ -39,16 +39,6 @@ def pooling_inputs(channels: int, outputs: int) -> tuple[Tensor, Tensor, Tensor]
         rois,
         torch.randn(BOXES, outputs, BINS, BINS),
     )
-
-
-def both_passes(forward: Callable[..., Tensor], inputs: list[Tensor], dy: Tensor) -> Step:
-    inputs = leaves(*inputs)
-
-    def step() -> list[Tensor]:
-        y = forward(*inputs)
-        return [y, *torch.autograd.grad(y, inputs, dy)]
-
-    return step
 
 
 def race(name: str, ours: Step, peer: Step, reference: Step | None = None) -> Race:

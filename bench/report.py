@@ -99,6 +99,19 @@ def regions(races: list[Race]) -> str:
     return table(header, map(row, races), 2)
 
 
+def sampling(results: Results) -> str:
+    def cell(race: Race) -> str:
+        return f"{ms(race.ours)}, {race.share:.0%}, {ratio(race)}"
+
+    return "\n\n".join(
+        table(header, ([name, *cells] for name, cells in by_name(results[section], cell).items()))
+        for section, header in (
+            ("grid_sample", ["`grid_sample` and its input", "`nchw`", "`nhwc`"]),
+            ("ms_deform_attn", ["Model and `value`", "`ms_deform_attn`"]),
+        )
+    )
+
+
 def steps(races: list[Race]) -> str:
     def row(race: Race) -> list[str]:
         sizes = (
@@ -169,6 +182,15 @@ Forward plus backward, `nchw` in and out. The difference is the largest relative
 the results.
 
 {regions(results["regions"])}
+
+## Sampling
+
+Forward plus backward, with all gradients. Each cell has our time in ms, its share of the speed of \
+a copy that moves each
+tensor once, and our speed over PyTorch's. For `ms_deform_attn` the peer is its usual composition \
+from `grid_sample`.
+
+{sampling(results)}
 
 ## Training steps
 

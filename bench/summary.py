@@ -59,6 +59,11 @@ def all_work(results: Results) -> list[Work]:
             for section, name in (("pooling", "Pooling"), ("batch_norm", "Batch norm"))
             for layout in ("nchw", "nhwc")
         ),
+        *(
+            Work(f"`grid_sample`, `{layout}`", "PyTorch", only(results["grid_sample"], layout))
+            for layout in ("nchw", "nhwc")
+        ),
+        Work("`ms_deform_attn`", "PyTorch", results["ms_deform_attn"]),
         Work("Permute, ranks 2 to 6", "PyTorch", results["permute"]),
         Work("Two threads, on compute-bound layers", "one thread", results["threads"]),
     ]

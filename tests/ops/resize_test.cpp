@@ -31,6 +31,28 @@ TEST(Resize, Interpolates) {
   EXPECT_TRUE(near(values(gr::grad(gr::sum(y), x)), {3, 3, 3, 3}));
 }
 
+TEST(Resize, HasKeysCubic) {
+  const Values spike{0, 0, 32, 0, 0};
+  EXPECT_TRUE(near(resized(spike, {.size = 9, .mode = cubic, .align_corners = true}),
+                   {0, -3, 0, 19, 32, 19, 0, -3, 0}));
+  EXPECT_TRUE(near(
+      resized(spike, {.size = 9, .mode = cubic, .align_corners = true, .cubic_coefficient = -0.5}),
+      {0, -2, 0, 18, 32, 18, 0, -2, 0}));
+}
+
+TEST(Resize, StretchesItsFilterOverAllInputs) {
+  const Values row{0, 0, 0, 0, 8, 0, 0, 0};
+  EXPECT_TRUE(near(resized(row, {.size = 4, .mode = linear}), {0, 0, 4, 0}));
+  EXPECT_TRUE(near(resized(row, {.size = 4, .mode = linear, .antialias = true}), {0, 1, 3, 0}));
+}
+
+TEST(Resize, DropsTheTapsOutsideOrGivesThemTheEdge) {
+  gr::ResizeOptions options{.size = 2, .mode = linear, .antialias = true};
+  EXPECT_TRUE(near(resized({56, 0, 0, 0}, options), {24, 0}, 1e-5));
+  options.exclude_outside = false;
+  EXPECT_TRUE(near(resized({56, 0, 0, 0}, options), {28, 0}));
+}
+
 TEST(Resize, StepsByTheScaleThatItWasGiven) {
   EXPECT_TRUE(near(resized(ramp(5), {.scale = 0.5, .mode = linear}), {0.5, 2.5}));
   EXPECT_TRUE(near(resized(ramp(5), {.size = 2, .mode = linear}), {0.75, 3.25}));
@@ -53,6 +75,8 @@ TEST(Resize, TakesTheSizeOfItsOutput) {
 TEST(Resize, TakesEmptyTensorsLongRowsAndLongSums) {
   EXPECT_TRUE(agrees("resize x=0x3x4 scale=2"));
   EXPECT_TRUE(agrees("resize_backward dy=2x3x0x2 dx=2x3x1x4 scale=0.5 mode=linear"));
+  EXPECT_TRUE(agrees("resize_backward dy=2x3x0x2 dx=2x3x1x4 scale=0.5 mode=cubic antialias=true"));
+  EXPECT_TRUE(agrees("resize x=1x2x5000 size=2 mode=cubic antialias=true x~uniform:1,1.01"));
   EXPECT_TRUE(agrees("resize x=2x8x3x200:nhwc scale=2.3 mode=linear"));
   EXPECT_TRUE(agrees("resize_backward dy=1x1x300x300 dx=1x1x1x1 dy~uniform:1,1.01 precision=high"));
 }
@@ -79,6 +103,8 @@ TEST(Resize, RejectsInvalidArguments) {
   EXPECT_TRUE(rejects("resize x=1x1x4 scale=0", {"scale is 0"}));
   EXPECT_TRUE(rejects("resize x=1x1x4 scale=1e30", {"scale is 1e+30"}));
   EXPECT_TRUE(rejects("resize x=1x1x4 scale=2 align_corners=true", {"mode is nearest"}));
+  EXPECT_TRUE(rejects("resize x=1x1x4 scale=2 antialias=true", {"antialias is set", "nearest"}));
+  EXPECT_TRUE(rejects("resize x=1x1x4 scale=2 mode=cubic cubic_coefficient=1", {"is 1, expected"}));
   EXPECT_TRUE(rejects("resize_backward dy=1x1x7 dx=1x1x4 scale=2", {"dy has shape", "[1, 1, 8]"}));
   EXPECT_TRUE(fails([] { resized({1}, {.scale = std::numeric_limits<double>::quiet_NaN()}); },
                     {"scale is nan"}));
@@ -86,11 +112,16 @@ TEST(Resize, RejectsInvalidArguments) {
 }
 
 TEST(Resize, AgreesWithTheReferenceAndItsAdjoint) {
-  for_all(60, [](Draw& draw) {
+  for_all(80, [](Draw& draw) {
     const int axes = static_cast<int>(draw.between(1, 3));
     gr::Shape shape{draw.between(1, 2), axes == 3 ? draw.between(1, 9) : draw.channels()};
-    gr::ResizeOptions options{.mode = draw.one_of({nearest, nearest_exact, linear, linear})};
-    options.align_corners = options.mode == linear && draw.one_in(2);
+    gr::ResizeOptions options{.mode = draw.one_of({nearest, nearest_exact, linear, linear, cubic})};
+    if (options.mode == linear || options.mode == cubic) {
+      options.align_corners = draw.one_in(2);
+      options.antialias = draw.one_in(3);
+      if (draw.one_in(3)) options.exclude_outside = !options.antialias;
+      if (draw.one_in(3)) options.cubic_coefficient = -1;
+    }
     const bool by_size = draw.one_in(2);
     for (int axis = 0; axis < axes; ++axis) {
       shape.push_back(draw.between(1, 12 / axes));

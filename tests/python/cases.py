@@ -96,6 +96,13 @@ def _sample(image, point):
     return F.grid_sample(image[None], grid.view(1, 1, 1, 2), align_corners=True).flatten()
 
 
+def _one_level(value, shapes, starts, locations, weights):
+    """Of one head."""
+    image = value[:, :, 0].transpose(1, 2).unflatten(2, shapes[0].tolist())
+    samples = F.grid_sample(image, 2 * locations[:, :, 0, 0] - 1, align_corners=False)
+    return torch.einsum("ndqp,nqp->nqd", samples, weights[:, :, 0, 0])
+
+
 _SAME_NAME = ["relu", "relu6", "sigmoid", "tanh", "silu"]
 _OFFSETS = {**ROIS, "offsets": positive(2, 2, 2, 2)}
 
@@ -136,6 +143,25 @@ CASES = [
         },
         {"dilation": 2},
         lambda x, offsets, mask, w, b: V.deform_conv2d(x, offsets, w, b, dilation=2, mask=mask),
+    ),
+    Case(
+        "grid_sample",
+        {**X, "grid": normal(2, 3, 5, 2)},
+        {"mode": "bicubic", "padding_mode": "border"},
+        lambda *xs: F.grid_sample(*xs, "bicubic", "border", align_corners=False),
+    ),
+    Case(
+        "ms_deform_attn",
+        {
+            "value": normal(2, 12, 1, 5),
+            "spatial_shapes": np.array([[3, 4]]),
+            "level_start_index": np.array([0]),
+            "sampling_locations": positive(2, 6, 1, 1, 3, 2),
+            "attention_weights": normal(2, 6, 1, 1, 3),
+        },
+        {},
+        _one_level,
+        fixed=("spatial_shapes", "level_start_index"),
     ),
     Case("matmul", {"a": normal(2, 3, 4), "b": normal(4, 5)}, {}, torch.matmul),
     Case("linear", {**X, "w": normal(3, 6), "bias": normal(3)}, {}, F.linear),

@@ -1,6 +1,6 @@
 // Sampling images at given points: PyTorch's `grid_sample`, and Deformable DETR's attention.
 //
-// A coordinate may be any number. A NaN gives NaN in its point's output and gradients, and adds
+// A coordinate may be any number. A NaN gives NaN in all that depends on its point, but adds
 // nothing to the image's gradient. An infinite one lies outside the image; where that says nothing
 // (under reflection, or on an axis of one pixel with `align_corners`) it counts as NaN.
 #pragma once

@@ -12,17 +12,20 @@ from gradine.torch._launch import Run
 from gradine.torch._library import define
 from gradine.torch._pool import adaptive, averages
 
-_OPTIONS = "float[]? scales, str mode, bool align_corners"
-_LINEAR_AXES = {"linear": 1, "bilinear": 2, "trilinear": 3}
-MODES = ("nearest", "nearest-exact", "area", *_LINEAR_AXES)
+_OPTIONS = "float[]? scales, str mode, bool align_corners, bool antialias"
+# The modes that interpolate, and the spatial axes of each.
+_AXES = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2}
+MODES = ("nearest", "nearest-exact", "area", *_AXES)
 
 
-def _options(x: Tensor, y: Tensor, scales: Any, mode: str, align_corners: bool) -> dict[str, Any]:
+def _options(
+    x: Tensor, y: Tensor, scales: Any, mode: str, align_corners: bool, antialias: bool
+) -> dict[str, Any]:
     if scales and mode == "nearest" and len(scales) == 2:
         # PyTorch's 2-D kernels copy or repeat an axis whose extent stays or doubles.
         axes = zip(scales, x.shape[2:], y.shape[2:], strict=True)
         scales = [m // n if n > 0 and m in (n, 2 * n) else scale for scale, n, m in axes]
-    return {"scale": scales, "mode": mode, "align_corners": align_corners}
+    return {"scale": scales, "mode": mode, "align_corners": align_corners, "antialias": antialias}
 
 
 def _gradient(needs: Any, y: Tensor, x: Tensor, size: Any, *options: Any) -> Pullback:
@@ -52,17 +55,21 @@ def _backward(
 
 
 def _check_mode(x: Tensor, mode: str, align_corners: bool | None, antialias: bool) -> None:
-    if antialias:
-        raise NotImplementedError("interpolate: antialias is not supported")
     if mode not in MODES:
         raise NotImplementedError(f"interpolate: mode is {mode!r}, expected one of {MODES}")
-    if align_corners is not None and mode not in _LINEAR_AXES:
-        raise ValueError(f"interpolate: align_corners is set, but mode {mode!r} is not linear")
+    if align_corners is not None and mode not in _AXES:
+        raise ValueError(
+            f"interpolate: align_corners is set, but mode {mode!r} does not interpolate"
+        )
+    if antialias and mode not in ("bilinear", "bicubic"):
+        raise ValueError(
+            f"interpolate: antialias is set, but mode is {mode!r}, expected 'bilinear' or 'bicubic'"
+        )
     axes = x.dim() - 2
-    if not 1 <= axes <= 3 or axes != _LINEAR_AXES.get(mode, axes):
+    if not 1 <= axes <= 3 or axes != _AXES.get(mode, axes):
         raise NotImplementedError(
             f"interpolate: input has shape {list(x.shape)}, but mode {mode!r} takes "
-            f"[N, C] and {_LINEAR_AXES.get(mode, '1 to 3')} more axes"
+            f"[N, C] and {_AXES.get(mode, '1 to 3')} more axes"
         )
 
 
@@ -75,7 +82,7 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor:
-    """As ``torch.nn.functional.interpolate``, in the nearest, linear and ``area`` modes."""
+    """As ``torch.nn.functional.interpolate``, in the nearest, linear, bicubic and area modes."""
     _check_mode(input, mode, align_corners, antialias)
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate: expected either size or scale_factor, and not both")
@@ -91,5 +98,5 @@ def interpolate(
     size = per_axis("interpolate", "size", size, axes)
     if mode == "area":
         return averages(axes, input, adaptive(axes, input, size))
-    kernel_mode = "linear" if mode in _LINEAR_AXES else mode.replace("-", "_")
-    return _forward(input, size, scales, kernel_mode, bool(align_corners))
+    kernel_mode = mode.removeprefix("bi").removeprefix("tri").replace("-", "_")
+    return _forward(input, size, scales, kernel_mode, bool(align_corners), bool(antialias))

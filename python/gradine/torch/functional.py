@@ -28,6 +28,7 @@ from gradine.torch._poolings import (
     max_pool3d,
 )
 from gradine.torch._resize import interpolate
+from gradine.torch._sampling import grid_sample
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -46,6 +47,7 @@ __all__ = [
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "grid_sample",
     "interpolate",
     "lp_pool1d",
     "lp_pool2d",

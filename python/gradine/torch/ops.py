@@ -1,4 +1,4 @@
-"""Stands in for ``torchvision.ops``, with the same signatures, and adds deformable pooling.
+"""Stands in for ``torchvision.ops``, with the same signatures, and adds deformable operators.
 
 Only the subclasses of torchvision's layers need torchvision, and import it when first used.
 """
@@ -16,6 +16,7 @@ from gradine.torch._roi import (
     roi_align,
     roi_pool,
 )
+from gradine.torch._sampling import ms_deform_attn
 
 if TYPE_CHECKING:
     from gradine.torch._vision_layers import (
@@ -42,6 +43,7 @@ __all__ = [
     "deform_conv2d",
     "deform_ps_roi_pool",
     "deform_roi_pool",
+    "ms_deform_attn",
     "nms",
     "ps_roi_align",
     "ps_roi_pool",

@@ -26,8 +26,8 @@ template <class T>
 struct alignas(16) Reach {
   Pixel<T> first;
   Pixel<T> count;
-  /// For an output: this axis's factor of an average's divisor, or its two interpolation weights.
-  std::array<T, 2> factors;
+  /// For an output: this axis's factor of an average's divisor.
+  T factor;
 };
 
 struct StencilAxis {

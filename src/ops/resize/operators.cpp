@@ -10,10 +10,15 @@
 namespace gradine {
 
 template <>
-inline constexpr std::array kNames<Interpolation>{"nearest", "nearest_exact", "linear"};
+inline constexpr std::array kNames<Interpolation>{"nearest", "nearest_exact", "linear", "cubic"};
 
 template <>
 inline constexpr OptionSchema::Type kOptionType<Scales> = OptionSchema::Type::scales;
+
+template <>
+inline constexpr OptionSchema::Type kOptionType<std::optional<double>> = OptionSchema::Type::real;
+template <>
+inline constexpr OptionSchema::Type kOptionType<std::optional<bool>> = OptionSchema::Type::boolean;
 
 /// "2,1.5"
 template <>
@@ -45,6 +50,18 @@ Shape scaled(const Shape& spatial, const ResizeOptions& options) {
   return result;
 }
 
+void check_filter(const ResizeOptions& options) {
+  const std::string_view mode = name_of(options.mode);
+  const bool is_cubic = options.mode == Interpolation::cubic;
+  for (const auto& [option, is_set] : {std::pair("align_corners", options.align_corners),
+                                       std::pair("antialias", options.antialias)}) {
+    require(!is_set || is_cubic || options.mode == Interpolation::linear,
+            "{} is set and mode is {}, expected linear or cubic", option, mode);
+  }
+  const double a = options.cubic_coefficient.value_or(0);
+  require(a >= -3 && a <= 0, "cubic_coefficient is {}, expected -3 to 0", a);
+}
+
 /// Checks the options. `given` supplies the shape of `y` where they do not.
 Shape resized_shape(const Inference& call, std::string_view name, const Shape& x,
                     const std::function<Shape()>& given) {
@@ -53,9 +70,7 @@ Shape resized_shape(const Inference& call, std::string_view name, const Shape& x
           "{} has shape {}, expected 1 to 3 spatial axes, none of them empty", name, x);
   require(options.size.empty() || options.scale.factors.empty(),
           "both size and scale are given, expected one");
-  const std::string_view mode = name_of(options.mode);
-  require(!options.align_corners || options.mode == Interpolation::linear,
-          "align_corners is set and mode is {}, expected linear", mode);
+  check_filter(options);
 
   const Shape planes = part_of(x, 0, 2);
   if (!options.scale.factors.empty()) return joined(planes, scaled(part_of(x, 2), options));
@@ -90,7 +105,10 @@ std::vector<Operator> resize_operators() {
   const std::vector<Option> options{{"size", &ResizeOptions::size},
                                     {"scale", &ResizeOptions::scale},
                                     {"mode", &ResizeOptions::mode},
-                                    {"align_corners", &ResizeOptions::align_corners}};
+                                    {"align_corners", &ResizeOptions::align_corners},
+                                    {"antialias", &ResizeOptions::antialias},
+                                    {"cubic_coefficient", &ResizeOptions::cubic_coefficient},
+                                    {"exclude_outside", &ResizeOptions::exclude_outside}};
   return {
       {.name = "resize",
        .doc = {"Resamples to `size`, or by `scale`, or else to the shape of `y`.",
@@ -104,7 +122,8 @@ std::vector<Operator> resize_operators() {
        .gradient = {{"resize_backward", {"dy"}, {"dx"}}},
        .examples = {"x=2x59x3x4:nhwc scale=2", "x=2x3x7 size=5 mode=nearest_exact",
                     "x=1x9x4x5 scale=1.7,0.6 mode=linear",
-                    "x=1x16x2x3x4:nCdhw8c size=3,5,2 mode=linear align_corners=true"}},
+                    "x=1x16x2x3x4:nCdhw8c size=3,5,2 mode=linear align_corners=true",
+                    "x=1x3x9x4 size=4,7 mode=cubic antialias=true"}},
       {.name = "resize_backward",
        .backward_of = "resize",
        .doc = {"The gradient of `resize`. `dx` needs a shape."},
@@ -115,7 +134,7 @@ std::vector<Operator> resize_operators() {
        .implementations = {{"gather", plan_resize_backward}},
        .reference = reference::resize_backward,
        .examples = {"dy=2x59x6x8:nhwc dx=2x59x3x4:nhwc scale=2",
-                    "dy=1x3x9x2 dx=1x3x4x7 mode=linear"}},
+                    "dy=1x3x9x2 dx=1x3x4x7 mode=linear", "dy=1x9x3x5 dx=1x9x4x3 mode=cubic"}},
   };
 }
 

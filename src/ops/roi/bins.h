@@ -4,16 +4,10 @@
 
 #include <cmath>
 
+#include "core/range.h"
 #include "ops/roi/pooling.h"
 
 namespace gradine::roi {
-
-struct Range {
-  Index begin = 0;
-  Index end = 0;
-
-  constexpr Index size() const { return end - begin; }
-};
 
 /// A box along one axis, in pixels.
 template <class T>

@@ -44,7 +44,7 @@ void infer_backward(Inference& call, Describe describe) {
   const Shape image = x ? x.shape() : call.given_shape(0);
   const Pooling pooling = checked_pooling(call, describe, image);
   for (const std::string_view name : {"dy", "count", "argmax"}) {
-    if (const auto port = roi::find_port(call.op->inputs, name)) {
+    if (const auto port = find_port(call.op->inputs, name)) {
       call.expect_shape(*port, pooling.pooled_shape());
     }
   }

@@ -2,16 +2,9 @@
 #pragma once
 
 #include "ops/roi/pooling.h"
-#include "runtime/signature.h"
+#include "runtime/ports.h"
 
 namespace gradine::roi {
-
-/// The position of the port of this name. The operators differ in the ports that they have.
-inline std::optional<std::size_t> find_port(const std::vector<Port>& ports, std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &Port::name);
-  if (found == ports.end()) return {};
-  return found - ports.begin();
-}
 
 /// The one of `items` at the port of this name, or one that is false.
 template <class Item>

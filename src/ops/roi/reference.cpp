@@ -42,7 +42,7 @@ BinAxis line_of(const Pooling& pooling, const PoolingAxis& axis, T low, T high, 
   BinAxis line;
   line.lever = double{static_cast<T>(pooling.offset_scale)} * side.length;
   if (pooling.method == Method::average || pooling.method == Method::maximum) {
-    const roi::Range pixels = roi::pixels_of(pooling, axis, side, bin);
+    const Range pixels = roi::pixels_of(pooling, axis, side, bin);
     for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
       line.samples.push_back({.low = pixel, .high = pixel, .low_weight = 1});
     }

@@ -92,6 +92,6 @@ def profiled(work):
 
 def peer_kernels(names):
     """Those of the names that are PyTorch's or torchvision's versions of our operators."""
-    words = "conv", "pool", "batch_norm", "upsample", "permute_copy", "roi_", "nms"
+    words = "conv", "pool", "batch_norm", "upsample", "grid_sampler", "permute_copy", "roi_", "nms"
     theirs = [name for name in names if name.startswith(("aten::", "torchvision::"))]
     return {name for name in theirs if any(word in name for word in words)}

@@ -35,6 +35,12 @@ SAMPLES = {
     "batch_norm_eval": (_batch_norm(False), X, (4,), (4,)),
     "nearest": (lambda x: F.interpolate(x, scale_factor=1.5), X),
     "bilinear": (lambda x: F.interpolate(x, (3, 8), mode="bilinear"), X),
+    "bicubic": (lambda x: F.interpolate(x, (3, 8), mode="bicubic", antialias=True), X),
+    "grid_sample": (F.grid_sample, X, (2, 3, 2, 2)),
+    "ms_deform_attn": (
+        lambda value, *points: ops.ms_deform_attn(value, [[2, 3], [1, 2]], [0, 6], *points),
+        *((2, 8, 2, 3), (2, 2, 2, 2, 2, 2), (2, 2, 2, 2, 2)),
+    ),
     "permute_copy": (lambda x: F.permute_copy(x, (2, 0, -1, 1)), X),
     "roi_align": (lambda x: ops.roi_align(x, boxes_for(x), 2, aligned=True), X),
     "roi_pool": (lambda x: ops.roi_pool(x, boxes_for(x), 2), X),

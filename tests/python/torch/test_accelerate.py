@@ -98,7 +98,7 @@ def small_model():
 
 
 def test_the_report_names_every_layer():
-    model = small_model().extend([Doubled(4, 4, 1), nn.Upsample(2, mode="bicubic")])
+    model = small_model().extend([Doubled(4, 4, 1), nn.Upsample(2, mode="lanczos")])
     model.extend([nn.Conv2d(4, 4, 1, dtype=torch.complex64), nn.AvgPool2d(2)])
     model[8].forward = abs
     report = accelerate(model)
@@ -113,7 +113,7 @@ def test_the_report_names_every_layer():
     assert report.left == {
         "1.1": "ReLU: no such layer in Gradine",
         "5": "Doubled: a subclass may compute something else",
-        "6": "Upsample: mode 'bicubic' is not supported",
+        "6": "Upsample: mode 'lanczos' is not supported",
         "7": "Conv2d: torch.complex64 on cpu is not supported",
         "8": "AvgPool2d: its forward was replaced",
     }

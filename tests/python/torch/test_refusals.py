@@ -20,6 +20,8 @@ def rois_with(column, value):
 
 
 INVALID = [
+    (lambda: F.interpolate(X, 2, antialias=True), "antialias is set, but mode is 'nearest'"),
+    (lambda: F.grid_sample(X, torch.zeros(len(X), 1, 1, 2), "cubic"), "'cubic' is none of"),
     (lambda: F.conv2d(X[0, 0], W), r"input has shape \[6, 6\], expected 4 axes"),
     (lambda: F.conv2d(X, W[0]), r"weight has shape \[4, 3, 3\], expected 4 axes"),
     (lambda: F.conv2d(X[:, :3], W), "has 3 channels"),
@@ -75,8 +77,8 @@ OFF_SCHEMA = [
     (lambda: F.conv_transpose2d(X[:, :3], W, output_padding=None), "argument 'output_padding'"),
 ]
 UNSUPPORTED = [
-    (lambda: F.interpolate(X, 2, mode="bicubic"), "mode is 'bicubic'"),
-    (lambda: F.interpolate(X, 2, mode="bilinear", antialias=True), "antialias"),
+    (lambda: F.interpolate(X, 2, mode="lanczos"), "mode is 'lanczos'"),
+    (lambda: F.grid_sample(X[None], torch.zeros(1, 1, 1, 1, 3)), "expected 4 axes"),
     (lambda: F.interpolate(X, 2, mode="linear"), "mode 'linear' takes"),
     (lambda: F.conv2d(X.cdouble(), W.cdouble()), "torch.complex128"),
     (lambda: F.avg_pool2d(X.to_sparse(), 2), "[Ss]parse"),

@@ -90,7 +90,9 @@ def test_max_pool_has_a_gradient_without_indices():
     assert_same(torch.autograd.grad(y, x, y), torch.autograd.grad(expected, x, y))
 
 
-@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"conv1d", "permute_copy"}))
+@pytest.mark.parametrize(
+    "name", sorted(SAMPLES.keys() - {"conv1d", "ms_deform_attn", "permute_copy"})
+)
 def test_results_and_gradients_keep_the_memory_format(name):
     function, (x, *rest) = sample(name)
     for memory_format in torch.contiguous_format, CHANNELS_LAST[x.dim()]:

@@ -14,6 +14,8 @@ OUR_OWN = {
     "part_size=None, sample_per_part=1, trans_std=0.1)",
     "deform_roi_pool": "(input, rois, offsets, output_size, spatial_scale=1.0, sampling_ratio=0, "
     "gamma=0.1)",
+    "ms_deform_attn": "(value, spatial_shapes, level_start_index, sampling_locations, "
+    "attention_weights)",
     "permute_copy": "(input, dims)",
 }
 VISION_LAYERS = [n for n in ops.__all__ if n[0].isupper() and hasattr(torchvision.ops, n)]

@@ -124,41 +124,15 @@ GRADINE_DEVICE void SampleGradients<T>::operator()(const Thread& thread) const {
 }
 
 template <class T>
-GRADINE_DEVICE void CountCells<T>::operator()(const Thread& thread) const {
+GRADINE_DEVICE void ListSamples<T>::operator()(const Thread& thread) const {
   const Index number = thread.global();
   if (number >= samples.count) return;
   const Sample<T> sample(samples, number);
-  const Index row = (sample.image - lists.first_image) * samples.down.in + sample.down.low;
+  const Index row = (sample.image - first_image) * samples.down.in + sample.down.low;
   const Index pixel = row * samples.across.in + sample.across.low;
   const Index cell = pixel * samples.offset_groups.value() + sample.offset_group;
-  lists.cell_of[number] = sample.counts() ? cell : -1;
-  if (sample.counts()) lists.arrival[number] = thread.atomic_add(&lists.sizes[cell], 1);
-}
+  lists.enter(thread, number, sample.counts() ? cell : -1);
 
-GRADINE_DEVICE void PlaceCells::operator()(const Thread& thread) const {
-  const Index cell = thread.global();
-  if (cell >= lists.cells) return;
-  lists.starts[cell] = thread.atomic_add(&lists.sizes[lists.cells], lists.sizes[cell]);
-}
-
-GRADINE_DEVICE void FillCells::operator()(const Thread& thread) const {
-  const Index number = thread.global();
-  if (number >= samples || lists.cell_of[number] < 0) return;
-  lists.unordered[lists.starts[lists.cell_of[number]] + lists.arrival[number]] = number;
-}
-
-/// A sample's place is the number of earlier ones in its cell, of which there are about as many as
-/// the kernel has taps.
-template <class T>
-GRADINE_DEVICE void OrderCells<T>::operator()(const Thread& thread) const {
-  const Index number = thread.global();
-  if (number >= samples.count || lists.cell_of[number] < 0) return;
-  const Index start = lists.starts[lists.cell_of[number]];
-  const Index end = start + lists.sizes[lists.cell_of[number]];
-  Index place = start;
-  for (Index i = start; i < end; ++i) place += static_cast<Index>(lists.unordered[i] < number);
-
-  const Sample<T> sample(samples, number);
   const std::array<T, 2> v = cell_weights(sample.down);
   const std::array<T, 2> u = cell_weights(sample.across);
   CellEntry<T> entry{sample.place, {}};
@@ -166,7 +140,7 @@ GRADINE_DEVICE void OrderCells<T>::operator()(const Thread& thread) const {
     const bool is_reached = v[i / 2] != 0 && u[i % 2] != 0;
     entry.weights[i] = is_reached ? v[i / 2] * u[i % 2] * sample.mask : 0;
   }
-  entries[place] = entry;
+  entries[number] = entry;
 }
 
 template <class T>
@@ -176,8 +150,8 @@ GRADINE_DEVICE void GatherCells<T>::operator()(const Thread& thread) const {
   if (cell >= lists.cells) return;
   Index pixel = cell;
   const ChannelFloat4 vector(samples, samples.offset_groups.peel(pixel), own);
-  const Index at = (lists.first_image * height.value() * width.value() + pixel) * samples.channels +
-                   vector.channel;
+  const Index at =
+      (first_image * height.value() * width.value() + pixel) * samples.channels + vector.channel;
   const Index column = width.peel(pixel);
   const Index row = height.peel(pixel);
 
@@ -191,19 +165,17 @@ GRADINE_DEVICE void GatherCells<T>::operator()(const Thread& thread) const {
     const int left = corner % 2;
     if (row < up || column < left) continue;
     const Index from = cell - (up * width.value() + left) * samples.offset_groups.value();
-    const CellEntry<T>* const list = entries + lists.starts[from];
-    for (Index i = 0; i < lists.sizes[from]; ++i) {
-      const T weight = list[i].weights[corner];
-      if (weight != 0)
-        add(load_float4(samples.columns, list[i].place + vector.column, vector.size), weight);
-    }
+    lists.for_each(from, [&](Index number) {
+      const T weight = entries[number].weights[corner];
+      if (weight == 0) return;
+      add(load_float4(samples.columns, entries[number].place + vector.column, vector.size), weight);
+    });
   }
   store_float4(dx, at, vector.size, values_of(sums));
 }
 
 KernelTable deform_conv_kernels() {
-  return kernels<PlaceCells, FillCells>() +
-         real_kernels<DeformableIm2col, SampleGradients, CountCells, OrderCells, GatherCells>();
+  return real_kernels<DeformableIm2col, SampleGradients, ListSamples, GatherCells>();
 }
 
 }  // namespace gradine::gpu

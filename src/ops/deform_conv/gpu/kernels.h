@@ -1,12 +1,8 @@
 // Deformable im2col and col2im on a GPU. Data is channels-last, and the im2col matrix is [rows,
-// groups, taps, channels]. Kernels work on one chunk of its rows.
-//
-// The image's gradient is gathered. Samples are sorted into cells by their upper left pixel, and a
-// pixel adds up the four cells that reach it. Integer atomics decide where a cell's list lies, but
-// within it the samples are in order, so the sums are repeatable.
+// groups, taps, channels]. Kernels work on one chunk of its rows. col2im is an ordered scatter.
 #pragma once
 
-#include "gpu/kernels/kernel.h"
+#include "gpu/kernels/cell_lists.h"
 
 namespace gradine::gpu {
 
@@ -63,7 +59,7 @@ struct SampleGradients {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// A sample in its cell's list.
+/// What a sample adds to the image.
 template <class T>
 struct CellEntry {
   /// Its row in the chunk and its tap, as a place in the columns.
@@ -72,46 +68,13 @@ struct CellEntry {
   std::array<T, 4> weights;
 };
 
-/// The cells are those of the chunk's images, as [images, height, width, offset groups].
-struct CellLists {
+/// Enters each sample in its cell. The cells are those of the chunk's images, as [images, height,
+/// width, offset groups].
+template <class T>
+struct ListSamples {
+  DeformSamples<T> samples;
+  CellLists lists;
   Index first_image;
-  Index cells;
-  /// For each cell, starting as zeros, and then the length of all lists so far.
-  Index* sizes;
-  Index* starts;
-  /// For each sample: its cell or -1, and when it came there.
-  Index* cell_of;
-  Index* arrival;
-  /// The lists of samples, in the order of arrival.
-  Index* unordered;
-};
-
-/// These four run in this order, with a thread for each sample, but the second for each cell.
-template <class T>
-struct CountCells {
-  DeformSamples<T> samples;
-  CellLists lists;
-
-  GRADINE_DEVICE void operator()(const Thread& thread) const;
-};
-
-struct PlaceCells {
-  CellLists lists;
-
-  GRADINE_DEVICE void operator()(const Thread& thread) const;
-};
-
-struct FillCells {
-  CellLists lists;
-  Index samples;
-
-  GRADINE_DEVICE void operator()(const Thread& thread) const;
-};
-
-template <class T>
-struct OrderCells {
-  DeformSamples<T> samples;
-  CellLists lists;
   CellEntry<T>* entries;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
@@ -122,6 +85,7 @@ template <class T>
 struct GatherCells {
   DeformSamples<T> samples;
   CellLists lists;
+  Index first_image;
   const CellEntry<T>* entries;
   Divisor width;
   Divisor height;

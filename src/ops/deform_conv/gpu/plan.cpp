@@ -1,6 +1,7 @@
 #include <bit>
 #include <numeric>
 
+#include "gpu/engines/cell_lists.h"
 #include "gpu/engines/library.h"
 #include "ops/common/gpu/im2col.h"
 #include "ops/deform_conv/geometry.h"
@@ -107,8 +108,7 @@ class DeformPlan {
 
   /// The scratch of `CellLists` and its entries, for the largest chunk.
   struct CellScratch {
-    Buffer cells;
-    Buffer samples;
+    CellSorter sorter;
     Buffer entries;
   };
 
@@ -151,41 +151,26 @@ class DeformPlan {
   CellScratch cell_scratch(Index chunk_rows) const {
     const Index images = std::min(sizes_.images, ceil_div(chunk_rows, sizes_.out_pixels()) + 1);
     const Index samples = chunk_rows * samples_a_row();
-    return {plan_.temporary(Spec({2, cells_of(images) + 1}, DType::i64)),
-            plan_.temporary(Spec({3, samples}, DType::i64)),
-            array_of<CellEntry<T>>(plan_, samples)};
+    return {CellSorter(plan_, cells_of(images), samples), array_of<CellEntry<T>>(plan_, samples)};
   }
 
   void add_image_gradient(const DeformSamples<T>& samples, const Buffer& chunk,
                           const CellScratch& scratch, bool adds, const Buffer& dx) const {
-    const Index count = samples.count;
     const Index first_image = samples.first_row / sizes_.out_pixels();
     const Index cells =
         cells_of(ceil_div(samples.first_row + chunk.shape()[1], sizes_.out_pixels()) - first_image);
     const auto bind = binder(samples, chunk);
-    const auto lists = [=](const Run& run) {
-      auto* const by_cell = run.data<Index>(scratch.cells);
-      auto* const by_sample = run.data<Index>(scratch.samples);
-      return CellLists{first_image,          cells,     by_cell,
-                       by_cell + cells + 1,  by_sample, by_sample + count,
-                       by_sample + 2 * count};
-    };
-    plan_.step([=, device = plan_.device()](const Run& run) {
-      back_end(device).zero(lists(run).sizes, (cells + 1) * sizeof(Index), run.context().stream);
-    });
-    launch(plan_, blocks_for(count),
-           [=](const Run& run) { return CountCells<T>{bind(run), lists(run)}; });
-    launch(plan_, blocks_for(cells), [=](const Run& run) { return PlaceCells{lists(run)}; });
-    launch(plan_, blocks_for(count), [=](const Run& run) { return FillCells{lists(run), count}; });
-    launch(plan_, blocks_for(count), [=](const Run& run) {
-      return OrderCells<T>{bind(run), lists(run), run.data<CellEntry<T>>(scratch.entries)};
-    });
+    const Buffer entries = scratch.entries;
+    const CellSorter::Lists lists = scratch.sorter.sort(
+        plan_, cells, samples.count, std::min(samples.count, sizes_.out_pixels() * sizes_.taps()),
+        [=](const Run& run, const CellLists& empty) {
+          return ListSamples<T>{bind(run), empty, first_image, run.data<CellEntry<T>>(entries)};
+        });
     const Divisor width = sizes_.columns.in;
     const Divisor height = sizes_.rows.in;
     launch(plan_, blocks_for(cells * samples.float4s.value()), [=](const Run& run) {
-      return GatherCells<T>{
-          bind(run), lists(run),       run.data<CellEntry<T>>(scratch.entries), width, height,
-          adds,      reals<T>(run, dx)};
+      return GatherCells<T>{bind(run), lists(run), first_image, run.data<CellEntry<T>>(entries),
+                            width,     height,     adds,        reals<T>(run, dx)};
     });
   }
 

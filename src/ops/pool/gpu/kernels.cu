@@ -34,9 +34,8 @@ template <class T>
 GRADINE_DEVICE void TraceWindows<T>::operator()(const Thread& thread) const {
   trace_reaches(thread, axes, table, [](const pool::Axis& axis, bool is_output, Index index) {
     const Span span = is_output ? axis.inputs_of(index) : axis.outputs_of(index);
-    return Reach<T>{static_cast<Pixel<T>>(span.first),
-                    static_cast<Pixel<T>>(span.count),
-                    {static_cast<T>(span.divisor)}};
+    return Reach<T>{static_cast<Pixel<T>>(span.first), static_cast<Pixel<T>>(span.count),
+                    static_cast<T>(span.divisor)};
   });
 }
 
@@ -105,7 +104,7 @@ GRADINE_DEVICE void PoolSums<T>::operator()(const Thread& thread) const {
   const SourceBox<T> box(thread, stencil, table);
   const auto divisor_of = [&](const auto& reach) {
     if (!varies) return divisor;
-    return divisor * reach(0).factors[0] * reach(1).factors[0] * reach(2).factors[0];
+    return divisor * reach(0).factor * reach(1).factor * reach(2).factor;
   };
   auto sums = box.weighted_sums(from, [&](const BoxTap<T>& tap) {
     return backward ? 1 / divisor_of([&](int axis) { return box.reach_of(tap, axis); }) : 1;

@@ -13,16 +13,15 @@ namespace {
 /// The rows of a band matrix: a span of sources for each target.
 class Band {
  public:
-  /// Weights of 0 are left out, so that an infinite input does not reach outputs that ignore it.
   Band(const Ruler& ruler, bool transposed) : rows_(transposed ? ruler.in : ruler.out) {
+    std::vector<double> own(ruler.most_inputs());
     const auto for_each_weight = [&](const auto& visit) {
       for (Index output = 0; output < ruler.out; ++output) {
-        const double coordinate = ruler(output);
-        const auto below = static_cast<Index>(coordinate);
-        const double fraction = coordinate - static_cast<double>(below);
-        for (Index input = below; input <= below + (fraction > 0 ? 1 : 0); ++input) {
+        const Range inputs = ruler.inputs(output);
+        ruler.weigh(output, own.data());
+        for (Index input = inputs.begin; input < inputs.end; ++input) {
           visit(rows_[transposed ? input : output], transposed ? output : input,
-                input == below ? 1 - fraction : fraction);
+                own[input - inputs.begin]);
         }
       }
     };
@@ -55,28 +54,61 @@ class Band {
   std::vector<double> weights_;
 };
 
+StripAxis strip_axis(const Ruler& ruler, bool backward) {
+  Band band(ruler, backward);
+  const Index longest = band.longest();
+  return {backward ? ruler.out : ruler.in, backward ? ruler.in : ruler.out, std::move(band),
+          longest};
+}
+
+/// A filter's box would grow with the product of its sides, so each axis gets a pass of its own.
+/// Axes that shrink go first, which keeps every pass within the larger tensor's size. The last axis
+/// has the shortest vectors, and so goes where the data is least.
 template <class T>
-void add_gather(Planner& plan, const PixelLayout& pixels, const StripAxes& axes) {
+void add_axis_passes(Planner& plan, const PixelLayout& pixels, const StripAxes& axes, int count,
+                     Buffer from, const Buffer& to) {
+  std::vector<int> order;
+  for (int i = kSpatialAxes - 1; i >= kSpatialAxes - count; --i) {
+    order.insert(axes[i].targets < axes[i].sources ? order.begin() : order.end(), i);
+  }
+  Shape extents{axes[0].sources, axes[1].sources, axes[2].sources};
+  const StripAxis single = strip_axis(Ruler(), false);
+  for (const int i : order) {
+    extents[i] = axes[i].targets;
+    PixelLayout lines = pixels;
+    lines.planes *= part_of(extents, 0, i).product();
+    lines.channels *= part_of(extents, i + 1).product();
+    const Spec result({lines.planes, extents[i], lines.channels}, dtype_of<T>());
+    const Buffer next = i == order.back() ? to : plan.temporary(result);
+    add_strips(plan, lines, {single, single, axes[i]},
+               ResizeKernels<T>::get(plan.isa()).weighted_sum, from, next);
+    from = next;
+  }
+}
+
+template <class T>
+void add_gather(Planner& plan, const Spec& x, const StripAxes& axes, bool by_axis) {
+  const PixelLayout pixels(x);
   const Buffer from = plan.input(0, dtype_of<T>(), pixels.layout);
-  add_strips(plan, pixels, axes, ResizeKernels<T>::get(plan.isa()).weighted_sum, from,
-             plan.output(0, dtype_of<T>(), pixels.layout));
+  const Buffer to = plan.output(0, dtype_of<T>(), pixels.layout);
+  if (by_axis) return add_axis_passes<T>(plan, pixels, axes, x.rank() - 2, from, to);
+  add_strips(plan, pixels, axes, ResizeKernels<T>::get(plan.isa()).weighted_sum, from, to);
 }
 
 void plan_pass(Planner& plan, const Spec& x, const Spec& y, bool backward) {
   if (y.count() == 0) return plan.fill(0, plan.output(0));
   StripAxes axes;
-  Index sources = 1;
+  bool by_axis = false;
   for (int i = 0, axis = x.rank() - kSpatialAxes; i < kSpatialAxes; ++i, ++axis) {
     const Ruler ruler =
         axis < 2 ? Ruler() : ruler_of(plan.options<ResizeOptions>(), x.shape(), y.shape(), axis);
-    Band band(ruler, backward);
-    const Index longest = band.longest();
-    axes[i] = {ruler.in, ruler.out, std::move(band), longest};
-    if (backward) std::swap(axes[i].sources, axes[i].targets);
-    sources *= longest;
+    axes[i] = strip_axis(ruler, backward);
+    by_axis = by_axis || ruler.has_filter();
   }
-  const bool wide = plan.signature().compute_type() == DType::f64 || sources > kMostF32Sources;
-  (wide ? add_gather<double> : add_gather<float>)(plan, PixelLayout(x), axes);
+  const Dims box{axes[0].most, axes[1].most, axes[2].most};
+  const Index terms = by_axis ? std::ranges::max(box) : box.product();
+  const bool wide = plan.signature().compute_type() == DType::f64 || terms > kMostF32Sources;
+  (wide ? add_gather<double> : add_gather<float>)(plan, x, axes, by_axis);
 }
 
 }  // namespace

@@ -6,33 +6,25 @@ namespace gradine::gpu {
 namespace {
 
 template <class T>
-GRADINE_DEVICE Reach<T> inputs_near(const Ruler& ruler, Index output) {
-  const double coordinate = ruler(output);
-  const auto below = static_cast<Pixel<T>>(coordinate);
-  const double fraction = coordinate - static_cast<double>(below);
-  return {below, fraction > 0 ? 2 : 1, {static_cast<T>(1 - fraction), static_cast<T>(fraction)}};
+constexpr Reach<T> as_reach(Range range) {
+  return {static_cast<Pixel<T>>(range.begin), static_cast<Pixel<T>>(range.size()), 0};
 }
 
-/// Those that lie less than a pixel away.
-template <class T>
-GRADINE_DEVICE Reach<T> outputs_near(const Ruler& ruler, Index input) {
-  const auto own = static_cast<double>(input);
-  const Index first = first_where(0, ruler.out, [&](Index o) { return ruler(o) > own - 1; });
-  const Index end = first_where(first, ruler.out, [&](Index o) { return ruler(o) >= own + 1; });
-  return {static_cast<Pixel<T>>(first), static_cast<Pixel<T>>(end - first), {}};
-}
-
-template <class T>
-GRADINE_DEVICE T weight_between(const Reach<T>& output, Pixel<T> input) {
-  return input == output.first ? output.factors[0] : output.factors[1];
+GRADINE_DEVICE Range outputs_of(const Ruler& ruler, Index input) {
+  const Index first =
+      first_where(0, ruler.out, [&](Index o) { return ruler.inputs(o).end > input; });
+  return {first,
+          first_where(first, ruler.out, [&](Index o) { return ruler.inputs(o).begin > input; })};
 }
 
 }  // namespace
 
 template <class T>
 GRADINE_DEVICE void TraceRulers<T>::operator()(const Thread& thread) const {
-  trace_reaches(thread, rulers, table, [](const Ruler& ruler, bool is_output, Index index) {
-    return is_output ? inputs_near<T>(ruler, index) : outputs_near<T>(ruler, index);
+  trace_reaches(thread, rulers, table, [&](const Ruler& ruler, bool is_output, Index index) {
+    if (!is_output) return as_reach<T>(outputs_of(ruler, index));
+    ruler.weigh(index, weights[&ruler - rulers.data()].of(index));
+    return as_reach<T>(ruler.inputs(index));
   });
 }
 
@@ -41,10 +33,10 @@ GRADINE_DEVICE void Resample<T>::operator()(const Thread& thread) const {
   const SourceBox<T> box(thread, stencil, table);
   const auto weight = [&](const BoxTap<T>& tap) {
     const auto along = [&](int axis) {
-      return backward ? weight_between(box.reach_of(tap, axis), box.at(axis))
-                      : weight_between(box.reach(axis), tap.at[axis]);
+      return backward ? weights[axis].of(tap.at[axis])[box.at(axis) - box.reach_of(tap, axis).first]
+                      : weights[axis].of(box.at(axis))[tap.at[axis] - box.reach(axis).first];
     };
-    return linear ? along(0) * along(1) * along(2) : 1;
+    return weighs ? along(0) * along(1) * along(2) : 1;
   };
   box.store(to, box.weighted_sums(from, weight));
 }

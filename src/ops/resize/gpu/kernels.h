@@ -6,12 +6,21 @@
 
 namespace gradine::gpu {
 
-/// A thread for each entry of the table. Weights of 0 are left out, so that an infinite input does
-/// not reach outputs that ignore it.
+/// The weights of one axis, as a row of `most` for each output.
+template <class T>
+struct AxisWeights {
+  constexpr T* of(Index output) const { return data + output * most; }
+
+  T* data;
+  Index most;
+};
+
+/// A thread for each entry of the table.
 template <class T>
 struct TraceRulers {
   std::array<Ruler, 3> rulers;
   Reach<T>* table;
+  std::array<AxisWeights<T>, 3> weights;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
@@ -20,10 +29,11 @@ template <class T>
 struct Resample {
   Stencil stencil;
   const Reach<T>* table;
+  std::array<AxisWeights<T>, 3> weights;
   Reals<T> from;
   Reals<T> to;
   /// If false, all weights are 1.
-  bool linear;
+  bool weighs;
   bool backward;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;

@@ -10,11 +10,11 @@ struct Resampling {
       : backward(is_backward), x(backward ? plan.output(0) : plan.input(0)) {
     const Shape y = (backward ? plan.input(0) : plan.output(0)).shape();
     const auto& options = plan.options<ResizeOptions>();
-    linear = options.mode == Interpolation::linear;
+    weighs = options.mode == Interpolation::linear || options.mode == Interpolation::cubic;
     for (int i = 0, axis = x.rank() - 3; i < 3; ++i, ++axis) {
       if (axis >= 2) rulers[i] = ruler_of(options, x.shape(), y, axis);
       const Ruler& ruler = rulers[i];
-      const Index inputs = std::min<Index>(linear ? 2 : 1, ruler.in);
+      const Index inputs = ruler.most_inputs();
       axes[i] = {{ruler.out, inputs}, {ruler.in, ceil_div(inputs * ruler.out, ruler.in)}};
       terms *= (backward ? axes[i].inputs : axes[i].outputs).most;
     }
@@ -24,23 +24,34 @@ struct Resampling {
   void add_steps(Planner& plan) const {
     const Stencils stencils(x, axes, kBundle<T>);
     const Buffer table = array_of<Reach<T>>(plan, stencils.entries);
+    std::array<Buffer, 3> rows;
+    for (int i = 0; i < 3; ++i) {
+      rows[i] = plan.temporary(Spec({rulers[i].out, axes[i].outputs.most}, dtype_of<T>()));
+    }
+    const auto weights = [rows](const Run& run) {
+      const auto of = [&](int i) {
+        return AxisWeights<T>{run.data<T>(rows[i]), rows[i].shape()[1]};
+      };
+      return std::array{of(0), of(1), of(2)};
+    };
     launch(plan, blocks_for(stencils.entries), [=, *this](const Run& run) {
-      return TraceRulers<T>{rulers, run.data<Reach<T>>(table)};
+      return TraceRulers<T>{rulers, run.data<Reach<T>>(table), weights(run)};
     });
 
     const Stencil stencil = backward ? stencils.backward : stencils.forward;
     const Buffer from = readable<T>(plan, plan.input(0), stencils.layout);
     const Buffer to = writable<T>(plan, 0, stencils.layout);
     launch(plan, stencil.blocks(), [=, *this](const Run& run) {
-      return Resample<T>{
-          stencil, run.data<Reach<T>>(table), reals<T>(run, from), reals<T>(run, to), linear,
-          backward};
+      return Resample<T>{stencil,           run.data<Reach<T>>(table),
+                         weights(run),      reals<T>(run, from),
+                         reals<T>(run, to), weighs,
+                         backward};
     });
   }
 
   bool backward;
   Spec x;
-  bool linear;
+  bool weighs;
   std::array<Ruler, 3> rulers;
   std::array<AxisReaches, 3> axes;
   /// About the most in one sum.
@@ -49,6 +60,7 @@ struct Resampling {
 
 template <bool kBackward>
 void plan_resampling(Planner& plan) {
+  if (plan.input(0).count() == 0) return plan.fill(0, plan.output(0));
   const Resampling resampling(plan, kBackward);
   if (needs_double(plan.signature(), resampling.terms)) return resampling.add_steps<double>(plan);
   resampling.add_steps<float>(plan);

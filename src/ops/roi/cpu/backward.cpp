@@ -13,13 +13,6 @@ std::span<const Tap<T>> within(std::span<const Tap<T>> taps, Range band) {
   return taps;
 }
 
-/// The number of boxes whose gradients are summed before they join the total: 16 bins to a pixel,
-/// and so a few hundred terms, unless the boxes crowd together.
-Index boxes_in_block(const Pooling& pooling) {
-  return std::clamp<Index>(16 * pooling.pixels() / ceil_div(pooling.bins(), pooling.groups()), 1,
-                           512);
-}
-
 /// Of the methods that are linear in x.
 template <class T>
 class Backward {
@@ -27,16 +20,15 @@ class Backward {
   Backward(Planner& plan, const Pooling& pooling, bool offsets_gradient)
       : pooling_(pooling),
         slabs_(pooling, plan.isa()),
-        footprints_(plan, pooling, slabs_.most_tasks()),
+        footprints_(plan, pooling, slabs_.tasks().most()),
         dy_(Panel::input(plan, "dy", dtype_of<T>(), slabs_.pooled_layout())),
         count_(Panel::input(plan, "count", dtype_of<T>(), slabs_.pooled_layout())),
         dx_(Panel::output(plan, "dx", dtype_of<T>())),
-        block_(boxes_in_block(pooling)),
         gradients_(slabs_.pooled_scratch(plan)),
         counts_(slabs_.pooled_scratch(plan)),
         slab_(slabs_.image_scratch(plan, offsets_gradient)),
-        sums_(slabs_.image_scratch(plan, static_cast<bool>(dx_))),
-        totals_(slabs_.image_scratch(plan, dx_ && pooling.boxes > block_)) {
+        dslab_(slabs_.image_scratch(plan, static_cast<bool>(dx_))),
+        sums_(plan, slabs_.tasks(), dx_ ? pooling.pixels() : 0, slabs_.width()) {
     if (!offsets_gradient) return;
     x_ = Panel::input(plan, "x", dtype_of<T>());
     rois_ = row_major_input(plan, "rois", dtype_of<T>());
@@ -56,33 +48,24 @@ class Backward {
 
  private:
   void run_task(const Run& run, const Task& task, int worker) const {
-    const Range rows{task.band.begin,
-                     dx_ ? std::min(task.band.end, pooling_.down.size) : task.band.begin};
-    const Index first = dx_ ? rows.begin * slabs_.row_size() : 0;
-    const Index size = rows.size() * slabs_.row_size();
+    const Range rows =
+        dx_ ? Range{task.band.begin, std::min(task.band.end, pooling_.down.size)} : Range();
+    const Range pixels{rows.begin * pooling_.across.size, rows.end * pooling_.across.size};
     const std::span<const Box> boxes = footprints_.boxes_of(run, task.image);
-    T* const sums = run.data(sums_, worker) + first;
-    Index filled = 0;
-    const auto sum_block = [&](Index begin) {
-      std::fill_n(sums, size, T{0});
-      for (Index i = begin; i < std::min(begin + block_, std::ssize(boxes)); ++i) {
-        add_box(run, task, boxes[i], after(boxes, i), worker, filled);
+    T* const dslab = run.data(dslab_, worker);
+    sums_.sum(run, worker, dslab, pixels, [&](const Sums<T>& sums) {
+      Index filled = 0;
+      for (std::size_t i = 0; i < boxes.size(); ++i) {
+        add_box(run, task, boxes[i], after(boxes, i), sums, worker, filled);
       }
-    };
-
-    sum_block(0);
-    T* result = sums;
-    for (Index begin = block_; begin < std::ssize(boxes); begin += block_) {
-      if (begin == block_) result = std::copy_n(sums, size, run.data(totals_, worker)) - size;
-      sum_block(begin);
-      for (Index i = 0; i < size; ++i) result[i] += sums[i];
-    }
-    if (dx_) dx_.write(run, slabs_.image_patch(task, rows), result, slabs_.width());
+    });
+    dx_.write(run, slabs_.image_patch(task, rows), dslab + rows.begin * slabs_.row_size(),
+              slabs_.width());
   }
 
-  /// Adds a box to the worker's sums, and sets its slopes.
-  void add_box(const Run& run, const Task& task, const Box& box, const Box& next, int worker,
-               Index& filled) const {
+  /// Adds a box to the sums, and sets its slopes.
+  void add_box(const Run& run, const Task& task, const Box& box, const Box& next,
+               const Sums<T>& sums, int worker, Index& filled) const {
     const bool scatters = dx_ && box.top < task.band.end && box.bottom > task.band.begin;
     const bool slopes = doffsets_ && task.owns(box);
     if ((!scatters && !slopes) || task.pooled(box).positions() == 0) return;
@@ -94,7 +77,6 @@ class Backward {
     if (slopes) slabs_.fill(run, *x_, task, box, slab, filled);
 
     const auto& microkernels = slabs_.microkernels();
-    T* const sums = run.data(sums_, worker);
     T* const box_slopes = slopes ? slopes_of(run, box.index, task.label, task.slab) : nullptr;
     const auto add_bin = [&](Footprint<T> footprint, Index bin, T) {
       if (count_) footprint.scale = 1;
@@ -168,13 +150,12 @@ class Backward {
   Panel dy_;
   Panel count_;
   Panel dx_;
-  Index block_;
   WorkerBuffer<T> gradients_;
   WorkerBuffer<T> counts_;
-  /// Slabs: of x, of dx from this block of boxes, and of dx from all blocks so far.
+  /// Of x and of dx.
   WorkerBuffer<T> slab_;
-  WorkerBuffer<T> sums_;
-  WorkerBuffer<T> totals_;
+  WorkerBuffer<T> dslab_;
+  SlabSums<T> sums_;
   /// These serve the gradient of the offsets.
   std::optional<Panel> x_;
   Buffer rois_;

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "ops/roi/cpu/panel.h"
+#include "core/cache.h"
 #include "runtime/array_of.h"
 
 namespace gradine::roi {

@@ -10,7 +10,7 @@ class Forward {
   Forward(Planner& plan, const Pooling& pooling)
       : pooling_(pooling),
         slabs_(pooling, plan.isa()),
-        footprints_(plan, pooling, slabs_.most_tasks()),
+        footprints_(plan, pooling, slabs_.tasks().most()),
         x_(Panel::input(plan, "x", dtype_of<T>())),
         y_(Panel::output(plan, "y", dtype_of<T>(), slabs_.pooled_layout())),
         count_(Panel::output(plan, "count", dtype_of<T>(), slabs_.pooled_layout())),
@@ -18,7 +18,7 @@ class Forward {
         slab_(slabs_.image_scratch(plan)),
         values_(slabs_.pooled_scratch(plan)),
         positions_(slabs_.template pooled_scratch<Position<T>>(plan)),
-        counts_(plan.worker_scratch<T>(pooling.bins(), slabs_.most_tasks())) {}
+        counts_(plan.worker_scratch<T>(pooling.bins(), slabs_.tasks().most())) {}
 
   void operator()(const Run& run) const {
     slabs_.for_tasks(run, [&](const Task& task, int worker) {
@@ -40,6 +40,7 @@ class Forward {
     Lookahead saved_ahead = (count_ ? count_ : argmax_).lookahead(run, task.pooled(next));
 
     const auto& microkernels = slabs_.microkernels();
+    const auto maximum = slabs_.maximum();
     const Index width = slabs_.width();
     const T* const slab = run.data(slab_, worker);
     T* const values = run.data(values_, worker);
@@ -48,8 +49,8 @@ class Forward {
     Index bin = 0;
     const auto pool_bin = [&](const Footprint<T>& footprint, Index, T samples) {
       if (pooling_.method == Method::maximum) {
-        microkernels.maximum(slab, pooling_.across.size, footprint, values + bin * width,
-                             positions + bin * width);
+        maximum(slab, pooling_.across.size, footprint, values + bin * width,
+                positions + bin * width);
       } else {
         microkernels.gather(slab, pooling_.across.size, footprint, values + bin * width);
       }

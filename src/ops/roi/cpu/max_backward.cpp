@@ -2,9 +2,9 @@
 // a few planes of dx, and sums them in f64 however many boxes meet at a pixel.
 #include <numeric>
 
+#include "core/cache.h"
 #include "ops/roi/bins.h"
 #include "ops/roi/cpu/plan.h"
-#include "ops/roi/cpu/prefetch.h"
 
 namespace gradine::roi {
 namespace {

@@ -1,9 +1,10 @@
-// How the work is cut. A slab is one image in up to four vectors of channels that share their
-// footprints, so of one class and one group. A worker holds it channels-last, in L2 if it fits.
+// The region operators' slabs (cpu/engines/scatter/slabs.h). A slab's channels share their
+// footprints, so they are of one class and one group.
 #pragma once
 
+#include "cpu/engines/scatter/panel.h"
+#include "cpu/engines/scatter/slabs.h"
 #include "ops/roi/cpu/footprints.h"
-#include "ops/roi/cpu/panel.h"
 
 namespace gradine::roi {
 
@@ -13,8 +14,8 @@ struct Task {
   /// The class, and which of its slabs this is.
   Index label;
   Index slab;
-  Channels image_channels;
-  Channels pooled_channels;
+  StridedChannels image_channels;
+  StridedChannels pooled_channels;
   /// The bins of the slab's group.
   Range rows;
   Range columns;
@@ -34,33 +35,35 @@ inline const Box& after(std::span<const Box> boxes, std::size_t position) {
 template <class T>
 class Slabs {
  public:
-  Slabs(const Pooling& pooling, Isa isa) : pooling_(pooling), kernels_(&RoiKernels<T>::get(isa)) {
-    const Index vectors = ceil_div(pooling.channels / pooling.classes, kernels_->lanes);
-    vectors_ = even_part(vectors, RoiKernels<T>::kMostVectors);
-    per_class_ = ceil_div(vectors, vectors_);
-    count_ = Shape{pooling.images, pooling.classes, per_class_, pooling.groups()}.product();
+  Slabs(const Pooling& pooling, Isa isa)
+      : pooling_(pooling),
+        kernels_(&RoiKernels<T>::get(isa)),
+        engine_(&Kernels<T>::get(isa)),
+        width_(slab_width(pooling.channels / pooling.classes, engine_->lanes)),
+        vectors_(width_ / engine_->lanes),
+        per_class_(ceil_div(pooling.channels / pooling.classes, width_)) {
     const double bins = static_cast<double>(pooling.boxes) * pooling.bins();
     const double pixels = static_cast<double>(pooling.images) * pooling.pixels() * pooling.groups();
-    small_ = (kBinCost * bins + pixels) * pooling.channels < 2 * kTaskElements;
+    tasks_ = {Shape{pooling.images, pooling.classes, per_class_, pooling.groups()}.product(),
+              (kBinCost * bins + pixels) * pooling.channels};
   }
 
   const RoiKernels<T>& kernels() const { return *kernels_; }
-  const typename RoiKernels<T>::Leaves& microkernels() const {
-    return kernels_->microkernels[vectors_ - 1];
-  }
+  auto maximum() const { return kernels_->maximum[vectors_ - 1]; }
+  const auto& microkernels() const { return engine_->of_bins[vectors_ - 1]; }
   /// The channels of a pixel in scratch.
-  Index width() const { return vectors_ * kernels_->lanes; }
+  Index width() const { return width_; }
   Index per_class() const { return per_class_; }
-  Index most_tasks() const { return small_ ? 1 : count_ * kMostBands; }
+  const SlabTasks& tasks() const { return tasks_; }
 
   /// For each worker, scratch for a slab, and for a box's bins in a slab's channels.
   WorkerBuffer<T> image_scratch(Planner& plan, bool needed = true) const {
     return plan.worker_scratch<T>(needed ? checked_mul(pooling_.pixels(), width()) : 0,
-                                  most_tasks());
+                                  tasks_.most());
   }
   template <class Value = T>
   WorkerBuffer<Value> pooled_scratch(Planner& plan) const {
-    return plan.worker_scratch<Value>(checked_mul(pooling_.bins(), width()), most_tasks());
+    return plan.worker_scratch<Value>(checked_mul(pooling_.bins(), width()), tasks_.most());
   }
 
   /// The layout in which to hold a pooled tensor, if not its own. Groups of bins belong to
@@ -84,28 +87,18 @@ class Slabs {
   }
   Index row_size() const { return pooling_.across.size * width(); }
 
-  /// Calls `body(task, worker)` in parallel. Slabs are cut into bands only if threads outnumber
-  /// them, since the bands of a slab repeat some of its reading. That changes no bit: whichever
-  /// band holds a pixel adds the same terms to it in the same order.
+  /// Calls `body(task, worker)` in parallel.
   template <class Body>
   void for_tasks(const Run& run, const Body& body) const {
-    if (small_) {
-      for (Index slab = 0; slab < count_; ++slab) body(task_at(slab, 0, 1), 0);
-      return;
-    }
-    const Index wanted = ceil_div(thread_count(run.context()), std::max<Index>(count_, 1));
-    const Index bands = std::min(wanted, kMostBands);
-    parallel_for(run.context(), count_ * bands, [&](Index task, int worker) {
-      body(task_at(task / bands, task % bands, bands), worker);
-    });
+    tasks_.for_each(run,
+                    [&](Index slab, Band band, int worker) { body(task_at(slab, band), worker); });
   }
 
  private:
-  static constexpr Index kMostBands = 4;
   /// A bin takes about as long as moving this many pixels.
   static constexpr double kBinCost = 4;
 
-  Task task_at(Index slab, Index band, Index bands) const {
+  Task task_at(Index slab, Band band) const {
     const Dims at = unravel(slab, {pooling_.images, pooling_.classes, per_class_,
                                    pooling_.down.groups, pooling_.across.groups});
     const Index class_size = pooling_.channels / pooling_.classes;
@@ -121,15 +114,16 @@ class Slabs {
             .pooled_channels = {first, 1, count},
             .rows = bins_of_group(pooling_.down, at[3]),
             .columns = bins_of_group(pooling_.across, at[4]),
-            .band = {band * height / bands, (band + 1) * height / bands}};
+            .band = band.of(height)};
   }
 
   Pooling pooling_;
   const RoiKernels<T>* kernels_;
+  const Kernels<T>* engine_;
+  Index width_;
   Index vectors_;
   Index per_class_;
-  Index count_;
-  bool small_;
+  SlabTasks tasks_;
 };
 
 }  // namespace gradine::roi

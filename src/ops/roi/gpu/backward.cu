@@ -164,8 +164,8 @@ class PixelGradient {
 };
 
 /// The bins along an axis whose offset is that of one part.
-GRADINE_DEVICE roi::Range bins_of_part(const roi::Pooling& pooling, const roi::PoolingAxis& axis,
-                                       Index part) {
+GRADINE_DEVICE Range bins_of_part(const roi::Pooling& pooling, const roi::PoolingAxis& axis,
+                                  Index part) {
   const auto first_from = [&](Index least) {
     return first_where(0, axis.bins,
                        [&](Index bin) { return roi::part_of_bin(pooling, axis, bin) >= least; });
@@ -258,8 +258,8 @@ GRADINE_DEVICE void SumOffsetGradients<T>::operator()(const Thread& thread) cons
   const Index part = offset % pooling.parts();
   const Index plane = offset / pooling.parts();
   if (plane >= 2 * pooling.boxes * pooling.classes) return;
-  const roi::Range rows = bins_of_part(pooling, pooling.down, part / pooling.across.parts);
-  const roi::Range columns = bins_of_part(pooling, pooling.across, part % pooling.across.parts);
+  const Range rows = bins_of_part(pooling, pooling.down, part / pooling.across.parts);
+  const Range columns = bins_of_part(pooling, pooling.across, part % pooling.across.parts);
   const T* const own = terms + plane / 2 * 2 * pooling.bins() + plane % 2;
   Sum<T> sum;
   for (Index i = rows.begin; i < rows.end; ++i) {

@@ -11,7 +11,7 @@ GRADINE_DEVICE BinLine<T> trace_line(const roi::Pooling& pooling, const roi::Poo
   const roi::Side<T> side = roi::side_of(pooling, low, high);
   BinLine<T> line{};
   line.lever = static_cast<T>(pooling.offset_scale) * side.length;
-  roi::Range range;
+  Range range;
   if (takes_whole_pixels(pooling.method)) {
     range = roi::pixels_of(pooling, axis, side, bin);
     divisor *= range.size();

@@ -49,11 +49,11 @@ class RoiPlan {
 
  private:
   Buffer input(std::string_view name) const {
-    const auto port = roi::find_port(plan_.signature().op->inputs, name);
+    const auto port = find_port(plan_.signature().op->inputs, name);
     return port ? plan_.input(*port) : Buffer();
   }
   Buffer output(std::string_view name) const {
-    const auto port = roi::find_port(plan_.signature().op->outputs, name);
+    const auto port = find_port(plan_.signature().op->outputs, name);
     return port ? plan_.output(*port) : Buffer();
   }
 

@@ -1,10 +1,12 @@
-#include "ops/roi/cpu/panel.h"
+#include "cpu/engines/scatter/panel.h"
 
 #include <cstring>
 
 #include "core/geometry.h"
+#include "cpu/engines/scatter/kernels.h"
+#include "runtime/ports.h"
 
-namespace gradine::roi {
+namespace gradine::ordered_scatter {
 namespace {
 
 /// True if one stride steps through all positions in row-major order.
@@ -19,12 +21,19 @@ Matrix<Byte> transposed(const Matrix<Byte>& matrix) {
   return {matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
-}  // namespace
+/// Pixels of two or three channels are padded to four, and back, by way of planes: the copy kernels
+/// interleave planes in registers, and would move such short rows an element at a time.
+struct alignas(kCacheLine) Planes {
+  static constexpr Index kPositions = TileCopy::kMaxElements / kNarrowChannels;
 
-Buffer row_major_input(Planner& plan, std::string_view name, DType dtype) {
-  const auto port = find_port(plan.signature().op->inputs, name);
-  return port ? plan.input(*port, dtype) : Buffer();
-}
+  static bool serve(const Patch& patch, Index width) {
+    return width == kNarrowChannels && patch.channels.count < width;
+  }
+
+  std::array<std::byte, TileCopy::kMaxElements * sizeof(double)> bytes;
+};
+
+}  // namespace
 
 Panel Panel::input(Planner& plan, std::string_view name, DType dtype,
                    const std::optional<Layout>& layout) {
@@ -51,6 +60,30 @@ Panel::Panel(const Buffer& buffer, DType dtype, const TileCopy& copy)
   if (buffer) position_stride_ = buffer.strides()[buffer.shape()[3] == 1 ? 2 : 3];
 }
 
+Panel Panel::flattened() const {
+  if (!buffer_) return *this;
+  const Shape& shape = buffer_.shape();
+  const Dims& strides = buffer_.strides();
+  return {buffer_.view({shape[0], shape[1], 1, shape[2] * shape[3]},
+                       {strides[0], strides[1], position_stride_, position_stride_}),
+          dtype_, copy_};
+}
+
+Panel Panel::as_tokens() const {
+  if (!buffer_) return *this;
+  const Shape& shape = buffer_.shape();
+  const Index channels = part_of(shape, 2).product();
+  return {
+      buffer_.view({shape[0], channels, 1, shape[1]}, {shape[1] * channels, 1, channels, channels}),
+      dtype_, copy_};
+}
+
+std::optional<Index> Panel::stride_in_place(Index width) const {
+  if (!buffer_ || !copy_.only_moves() || buffer_.shape()[1] % width != 0) return {};
+  if (width > 1 && buffer_.strides()[1] != 1) return {};
+  return position_stride_;
+}
+
 Matrix<std::byte> Panel::matrix(const Run& run, const Patch& patch) const {
   const Dims& strides = buffer_.strides();
   const Index position = patch.rows.begin * buffer_.shape()[3] + patch.columns.begin;
@@ -62,11 +95,13 @@ Matrix<std::byte> Panel::matrix(const Run& run, const Patch& patch) const {
 
 /// Calls `body(tile, first, count)` for runs of the patch's positions that `TileCopy` can take.
 template <class Body>
-void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& body) const {
+void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, bool is_narrow,
+                      const Body& body) const {
   const Index positions = patch.positions();
   const Index width = buffer_.shape()[3];
   const Index line = patch.columns.size() == width ? positions : patch.columns.size();
-  const Index most = line * patch.channels.count <= TileCopy::kMaxElements
+  const Index most = is_narrow ? Planes::kPositions
+                     : line * patch.channels.count <= TileCopy::kMaxElements
                          ? line
                          : TileCopy::kMaxElements / round_up(patch.channels.count, 16);
   const Index size = size_of(buffer_.dtype());
@@ -86,11 +121,20 @@ void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& b
 
 void Panel::read(Matrix<std::byte> from, const Patch& patch, void* to, Index width) const {
   const Index bytes = width * size_of(dtype_);
-  for_tiles(from, patch, [&](const Matrix<std::byte>& tile, Index first, Index count) {
-    std::byte* const target = static_cast<std::byte*>(to) + first * bytes;
-    if (patch.channels.count < width) std::memset(target, 0, count * bytes);
-    copy_({tile.data, tile.row_stride, tile.column_stride}, {target, width, 1}, count,
-          patch.channels.count);
+  const Index channels = patch.channels.count;
+  const bool is_narrow = Planes::serve(patch, width);
+  for_tiles(from, patch, is_narrow, [&](const Matrix<std::byte>& tile, Index first, Index count) {
+    const Matrix<const std::byte> source{tile.data, tile.row_stride, tile.column_stride};
+    const Matrix<std::byte> target{static_cast<std::byte*>(to) + first * bytes, width, 1};
+    if (!is_narrow) {
+      if (channels < width) std::memset(target.data, 0, count * bytes);
+      return copy_(source, target, count, channels);
+    }
+    Planes planes;
+    const Index plane = count * size_of(dtype_);
+    copy_(transposed(source), {planes.bytes.data(), count, 1}, channels, count);
+    std::memset(planes.bytes.data() + channels * plane, 0, (width - channels) * plane);
+    copy_.kernels().mover(dtype_)({planes.bytes.data(), 1, count}, target, count, width);
   });
 }
 
@@ -105,18 +149,25 @@ void Panel::read_dense(void* values, const Patch& patch, void* to, Index width) 
 void Panel::write(const Run& run, const Patch& patch, const void* from, Index position_stride,
                   Index channel_stride) const {
   if (patch.positions() == 0) return;
-  for_tiles(matrix(run, patch), patch,
-            [&](const Matrix<std::byte>& tile, Index first, Index count) {
-              const Matrix<const std::byte> source{
-                  static_cast<const std::byte*>(from) + first * position_stride * size_of(dtype_),
-                  position_stride, channel_stride};
-              // `TileCopy` is fast where the target's columns are contiguous.
-              if (tile.row_stride == 1) {
-                copy_(transposed(source), transposed(tile), patch.channels.count, count);
-              } else {
-                copy_(source, tile, count, patch.channels.count);
-              }
-            });
+  const bool is_narrow = channel_stride == 1 && Planes::serve(patch, position_stride);
+  const auto write_tile = [&](const Matrix<std::byte>& tile, Index first, Index count) {
+    Matrix<const std::byte> source{
+        static_cast<const std::byte*>(from) + first * position_stride * size_of(dtype_),
+        position_stride, channel_stride};
+    Planes planes;
+    if (is_narrow) {
+      copy_.kernels().mover(dtype_)(transposed(source), {planes.bytes.data(), count, 1},
+                                    kNarrowChannels, count);
+      source = {planes.bytes.data(), 1, count};
+    }
+    // `TileCopy` is fast where the target's columns are contiguous.
+    if (tile.row_stride == 1) {
+      copy_(transposed(source), transposed(tile), patch.channels.count, count);
+    } else {
+      copy_(source, tile, count, patch.channels.count);
+    }
+  };
+  for_tiles(matrix(run, patch), patch, is_narrow, write_tile);
 }
 
 const void* Panel::dense(const Run& run, const Patch& patch) const {
@@ -136,4 +187,4 @@ Lookahead Panel::lookahead(const Run& run, const Patch& patch) const {
   return {};
 }
 
-}  // namespace gradine::roi
+}  // namespace gradine::ordered_scatter

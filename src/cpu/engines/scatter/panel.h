@@ -2,15 +2,26 @@
 // cache.
 #pragma once
 
+#include "core/range.h"
 #include "cpu/engines/tile_copy.h"
-#include "ops/roi/bins.h"
-#include "ops/roi/cpu/prefetch.h"
 #include "runtime/planner.h"
 
-namespace gradine::roi {
+namespace gradine::ordered_scatter {
+
+/// Memory to prefetch a piece at a time, so that waiting for it overlaps with arithmetic.
+struct Lookahead {
+  const std::byte* data = nullptr;
+  Index stride = 0;
+  Index bytes = 0;
+
+  void next() {
+    prefetch(data, bytes);
+    data += stride;
+  }
+};
 
 /// `count` channels that lie `step` apart.
-struct Channels {
+struct StridedChannels {
   Index first;
   Index step;
   Index count;
@@ -19,7 +30,7 @@ struct Channels {
 /// A rectangle of an image or of a box's bins, in some of its channels.
 struct Patch {
   Index item;  ///< The image or the box.
-  Channels channels;
+  StridedChannels channels;
   Range rows;
   Range columns;
 
@@ -39,6 +50,17 @@ class Panel {
 
   explicit operator bool() const { return static_cast<bool>(buffer_); }
 
+  /// The same tensor with all its positions in one row.
+  Panel flattened() const;
+  /// A row-major [N, positions, channels...], as [N, channels, 1, positions].
+  Panel as_tokens() const;
+
+  /// The distance between positions, if patches of `width` neighbouring channels can be used where
+  /// they lie. Otherwise nothing.
+  std::optional<Index> stride_in_place(Index width) const;
+  /// The patch from its first position on.
+  Matrix<std::byte> matrix(const Run& run, const Patch& patch) const;
+
   /// Gives each position `width` channels, of which those beyond the patch's are zero.
   void read(const Run& run, const Patch& patch, void* to, Index width) const;
   /// The same from `values`, which stand in for those of a patch that is `dense`.
@@ -55,11 +77,10 @@ class Panel {
  private:
   Panel(const Buffer& buffer, DType dtype, const TileCopy& copy);
 
-  /// The patch from its first position on.
-  Matrix<std::byte> matrix(const Run& run, const Patch& patch) const;
   void read(Matrix<std::byte> from, const Patch& patch, void* to, Index width) const;
   template <class Body>
-  void for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& body) const;
+  void for_tiles(Matrix<std::byte> whole, const Patch& patch, bool is_narrow,
+                 const Body& body) const;
 
   Buffer buffer_;
   Index position_stride_ = 0;
@@ -67,7 +88,4 @@ class Panel {
   TileCopy copy_;
 };
 
-/// The input of this name, row-major in `dtype`, or `Buffer()`.
-Buffer row_major_input(Planner& plan, std::string_view name, DType dtype);
-
-}  // namespace gradine::roi
+}  // namespace gradine::ordered_scatter
