@@ -34,13 +34,14 @@ TEST(CTensor, WrapsByStrides) {
 }
 
 TEST(CTensor, KnowsEveryTypeAndDevice) {
-  const std::array<std::pair<int, std::int64_t>, 7> widths{{{GRADINE_F32, 4},
+  const std::array<std::pair<int, std::int64_t>, 8> widths{{{GRADINE_F32, 4},
                                                             {GRADINE_F64, 8},
                                                             {GRADINE_F16, 2},
                                                             {GRADINE_BF16, 2},
                                                             {GRADINE_I32, 4},
                                                             {GRADINE_I64, 8},
-                                                            {GRADINE_U8, 1}}};
+                                                            {GRADINE_U8, 1},
+                                                            {GRADINE_BOOL, 1}}};
   for (const auto& [dtype, width] : widths) {
     std::int64_t bytes = 0;
     EXPECT_TRUE(succeeded(gradine_spec_bytes(Sized(gradine_spec{.dtype = dtype}), &bytes)));
@@ -105,7 +106,7 @@ TEST(CTensor, ABadSpecIsRefusedAndGivesNull) {
     EXPECT_EQ(tensor, nullptr);
     return status;
   };
-  EXPECT_TRUE(refused(wrap({.dtype = 7}), "spec.dtype is 7, expected 0 to 6"));
+  EXPECT_TRUE(refused(wrap({.dtype = 8}), "spec.dtype is 8, expected 0 to 7"));
   EXPECT_TRUE(refused(wrap({.device = -1}), "spec.device is -1"));
   EXPECT_TRUE(refused(wrap({.shape = {.count = 9}}), "spec.shape.count is 9"));
   EXPECT_TRUE(refused(wrap({.shape = {.values = {2, 3}}}), "spec.shape.count is 0, but more"));
