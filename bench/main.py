@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import chart
+import attention
 import convolution
 import memory
 import networks
@@ -42,6 +43,7 @@ SECTIONS: dict[str, Callable[[Path], Iterable[Race]]] = {
     "batch_norm": lambda _: memory.batch_norm(),
     "permute": lambda _: memory.permute(),
     "regions": lambda build: regions.races(convolution.setting(build)["peak_flops"]),
+    "attention": lambda build: attention.races(convolution.setting(build)["peak_flops"]),
     "grid_sample": lambda _: sampling.grid_sample(),
     "ms_deform_attn": lambda _: sampling.ms_deform_attn(),
     "detector": lambda _: training.detector(),

@@ -112,6 +112,11 @@ def sampling(results: Results) -> str:
     )
 
 
+def attention(races: list[Race]) -> str:
+    rows = ([race.name, ms(race.ours), f"{race.share:.0%}", ratio(race)] for race in races)
+    return table(["Model and `q`", "ms", "Share of the peak", "Over PyTorch"], rows)
+
+
 def steps(races: list[Race]) -> str:
     def row(race: Race) -> list[str]:
         sizes = (
@@ -182,6 +187,13 @@ Forward plus backward, `nchw` in and out. The difference is the largest relative
 the results.
 
 {regions(results["regions"])}
+
+## Attention
+
+Forward plus backward, with all gradients, against `scaled_dot_product_attention` of PyTorch. The \
+peak counts seven products.
+
+{attention(results["attention"])}
 
 ## Sampling
 

@@ -63,6 +63,7 @@ def all_work(results: Results) -> list[Work]:
             Work(f"`grid_sample`, `{layout}`", "PyTorch", only(results["grid_sample"], layout))
             for layout in ("nchw", "nhwc")
         ),
+        Work("Attention", "PyTorch", results["attention"]),
         Work("`ms_deform_attn`", "PyTorch", results["ms_deform_attn"]),
         Work("Permute, ranks 2 to 6", "PyTorch", results["permute"]),
         Work("Two threads, on compute-bound layers", "one thread", results["threads"]),

@@ -28,7 +28,7 @@ NO_EXPRESSION = {
 NO_TORCH = {
     # gradine.torch.functional and gradine.torch.ops have these, in PyTorch's conventions.
     *("avg_pool", "batch_norm", "batched_nms", "conv", "conv_transpose", "max_pool", "nms"),
-    *("grid_sample", "ms_deform_attn", "permute", "resize"),
+    *("grid_sample", "ms_deform_attn", "permute", "resize", "scaled_dot_product_attention"),
     # They take a list, or do what their output says.
     *("adamw_step", "broadcast", "concat", "reorder", "sgd_step", "sum_to"),
 }

@@ -13,13 +13,14 @@ constexpr Index kMostCopiedBytes = 1 << 16;
 
 void optimize(Ir& ir, FoldedWeights& folded) {
   prune(ir);
+  fuse_attention(ir);
+  prune(ir);
   fold_norms(ir, folded);
-  for (const auto pass :
-       {fuse_norm_gradients, fuse_norms, fuse_convolutions, fuse_chains, recompute}) {
+  for (const auto pass : {fuse_norm_gradients, fuse_norms, fuse_convolutions, fuse_chains,
+                          recompute, read_through_copies}) {
     prune(ir);
     pass(ir);
   }
-  prune(ir);
 }
 
 }  // namespace
@@ -131,10 +132,13 @@ Tensor Executable::tensor(ValueId id, const Arena& arena) const {
   const Spec& spec = ir_.spec(id);
   const ValueId owner = ir_.owner(id);
   if (!ir_.is_in_arena(id)) return Tensor::wrap(source_tensors_[owner].data(), spec);
-  if (void* const address = direct_addresses_[owner]) return Tensor::wrap(address, spec);
+  const Index start = ir_.values[id].offset * size_of(spec.dtype());
+  if (auto* const address = static_cast<std::byte*>(direct_addresses_[owner])) {
+    return Tensor::wrap(static_cast<void*>(address + start), spec);
+  }
   const auto& block = arena.memory(spec.device());
-  const Index offset =
-      arena_plan_->value_offsets[owner] - lowest_offset(spec) * size_of(spec.dtype());
+  const Index offset = arena_plan_->value_offsets[owner] + start -
+                       lowest_offset(ir_.spec(owner)) * size_of(spec.dtype());
   return Tensor::wrap(static_cast<void*>(block.get() + offset), spec, block);
 }
 

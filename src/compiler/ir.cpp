@@ -8,10 +8,22 @@ ValueId Ir::add_value(const Spec& spec, const Var& source) {
   return id;
 }
 
-ValueId Ir::add_view(ValueId of, const Spec& spec) {
+ValueId Ir::add_view(ValueId of, const Spec& spec, Index offset) {
   const ValueId id = add_value(spec);
   values[id].owner = owner(of);
+  values[id].offset = values[of].offset + offset;
   return id;
+}
+
+void Ir::insert(const Insertions& insertions) {
+  std::vector<Call> all;
+  auto next = insertions.begin();
+  for (Index position = 0; Call & call : calls) {
+    for (; next != insertions.end() && next->first == position; ++next) all.push_back(next->second);
+    all.push_back(std::move(call));
+    ++position;
+  }
+  calls = std::move(all);
 }
 
 const Spec& Ir::spec(ValueId id) const {

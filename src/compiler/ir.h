@@ -2,6 +2,8 @@
 // Passes rewrite this, and never the expressions that it came from.
 #pragma once
 
+#include <map>
+
 #include "graph/node.h"
 #include "runtime/signature.h"
 
@@ -17,6 +19,8 @@ struct Value {
   ValueId owner = kNoValue;
   /// If set, the value is read from this expression, and not computed by a call.
   Var source{};
+  /// Where a view begins in its owner, in elements.
+  Index offset = 0;
 };
 
 struct Call {
@@ -29,6 +33,9 @@ struct Call {
   const Context& run_context() const { return context_or_default(context); }
 };
 
+/// New calls, by the position of the call that they go before.
+using Insertions = std::multimap<Index, Call>;
+
 struct Ir {
   std::vector<Value> values;
   std::vector<Call> calls;
@@ -36,7 +43,8 @@ struct Ir {
   std::vector<ValueId> outputs;
 
   ValueId add_value(const Spec& spec, const Var& source = {});
-  ValueId add_view(ValueId of, const Spec& spec);
+  ValueId add_view(ValueId of, const Spec& spec, Index offset = 0);
+  void insert(const Insertions& insertions);
 
   /// `Spec()` for `kNoValue`.
   const Spec& spec(ValueId id) const;

@@ -14,6 +14,9 @@ Ir lower(const std::vector<Var>& outputs);
 /// Drops the calls and the optional outputs that nothing reads.
 void prune(Ir& ir);
 
+/// Replaces products around a softmax with one fused attention, and their gradients with its own.
+void fuse_attention(Ir& ir);
+
 /// A convolution's weights and bias with a batch norm folded in, by what they were made from. A
 /// program keeps these, so that its code for all shapes shares one copy.
 using FoldedWeights = std::map<std::string, std::pair<Var, Var>>;
@@ -36,5 +39,9 @@ void fuse_chains(Ir& ir);
 
 /// Computes cheap values again in the backward pass, instead of keeping them.
 void recompute(Ir& ir);
+
+/// Drops each copy whose readers can all read its input instead. It comes last, since no other pass
+/// expects a view of a part of a value.
+void read_through_copies(Ir& ir);
 
 }  // namespace gradine::graph

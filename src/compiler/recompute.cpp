@@ -59,7 +59,7 @@ std::map<ValueId, int> choose_repeats(const Ir& ir, const Uses& uses, int turn) 
 void recompute(Ir& ir) {
   const Uses uses(ir);
   const int turn = uses.producer(ir.outputs.front());
-  std::multimap<int, Call> repeats;
+  Insertions repeats;
   for (const auto& [y, needed] : choose_repeats(ir, uses, turn)) {
     Call repeat = ir.calls[uses.producer(y)];
     std::ranges::fill(repeat.outputs, kNoValue);
@@ -72,14 +72,7 @@ void recompute(Ir& ir) {
     }
     repeats.emplace(needed, std::move(repeat));
   }
-
-  std::vector<Call> calls;
-  for (int position = 0; Call & call : ir.calls) {
-    for (auto [at, end] = repeats.equal_range(position++); at != end; ++at)
-      calls.push_back(at->second);
-    calls.push_back(std::move(call));
-  }
-  ir.calls = std::move(calls);
+  ir.insert(repeats);
 }
 
 }  // namespace gradine::graph

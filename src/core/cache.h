@@ -12,6 +12,15 @@ inline Index past_line(const void* address) {
   return static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) % kCacheLine);
 }
 
+template <class T>
+inline constexpr Index kLineElements = kCacheLine / sizeof(T);
+
+/// Rows that lie an odd number of cache lines apart spread over all of the cache's sets.
+template <class T>
+Index odd_lines(Index elements) {
+  return (ceil_div(elements, kLineElements<T>) | 1) * kLineElements<T>;
+}
+
 /// The cache that a prefetch fills. A line that is not needed soon would only crowd L1. The values
 /// are those of `__builtin_prefetch`.
 enum class Level : std::uint8_t { l1 = 3, l2 = 2 };

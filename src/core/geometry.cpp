@@ -81,6 +81,11 @@ Spec permuted(const Spec& spec, const Dims& order) {
               spec.device());
 }
 
+Spec transposed(const Spec& matrices) {
+  const int rank = matrices.rank();
+  return permuted(matrices, joined(identity_order(rank - 2), {rank - 1, rank - 2}));
+}
+
 bool overlaps_itself(const Spec& spec) {
   if (!spec.layout().strides() || spec.count() == 0) return false;
   // From the innermost axis outwards, each stride must clear all that lies inside it.

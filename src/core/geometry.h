@@ -34,6 +34,9 @@ Index lowest_offset(const Spec& spec);
 /// The same memory, with logical axis `i` being the old axis `order[i]`.
 Spec permuted(const Spec& spec, const Dims& order);
 
+/// The same memory, with the last two axes exchanged.
+Spec transposed(const Spec& matrices);
+
 /// True if two indices might share an element, as with a stride of 0.
 bool overlaps_itself(const Spec& spec);
 

@@ -65,10 +65,23 @@ enum class FusionRole : std::uint8_t {
   /// A norm without its first output.
   statistics,
   sum,
+  product,
+  quotient,
+  /// Sums its input down to the shape of its output.
+  sum_to,
+  matrix_product,
+  softmax,
   /// A function of one input, whose backward operator takes that input and dy.
   activation,
   /// An activation whose backward operator may be given its result in place of its input.
   rectifier,
+};
+
+/// Some elements of a tensor that has no blocks. Strides and the offset count its elements.
+struct Selection {
+  Shape shape;
+  Dims strides;
+  std::int64_t offset = 0;
 };
 
 /// What planners and compiler passes may assume of an operator. They never go by its name.
@@ -87,6 +100,10 @@ struct Traits {
   FusionRole role = FusionRole::none;
   /// The layout in which the one output is the very bytes of the one input, if there is one.
   std::optional<Layout> (*view)(const Signature&) = nullptr;
+  /// For a copy: the elements of the one input that, in row-major order, are the output's.
+  Selection (*selects)(const Signature&) = nullptr;
+  /// It reads its inputs at any strides about as fast as dense ones.
+  bool reads_strided = false;
 };
 
 /// The members that `Schema` also has are explained there.

@@ -69,6 +69,7 @@ template <class T>
   if constexpr (std::is_same_v<T, bool>) return boolean;
   if constexpr (std::is_enum_v<T>) return choice;
   if constexpr (std::is_floating_point_v<T>) return real;
+  if constexpr (std::is_same_v<T, std::optional<double>>) return real;
   if constexpr (std::is_same_v<T, std::int64_t>) return integer;
   if constexpr (std::is_same_v<T, std::optional<std::int64_t>>) return integer;
   if constexpr (std::is_same_v<T, Ints>) return ints;

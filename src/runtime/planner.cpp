@@ -26,6 +26,8 @@ Buffer Buffer::view(const Shape& shape, const Dims& strides, Index offset) const
 
 Buffer Buffer::permuted(const Dims& order) const { return view(gradine::permuted(*this, order)); }
 
+Buffer Buffer::transposed() const { return view(gradine::transposed(*this)); }
+
 std::byte* Run::at(const Buffer& buffer, Index offset) const {
   if (buffer.count() == 0) return nullptr;
   const Index bytes = buffer.byte_offset_ + offset * size_of(buffer.dtype());

@@ -23,6 +23,8 @@ class Buffer : public Spec {
   Buffer view(const Shape& shape, const Dims& strides, Index offset = 0) const;
   /// Logical axis `i` is the old axis `order[i]`.
   Buffer permuted(const Dims& order) const;
+  /// With the last two axes exchanged.
+  Buffer transposed() const;
 
   /// True for an output that must be added to. Only `Planner::copy` does so; a staging buffer never
   /// is.

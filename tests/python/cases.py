@@ -177,6 +177,12 @@ CASES = [
         _one_level,
         fixed=("spatial_shapes", "level_start_index"),
     ),
+    Case(
+        "scaled_dot_product_attention",
+        {"q": normal(2, 3, 4), "k": normal(2, 5, 4), "v": normal(2, 5, 6), "mask": normal(3, 5)},
+        {"scale": 0.3},
+        lambda *xs: F.scaled_dot_product_attention(*xs, scale=0.3),
+    ),
     Case("matmul", {"a": normal(2, 3, 4), "b": normal(4, 5)}, {}, torch.matmul),
     Case("linear", {**X, "w": normal(3, 6), "bias": normal(3)}, {}, F.linear),
     Case(

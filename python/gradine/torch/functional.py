@@ -1,5 +1,6 @@
 """Stands in for ``torch.nn.functional``, with the same signatures."""
 
+from gradine.torch._attention import scaled_dot_product_attention
 from gradine.torch._conv import (
     conv1d,
     conv2d,
@@ -56,4 +57,5 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "permute_copy",
+    "scaled_dot_product_attention",
 ]

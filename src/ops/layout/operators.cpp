@@ -14,6 +14,10 @@ void infer_reorder(Inference& call) {
 
 void plan_reorder(Planner& plan) { plan.copy(plan.input(0), plan.output(0)); }
 
+Selection all_of_input(const Signature& call) {
+  return {call.inputs[0].shape(), call.inputs[0].strides()};
+}
+
 Dims checked_order(const Signature& call) {
   const Spec& x = call.inputs[0];
   const Dims& order = call.options<PermuteOptions>().order;
@@ -28,6 +32,11 @@ void infer_permute(Inference& call) {
 
 void plan_permute(Planner& plan) {
   plan.copy(plan.input(0).permuted(checked_order(plan.signature())), plan.output(0));
+}
+
+Selection permuted_input(const Signature& call) {
+  const Spec x = permuted(call.inputs[0], checked_order(call));
+  return {x.shape(), x.strides()};
 }
 
 std::optional<Layout> permuted_view(const Signature& call) {
@@ -102,7 +111,10 @@ std::vector<Operator> layout_operators() {
        .implementations = {{"tiles", plan_reorder}},
        .reference = reference::copy,
        .gradient = {{"reorder", {"dy"}, {"dx"}}},
-       .traits = {.may_be_identity = true, .crosses_devices = true},
+       .traits = {.may_be_identity = true,
+                  .crosses_devices = true,
+                  .selects = all_of_input,
+                  .reads_strided = true},
        .examples = {"x=2x19x9x10 y=nhwc", "x=2x17x5x3:nChw16c y=nChw4c", "x=2x11x5x7:nhwc y=bf16",
                     "x=2x20x9x9:f16 y=Cnhw4c:f64", "x=10x9x3x3:hwio y+=OIhw8i8o"}},
       {.name = "permute",
@@ -113,7 +125,7 @@ std::vector<Operator> layout_operators() {
        .infer = infer_permute,
        .implementations = {{"tiles", plan_permute}},
        .reference = reference::permute,
-       .traits = {.view = permuted_view},
+       .traits = {.view = permuted_view, .selects = permuted_input, .reads_strided = true},
        .examples = {"x=3x9x17x10 order=0,3,1,2", "x=2x7x5x6:nChw4c order=2,0,-1,1",
                     "x=18x21:f16 order=1,0", "x=9x11:f64 order=1,0"}},
       {.name = "reshape",
@@ -127,7 +139,10 @@ std::vector<Operator> layout_operators() {
        .reference = reference::copy,
        .gradient =
            {{.op = "reshape", .inputs = {"dy"}, .outputs = {"dx"}, .shares_options = false}},
-       .traits = {.may_be_identity = true, .view = reshaped_view},
+       .traits = {.may_be_identity = true,
+                  .view = reshaped_view,
+                  .selects = all_of_input,
+                  .reads_strided = true},
        .examples = {"x=2x6x3x4:nhwc shape=-1 keep=1", "x=2x6x3x4:nChw4c y=4x3x2x6:nhwc"}},
       {.name = "broadcast",
        .doc = {"Stretches `x` to the shape of `y`, by NumPy's rule."},

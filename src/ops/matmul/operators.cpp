@@ -84,8 +84,8 @@ void plan_matmul_backward(Planner& plan, DType operands) {
   const Buffer a = reshaped(plan, plan.input(0), shape.a);
   const Buffer b = reshaped(plan, plan.input(1), shape.b);
   const Buffer dy = reshaped(plan, plan.input(2), shape.y);
-  multiply(plan, operands, dy, transposed(b), {}, plan.output(0), shape.a);
-  multiply(plan, operands, transposed(a), dy, {}, plan.output(1), shape.b);
+  multiply(plan, operands, dy, b.transposed(), {}, plan.output(0), shape.a);
+  multiply(plan, operands, a.transposed(), dy, {}, plan.output(1), shape.b);
 }
 
 double matmul_flops(const Signature& call) {
@@ -116,7 +116,7 @@ void infer_linear(Inference& call) {
 
 void plan_linear(Planner& plan, DType operands) {
   const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
-  multiply(plan, operands, x, transposed(plan.input(1)), plan.input(2), plan.output(0),
+  multiply(plan, operands, x, plan.input(1).transposed(), plan.input(2), plan.output(0),
            as_matrix(plan.output(0)));
 }
 
@@ -139,7 +139,7 @@ void decompose_linear_backward(Planner& plan) {
   plan.call("matmul", {reshaped(plan, dy, given.shape()), plan.input(1)}, {plan.output(0)});
   if (plan.output(1)) {
     const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
-    plan.call("matmul", {transposed(dy), x}, {plan.output(1)});
+    plan.call("matmul", {dy.transposed(), x}, {plan.output(1)});
   }
   plan.call("sum", {dy}, {plan.output(2)}, ReduceOptions{.axes = 0});
 }
@@ -183,6 +183,7 @@ std::vector<Operator> matmul_operators() {
        .implementations = products<plan_matmul>(forward_in_bf16),
        .reference = reference::matmul,
        .gradient = {{"matmul_backward", {"a", "b", "dy"}, {"da", "db"}}},
+       .traits = {.role = FusionRole::matrix_product},
        .flops = matmul_flops,
        .examples = {"a=13x30 b=30x21", "a=2x1x7x5 b=3x5x9:acb", "a=3x4x5 b=5", "a=5 b=2x5x3",
                     "a=2x7x5:bf16 b=2x5x9:bf16"}},

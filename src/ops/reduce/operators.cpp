@@ -275,7 +275,7 @@ std::vector<Operator> reduce_operators() {
        .implementations = {{"tree", by_type(plan_sum_to<float>, plan_sum_to<double>)}},
        .reference = reference::sum_to,
        .gradient = {{"broadcast", {"dy"}, {"dx"}}},
-       .traits = {.may_be_identity = true},
+       .traits = {.may_be_identity = true, .role = FusionRole::sum_to},
        .examples = {"x=4x19x9x11:nhwc y=19x1x1", "x=4x19 y=4x19:f16"}},
   };
 }

@@ -9,11 +9,16 @@
 namespace gradine::slicing {
 namespace {
 
-/// `buffer` has no blocks.
+/// `x` has no blocks.
+Selection selection_of(const Spec& x, const Cut& cut) {
+  Dims strides = x.strides();
+  for (int axis = 0; axis < x.rank(); ++axis) strides[axis] *= cut.step[axis];
+  return {cut.shape, strides, dot(cut.first, x.strides())};
+}
+
 Buffer view_of(const Buffer& buffer, const Cut& cut) {
-  Dims strides = buffer.strides();
-  for (int axis = 0; axis < buffer.rank(); ++axis) strides[axis] *= cut.step[axis];
-  return buffer.view(cut.shape, strides, dot(cut.first, buffer.strides()));
+  const auto [shape, strides, offset] = selection_of(buffer, cut);
+  return buffer.view(shape, strides, offset);
 }
 
 Layout plain_layout(const Spec& spec) { return Layout::ordered(memory_order(spec)); }
@@ -111,6 +116,11 @@ int concat_axis(const Planner& plan) {
 }
 
 }  // namespace
+
+Selection sliced_input(const Signature& call) {
+  const Spec& x = call.inputs[0];
+  return selection_of(x, cut_of(x.shape(), call.options<SliceOptions>()));
+}
 
 void plan_slice(Planner& plan) {
   const Buffer x = plan.unblocked(plan.input(0));

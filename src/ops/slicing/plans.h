@@ -5,6 +5,7 @@
 
 namespace gradine::slicing {
 
+Selection sliced_input(const Signature& call);
 void plan_slice(Planner& plan);
 void plan_slice_backward(Planner& plan);
 void plan_concat(Planner& plan);

@@ -76,6 +76,7 @@ std::vector<Operator> softmax_operators() {
        .implementations = {{"lines", by_type(F32::softmax, F64::softmax)}},
        .reference = reference::softmax,
        .gradient = {{"softmax_backward", {"y", "dy"}, {"dx"}}},
+       .traits = {.role = FusionRole::softmax},
        .examples = forward},
       {.name = "softmax_backward",
        .backward_of = "softmax",

@@ -36,6 +36,7 @@ SAMPLES = {
     "nearest": (lambda x: F.interpolate(x, scale_factor=1.5), X),
     "bilinear": (lambda x: F.interpolate(x, (3, 8), mode="bilinear"), X),
     "bicubic": (lambda x: F.interpolate(x, (3, 8), mode="bicubic", antialias=True), X),
+    "attention": (F.scaled_dot_product_attention, (2, 2, 3, 4), (2, 2, 5, 4), (2, 2, 5, 3), (3, 5)),
     "grid_sample": (F.grid_sample, X, (2, 3, 2, 2)),
     "ms_deform_attn": (
         lambda value, *points: ops.ms_deform_attn(value, [[2, 3], [1, 2]], [0, 6], *points),

@@ -199,11 +199,6 @@ class ProductStep : public gemm::Driver {
 
 }  // namespace
 
-Buffer transposed(const Buffer& matrices) {
-  const int rank = matrices.rank();
-  return matrices.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
-}
-
 void add_product(Planner& plan, DType operands, const Buffer& a, const Buffer& b,
                  const Buffer& bias, const Buffer& y) {
   if (y.count() == 0) return;
@@ -222,7 +217,7 @@ void add_product(Planner& plan, DType operands, const Buffer& a, const Buffer& b
              part_of(y.shape(), batch_rank));
   plan.with_own_scratch([&] {
     Stack left(plan, kernel, a);
-    Stack right(plan, kernel, transposed(b));
+    Stack right(plan, kernel, b.transposed());
     const ProductStep step(plan, kernel, std::move(left), std::move(right), bias,
                            full == y.shape() ? y : plan.temporary(Spec(full, kernel.sums)));
     gemm::Driver::add(plan, step);

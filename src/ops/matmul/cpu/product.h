@@ -4,9 +4,6 @@
 
 namespace gradine {
 
-/// A view with the last two axes exchanged.
-Buffer transposed(const Buffer& matrices);
-
 /// Adds the steps for y = a·b + bias. `a` is [..., M, K] and `b` is [..., K, N], of one rank, and
 /// their leading axes broadcast. The product is summed over those that are 1 in `y`. Buffers may
 /// have any type and layout, and `y` may accumulate. `a` and `b` are multiplied in `operands`.

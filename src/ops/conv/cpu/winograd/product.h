@@ -1,6 +1,7 @@
 // One of Winograd's three passes, as its step and its guards see it.
 #pragma once
 
+#include "core/cache.h"
 #include "ops/conv/cpu/algorithm.h"
 #include "ops/conv/cpu/winograd/tile_grid.h"
 
@@ -10,15 +11,6 @@ namespace gradine {
 /// point (140 KB in f32) stay in L2 beside those of the next.
 inline constexpr Index kMostWinogradRows = 144;
 inline constexpr Index kMostWinogradColumns = 128;
-
-template <class T>
-inline constexpr Index kLineElements = kCacheLine / sizeof(T);
-
-/// Rows that lie an odd number of cache lines apart spread over all of the cache's sets.
-template <class T>
-Index odd_lines(Index elements) {
-  return (ceil_div(elements, kLineElements<T>) | 1) * kLineElements<T>;
-}
 
 /// Holds the tiles of any block.
 using TileList = std::array<WinogradTile, kMostWinogradRows>;
