@@ -39,9 +39,11 @@ PlanFunction or_zeros(PlanFunction plan_steps) {
 template <int kOfKeys, int kOfValues>
 double flops_of(const Signature& call) {
   const Sizes sizes(call);
-  return 2 * static_cast<double>(sizes.batch.product() * sizes.queries) *
-         static_cast<double>(sizes.keys *
-                             (kOfKeys * sizes.key_size + kOfValues * sizes.value_size));
+  // A causal attention skips the triangle of keys that come after their query.
+  const Index side = sizes.is_causal ? std::min(sizes.queries, sizes.keys) : 0;
+  const Index pairs = sizes.queries * (sizes.is_causal ? side : sizes.keys) - side * (side - 1) / 2;
+  return 2 * static_cast<double>(sizes.batch.product() * pairs) *
+         static_cast<double>(kOfKeys * sizes.key_size + kOfValues * sizes.value_size);
 }
 
 }  // namespace

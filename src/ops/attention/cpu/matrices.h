@@ -56,6 +56,20 @@ class Matrices {
     return run.data<T>(data_) + dot(joined(joined({copy}, head), {row}), strides_);
   }
 
+  /// Prefetches the matrix of the head after this one, if it is small and comes from memory. The
+  /// products of a small head are too short to hide the wait for rows that lie apart.
+  void prefetch_after(const Run& run, Dims head) const {
+    constexpr Index kSmall = 4 << 10;
+    constexpr Index kCachedBytes = 4 << 20;
+    if (data_.size_bytes() <= kCachedBytes || std::ssize(row_offsets_) * columns() > kSmall ||
+        !advance(head, part_of(data_.shape(), 1, data_.rank() - 2))) {
+      return;
+    }
+    const Index element = size_of(data_.dtype());
+    const std::byte* const first = run.at(data_, dot(joined({0}, head), strides_));
+    for (const Index row : row_offsets_) prefetch(first + row * element, columns() * element);
+  }
+
  private:
   explicit Matrices(const Buffer& data) : data_(data), strides_(data.strides()) {
     for (int axis = 0; axis < data.rank(); ++axis) {

@@ -90,6 +90,7 @@ struct Pass {
     product.c = result.row<T>(head.run, head.index, queries.first);
     product.c_rows = result.row_offsets().data();
     microkernel->multiply(product);
+    result.prefetch_after(head.run, head.index);
   }
 
   Scores extents_of(const Block& queries) const {
@@ -99,13 +100,16 @@ struct Pass {
 
   T* weights_of(const Head& head, const Block& queries, const gemm::Product& by_keys) const {
     T* const block = head.run.data(weights, head.worker);
+    k.prefetch_after(head.run, head.index);
     score(head, queries, q, by_keys, block);
+    q.prefetch_after(head.run, head.index);
     MaskRows<const T> terms{};
     if (mask) {
       terms = {mask.row<const T>(head.run, head.index, queries.first), mask.row_stride(),
                mask.column_stride()};
     }
     kernels->softmax(extents_of(queries), static_cast<T>(sizes.scale), terms, block);
+    v.prefetch_after(head.run, head.index);
     return block;
   }
 
@@ -258,12 +262,14 @@ struct Backward {
         product.c_rows = result.row_offsets().data();
         product.accumulate = pass.sizes.is_causal || block > head.first_block;
         pass.microkernel->multiply(product);
+        result.prefetch_after(head.run, head.index);
       };
 
       const T* const weights = pass.weights_of(head, queries, by_keys);
       if (dv) spread(weights, dy_of_block, dy, dv);
       if (!through_scores) continue;
       pass.score(head, queries, dy, by_values, gradient);
+      dy.prefetch_after(head.run, head.index);
       MaskRows<T> sums{};
       if (dmask) {
         sums = {dmask.row<T>(head.run, head.index, queries.first, mask_copy), dmask.row_stride(),
