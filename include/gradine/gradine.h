@@ -20,9 +20,11 @@
 #include <gradine/error.h>
 #include <gradine/info.h>
 #include <gradine/layers.h>
+#include <gradine/ops/box.h>
 #include <gradine/ops/conv.h>
 #include <gradine/ops/deform_conv.h>
 #include <gradine/ops/dropout.h>
+#include <gradine/ops/einsum.h>
 #include <gradine/ops/elementwise.h>
 #include <gradine/ops/layout.h>
 #include <gradine/ops/loss.h>

@@ -55,7 +55,9 @@ struct OptionSchema {
     /// `Scales`: one real number for all axes, or one for each.
     scales,
     padding,
-    other
+    other,
+    /// `std::string`: one word.
+    text
   };
 
   std::string_view name;

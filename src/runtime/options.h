@@ -74,6 +74,7 @@ template <class T>
   if constexpr (std::is_same_v<T, Ints>) return ints;
   if constexpr (std::is_same_v<T, Dims>) return dims;
   if constexpr (std::is_same_v<T, Padding>) return padding;
+  if constexpr (std::is_same_v<T, std::string>) return OptionSchema::Type::text;
   return other;
 }();
 

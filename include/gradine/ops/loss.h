@@ -1,4 +1,4 @@
-// Losses that compare a prediction with a target of the same shape, element by element.
+// Losses that compare a prediction with a target of the same shape.
 //
 // A mean or a sum has no axes, and is f32 at every precision, or f64 if an input is. The `dy` of a
 // backward call has the shape of the loss.
@@ -18,6 +18,26 @@ struct SmoothL1Options {
   LossReduction reduction = LossReduction::mean;
   /// Finite, and 0 or more. With 0 this is the L1 loss.
   double beta = 1;
+};
+
+/// The defaults are torchvision's.
+struct FocalLossOptions {
+  /// The mean of no elements is 0.
+  LossReduction reduction = LossReduction::none;
+  /// The weight of a target of 1, where that of a 0 is 1 − alpha. If it is negative, both are 1.
+  double alpha = 0.25;
+  /// 0 or more. The greater it is, the less the elements count that are nearly right.
+  double gamma = 2;
+};
+
+struct DiceLossOptions {
+  /// Of the masks' losses. The mean over no masks is 0.
+  LossReduction reduction = LossReduction::mean;
+  /// The axes of one mask. None means all but the first. For [N, C, H, W], {2, 3} has a mask for
+  /// each class of each picture, and {0, 2, 3} one for each class of the whole batch.
+  Ints axes{};
+  /// 0 or more.
+  double smoothing = 1;
 };
 
 namespace ops {
@@ -70,6 +90,28 @@ GRADINE_API LossGradients binary_cross_entropy_with_logits_backward(
     const Output& dprediction = make(), const Output& dtarget = {}, const LossOptions& options = {},
     const Context& context = {});
 
+/// `binary_cross_entropy_with_logits` times qᵞ and the target's weight, where q = p·(1 − t) +
+/// (1 − p)·t is the probability of the wrong answer. Finite logits give finite gradients.
+GRADINE_API Tensor sigmoid_focal_loss(const Tensor& prediction, const Tensor& target,
+                                      const Output& y = {}, const FocalLossOptions& options = {},
+                                      const Context& context = {});
+GRADINE_API LossGradients sigmoid_focal_loss_backward(const Tensor& prediction,
+                                                      const Tensor& target, const Tensor& dy,
+                                                      const Output& dprediction = make(),
+                                                      const Output& dtarget = {},
+                                                      const FocalLossOptions& options = {},
+                                                      const Context& context = {});
+
+/// 1 − (2·Σ p·t + smoothing) / (Σ p + Σ t + smoothing) for each mask, or 0 where that is 0 / 0.
+/// A prediction p or a target t that is not from 0 to 1 is an error.
+GRADINE_API Tensor dice_loss(const Tensor& prediction, const Tensor& target, const Output& y = {},
+                             const DiceLossOptions& options = {}, const Context& context = {});
+GRADINE_API LossGradients dice_loss_backward(const Tensor& prediction, const Tensor& target,
+                                             const Tensor& dy, const Output& dprediction = make(),
+                                             const Output& dtarget = {},
+                                             const DiceLossOptions& options = {},
+                                             const Context& context = {});
+
 }  // namespace ops
 
 /// Each expression computes what the kernel of its name does.
@@ -80,5 +122,9 @@ GRADINE_API Var binary_cross_entropy(const Var& prediction, const Var& target,
                                      const LossOptions& options = {});
 GRADINE_API Var binary_cross_entropy_with_logits(const Var& prediction, const Var& target,
                                                  const LossOptions& options = {});
+GRADINE_API Var sigmoid_focal_loss(const Var& prediction, const Var& target,
+                                   const FocalLossOptions& options = {});
+GRADINE_API Var dice_loss(const Var& prediction, const Var& target,
+                          const DiceLossOptions& options = {});
 
 }  // namespace gradine

@@ -1,5 +1,6 @@
 // Normalisation: y = (x - mean) / sqrt(variance + epsilon) · scale + bias, with the biased
-// variance. The three kinds differ in which elements share their statistics.
+// variance. Batch, group and layer norm differ in which elements share their statistics. RMS norm
+// and local response normalisation take the mean to be 0.
 //
 // `scale` and `bias` may be left out. The statistics, and unless the caller says otherwise the
 // gradients of `scale` and `bias`, are f32 at every precision, or f64 for f64 data.
@@ -25,10 +26,19 @@ struct GroupNormOptions {
   double epsilon = 1e-5;
 };
 
+/// Those of RMS norm too.
 struct LayerNormOptions {
   /// The first of the axes that are normalised together. A negative one counts from the end.
   std::int64_t axis = -1;
   double epsilon = 1e-5;
+};
+
+struct LocalResponseNormOptions {
+  /// The window of channel c goes from c − size / 2 to c + (size − 1) / 2, as in PyTorch.
+  std::int64_t size = 5;
+  double alpha = 1e-4;
+  double beta = 0.75;
+  double k = 1;
 };
 
 namespace ops {
@@ -53,6 +63,17 @@ struct NormGradients {
   Tensor dx;
   Tensor dscale;
   Tensor dbias;
+};
+
+struct RmsNormalized {
+  Tensor y;
+  /// What the backward call takes: 1 / sqrt(mean(x²) + epsilon).
+  Tensor inverse_deviation;
+};
+
+struct RmsNormGradients {
+  Tensor dx;
+  Tensor dscale;
 };
 
 /// `x` is [N, C, up to three spatial axes], and all but `x` and `y` are [C]. Only `y` is required
@@ -107,6 +128,27 @@ GRADINE_API NormGradients layer_norm_backward(const Tensor& x, const Tensor& dy,
                                               const LayerNormOptions& options = {},
                                               const Context& context = {});
 
+/// x / sqrt(mean(x²) + epsilon) · scale, with the shapes of `layer_norm`.
+GRADINE_API RmsNormalized rms_norm(const Tensor& x, const Tensor& scale, const Output& y = {},
+                                   const Output& inverse_deviation = {},
+                                   const LayerNormOptions& options = {},
+                                   const Context& context = {});
+GRADINE_API RmsNormGradients rms_norm_backward(const Tensor& x, const Tensor& dy,
+                                               const Tensor& scale, const Tensor& inverse_deviation,
+                                               const Output& dx, const Output& dscale = {},
+                                               const LayerNormOptions& options = {},
+                                               const Context& context = {});
+
+/// x / (k + alpha / size · Σ x²)^beta, where the sum is over a window of channels. `x` is
+/// [N, C, any other axes].
+GRADINE_API Tensor local_response_norm(const Tensor& x, const Output& y = {},
+                                       const LocalResponseNormOptions& options = {},
+                                       const Context& context = {});
+GRADINE_API Tensor local_response_norm_backward(const Tensor& x, const Tensor& dy,
+                                                const Output& dx = {},
+                                                const LocalResponseNormOptions& options = {},
+                                                const Context& context = {});
+
 }  // namespace ops
 
 /// As the kernels of these names. No gradient flows to the running statistics, and reading never
@@ -118,5 +160,7 @@ GRADINE_API Var group_norm(const Var& x, const Var& scale, const Var& bias,
                            const GroupNormOptions& options = {});
 GRADINE_API Var layer_norm(const Var& x, const Var& scale, const Var& bias,
                            const LayerNormOptions& options = {});
+GRADINE_API Var rms_norm(const Var& x, const Var& scale, const LayerNormOptions& options = {});
+GRADINE_API Var local_response_norm(const Var& x, const LocalResponseNormOptions& options = {});
 
 }  // namespace gradine

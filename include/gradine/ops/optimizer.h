@@ -40,5 +40,9 @@ GRADINE_API void adamw_step(const Tensor& w, const Tensor& dw, const Tensor& mea
                             const Tensor& step, const AdamWOptions& options = {},
                             const Context& context = {});
 
+/// Moves `average` towards `w` by this `share` of the way: a step of an exponential moving average.
+GRADINE_API void ema_step(const Tensor& average, const Tensor& w, const Tensor& share,
+                          const Context& context = {});
+
 }  // namespace ops
 }  // namespace gradine

@@ -52,6 +52,17 @@ GRADINE_API Tensor cross_entropy_backward(const Tensor& logits, const Tensor& la
                                           const CrossEntropyOptions& options = {},
                                           const Context& context = {});
 
+/// The same two with a `weight` for each class, [C], which multiplies the class's part of each
+/// target. The mean divides by the sum of the labels' weights, and if that is 0 its gradient is 0.
+/// No argument has a default, since the calls above take a tensor for their output.
+GRADINE_API Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& weight,
+                                 const Output& loss, const CrossEntropyOptions& options,
+                                 const Context& context);
+GRADINE_API Tensor cross_entropy_backward(const Tensor& logits, const Tensor& labels,
+                                          const Tensor& dloss, const Tensor& weight,
+                                          const Output& dlogits, const CrossEntropyOptions& options,
+                                          const Context& context);
+
 }  // namespace ops
 
 /// As the kernels of these names.
@@ -60,5 +71,8 @@ GRADINE_API Var log_softmax(const Var& x, const SoftmaxOptions& options = {});
 /// A label out of range throws when the loss or its gradient is read.
 GRADINE_API Var cross_entropy(const Var& logits, const Var& labels,
                               const CrossEntropyOptions& options = {});
+/// No gradient flows to `weight`.
+GRADINE_API Var cross_entropy(const Var& logits, const Var& labels, const Var& weight,
+                              const CrossEntropyOptions& options);
 
 }  // namespace gradine
