@@ -53,8 +53,8 @@ const Rule& rule_of(std::string_view op) {
   static const Rule none;
   static const std::vector<Rule> rules = [] {
     std::vector<Rule> all;
-    for (const auto family : {conv_rules, dropout_rules, layout_rules, norm_rules, pool_rules,
-                              resize_rules, slicing_rules}) {
+    for (const auto family : {conv_rules, dropout_rules, einsum_rules, layout_rules, norm_rules,
+                              pool_rules, resize_rules, slicing_rules}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

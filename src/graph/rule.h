@@ -67,6 +67,7 @@ struct Rule {
 /// Each is in the file of its family's expressions.
 std::vector<Rule> conv_rules();
 std::vector<Rule> dropout_rules();
+std::vector<Rule> einsum_rules();
 std::vector<Rule> layout_rules();
 std::vector<Rule> norm_rules();
 std::vector<Rule> pool_rules();

@@ -64,7 +64,42 @@ TEST(Calls, OfLosses) {
   EXPECT_SOLVES(smooth_l1_loss_backward, LOSS_WORDS " beta=0.5");
   EXPECT_SOLVES(binary_cross_entropy_backward, LOSS_WORDS);
   EXPECT_SOLVES(binary_cross_entropy_with_logits_backward, LOSS_WORDS);
+  EXPECT_SOLVES(sigmoid_focal_loss, "prediction=20 target=20 gamma=1");
+  EXPECT_SOLVES(sigmoid_focal_loss_backward, LOSS_WORDS " gamma=1");
 #undef LOSS_WORDS
+  EXPECT_SOLVES(dice_loss_backward,
+                "prediction=4x5 target=4x5 dy=scalar dprediction=auto dtarget=auto axes=0");
+}
+
+TEST(Calls, OfBoxes) {
+  EXPECT_SOLVES(box_iou, "a=5x4 b=5x4");
+  EXPECT_SOLVES(box_iou_backward, "a=4x4 b=4x4 dy=4x4 da=auto db=auto");
+  EXPECT_SOLVES(generalized_box_iou, "a=5x4 b=5x4");
+  EXPECT_SOLVES(generalized_box_iou_backward, "a=4x4 b=4x4 dy=4x4 da=auto db=auto");
+  EXPECT_SOLVES(generalized_box_iou_loss, "a=20x4 b=20x4 epsilon=1");
+  EXPECT_SOLVES(generalized_box_iou_loss_backward, "a=5x4 b=5x4 dy=5 da=auto db=auto epsilon=1");
+}
+
+TEST(Calls, OfWeightedCrossEntropy) {
+  const gr::Tensor logits = tensor({1, 2}, {0, 0});
+  const gr::Tensor labels = tensor({1}, {1}, {}, gr::DType::i64);
+  const gr::Tensor weight = tensor({2}, {1, 3});
+  const gr::CrossEntropyOptions sum{.reduction = gr::LossReduction::sum};
+  EXPECT_TRUE(
+      near(ops::cross_entropy(logits, labels, weight, {}, sum, {}).values(), {2.0794}, 1e-4));
+  EXPECT_EQ(
+      ops::cross_entropy_backward(logits, labels, tensor({}, {2}), weight, {}, sum, {}).values(),
+      Values({3, -3}));
+  // With fewer arguments, the third is the output.
+  const gr::Tensor loss = tensor({}, {0});
+  ops::cross_entropy(logits, labels, loss, {}, {});
+  EXPECT_TRUE(near(loss.values(), {0.6931}, 1e-4));
+}
+
+TEST(Calls, OfEinsum) {
+  const std::vector xs{tensor({2}, {1, 2}), tensor({2}, {3, 4})};
+  EXPECT_EQ(ops::einsum(xs, {}, {"i,j"}).values(), Values({3, 4, 6, 8}));
+  EXPECT_EQ(ops::einsum_backward(tensor({}, {2}), xs, {}, {"i,i", 1}).values(), Values({2, 4}));
 }
 
 TEST(Calls, OfLayers) {
@@ -75,6 +110,9 @@ TEST(Calls, OfLayers) {
   EXPECT_SOLVES(group_norm_backward,
                 "x=2x16x3 dy=2x16x3 scale=16 mean=2x2 inverse_deviation=2x2 dx=auto dscale=auto "
                 "dbias=auto groups=2");
+  EXPECT_SOLVES(rms_norm_backward,
+                "x=16x16 dy=16x16 scale=16 inverse_deviation=16 dx=auto dscale=auto");
+  EXPECT_SOLVES(local_response_norm_backward, "x=4x5 dy=4x5 alpha=1");
   EXPECT_SOLVES(dropout_backward, "dy=40 state=2:i64 probability=0.2");
 }
 
@@ -99,6 +137,9 @@ TEST(Calls, OfOptimisersUpdateInPlace) {
   const gr::Tensor second = one(1);
   ops::adamw_step(w, one(0.5), first, second, one(0.25), one(2), one(1), {0.5, 0.75, 0, 0});
   EXPECT_TRUE(near({w.values()[0], first.values()[0], second.values()[0]}, {-1.75, 4, 1}));
+
+  ops::ema_step(first, one(8), one(0.25));
+  EXPECT_EQ(first.values(), Values{5});
 }
 
 }  // namespace

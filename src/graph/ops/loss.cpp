@@ -21,4 +21,12 @@ Var binary_cross_entropy_with_logits(const Var& prediction, const Var& target,
   return graph::apply("binary_cross_entropy_with_logits", {prediction, target}, options);
 }
 
+Var sigmoid_focal_loss(const Var& prediction, const Var& target, const FocalLossOptions& options) {
+  return graph::apply("sigmoid_focal_loss", {prediction, target}, options);
+}
+
+Var dice_loss(const Var& prediction, const Var& target, const DiceLossOptions& options) {
+  return graph::apply("dice_loss", {prediction, target}, options);
+}
+
 }  // namespace gradine

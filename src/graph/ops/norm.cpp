@@ -23,6 +23,14 @@ Var layer_norm(const Var& x, const Var& scale, const Var& bias, const LayerNormO
   return graph::apply("layer_norm", {x, scale, bias}, options);
 }
 
+Var rms_norm(const Var& x, const Var& scale, const LayerNormOptions& options) {
+  return graph::apply("rms_norm", {x, scale}, options);
+}
+
+Var local_response_norm(const Var& x, const LocalResponseNormOptions& options) {
+  return graph::apply("local_response_norm", {x}, options);
+}
+
 std::vector<graph::Rule> graph::norm_rules() {
   return {
       {.op = "batch_norm", .expression = [](const std::vector<Var>& in, const std::any& options) {

@@ -16,4 +16,9 @@ Var cross_entropy(const Var& logits, const Var& labels, const CrossEntropyOption
   return graph::apply("cross_entropy", {logits, labels}, options);
 }
 
+Var cross_entropy(const Var& logits, const Var& labels, const Var& weight,
+                  const CrossEntropyOptions& options) {
+  return graph::apply("cross_entropy", {logits, labels, weight}, options);
+}
+
 }  // namespace gradine

@@ -5,6 +5,8 @@
 #include "cpu/engines/map_sum.h"
 #include "ops/common/loss_reduction.h"
 #include "ops/loss/cpu/kernels.h"
+#include "ops/loss/cpu/probabilities.h"
+#include "ops/loss/dice.h"
 #include "ops/loss/reference.h"
 #include "ops/loss/settings.h"
 #include "runtime/broadcast.h"
@@ -15,10 +17,16 @@ namespace {
 
 /// Checks what the forward and the backward pass share, and returns the shape of the loss.
 Shape checked_loss_shape(const Inference& call) {
-  const auto [reduction, beta] = settings_of(call);
+  const LossSettings settings = settings_of(call);
+  const LossReduction reduction = settings.reduction;
   require(reduction <= LossReduction::none, "reduction is {}, expected mean, sum or none",
           static_cast<int>(reduction));
-  require_magnitude("beta", beta);
+  require_magnitude("beta", settings.beta);
+  require_magnitude("gamma", settings.gamma);
+  if (const auto* const focal = std::any_cast<FocalLossOptions>(&call.any_options)) {
+    require(focal->alpha <= 1, "alpha is {}, expected 0 to 1, or a negative number for no weights",
+            focal->alpha);
+  }
   call.expect_shape(1, call.inputs[0].shape());
   return reduction == LossReduction::none ? call.inputs[0].shape() : Shape();
 }
@@ -40,20 +48,10 @@ void infer_backward(Inference& call) {
   for (const std::size_t i : {0, 1}) call.deduce_like(i, call.inputs[i].shape(), call.inputs[i]);
 }
 
-/// An input as dense `T`, after a step that throws unless all its values are from 0 to 1.
-template <class T>
-Buffer probabilities(Planner& plan, std::size_t position) {
-  const Buffer values =
-      plan.input(position, dtype_of<T>(), Layout::ordered(memory_order(plan.input(position))));
-  plan.step([values, name = plan.signature().op->input(position).name](const Run& run) {
-    const T* const data = run.data<T>(values);
-    parallel_ranges(run.context(), values.count(), 1, [&](Index begin, Index end) {
-      for (const T value : std::span(data + begin, data + end)) {
-        require(value >= 0 && value <= 1, kBadProbability, name, +value);
-      }
-    });
-  });
-  return values;
+MapConstants constants_of(const Planner& plan, Loss loss) {
+  const LossSettings settings = settings_of(plan.signature());
+  if (loss != Loss::focal) return {settings.beta};
+  return {settings.gamma, settings.weights[0], settings.weights[1]};
 }
 
 template <class T>
@@ -64,8 +62,8 @@ void plan_forward(Planner& plan, Loss loss) {
   const std::vector<Buffer> inputs{input(0), input(1)};
   const Buffer y = plan.output(0);
   add_map_sum<T>(plan, LossKernels<T>::get(plan.isa())[loss].loss, inputs, inputs[0],
-                 stretched_axes(y.shape(), inputs[0].shape()), y,
-                 {settings_of(plan.signature()).beta}, divisor_of(plan.signature()));
+                 stretched_axes(y.shape(), inputs[0].shape()), y, constants_of(plan, loss),
+                 divisor_of(plan.signature()));
 }
 
 template <class T>
@@ -76,7 +74,7 @@ void plan_backward(Planner& plan, Loss loss) {
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     if (!plan.output(i)) continue;
     add_map<T>(plan, gradients[i], {plan.input(0), plan.input(1), dy}, {plan.output(i)},
-               {settings_of(plan.signature()).beta});
+               constants_of(plan, loss));
   }
 }
 
@@ -95,7 +93,7 @@ struct Description {
 
 constexpr std::string_view kProbable = "uniform:0.02,0.98";
 
-constexpr std::array<Description, 4> kLosses{{
+constexpr std::array<Description, 5> kLosses{{
     {Loss::mse,
      "mse_loss",
      {"(prediction - target)²."},
@@ -124,9 +122,24 @@ constexpr std::array<Description, 4> kLosses{{
      reference::binary_cross_entropy_with_logits,
      "normal:0,4",
      kProbable},
+    {Loss::focal,
+     "sigmoid_focal_loss",
+     {"`binary_cross_entropy_with_logits`, weighted towards the elements that are wrong.\n\n"
+      "The weight is the probability of the wrong answer to the power `gamma`, times `alpha` for "
+      "a target of 1 and 1 - `alpha` for a target of 0. A negative `alpha` leaves out the latter."},
+     "sigmoid_focal_loss_backward",
+     {"The gradients of `sigmoid_focal_loss`."},
+     reference::sigmoid_focal_loss,
+     "normal:0,4",
+     kProbable},
 }};
 
 std::vector<Option> options_of(Loss loss) {
+  if (loss == Loss::focal) {
+    return {{"reduction", &FocalLossOptions::reduction},
+            {"alpha", &FocalLossOptions::alpha},
+            {"gamma", &FocalLossOptions::gamma}};
+  }
   if (loss != Loss::smooth_l1) return {{"reduction", &LossOptions::reduction}};
   return {{"reduction", &SmoothL1Options::reduction}, {"beta", &SmoothL1Options::beta}};
 }
@@ -149,7 +162,8 @@ Operator forward(const Description& what) {
           .implementations = {planned(plan_forward<float>, plan_forward<double>, what.loss)},
           .reference = what.reference,
           .gradient = {{what.backward, {"prediction", "target", "dy"}, {"dprediction", "dtarget"}}},
-          .examples = {"prediction=3x37 target=3x37", "prediction=19 target=19 reduction=sum",
+          .examples = {"prediction=3x37 target=3x37 reduction=mean",
+                       "prediction=19 target=19 reduction=sum",
                        "prediction=2x5x3x2:nhwc target=2x5x3x2 reduction=none"}};
 }
 
@@ -164,8 +178,9 @@ Operator backward(const Description& what) {
   op.outputs = {gradient_port("dprediction"), optional_port("dtarget")};
   op.infer = infer_backward;
   op.implementations = {planned(plan_backward<float>, plan_backward<double>, what.loss)};
-  op.examples = {"prediction=3x37 target=3x37 dy=scalar dprediction=auto dtarget=auto",
-                 "prediction=19 target=19 dy=19 dprediction=auto reduction=none"};
+  op.examples = {
+      "prediction=3x37 target=3x37 dy=scalar dprediction=auto dtarget=auto reduction=mean",
+      "prediction=19 target=19 dy=19 dprediction=auto reduction=none"};
   return op;
 }
 
@@ -181,6 +196,7 @@ std::vector<Operator> loss_operators() {
     operators.push_back(forward(loss));
     operators.push_back(backward(loss));
   }
+  std::ranges::move(dice::operators(), std::back_inserter(operators));
   return operators;
 }
 
@@ -233,6 +249,20 @@ ops::LossGradients ops::binary_cross_entropy_with_logits_backward(
     const Tensor& prediction, const Tensor& target, const Tensor& dy, const Output& dprediction,
     const Output& dtarget, const LossOptions& options, const Context& context) {
   return gradients_of(call("binary_cross_entropy_with_logits_backward", {prediction, target, dy},
+                           {dprediction, dtarget}, options, context));
+}
+
+Tensor ops::sigmoid_focal_loss(const Tensor& prediction, const Tensor& target, const Output& y,
+                               const FocalLossOptions& options, const Context& context) {
+  return call("sigmoid_focal_loss", {prediction, target}, {y}, options, context)[0];
+}
+
+ops::LossGradients ops::sigmoid_focal_loss_backward(const Tensor& prediction, const Tensor& target,
+                                                    const Tensor& dy, const Output& dprediction,
+                                                    const Output& dtarget,
+                                                    const FocalLossOptions& options,
+                                                    const Context& context) {
+  return gradients_of(call("sigmoid_focal_loss_backward", {prediction, target, dy},
                            {dprediction, dtarget}, options, context));
 }
 

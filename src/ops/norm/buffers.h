@@ -7,6 +7,14 @@
 
 namespace gradine::norm {
 
+/// Scratch for `count` zeros, which stand for the bias and the mean that RMS norm lacks.
+template <class T>
+Buffer all_zero(Planner& plan, Index count) {
+  Buffer zeros = plan.temporary(Spec({count}, dtype_of<T>()));
+  plan.fill(0, zeros);
+  return zeros;
+}
+
 /// An input, or where it is left out, `count` times the value that it stands for.
 template <class T>
 Buffer input_or(Planner& plan, std::size_t position, Index count, double value) {
@@ -37,16 +45,23 @@ struct Saved {
 };
 
 template <class T>
-Saved saved_inputs(Planner& plan, const Layout& layout, Index scales) {
+Saved saved_inputs(Planner& plan, const Layout& layout, Index scales, bool centered = true) {
   using namespace backward;
   constexpr DType kType = dtype_of<T>();
+  const Buffer inverse = plan.input(centered ? kInverseDeviation : rms::kInputInverse, kType);
   return {plan.input(kX, kType, layout), plan.input(kDy, kType, layout),
-          input_or<T>(plan, kScale, scales, 1), plan.input(kMean, kType),
-          plan.input(kInverseDeviation, kType)};
+          input_or<T>(plan, kScale, scales, 1),
+          centered ? plan.input(kMean, kType) : all_zero<T>(plan, inverse.count()), inverse};
+}
+
+/// A backward operator's `dbias`. That of RMS norm is left out.
+inline Buffer bias_gradient(const Planner& plan) {
+  const bool has_port = plan.signature().outputs.size() > backward::kDbias;
+  return has_port ? plan.output(backward::kDbias) : Buffer();
 }
 
 inline bool wants_parameters(const Planner& plan) {
-  return plan.output(backward::kDscale) || plan.output(backward::kDbias);
+  return plan.output(backward::kDscale) || bias_gradient(plan);
 }
 
 }  // namespace gradine::norm

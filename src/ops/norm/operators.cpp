@@ -5,6 +5,7 @@
 #include "ops/norm/cpu/plan.h"
 #include "ops/norm/ports.h"
 #include "ops/norm/reference.h"
+#include "ops/norm/uncentered.h"
 #include "runtime/call.h"
 
 namespace gradine {
@@ -126,8 +127,8 @@ Operator batch_operator(const std::vector<Option>& options) {
                "may be those very arrays.",
                "Normalises each channel: in `training` by the batch's statistics, else by the "
                "running ones.\n\n"
-               "Reading never changes the running statistics. `ops.batch_norm` gives their next "
-               "values."},
+               "Reading never changes the running statistics. An optimiser's step stores their "
+               "next values."},
        .results = "BatchNormalized",
        .inputs =
            {{.name = "running_mean", .optional = true, .constant = true},
@@ -170,7 +171,7 @@ std::vector<Operator> norm_operators() {
                                   {"epsilon", &GroupNormOptions::epsilon}};
   const std::vector<Option> layer{{"axis", &LayerNormOptions::axis},
                                   {"epsilon", &LayerNormOptions::epsilon}};
-  return {
+  std::vector<Operator> operators{
       batch_operator(batch),
       with_backward_ports(
           {.name = "batch_norm_backward",
@@ -241,6 +242,10 @@ std::vector<Operator> norm_operators() {
            .examples = {"x=21x37 dy=21x37 scale=37 mean=21 inverse_deviation=21 dx=auto "
                         "dscale=auto dbias=auto"}}),
   };
+  for (const auto more : {rms_operators, local_response_operators}) {
+    std::ranges::move(more(), std::back_inserter(operators));
+  }
+  return operators;
 }
 
 ops::BatchNormalized ops::batch_norm(const Tensor& x, const Tensor& scale, const Tensor& bias,

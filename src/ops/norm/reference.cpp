@@ -104,6 +104,25 @@ void differentiate(const Arrays& a, const Sharing& sharing, bool measured) {
   }
 }
 
+/// Calls `visit(i, window, d)` for each element, with the positions of its window of channels and
+/// d = k + alpha / size · Σ x² over them.
+template <class Visit>
+void for_each_response(const Arrays& a, const Visit& visit) {
+  const auto& [size, alpha, beta, k] = a.options<LocalResponseNormOptions>();
+  const Array& x = a.inputs[0];
+  const Index step = part_of(x.shape, 2).product();
+  for (Index i = 0; i < x.count(); ++i) {
+    const Index channel = i / step % x.shape[1];
+    const Index last = std::min(channel + (size - 1) / 2, x.shape[1] - 1);
+    std::vector<Index> window;
+    double squares = 0;
+    for (Index c = std::max<Index>(channel - size / 2, 0); c <= last; ++c) {
+      squares += std::pow(x[window.emplace_back(i + (c - channel) * step)], 2);
+    }
+    visit(i, window, k + alpha / size * squares);
+  }
+}
+
 }  // namespace
 
 void batch(const Arrays& arrays) {
@@ -145,5 +164,56 @@ void batch_backward(const Arrays& arrays) {
 
 void group_backward(const Arrays& arrays) { differentiate(arrays, by_group(arrays), true); }
 void layer_backward(const Arrays& arrays) { differentiate(arrays, by_row(arrays), true); }
+
+void rms(const Arrays& arrays) {
+  const Array& x = arrays.inputs[0];
+  const Sharing rows = by_row(arrays);
+  std::vector<double> inverses = means_of(x, rows, [&](Index i) { return x[i] * x[i]; });
+  for (double& value : inverses) {
+    value = 1 / std::sqrt(value + arrays.options<LayerNormOptions>().epsilon);
+  }
+  if (arrays.outputs[1]) std::ranges::copy(inverses, arrays.outputs[1].values.begin());
+  for (Index i = 0; i < x.count(); ++i) {
+    arrays.outputs[0][i] =
+        x[i] * inverses[rows.statistic(i)] * value_or(arrays.inputs[1], rows.parameter(i), 1);
+  }
+}
+
+void rms_backward(const Arrays& arrays) {
+  const Array& x = arrays.inputs[0];
+  const Array& dy = arrays.inputs[1];
+  const Array& dx = arrays.outputs[0];
+  const Array& dscale = arrays.outputs[1];
+  const Sharing rows = by_row(arrays);
+  const auto inverse = [&](Index i) { return arrays.inputs[3][rows.statistic(i)]; };
+  const auto unit = [&](Index i) { return x[i] * inverse(i); };
+  const auto dunit = [&](Index i) {
+    return dy[i] * value_or(arrays.inputs[2], rows.parameter(i), 1);
+  };
+  const auto stretch = means_of(x, rows, [&](Index i) { return dunit(i) * unit(i); });
+  for (Index i = 0; i < x.count(); ++i) {
+    if (dx) dx[i] = (dunit(i) - unit(i) * stretch[rows.statistic(i)]) * inverse(i);
+    if (dscale) dscale[rows.parameter(i)] += dy[i] * unit(i);
+  }
+}
+
+void local_response(const Arrays& arrays) {
+  const double beta = arrays.options<LocalResponseNormOptions>().beta;
+  for_each_response(arrays, [&](Index i, const std::vector<Index>&, double d) {
+    arrays.outputs[0][i] = arrays.inputs[0][i] / std::pow(d, beta);
+  });
+}
+
+void local_response_backward(const Arrays& arrays) {
+  const auto& options = arrays.options<LocalResponseNormOptions>();
+  const Array& x = arrays.inputs[0];
+  const Array& dx = arrays.outputs[0];
+  for_each_response(arrays, [&](Index i, const std::vector<Index>& window, double d) {
+    const double dy = arrays.inputs[1][i];
+    dx[i] += dy / std::pow(d, options.beta);
+    const double dd = -options.beta * dy * x[i] / std::pow(d, options.beta + 1);
+    for (const Index j : window) dx[j] += dd * options.alpha / options.size * 2 * x[j];
+  });
+}
 
 }  // namespace gradine::norm::reference

@@ -12,7 +12,7 @@ void expect_fraction(std::string_view name, double value) {
   require(value >= 0 && value < 1, "{} is {}, expected at least 0 and less than 1", name, value);
 }
 
-/// The inputs are the parameter, its gradient, its state, and then scalars.
+/// The inputs are tensors of one shape, of which all but one are updated, and then scalars.
 void infer_step(Inference& call) {
   const std::size_t tensors = call.outputs.size() + 1;
   for (std::size_t i = 1; i < call.inputs.size(); ++i) {
@@ -63,6 +63,11 @@ void plan_adamw(Planner& plan) {
                {beta1, beta2, epsilon, weight_decay});
 }
 
+template <class T>
+void plan_ema(Planner& plan) {
+  plan_step<T>(plan, OptimizerKernels<T>::get(plan.isa()).ema, {});
+}
+
 }  // namespace
 
 std::vector<Operator> optimizer_operators() {
@@ -108,6 +113,16 @@ std::vector<Operator> optimizer_operators() {
        .reference = reference::adamw_step,
        .examples = {"w=1031 dw=1031 mean=1031 square=1031 rate=scalar scale=scalar step=scalar "
                     "epsilon=0.01"}},
+      {.name = "ema_step",
+       .doc = {"Moves `average` towards `w` by this `share` of the way."},
+       .inputs = {{"average"},
+                  {"w"},
+                  {.name = "share", .takes_number = true, .data = "uniform:0,1"}},
+       .outputs = {{.name = "next_average", .advances = 0}},
+       .infer = infer_step,
+       .implementations = {{"map", by_type(plan_ema<float>, plan_ema<double>)}},
+       .reference = reference::ema_step,
+       .examples = {"average=1031 w=1031 share=scalar"}},
   };
 }
 
@@ -120,6 +135,11 @@ void ops::adamw_step(const Tensor& w, const Tensor& dw, const Tensor& mean, cons
                      const Tensor& rate, const Tensor& scale, const Tensor& step,
                      const AdamWOptions& options, const Context& context) {
   call("adamw_step", {w, dw, mean, square, rate, scale, step}, {w, mean, square}, options, context);
+}
+
+void ops::ema_step(const Tensor& average, const Tensor& w, const Tensor& share,
+                   const Context& context) {
+  call("ema_step", {average, w, share}, {average}, {}, context);
 }
 
 }  // namespace gradine

@@ -43,4 +43,12 @@ inline void adamw_step(const Arrays& arrays) {
   }
 }
 
+inline void ema_step(const Arrays& arrays) {
+  const std::vector<Array>& in = arrays.inputs;
+  const double share = in[2][0];
+  for (Index i = 0; i < in[0].count(); ++i) {
+    arrays.outputs[0][i] = (1 - share) * in[0][i] + share * in[1][i];
+  }
+}
+
 }  // namespace gradine::reference

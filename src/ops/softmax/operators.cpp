@@ -19,7 +19,7 @@ void infer_softmax(Inference& call) {
   call.deduce_like(0, first.shape(), first);
 }
 
-/// Checks the logits, the labels and the options, and returns the shape of the loss.
+/// Checks the logits, the labels, the weight and the options, and returns the shape of the loss.
 Shape loss_shape(const Inference& call) {
   const auto& options = call.options<CrossEntropyOptions>();
   require(options.label_smoothing >= 0 && options.label_smoothing <= 1,
@@ -30,6 +30,7 @@ Shape loss_shape(const Inference& call) {
   require(logits[1] > 0, "logits has shape {}, expected one class or more", logits);
   const Shape samples = joined({logits[0]}, part_of(logits, 2));
   call.expect_shape(1, samples);
+  call.expect_shape(call.inputs.size() - 1, {logits[1]});
   return options.reduction == LossReduction::none ? samples : Shape();
 }
 
@@ -64,6 +65,7 @@ std::vector<Operator> softmax_operators() {
                                  {"ignore_index", &CrossEntropyOptions::ignore_index},
                                  {"reduction", &CrossEntropyOptions::reduction}};
   const Port labels{.name = "labels", .holds = Port::Holds::integers, .data = "integers"};
+  const Port weight{.name = "weight", .optional = true, .constant = true, .data = "uniform:0.1,2"};
   const std::vector<std::string> forward{"x=7x37", "x=19x5", "x=2x5x3x7 axis=1"};
   const std::vector<std::string> backward{"y=7x37 dy=7x37", "y=2x5x3x7 dy=2x5x3x7:nhwc axis=1"};
   return {
@@ -111,25 +113,33 @@ std::vector<Operator> softmax_operators() {
       {.name = "cross_entropy",
        .doc =
            {"The loss of `logits`, [N, C, spatial...], for integer `labels`, [N, spatial...].\n\n"
-            "A sample labelled `ignore_index` has no loss, and does not count in the mean.",
+            "A sample labelled `ignore_index` has no loss, and does not count in the mean. "
+            "With a `weight` for each class, the mean divides by the sum of the labels' weights.",
             "The loss of `logits`, [N, C, spatial...], for integer `labels`, [N, spatial...].\n\n"
             "A label that is neither a class nor `ignore_index` is a ValueError when the loss is "
-            "read."},
-       .inputs = {{"logits"}, labels},
+            "read. With a `weight` for each class, which gets no gradient, the mean divides by "
+            "the sum of the labels' weights."},
+       .inputs = {{"logits"}, labels, weight},
        .outputs = {{"loss"}},
        .options = loss,
        .infer = infer_cross_entropy,
        .implementations = {{"lines", by_type(F32::cross_entropy, F64::cross_entropy)}},
        .reference = reference::cross_entropy,
-       .gradient = {{"cross_entropy_backward", {"logits", "labels", "dloss"}, {"dlogits"}}},
+       .gradient = {{"cross_entropy_backward",
+                     {"logits", "labels", "dloss", "weight"},
+                     {"dlogits"}}},
        .make_valid = draw_labels,
        .examples = {"logits=19x10 labels=19:i64",
                     "logits=7x37 labels=7:i32 label_smoothing=0.1 reduction=sum",
-                    "logits=2x5x3x7 labels=2x3x7:u8 ignore_index=255 reduction=none"}},
+                    "logits=2x5x3x7 labels=2x3x7:u8 ignore_index=255 reduction=none",
+                    "logits=2x5x3x7 labels=2x3x7:i64 weight=5 label_smoothing=0.1"}},
       {.name = "cross_entropy_backward",
        .backward_of = "cross_entropy",
        .doc = {"The gradient of `cross_entropy`."},
-       .inputs = {{"logits"}, labels, {.name = "dloss", .takes_number = true, .default_number = 1}},
+       .inputs = {{"logits"},
+                  labels,
+                  {.name = "dloss", .takes_number = true, .default_number = 1},
+                  weight},
        .outputs = {{"dlogits"}},
        .options = loss,
        .infer = infer_cross_entropy_backward,
@@ -138,7 +148,8 @@ std::vector<Operator> softmax_operators() {
        .reference = reference::cross_entropy_backward,
        .make_valid = draw_labels,
        .examples = {"logits=19x10 labels=19:i64 dloss=scalar label_smoothing=0.1",
-                    "logits=2x21x3x7:nhwc labels=2x3x7:i32 dloss=2x3x7 reduction=none"}},
+                    "logits=2x21x3x7:nhwc labels=2x3x7:i32 dloss=2x3x7 reduction=none",
+                    "logits=19x10 labels=19:i64 dloss=scalar weight=10 label_smoothing=0.1"}},
   };
 }
 
@@ -164,13 +175,26 @@ Tensor ops::log_softmax_backward(const Tensor& y, const Tensor& dy, const Output
 
 Tensor ops::cross_entropy(const Tensor& logits, const Tensor& labels, const Output& loss,
                           const CrossEntropyOptions& options, const Context& context) {
-  return call("cross_entropy", {logits, labels}, {loss}, options, context)[0];
+  return cross_entropy(logits, labels, Tensor(), loss, options, context);
+}
+
+Tensor ops::cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& weight,
+                          const Output& loss, const CrossEntropyOptions& options,
+                          const Context& context) {
+  return call("cross_entropy", {logits, labels, weight}, {loss}, options, context)[0];
 }
 
 Tensor ops::cross_entropy_backward(const Tensor& logits, const Tensor& labels, const Tensor& dloss,
                                    const Output& dlogits, const CrossEntropyOptions& options,
                                    const Context& context) {
-  return call("cross_entropy_backward", {logits, labels, dloss}, {dlogits}, options, context)[0];
+  return cross_entropy_backward(logits, labels, dloss, Tensor(), dlogits, options, context);
+}
+
+Tensor ops::cross_entropy_backward(const Tensor& logits, const Tensor& labels, const Tensor& dloss,
+                                   const Tensor& weight, const Output& dlogits,
+                                   const CrossEntropyOptions& options, const Context& context) {
+  return call("cross_entropy_backward", {logits, labels, dloss, weight}, {dlogits}, options,
+              context)[0];
 }
 
 }  // namespace gradine

@@ -3,6 +3,7 @@
 #include <gradine/ops/softmax.h>
 
 #include <cmath>
+#include <numeric>
 
 namespace gradine::softmaxes::reference {
 namespace {
@@ -36,19 +37,21 @@ std::vector<double> log_probabilities(const Array& x, const std::vector<Position
   return logs;
 }
 
-/// Calls `visit(slot, position, log_probability, target, divisor)` for each class of each sample
-/// that is not ignored, where `slot` is its place in the loss. Returns the divisor of the loss.
+/// Calls `visit(slot, line, log_probabilities, targets, divisor)` for each sample that is not
+/// ignored, where `slot` is its place in the loss and `targets` has a weighted value for each
+/// class. Returns the divisor of the loss.
 template <class Visit>
 double for_each_target(const Arrays& a, const Visit& visit) {
   const auto& options = a.options<CrossEntropyOptions>();
   const Array& labels = a.inputs[1];
   const Index classes = a.inputs[0].shape[1];
+  const auto weight = [&given = a.inputs.back()](Index c) { return given ? given[c] : 1; };
   double counted = 0;
   for (Index s = 0; s < labels.count(); ++s) {
     if (labels[s] == options.ignore_index) continue;
     require(labels[s] >= 0 && labels[s] < classes, "labels{} is {}, expected 0 to {}",
             unravel(s, labels.shape), labels[s], classes - 1);
-    ++counted;
+    counted += weight(static_cast<Index>(labels[s]));
   }
   const double divisor = options.reduction == LossReduction::mean ? counted : 1;
 
@@ -56,11 +59,12 @@ double for_each_target(const Arrays& a, const Visit& visit) {
   const std::vector<double> logs = log_probabilities(a.inputs[0], lines);
   for (Index s = 0; s < labels.count(); ++s) {
     if (labels[s] == options.ignore_index) continue;
+    std::vector<double> targets(classes);
     for (Index c = 0; c < classes; ++c) {
       const double hit = c == labels[s] ? 1 - options.label_smoothing : 0;
-      visit(options.reduction == LossReduction::none ? s : 0, lines[s][c], logs[lines[s][c]],
-            hit + options.label_smoothing / classes, divisor);
+      targets[c] = weight(c) * (hit + options.label_smoothing / classes);
     }
+    visit(options.reduction == LossReduction::none ? s : 0, lines[s], logs, targets, divisor);
   }
   return divisor;
 }
@@ -98,18 +102,25 @@ void log_softmax_backward(const Arrays& arrays) {
 
 void cross_entropy(const Arrays& arrays) {
   const Array& loss = arrays.outputs[0];
-  const double divisor =
-      for_each_target(arrays, [&](Index slot, Index, double log, double target, double) {
-        if (target > 0) loss[slot] -= target * log;
+  const double divisor = for_each_target(
+      arrays,
+      [&](Index slot, const Positions& line, const auto& logs, const auto& targets, double) {
+        for (std::size_t c = 0; c < line.size(); ++c) {
+          if (targets[c] != 0) loss[slot] -= targets[c] * logs[line[c]];
+        }
       });
   for (double& value : loss.values) value /= divisor;
 }
 
 void cross_entropy_backward(const Arrays& arrays) {
-  for_each_target(
-      arrays, [&](Index slot, Index position, double log, double target, double divisor) {
-        arrays.outputs[0][position] = (std::exp(log) - target) * arrays.inputs[2][slot] / divisor;
-      });
+  for_each_target(arrays, [&](Index slot, const Positions& line, const auto& logs,
+                              const auto& targets, double divisor) {
+    const double total = std::accumulate(targets.begin(), targets.end(), 0.0);
+    const double dloss = divisor == 0 ? 0 : arrays.inputs[2][slot] / divisor;
+    for (std::size_t c = 0; c < line.size(); ++c) {
+      arrays.outputs[0][line[c]] = (std::exp(logs[line[c]]) * total - targets[c]) * dloss;
+    }
+  });
 }
 
 }  // namespace gradine::softmaxes::reference

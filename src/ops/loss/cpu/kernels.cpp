@@ -60,6 +60,50 @@ struct WithLogits {
   static HWY_INLINE V dt(V p, V /*t*/, V dy) { return hn::Neg(p) * dy; }
 };
 
+/// The loss is weight·qᵞ·e, where e is the cross-entropy and q the probability of the wrong answer.
+template <class T, class V = Vec<T>>
+struct Focal {
+  static constexpr std::size_t kConstants = 3;
+
+  struct Parts {
+    HWY_INLINE Parts(V p, V t, V gamma, V weight_of_0, V weight_of_1) {
+      const V one = all<V>(1);
+      yes = sigmoid_of(p);
+      no = sigmoid_of(hn::Neg(p));
+      const V wrong = hn::MulAdd(t, no, (one - t) * yes);
+      entropy = WithLogits<T>::loss(p, t);
+      ratio = hn::IfThenZeroElse(wrong == all<V>(0), entropy / wrong);
+      focus = pow_of(wrong, gamma);
+      weight = hn::MulAdd(t, weight_of_1, (one - t) * weight_of_0);
+    }
+
+    V yes;
+    V no;
+    V entropy;
+    /// e / q. The gradients hold it in place of a power of q that may be infinite.
+    V ratio;
+    V focus;
+    V weight;
+  };
+
+  static HWY_INLINE V loss(V p, V t, V gamma, V weight_of_0, V weight_of_1) {
+    const Parts at(p, t, gamma, weight_of_0, weight_of_1);
+    return at.weight * at.focus * at.entropy;
+  }
+  static HWY_INLINE V dp(V p, V t, V dy, V gamma, V weight_of_0, V weight_of_1) {
+    const Parts at(p, t, gamma, weight_of_0, weight_of_1);
+    const V one = all<V>(1);
+    const V of_entropy = (one - t) * at.yes - t * at.no;
+    const V of_wrong = (one - t - t) * at.yes * at.no;
+    return dy * at.weight * at.focus * hn::MulAdd(gamma, at.ratio * of_wrong, of_entropy);
+  }
+  static HWY_INLINE V dt(V p, V t, V dy, V gamma, V weight_of_0, V weight_of_1) {
+    const Parts at(p, t, gamma, weight_of_0, weight_of_1);
+    const V inner = hn::MulSub(gamma, at.ratio * (at.no - at.yes), p);
+    return dy * at.focus * hn::MulAdd(weight_of_1 - weight_of_0, at.entropy, at.weight * inner);
+  }
+};
+
 template <class T, class F>
 constexpr typename LossKernels<T>::Leaves kLeaves{
     map_kernel<F::loss, F::kConstants>,
@@ -67,8 +111,8 @@ constexpr typename LossKernels<T>::Leaves kLeaves{
 
 template <class T>
 constexpr LossKernels<T> kLossKernels{{kLeaves<T, Mse<T>>, kLeaves<T, SmoothL1<T>>,
-                                       kLeaves<T, BinaryCrossEntropy<T>>,
-                                       kLeaves<T, WithLogits<T>>}};
+                                       kLeaves<T, BinaryCrossEntropy<T>>, kLeaves<T, WithLogits<T>>,
+                                       kLeaves<T, Focal<T>>}};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -8,7 +8,8 @@ namespace gradine {
 
 template <class T>
 struct LossKernels {
-  /// Smooth L1 takes its beta as the first constant.
+  /// Smooth L1 takes its beta as the first constant. The focal loss takes gamma, and the
+  /// weights of targets of 0 and of 1.
   struct Leaves {
     /// From (prediction, target).
     MapKernel<T>* loss;
@@ -18,7 +19,7 @@ struct LossKernels {
 
   const Leaves& operator[](Loss loss) const { return losses[static_cast<std::size_t>(loss)]; }
 
-  std::array<Leaves, 4> losses;
+  std::array<Leaves, 5> losses;
 
   static const LossKernels& get(Isa isa);
 };

@@ -25,6 +25,30 @@ struct LossSlopes : MapFunction<T, 3, 2> {
   GRADINE_DEVICE std::array<T, 2> operator()(const std::array<T, 3>& inputs) const;
 };
 
+/// The options of the focal loss.
+template <class T>
+struct Focus {
+  T gamma;
+  T weight_of_0;
+  T weight_of_1;
+};
+
+/// The same two for the focal loss.
+template <class T>
+struct FocalTerm : MapFunction<T, 2, 1> {
+  Focus<T> focus;
+
+  GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 2>& inputs) const;
+};
+
+template <class T>
+struct FocalSlopes : MapFunction<T, 3, 2> {
+  Focus<T> focus;
+  T divisor;
+
+  GRADINE_DEVICE std::array<T, 2> operator()(const std::array<T, 3>& inputs) const;
+};
+
 /// A thread for each float4 of a dense tensor.
 template <class T>
 struct CheckProbabilities {

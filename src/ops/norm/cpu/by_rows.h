@@ -1,4 +1,4 @@
-// Layer norm, and group norm of small maps: each row is finished while it is in the cache.
+// Layer and RMS norm, and group norm of small maps: each row is finished while it is in the cache.
 #pragma once
 
 #include <gradine/ops/norm.h>
@@ -12,10 +12,10 @@ namespace gradine::norm {
 /// Row-major data as [samples, groups, columns], with statistics for each row. A parameter serves
 /// `repeats` consecutive elements of a sample.
 struct Rows {
-  static Rows of_layers(const Planner& plan) {
+  static Rows of_layers(const Planner& plan, bool centered = true) {
     const Shape shape = plan.input(0).shape();
     const int axis = resolve_axis(plan.options<LayerNormOptions>().axis, shape.size());
-    return {part_of(shape, 0, axis).product(), 1, part_of(shape, axis).product(), 1};
+    return {part_of(shape, 0, axis).product(), 1, part_of(shape, axis).product(), 1, centered};
   }
 
   /// Nothing where a channel has enough positions to pay for coefficients of its own. Fewer do if
@@ -56,6 +56,7 @@ struct Rows {
             const LayerRows<T> rows{.rows = std::min(size, samples - block * size),
                                     .columns = columns,
                                     .step = groups,
+                                    .centered = centered,
                                     .x = run.data<T>(data.x) + row * columns,
                                     .scale = run.data<T>(data.scale) + column,
                                     .mean = run.data<T>(data.mean) + row,
@@ -69,18 +70,24 @@ struct Rows {
   Index groups;
   Index columns;
   Index repeats;
+  /// False for RMS norm, which takes the mean to be 0.
+  bool centered = true;
 };
 
 template <class T>
 void add_row_normalization(Planner& plan, const Rows& all, double epsilon) {
   using namespace forward;
   const Index statistics = all.samples * all.groups;
+  const std::size_t inverse = all.centered ? kInverseDeviation : rms::kResultInverse;
   const Saved data{.x = plan.input(kX, dtype_of<T>()),
                    .dy = {},
                    .scale = all.repeated(plan, input_or<T>(plan, kScale, all.parameters(), 1)),
-                   .mean = output_or_scratch<T>(plan, kMean, statistics),
-                   .inverse_deviation = output_or_scratch<T>(plan, kInverseDeviation, statistics)};
-  const Buffer bias = all.repeated(plan, input_or<T>(plan, kBias, all.parameters(), 0));
+                   .mean = all.centered ? output_or_scratch<T>(plan, kMean, statistics)
+                                        : all_zero<T>(plan, statistics),
+                   .inverse_deviation = output_or_scratch<T>(plan, inverse, statistics)};
+  const Buffer bias = all.centered
+                          ? all.repeated(plan, input_or<T>(plan, kBias, all.parameters(), 0))
+                          : all_zero<T>(plan, all.width());
   const Buffer y = plan.output(kY, dtype_of<T>());
   // The rows of one group share their parameters, so a block of several saves loading them again.
   const Index size = all.block_size(all.groups > 1 ? 8 : 1);
@@ -94,7 +101,7 @@ void add_row_normalization(Planner& plan, const Rows& all, double epsilon) {
 template <class T>
 void add_row_gradients(Planner& plan, const Rows& all) {
   using namespace backward;
-  Saved saved = saved_inputs<T>(plan, {}, all.parameters());
+  Saved saved = saved_inputs<T>(plan, {}, all.parameters(), all.centered);
   saved.scale = all.repeated(plan, saved.scale);
   const Buffer dx = plan.output(kDx, dtype_of<T>());
   // Each block's part of the parameters' gradients takes as much scratch as two samples.
@@ -115,7 +122,7 @@ void add_row_gradients(Planner& plan, const Rows& all) {
                       });
   });
   for (const auto& [output, from] : {std::pair{kDscale, dscales}, std::pair{kDbias, dbiases}}) {
-    if (!plan.output(output)) continue;
+    if (output >= plan.signature().outputs.size() || !plan.output(output)) continue;
     const Buffer to = plan.output(output, dtype_of<T>()).view({all.parameters()}, {1});
     add_reduction<T>(plan, Reduction::sum, from, {0, 2}, to);
   }

@@ -64,6 +64,8 @@ struct LayerRows {
   Index rows;
   Index columns;
   Index step;
+  /// If not, the mean is taken to be 0, and does not depend on x.
+  bool centered;
   const T* x;
   const T* scale;
   T* mean;

@@ -1,4 +1,4 @@
-// The microkernels of layer norm.
+// The microkernels of layer and RMS norm.
 #include "ops/norm/cpu/passes-inl.h"
 
 #if defined(GRADINE_OPS_NORM_LAYER_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -33,9 +33,10 @@ void layer_forward(const LayerRows<T>& rows, const T* bias, double epsilon, T* y
   const Index size = rows.columns;
   const auto prepare = [=](Index row) GRADINE_INLINE {
     const T* const x = rows.x + row * size;
-    const T center = norm::center_of(x[0], x[size / 3], x[2 * size / 3]);
+    const T center = rows.centered ? norm::center_of(x[0], x[size / 3], x[2 * size / 3]) : 0;
     const auto [sum, squares] = sum_side_by_side<T, 1, false>(x, nullptr, size, 0, center);
-    const norm::Moments moments{static_cast<double>(size), center, sum, squares};
+    const norm::Moments moments{static_cast<double>(size), center, rows.centered ? sum : 0,
+                                squares};
     const auto affine = norm::normalizer<T>(
         moments.mean(), norm::inverse_deviation_of(moments.variance(), epsilon), 0);
     rows.mean[row] = affine.center;
@@ -63,7 +64,8 @@ void layer_backward(const LayerRows<T>& rows, const T* dy, T* dx) {
       const auto g = scaled(row, j, count);
       return std::array{g, g * (load(rows.x + row * size + j, count) - splat(mean))};
     });
-    return norm::differentiator({sum, product}, size, mean, rows.inverse_deviation[row]);
+    return norm::differentiator({rows.centered ? sum : 0, product}, size, mean,
+                                rows.inverse_deviation[row]);
   };
   prepare_and_map(rows, prepare, [=](Index row, Affine<T> affine) GRADINE_INLINE {
     cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {

@@ -68,6 +68,19 @@ void Cpu<T>::layer_backward(Planner& plan) {
   add_row_gradients<T>(plan, Rows::of_layers(plan));
 }
 
+template <class T>
+void Cpu<T>::rms(Planner& plan) {
+  const Rows rows = Rows::of_layers(plan, false);
+  const double epsilon = plan.options<LayerNormOptions>().epsilon;
+  if (rows.columns > 0) return add_row_normalization<T>(plan, rows, epsilon);
+  plan.fill(inverse_deviation_of(0, epsilon), plan.output(norm::rms::kResultInverse));
+}
+
+template <class T>
+void Cpu<T>::rms_backward(Planner& plan) {
+  add_row_gradients<T>(plan, Rows::of_layers(plan, false));
+}
+
 template struct Cpu<float>;
 template struct Cpu<double>;
 

@@ -4,7 +4,7 @@
 
 namespace gradine::norm {
 
-/// The plans of the six operators, computing in `T`.
+/// The plans of the operators, computing in `T`.
 template <class T>
 struct Cpu {
   static void batch(Planner& plan);
@@ -13,6 +13,8 @@ struct Cpu {
   static void group_backward(Planner& plan);
   static void layer(Planner& plan);
   static void layer_backward(Planner& plan);
+  static void rms(Planner& plan);
+  static void rms_backward(Planner& plan);
 };
 
 }  // namespace gradine::norm

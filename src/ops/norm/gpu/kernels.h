@@ -148,6 +148,8 @@ struct NormalizeRows {
   using Shared = TeamScratch<norm::Slopes>;
 
   Lines rows;
+  /// False for RMS norm, which takes the mean to be 0.
+  bool centered;
   Reals<T> x;
   NormParameters<T> parameters;
   Reals<T> y;
@@ -160,6 +162,8 @@ struct DifferentiateRows {
   using Shared = TeamScratch<norm::Slopes>;
 
   Lines rows;
+  /// False for RMS norm, which takes the mean to be 0.
+  bool centered;
   NormSaved<T> saved;
   Reals<T> dx;
 

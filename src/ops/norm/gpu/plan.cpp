@@ -43,20 +43,21 @@ class NormPlan {
     steps.differentiate(steps.of_images(), true);
   }
 
-  static void layer(Planner& plan) {
+  /// RMS norm is not `centered`.
+  static void layer(Planner& plan, bool centered) {
     NormPlan steps(plan, Layout());
     const Lines rows = steps.rows();
-    const auto parameters = steps.parameters(plan.options<LayerNormOptions>().epsilon);
+    const auto parameters = steps.parameters(plan.options<LayerNormOptions>().epsilon, centered);
     const Buffer y = writable<T>(plan, norm::forward::kY, Layout());
     launch(plan, rows.blocks(), [=, x = steps.x_](const Run& run) {
-      return NormalizeRows<T>{rows, reals<T>(run, x), parameters(run), reals<T>(run, y)};
+      return NormalizeRows<T>{rows, centered, reals<T>(run, x), parameters(run), reals<T>(run, y)};
     });
   }
 
-  static void layer_backward(Planner& plan) {
+  static void layer_backward(Planner& plan, bool centered) {
     NormPlan steps(plan, Layout());
     const Lines rows = steps.rows();
-    const norm::Saved saved = steps.saved_inputs();
+    const norm::Saved saved = steps.saved_inputs(centered);
     if (norm::wants_parameters(plan)) {
       const ChannelSweep columns = in_parts({1, rows.count, rows.size, 1, 1});
       const Buffer partials =
@@ -66,7 +67,7 @@ class NormPlan {
     if (plan.output(norm::backward::kDx).count() == 0) return;
     const Buffer dx = writable<T>(plan, norm::backward::kDx, Layout());
     launch(plan, rows.blocks(), [=](const Run& run) {
-      return DifferentiateRows<T>{rows, bound(run, saved), reals<T>(run, dx)};
+      return DifferentiateRows<T>{rows, centered, bound(run, saved), reals<T>(run, dx)};
     });
   }
 
@@ -103,19 +104,23 @@ class NormPlan {
   Buffer dense_output(std::size_t port) { return writable<T>(plan_, port, Layout()); }
 
   /// Returns a function that binds the parameters when the plan runs.
-  auto parameters(double epsilon) {
+  auto parameters(double epsilon, bool centered = true) {
     using namespace norm::forward;
-    return [epsilon, scale = dense_input(kScale), bias = dense_input(kBias),
-            mean = dense_output(kMean), inverse = dense_output(kInverseDeviation)](const Run& run) {
+    const Buffer scale = dense_input(kScale);
+    const Buffer bias = centered ? dense_input(kBias) : Buffer();
+    const Buffer mean = centered ? dense_output(kMean) : Buffer();
+    const Buffer inverse = dense_output(centered ? kInverseDeviation : norm::rms::kResultInverse);
+    return [=](const Run& run) {
       return NormParameters<T>{epsilon, reals<T>(run, scale), reals<T>(run, bias),
                                reals<T>(run, mean), reals<T>(run, inverse)};
     };
   }
 
-  norm::Saved saved_inputs() {
+  norm::Saved saved_inputs(bool centered = true) {
     using namespace norm::backward;
+    const Buffer inverse = dense_input(centered ? kInverseDeviation : norm::rms::kInputInverse);
     return {x_, readable<T>(plan_, plan_.input(kDy), layout_), dense_input(kScale),
-            dense_input(kMean), dense_input(kInverseDeviation)};
+            centered ? dense_input(kMean) : norm::all_zero<T>(plan_, inverse.count()), inverse};
   }
 
   static NormSaved<T> bound(const Run& run, const norm::Saved& saved) {
@@ -185,7 +190,8 @@ class NormPlan {
   void add_parameter_gradients(const ChannelSweep& sweep, const Buffer& partials,
                                const Buffer& inverse) {
     const Buffer dscale = dense_output(norm::backward::kDscale);
-    const Buffer dbias = dense_output(norm::backward::kDbias);
+    const Buffer dbias =
+        norm::bias_gradient(plan_) ? dense_output(norm::backward::kDbias) : Buffer();
     const Teams teams = Teams::along(sweep.sets * sweep.parts.value());
     launch(plan_, teams.blocks(sweep.channels), [=](const Run& run) {
       return SumParameterGradients<T>{sweep,
@@ -224,6 +230,13 @@ class NormPlan {
   Buffer x_;
 };
 
+using RowPlan = void(Planner&, bool centered);
+
+Implementation by_rows(RowPlan* f32, RowPlan* f64, bool centered) {
+  return {"rows", by_type([=](Planner& plan) { f32(plan, centered); },
+                          [=](Planner& plan) { f64(plan, centered); })};
+}
+
 }  // namespace
 
 std::vector<Entry> norm_entries() {
@@ -233,8 +246,10 @@ std::vector<Entry> norm_entries() {
           {"batch_norm_backward", {"strands", by_type(F32::batch_backward, F64::batch_backward)}},
           {"group_norm", {"strands", by_type(F32::group, F64::group)}},
           {"group_norm_backward", {"strands", by_type(F32::group_backward, F64::group_backward)}},
-          {"layer_norm", {"rows", by_type(F32::layer, F64::layer)}},
-          {"layer_norm_backward", {"rows", by_type(F32::layer_backward, F64::layer_backward)}}};
+          {"layer_norm", by_rows(F32::layer, F64::layer, true)},
+          {"layer_norm_backward", by_rows(F32::layer_backward, F64::layer_backward, true)},
+          {"rms_norm", by_rows(F32::layer, F64::layer, false)},
+          {"rms_norm_backward", by_rows(F32::layer_backward, F64::layer_backward, false)}};
 }
 
 }  // namespace gradine::gpu

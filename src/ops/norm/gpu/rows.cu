@@ -1,4 +1,4 @@
-// Layer norm.
+// Layer and RMS norm.
 #include "ops/norm/gpu/slopes-inl.h"
 
 namespace gradine::gpu {
@@ -33,11 +33,12 @@ template <class T>
 GRADINE_DEVICE void NormalizeRows<T>::operator()(const Thread& thread, Shared& scratch) const {
   const LineMember row(thread, rows);
   const auto sample = [&](Index fifths) { return load(x, row.offset(rows.size * fifths / 5)); };
-  const T center = row.exists() && rows.size > 0 ? center_from(sample) : 0;
+  const T center = centered && row.exists() && rows.size > 0 ? center_from(sample) : 0;
   const norm::Slopes sums =
       row_slopes(row, x, center, scratch,
                  [](const Piece&, const Float4<T>& deviations) { return deviations; });
-  const norm::Moments moments{static_cast<double>(rows.size), center, sums.sum, sums.product};
+  const norm::Moments moments{static_cast<double>(rows.size), center, centered ? sums.sum : 0,
+                              sums.product};
   const double inverse = norm::inverse_deviation_of(moments.variance(), parameters.epsilon);
   if (row.leads()) {
     store_if_wanted(parameters.mean, row.team(), moments.mean());
@@ -69,7 +70,8 @@ GRADINE_DEVICE void DifferentiateRows<T>::operator()(const Thread& thread, Share
       row_slopes(row, saved.x, mean, scratch,
                  [&](const Piece& piece, const Float4<T>&) { return scaled_dy(piece); });
 
-  const auto affine = norm::differentiator(sums, static_cast<double>(rows.size), mean, inverse);
+  const auto affine = norm::differentiator({centered ? sums.sum : 0, sums.product},
+                                           static_cast<double>(rows.size), mean, inverse);
   row.for_each_piece([&](const Piece& piece) {
     const Float4<T> xs = row.load(saved.x, piece);
     const Float4<T> gs = scaled_dy(piece);

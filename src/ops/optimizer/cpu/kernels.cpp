@@ -50,7 +50,14 @@ void adamw(const MapSpan<T>& span) {
 }
 
 template <class T>
-constexpr OptimizerKernels<T> kOptimizerKernels{sgd<T>, adamw<T>};
+void ema(const MapSpan<T>& span) {
+  const auto share = splat(*span.inputs[2]);
+  map_vectors<2>(span, [&](Vec<T> average, Vec<T> w)
+                           GRADINE_INLINE { return hn::MulAdd(share, w - average, average); });
+}
+
+template <class T>
+constexpr OptimizerKernels<T> kOptimizerKernels{sgd<T>, adamw<T>, ema<T>};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

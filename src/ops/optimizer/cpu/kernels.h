@@ -10,6 +10,7 @@ template <class T>
 struct OptimizerKernels {
   MapKernel<T>* sgd;
   MapKernel<T>* adamw;
+  MapKernel<T>* ema;
 
   static const OptimizerKernels& get(Isa isa);
 };

@@ -33,8 +33,14 @@ GRADINE_DEVICE std::array<T, 3> AdamWStep<T>::operator()(const std::array<T, 8>&
   return {std::fma(-step_size, next_mean / deviation, w * shrink), next_mean, next_square};
 }
 
+template <class T>
+GRADINE_DEVICE std::array<T, 1> EmaStep<T>::operator()(const std::array<T, 3>& inputs) const {
+  const auto [average, w, share] = inputs;
+  return {std::fma(share, w - average, average)};
+}
+
 KernelTable optimizer_kernels() {
-  return real_kernels<AdamWFactors>() + map_kernels<SgdStep, AdamWStep>();
+  return real_kernels<AdamWFactors>() + map_kernels<SgdStep, AdamWStep, EmaStep>();
 }
 
 }  // namespace gradine::gpu

@@ -41,4 +41,10 @@ struct AdamWStep : MapFunction<T, 8, 3> {
   GRADINE_DEVICE std::array<T, 3> operator()(const std::array<T, 8>& inputs) const;
 };
 
+/// From (average, w, share), the next average.
+template <class T>
+struct EmaStep : MapFunction<T, 3, 1> {
+  GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 3>& inputs) const;
+};
+
 }  // namespace gradine::gpu

@@ -37,11 +37,17 @@ void plan_adamw_step(Planner& plan) {
   gpu::add_map(plan, update, inputs, {plan.output(0), plan.output(1), plan.output(2)});
 }
 
+template <class T>
+void plan_ema_step(Planner& plan) {
+  gpu::add_map(plan, EmaStep<T>{}, {plan.input(0), plan.input(1), plan.input(2)}, {plan.output(0)});
+}
+
 }  // namespace
 
 std::vector<Entry> optimizer_entries() {
   return {{"sgd_step", {"map", by_type(plan_sgd_step<float>, plan_sgd_step<double>)}},
-          {"adamw_step", {"map", by_type(plan_adamw_step<float>, plan_adamw_step<double>)}}};
+          {"adamw_step", {"map", by_type(plan_adamw_step<float>, plan_adamw_step<double>)}},
+          {"ema_step", {"map", by_type(plan_ema_step<float>, plan_ema_step<double>)}}};
 }
 
 }  // namespace gradine::gpu

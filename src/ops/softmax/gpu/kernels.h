@@ -33,14 +33,16 @@ struct SoftmaxGradient {
 
 /// A thread for each label, in row-major order.
 struct CheckLabels {
-  using Shared = std::array<int, kWarps>;
+  using Shared = std::array<double, kWarps>;
 
   const Index* labels;
   Index count;
   Index classes;
   Index ignored;
   ElementFault bad_label;
-  /// For each block, the labels that are not ignored. It may be null.
+  /// Of each class, or null for 1.
+  const double* weight;
+  /// For each block, the weight of the labels that are not ignored. It may be null.
   double* counted;
 
   GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
@@ -52,6 +54,8 @@ struct Classified {
   Lines lines;
   Reals<T> logits;
   const Index* labels;
+  /// Of each class. It may be left out.
+  Reals<T> weight;
   Index ignored;
   T smoothing;
   /// Null unless the loss is a mean.

@@ -41,7 +41,8 @@ struct LabelledLines {
         lines(lines_along(plan.input(0), 1)),
         layout(Layout::ordered(memory_order(plan.input(0)))),
         line_layout(without_axis(layout.order(), 1)),
-        logits(readable<T>(plan, plan.input(0), layout)) {
+        logits(readable<T>(plan, plan.input(0), layout)),
+        weight(readable<T>(plan, plan.input(plan.signature().inputs.size() - 1), Layout())) {
     const Buffer row_major = plan.input(1, DType::i64);
     add_check(plan, row_major);
     labels = plan.converted(row_major, DType::i64, line_layout);
@@ -51,11 +52,17 @@ struct LabelledLines {
     const Index blocks = blocks_for(given.count());
     const bool is_mean = options.reduction == LossReduction::mean;
     const Buffer counted = is_mean ? plan.temporary(Spec({blocks}, DType::f64)) : Buffer();
+    const Buffer wide_weight = is_mean ? plan.converted(weight, DType::f64) : Buffer();
     const ElementFault bad_label =
         element_fault(plan, "labels", given.shape(),
                       text("0 to {}, or ignore_index, {}", lines.size - 1, options.ignore_index));
     launch(plan, blocks, [=, classes = lines.size, ignored = options.ignore_index](const Run& run) {
-      return CheckLabels{run.data<Index>(given),   given.count(), classes, ignored, bad_label,
+      return CheckLabels{run.data<Index>(given),
+                         given.count(),
+                         classes,
+                         ignored,
+                         bad_label,
+                         run.data<double>(wide_weight),
                          run.data<double>(counted)};
     });
     divisor = counted;
@@ -68,6 +75,7 @@ struct LabelledLines {
     return {lines,
             reals<T>(run, logits),
             run.data<Index>(labels),
+            reals<T>(run, weight),
             options.ignore_index,
             static_cast<T>(options.label_smoothing),
             run.data<double>(divisor)};
@@ -81,6 +89,7 @@ struct LabelledLines {
   /// Of a tensor with an element for each line.
   Layout line_layout;
   Buffer logits;
+  Buffer weight;
   Buffer labels;
   Buffer divisor;
 };
