@@ -43,6 +43,9 @@ class GRADINE_API Layer {
 
   /// Builds the layer's expression in its current mode.
   Var operator()(const Var& x) const { return forward(x); }
+  /// The same for any number of inputs and outputs. Unless the layer overrides this, it has one of
+  /// each, and throws `InvalidArgument` for other numbers.
+  virtual std::vector<Var> outputs(const std::vector<Var>& inputs) const;
 
   /// What an optimiser changes, in this layer and its children.
   std::vector<Var> parameters() const;
@@ -88,6 +91,16 @@ class GRADINE_API Layer {
   bool training_ = true;
 };
 
+/// A layer that takes or gives several values, such as a feature pyramid. Derive from this, and
+/// override `outputs`. It can be called with one `Var` only if it then gives one.
+class GRADINE_API MultiLayer : public Layer {
+ public:
+  std::vector<Var> outputs(const std::vector<Var>& inputs) const override = 0;
+
+ private:
+  Var forward(const Var& x) const final;
+};
+
 /// Puts a model in evaluation mode while it lives. Each layer then has its old mode again.
 class GRADINE_API EvaluationMode {
  public:
@@ -112,7 +125,22 @@ class GRADINE_API Function : public Layer {
   std::function<Var(const Var&)> function_;
 };
 
-/// Layers and functions, one after the other. Children are named "0", "1"...
+/// The same for a function of several values.
+class GRADINE_API MultiFunction : public MultiLayer {
+ public:
+  explicit MultiFunction(std::function<std::vector<Var>(const std::vector<Var>&)> function)
+      : function_(std::move(function)) {}
+
+  std::vector<Var> outputs(const std::vector<Var>& inputs) const override {
+    return function_(inputs);
+  }
+
+ private:
+  std::function<std::vector<Var>(const std::vector<Var>&)> function_;
+};
+
+/// Layers and functions, one after the other. Each takes all that the one before it gives. Children
+/// are named "0", "1"...
 class GRADINE_API Sequential : public Layer {
  public:
   template <class... Steps>
@@ -120,15 +148,19 @@ class GRADINE_API Sequential : public Layer {
     (append(std::move(steps)), ...);
   }
 
-  /// A step is a layer, or anything that `Function` takes.
+  /// A step is a layer, or anything that `Function` or `MultiFunction` takes.
   template <class Step>
   void append(Step step) {
     if constexpr (std::derived_from<Step, Layer>) {
       add_child(std::to_string(children().size()), std::move(step));
-    } else {
+    } else if constexpr (std::invocable<Step&, const Var&>) {
       append(Function(std::move(step)));
+    } else {
+      append(MultiFunction(std::move(step)));
     }
   }
+
+  std::vector<Var> outputs(const std::vector<Var>& inputs) const override;
 
  private:
   Var forward(const Var& x) const override;
@@ -224,6 +256,19 @@ class GRADINE_API LayerNorm : public Layer {
 
   Var weight;
   Var bias;
+
+ private:
+  Var forward(const Var& x) const override;
+
+  LayerNormOptions options_;
+};
+
+/// As `LayerNorm` for `rms_norm`, which has no bias.
+class GRADINE_API RmsNorm : public Layer {
+ public:
+  RmsNorm(Initializer& init, const Shape& shape, const LayerNormOptions& options = {});
+
+  Var weight;
 
  private:
   Var forward(const Var& x) const override;

@@ -3,6 +3,8 @@
 #include <gradine/ops/optimizer.h>
 #include <gradine/program.h>
 
+#include <limits>
+
 namespace gradine {
 
 /// Joins the gradients of several workers that train one model.
@@ -15,6 +17,19 @@ struct GradientExchange {
   std::function<double(double loss)> finish{};
   /// This worker's number, from 0. Each draws dropout masks of its own from the same stored state.
   int worker = 0;
+};
+
+/// What an optimiser does around its update of the parameters.
+struct StepOptions {
+  /// Gradients whose L2 norm, over all parameters together, is above this are scaled down to it,
+  /// as by PyTorch's `clip_grad_norm_`. That follows the exchange and the accumulation.
+  double max_gradient_norm = std::numeric_limits<double>::infinity();
+  /// The steps in one update, which takes the mean of their gradients.
+  std::int64_t accumulation = 1;
+  /// Above 0, an exponential moving average (EMA) of each parameter is kept, as by PyTorch's
+  /// `AveragedModel`. It starts as the parameter after the next update, and each later one makes it
+  /// `ema_decay·average + (1 − ema_decay)·parameter`. It is less than 1.
+  double ema_decay = 0;
 };
 
 /// Lowers a loss by changing parameters. It runs in the context of the loss.
@@ -33,12 +48,13 @@ class GRADINE_API Optimizer {
   /// One training step, which returns the loss as it was before. It is the only thing that
   /// advances parameters, running statistics and random counters. Its program is kept until
   /// another loss comes, so further steps allocate nothing. `loss` has one element, and if that is
-  /// not finite, the step throws `Diverged`.
+  /// not finite, the step throws `Diverged`. So it does for gradients that are to be clipped.
   ///
   /// A parameter that the loss does not reach stays as it is, and so do its averages.
   ///
   /// At `Precision::f16` the loss is scaled so that small gradients survive. A step whose
-  /// gradients overflow leaves the parameters alone, and halves the scale.
+  /// gradients overflow leaves the parameters alone, counts towards no update, and halves the
+  /// scale.
   double step(const Var& loss);
 
   /// What `step` runs for this loss, before it changes the parameters.
@@ -50,6 +66,22 @@ class GRADINE_API Optimizer {
   void set_rate(double rate);
   /// These parameters, which must be its own, take `factor` times the rate.
   void set_rate_factor(const std::vector<Var>& parameters, double factor);
+  /// The same for a weight decay, which takes the place of the one in the optimiser's options.
+  void set_weight_decay(const std::vector<Var>& parameters, double decay);
+
+  const StepOptions& options() const;
+  /// Replaces all three, at any step. An `ema_decay` of 0 drops the moving averages. Throws
+  /// `InvalidArgument`, and changes nothing, for a value out of range.
+  void set_options(const StepOptions& options);
+  /// That of the last update before it was clipped, or NaN if that had no `max_gradient_norm`.
+  double gradient_norm() const;
+
+  /// Puts the moving averages in the parameters, to evaluate or to write the model, or with false
+  /// the trained values again. Meanwhile steps and checkpoints throw `InvalidArgument`, as this
+  /// does without an `ema_decay`. Running statistics stay: see `Trainer::fit_statistics`.
+  void use_ema(bool use = true);
+  bool uses_ema() const;
+
   /// From the next step on, gradients and the loss pass through it. `{}` ends that.
   void set_exchange(GradientExchange exchange);
   /// The one that was set last. It lasts until the next is.
@@ -60,8 +92,8 @@ class GRADINE_API Optimizer {
   /// In the order in which they were given.
   const std::vector<Var>& parameters() const;
 
-  /// With the averages, this is all that the optimiser has learnt. As options do, it may gain
-  /// members.
+  /// With the averages and the records, this is all that the optimiser has learnt. As options do,
+  /// it may gain members.
   struct Counters {
     /// The steps that changed the parameters.
     std::int64_t steps = 0;
@@ -69,6 +101,8 @@ class GRADINE_API Optimizer {
     double loss_scale = 0x1p14;
     /// Steps since the last overflow.
     std::int64_t clean_steps = 0;
+    /// Steps whose gradients wait for the next update.
+    std::int64_t accumulated = 0;
   };
   /// As they stand after the last step.
   Counters counters() const;
@@ -77,6 +111,20 @@ class GRADINE_API Optimizer {
   /// The running averages of a parameter's gradient, to read or to change: SGD's velocity, or
   /// AdamW's mean and square.
   std::vector<Tensor> averages(const Var& parameter) const;
+
+  /// All else that is kept for one parameter. As options do, it may gain members.
+  struct Record {
+    double rate_factor = 1;
+    double weight_decay = 0;
+    /// Of the steps that wait for the next update. `Tensor()` if none has reached the parameter.
+    Tensor gradient_sum{};
+    /// `Tensor()` until the first update with an `ema_decay`.
+    Tensor ema{};
+  };
+  /// Its tensors are the optimiser's own, of the type of its averages.
+  Record record(const Var& parameter) const;
+  /// Copies the tensors. Throws `InvalidArgument` for a bad number or shape.
+  void set_record(const Var& parameter, const Record& record);
 
  private:
   class State;

@@ -1,8 +1,11 @@
-// The training loop for classifiers. For any other loop, call `Optimizer::step` yourself.
+// The training loop, for classifiers and for any loss of any tensors. For a loop of your own, call
+// `Optimizer::step`.
 #pragma once
 
 #include <gradine/layers.h>
 #include <gradine/optimizer.h>
+
+#include <optional>
 
 namespace gradine {
 
@@ -26,8 +29,27 @@ struct Dataset {
 /// From logits [N, classes] and labels [N] to a loss for each example. None is cross-entropy.
 using Loss = std::function<Var(const Var& logits, const Var& labels)>;
 
+/// Examples that are each several tensors, such as a picture, its boxes and its mask.
+struct TensorDataset {
+  std::int64_t size = 0;
+  /// The shape and the type of each tensor of one example, row-major and on the CPU. Give what
+  /// varies in number, as boxes do, room for the most, beside a tensor that tells which are there.
+  std::vector<Spec> tensors{};
+  /// Writes an example into tensors that hold zeros. In training there is a seed to augment it by,
+  /// which depends on the run's seed, the epoch and the index alone.
+  std::function<void(std::int64_t index, std::optional<std::uint64_t> seed,
+                     std::span<const Tensor> example)>
+      load{};
+  /// As in `Dataset`.
+  bool load_ahead = false;
+};
+
+/// From a batch, which has each of a `TensorDataset`'s tensors with the examples along a new first
+/// axis, to its loss. Of a result with several elements, the mean is taken.
+using BatchLoss = std::function<Var(const std::vector<Var>& batch)>;
+
 struct TrainOptions {
-  /// Of all workers together.
+  /// Of all workers together. A step takes one, also where the optimiser accumulates several.
   std::int64_t batch = 128;
   /// An epoch is `size / batch` steps in a new order; the examples left over sit it out.
   std::int64_t steps = 0;
@@ -41,6 +63,7 @@ struct TrainOptions {
   /// Without one, the optimiser keeps its rate.
   Schedule schedule{};
   Context context{};
+  /// For a `Dataset`.
   Loss loss{};
 };
 
@@ -64,13 +87,17 @@ struct TrainCallbacks {
   std::function<void(const Progress&)> after_epoch{};
 };
 
-/// Lowers the mean loss of a model's logits. The optimiser must outlive the trainer.
+/// Lowers a loss over a data set. The optimiser must outlive the trainer.
 class GRADINE_API Trainer {
  public:
-  /// Builds the model's expression in its present mode, and loads nothing yet. Throws
-  /// `InvalidArgument` for options that do not fit the data, or a model without a logit for each
-  /// class.
+  /// For a classifier. Builds the model's expression in its present mode, and loads nothing yet.
+  /// Throws `InvalidArgument` for options that do not fit the data, or a model without a logit for
+  /// each class.
   Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data, const TrainOptions& options);
+  /// For any task. Calls `loss` once, with inputs that each step fills. Throws `InvalidArgument`
+  /// for options that do not fit the data, or that have a `loss` of their own.
+  Trainer(const BatchLoss& loss, Optimizer& optimizer, TensorDataset data,
+          const TrainOptions& options);
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
@@ -90,7 +117,8 @@ class GRADINE_API Trainer {
   void step();
   /// Sets the running statistics of each batch norm that trains to those of the present weights, on
   /// a fixed sample of the examples as they are: 256, or once it is done 2,048. The averages that
-  /// steps keep lag behind the weights, and at a slow momentum hardly follow them.
+  /// steps keep lag behind the weights, and at a slow momentum hardly follow them. After
+  /// `Optimizer::use_ema`, the present weights are the moving averages.
   void fit_statistics();
   /// Steps until it is done. The statistics are fitted before `after_epoch` is called.
   void run(const TrainCallbacks& callbacks = {});
@@ -116,5 +144,8 @@ struct Metrics {
 /// Throws `InvalidArgument` for no data, or a label for which the model has no logit.
 GRADINE_API Metrics evaluate(nn::Layer& model, const Dataset& data, std::int64_t batch = 128,
                              const Context& context = {}, const Loss& loss = {});
+/// The same for the mean of any loss of the model, in which each batch counts by its examples.
+GRADINE_API double evaluate(nn::Layer& model, const BatchLoss& loss, const TensorDataset& data,
+                            std::int64_t batch = 128, const Context& context = {});
 
 }  // namespace gradine

@@ -19,14 +19,26 @@ constexpr const char* kVersionKey = "gradine_checkpoint";
 constexpr std::int64_t kCheckpointVersion = 2;
 constexpr std::int64_t kMostSteps = std::int64_t{1} << 62;
 constexpr std::string_view kNotePrefix = "note/";
+/// These go before a parameter's name: two in the metadata, and two among the tensors.
+constexpr const char* kRateFactorPrefix = "rate_factor/";
+constexpr const char* kWeightDecayPrefix = "weight_decay/";
+constexpr const char* kSumPrefix = "optimizer/sum/";
+constexpr const char* kEmaPrefix = "optimizer/ema/";
 
 /// What the file must hold, by name.
 struct Contents {
   std::map<std::string, Var> vars;
+  /// Those of `vars` that the optimiser has.
+  std::map<std::string, Var> parameters;
   std::map<std::string, Tensor> averages;
 
   Contents(const Path& file, const nn::Layer& model, const Optimizer& optimizer)
       : vars(stored_state(file, model)) {
+    if (optimizer.uses_ema()) {
+      throw InvalidArgument(
+          "a checkpoint needs the trained parameters, not their averages; call use_ema(false) "
+          "first");
+    }
     const std::vector<nn::NamedVar> state = model.state();
     for (int number = 0; const Var& parameter : optimizer.parameters()) {
       // A parameter from outside the model, such as one of the loss, goes by its number.
@@ -34,6 +46,7 @@ struct Contents {
       const std::string name =
           found != state.end() ? as_utf8(found->name) : fmt::format("parameter/{}", number++);
       vars.emplace(name, parameter);
+      parameters.emplace(name, parameter);
       for (int i = 0; const Tensor& average : optimizer.averages(parameter)) {
         averages.emplace(fmt::format("optimizer/{}/{}", i++, name), average);
       }
@@ -62,7 +75,9 @@ class Saved {
   bool has(const std::string& name) const { return archive_.tensors.contains(name); }
   const Tensor& tensor(const std::string& name) const { return archive_.tensors.at(name); }
 
-  const std::string& text(const char* key) const {
+  bool has_key(const std::string& key) const { return archive_.metadata.contains(key); }
+
+  const std::string& text(const std::string& key) const {
     const auto found = archive_.metadata.find(key);
     if (found == archive_.metadata.end()) fail(file_, "is damaged: it has no '{}'", key);
     return found->second;
@@ -70,7 +85,7 @@ class Saved {
 
   /// Not negative, and finite. A count has room to go on.
   template <class T>
-  T number(const char* key) const {
+  T number(const std::string& key) const {
     const std::string& word = text(key);
     T value{};
     const auto [stop, error] = std::from_chars(word.data(), word.data() + word.size(), value);
@@ -107,6 +122,62 @@ class Saved {
   Archive archive_;
 };
 
+void store_settings(const Optimizer& optimizer, const Contents& contents, Archive& archive) {
+  const auto& [max_norm, accumulation, ema_decay] = optimizer.options();
+  auto& [tensors, metadata] = archive;
+  if (std::isfinite(max_norm)) metadata["max_gradient_norm"] = fmt::to_string(max_norm);
+  metadata["accumulation"] = fmt::to_string(accumulation);
+  metadata["accumulated"] = fmt::to_string(optimizer.counters().accumulated);
+  metadata["ema_decay"] = fmt::to_string(ema_decay);
+  for (const auto& [name, parameter] : contents.parameters) {
+    const Optimizer::Record record = optimizer.record(parameter);
+    metadata[kRateFactorPrefix + name] = fmt::to_string(record.rate_factor);
+    metadata[kWeightDecayPrefix + name] = fmt::to_string(record.weight_decay);
+    if (record.gradient_sum) tensors[kSumPrefix + name] = record.gradient_sum;
+    if (record.ema) tensors[kEmaPrefix + name] = record.ema;
+  }
+}
+
+/// What `store_settings` wrote, which older files lack.
+bool has_settings(const Saved& saved) { return saved.has_key("accumulation"); }
+
+StepOptions stored_options(const Saved& saved) {
+  StepOptions options{.accumulation = saved.number<std::int64_t>("accumulation"),
+                      .ema_decay = saved.number<double>("ema_decay")};
+  if (saved.has_key("max_gradient_norm")) {
+    options.max_gradient_norm = saved.number<double>("max_gradient_norm");
+  }
+  return options;
+}
+
+Optimizer::Record stored_record(const Saved& saved, const std::string& name) {
+  const auto tensor = [&](const std::string& key) {
+    return saved.has(key) ? saved.tensor(key) : Tensor();
+  };
+  return {saved.number<double>(kRateFactorPrefix + name),
+          saved.number<double>(kWeightDecayPrefix + name), tensor(kSumPrefix + name),
+          tensor(kEmaPrefix + name)};
+}
+
+/// Sets both, or if either is out of range, neither.
+void set_counters_and_options(const Path& file, const Saved& saved, Optimizer& optimizer) {
+  const bool is_full = has_settings(saved);
+  const Optimizer::Counters counters{
+      .steps = saved.number<std::int64_t>("optimizer_steps"),
+      .loss_scale = saved.number<double>("loss_scale"),
+      .clean_steps = saved.number<std::int64_t>("clean_steps"),
+      .accumulated = is_full ? saved.number<std::int64_t>("accumulated") : 0};
+  const StepOptions options = is_full ? stored_options(saved) : optimizer.options();
+  const Optimizer::Counters before = optimizer.counters();
+  try {
+    optimizer.set_counters(counters);
+    optimizer.set_options(options);
+  } catch (const InvalidArgument& error) {
+    optimizer.set_counters(before);
+    fail(file, "is damaged: {}", error.what());
+  }
+}
+
 }  // namespace
 
 void save_checkpoint(const Path& file, const nn::Layer& model, const Optimizer& optimizer,
@@ -122,9 +193,10 @@ void save_checkpoint(const Path& file, const nn::Layer& model, const Optimizer& 
       throw FileError(fmt::format("{}, so it is not overwritten", error.what()));
     }
   }
+  const Contents contents(file, model, optimizer);
   const Optimizer::Counters counters = optimizer.counters();
   // fmt prints the shortest digits that give the same double again.
-  Archive archive{Contents(file, model, optimizer).tensors(),
+  Archive archive{contents.tensors(),
                   {{kVersionKey, fmt::to_string(kCheckpointVersion)},
                    {"steps", fmt::to_string(position.step)},
                    {"optimizer", std::string(optimizer.name())},
@@ -132,6 +204,7 @@ void save_checkpoint(const Path& file, const nn::Layer& model, const Optimizer& 
                    {"clean_steps", fmt::to_string(counters.clean_steps)},
                    {"loss_scale", fmt::to_string(counters.loss_scale)},
                    {"rate", fmt::to_string(optimizer.rate())}}};
+  store_settings(optimizer, contents, archive);
   for (const auto& [key, note] : position.notes) {
     archive.metadata[std::string(kNotePrefix) + key] = note;
   }
@@ -149,17 +222,26 @@ Position load_checkpoint(const Path& file, nn::Layer& model, Optimizer& optimize
          optimizer.name());
   }
   const Contents contents(file, model, optimizer);
-  saved.require_same(contents.tensors());
+  std::map<std::string, Tensor> wanted = contents.tensors();
+  for (const auto& [name, parameter] : contents.parameters) {
+    for (const std::string& key : {kSumPrefix + name, kEmaPrefix + name}) {
+      if (saved.has(key)) wanted[key] = optimizer.averages(parameter)[0];
+    }
+  }
+  saved.require_same(wanted);
   Position position = saved.position();
   const auto rate = saved.number<double>("rate");
-  try {
-    optimizer.set_counters({.steps = saved.number<std::int64_t>("optimizer_steps"),
-                            .loss_scale = saved.number<double>("loss_scale"),
-                            .clean_steps = saved.number<std::int64_t>("clean_steps")});
-  } catch (const InvalidArgument& error) {
-    fail(file, "is damaged: {}", error.what());
+  std::vector<std::pair<Var, Optimizer::Record>> records;
+  for (const auto& [name, parameter] : contents.parameters) {
+    const Optimizer::Record own = optimizer.record(parameter);
+    records.emplace_back(parameter, has_settings(saved)
+                                        ? stored_record(saved, name)
+                                        : Optimizer::Record{own.rate_factor, own.weight_decay});
   }
+  set_counters_and_options(file, saved, optimizer);
+
   optimizer.set_rate(rate);
+  for (const auto& [parameter, record] : records) optimizer.set_record(parameter, record);
   const auto restore = [&](const std::string& name, const Tensor& to) {
     ops::reorder(saved.tensor(name), to, {.threads = 1, .device = to.device()});
   };

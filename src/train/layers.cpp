@@ -22,6 +22,29 @@ Shape filters(std::string_view layer, Index outer, Index inner, Index groups, co
   return joined({outer, inner / groups}, kernel);
 }
 
+const Var& only(const std::vector<Var>& outputs) {
+  require(outputs.size() == 1, "the layer gives {} values, expected one; outputs() gives them all",
+          outputs.size());
+  return outputs[0];
+}
+
+/// True if one value may become several in the layer. An ONNX network does not count: among other
+/// layers it gives what it gives when it is called.
+bool branches(const Layer& layer) {
+  const auto child_branches = [](const auto& child) { return branches(*child.second); };
+  return dynamic_cast<const MultiLayer*>(&layer) != nullptr ||
+         (dynamic_cast<const Sequential*>(&layer) != nullptr &&
+          std::ranges::any_of(layer.children(), child_branches));
+}
+
+std::vector<Var> through_children(const Layer& layer, std::vector<Var> values) {
+  for (const auto& [name, child] : layer.children()) {
+    const bool is_plain = values.size() == 1 && !branches(*child);
+    values = is_plain ? std::vector{(*child)(values[0])} : child->outputs(values);
+  }
+  return values;
+}
+
 }  // namespace
 
 Tensor Initializer::uniform(const Shape& shape, double bound) {
@@ -38,6 +61,11 @@ Tensor Initializer::filled(const Shape& shape, double value) const {
 }
 
 std::uint64_t Initializer::seed() { return Random(seed_, draws_++).bits(); }
+
+std::vector<Var> Layer::outputs(const std::vector<Var>& inputs) const {
+  require(inputs.size() == 1, "the layer takes one value, but got {}", inputs.size());
+  return {forward(inputs[0])};
+}
 
 std::vector<Var> Layer::parameters() const {
   std::vector<Var> all;
@@ -118,10 +146,13 @@ EvaluationMode::~EvaluationMode() {
   for (const auto& [layer, training] : modes_) layer->set_training(training);
 }
 
-Var Sequential::forward(const Var& x) const {
-  Var y = x;
-  for (const auto& [name, child] : children()) y = (*child)(y);
-  return y;
+Var MultiLayer::forward(const Var& x) const { return only(outputs({x})); }
+
+Var Sequential::forward(const Var& x) const { return only(through_children(*this, {x})); }
+
+std::vector<Var> Sequential::outputs(const std::vector<Var>& inputs) const {
+  const bool is_plain = inputs.size() == 1 && !branches(*this);
+  return is_plain ? Layer::outputs(inputs) : through_children(*this, inputs);
 }
 
 Linear::Linear(Initializer& init, Index inputs, Index outputs, Bias with_bias) {
@@ -184,6 +215,13 @@ LayerNorm::LayerNorm(Initializer& init, const Shape& shape, const LayerNormOptio
 }
 
 Var LayerNorm::forward(const Var& x) const { return layer_norm(x, weight, bias, options_); }
+
+RmsNorm::RmsNorm(Initializer& init, const Shape& shape, const LayerNormOptions& options)
+    : weight(add_parameter("weight", init.filled(shape, 1))), options_(options) {
+  options_.axis = -shape.size();
+}
+
+Var RmsNorm::forward(const Var& x) const { return rms_norm(x, weight, options_); }
 
 Dropout::Dropout(Initializer& init, const DropoutOptions& options)
     : generator(add_state("generator", dropout_state(init.seed()))), options_(options) {}

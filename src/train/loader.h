@@ -20,6 +20,12 @@ struct Draw {
   bool operator==(const Draw&) const = default;
 };
 
+/// What the loader takes of a classifier's data: an example and its label. These two throw
+/// `InvalidArgument` for data that is empty or ill-described.
+TensorDataset loadable(Dataset data);
+/// The same data, whose tensors are cleared before each load.
+TensorDataset loadable(TensorDataset data);
+
 /// Fills a graph's inputs with batches of a data set.
 ///
 /// Helper threads load the next batch during a step. They have the lowest priority, so that they
@@ -28,14 +34,13 @@ struct Draw {
 class Loader {
  public:
   /// Makes the inputs, in the present scope.
-  Loader(Dataset data, Index batch, Context context);
+  Loader(TensorDataset data, Index batch, Context context);
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
   ~Loader();
 
-  const Dataset& data() const { return data_; }
-  const Var& examples() const { return examples_; }
-  const Var& labels() const { return labels_; }
+  /// One for each tensor of an example.
+  const std::vector<Var>& inputs() const { return inputs_; }
 
   /// Writes the inputs, resized to this many examples, which are at most `batch`.
   void load(std::span<const Draw> draws);
@@ -53,20 +58,21 @@ class Loader {
 
     std::atomic<State> state{State::empty};
     Draw draw;
-    std::vector<float> values;
-    Index label = 0;
+    std::vector<Tensor> example;
   };
 
-  Index fetch(const Draw& draw, std::span<float> example) const;
+  /// Readies the inputs to be written, and points `places_` at them.
+  void open_inputs(Index count);
   void start_helpers();
   void help();
   void fill(Slot& slot) const;
 
-  Dataset data_;
+  TensorDataset data_;
   Index batch_;
   Context context_;
-  Var examples_;
-  Var labels_;
+  std::vector<Var> inputs_;
+  /// For each example of a batch, its part of each input.
+  std::vector<std::vector<Tensor>> places_;
 
   std::vector<Slot> slots_;
   std::mutex mutex_;

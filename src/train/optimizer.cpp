@@ -4,7 +4,9 @@
 #include <unordered_map>
 
 #include "core/index.h"
+#include "train/gradient_norm.h"
 #include "train/objective.h"
+#include "train/slot.h"
 
 namespace gradine {
 namespace {
@@ -13,65 +15,27 @@ namespace {
 constexpr double kSmallestScale = 0x1p-14;
 constexpr double kLargestScale = 0x1p24;
 constexpr Index kStepsToGrow = 1000;
-
-/// What an optimiser keeps for one parameter.
-struct Slot {
-  /// The parameter and its averages.
-  std::vector<Tensor> outputs;
-  /// The parameter, its gradient, its averages, and the scalars.
-  std::vector<Tensor> inputs;
-  double rate_factor = 1;
-  CachedPlan update{};
-};
-
-/// The rate, the gradient's scale and the step's number, where a kernel can read them.
-class Scalars {
- public:
-  /// On a GPU, neighbours with equal values share one transfer.
-  void give(std::span<Tensor> to, const Tensor& like, const std::array<double, 3>& values,
-            const Context& context) {
-    if (on_device_.device() != like.device() || !on_device_ || values != values_) {
-      values_ = values;
-      const std::array host{Tensor::wrap(values_.data(), {3})};
-      if (!on_device_ || on_device_.device() != like.device()) {
-        on_device_ = Tensor::empty(Spec({3}, like.dtype(), {}, like.device()), context);
-      }
-      copy_.run("reorder", {}, host, {&on_device_, 1}, context);
-    }
-    const auto* element = static_cast<const std::byte*>(on_device_.data());
-    for (Tensor& scalar : to) {
-      scalar = Tensor::wrap(element, Spec({}, like.dtype(), {}, like.device()));
-      element += size_of(like.dtype());
-    }
-  }
-
- private:
-  std::array<double, 3> values_{};
-  Tensor on_device_;
-  CachedPlan copy_;
-};
+/// PyTorch adds this to the norm that it clips by.
+constexpr double kNormEpsilon = 1e-6;
 
 }  // namespace
 
 class Optimizer::State {
  public:
-  State(std::string_view op_name, std::any options, std::vector<Var> list, double first_rate)
-      : op(find_operator(op_name)),
-        parameters(std::move(list)),
-        rate(first_rate),
-        options_(std::move(options)) {
+  State(std::string_view op_name, const std::any& rule, std::vector<Var> list, double first_rate)
+      : op(find_operator(op_name)), parameters(std::move(list)), rate(first_rate) {
     require_magnitude("the learning rate", rate);
     require(!parameters.empty(), "an optimiser needs at least one parameter");
     for (const Var& var : parameters) {
       const graph::Node& node = graph::node_of(var);
       require(node.role == graph::Node::Role::parameter && is_floating(var.dtype()),
-              "an optimiser takes only floating parameters, but number {} is none", slots_.size());
-      require(numbers_.emplace(&node, slots_.size()).second, "parameter number {} is listed twice",
-              slots_.size());
-      slots_.push_back(make_slot(var.spec(), node.run_context()));
+              "an optimiser takes only floating parameters, but number {} is none", slots.size());
+      require(numbers_.emplace(&node, slots.size()).second, "parameter number {} is listed twice",
+              slots.size());
+      slots.emplace_back(var, op, rule);
     }
     // Bad options are reported now, and not after the first backward pass.
-    Problem probe{.op = std::string(op_name), .options = options_};
+    Problem probe{.op = std::string(op_name), .options = rule};
     probe.inputs.resize(op.inputs.size(), Spec(Shape()));
     static_cast<void>(Plan(probe));
   }
@@ -79,29 +43,39 @@ class Optimizer::State {
   Objective& objective(const Var& loss) {
     if (!objective_ || objective_->loss() != loss) {
       objective_.emplace(loss, parameters);
-      for (Slot& slot : slots_) slot.update = {};
+      for (ParameterSlot& slot : slots) slot.forget_plans();
       scalars_ = {};
+      norm_ = {};
     }
     return *objective_;
   }
 
   double step(const Var& loss) {
+    require(!trained, "step: the parameters hold their moving averages; call use_ema(false) first");
     const bool scales = objective(loss).needs_scaling();
     const double scale = scales ? counters.loss_scale : 1;
     const double value = objective_->compute(scale, exchange);
     require<Diverged>(std::isfinite(value), "the loss is {}", value);
-    const bool overflowed = objective_->overflowed();
-    require<Diverged>(!overflowed || scale > kSmallestScale,
-                      "the gradients overflow f16 at any scale of the loss");
-    objective_->advance_state();
-    if (overflowed) {
-      counters = {counters.steps, scale / 2, 0};
+    if (objective_->overflowed()) {
+      require<Diverged>(scale > kSmallestScale,
+                        "the gradients overflow f16 at any scale of the loss");
+      objective_->advance_state();
+      counters.loss_scale = scale / 2;
+      counters.clean_steps = 0;
       return value;
     }
 
-    ++counters.steps;
-    for (std::size_t i = 0; i < slots_.size(); ++i) {
-      if (objective_->reaches(i)) update(i, objective_->gradient_scale());
+    const auto gradient = [&](std::size_t i) {
+      return objective_->reaches(i) ? objective_->gradient(i) : Tensor();
+    };
+    const double factor = 1 / objective_->gradient_scale();
+    const double norm = norm_of(gradient) * factor;
+    require<Diverged>(!clips() || std::isfinite(norm), "the norm of the gradients is {}", norm);
+    objective_->advance_state();
+    if (options.accumulation == 1 && counters.accumulated == 0) {
+      update(gradient, factor, norm);
+    } else {
+      accumulate(gradient, factor);
     }
     if (scales && ++counters.clean_steps % kStepsToGrow == 0) {
       counters.loss_scale = std::min(2 * scale, kLargestScale);
@@ -109,49 +83,71 @@ class Optimizer::State {
     return value;
   }
 
-  Slot& slot_of(const Var& parameter) {
+  ParameterSlot& slot_of(const Var& parameter) {
     const auto found = numbers_.find(&graph::node_of(parameter));
     require(found != numbers_.end(), "the optimiser was not given this parameter, of shape {}",
             parameter.shape());
-    return slots_[found->second];
+    return slots[found->second];
+  }
+
+  /// Calls a setter for each of these parameters, or for none if one of them is a stranger.
+  void set_for(const std::vector<Var>& group, void (ParameterSlot::*set)(double), double value) {
+    for (const Var& parameter : group) slot_of(parameter);
+    for (const Var& parameter : group) (slot_of(parameter).*set)(value);
   }
 
   const Operator& op;
   const std::vector<Var> parameters;
+  std::vector<ParameterSlot> slots;
   double rate;
+  StepOptions options;
   Counters counters;
   GradientExchange exchange;
+  double last_norm = kUnmeasured;
+  /// The parameters' own values, while they hold their moving averages.
+  std::optional<std::vector<Tensor>> trained;
 
  private:
-  Slot make_slot(const Spec& parameter, const Context& context) const {
-    const Spec spec(parameter.shape(), parameter.dtype() == DType::f64 ? DType::f64 : DType::f32,
-                    parameter.layout().dense(), parameter.device());
-    Slot slot{std::vector<Tensor>(op.outputs.size()), std::vector<Tensor>(op.inputs.size())};
-    for (std::size_t i = 1; i < slot.outputs.size(); ++i) {
-      slot.inputs[i + 1] = slot.outputs[i] = Tensor::zeros(spec, context);
+  static constexpr double kUnmeasured = std::numeric_limits<double>::quiet_NaN();
+
+  bool clips() const { return std::isfinite(options.max_gradient_norm); }
+
+  // In these three, `gradient(i)` is that of parameter `i`, or `Tensor()` if it has none.
+
+  double norm_of(const auto& gradient) {
+    return clips() ? norm_.of(slots.size(), gradient, objective_->context()) : kUnmeasured;
+  }
+
+  void accumulate(const auto& gradient, double factor) {
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      const Tensor own = gradient(i);
+      if (own) slots[i].accumulate(own, factor, scalars_, objective_->context());
     }
-    return slot;
+    if (++counters.accumulated < options.accumulation) return;
+    const auto sum = [&](std::size_t i) { return slots[i].gradient_sum(); };
+    const double share = 1.0 / counters.accumulated;
+    update(sum, share, norm_of(sum) * share);
+    for (ParameterSlot& slot : slots) slot.clear_sum();
+    counters.accumulated = 0;
   }
 
-  void update(std::size_t number, double scale) {
-    Slot& slot = slots_[number];
+  /// `norm` is that of `factor` times the gradients.
+  void update(const auto& gradient, double factor, double norm) {
     const Context& context = objective_->context();
-    const Tensor& average = slot.outputs.back();
-    slot.inputs[0] = slot.outputs[0] = parameters[number].mutable_storage();
-    slot.inputs[1] = objective_->gradient(number);
-    scalars_[average.dtype() == DType::f64 ? 1 : 0].give(
-        std::span(slot.inputs).subspan(slot.outputs.size() + 1), average,
-        {rate * slot.rate_factor, 1 / scale, static_cast<double>(counters.steps)}, context);
-    slot.update.run(op.name, options_, slot.inputs, slot.outputs, context);
-    // A gradient holds the whole arena, which a resize must be able to free.
-    slot.inputs[1] = {};
+    if (clips()) factor *= std::min(options.max_gradient_norm / (norm + kNormEpsilon), 1.0);
+    last_norm = norm;
+    ++counters.steps;
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      const Tensor own = gradient(i);
+      if (own) slots[i].update(own, factor, rate, counters.steps, scalars_, context);
+    }
+    if (options.ema_decay == 0) return;
+    for (ParameterSlot& slot : slots) slot.update_ema(options.ema_decay, scalars_, context);
   }
 
-  std::any options_;
-  std::vector<Slot> slots_;
   std::unordered_map<const graph::Node*, std::size_t> numbers_;
-  /// In f32 and in f64.
-  std::array<Scalars, 2> scalars_;
+  Scalars scalars_;
+  GradientNorm norm_;
   std::optional<Objective> objective_;
 };
 
@@ -179,9 +175,44 @@ void Optimizer::set_rate(double rate) {
 
 void Optimizer::set_rate_factor(const std::vector<Var>& parameters, double factor) {
   require_magnitude("the rate's factor", factor);
-  for (const Var& parameter : parameters) state_->slot_of(parameter);
-  for (const Var& parameter : parameters) state_->slot_of(parameter).rate_factor = factor;
+  state_->set_for(parameters, &ParameterSlot::set_rate_factor, factor);
 }
+
+void Optimizer::set_weight_decay(const std::vector<Var>& parameters, double decay) {
+  require_magnitude("the weight decay", decay);
+  state_->set_for(parameters, &ParameterSlot::set_weight_decay, decay);
+}
+
+const StepOptions& Optimizer::options() const { return state_->options; }
+
+void Optimizer::set_options(const StepOptions& options) {
+  require(options.max_gradient_norm > 0, "max_gradient_norm is {}, expected more than 0",
+          options.max_gradient_norm);
+  require(options.accumulation >= 1, "accumulation is {}, expected 1 or more",
+          options.accumulation);
+  require(options.ema_decay >= 0 && options.ema_decay < 1,
+          "ema_decay is {}, expected at least 0 and less than 1", options.ema_decay);
+  state_->options = options;
+  if (options.ema_decay == 0) std::ranges::for_each(state_->slots, &ParameterSlot::drop_ema);
+}
+
+double Optimizer::gradient_norm() const { return state_->last_norm; }
+
+void Optimizer::use_ema(bool use) {
+  if (use == uses_ema()) return;
+  const std::vector<ParameterSlot>& slots = state_->slots;
+  if (!use) {
+    for (std::size_t i = 0; i < slots.size(); ++i) slots[i].load((*state_->trained)[i]);
+    return state_->trained.reset();
+  }
+  require(options().ema_decay > 0, "use_ema: the optimiser keeps no averages; set its ema_decay");
+  std::vector<Tensor> trained(slots.size());
+  std::ranges::transform(slots, trained.begin(), &ParameterSlot::backup);
+  state_->trained = std::move(trained);
+  for (const ParameterSlot& slot : slots) slot.load(slot.record().ema);
+}
+
+bool Optimizer::uses_ema() const { return state_->trained.has_value(); }
 
 void Optimizer::set_exchange(GradientExchange exchange) { state_->exchange = std::move(exchange); }
 
@@ -197,6 +228,8 @@ void Optimizer::set_counters(const Counters& counters) {
   require(counters.steps >= 0 && counters.clean_steps >= 0,
           "the counts of steps are {} and {}, expected 0 or more", counters.steps,
           counters.clean_steps);
+  require(counters.accumulated >= 0, "the count of accumulated steps is {}, expected 0 or more",
+          counters.accumulated);
   require(counters.loss_scale >= kSmallestScale && counters.loss_scale <= kLargestScale,
           "the loss scale is {}, expected {} to {}", counters.loss_scale, kSmallestScale,
           kLargestScale);
@@ -204,8 +237,15 @@ void Optimizer::set_counters(const Counters& counters) {
 }
 
 std::vector<Tensor> Optimizer::averages(const Var& parameter) const {
-  const std::vector<Tensor>& outputs = state_->slot_of(parameter).outputs;
-  return {outputs.begin() + 1, outputs.end()};
+  return state_->slot_of(parameter).averages();
+}
+
+Optimizer::Record Optimizer::record(const Var& parameter) const {
+  return state_->slot_of(parameter).record();
+}
+
+void Optimizer::set_record(const Var& parameter, const Record& record) {
+  state_->slot_of(parameter).set_record(record);
 }
 
 }  // namespace gradine

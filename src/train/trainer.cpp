@@ -3,30 +3,17 @@
 #include <gradine/ops/softmax.h>
 #include <gradine/trainer.h>
 
-#include <cmath>
 #include <numeric>
 
 #include "core/random.h"
 #include "core/stopwatch.h"
 #include "core/text.h"
 #include "train/loader.h"
+#include "train/losses.h"
 #include "train/statistics.h"
 
 namespace gradine {
 namespace {
-
-void check(const Dataset& data, Index batch) {
-  require(data.size >= 1 && data.load != nullptr, "the data set is empty");
-  require(batch >= 1, "the batch is {}, expected 1 or more", batch);
-}
-
-Var logits_of(const nn::Layer& model, const Var& examples, const Dataset& data) {
-  Var logits = model(examples);
-  require(logits.spec().rank() == 2 && logits.shape()[1] >= data.classes,
-          "the model's output has shape {}, expected a logit for each of {} classes",
-          logits.shape(), data.classes);
-  return logits;
-}
 
 /// It depends on the seed and the epoch alone, so a run can be taken up at any step.
 std::vector<Index> shuffled(Index size, std::uint64_t seed, Index epoch) {
@@ -37,8 +24,8 @@ std::vector<Index> shuffled(Index size, std::uint64_t seed, Index epoch) {
   return order;
 }
 
-void check(const Dataset& data, const TrainOptions& options) {
-  check(data, options.batch);
+void check(const TensorDataset& data, const TrainOptions& options) {
+  require(options.batch >= 1, "the batch is {}, expected 1 or more", options.batch);
   require(options.batch <= data.size, "the batch is {}, but there are only {} examples",
           options.batch, data.size);
   require(options.steps >= 1, "steps is {}, expected 1 or more", options.steps);
@@ -50,17 +37,10 @@ void check(const Dataset& data, const TrainOptions& options) {
           options.worker, options.workers - 1);
 }
 
-/// Up to `batch` examples in their own order, as they are.
-std::vector<Draw> draws_from(Index first, Index batch, const Dataset& data) {
-  std::vector<Draw> draws;
-  for (Index i = first; i < std::min(first + batch, data.size); ++i) draws.push_back({i});
-  return draws;
-}
-
 /// This worker's part of each step's batch.
 class Batches {
  public:
-  Batches(Dataset data, const TrainOptions& options)
+  Batches(TensorDataset data, const TrainOptions& options)
       : size_(data.size),
         batch_(options.batch),
         seed_(options.seed),
@@ -112,8 +92,28 @@ class Batches {
 }  // namespace
 
 struct Trainer::State {
-  State(Optimizer& given, Dataset data, const TrainOptions& options)
-      : optimizer(given), schedule(options.schedule), batches(std::move(data), options) {}
+  State(Optimizer& given, TensorDataset data, const TrainOptions& options)
+      : optimizer(given), schedule(options.schedule), batches(std::move(data), options) {
+    progress = {.step = options.first_step,
+                .steps = options.steps,
+                .epoch = ceil_div(options.first_step, batches.steps_an_epoch()),
+                .epochs = ceil_div(options.steps, batches.steps_an_epoch())};
+  }
+
+  static std::unique_ptr<State> make(Optimizer& optimizer, TensorDataset data,
+                                     const TrainOptions& options, const BatchLoss& mean_loss) {
+    check(data, options);
+    const Scope scope(options.context);
+    auto state = std::make_unique<State>(optimizer, std::move(data), options);
+    state->loss = mean_loss(state->batches.loader().inputs());
+    state->statistics = BatchStatistics(state->loss);
+    // Where parts differ in size, this makes the average over the workers the mean over the batch.
+    if (options.batch % options.workers != 0) {
+      const auto count = static_cast<double>(state->batches.count());
+      state->loss = state->loss * (count * options.workers / options.batch);
+    }
+    return state;
+  }
 
   Optimizer& optimizer;
   Schedule schedule;
@@ -121,30 +121,24 @@ struct Trainer::State {
   Progress progress;
   Var loss;
   BatchStatistics statistics;
-  /// The step after which they were last fitted.
-  Index fitted_step = -1;
+  /// The step after which they were last fitted, and whether that was to the moving averages.
+  std::pair<Index, bool> fitted{-1, false};
 };
 
 Trainer::Trainer(const nn::Layer& model, Optimizer& optimizer, Dataset data,
                  const TrainOptions& options) {
-  check(data, options);
-  const Scope scope(options.context);
-  state_ = std::make_unique<State>(optimizer, std::move(data), options);
-  Batches& batches = state_->batches;
-  state_->progress = {.step = options.first_step,
-                      .steps = options.steps,
-                      .epoch = ceil_div(options.first_step, batches.steps_an_epoch()),
-                      .epochs = ceil_div(options.steps, batches.steps_an_epoch())};
-  const Loader& loader = batches.loader();
-  const Var logits = logits_of(model, loader.examples(), loader.data());
-  state_->statistics = BatchStatistics(logits);
-  Var loss = options.loss ? mean(options.loss(logits, loader.labels()))
-                          : cross_entropy(logits, loader.labels());
-  // Where parts differ in size, this makes the average over the workers the mean over the batch.
-  if (options.batch % options.workers != 0) {
-    loss = loss * (static_cast<double>(batches.count()) * options.workers / options.batch);
-  }
-  state_->loss = loss;
+  const Index classes = data.classes;
+  state_ = State::make(optimizer, loadable(std::move(data)), options, [&](const auto& batch) {
+    const Var logits = logits_of(model, batch[0], classes);
+    return options.loss ? mean(options.loss(logits, batch[1])) : cross_entropy(logits, batch[1]);
+  });
+}
+
+Trainer::Trainer(const BatchLoss& loss, Optimizer& optimizer, TensorDataset data,
+                 const TrainOptions& options) {
+  require(!options.loss, "TrainOptions::loss is for a Dataset, and this trainer has a BatchLoss");
+  state_ = State::make(optimizer, loadable(std::move(data)), options,
+                       [&](const auto& batch) { return mean_of(loss, batch); });
 }
 
 Trainer::Trainer(Trainer&&) noexcept = default;
@@ -163,7 +157,7 @@ Program Trainer::program() const { return state_->optimizer.program(state_->loss
 
 void Trainer::step() {
   const Stopwatch stopwatch;
-  auto& [optimizer, schedule, batches, progress, loss, statistics, fitted_step] = *state_;
+  auto& [optimizer, schedule, batches, progress, loss, statistics, fitted] = *state_;
   require(!done(), "the trainer has taken all of its {} steps", progress.steps);
   const GradientExchange& exchange = optimizer.exchange();
   require(!exchange.finish || exchange.worker == batches.worker(),
@@ -187,7 +181,8 @@ void Trainer::step() {
 void Trainer::fit_statistics() {
   constexpr Index kExamples = 256;
   constexpr Index kExamplesAtEnd = 2048;
-  if (state_->statistics.empty() || state_->fitted_step == progress().step) return;
+  const std::pair weights{progress().step, state_->optimizer.uses_ema()};
+  if (state_->statistics.empty() || state_->fitted == weights) return;
   // The two arenas take turns, so the allocator must not keep one beside the other.
   program().release();
   release_cached_memory();
@@ -195,7 +190,7 @@ void Trainer::fit_statistics() {
   state_->statistics.fit(batches.loader(), batches.sample(done() ? kExamplesAtEnd : kExamples),
                          batches.count());
   release_cached_memory();
-  state_->fitted_step = progress().step;
+  state_->fitted = weights;
 }
 
 void Trainer::run(const TrainCallbacks& callbacks) {
@@ -206,48 +201,6 @@ void Trainer::run(const TrainCallbacks& callbacks) {
     fit_statistics();
     callbacks.after_epoch(progress());
   }
-}
-
-Metrics evaluate(nn::Layer& model, const Dataset& data, Index batch, const Context& context,
-                 const Loss& loss) {
-  check(data, batch);
-  batch = std::min(batch, data.size);
-  const nn::EvaluationMode mode(model);
-  const Scope scope(context);
-  Loader loader(data, batch, context);
-  std::optional<Program> program;
-  const auto compile = [&] {
-    const Var logits = logits_of(model, loader.examples(), data);
-    const Var total =
-        loss ? sum(loss(logits, loader.labels()))
-             : cross_entropy(logits, loader.labels(), {.reduction = LossReduction::sum});
-    program.emplace(std::vector{logits, total});
-    return logits.shape()[1];
-  };
-
-  const Index classes = compile();
-  Metrics sums{.examples = std::vector<Index>(classes), .correct = std::vector<Index>(classes)};
-  for (Index first = 0; first < data.size; first += batch) {
-    loader.load(draws_from(first, batch, data));
-    loader.expect(draws_from(first + batch, batch, data));
-    // A layer may have built the batch size into its expression, so a short batch gets its own.
-    if (first + batch > data.size) {
-      require(compile() == classes, "the number of the model's outputs depends on the batch size");
-    }
-    program->run();
-    sums.loss += program->output(1).values()[0];
-    const std::vector<double> scores = program->output(0).values();
-    for (auto row = scores.begin(); const Index label : loader.labels().read<Index>()) {
-      require(label >= 0 && label < classes, "a label is {}, expected 0 to {}", label, classes - 1);
-      ++sums.examples[label];
-      const bool has_nan = std::any_of(row, row + classes, [](double x) { return std::isnan(x); });
-      if (!has_nan && std::max_element(row, row + classes) == row + label) ++sums.correct[label];
-      row += classes;
-    }
-  }
-  sums.accuracy = std::accumulate(sums.correct.begin(), sums.correct.end(), 0.0) / data.size;
-  sums.loss /= data.size;
-  return sums;
 }
 
 }  // namespace gradine

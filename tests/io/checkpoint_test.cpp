@@ -67,6 +67,59 @@ TEST(Checkpoint, ALoopGoesOnToTheSameBits) {
   }
 }
 
+TEST(Checkpoint, KeepsGroupsClippingSumsAndMovingAverages) {
+  for (const gr::Precision precision : {gr::Precision::normal, gr::Precision::f16}) {
+    // Before the first update, right after one, and between two.
+    for (const std::int64_t stop : {1, 3, 7}) {
+      const gr::Scope scope({.precision = precision});
+      const Folder folder;
+      const Path file = folder.path() / "run";
+      OwnLoop unbroken;
+      unbroken.optimizer.set_options(
+          {.max_gradient_norm = 0.01, .accumulation = 3, .ema_decay = 0.9});
+      unbroken.optimizer.set_rate_factor({unbroken.temperature}, 0.1);
+      unbroken.optimizer.set_weight_decay(unbroken.model.parameters(), 0.3);
+      unbroken.run(0, stop);
+      unbroken.saved(file, stop);
+      unbroken.run(stop, 10);
+
+      OwnLoop resumed(false, 6, gr::nn::Initializer(99));
+      resumed.optimizer.set_options({.accumulation = 2, .ema_decay = 0.5});
+      resumed.run(0, 3);
+      gr::io::load_checkpoint(file, resumed.model, resumed.optimizer);
+      resumed.run(stop, 10);
+      EXPECT_TRUE(resumed.saved(file, 10) == unbroken.saved(file, 10)) << stop;
+      gr::io::load_state(file, resumed.model);
+
+      resumed.optimizer.use_ema();
+      EXPECT_TRUE(fails([&] { resumed.saved(file, 10); }, {"use_ema(false)"}));
+    }
+  }
+}
+
+TEST(Checkpoint, WithoutSettingsLeavesThoseOfTheOptimiser) {
+  const Folder folder;
+  const Path file = folder.path() / "run";
+  OwnLoop loop;
+  loop.saved(file, 0);
+  gr::io::Archive old = gr::io::read_safetensors(file);
+  std::erase_if(old.metadata, [](const auto& entry) {
+    const std::string& key = entry.first;
+    return key.starts_with("accumul") || key == "ema_decay" || key.find('/') != std::string::npos;
+  });
+  gr::io::write_safetensors(file, old);
+
+  loop.optimizer.set_options({.accumulation = 2, .ema_decay = 0.5});
+  loop.optimizer.set_rate_factor({loop.temperature}, 0.1);
+  loop.run(0, 3);
+  gr::io::load_checkpoint(file, loop.model, loop.optimizer);
+  EXPECT_EQ(loop.optimizer.options().accumulation, 2);
+  EXPECT_EQ(loop.optimizer.counters().accumulated, 0);
+  const gr::Optimizer::Record record = loop.optimizer.record(loop.temperature);
+  EXPECT_EQ(record.rate_factor, 0.1);
+  EXPECT_FALSE(record.gradient_sum || record.ema);
+}
+
 TEST(Checkpoint, OneThatDoesNotFitChangesNothing) {
   const Folder folder;
   const Path file = folder.path() / "run";
@@ -85,6 +138,8 @@ TEST(Checkpoint, OneThatDoesNotFitChangesNothing) {
   for (const auto& [key, value, cause] : {std::tuple{"gradine_checkpoint", "3", "format 3"},
                                           {"steps", "-1", "'steps' is '-1'"},
                                           {"rate", "nan", "'rate' is 'nan'"},
+                                          {"ema_decay", "1", "ema_decay is 1"},
+                                          {"rate_factor/3.bias", "-1", "is '-1'"},
                                           {"loss_scale", "0", "loss scale is 0"}}) {
     gr::io::Archive bad = good;
     bad.metadata[key] = value;

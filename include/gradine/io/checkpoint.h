@@ -26,16 +26,18 @@ struct Position {
 // All of these throw `FileError`, or `OutOfMemory`.
 
 /// Writes a safetensors file with a format version, the model's state (and so its random counters),
-/// the optimiser's averages, counters and rate, and the position. The file is replaced whole or not
-/// at all, and never if it holds anything but a readable checkpoint. A negative step throws
-/// `InvalidArgument`. `network` may be the model as an ONNX file, which `read_onnx` then finds
-/// here.
+/// the optimiser's averages, records, counters, rate and `StepOptions`, and the position. The file
+/// is replaced whole or not at all, and never if it holds anything but a readable checkpoint. A
+/// negative step throws `InvalidArgument`, as does here and below an optimiser that `uses_ema`.
+/// `network` may be the model as an ONNX file, which `read_onnx` then finds here.
 GRADINE_API void save_checkpoint(const std::filesystem::path& file, const nn::Layer& model,
                                  const Optimizer& optimizer, const Position& position,
                                  std::span<const std::byte> network = {});
 
-/// The model and the optimiser must be made as those that were saved, with the same options and
-/// rate factors. If their tensors differ from the file's in names or shapes, nothing changes.
+/// The model and the optimiser must be made as those that were saved, with the same `SgdOptions` or
+/// `AdamWOptions`. The `StepOptions`, rate factors and weight decays become the file's, unless it
+/// is too old to have them. If their tensors differ from the file's in names or shapes, nothing
+/// changes.
 GRADINE_API Position load_checkpoint(const std::filesystem::path& file, nn::Layer& model,
                                      Optimizer& optimizer);
 

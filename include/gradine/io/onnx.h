@@ -57,7 +57,7 @@ class GRADINE_API OnnxModel : public nn::Layer {
   DType dtype() const;
 
   /// All of the file's outputs, a final softmax too, from all of its inputs, in the file's order.
-  std::vector<Var> outputs(const std::vector<Var>& inputs) const;
+  std::vector<Var> outputs(const std::vector<Var>& inputs) const override;
   /// In the order in which they run, with their outputs for the batch `x`. Without `x`, for one
   /// example of `input_shape()` in evaluation mode, where an open extent counts as 224.
   std::vector<OnnxLayer> layers(const Var& x = {}) const;
