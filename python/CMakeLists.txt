@@ -27,7 +27,7 @@ gradine_sources(sources binding)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 # The project's warnings are not for nanobind's own sources.
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(_core PRIVATE gradine::gradine)
+target_link_libraries(_core PRIVATE gradine::gradine gradine::io)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 # RPATH, unlike RUNPATH, lets the interpreter's own count too. Under conda that finds the newer
 # libstdc++ that PyTorch will need, if it is imported later.

@@ -20,23 +20,25 @@ if TYPE_CHECKING:
 # These get no function here. Those with a list of inputs, a result in place or a result that is
 # cut to size are in ops/_irregular.py.
 NO_KERNEL = {"adamw_step", "batched_nms", "concat", "concat_backward", "nms", "sgd_step"}
+NO_KERNEL |= {"einsum", "einsum_backward", "ema_step"}
 NO_EXPRESSION = {
     *("add", "div", "mul", "neg", "pow", "sub"),  # The methods of `Var`.
     *("broadcast", "concat", "gather", "permute", "reorder", "reshape"),  # In _irregular.py.
-    *("adamw_step", "sgd_step", "sum_to"),  # Kernel calls only.
+    "einsum",  # There too.
+    *("adamw_step", "ema_step", "sgd_step", "sum_to"),  # Kernel calls only.
 }
 NO_TORCH = {
     # gradine.torch.functional and gradine.torch.ops have these, in PyTorch's conventions.
     *("avg_pool", "batch_norm", "batched_nms", "conv", "conv_transpose", "max_pool", "nms"),
     *("permute", "resize"),
     # They take a list, or do what their output says.
-    *("adamw_step", "broadcast", "concat", "reorder", "sgd_step", "sum_to"),
+    *("adamw_step", "broadcast", "concat", "einsum", "ema_step", "reorder", "sgd_step", "sum_to"),
 }
 
 # Their output says what they do, so it is passed like an input.
 POSITIONAL_OUTPUT = {"broadcast", "reorder", "sum_to"}
-# An expression picks its own stream, and only a training step would use the momentum.
-KERNEL_OPTIONS = {"batch_norm": {"momentum"}, "dropout": {"stream"}}
+# An expression picks its own stream.
+KERNEL_OPTIONS = {"dropout": {"stream"}}
 
 TYPES = {
     "boolean": "bool",
@@ -182,7 +184,7 @@ def main(core_folder: str, package: Path) -> None:
     core = importlib.import_module("_core")
     kernels: dict[str, str] = {}
     expressions: dict[str, str] = {}
-    for_torch: dict[str, str] = {}
+    for_torch = {"einsum": "from gradine.torch._einsum import einsum\n"}
     for schema in map(core.schema_of, core.info()[-1]):
         if schema.name not in NO_KERNEL:
             add_kernel(schema, kernels)

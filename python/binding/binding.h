@@ -59,5 +59,8 @@ void bind_schemas(nb::module_& module);
 void bind_plans(nb::module_& module);
 void bind_expressions(nb::module_& module);
 void bind_programs(nb::module_& module);
+void bind_training(nb::module_& module);
+void bind_files(nb::module_& module);
+void bind_pictures(nb::module_& module);
 
 }  // namespace gradine::python

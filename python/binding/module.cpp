@@ -7,15 +7,27 @@
 namespace gradine::python {
 namespace {
 
+/// A message may quote a name from a file, which need not be UTF-8.
+void raise(PyObject* kind, const Error& error) {
+  const std::string_view what = error.what();
+  const nb::object message =
+      nb::steal(PyUnicode_DecodeUTF8(what.data(), std::ssize(what), "backslashreplace"));
+  if (message) PyErr_SetObject(kind, message.ptr());
+}
+
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const InvalidArgument& error) {
-    PyErr_SetString(PyExc_ValueError, error.what());
+    raise(PyExc_ValueError, error);
   } catch (const Unsupported& error) {
-    PyErr_SetString(PyExc_NotImplementedError, error.what());
+    raise(PyExc_NotImplementedError, error);
   } catch (const OutOfMemory& error) {
-    PyErr_SetString(PyExc_MemoryError, error.what());
+    raise(PyExc_MemoryError, error);
+  } catch (const FileError& error) {
+    raise(PyExc_OSError, error);
+  } catch (const Diverged& error) {
+    raise(PyExc_FloatingPointError, error);
   }
 }
 
@@ -69,4 +81,7 @@ NB_MODULE(_core, module) {
   bind_plans(module);
   bind_expressions(module);
   bind_programs(module);
+  bind_training(module);
+  bind_files(module);
+  bind_pictures(module);
 }

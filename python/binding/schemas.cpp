@@ -15,7 +15,7 @@ void bind_schemas(nb::module_& module) {
       .def_ro("made_by_default", &Port::made_by_default);
 
   static constexpr std::array kTypes{"boolean", "integer", "real",    "choice", "ints",
-                                     "dims",    "scales",  "padding", "other"};
+                                     "dims",    "scales",  "padding", "other",  "text"};
   nb::class_<OptionSchema>(module, "Option", "A member of an options struct.")
       .def_ro("name", &OptionSchema::name)
       .def_prop_ro(

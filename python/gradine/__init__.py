@@ -2,6 +2,7 @@
 
 This module builds expressions, which have gradients. `gradine.ops` calls the same kernels on
 arrays, and `gradine.torch`, which must be imported by name, serves them to PyTorch.
+`gradine.nn` has layers, and `gradine.io` reads and writes ONNX, pictures and checkpoints.
 
     image = gradine.input((1, 1, 7, 7))
     loss = gradine.sum(gradine.max_pool(image, kernel=3, stride=2))
@@ -16,11 +17,14 @@ machine cannot do is a NotImplementedError, and a failed allocation a MemoryErro
 from . import _openmp  # noqa: F401
 
 # isort: split
+from . import io as io
+from . import nn as nn
 from . import ops as ops
 from ._core import release_cached_memory as release_cached_memory
 from ._expressions._generated import *
 from ._expressions._irregular import *
 from ._info import info as info
+from ._optimizer import *
 from ._program import Program as Program
 from ._scope import scope as scope
 from ._tensor import Tensor as Tensor

@@ -20,6 +20,13 @@ def check_present(op: str, inputs: Mapping[str, Any]) -> None:
             raise TypeError(f"{op}: {name} is None, but it is not optional")
 
 
+def one_word(equation: str) -> str:
+    """An equation without its spaces, as the binding takes it."""
+    if not isinstance(equation, str):
+        raise TypeError(f"einsum: equation is {type(equation).__name__}, expected a str")
+    return "".join(equation.split())
+
+
 def spelt(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options as the binding takes them: pairs of padding become "begins/ends"."""
     padding = options.get("padding")

@@ -29,7 +29,15 @@ class Case:
     #: Takes the inputs as tensors, in their order.
     peer: Callable
     #: The inputs that get no gradient.
-    fixed: tuple = ("rois", "labels", "indices", "state", "running_mean", "running_variance")
+    fixed: tuple = (
+        "rois",
+        "labels",
+        "indices",
+        "state",
+        "running_mean",
+        "running_variance",
+        "weight",
+    )
 
     @property
     def variables(self):
@@ -94,6 +102,15 @@ def _moved_parts(x, rois, offsets):
 def _sample(image, point):
     grid = 2 * point / torch.tensor([image.shape[2] - 1, image.shape[1] - 1]) - 1
     return F.grid_sample(image[None], grid.view(1, 1, 1, 2), align_corners=True).flatten()
+
+
+def _boxes(*shape):
+    corners = positive(*shape, 2)
+    return np.concatenate([corners, corners + positive(*shape, 2)], -1)
+
+
+def _dice(p, t):
+    return (1 - (2 * (p * t).sum(1) + 0.5) / (p.sum(1) + t.sum(1) + 0.5)).mean()
 
 
 _SAME_NAME = ["relu", "relu6", "sigmoid", "tanh", "silu"]
@@ -177,6 +194,18 @@ CASES = [
         {"epsilon": 0.1},
         lambda x, *affine: F.layer_norm(x, (6,), *affine, 0.1),
     ),
+    Case(
+        "rms_norm",
+        {**X, "scale": normal(7, 6)},
+        {"axis": 2, "epsilon": 0.1},
+        lambda x, scale: F.rms_norm(x, (7, 6), scale, 0.1),
+    ),
+    Case(
+        "local_response_norm",
+        X,
+        {"size": 4, "alpha": 0.5, "k": 2},
+        lambda x: F.local_response_norm(x, 4, 0.5, k=2),
+    ),
     Case("dropout", {**X, "state": STATE}, {"probability": 0.25}, lambda x, state: _dropped(x)),
     Case("softmax", X, {"axis": 1}, lambda x: x.softmax(1)),
     Case("log_softmax", X, {}, lambda x: x.log_softmax(-1)),
@@ -185,6 +214,29 @@ CASES = [
         {"logits": normal(3, 5), "labels": np.array([4, -100, 0])},
         {"label_smoothing": 0.125},
         lambda *xs: F.cross_entropy(*xs, label_smoothing=0.125),
+    ),
+    Case(
+        "cross_entropy",
+        {"logits": X["x"], "labels": _random.integers(0, 5, (2, 7, 6)), "weight": positive(4)},
+        {"label_smoothing": 0.125, "ignore_index": 4},
+        lambda *xs: F.cross_entropy(*xs, label_smoothing=0.125, ignore_index=4),
+    ),
+    Case(
+        "sigmoid_focal_loss",
+        {"prediction": 3 * normal(3, 5), "target": positive(3, 5)},
+        {"gamma": 1.5},
+        lambda *xs: V.sigmoid_focal_loss(*xs, gamma=1.5),
+    ),
+    Case("dice_loss", PREDICTION, {"smoothing": 0.5}, _dice),
+    *(
+        Case(op, {"a": _boxes(5), "b": _boxes(7)}, {}, getattr(V, op))
+        for op in ["box_iou", "generalized_box_iou"]
+    ),
+    Case(
+        "generalized_box_iou_loss",
+        {"a": _boxes(2, 9), "b": _boxes(2, 9)},
+        {"reduction": "mean"},
+        lambda *xs: V.generalized_box_iou_loss(*xs, reduction="mean"),
     ),
     Case(
         "smooth_l1_loss",

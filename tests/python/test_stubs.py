@@ -37,7 +37,9 @@ def public(owner):
 
 
 @pytest.mark.parametrize(
-    "owner", [gr, gr.ops, gr.Var, gr.Tensor, gr.Program], ids=lambda each: each.__name__
+    "owner",
+    [gr, gr.ops, gr.nn, gr.io, gr.Var, gr.Tensor, gr.Program, gr.Optimizer],
+    ids=lambda each: each.__name__,
 )
 def test_all_that_is_public_is_documented_and_annotated(owner):
     assert public(owner)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .. import _core
-from .._arguments import spelt
+from .._arguments import one_word, spelt
 from .._types import DType, Ints, Padding, Shape, dtype_name, extents
 from .._var import Operand, Var, build, constant, to_var
 
@@ -11,6 +11,7 @@ __all__ = [
     "broadcast",
     "cast",
     "concat",
+    "einsum",
     "flatten",
     "gather",
     "max_pool_with_positions",
@@ -58,6 +59,13 @@ def concat(xs: Sequence[Operand], axis: int = 0) -> Var:
     """Joins along `axis`, in a type that holds all."""
     operands = [to_var(x, f"concat: xs[{i}]") for i, x in enumerate(xs)]
     return build(lambda *xs: _core.concat(xs, axis), *operands)[0]
+
+
+def einsum(equation: str, *xs: Operand) -> Var:
+    """The sum of products that `equation` spells, such as "bij,bjk->bik", as NumPy's."""
+    options = {"equation": one_word(equation)}
+    operands = [to_var(x, f"einsum: xs[{i}]") for i, x in enumerate(xs)]
+    return build(lambda *xs: _core.apply("einsum", xs, options), *operands)[0]
 
 
 def split(x: Operand, axis: int = 0, *, sizes: Sequence[int] = (), parts: int = 0) -> list[Var]:

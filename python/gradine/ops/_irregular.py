@@ -3,11 +3,23 @@
 from collections.abc import Sequence
 
 from .. import _core, _scope, _tensor
+from .._arguments import one_word
 from .._types import Array, Result
 from ._call import Call, Out
 from ._generated import slice
 
-__all__ = ["adamw_step", "batched_nms", "concat", "concat_backward", "nms", "sgd_step", "split"]
+__all__ = [
+    "adamw_step",
+    "batched_nms",
+    "concat",
+    "concat_backward",
+    "einsum",
+    "einsum_backward",
+    "ema_step",
+    "nms",
+    "sgd_step",
+    "split",
+]
 
 
 def _numbered(name: str, arrays: Sequence[Array]) -> dict[str, Array]:
@@ -30,6 +42,17 @@ def split(x: Array, axis: int = 0, *, sizes: Sequence[int] = (), parts: int = 0)
     source = _tensor.to_handle(x, "split: x")
     pieces = _core.split_tensor(source, axis, sizes, parts, *_scope.current())
     return [_tensor.to_result(piece) for piece in pieces]
+
+
+def einsum(equation: str, *xs: Array, y: Out = None) -> Result:
+    """The sum of products that `equation` spells, such as "bij,bjk->bik", as NumPy's."""
+    return Call("einsum", _numbered("xs", xs), {"y": y}, {"equation": one_word(equation)}).run()[0]
+
+
+def einsum_backward(equation: str, dy: Array, *xs: Array, operand: int, dx: Out = None) -> Result:
+    """The gradient of `xs[operand]`, whose own values are not read."""
+    options = {"equation": one_word(equation), "operand": operand}
+    return Call("einsum_backward", {"dy": dy, **_numbered("xs", xs)}, {"dx": dx}, options).run()[0]
 
 
 def _survivors(op: str, inputs: dict[str, Array], iou_threshold: float) -> Result:
@@ -101,3 +124,8 @@ def adamw_step(
         {"w": w, **averages},
         {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "weight_decay": weight_decay},
     ).run()
+
+
+def ema_step(average: Array, w: Array, share: Array | float) -> None:
+    """Moves `average` towards `w` by this `share` of the way."""
+    Call("ema_step", {"average": average, "w": w, "share": share}, {"average": average}, {}).run()

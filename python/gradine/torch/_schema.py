@@ -55,7 +55,7 @@ def _empty_as(like: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return empty(like, shape, len(shape) == like.dim() and is_channels_last(like), dtype)
 
 
-def _inferred(
+def inferred(
     schema: _core.Schema, made: Sequence[str], inputs: Sequence[Any], options: dict[str, Any]
 ) -> list[Tensor]:
     """Empty results, whose shapes and types the library deduces.
@@ -169,9 +169,7 @@ def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., An
 
     def body(run: Run, *args: Any) -> Any:
         inputs, options = args[:count], dict(zip(option_names, args[count:], strict=True))
-        results = (
-            allocate(inputs, options) if allocate else _inferred(schema, made, inputs, options)
-        )
+        results = allocate(inputs, options) if allocate else inferred(schema, made, inputs, options)
         by_name = dict(zip(made, results, strict=True))
         run(name, inputs, [by_name.get(port.name) for port in schema.outputs], **options)
         return tuple(results) if len(made) > 1 else results[0]
