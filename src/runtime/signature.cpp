@@ -15,8 +15,10 @@ void check_port(const Port& port, const Spec& spec) {
   require_addressable(port.name, spec);
   require(port.holds != Port::Holds::reals || is_floating(spec.dtype()),
           "{} is {}, expected f32, f64, f16 or bf16", port.name, spec.dtype());
-  require(port.holds != Port::Holds::integers || !is_floating(spec.dtype()),
+  require(port.holds != Port::Holds::integers || is_integer(spec.dtype()),
           "{} is {}, expected an integer type", port.name, spec.dtype());
+  require(port.holds != Port::Holds::booleans || spec.dtype() == DType::boolean,
+          "{} is {}, expected bool", port.name, spec.dtype());
 }
 
 std::any checked_options(const Operator& op, const std::any& given) {
