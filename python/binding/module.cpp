@@ -80,6 +80,7 @@ NB_MODULE(_core, module) {
   bind_schemas(module);
   bind_plans(module);
   bind_expressions(module);
+  bind_custom(module);
   bind_programs(module);
   bind_training(module);
   bind_files(module);

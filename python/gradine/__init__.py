@@ -21,6 +21,7 @@ from . import io as io
 from . import nn as nn
 from . import ops as ops
 from ._core import release_cached_memory as release_cached_memory
+from ._custom import *
 from ._expressions._generated import *
 from ._expressions._irregular import *
 from ._info import info as info
