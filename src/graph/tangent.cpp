@@ -43,8 +43,8 @@ Var linear_tangent(const Tangent& tangent) {
 TangentFunction rule_for(const Tangent& tangent) {
   static const std::vector<TangentRule> rules = [] {
     std::vector<TangentRule> all;
-    for (const auto kind : {elementwise_tangents, loss_tangents, norm_tangents, product_tangents,
-                            selection_tangents}) {
+    for (const auto kind : {detection_tangents, elementwise_tangents, loss_tangents, norm_tangents,
+                            product_tangents, selection_tangents}) {
       std::ranges::move(kind(), std::back_inserter(all));
     }
     return all;

@@ -74,6 +74,7 @@ Var times(const Var& a, const Var& b);
 Var per_channel(const Var& values, const Var& x);
 
 /// Each is in a file of graph/tangents/.
+std::vector<TangentRule> detection_tangents();
 std::vector<TangentRule> elementwise_tangents();
 std::vector<TangentRule> loss_tangents();
 std::vector<TangentRule> norm_tangents();

@@ -59,13 +59,13 @@ struct Detector {
       example[0].mutable_data<float>()[1] = index % 2;
       for (int box = 0; box <= index % 2; ++box) {
         example[1].mutable_data<double>()[box] = place + box;
-        example[2].mutable_data<std::uint8_t>()[box] = 1;
+        example[2].mutable_data<bool>()[box] = true;
       }
       *example[3].mutable_data<std::int32_t>() = index % 2;
     };
     using enum gr::DType;
     return {
-        50, {gr::Spec({2}), gr::Spec({2}, f64), gr::Spec({2}, u8), gr::Spec({}, i32)}, load, ahead};
+        50, {gr::Spec({2}), gr::Spec({2}, f64), gr::Spec({2}, boolean), gr::Spec({}, i32)}, load, ahead};
   }
 
   gr::Trainer trainer(bool ahead, gr::TrainOptions options) {

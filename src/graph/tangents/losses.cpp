@@ -5,6 +5,7 @@
 #include <gradine/ops/logic.h>
 #include <gradine/ops/loss.h>
 #include <gradine/ops/reduce.h>
+#include <gradine/ops/slicing.h>
 #include <gradine/ops/softmax.h>
 
 #include "graph/tangent.h"
@@ -52,7 +53,9 @@ Var cross_entropy_tangent(const Tangent& t) {
   const auto& options = t.options<CrossEntropyOptions>();
   const Var v = t.along("logits");
   const ReduceOptions classes{.axes = 1, .keep_dims = true};
-  const Var logarithms = v - sum(softmax(t.operand("logits"), {.axis = 1}) * v, classes);
+  const Var weight = t.frozen("weight");
+  Var logarithms = v - sum(softmax(t.operand("logits"), {.axis = 1}) * v, classes);
+  if (weight) logarithms = logarithms * per_channel(weight, v);
   const Var smoothed = mean(logarithms, classes);
 
   const Var labels =
@@ -63,7 +66,9 @@ Var cross_entropy_tangent(const Tangent& t) {
       where(counts, (options.label_smoothing - 1) * hits - options.label_smoothing * smoothed, 0);
   if (options.reduction == LossReduction::none) return sum(terms, {.axes = 1});
   if (options.reduction == LossReduction::sum) return sum(terms);
-  return sum(terms) / sum(where(counts, filled_like(terms, 1), 0));
+  const Var shares = weight ? gather(weight, where(counts, labels, 0)) : filled_like(terms, 1);
+  const Var total = sum(where(counts, shares, 0));
+  return sum(terms) * where(equal(total, 0), 0, 1 / total);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <gradine/ops/elementwise.h>
 #include <gradine/ops/layout.h>
 #include <gradine/ops/norm.h>
+#include <gradine/ops/pool.h>
 #include <gradine/ops/reduce.h>
 #include <gradine/ops/softmax.h>
 
@@ -75,6 +76,32 @@ Var layer_norm_tangent(const Tangent& t) {
                         std::identity());
 }
 
+Var rms_norm_tangent(const Tangent& t) {
+  const auto& options = t.options<LayerNormOptions>();
+  const Var x = t.operand("x");
+  const Var v = t.along("x");
+  const ReduceOptions row{.axes = axes_from(options.axis, x), .keep_dims = true};
+  const Var deviation = sqrt(mean(x * x, row) + options.epsilon);
+  const Var unit = x / deviation;
+  return affine_tangent(t, {unit, v ? (v - unit * mean(unit * v, row)) / deviation : Var()},
+                        std::identity());
+}
+
+Var local_response_tangent(const Tangent& t) {
+  const auto& options = t.options<LocalResponseNormOptions>();
+  const Var x = t.operand("x");
+  const Var v = t.along("x");
+  const auto window_mean = [size = options.size, &x](const Var& terms) {
+    const Var lines = permute(apply("reshape", {terms}, ReshapeOptions{{-1}, 2}), {0, 2, 1});
+    const Var means = avg_pool(
+        lines, {.kernel = size, .stride = 1, .padding = Padding::sides(size / 2, (size - 1) / 2)});
+    return apply("reshape", {permute(means, {0, 2, 1})}, {}, {like(x)});
+  };
+  const Var base = options.k + options.alpha * window_mean(x * x);
+  return (v - 2 * options.alpha * options.beta * x * window_mean(x * v) / base) *
+         pow(base, -options.beta);
+}
+
 /// The tangent of the logarithms of a softmax's `probabilities`.
 Var logarithms_tangent(const Tangent& t, const Var& probabilities) {
   const Var v = t.along("x");
@@ -94,6 +121,8 @@ std::vector<TangentRule> norm_tangents() {
       {"batch_norm_backward", in_full_precision(batch_norm_tangent)},
       {"group_norm_backward", in_full_precision(group_norm_tangent)},
       {"layer_norm_backward", in_full_precision(layer_norm_tangent)},
+      {"rms_norm_backward", in_full_precision(rms_norm_tangent)},
+      {"local_response_norm_backward", in_full_precision(local_response_tangent)},
       {"softmax_backward", in_full_precision(softmax_tangent)},
       {"log_softmax_backward", in_full_precision(log_softmax_tangent)},
   };

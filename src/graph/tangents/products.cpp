@@ -1,4 +1,6 @@
 // A product is linear in each factor, so its tangent is a sum of products with one factor replaced.
+#include <gradine/ops/einsum.h>
+
 #include "graph/tangent.h"
 
 namespace gradine::graph {
@@ -21,12 +23,20 @@ Var linear_layer_tangent(const Tangent& t) {
   return plus(product_tangent(t, "x", "w"), t.along("bias"));
 }
 
+Var einsum_tangent(const Tangent& t) {
+  const auto& [equation, operand] = t.options<EinsumBackwardOptions>();
+  std::vector<Var> xs(t.node().operands.begin() + 1, t.node().operands.end());
+  xs[operand] = t.along("x");
+  return graph::apply("einsum", std::move(xs), EinsumOptions{equation}, {like(t.dy())});
+}
+
 }  // namespace
 
 std::vector<TangentRule> product_tangents() {
   return {
       {"mul_backward", binary_product_tangent},
       {"matmul_backward", binary_product_tangent},
+      {"einsum_backward", einsum_tangent},
       {"linear_backward", linear_layer_tangent},
       {"conv_backward_data", conv_tangent},
       {"conv_backward_weights", conv_tangent},
