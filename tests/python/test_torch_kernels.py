@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from cases import CASES, assert_close, normal
+from cases import CASES, SELECTIONS, assert_close, normal
 
 import gradine as gr
 from gradine.torch import kernels
@@ -15,7 +15,8 @@ def randn(*shape):
 
 
 def test_every_function_has_a_case():
-    assert {case.op for case in OWN_CASES} | {"einsum"} == set(kernels.__all__)
+    tested = {case.op for case in OWN_CASES} | SELECTIONS | {"einsum"}
+    assert tested == set(kernels.__all__) - {"Sorted"}
 
 
 @pytest.mark.parametrize("case", OWN_CASES, ids=lambda case: case.op)
