@@ -90,7 +90,12 @@ void require_present(std::string_view op, const std::vector<Var>& xs) {
 std::vector<Var> apply_custom(const CustomOperator& op, std::string name, std::vector<Var> xs) {
   std::vector<Spec> specs(xs.size());
   std::ranges::transform(xs, specs.begin(), &Var::spec);
-  const std::size_t count = output_specs(op, specs).size();
+  std::size_t count = 0;
+  try {
+    count = output_specs(op, specs).size();
+  } catch (const InvalidArgument& error) {
+    fail("{}: {}", name, error.what());
+  }
   require(count > 0, "{}: infer gave no outputs", name);
 
   const auto record = std::make_shared<Custom>(std::move(name), op.gradient, count);

@@ -59,8 +59,9 @@ def test_several_inputs_and_outputs_with_a_backward_pass_in_numpy():
 def test_with_gradient_takes_other_expressions_and_the_settings_of_its_own():
     x, factor = gr.parameter([0.4, 1.7]), gr.input(())
     y = gr.with_gradient(gr.round(x), [x], lambda xs, ys, dys: dys[0] * factor)
+    loss = gr.sum(y)
     with gr.scope(precision="bf16"):
-        slope = gr.grad(y, x, np.ones(2, np.float32))
+        slope = gr.grad(loss, x)
     factor.write(1.001)
     assert y.read().tolist() == [0, 2]
     assert np.array_equal(slope.read(), np.full(2, 1.001, np.float32))

@@ -25,7 +25,8 @@ def second_gradients(case, function):
     slopes = torch.autograd.grad(y, leaves, dy, create_graph=True)
     # The last term keeps the sum differentiable where the gradients are constant.
     total = sum(slope.square().sum() for slope in slopes) + 0 * dy.sum()
-    return dy.detach().numpy(), torch.autograd.grad(total, [*leaves, dy], materialize_grads=True)
+    seconds = torch.autograd.grad(total, [*leaves, dy], materialize_grads=True)
+    return dy.numpy(force=True), [each.numpy(force=True) for each in seconds]
 
 
 @pytest.mark.parametrize("case", TWICE, ids=lambda case: case.op)
@@ -41,7 +42,7 @@ def test_every_operator(case):
         results.append(second_gradients(case, lambda *xs: kernel(*xs, **case.options))[1])
     for gradients in results:
         for gradient, each in zip(gradients, expected, strict=True):
-            assert_close(np.asarray(gradient), each)
+            assert_close(gradient, each)
 
 
 def test_a_gradient_penalty_in_a_program():

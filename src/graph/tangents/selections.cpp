@@ -101,41 +101,31 @@ Var max_pool_tangent(const Tangent& t) {
 /// A scatter's operator with another reduction.
 using Scatter = std::function<Var(const Var& x, const Var& updates, ScatterReduction)>;
 
-/// Each result is the product of its factors that are not 0, whose tangent follows from
-/// logarithms, and of those that are. Three or more of the latter count as a constant 0, which is
+/// The tangent of the product of the updates that land on each element. It follows from logarithms
+/// for the factors that are not 0. A product of three or more zeros counts as a constant, which is
 /// exact up to second gradients.
+Var factors_tangent(const Var& x, const Var& updates, const Var& v, const Scatter& scatter) {
+  const auto total = [&](const Var& terms) {
+    return scatter(filled_like(x, 0), terms, ScatterReduction::add);
+  };
+  const Var is_zero = equal(updates, 0);
+  const auto over_zeros = [&](const Var& terms) { return total(where(is_zero, terms, 0)); };
+  const Var nonzero = where(is_zero, 1, updates);
+  const Var growth = total(where(is_zero, 0, v / nonzero));
+  const Var count = over_zeros(filled_like(updates, 1));
+  const Var one_zero = over_zeros(updates) * growth + over_zeros(v);
+  const Var two_zeros = over_zeros(updates) * over_zeros(v) - over_zeros(updates * v);
+  return scatter(filled_like(x, 1), nonzero, ScatterReduction::mul) *
+         where(equal(count, 0), growth,
+               where(equal(count, 1), one_zero, where(equal(count, 2), two_zeros, 0)));
+}
+
 Var scattered_product_tangent(const Tangent& t, const Scatter& scatter) {
-  struct Factor {
-    Var value;
-    Var direction;
-    Var is_zero;
-    Var nonzero;
-  };
-  const auto factor = [&](std::string_view name) -> Factor {
-    const Var value = t.operand(name);
-    const Var is_zero = equal(value, 0);
-    return {value, t.along(name) ? t.along(name) : filled_like(value, 0), is_zero,
-            where(is_zero, 1, value)};
-  };
-  const Factor x = factor("x");
-  const Factor updates = factor("updates");
-  const auto total = [&](const auto& term) {
-    return scatter(term(x), term(updates), ScatterReduction::add);
-  };
-  const auto over_zeros = [&](const auto& term) {
-    return total([&](const Factor& f) { return where(f.is_zero, term(f), 0); });
-  };
-  const Var count = over_zeros([](const Factor& f) { return filled_like(f.value, 1); });
-  const Var values = over_zeros([](const Factor& f) { return f.value; });
-  const Var directions = over_zeros([](const Factor& f) { return f.direction; });
-  const Var crossed =
-      values * directions - over_zeros([](const Factor& f) { return f.value * f.direction; });
-  const Var growth =
-      total([](const Factor& f) { return where(f.is_zero, 0, f.direction / f.nonzero); });
-  const Var with_zeros =
-      where(equal(count, 1), values * growth + directions, where(equal(count, 2), crossed, 0));
-  return scatter(x.nonzero, updates.nonzero, ScatterReduction::mul) *
-         where(equal(count, 0), growth, with_zeros);
+  const Var x = t.operand("x");
+  const Var updates = t.operand("updates");
+  return plus(
+      t.along("x") ? scatter(t.along("x"), updates, ScatterReduction::mul) : Var(),
+      t.along("updates") ? x * factors_tangent(x, updates, t.along("updates"), scatter) : Var());
 }
 
 template <class Options>
