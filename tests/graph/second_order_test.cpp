@@ -81,6 +81,16 @@ TEST(SecondGradients, ShareOutAtTiesAsTheFirstDo) {
                          gr::max_pool(x, window).spec()));
 }
 
+TEST(SecondGradients, OfBoxesHoldWhereEdgesMeetOrBoxesAreEmpty) {
+  const Var a = gr::parameter(tensor({3, 4}, {0, 0, 2, 2, 2, 0, 4, 2, 1, 1, 1, 1}, {}, DType::f64));
+  const Var b = gr::parameter(tensor({3, 4}, {0, 0, 2, 3, 0, 0, 2, 2, 1, 1, 1, 1}, {}, DType::f64));
+  for (const Var& y :
+       {gr::box_iou(a, b), gr::generalized_box_iou(a, b), gr::generalized_box_iou_loss(a, b)}) {
+    const auto slopes = [&](const Var& dy) { return gr::concat(gr::grad(y, {a, b}, dy)); };
+    EXPECT_TRUE(is_adjoint(slopes, y.spec()));
+  }
+}
+
 TEST(SecondGradients, OfScatteredProductsHoldAtZeros) {
   const Var indices = gr::constant(tensor({9}, {0, 0, 1, 1, 1, 2, 2, 2, 3}, {}, DType::i64));
   const auto expression = [&](const std::vector<Var>& in) {

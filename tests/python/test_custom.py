@@ -67,6 +67,21 @@ def test_with_gradient_takes_other_expressions_and_the_settings_of_its_own():
     assert np.array_equal(slope.read(), np.full(2, 1.001, np.float32))
 
 
+def test_an_optimiser_steps_through_an_operator():
+    w = gr.parameter([0.0, 1.0], "f64")
+    loss, optimizer = gr.sum(softplus(w)), gr.Optimizer.sgd([w], 0.5)
+    expected = w.read()
+    for _ in range(2):
+        assert optimizer.step(loss) == pytest.approx(np.logaddexp(expected, 0).sum())
+        expected -= 0.5 / (1 + np.exp(-expected))
+    assert_close(w.read(), expected)
+
+
+def test_export_refuses_an_operator_by_name():
+    with pytest.raises(NotImplementedError, match="custom:softplus"):
+        gr.io.to_onnx(gr.nn.Sequential(softplus), (3,))
+
+
 def test_forward_may_keep_and_change_its_arrays():
     kept = []
 

@@ -8,7 +8,6 @@
 #include <gradine/ops/slicing.h>
 
 #include "graph/tangent.h"
-#include "ops/box/formula.h"
 #include "ops/loss/dice.h"
 
 namespace gradine::graph {
@@ -60,90 +59,51 @@ Var dice_tangent(const Tangent& t) {
   return reduced_or_zero(ratio_or_zero(score * growth - 2 * gain, size), options.reduction);
 }
 
-/// An expression and its tangent.
-struct Moving {
-  Moving operator+(const Moving& b) const { return {value + b.value, tangent + b.tangent}; }
-  Moving operator-(const Moving& b) const { return {value - b.value, tangent - b.tangent}; }
-
-  /// The tangent of this over `whole` + epsilon.
-  Var tangent_over(const Moving& whole, double epsilon) const {
-    const Var divisor = whole.value + epsilon;
-    return ratio_or_zero(tangent - ratio_or_zero(value, divisor) * whole.tangent, divisor);
-  }
-
-  Var value;
-  Var tangent;
+struct Overlap {
+  Var iou;
+  Var generalized;
 };
 
-using MovingBox = std::array<Moving, 4>;
-
-Moving moving_maximum(const Moving& a, const Moving& b) {
-  const Var at_tie = (a.tangent + b.tangent) / 2;
-  return {maximum(a.value, b.value), where(greater(a.value, b.value), a.tangent,
-                                           where(less(a.value, b.value), b.tangent, at_tie))};
-}
-
-Moving moving_minimum(const Moving& a, const Moving& b) {
-  const Moving negated = moving_maximum({-a.value, a.tangent}, {-b.value, b.tangent});
-  return {-negated.value, negated.tangent};
-}
-
-Moving moving_area(const MovingBox& box) {
-  const auto length = [&](int axis) {
-    const Moving span = box[axis + 2] - box[axis];
-    const Var is_empty = less(span.value, 0);
-    return Moving{where(is_empty, 0, span.value), where(is_empty, 0, span.tangent)};
+/// Of boxes along the last axis.
+Overlap overlap_of(const Var& a, const Var& b, double epsilon) {
+  const auto low = [](const Var& box) { return slice(box, {.axes = -1, .end = 2}); };
+  const auto high = [](const Var& box) { return slice(box, {.axes = -1, .begin = 2}); };
+  const auto area = [](const Var& from, const Var& to) {
+    const Var sides = clip(to - from, {.min = 0});
+    return gather(sides, constant(0, DType::i64), -1) * gather(sides, constant(1, DType::i64), -1);
   };
-  const Moving width = length(0);
-  const Moving height = length(1);
-  return {width.value * height.value, width.tangent * height.value + width.value * height.tangent};
+  const Var inner = area(maximum(low(a), low(b)), minimum(high(a), high(b)));
+  const Var outer = area(minimum(low(a), low(b)), maximum(high(a), high(b)));
+  const Var either = area(low(a), high(a)) + area(low(b), high(b)) - inner;
+  const Var iou = ratio_or_zero(inner, either + epsilon);
+  return {iou, iou - ratio_or_zero(outer - either, outer + epsilon)};
 }
 
-/// Each coordinate is [..., N, 1], or if the boxes lie `across`, [..., 1, N].
-MovingBox moving_boxes(const Tangent& t, std::string_view name, bool across) {
-  const Var all = t.operand(name);
-  const Var directions = t.along(name) ? t.along(name) : filled_like(all, 0);
-  const auto coordinate = [&](const Var& of, Index i) {
-    const Var column = slice(of, {.axes = -1, .begin = i, .end = i + 1});
-    return across ? permute(column, joined(identity_order(of.spec().rank() - 2), {-1, -2}))
-                  : column;
-  };
-  MovingBox box;
-  for (int i = 0; i < 4; ++i) box[i] = {coordinate(all, i), coordinate(directions, i)};
-  return box;
+/// Of each of [..., N, 4] with each of [..., M, 4].
+template <Var Overlap::* kMeasure>
+Var pairwise_definition(const Tangent&, const std::vector<Var>& inputs) {
+  const Var rows =
+      apply("reshape", {inputs[0]}, ReshapeOptions{{1, 4}, inputs[0].spec().rank() - 1});
+  const Var columns =
+      apply("reshape", {inputs[1]}, ReshapeOptions{{1, -1, 4}, inputs[1].spec().rank() - 2});
+  return overlap_of(rows, columns, 0).*kMeasure;
 }
 
-Var overlap_tangent(const Tangent& t, boxes::Measure measure) {
-  const bool is_loss = measure == boxes::Measure::loss;
-  const double epsilon = is_loss ? t.options<BoxLossOptions>().epsilon : 0;
-  const MovingBox a = moving_boxes(t, "a", false);
-  const MovingBox b = moving_boxes(t, "b", !is_loss);
-  const auto area_between = [&](auto low, auto high) {
-    return moving_area({low(a[0], b[0]), low(a[1], b[1]), high(a[2], b[2]), high(a[3], b[3])});
-  };
-  const Moving shared = area_between(moving_maximum, moving_minimum);
-  const Moving either = moving_area(a) + moving_area(b) - shared;
-  Var tangent = shared.tangent_over(either, epsilon);
-  if (measure == boxes::Measure::iou) return tangent;
-  const Moving hull = area_between(moving_minimum, moving_maximum);
-  tangent = tangent - (hull - either).tangent_over(hull, epsilon);
-  if (!is_loss) return tangent;
-  return reduced_or_zero(-sum(tangent, {.axes = -1}), t.options<BoxLossOptions>().reduction);
+Var box_loss_definition(const Tangent& t, const std::vector<Var>& inputs) {
+  const auto& [reduction, epsilon] = t.options<BoxLossOptions>();
+  return reduced_or_zero(1 - overlap_of(inputs[0], inputs[1], epsilon).generalized, reduction);
 }
 
 }  // namespace
 
 std::vector<TangentRule> detection_tangents() {
-  using enum boxes::Measure;
-  const auto overlap = [](boxes::Measure measure) {
-    return in_full_precision([=](const Tangent& t) { return overlap_tangent(t, measure); });
-  };
   return {
       {"sigmoid_focal_loss_backward", in_full_precision(focal_tangent)},
       {"dice_loss_backward", in_full_precision(dice_tangent)},
-      {"box_iou_backward", overlap(iou)},
-      {"generalized_box_iou_backward", overlap(generalized_iou)},
-      {"generalized_box_iou_loss_backward", overlap(loss)},
+      {"box_iou_backward", defined_by({"a", "b"}, pairwise_definition<&Overlap::iou>)},
+      {"generalized_box_iou_backward",
+       defined_by({"a", "b"}, pairwise_definition<&Overlap::generalized>)},
+      {"generalized_box_iou_loss_backward", defined_by({"a", "b"}, box_loss_definition)},
   };
 }
 
