@@ -9,10 +9,21 @@ namespace {
 
 Device device_holding(const Var& var) { return var ? current_spec(var).device() : Device::cpu; }
 
+/// The GPU that the node's context, operands or outputs ask for, or else the CPU.
+Device device_for(const Node& node) {
+  Device device = node.run_context().device;
+  const auto consider = [&](const Var& var) {
+    device = is_gpu(device) ? device : device_holding(var);
+  };
+  std::ranges::for_each(node.operands, consider);
+  std::ranges::for_each(node.requests, consider, &Request::like);
+  return device;
+}
+
 /// Constants, such as the 2 of `x * 2`, follow the rest to a GPU. They are copied once.
 void bring_constants(Node& node) {
   if (node.op->traits.crosses_devices) return;
-  const Device device = device_for(node.operands, node.requests);
+  const Device device = device_for(node);
   for (Var& operand : node.operands) {
     if (!is_gpu(device) || !operand || is_gpu(device_holding(operand))) continue;
     if (node_of(operand).role != Node::Role::constant) continue;
@@ -25,24 +36,6 @@ void bring_constants(Node& node) {
 
 }  // namespace
 
-std::shared_ptr<const Context> context_for(const std::vector<Var>& operands) {
-  std::shared_ptr<const Context> context = scope_context();
-  for (const Var& operand : operands) {
-    if (!context && operand) context = node_of(operand).context;
-  }
-  return context;
-}
-
-Device device_for(const std::vector<Var>& operands, const std::vector<Request>& requests) {
-  Device device = context_or_default(context_for(operands)).device;
-  const auto consider = [&](const Var& var) {
-    device = is_gpu(device) ? device : device_holding(var);
-  };
-  std::ranges::for_each(operands, consider);
-  std::ranges::for_each(requests, consider, &Request::like);
-  return device;
-}
-
 Var apply(std::string_view op, std::vector<Var> operands, std::any options,
           std::vector<Request> requests) {
   const auto node = std::make_shared<Node>();
@@ -52,9 +45,11 @@ Var apply(std::string_view op, std::vector<Var> operands, std::any options,
   node->operands.resize(std::max(node->operands.size(), node->op->inputs.size()));
   node->requests = std::move(requests);
   node->requests.resize(std::max(node->requests.size(), node->op->outputs.size()));
-  node->context = context_for(node->operands);
+  node->context = scope_context();
   for (const Var& operand : node->operands) {
-    if (operand) current_spec(operand);
+    if (!operand) continue;
+    current_spec(operand);
+    if (!node->context) node->context = node_of(operand).context;
   }
   for (const Request& request : node->requests) {
     if (request.like) current_spec(request.like);

@@ -9,11 +9,6 @@ namespace gradine::graph {
 Var apply(std::string_view op, std::vector<Var> operands, std::any options = {},
           std::vector<Request> requests = {});
 
-/// What a new node with these operands gets: its context, and the GPU that this context, the
-/// operands or the outputs ask for, or else the CPU.
-std::shared_ptr<const Context> context_for(const std::vector<Var>& operands);
-Device device_for(const std::vector<Var>& operands, const std::vector<Request>& requests = {});
-
 /// A new node that is `node` but for its operands and options, which must give the same specs.
 Var reapply(const Node& node, std::vector<Var> operands, std::any options);
 

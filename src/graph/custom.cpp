@@ -2,6 +2,7 @@
 
 #include <gradine/custom.h>
 
+#include "core/device.h"
 #include "core/devices.h"
 #include "graph/apply.h"
 #include "runtime/custom_record.h"
@@ -49,12 +50,28 @@ void infer_custom(const CustomOperator& op, Inference& call) {
 
 /// They are read-only if `Void` is const.
 template <class Void>
-std::vector<Tensor> tensors_of(const Run& run, const std::vector<Buffer>& buffers) {
+std::vector<Tensor> tensors_of(const Run& run, const std::vector<Buffer>& buffers, Device device) {
   std::vector<Tensor> tensors;
   tensors.reserve(buffers.size());
-  for (const Buffer& buffer : buffers)
-    tensors.push_back(Tensor::wrap(run.data<Void>(buffer), buffer));
+  for (const Buffer& buffer : buffers) {
+    tensors.push_back(Tensor::wrap(run.data<Void>(buffer), on_device(buffer, device)));
+  }
   return tensors;
+}
+
+/// Runs `op` on copies of a GPU's tensors.
+void forward_on_host(const CustomOperator& op, std::vector<Tensor> xs,
+                     const std::vector<Tensor>& ys, Context context) {
+  std::vector<Tensor> results = ys;
+  for (Tensor& x : xs) x = moved_to(Device::cpu, x, context);
+  for (Tensor& y : results) y = Tensor::zeros(on_device(y, Device::cpu), context);
+  context.device = Device::cpu;
+  op.forward(xs, results, context);
+  for (std::size_t i = 0; i < ys.size(); ++i) {
+    if (ys[i].count() == 0) continue;
+    gpu::upload(ys[i].device(), ys[i].mutable_data(), results[i].data(), ys[i].size_bytes(),
+                context.stream);
+  }
 }
 
 void plan_custom(const CustomOperator& op, Planner& plan) {
@@ -69,16 +86,12 @@ void plan_custom(const CustomOperator& op, Planner& plan) {
     plan.fill(0, ys.back());
   }
   // The plan keeps the record, and so `op`, alive.
-  plan.step([&op, xs, ys](const Run& run) {
-    op.forward(tensors_of<const void>(run, xs), tensors_of<void>(run, ys), run.context());
+  plan.step([&op, xs, ys, device = plan.device()](const Run& run) {
+    const std::vector<Tensor> inputs = tensors_of<const void>(run, xs, device);
+    const std::vector<Tensor> outputs = tensors_of<void>(run, ys, device);
+    if (is_gpu(device)) return forward_on_host(op, inputs, outputs, run.context());
+    op.forward(inputs, outputs, run.context());
   });
-}
-
-Var moved(const Var& x, Device device) {
-  if (x.spec().device() == device) return x;
-  Output there = make();
-  there.device = device;
-  return apply("reorder", {x}, {}, {there});
 }
 
 void require_present(std::string_view op, const std::vector<Var>& xs) {
@@ -86,7 +99,6 @@ void require_present(std::string_view op, const std::vector<Var>& xs) {
   require(missing == xs.end(), "{}: input {} is an empty Var", op, missing - xs.begin());
 }
 
-/// The outputs of a node that runs `op` on inputs that are on the CPU.
 std::vector<Var> apply_custom(const CustomOperator& op, std::string name, std::vector<Var> xs) {
   std::vector<Spec> specs(xs.size());
   std::ranges::transform(xs, specs.begin(), &Var::spec);
@@ -100,7 +112,7 @@ std::vector<Var> apply_custom(const CustomOperator& op, std::string name, std::v
 
   const auto record = std::make_shared<Custom>(std::move(name), op.gradient, count);
   record->infer = [op](Inference& call) { infer_custom(op, call); };
-  record->implementations = {{"user", [op](Planner& plan) { plan_custom(op, plan); }}};
+  record->decomposition = [op](Planner& plan) { plan_custom(op, plan); };
   const Var first = apply(record->name, std::move(xs), CustomRecord(record));
   std::vector<Var> ys(count);
   for (std::size_t i = 0; i < count; ++i) ys[i] = Access::sibling(first, i);
@@ -146,22 +158,7 @@ std::vector<Var> CustomOperator::operator()(const std::vector<Var>& xs) const {
   require(forward != nullptr, "{}: forward is null", full_name);
   require(!xs.empty(), "{}: expected at least one input", full_name);
   graph::require_present(full_name, xs);
-
-  const Device device = graph::device_for(xs);
-  if (!is_gpu(device)) return graph::apply_custom(*this, full_name, xs);
-  const auto move_all = [](std::vector<Var> vars, Device to) {
-    for (Var& var : vars) var = graph::moved(var, to);
-    return vars;
-  };
-  Context context = graph::context_or_default(graph::context_for(xs));
-  const Scope on_gpu(context);
-  std::vector<Var> vars = move_all(xs, Device::cpu);
-  {
-    context.device = Device::cpu;
-    const Scope on_cpu(context);
-    vars = graph::apply_custom(*this, full_name, vars);
-  }
-  return move_all(vars, device);
+  return graph::apply_custom(*this, full_name, xs);
 }
 
 Var with_gradient(const Var& y, const std::vector<Var>& xs, CustomGradient gradient) {

@@ -69,7 +69,7 @@ def test_with_gradient_takes_other_expressions_and_the_settings_of_its_own():
 
 def test_an_optimiser_steps_through_an_operator():
     w = gr.parameter([0.0, 1.0], "f64")
-    loss, optimizer = gr.sum(softplus(w)), gr.Optimizer.sgd([w], 0.5)
+    loss, optimizer = gr.sum(softplus(w)), gr.Optimizer.sgd([w], 0.5, momentum=0)
     expected = w.read()
     for _ in range(2):
         assert optimizer.step(loss) == pytest.approx(np.logaddexp(expected, 0).sum())
