@@ -41,7 +41,7 @@ def peer_of(model):
 def batch(step):
     labels = np.arange(6) % 3
     images = np.random.default_rng(step).normal(size=(6, 2, 6, 6))
-    return images + labels[:, None, None, None] * np.linspace(-1, 1, 6), labels
+    return images + (labels[:, None, None, None] - 1) * np.linspace(-3, 3, 6), labels
 
 
 class Run:

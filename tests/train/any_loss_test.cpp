@@ -54,7 +54,7 @@ struct Detector {
   static gr::TensorDataset data(bool ahead) {
     const auto load = [](std::int64_t index, std::optional<std::uint64_t> seed,
                          std::span<const gr::Tensor> example) {
-      const float place = std::sin(index) + static_cast<float>(seed.value_or(0) % 8) / 8;
+      const float place = std::sin(index) + static_cast<float>(seed.value_or(0) % 8) / 256;
       example[0].mutable_data<float>()[0] = place;
       example[0].mutable_data<float>()[1] = index % 2;
       for (int box = 0; box <= index % 2; ++box) {
@@ -64,8 +64,10 @@ struct Detector {
       *example[3].mutable_data<std::int32_t>() = index % 2;
     };
     using enum gr::DType;
-    return {
-        50, {gr::Spec({2}), gr::Spec({2}, f64), gr::Spec({2}, boolean), gr::Spec({}, i32)}, load, ahead};
+    return {50,
+            {gr::Spec({2}), gr::Spec({2}, f64), gr::Spec({2}, boolean), gr::Spec({}, i32)},
+            load,
+            ahead};
   }
 
   gr::Trainer trainer(bool ahead, gr::TrainOptions options) {
@@ -117,7 +119,7 @@ TEST(AnyLoss, FitsTheStatisticsToTheAveragedWeights) {
   optimizer.set_options({.ema_decay = 0.5});
   const auto loss = [&](const Vars& batch) { return first(batch[0]) + norm(first(batch[0])) * 0; };
   gr::Trainer trainer(loss, optimizer, {2, {gr::Spec({1})}, [](auto...) {}},
-                      {.batch = 2, .steps = 2});
+                      {.batch = 2, .steps = 2, .context = {.device = device()}});
   trainer.run();
   const double trained = values(norm.running_mean)[0];
   optimizer.use_ema();

@@ -23,7 +23,8 @@ struct Descent {
   Var a = gr::parameter(tensor({1}, {0}));
   Var b = gr::parameter(tensor({1}, {0}));
   Var slopes = gr::input({2});
-  Var loss = gr::sum(gr::concat({a, b}) * slopes);
+  /// At 16 bits, the first product has 16-bit gradients.
+  Var loss = gr::sum(gr::concat({a, b}) * 1 * slopes);
   Optimizer optimizer = Optimizer::sgd({a, b}, 1, {.momentum = 0});
 };
 
