@@ -1,7 +1,7 @@
 // Operators and gradients that users define.
 #include <gradine/operation.h>
 
-#include "graph/programs.h"
+#include "support/programs.h"
 
 namespace test {
 namespace {
@@ -13,15 +13,15 @@ using gr::Var;
 using Vars = std::vector<Var>;
 
 /// An elementwise operator on f64, which counts its calls in `calls`.
-gr::CustomOperator mapping(double (*function)(double), std::shared_ptr<int> calls = {}) {
+gr::CustomOperator mapping(double (*function)(double), const std::shared_ptr<int>& calls = {}) {
   return {.name = "mapping", .forward = [=](auto xs, auto ys, const gr::Context&) {
             if (calls) ++*calls;
             std::ranges::transform(xs[0].values(), ys[0].template mutable_data<double>(), function);
           }};
 }
 
-gr::CustomOperator cube(std::shared_ptr<int> calls = {}) {
-  gr::CustomOperator op = mapping([](double x) { return x * x * x; }, std::move(calls));
+gr::CustomOperator cube(const std::shared_ptr<int>& calls = {}) {
+  gr::CustomOperator op = mapping([](double x) { return x * x * x; }, calls);
   op.gradient = [](auto& xs, auto&, auto& dys) { return Vars{3 * xs[0] * xs[0] * dys[0]}; };
   return op;
 }
@@ -137,7 +137,8 @@ TEST(CustomOperator, LivesAsLongAsItsExpressionsAndPrograms) {
   auto calls = std::make_shared<int>();
   const std::weak_ptr<int> watch = calls;
   std::optional<Program> program;
-  program.emplace(cube(std::move(calls))({drawn({3}, 1)}));
+  program.emplace(cube(calls)({drawn({3}, 1)}));
+  calls.reset();
   program->run();
   EXPECT_EQ(*watch.lock(), 1);
   program.reset();
@@ -152,7 +153,7 @@ TEST(CustomOperator, NamesWhatIsWrong) {
   EXPECT_TRUE(fails([&] { gr::CustomOperator{"a", {}}({x}); }, {"forward is null"}));
   EXPECT_TRUE(fails([&] { several()({x, drawn({3}, 1), x}); }, {"custom:several: a and b differ"}));
 
-  const auto differentiate = [&](gr::CustomGradient gradient) {
+  const auto differentiate = [&](const gr::CustomGradient& gradient) {
     return [&, gradient] {
       gr::grad(gr::CustomOperator{"a", cube().forward, gradient}({x})[0], x, x);
     };

@@ -1,5 +1,5 @@
-#include "graph/programs.h"
 #include "support/allocations.h"
+#include "support/programs.h"
 #include "support/property.h"
 
 namespace test {

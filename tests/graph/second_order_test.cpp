@@ -1,5 +1,5 @@
 // Gradients of gradients.
-#include "graph/programs.h"
+#include "support/programs.h"
 
 namespace test {
 namespace {
@@ -64,7 +64,7 @@ TEST(SecondGradients, TakeOneExpressionForSeveralOperands) {
 
 /// The backward pass is linear in dy, so differences are exact even at ties.
 TEST(SecondGradients, ShareOutAtTiesAsTheFirstDo) {
-  Values tied(2 * 5 * 6);
+  Values tied(60);
   for (std::size_t i = 0; i < tied.size(); ++i) tied[i] = i * 7 % 11 % 3;
   const Var x = gr::parameter(tensor({1, 2, 5, 6}, tied, {}, DType::f64));
   const gr::MaxPoolOptions window{.kernel = {3, 2}, .stride = 1, .padding = 1, .dilation = {1, 2}};

@@ -29,20 +29,35 @@ def second_gradients(case, function):
     return dy.numpy(force=True), [each.numpy(force=True) for each in seconds]
 
 
+def second_expressions(case, dy, dtype="f64"):
+    """The same as expressions."""
+    operands = case.inputs | {n: gr.parameter(case.inputs[n], dtype) for n in case.variables}
+    leaves, dy = [operands[name] for name in case.variables], gr.parameter(dy, dtype)
+    y = (OPERATORS.get(case.op) or getattr(gr, case.op))(*operands.values(), **case.options)
+    total = sum(gr.sum(slope * slope) for slope in gr.grad(y, leaves, dy))
+    return gr.grad(total, [*leaves, dy])
+
+
 @pytest.mark.parametrize("case", TWICE, ids=lambda case: case.op)
 def test_every_operator(case):
     dy, expected = second_gradients(case, case.peer)
-    operands = case.inputs | {name: gr.parameter(case.inputs[name]) for name in case.variables}
-    leaves, dy = [operands[name] for name in case.variables], gr.parameter(dy)
-    y = (OPERATORS.get(case.op) or getattr(gr, case.op))(*operands.values(), **case.options)
-    total = sum(gr.sum(slope * slope) for slope in gr.grad(y, leaves, dy))
-    results = [[each.read() for each in gr.grad(total, [*leaves, dy])]]
+    expressions = second_expressions(case, dy)
+    results = [[each.read() for each in expressions], gr.Program(expressions).run()]
     if case.op in kernels.__all__:
         kernel = getattr(kernels, case.op)
         results.append(second_gradients(case, lambda *xs: kernel(*xs, **case.options))[1])
     for gradients in results:
         for gradient, each in zip(gradients, expected, strict=True):
             assert_close(gradient, each)
+
+
+@pytest.mark.parametrize("case", TWICE, ids=lambda case: case.op)
+def test_every_operator_in_float32(case):
+    dy, expected = second_gradients(case, case.peer)
+    actual = gr.Program(second_expressions(case, dy, "f32")).run()
+    assert all(each.dtype == np.float32 for each in actual)
+    actual, expected = (np.concatenate([x.ravel() for x in xs]) for xs in (actual, expected))
+    assert np.linalg.norm(actual - expected) <= 2e-5 * np.linalg.norm(expected)
 
 
 def test_a_gradient_penalty_in_a_program():
