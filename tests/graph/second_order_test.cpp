@@ -1,5 +1,5 @@
 // Gradients of gradients.
-#include "graph/programs.h"
+#include "support/programs.h"
 
 namespace test {
 namespace {
@@ -64,7 +64,7 @@ TEST(SecondGradients, TakeOneExpressionForSeveralOperands) {
 
 /// The backward pass is linear in dy, so differences are exact even at ties.
 TEST(SecondGradients, ShareOutAtTiesAsTheFirstDo) {
-  Values tied(2 * 5 * 6);
+  Values tied(60);
   for (std::size_t i = 0; i < tied.size(); ++i) tied[i] = i * 7 % 11 % 3;
   const Var x = gr::parameter(tensor({1, 2, 5, 6}, tied, {}, DType::f64));
   const gr::MaxPoolOptions window{.kernel = {3, 2}, .stride = 1, .padding = 1, .dilation = {1, 2}};
@@ -79,6 +79,16 @@ TEST(SecondGradients, ShareOutAtTiesAsTheFirstDo) {
   }
   EXPECT_TRUE(is_adjoint([&](const Var& dy) { return gr::max_pool_backward(x, dy, window); },
                          gr::max_pool(x, window).spec()));
+}
+
+TEST(SecondGradients, OfBoxesHoldWhereEdgesMeetOrBoxesAreEmpty) {
+  const Var a = gr::parameter(tensor({3, 4}, {0, 0, 2, 2, 2, 0, 4, 2, 1, 1, 1, 1}, {}, DType::f64));
+  const Var b = gr::parameter(tensor({3, 4}, {0, 0, 2, 3, 0, 0, 2, 2, 1, 1, 1, 1}, {}, DType::f64));
+  for (const Var& y :
+       {gr::box_iou(a, b), gr::generalized_box_iou(a, b), gr::generalized_box_iou_loss(a, b)}) {
+    const auto slopes = [&](const Var& dy) { return gr::concat(gr::grad(y, {a, b}, dy)); };
+    EXPECT_TRUE(is_adjoint(slopes, y.spec()));
+  }
 }
 
 TEST(SecondGradients, OfScatteredProductsHoldAtZeros) {

@@ -59,11 +59,27 @@ def test_several_inputs_and_outputs_with_a_backward_pass_in_numpy():
 def test_with_gradient_takes_other_expressions_and_the_settings_of_its_own():
     x, factor = gr.parameter([0.4, 1.7]), gr.input(())
     y = gr.with_gradient(gr.round(x), [x], lambda xs, ys, dys: dys[0] * factor)
+    loss = gr.sum(y)
     with gr.scope(precision="bf16"):
-        slope = gr.grad(y, x, np.ones(2, np.float32))
+        slope = gr.grad(loss, x)
     factor.write(1.001)
     assert y.read().tolist() == [0, 2]
     assert np.array_equal(slope.read(), np.full(2, 1.001, np.float32))
+
+
+def test_an_optimiser_steps_through_an_operator():
+    w = gr.parameter([0.0, 1.0], "f64")
+    loss, optimizer = gr.sum(softplus(w)), gr.Optimizer.sgd([w], 0.5, momentum=0)
+    expected = w.read()
+    for _ in range(2):
+        assert optimizer.step(loss) == pytest.approx(np.logaddexp(expected, 0).sum())
+        expected -= 0.5 / (1 + np.exp(-expected))
+    assert_close(w.read(), expected)
+
+
+def test_export_refuses_an_operator_by_name():
+    with pytest.raises(NotImplementedError, match="custom:softplus"):
+        gr.io.to_onnx(gr.nn.Sequential(softplus), (3,))
 
 
 def test_forward_may_keep_and_change_its_arrays():

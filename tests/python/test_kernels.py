@@ -78,7 +78,8 @@ def test_every_operator_has_a_kernel_call_and_a_test():
     covered = {name for case in CASES for name in [case.op, *backward_kernels(case.op)]}
     covered |= {name for op in SELECTIONS for name in [op, *backward_kernels(op)]}
     below = "adamw_step batched_nms broadcast concat concat_backward nms reorder sgd_step sum_to"
-    assert operators - covered == set(below.split())
+    elsewhere = {"einsum", "einsum_backward", "ema_step"}
+    assert operators - covered - elsewhere == set(below.split())
 
 
 def test_copies():

@@ -15,7 +15,8 @@ def randn(*shape):
 
 
 def test_every_function_has_a_case():
-    assert {case.op for case in OWN_CASES} | SELECTIONS == set(kernels.__all__) - {"Sorted"}
+    tested = {case.op for case in OWN_CASES} | SELECTIONS | {"einsum"}
+    assert tested == set(kernels.__all__) - {"Sorted"}
 
 
 @pytest.mark.parametrize("case", OWN_CASES, ids=lambda case: case.op)
