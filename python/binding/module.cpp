@@ -9,7 +9,7 @@ namespace {
 
 /// A message may quote a name from a file, which need not be UTF-8.
 void raise(PyObject* kind, const Error& error) {
-  const std::string_view what = error.what();
+  const std::string what = error.what();
   const nb::object message =
       nb::steal(PyUnicode_DecodeUTF8(what.data(), std::ssize(what), "backslashreplace"));
   if (message) PyErr_SetObject(kind, message.ptr());

@@ -66,7 +66,8 @@ struct Focal {
   static constexpr std::size_t kConstants = 3;
 
   struct Parts {
-    HWY_INLINE Parts(V p, V t, V gamma, V weight_of_0, V weight_of_1) {
+    /// One copy serves all three microkernels, since a call costs little beside its exponentials.
+    HWY_NOINLINE Parts(V p, V t, V gamma, V weight_of_0, V weight_of_1) {
       const V one = all<V>(1);
       yes = sigmoid_of(p);
       no = sigmoid_of(hn::Neg(p));
