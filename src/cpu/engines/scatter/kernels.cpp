@@ -25,7 +25,7 @@ HWY_INLINE Pixel counted(const Format& format, const Sums<T>& dx, Index pixel, c
   const Pixel after = Format::plus(before, sum);
   format.write(after, total);
   dx.counts[pixel] = kBlock;
-  *dx.has_totals = true;
+  if (pixel >= 0) *dx.has_totals = true;
   // What the total had no bits for stays, as in Kahan's summation.
   return Format::each([&](int v) GRADINE_INLINE {
     return hn::IfThenElseZero(hn::IsFinite(after[v]), sum[v] - (after[v] - before[v]));
@@ -89,83 +89,6 @@ struct Bins : PixelFormat<T, kVectors> {
   static constexpr typename Kernels<T>::OfBins kKernels{gather, scatter, slopes};
 };
 
-/// Calls `visit(format, first)` for pieces that cover the channels. A slab's are one piece.
-template <class T, class Visit>
-HWY_INLINE void for_pieces(Index channels, const Visit& visit) {
-  constexpr Index kWidest = kMostVectors * kLanes<T>;
-  Index first = 0;
-  for (; first + kWidest <= channels; first += kWidest) {
-    visit(PixelFormat<T, kMostVectors>(), first);
-  }
-  const Index vectors = (channels - first) / kLanes<T>;
-  if (vectors == 3) visit(PixelFormat<T, 3>(), first);
-  if (vectors == 2) visit(PixelFormat<T, 2>(), first);
-  if (vectors == 1) visit(PixelFormat<T, 1>(), first);
-  if constexpr (kLanes<T> > 1) {
-    const Index rest = channels % kLanes<T>;
-    if (rest == 0) return;
-    if (rest == 1) return visit(PixelFormat<T, 1, 1>(), channels - rest);
-    if constexpr (kLanes<T> > kNarrowChannels) {
-      if (rest == kNarrowChannels) {
-        return visit(PixelFormat<T, 1, kNarrowChannels>(), channels - rest);
-      }
-    }
-    visit(PartialFormat<T>{{}, static_cast<std::uint8_t>(rest)}, channels - rest);
-  }
-}
-
-template <class T>
-alignas(kCacheLine) constexpr std::array<T, kMostVectors * kLanes<T>> kBlack{};
-
-/// Selects an address, since a branch would be mispredicted along the image's border.
-template <class T, class Format>
-HWY_INLINE auto read_pixel(const Format& format, Rows<const T> x, Index first, Index pixel) {
-  const auto inside = reinterpret_cast<std::uintptr_t>(x.data) +
-                      static_cast<std::uintptr_t>(first + pixel * x.stride) * sizeof(T);
-  const auto outside = reinterpret_cast<std::uintptr_t>(kBlack<T>.data());
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return format.read(reinterpret_cast<const T*>(pixel < 0 ? outside : inside));
-}
-
-template <class T, class F>
-HWY_NOINLINE void gather_piece(F format, Index first, const Quads<T>& given, Rows<const T> x,
-                               Rows<T> y) {
-  const Quads<T> quads = given;
-  for (Index i = 0; i < quads.outputs; ++i) {
-    auto sum = F::zero();
-    for (Index j = 0, at = i * quads.output_step; j < quads.per_output; ++j, at += quads.step) {
-      const Quad<T>& w = quads.weights[at];
-      const auto pixel = [&](int k) GRADINE_INLINE {
-        return read_pixel(format, x, first, quads.pixels[at][k]);
-      };
-      const auto top = F::mul_add(w[1], pixel(1), F::times(w[0], pixel(0)));
-      sum = F::plus(sum, F::mul_add(w[3], pixel(3), F::mul_add(w[2], pixel(2), top)));
-    }
-    format.write(sum, y[i] + first);
-  }
-}
-
-template <class T, class F>
-HWY_NOINLINE void scatter_piece(F format, Index first, const Quads<T>& given, Rows<const T> dy,
-                                const Sums<T>& sums) {
-  const Quads<T> quads = given;
-  const Sums<T> dx = sums;
-  const auto owned = static_cast<std::uint64_t>(dx.band.size());
-  for (Index i = 0; i < quads.outputs; ++i) {
-    const auto gradient = format.read(dy[i] + first);
-    for (Index j = 0, at = i * quads.output_step; j < quads.per_output; ++j, at += quads.step) {
-      // One term after the other, since two may have one pixel.
-      unrolled<4>([&](int k) GRADINE_INLINE {
-        const Index pixel = quads.pixels[at][k];
-        if (HWY_UNLIKELY(static_cast<std::uint64_t>(pixel - dx.band.begin) >= owned)) return;
-        T* const to = dx.image[pixel] + first;
-        const auto sum = F::mul_add(quads.weights[at][k], gradient, format.read(to));
-        format.write(dx.counts ? counted(format, dx, pixel, sum) : sum, to);
-      });
-    }
-  }
-}
-
 /// Adds the sums of the lanes of four vectors to `to`, or with `is_first` sets it to them.
 template <class D, class V, class T>
 HWY_INLINE void add_lanes(D tag, const Quad<V>& vectors, bool is_first, Quad<T>& to) {
@@ -194,47 +117,133 @@ HWY_INLINE void add_lanes(D tag, const Quad<V>& vectors, bool is_first, Quad<T>&
   }
 }
 
-template <class T, class F>
-HWY_NOINLINE void correlate_piece(F format, Index first, const Quads<T>& given, Rows<const T> x,
-                                  Rows<const T> dy, Quad<T>* dots) {
-  const Quads<T> quads = given;
-  for (Index i = 0; i < quads.outputs; ++i) {
-    const auto gradient = format.read(dy[i] + first);
-    for (Index j = 0, at = i * quads.output_step; j < quads.per_output; ++j, at += quads.step) {
-      Quad<typename F::V> products;
-      unrolled<4>([&](int k) GRADINE_INLINE {
-        products[k] = F::dot(gradient, read_pixel(format, x, first, quads.pixels[at][k]));
+/// The kernels for one piece of the channels, which starts at `first`. `kNarrow` adds the promises
+/// of `Kernels::of_narrow_slabs`.
+template <class T, class F, bool kNarrow>
+struct Piece {
+  /// Calls `visit(quad)` for those of an output.
+  template <class Visit>
+  static HWY_INLINE void for_quads(const Quads<T>& quads, Index output, const Visit& visit) {
+    if constexpr (kNarrow) return visit(output);
+    for (Index j = 0; j < quads.per_output; ++j) visit(output * quads.output_step + j * quads.step);
+  }
+
+  template <class Element>
+  HWY_INLINE Element* at(Rows<Element> image, Index pixel) const {
+    return kNarrow ? image.data + pixel * F::kChannels : image[pixel] + first;
+  }
+
+  HWY_INLINE auto read(Rows<const T> x, Index pixel) const {
+    return kNarrow || HWY_LIKELY(pixel >= 0) ? format.read(at(x, pixel)) : F::zero();
+  }
+
+  HWY_NOINLINE void gather(const Quads<T>& given, Rows<const T> x, Rows<T> y) const {
+    const Piece piece = *this;
+    const Quads<T> quads = given;
+    for (Index i = 0; i < quads.outputs; ++i) {
+      auto sum = F::zero();
+      for_quads(quads, i, [&](Index quad) GRADINE_INLINE {
+        auto part = F::zero();
+        unrolled<4>([&](int k) GRADINE_INLINE {
+          part = F::mul_add(quads.weights[quad][k], piece.read(x, quads.pixels[quad][k]), part);
+        });
+        sum = kNarrow ? part : F::plus(sum, part);
       });
-      add_lanes(typename F::D(), products, first == 0, dots[at]);
+      piece.format.write(sum, y[i] + piece.first);
     }
   }
+
+  HWY_NOINLINE void scatter(const Quads<T>& given, Rows<const T> dy, const Sums<T>& sums) const {
+    const Piece piece = *this;
+    const Quads<T> quads = given;
+    const Sums<T> dx = sums;
+    const auto owned = static_cast<std::uint64_t>(dx.band.size());
+    for (Index i = 0; i < quads.outputs; ++i) {
+      const auto gradient = piece.format.read(dy[i] + piece.first);
+      for_quads(quads, i, [&](Index quad) GRADINE_INLINE {
+        // One term after the other, since two may have one pixel.
+        unrolled<4>([&](int k) GRADINE_INLINE {
+          const Index pixel = quads.pixels[quad][k];
+          if (!kNarrow && HWY_UNLIKELY(static_cast<std::uint64_t>(pixel - dx.band.begin) >= owned))
+            return;
+          T* const to = piece.at(dx.image, pixel);
+          const auto sum = F::mul_add(quads.weights[quad][k], gradient, piece.format.read(to));
+          piece.format.write(kNarrow || dx.counts ? counted(piece.format, dx, pixel, sum) : sum,
+                             to);
+        });
+      });
+    }
+  }
+
+  HWY_NOINLINE void correlate(const Quads<T>& given, Rows<const T> x, Rows<const T> dy,
+                              Quad<T>* dots) const {
+    const Piece piece = *this;
+    const Quads<T> quads = given;
+    for (Index i = 0; i < quads.outputs; ++i) {
+      const auto gradient = piece.format.read(dy[i] + piece.first);
+      for_quads(quads, i, [&](Index quad) GRADINE_INLINE {
+        Quad<typename F::V> products;
+        unrolled<4>([&](int k) GRADINE_INLINE {
+          products[k] = F::dot(gradient, piece.read(x, quads.pixels[quad][k]));
+        });
+        add_lanes(typename F::D(), products, kNarrow || piece.first == 0, dots[quad]);
+      });
+    }
+  }
+
+  F format;
+  Index first;
+};
+
+/// Calls `visit(piece)` for pieces that cover the channels. A slab's are one piece.
+template <class T, bool kNarrow, class Visit>
+HWY_INLINE void for_pieces(Index channels, const Visit& visit) {
+  const auto take = [&]<class F>(F format, Index first)
+                        GRADINE_INLINE { visit(Piece<T, F, kNarrow>{format, first}); };
+  const Index rest = channels % kLanes<T>;
+  const Index whole = channels - rest;
+  if constexpr (!kNarrow) {
+    constexpr Index kWidest = kMostVectors * kLanes<T>;
+    Index first = 0;
+    for (; first + kWidest <= whole; first += kWidest) take(PixelFormat<T, kMostVectors>(), first);
+    if (whole - first == 3 * kLanes<T>) take(PixelFormat<T, 3>(), first);
+    if (whole - first == 2 * kLanes<T>) take(PixelFormat<T, 2>(), first);
+    if (whole - first == kLanes<T>) take(PixelFormat<T, 1>(), first);
+    if (rest == 0) return;
+  }
+  if constexpr (kLanes<T> > kNarrowChannels) {
+    if (rest == kNarrowChannels) return take(PixelFormat<T, 1, kNarrowChannels>(), whole);
+  }
+  if constexpr (!kNarrow && kLanes<T> > 2) {
+    if (rest > 1) return take(PartialFormat<T>{{}, static_cast<std::uint8_t>(rest)}, whole);
+  }
+  take(PixelFormat<T, 1, 1>(), channels - 1);
 }
 
-template <class T>
-void gather(const Quads<T>& quads, Index channels, Rows<const T> x, Rows<T> y) {
-  for_pieces<T>(channels, [&](auto format, Index first)
-                              GRADINE_INLINE { gather_piece(format, first, quads, x, y); });
-}
+template <class T, bool kNarrow>
+struct Pieces {
+  static void gather(const Quads<T>& quads, Index channels, Rows<const T> x, Rows<T> y) {
+    for_pieces<T, kNarrow>(channels, [&](auto piece) GRADINE_INLINE { piece.gather(quads, x, y); });
+  }
 
-template <class T>
-void scatter(const Quads<T>& quads, Index channels, Rows<const T> dy, const Sums<T>& dx) {
-  for_pieces<T>(channels, [&](auto format, Index first)
-                              GRADINE_INLINE { scatter_piece(format, first, quads, dy, dx); });
-}
+  static void scatter(const Quads<T>& quads, Index channels, Rows<const T> dy, const Sums<T>& dx) {
+    for_pieces<T, kNarrow>(channels,
+                           [&](auto piece) GRADINE_INLINE { piece.scatter(quads, dy, dx); });
+  }
 
-template <class T>
-void correlate(const Quads<T>& quads, Index channels, Rows<const T> x, Rows<const T> dy,
-               Quad<T>* dots) {
-  for_pieces<T>(channels, [&](auto format, Index first) GRADINE_INLINE {
-    correlate_piece(format, first, quads, x, dy, dots);
-  });
-}
+  static void correlate(const Quads<T>& quads, Index channels, Rows<const T> x, Rows<const T> dy,
+                        Quad<T>* dots) {
+    for_pieces<T, kNarrow>(channels,
+                           [&](auto piece) GRADINE_INLINE { piece.correlate(quads, x, dy, dots); });
+  }
+
+  static constexpr typename Kernels<T>::OfQuads kKernels{gather, scatter, correlate};
+};
 
 template <class T>
 constexpr Kernels<T> kScatterKernels{.lanes = kLanes<T>,
-                                     .gather = gather<T>,
-                                     .scatter = scatter<T>,
-                                     .correlate = correlate<T>,
+                                     .of_quads = Pieces<T, false>::kKernels,
+                                     .of_narrow_slabs = Pieces<T, true>::kKernels,
                                      .of_bins = {Bins<T, 1>::kKernels, Bins<T, 2>::kKernels,
                                                  Bins<T, 3>::kKernels, Bins<T, 4>::kKernels}};
 

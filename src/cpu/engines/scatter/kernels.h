@@ -26,8 +26,12 @@ struct Rows {
 template <class T>
 using Quad = std::array<T, 4>;
 
-/// The pixel of a term that lies outside the image. It reads as zero, and takes no gradient.
-inline constexpr std::int32_t kOutside = -1;
+/// Term `k` of a quad names pixel `-1 - k` if it lies outside the image. It then reads as zero, and
+/// takes no gradient. A slab in scratch has these pixels, so that its kernels need not test for
+/// them.
+inline constexpr Index kSparePixels = 4;
+
+constexpr std::int32_t outside_pixel(int term) { return -1 - term; }
 
 /// Output `i` is the sum of the quads at `i * output_step + j * step`, for `j` below `per_output`.
 template <class T>
@@ -92,14 +96,21 @@ struct Kernels {
     void (*slopes)(const T* x, Index width, const Footprint<T>& bin, const T* dy, T* slopes);
   };
 
+  struct OfQuads {
+    /// Sets each output's row of `y`.
+    void (*gather)(const Quads<T>& quads, Index channels, Rows<const T> x, Rows<T> y);
+    /// Adds each output's row of `dy` to its pixels, in order.
+    void (*scatter)(const Quads<T>& quads, Index channels, Rows<const T> dy, const Sums<T>& dx);
+    /// Sets the dot product of each term's pixel with its output's row of `dy`.
+    void (*correlate)(const Quads<T>& quads, Index channels, Rows<const T> x, Rows<const T> dy,
+                      Quad<T>* dots);
+  };
+
   Index lanes;
-  /// Sets each output's row of `y`.
-  void (*gather)(const Quads<T>& quads, Index channels, Rows<const T> x, Rows<T> y);
-  /// Adds each output's row of `dy` to its pixels, in order.
-  void (*scatter)(const Quads<T>& quads, Index channels, Rows<const T> dy, const Sums<T>& dx);
-  /// Sets the dot product of each term's pixel with its output's row of `dy`.
-  void (*correlate)(const Quads<T>& quads, Index channels, Rows<const T> x, Rows<const T> dy,
-                    Quad<T>* dots);
+  OfQuads of_quads;
+  /// The same bits in half the instructions, for one quad an output on a whole slab with its spare
+  /// pixels. The channels are one, or `kNarrowChannels` if that is less than a vector.
+  OfQuads of_narrow_slabs;
   /// By the vectors in a pixel, less one.
   std::array<OfBins, kMostVectors> of_bins;
 

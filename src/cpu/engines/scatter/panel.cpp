@@ -95,12 +95,11 @@ Matrix<std::byte> Panel::matrix(const Run& run, const Patch& patch) const {
 
 /// Calls `body(tile, first, count)` for runs of the patch's positions that `TileCopy` can take.
 template <class Body>
-void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, bool is_narrow,
-                      const Body& body) const {
+void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& body) const {
   const Index positions = patch.positions();
   const Index width = buffer_.shape()[3];
   const Index line = patch.columns.size() == width ? positions : patch.columns.size();
-  const Index most = is_narrow ? Planes::kPositions
+  const Index most = patch.channels.count <= kNarrowChannels ? Planes::kPositions
                      : line * patch.channels.count <= TileCopy::kMaxElements
                          ? line
                          : TileCopy::kMaxElements / round_up(patch.channels.count, 16);
@@ -123,9 +122,10 @@ void Panel::read(Matrix<std::byte> from, const Patch& patch, void* to, Index wid
   const Index bytes = width * size_of(dtype_);
   const Index channels = patch.channels.count;
   const bool is_narrow = Planes::serve(patch, width);
-  for_tiles(from, patch, is_narrow, [&](const Matrix<std::byte>& tile, Index first, Index count) {
+  for_tiles(from, patch, [&](const Matrix<std::byte>& tile, Index first, Index count) {
     const Matrix<const std::byte> source{tile.data, tile.row_stride, tile.column_stride};
     const Matrix<std::byte> target{static_cast<std::byte*>(to) + first * bytes, width, 1};
+    if (width == 1) return copy_(transposed(source), transposed(target), 1, count);
     if (!is_narrow) {
       if (channels < width) std::memset(target.data, 0, count * bytes);
       return copy_(source, target, count, channels);
@@ -167,7 +167,7 @@ void Panel::write(const Run& run, const Patch& patch, const void* from, Index po
       copy_(source, tile, count, patch.channels.count);
     }
   };
-  for_tiles(matrix(run, patch), patch, is_narrow, write_tile);
+  for_tiles(matrix(run, patch), patch, write_tile);
 }
 
 const void* Panel::dense(const Run& run, const Patch& patch) const {
@@ -175,6 +175,23 @@ const void* Panel::dense(const Run& run, const Patch& patch) const {
   const bool all = patch.positions() == buffer_.shape()[2] * buffer_.shape()[3];
   const bool planar = whole.row_stride == 1 && whole.column_stride == patch.positions();
   return all && planar && buffer_.dtype() == dtype_ ? whole.data : nullptr;
+}
+
+void Panel::prefetch_after(const Run& run, const Patch& patch) const {
+  // More would only wait for the line buffers, and push the task's slab out of L1.
+  constexpr Index kMostBytes = 8 << 10;
+  const Index size = size_of(buffer_.dtype());
+  const Index channels = patch.channels.count;
+  const Index count = std::min(patch.columns.size(), buffer_.shape()[3] - patch.columns.end);
+  if (count == 0 || count * channels * size > kMostBytes) return;
+  const Matrix<std::byte> next = matrix(
+      run,
+      {patch.item, patch.channels, patch.rows, {patch.columns.end, patch.columns.end + count}});
+  if (next.row_stride == 1) {
+    prefetch_rows(next.data, channels, next.column_stride * size, count * size);
+  } else if (next.column_stride == 1) {
+    prefetch_rows(next.data, count, next.row_stride * size, channels * size);
+  }
 }
 
 Lookahead Panel::lookahead(const Run& run, const Patch& patch) const {

@@ -20,6 +20,14 @@ struct Lookahead {
   }
 };
 
+/// Prefetches `count` rows of `bytes` that lie `stride` bytes apart.
+inline void prefetch_rows(const void* first, Index count, Index stride, Index bytes) {
+  if (stride == bytes) return prefetch(first, count * bytes);
+  for (Index row = 0; row < count; ++row) {
+    prefetch(static_cast<const std::byte*>(first) + row * stride, bytes);
+  }
+}
+
 /// `count` channels that lie `step` apart.
 struct StridedChannels {
   Index first;
@@ -71,6 +79,8 @@ class Panel {
   /// The patch where it lies, if it is a dense matrix of channels by positions in the type of the
   /// scratch. Otherwise null.
   const void* dense(const Run& run, const Patch& patch) const;
+  /// Prefetches as many positions again as a patch of one row has, from its end on.
+  void prefetch_after(const Run& run, const Patch& patch) const;
   /// A piece for each of the patch's positions, or nothing if it is scattered.
   Lookahead lookahead(const Run& run, const Patch& patch) const;
 
@@ -79,8 +89,7 @@ class Panel {
 
   void read(Matrix<std::byte> from, const Patch& patch, void* to, Index width) const;
   template <class Body>
-  void for_tiles(Matrix<std::byte> whole, const Patch& patch, bool is_narrow,
-                 const Body& body) const;
+  void for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& body) const;
 
   Buffer buffer_;
   Index position_stride_ = 0;

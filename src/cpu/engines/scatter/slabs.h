@@ -58,24 +58,50 @@ class SlabTasks {
   bool is_small_ = true;
 };
 
-/// Each worker's scratch for the `Sums` of a slab.
+/// Each worker's scratch for a slab of `width` values a pixel, with spare pixels before it.
+template <class T>
+class SlabScratch {
+ public:
+  SlabScratch() = default;
+  SlabScratch(Planner& plan, const SlabTasks& tasks, Index pixels, Index width)
+      : spare_(round_up(kSparePixels * width, kCacheLine / sizeof(T))),
+        memory_(plan.worker_scratch<T>(spare_ + checked_mul(pixels, width), tasks.most())) {}
+
+  /// Zeroes the spare pixels, and returns pixel 0.
+  T* open(const Run& run, int worker) const {
+    return std::fill_n(run.data(memory_, worker), spare_, T{0});
+  }
+
+ private:
+  Index spare_ = 0;
+  WorkerBuffer<T> memory_;
+};
+
+/// Keeps the `Sums` of a task's slab.
 template <class T>
 class SlabSums {
  public:
   SlabSums(Planner& plan, const SlabTasks& tasks, Index pixels, Index width)
-      : width_(width),
-        counts_(plan.worker_scratch<std::uint16_t>(pixels, tasks.most())),
-        totals_(plan.worker_scratch<T>(checked_mul(pixels, width), tasks.most())) {}
+      : width_(width), counts_(plan, tasks, pixels, 1), totals_(plan, tasks, pixels, width) {}
 
-  /// Sets a band of the pixels of `slab` to the sums of what `scatter(sums)` adds.
+  /// Sets a band of the pixels of `slab` to the sums of what `scatter(sums_up_to)` adds.
+  /// `sums_up_to(end)` gives the `Sums` for terms on the pixels before `end`. It zeroes those that
+  /// are new, so a walk from the top down finds them in the cache.
   template <class Scatter>
   void sum(const Run& run, int worker, T* slab, Range band, const Scatter& scatter) const {
     bool has_totals = false;
     const Sums<T> sums{
-        {slab, width_}, band, run.data(counts_, worker), run.data(totals_, worker), &has_totals};
-    std::fill_n(sums.image[band.begin], band.size() * width_, T{0});
-    std::fill_n(sums.counts + band.begin, band.size(), 0);
-    scatter(sums);
+        {slab, width_}, band, counts_.open(run, worker), totals_.open(run, worker), &has_totals};
+    Index zeroed = band.begin;
+    const auto sums_up_to = [&](Index end) -> const Sums<T>& {
+      const Index count = std::clamp(end, zeroed, band.end) - zeroed;
+      std::fill_n(sums.image[zeroed], count * width_, T{0});
+      std::fill_n(sums.counts + zeroed, count, 0);
+      zeroed += count;
+      return sums;
+    };
+    scatter(sums_up_to);
+    sums_up_to(band.end);
     for (Index pixel = band.begin; has_totals && pixel < band.end; ++pixel) {
       if (sums.counts[pixel] < Sums<T>::kBlock) continue;
       for (Index i = pixel * width_; i < (pixel + 1) * width_; ++i) slab[i] += sums.totals[i];
@@ -84,8 +110,8 @@ class SlabSums {
 
  private:
   Index width_;
-  WorkerBuffer<std::uint16_t> counts_;
-  WorkerBuffer<T> totals_;
+  SlabScratch<std::uint16_t> counts_;
+  SlabScratch<T> totals_;
 };
 
 }  // namespace gradine::ordered_scatter

@@ -53,9 +53,10 @@ class Backward {
     const Range pixels{rows.begin * pooling_.across.size, rows.end * pooling_.across.size};
     const std::span<const Box> boxes = footprints_.boxes_of(run, task.image);
     T* const dslab = run.data(dslab_, worker);
-    sums_.sum(run, worker, dslab, pixels, [&](const Sums<T>& sums) {
+    sums_.sum(run, worker, dslab, pixels, [&](const auto& sums_up_to) {
       Index filled = 0;
       for (std::size_t i = 0; i < boxes.size(); ++i) {
+        const Sums<T>& sums = sums_up_to(boxes[i].bottom * pooling_.across.size);
         add_box(run, task, boxes[i], after(boxes, i), sums, worker, filled);
       }
     });

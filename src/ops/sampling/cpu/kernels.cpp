@@ -52,7 +52,7 @@ struct AxisTaps {
            number(rule.edge());
   }
 
-  /// `kOutside` beyond the image, and for a NaN.
+  /// -1 beyond the image, and for a NaN.
   HWY_INLINE auto pixel(int k) const {
     V tap = base + number(kTaps == 4 ? k - 1 : k);
     if (kTaps == 4 && rule.padding != GridPadding::zeros) {
@@ -60,8 +60,7 @@ struct AxisTaps {
       if (rule.padding == GridPadding::reflection) tap = reflected(tap, unused);
       tap = clamped(tap, zeros<T>(), last);
     }
-    tap =
-        hn::IfThenElse(hn::And(hn::Ge(tap, zeros<T>()), hn::Le(tap, last)), tap, number(kOutside));
+    tap = hn::IfThenElse(hn::And(hn::Ge(tap, zeros<T>()), hn::Le(tap, last)), tap, number(-1));
     return whole(tap);
   }
 
@@ -123,11 +122,14 @@ template <int kTaps>
 constexpr int kQuads = (kTaps * kTaps + 3) / 4;
 
 template <class T, int kTaps>
-void locate(const Points<T>& given, Quad<std::int32_t>* pixels, Quad<T>* weights) {
+Range locate(const Points<T>& given, Quad<std::int32_t>* pixels, Quad<T>* weights) {
   using Taps = AxisTaps<T, kTaps>;
   const typename Taps::Integers integers;
   using Pixels = hn::Vec<typename Taps::Integers>;
   const Points<T> points = given;
+  const Pixels beyond = hn::Set(integers, INT32_MAX);
+  Pixels lowest = beyond;
+  Pixels highest = hn::Set(integers, -1);
   for_points<T, kTaps>(points, [&](Index i, const Taps& across, const Taps& down,
                                    Vec<T> weight) GRADINE_INLINE {
     const Pixels width = Taps::whole(load(points.widths + i));
@@ -138,14 +140,16 @@ void locate(const Points<T>& given, Quad<std::int32_t>* pixels, Quad<T>* weights
       Quad<Pixels> p;
       Quad<Vec<T>> w;
       unrolled<4>([&](int k) GRADINE_INLINE {
-        p[k] = hn::Set(integers, kOutside);
+        p[k] = hn::Set(integers, outside_pixel(k));
         w[k] = zeros<T>();
         if (k >= kTaps * kTaps) return;
         const int tap = 4 * quad + k;
         const Pixels row = down.pixel(tap / kTaps);
         const Pixels column = columns[tap % kTaps];
-        // All bits are set, which is `kOutside`, if the row or the column is negative.
-        p[k] = hn::Or(start + row * width + column, hn::ShiftRight<31>(hn::Or(row, column)));
+        const auto is_outside = hn::Lt(hn::Or(row, column), hn::Zero(integers));
+        p[k] = hn::IfThenElse(is_outside, p[k], start + row * width + column);
+        lowest = hn::Min(lowest, hn::IfThenElse(is_outside, beyond, p[k]));
+        highest = hn::Max(highest, p[k]);
         w[k] = weight * down.weight(tap / kTaps) * across.weight(tap % kTaps);
       });
       const Index at = i + quad * points.count;
@@ -154,6 +158,8 @@ void locate(const Points<T>& given, Quad<std::int32_t>* pixels, Quad<T>* weights
       hn::StoreInterleaved4(w[0], w[1], w[2], w[3], Tag<T>(), reinterpret_cast<T*>(weights + at));
     });
   });
+  return {hn::GetLane(hn::MinOfLanes(integers, lowest)),
+          Index{hn::GetLane(hn::MaxOfLanes(integers, highest))} + 1};
 }
 
 template <class T, int kTaps>

@@ -27,7 +27,8 @@ struct Points {
 /// Point `i` has quad `i`. A bicubic one has a quad for each of its rows, at `i + row * count`.
 template <class T>
 struct PointKernels {
-  using Locate = void(const Points<T>&, Quad<std::int32_t>* pixels, Quad<T>* weights);
+  /// Returns a range that holds all pixels that are read.
+  using Locate = Range(const Points<T>&, Quad<std::int32_t>* pixels, Quad<T>* weights);
   /// From `Kernels::correlate`'s products to the points' gradients.
   using Differentiate = void(const Points<T>&, const Quad<T>* dots, T* dcoordinates, T* dweights);
 

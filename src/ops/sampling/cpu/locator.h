@@ -22,6 +22,8 @@ class Locator {
   struct Located {
     Points<T> points;
     Quads<T> quads;
+    /// It holds all pixels that they read.
+    Range reach;
   };
 
   /// Adds the step that checks the levels. At most `tasks` tasks will locate points.
@@ -54,7 +56,9 @@ class Locator {
     const Index count = block.queries.size() * sizes_.points();
     const Index padded = round_up(count, lanes_);
     const auto packed = [&](const Buffer& tensor, Index values, T* to) {
-      copy(block, values, part(run.data<T>(tensor), block, values), {to, sizes_.points() * values});
+      const Rows<T> from = part(run.data<T>(tensor), block, values);
+      if (sizes_.heads == 1 && count == padded) return from.data;
+      copy(block, values, from, {to, sizes_.points() * values});
       std::fill(to + count * values, to + padded * values, T{0});
       return to;
     };
@@ -69,17 +73,20 @@ class Locator {
                            run.data<std::int32_t>(starts_)};
     Quad<std::int32_t>* const pixels = run.data(quad_pixels_, worker);
     Quad<T>* const weights = run.data(quad_weights_, worker);
-    locate_(points, pixels, weights);
+    const Range reach = locate_(points, pixels, weights);
+    prefetch_after(block, 2, run.data<T>(coordinates_));
+    if (weights_) prefetch_after(block, 1, run.data<T>(weights_));
     const Index queries = block.queries.size();
     if (sizes_.rule.mode == GridMode::bicubic) {
-      return {points, {pixels, weights, queries, 4, 1, padded}};
+      return {points, {pixels, weights, queries, 4, 1, padded}, reach};
     }
-    return {points, {pixels, weights, queries, sizes_.points(), sizes_.points()}};
+    return {points, {pixels, weights, queries, sizes_.points(), sizes_.points()}, reach};
   }
 
   /// Copies a block's gradients, `values` for each point, to their place in a row-major tensor.
   void unpack(const Block& block, Index values, T* from, T* tensor) const {
     copy(block, values, {from, sizes_.points() * values}, part(tensor, block, values));
+    prefetch_after(block, values, tensor);
   }
 
  private:
@@ -91,6 +98,16 @@ class Locator {
     const Index size = sizes_.points() * values;
     const Index query = block.image * sizes_.queries + block.queries.begin;
     return {tensor + (query * sizes_.heads + block.head) * size, sizes_.heads * size};
+  }
+
+  /// The next block's part of such a tensor.
+  void prefetch_after(Block block, Index values, T* tensor) const {
+    block.queries = {block.queries.end,
+                     std::min(block.queries.end + block_queries_, sizes_.queries)};
+    if (block.queries.size() == 0) return;
+    const Rows<T> next = part(tensor, block, values);
+    prefetch_rows(next.data, block.queries.size(), next.stride * sizeof(T),
+                  sizes_.points() * values * sizeof(T));
   }
 
   void copy(const Block& block, Index values, Rows<T> from, Rows<T> to) const {

@@ -13,11 +13,17 @@ struct Pass {
   Pass(Planner& plan, bool reads_image)
       : slabs(plan),
         tasks(slabs.tasks()),
-        engine(Kernels<T>::get(plan.isa())),
+        general(Kernels<T>::get(plan.isa()).of_quads),
+        kernels(slabs.are_narrow() ? Kernels<T>::get(plan.isa()).of_narrow_slabs : general),
         locator(plan, slabs.sizes(), tasks.most()) {
     if (!reads_image) return;
+    const Packing otherwise = slabs.rereads_pixels() ? Packing::if_gaps : Packing::never;
     image.emplace(plan, slabs.input(plan, kImage), slabs, slabs.sizes().pixels,
-                  slabs.rereads_pixels(), tasks.most());
+                  slabs.are_narrow() ? Packing::always : otherwise);
+  }
+
+  ImageReader<T> reader(const Run& run, int worker, const Slab& slab) const {
+    return {run, worker, *image, slab, slabs.sizes().pixels};
   }
 
   Index blocks() const { return ceil_div(slabs.sizes().queries, locator.block_queries()); }
@@ -29,11 +35,10 @@ struct Pass {
             {first, std::min(first + locator.block_queries(), slabs.sizes().queries)}};
   }
 
-  Patch whole(const Slab& slab) const { return slab.patch({0, slabs.sizes().pixels}); }
-
   Slabs<T> slabs;
   SlabTasks tasks;
-  Kernels<T> engine;
+  typename Kernels<T>::OfQuads general;
+  typename Kernels<T>::OfQuads kernels;
   Locator<T> locator;
   std::optional<Operand<T>> image;
 };
@@ -43,19 +48,20 @@ class Forward {
  public:
   explicit Forward(Planner& plan)
       : pass_(plan, true),
-        y_(plan, pass_.slabs.output(plan, 0), pass_.slabs, pass_.locator.block_queries(), false,
-           pass_.tasks.most()) {}
+        y_(plan, pass_.slabs.output(plan, 0), pass_.slabs, pass_.locator.block_queries(),
+           Packing::never) {}
 
   void operator()(const Run& run) const {
     pass_.tasks.for_each(run, [&](Index number, Band band, int worker) {
       const Slab slab = pass_.slabs[number];
-      const Rows<const T> image = pass_.image->read(run, worker, pass_.whole(slab));
+      ImageReader<T> image = pass_.reader(run, worker, slab);
       const Range blocks = band.of(pass_.blocks());
       for (Index i = blocks.begin; i < blocks.end; ++i) {
         const Block block = pass_.block(slab, i);
-        const Rows<T> y = y_.place(run, worker, slab.patch(block.queries));
-        pass_.engine.gather(pass_.locator.locate(run, worker, block).quads, pass_.slabs.width(),
-                            image, y);
+        const auto located = pass_.locator.locate(run, worker, block);
+        const Rows<T> y = y_.open(run, worker, slab.patch(block.queries));
+        y_.prefetch_after(run, slab.patch(block.queries));
+        pass_.kernels.gather(located.quads, pass_.slabs.width(), image.covering(located.reach), y);
         y_.write(run, slab.patch(block.queries), y.data);
       }
     });
@@ -105,9 +111,9 @@ class Backward {
         differentiate_(
             PointKernels<T>::get(plan.isa()).differentiate[static_cast<int>(sizes().rule.mode)]),
         dy_(plan, pass_.slabs.input(plan, plan.signature().inputs.size() - 1), pass_.slabs,
-            pass_.locator.block_queries(), false, pass_.tasks.most()),
-        dimage_(plan, pass_.slabs.output(plan, kDimage), pass_.slabs, sizes().pixels, true,
-                pass_.tasks.most()),
+            pass_.locator.block_queries(), Packing::never),
+        dimage_(plan, pass_.slabs.output(plan, kDimage), pass_.slabs, sizes().pixels,
+                pass_.slabs.are_narrow() ? Packing::always : Packing::if_gaps),
         sums_(plan, pass_.tasks, dimage_ ? sizes().pixels : 0, pass_.slabs.width()),
         dots_(plan.worker_scratch<Quad<T>>(pass_.locator.most_quads(), pass_.tasks.most())),
         gradients_(plan.worker_scratch<T>(3 * pass_.locator.most_points(), pass_.tasks.most())) {
@@ -134,17 +140,25 @@ class Backward {
     const Range own = pass_.image ? band.of(pass_.blocks()) : Range();
     const Range pixels = dimage_ ? band.of(sizes().pixels) : Range();
     const Range blocks = pixels.size() > 0 ? Range{0, pass_.blocks()} : own;
-    const Rows<const T> image =
-        own.size() > 0 ? pass_.image->read(run, worker, pass_.whole(slab)) : Rows<const T>();
-    const Rows<T> dimage = dimage_.place(run, worker, pass_.whole(slab));
-    sums_.sum(run, worker, dimage.data, pixels, [&](const Sums<T>& sums) {
+    std::optional<ImageReader<T>> image;
+    if (pass_.image) image.emplace(pass_.reader(run, worker, slab));
+    const Rows<T> dimage = dimage_.open(run, worker, slab.patch({0, sizes().pixels}));
+    const auto scatter = (band.count == 1 ? pass_.kernels : pass_.general).scatter;
+    sums_.sum(run, worker, dimage.data, pixels, [&](const auto& sums_up_to) {
       for (Index i = blocks.begin; i < blocks.end; ++i) {
         const Block block = pass_.block(slab, i);
         const auto located = pass_.locator.locate(run, worker, block);
-        const Rows<const T> dy = dy_.read(run, worker, slab.patch(block.queries));
-        if (i >= own.begin && i < own.end)
-          differentiate(run, worker, slab, block, located, image, dy);
-        if (pixels.size() > 0) pass_.engine.scatter(located.quads, pass_.slabs.width(), dy, sums);
+        const bool is_own = i >= own.begin && i < own.end;
+        const bool scatters = located.reach.begin < pixels.end && located.reach.end > pixels.begin;
+        if (!is_own && !scatters) continue;
+        const Rows<T> rows = dy_.open(run, worker, slab.patch(block.queries));
+        dy_.read(run, slab.patch(block.queries), rows.data);
+        dy_.prefetch_after(run, slab.patch(block.queries));
+        const Rows<const T> dy{rows.data, rows.stride};
+        if (is_own)
+          differentiate(run, worker, slab, block, located, image->covering(located.reach), dy);
+        if (scatters)
+          scatter(located.quads, pass_.slabs.width(), dy, sums_up_to(located.reach.end));
       }
     });
     dimage_.write(run, slab.patch(pixels), dimage[pixels.begin]);
@@ -156,7 +170,7 @@ class Backward {
     Quad<T>* const dots = run.data(dots_, worker);
     T* const dcoordinates = run.data(gradients_, worker);
     T* const dweights = dcoordinates + 2 * located.points.count;
-    pass_.engine.correlate(located.quads, pass_.slabs.width(), image, dy, dots);
+    pass_.kernels.correlate(located.quads, pass_.slabs.width(), image, dy, dots);
     differentiate_(located.points, dots, dcoordinates, dweights);
     if (dcoordinates_) pass_.locator.unpack(block, 2, dcoordinates, dcoordinates_.term(run, slab));
     if (dweights_) pass_.locator.unpack(block, 1, dweights, dweights_.term(run, slab));

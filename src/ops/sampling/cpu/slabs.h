@@ -25,21 +25,26 @@ class Slabs {
       : sizes_(plan.signature()),
         quads_(1.0 * sizes_.queries * sizes_.points() * Locator<T>::quads_of_point(sizes_)),
         width_(width_for(plan)),
-        per_head_(ceil_div(sizes_.channels, width_)) {}
+        per_head_(ceil_div(sizes_.channels, width_)),
+        is_narrow_((width_ == 1 || width_ < Kernels<T>::get(plan.isa()).lanes) &&
+                   sizes_.points() == 1 && sizes_.rule.mode == GridMode::bilinear && !is_sparse()) {
+  }
 
   const Sampling& sizes() const { return sizes_; }
   /// The channels of a pixel in scratch.
   Index width() const { return width_; }
   Index per_head() const { return per_head_; }
 
+  /// True if the kernels for narrow slabs serve.
+  bool are_narrow() const { return is_narrow_; }
   /// True if pixels are read so often that it pays to pack them. Where they lie, a slab's would be
   /// a power of two apart as a rule, and crowd into a few of the cache's sets.
-  bool rereads_pixels() const { return quads_ > 4.0 * sizes_.pixels; }
+  bool rereads_pixels() const { return quads_ > 2.0 * sizes_.pixels; }
 
-  SlabTasks tasks(Index most_bands = SlabTasks::kMostBands) const {
+  SlabTasks tasks() const {
     const Index count = sizes_.images * sizes_.heads * per_head_;
     const double cost = quads_ * std::max(width_, kQuadCost) + 1.0 * sizes_.pixels * width_;
-    return {count, count * cost, most_bands};
+    return {count, count * cost};
   }
 
   Slab operator[](Index slab) const {
@@ -67,6 +72,8 @@ class Slabs {
   /// A slab of this size stays in L2.
   static constexpr Index kSlabBytes = Index{1} << 19;
 
+  bool is_sparse() const { return quads_ * kQuadCost < sizes_.pixels; }
+
   std::optional<Layout> layout() const {
     return sizes_.is_attention ? std::optional(Layout()) : std::nullopt;
   }
@@ -78,7 +85,7 @@ class Slabs {
     const Index lanes = Kernels<T>::get(plan.isa()).lanes;
     const bool is_planar = !sizes_.is_attention && plan.input(kImage).strides()[1] != 1;
     // Sampling a few points plane by plane costs less than transposing the image.
-    if (sizes_.channels <= 1 || (is_planar && quads_ * kQuadCost < sizes_.pixels)) return 1;
+    if (sizes_.channels <= 1 || (is_planar && is_sparse())) return 1;
     if (sizes_.channels <= kNarrowChannels && lanes > kNarrowChannels) return kNarrowChannels;
     if (!is_planar) return slab_width(sizes_.channels, lanes);
     const Index fitting = kSlabBytes / (sizes_.pixels * lanes * Index{sizeof(T)});
@@ -90,38 +97,42 @@ class Slabs {
   double quads_;
   Index width_;
   Index per_head_;
+  bool is_narrow_;
 };
 
-/// A tensor whose parts the microkernels use where they lie if they can, and otherwise as a copy in
-/// the worker's scratch.
+/// When a tensor's parts are copied to scratch, beside where their type or layout demands it.
+enum class Packing : std::uint8_t { never, if_gaps, always };
+
+/// A tensor whose parts the microkernels use where they lie, or as a copy in the worker's scratch.
 template <class T>
 class Operand {
  public:
-  /// A part has up to `positions`. With `packed`, its rows must have no gaps between them.
-  Operand(Planner& plan, const Panel& panel, const Slabs<T>& slabs, Index positions, bool packed,
-          Index tasks)
+  /// A part has up to `positions`.
+  Operand(Planner& plan, const Panel& panel, const Slabs<T>& slabs, Index positions,
+          Packing packing)
       : panel_(panel), width_(slabs.width()), stride_(panel.stride_in_place(width_)) {
-    if (slabs.sizes().channels % width_ != 0 || (packed && stride_ != width_)) stride_.reset();
-    if (panel && !stride_) copy_ = plan.worker_scratch<T>(checked_mul(positions, width_), tasks);
+    const bool packs =
+        packing == Packing::always || (packing == Packing::if_gaps && stride_ != width_);
+    if (packs || slabs.sizes().channels % width_ != 0) stride_.reset();
+    if (panel && !stride_) copy_ = {plan, slabs.tasks(), positions, width_};
   }
 
   explicit operator bool() const { return static_cast<bool>(panel_); }
 
-  /// Where the part is to be computed.
-  Rows<T> place(const Run& run, int worker, const Patch& part) const {
-    if (!stride_ || part.positions() == 0) return {run.data(copy_, worker), width_};
+  /// Where the part is to be read or computed.
+  Rows<T> open(const Run& run, int worker, const Patch& part) const {
+    if (!stride_ || part.positions() == 0) return {copy_.open(run, worker), width_};
     return {reinterpret_cast<T*>(panel_.matrix(run, part).data), *stride_};
   }
 
-  Rows<const T> read(const Run& run, int worker, const Patch& part) const {
-    const Rows<T> rows = place(run, worker, part);
-    if (!stride_) panel_.read(run, part, rows.data, width_);
-    return {rows.data, rows.stride};
-  }
+  void prefetch_after(const Run& run, const Patch& part) const { panel_.prefetch_after(run, part); }
 
-  /// `from` is where the part was computed.
-  void write(const Run& run, const Patch& part, const T* from) const {
-    if (!stride_) panel_.write(run, part, from, width_);
+  /// These take any positions of an open part, and where the first of them lies.
+  void read(const Run& run, const Patch& positions, T* to) const {
+    if (!stride_) panel_.read(run, positions, to, width_);
+  }
+  void write(const Run& run, const Patch& positions, const T* from) const {
+    if (!stride_) panel_.write(run, positions, from, width_);
   }
 
  private:
@@ -129,7 +140,41 @@ class Operand {
   Index width_;
   /// Between the tensor's own rows, if they are used.
   std::optional<Index> stride_;
-  WorkerBuffer<T> copy_;
+  SlabScratch<T> copy_;
+};
+
+/// A task's slab of the image. It is read as far as it is needed, so a walk from the top down finds
+/// its pixels in the cache.
+template <class T>
+class ImageReader {
+ public:
+  ImageReader(const Run& run, int worker, const Operand<T>& image, const Slab& slab, Index pixels)
+      : run_(run),
+        image_(image),
+        slab_(slab),
+        pixels_(pixels),
+        rows_(image.open(run, worker, slab.patch({0, pixels}))) {}
+
+  Rows<const T> covering(Range reach) {
+    if (reach.end > filled_) {
+      const Index end = std::min(pixels_, round_up(reach.end, kStep));
+      image_.read(run_, slab_.patch({filled_, end}), rows_[filled_]);
+      image_.prefetch_after(run_, slab_.patch({filled_, end}));
+      filled_ = end;
+    }
+    return {rows_.data, rows_.stride};
+  }
+
+ private:
+  /// Pixels whose channels are long enough runs to transpose at full speed.
+  static constexpr Index kStep = 512;
+
+  const Run& run_;
+  const Operand<T>& image_;
+  Slab slab_;
+  Index pixels_;
+  Rows<T> rows_;
+  Index filled_ = 0;
 };
 
 }  // namespace gradine::sampling
