@@ -112,6 +112,11 @@ void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& b
       for (Index c = 0; whole.row_stride == 1 && next > 0 && c < patch.channels.count; ++c) {
         prefetch(tile + (c * whole.column_stride + most) * size, next * size);
       }
+      // So are the gaps between a few channels of a channels-last one.
+      if (whole.column_stride == 1 && whole.row_stride > patch.channels.count && next > 0) {
+        prefetch_rows(tile + most * whole.row_stride * size, next, whole.row_stride * size,
+                      patch.channels.count * size);
+      }
       body({tile, whole.row_stride, whole.column_stride}, row * line + column,
            std::min(most, line - column));
     }

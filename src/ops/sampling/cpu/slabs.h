@@ -38,8 +38,9 @@ class Slabs {
   /// True if the kernels for narrow slabs serve.
   bool are_narrow() const { return is_narrow_; }
   /// True if pixels are read so often that it pays to pack them. Where they lie, a slab's would be
-  /// a power of two apart as a rule, and crowd into a few of the cache's sets.
-  bool rereads_pixels() const { return quads_ > 2.0 * sizes_.pixels; }
+  /// a power of two apart as a rule, and crowd into a few of the cache's sets. That hurts the
+  /// scattered points of attention sooner than a grid's.
+  bool rereads_pixels() const { return quads_ > (sizes_.is_attention ? 0.5 : 2) * sizes_.pixels; }
 
   SlabTasks tasks() const {
     const Index count = sizes_.images * sizes_.heads * per_head_;
