@@ -26,6 +26,11 @@ void require_sides(const Shape& spatial, Index longest) {
                        longest);
 }
 
+void require_numbered_pixels(std::string_view name, Index pixels) {
+  require<Unsupported>(pixels <= INT32_MAX,
+                       "{} has {} pixels in an image, and the limit is 2^31 - 1", name, pixels);
+}
+
 void require_filters(Index groups, Index group_channels, Index taps) {
   constexpr Index kMostChannels = Index{1} << 22;
   constexpr Index kMostWeights = Index{1} << 24;

@@ -18,6 +18,9 @@ inline constexpr Index kLongestWindowSide = Index{1} << 26;
 inline constexpr Index kLongestResizedSide = Index{1} << 24;
 void require_sides(const Shape& spatial, Index longest);
 
+/// Operators that sample an image number its pixels in 32 bits.
+void require_numbered_pixels(std::string_view name, Index pixels);
+
 /// Of a convolution's input or output. A plan lists the channels, and each tap of those of a group.
 void require_filters(Index groups, Index group_channels, Index taps);
 

@@ -111,6 +111,12 @@ TEST(DeformConv, EmptyProblemsGiveZeroGradients) {
       "deform_conv2d_backward x=1x3x1x2 offsets=1x4x0x2 w=2x3x2x1 dy=1x2x0x2 dx=auto dw+=auto"));
 }
 
+TEST(DeformConv, RefusesAnImageWhosePixelsItCannotNumber) {
+  const gr::check::Case what(
+      "deform_conv2d x=1x1x50000x50000 offsets=1x2x1x1 w=1x1x1x1 stride=50000");
+  EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::Plan{what.problem}; }, {"x has 2500000000 pixels"}));
+}
+
 TEST(DeformConv, MakesF32WeightGradientsFrom16BitData) {
   const gr::check::Case what(
       "deform_conv2d_backward x=1x2x3x3:bf16 offsets=1x2x3x3 w=2x2x1x1:bf16 dy=1x2x3x3:bf16 "

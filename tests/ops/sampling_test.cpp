@@ -97,6 +97,22 @@ TEST(GridSample, OrdersLongListsOfPointsAndCutsOneImageAmongThreads) {
       agrees("grid_sample_backward x=1x3x3x2 grid=1x70x70x2 dy=1x3x70x70 dx=auto dgrid=auto"));
 }
 
+TEST(GridSample, WalksDownAnImageOfSeveralBlocks) {
+  const auto descending = [](std::span<double> values, const gr::Shape& shape, std::uint64_t seed) {
+    gr::check::normal(0, 0.6).fill(values, shape, seed);
+    for (std::size_t i = 1; i < values.size(); i += 2) values[i] = 2.2 * i / values.size() - 1.1;
+  };
+  for (const std::string channels : {"1", "3", "5"}) {
+    const std::string inputs = " x=1x" + channels + "x90x20 grid=1x81x41x2 ";
+    for (gr::check::Case what :
+         {"grid_sample" + inputs,
+          "grid_sample_backward" + inputs + "dy=1x" + channels + "x81x41 dx=auto dgrid=auto"}) {
+      what.generators["grid"] = {"descending", descending};
+      EXPECT_TRUE(agrees(what));
+    }
+  }
+}
+
 TEST(GridSample, TakesAFewPointsOfALargeImage) {
   EXPECT_TRUE(agrees("grid_sample x=2x5x20x30 grid=2x3x1x2"));
   EXPECT_TRUE(

@@ -31,6 +31,7 @@ Geometry::Geometry(const Signature& call) {
   rows = window[1];
   columns = window[2];
   require_filters(groups, std::max(channels, filters) / groups, taps());
+  require_numbered_pixels("x", in_pixels());
 
   offset_groups = offsets[1] / (2 * taps());
   require(offset_groups > 0 && offsets[1] % (2 * taps()) == 0,

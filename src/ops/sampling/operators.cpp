@@ -44,12 +44,6 @@ void check_levels(const Sampling& sizes, const Index* shapes, const Index* start
 
 namespace {
 
-void require_numbered(const Inference& call, Index pixels) {
-  require<Unsupported>(pixels <= INT32_MAX,
-                       "{} has {} pixels in an image, and the limit is 2^31 - 1",
-                       call.op->inputs[kImage].name, pixels);
-}
-
 /// These check the forward call's inputs, and return the shape of its output.
 Shape check_grid(const Inference& call) {
   for (const std::size_t input : {std::size_t{kImage}, kGrid}) call.expect_rank(input, 4, 4);
@@ -58,7 +52,7 @@ Shape check_grid(const Inference& call) {
   call.expect_shape(kGrid, {x[0], grid[1], grid[2], 2});
   require(x[2] > 0 && x[3] > 0, "x has shape {}, expected no empty spatial axis", x);
   require_sides(part_of(x, 2), kLongestSide);
-  require_numbered(call, x[2] * x[3]);
+  require_numbered_pixels("x", x[2] * x[3]);
   // These throw for a number that is no enumerator.
   name_of(call.options<GridSampleOptions>().mode);
   name_of(call.options<GridSampleOptions>().padding_mode);
@@ -75,7 +69,7 @@ Shape check_attention(const Inference& call) {
   call.expect_shape(kShapes, {s.levels, 2});
   call.expect_shape(kStarts, {s.levels});
   require(s.levels > 0, "spatial_shapes has shape [0, 2], expected at least one level");
-  require_numbered(call, s.pixels);
+  require_numbered_pixels("value", s.pixels);
   return {s.images, s.queries, s.heads * s.channels};
 }
 

@@ -51,17 +51,15 @@ struct Bins : PixelFormat<T, kVectors> {
     write(times(bin.scale, total), y);
   }
 
-  static void scatter(const T* dy, const Footprint<T>& bin, const Sums<T>& sums, Index width) {
-    const Sums<T> dx = sums;
+  static void scatter(const T* dy, const Footprint<T>& bin, T* dx, Index width) {
     const Pixel share = times(bin.scale, read(dy));
     const std::span<const Tap<T>> columns = bin.columns;
     for (const Tap<T>& row : bin.rows) {
-      const Index line = row.pixel * width;
+      T* const line = dx + row.pixel * width * kChannels;
       const Pixel row_share = times(row.weight, share);
       for (const Tap<T>& column : columns) {
-        const Index pixel = line + column.pixel;
-        T* const to = dx.image.data + pixel * kChannels;
-        write(counted(Format(), dx, pixel, mul_add(column.weight, row_share, read(to))), to);
+        T* const pixel = line + column.pixel * kChannels;
+        write(mul_add(column.weight, row_share, read(pixel)), pixel);
       }
     }
   }

@@ -60,7 +60,7 @@ struct Footprint {
   T scale;
 };
 
-/// What a scatter adds to.
+/// What a scatter of quads adds to.
 ///
 /// Any number of terms may crowd onto one pixel, and one accumulator would lose their low bits. So
 /// each pixel counts its terms, and carries its sum over to a total after every `kBlock` of them.
@@ -69,7 +69,7 @@ struct Sums {
   static constexpr int kBlock = 256;
 
   Rows<T> image;
-  /// The pixels that the task owns. Quads' terms on other pixels are left out.
+  /// The pixels that the task owns. Terms on other pixels are left out.
   Range band;
   /// For each pixel, its terms since the last carry, plus `kBlock` if it has a total. Null if the
   /// caller's sums are short, and otherwise the image is a slab (slabs.h).
@@ -90,8 +90,8 @@ struct Kernels {
   /// Over one bin of a slab that is `width` pixels wide. `y` and `dy` are one pixel of a slab.
   struct OfBins {
     void (*gather)(const T* x, Index width, const Footprint<T>& bin, T* y);
-    /// The bin's rows lie in the band.
-    void (*scatter)(const T* dy, const Footprint<T>& bin, const Sums<T>& dx, Index width);
+    /// Adds to `dx`. It counts no terms, which would take a tenth longer.
+    void (*scatter)(const T* dy, const Footprint<T>& bin, T* dx, Index width);
     /// Sets the derivatives of ⟨y, dy⟩ in the bin's position: across, then down.
     void (*slopes)(const T* x, Index width, const Footprint<T>& bin, const T* dy, T* slopes);
   };

@@ -21,17 +21,39 @@ Matrix<Byte> transposed(const Matrix<Byte>& matrix) {
   return {matrix.data, matrix.column_stride, matrix.row_stride};
 }
 
+/// The positions in a tile of `kNarrowChannels` or fewer.
+constexpr Index kNarrowTile = TileCopy::kMaxElements / kNarrowChannels;
+
 /// Pixels of two or three channels are padded to four, and back, by way of planes: the copy kernels
 /// interleave planes in registers, and would move such short rows an element at a time.
 struct alignas(kCacheLine) Planes {
-  static constexpr Index kPositions = TileCopy::kMaxElements / kNarrowChannels;
-
-  static bool serve(const Patch& patch, Index width) {
-    return width == kNarrowChannels && patch.channels.count < width;
-  }
-
   std::array<std::byte, TileCopy::kMaxElements * sizeof(double)> bytes;
 };
+
+[[gnu::noinline]] void read_narrow(const TileCopy& copy, DType dtype, Matrix<const std::byte> from,
+                                   Index count, Index channels, std::byte* to) {
+  Planes planes;
+  const Index plane = count * size_of(dtype);
+  copy(transposed(from), {planes.bytes.data(), count, 1}, channels, count);
+  std::memset(planes.bytes.data() + channels * plane, 0, (kNarrowChannels - channels) * plane);
+  copy.kernels().mover(dtype)({planes.bytes.data(), 1, count}, {to, kNarrowChannels, 1}, count,
+                              kNarrowChannels);
+}
+
+/// `TileCopy` is fast where the target's columns are contiguous.
+void write_tile(const TileCopy& copy, Matrix<const std::byte> from, Matrix<std::byte> to,
+                Index count, Index channels) {
+  if (to.row_stride == 1) return copy(transposed(from), transposed(to), channels, count);
+  copy(from, to, count, channels);
+}
+
+[[gnu::noinline]] void write_narrow(const TileCopy& copy, DType dtype, const std::byte* from,
+                                    Matrix<std::byte> to, Index count, Index channels) {
+  Planes planes;
+  copy.kernels().mover(dtype)({from, 1, kNarrowChannels}, {planes.bytes.data(), count, 1},
+                              kNarrowChannels, count);
+  write_tile(copy, {planes.bytes.data(), 1, count}, to, count, channels);
+}
 
 }  // namespace
 
@@ -99,7 +121,7 @@ void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& b
   const Index positions = patch.positions();
   const Index width = buffer_.shape()[3];
   const Index line = patch.columns.size() == width ? positions : patch.columns.size();
-  const Index most = patch.channels.count <= kNarrowChannels ? Planes::kPositions
+  const Index most = patch.channels.count <= kNarrowChannels ? kNarrowTile
                      : line * patch.channels.count <= TileCopy::kMaxElements
                          ? line
                          : TileCopy::kMaxElements / round_up(patch.channels.count, 16);
@@ -112,8 +134,9 @@ void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& b
       for (Index c = 0; whole.row_stride == 1 && next > 0 && c < patch.channels.count; ++c) {
         prefetch(tile + (c * whole.column_stride + most) * size, next * size);
       }
-      // So are the gaps between a few channels of a channels-last one.
-      if (whole.column_stride == 1 && whole.row_stride > patch.channels.count && next > 0) {
+      // Nor does it follow the jumps between a few channels of a long channels-last row.
+      if (whole.column_stride == 1 && whole.row_stride > patch.channels.count &&
+          buffer_.shape()[2] == 1 && next > 0) {
         prefetch_rows(tile + most * whole.row_stride * size, next, whole.row_stride * size,
                       patch.channels.count * size);
       }
@@ -126,20 +149,15 @@ void Panel::for_tiles(Matrix<std::byte> whole, const Patch& patch, const Body& b
 void Panel::read(Matrix<std::byte> from, const Patch& patch, void* to, Index width) const {
   const Index bytes = width * size_of(dtype_);
   const Index channels = patch.channels.count;
-  const bool is_narrow = Planes::serve(patch, width);
   for_tiles(from, patch, [&](const Matrix<std::byte>& tile, Index first, Index count) {
     const Matrix<const std::byte> source{tile.data, tile.row_stride, tile.column_stride};
     const Matrix<std::byte> target{static_cast<std::byte*>(to) + first * bytes, width, 1};
     if (width == 1) return copy_(transposed(source), transposed(target), 1, count);
-    if (!is_narrow) {
-      if (channels < width) std::memset(target.data, 0, count * bytes);
-      return copy_(source, target, count, channels);
+    if (width == kNarrowChannels && channels < width) {
+      return read_narrow(copy_, dtype_, source, count, channels, target.data);
     }
-    Planes planes;
-    const Index plane = count * size_of(dtype_);
-    copy_(transposed(source), {planes.bytes.data(), count, 1}, channels, count);
-    std::memset(planes.bytes.data() + channels * plane, 0, (width - channels) * plane);
-    copy_.kernels().mover(dtype_)({planes.bytes.data(), 1, count}, target, count, width);
+    if (channels < width) std::memset(target.data, 0, count * bytes);
+    copy_(source, target, count, channels);
   });
 }
 
@@ -154,25 +172,16 @@ void Panel::read_dense(void* values, const Patch& patch, void* to, Index width) 
 void Panel::write(const Run& run, const Patch& patch, const void* from, Index position_stride,
                   Index channel_stride) const {
   if (patch.positions() == 0) return;
-  const bool is_narrow = channel_stride == 1 && Planes::serve(patch, position_stride);
-  const auto write_tile = [&](const Matrix<std::byte>& tile, Index first, Index count) {
-    Matrix<const std::byte> source{
-        static_cast<const std::byte*>(from) + first * position_stride * size_of(dtype_),
-        position_stride, channel_stride};
-    Planes planes;
-    if (is_narrow) {
-      copy_.kernels().mover(dtype_)(transposed(source), {planes.bytes.data(), count, 1},
-                                    kNarrowChannels, count);
-      source = {planes.bytes.data(), 1, count};
-    }
-    // `TileCopy` is fast where the target's columns are contiguous.
-    if (tile.row_stride == 1) {
-      copy_(transposed(source), transposed(tile), patch.channels.count, count);
-    } else {
-      copy_(source, tile, count, patch.channels.count);
-    }
-  };
-  for_tiles(matrix(run, patch), patch, write_tile);
+  const Index channels = patch.channels.count;
+  const bool is_narrow =
+      channel_stride == 1 && position_stride == kNarrowChannels && channels < kNarrowChannels;
+  for_tiles(matrix(run, patch), patch,
+            [&](const Matrix<std::byte>& tile, Index first, Index count) {
+              const auto* const source =
+                  static_cast<const std::byte*>(from) + first * position_stride * size_of(dtype_);
+              if (is_narrow) return write_narrow(copy_, dtype_, source, tile, count, channels);
+              write_tile(copy_, {source, position_stride, channel_stride}, tile, count, channels);
+            });
 }
 
 const void* Panel::dense(const Run& run, const Patch& patch) const {

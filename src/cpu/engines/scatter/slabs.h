@@ -6,6 +6,8 @@
 // So each pixel gets the same terms in the same order whoever holds it, with no atomics.
 #pragma once
 
+#include <utility>
+
 #include "cpu/engines/scatter/kernels.h"
 #include "runtime/planner.h"
 
@@ -27,16 +29,12 @@ struct Band {
 
 class SlabTasks {
  public:
-  /// A slab's bands repeat some of its work, so more of them would gain little.
-  static constexpr Index kMostBands = 4;
-
   SlabTasks() = default;
   /// `cost` is the time of all work, in elements of memory traffic.
-  SlabTasks(Index slabs, double cost, Index most_bands = kMostBands)
-      : slabs_(slabs), most_bands_(most_bands), is_small_(cost < 2 * kTaskElements) {}
+  SlabTasks(Index slabs, double cost) : slabs_(slabs), is_small_(cost < 2 * kTaskElements) {}
 
   /// For `Planner::worker_scratch`.
-  Index most() const { return is_small_ ? 1 : slabs_ * most_bands_; }
+  Index most() const { return is_small_ ? 1 : slabs_ * kMostBands; }
 
   /// Calls `body(slab, band, worker)` in parallel. Slabs are cut only if threads outnumber them.
   template <class Body>
@@ -46,15 +44,17 @@ class SlabTasks {
       return;
     }
     const Index wanted = ceil_div(thread_count(run.context()), std::max<Index>(slabs_, 1));
-    const Index bands = std::min(wanted, most_bands_);
+    const Index bands = std::min(wanted, kMostBands);
     parallel_for(run.context(), slabs_ * bands, [&](Index task, int worker) {
       body(task / bands, Band{task % bands, bands}, worker);
     });
   }
 
  private:
+  /// A slab's bands repeat some of its work, so more of them would gain little.
+  static constexpr Index kMostBands = 4;
+
   Index slabs_ = 0;
-  Index most_bands_ = 1;
   bool is_small_ = true;
 };
 
@@ -77,41 +77,68 @@ class SlabScratch {
   WorkerBuffer<T> memory_;
 };
 
-/// Keeps the `Sums` of a task's slab.
+/// What `SlabSums` needs beside the slab.
+template <class T>
+struct CarryScratch {
+  CarryScratch(Planner& plan, const SlabTasks& tasks, Index pixels, Index width,
+               bool carries = true)
+      : counts(plan, tasks, pixels, 1), totals(plan, tasks, carries ? pixels : 0, width) {}
+
+  SlabScratch<std::uint16_t> counts;
+  SlabScratch<T> totals;
+};
+
+/// A task's sums, for a band of the pixels of a slab.
 template <class T>
 class SlabSums {
  public:
-  SlabSums(Planner& plan, const SlabTasks& tasks, Index pixels, Index width)
-      : width_(width), counts_(plan, tasks, pixels, 1), totals_(plan, tasks, pixels, width) {}
+  SlabSums(const Run& run, int worker, const CarryScratch<T>& scratch, Rows<T> slab, Range band)
+      : sums_{slab, band, scratch.counts.open(run, worker), scratch.totals.open(run, worker),
+              &has_totals_},
+        zeroed_(band.begin) {}
+  SlabSums(const SlabSums&) = delete;
+  SlabSums& operator=(const SlabSums&) = delete;
 
-  /// Sets a band of the pixels of `slab` to the sums of what `scatter(sums_up_to)` adds.
-  /// `sums_up_to(end)` gives the `Sums` for terms on the pixels before `end`. It zeroes those that
-  /// are new, so a walk from the top down finds them in the cache.
-  template <class Scatter>
-  void sum(const Run& run, int worker, T* slab, Range band, const Scatter& scatter) const {
-    bool has_totals = false;
-    const Sums<T> sums{
-        {slab, width_}, band, counts_.open(run, worker), totals_.open(run, worker), &has_totals};
-    Index zeroed = band.begin;
-    const auto sums_up_to = [&](Index end) -> const Sums<T>& {
-      const Index count = std::clamp(end, zeroed, band.end) - zeroed;
-      std::fill_n(sums.image[zeroed], count * width_, T{0});
-      std::fill_n(sums.counts + zeroed, count, 0);
-      zeroed += count;
-      return sums;
-    };
-    scatter(sums_up_to);
-    sums_up_to(band.end);
-    for (Index pixel = band.begin; has_totals && pixel < band.end; ++pixel) {
-      if (sums.counts[pixel] < Sums<T>::kBlock) continue;
-      for (Index i = pixel * width_; i < (pixel + 1) * width_; ++i) slab[i] += sums.totals[i];
+  /// For terms on the pixels before `end`. Pixels are zeroed when they are first asked for, so a
+  /// walk from the top down finds them in the cache.
+  const Sums<T>& up_to(Index end) {
+    const Index count = std::clamp(end, zeroed_, sums_.band.end) - zeroed_;
+    std::fill_n(sums_.image[zeroed_], count * sums_.image.stride, T{0});
+    std::fill_n(sums_.counts + zeroed_, count, 0);
+    zeroed_ += count;
+    return sums_;
+  }
+
+  /// Carries all sums over to their totals, for a caller that counts its terms itself.
+  void carry() {
+    const Index width = sums_.image.stride;
+    for (Index pixel = sums_.band.begin; pixel < zeroed_; ++pixel) {
+      const bool has_total = std::exchange(sums_.counts[pixel], kBlock) >= kBlock;
+      for (Index i = pixel * width; i < (pixel + 1) * width; ++i) {
+        sums_.totals[i] = (has_total ? sums_.totals[i] : 0) + std::exchange(sums_.image.data[i], 0);
+      }
     }
+    has_totals_ = true;
+  }
+
+  /// Leaves the whole sums in the slab, and returns the band's first pixel.
+  const T* finish() {
+    const Index width = up_to(sums_.band.end).image.stride;
+    for (Index pixel = sums_.band.begin; has_totals_ && pixel < sums_.band.end; ++pixel) {
+      if (sums_.counts[pixel] < kBlock) continue;
+      for (Index i = pixel * width; i < (pixel + 1) * width; ++i) {
+        sums_.image.data[i] += sums_.totals[i];
+      }
+    }
+    return sums_.image[sums_.band.begin];
   }
 
  private:
-  Index width_;
-  SlabScratch<std::uint16_t> counts_;
-  SlabScratch<T> totals_;
+  static constexpr int kBlock = Sums<T>::kBlock;
+
+  bool has_totals_ = false;
+  Sums<T> sums_;
+  Index zeroed_;
 };
 
 }  // namespace gradine::ordered_scatter

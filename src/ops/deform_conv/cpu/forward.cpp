@@ -46,7 +46,6 @@ class Forward : public gemm::Driver {
         worker_scratch<std::byte>(plan, checked_mul(blocks_.size(), row_size_ * size_of(operands)));
     wide_tap_ =
         worker_scratch<T>(plan, narrow_.only_moves() ? 0 : blocks_.size() * geometry_.channels);
-    samples_ = worker_scratch<Sample<T>>(plan, blocks_.size());
   }
 
  private:
@@ -55,7 +54,7 @@ class Forward : public gemm::Driver {
     std::byte* const to = task.own(columns_) + tap * channels * narrow_.to_size();
     const Rows<T> rows = narrow_.only_moves() ? Rows<T>{reinterpret_cast<T*>(to), row_size_}
                                               : Rows<T>{task.own(wide_tap_), channels};
-    sampler_.gather(*task.run, block, tap, {0, channels}, task.own(samples_), rows);
+    sampler_.gather(*task.run, block, tap, {0, channels}, rows);
     if (narrow_.only_moves()) return;
     for (Index i = 0; i < block.count; ++i) {
       narrow_.run(reinterpret_cast<const std::byte*>(rows.data + i * channels),
@@ -101,7 +100,6 @@ class Forward : public gemm::Driver {
   std::vector<Index> depth_;
   WorkerBuffer<std::byte> columns_;
   WorkerBuffer<T> wide_tap_;
-  WorkerBuffer<Sample<T>> samples_;
 };
 
 }  // namespace

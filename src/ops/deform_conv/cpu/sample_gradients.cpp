@@ -1,4 +1,5 @@
 #include "ops/deform_conv/cpu/backward.h"
+#include "runtime/array_of.h"
 
 namespace gradine::deform_conv {
 namespace {
@@ -14,7 +15,7 @@ class SampleGradients : Operands<T> {
  public:
   SampleGradients(Planner& plan, const Operands<T>& operands)
       : Operands<T>(operands),
-        kernels_(Kernels<T>::get(plan.isa())),
+        kernels_(Kernels<T>::get(plan.isa()).of_quads),
         blocks_(geometry, PixelBlocks::kRows),
         round_(std::clamp<Index>(kTasks / geometry.taps(), 1, blocks_.count())),
         w_(packed_weights(plan, operands.kernel,
@@ -26,9 +27,7 @@ class SampleGradients : Operands<T> {
         dmask_(plan.output(kDmask, dtype_of<T>())),
         dcolumns_(plan.temporary(
             Spec({round_, geometry.taps(), blocks_.size(), geometry.channels}, dtype_of<T>()))),
-        samples_(plan.temporary(Spec(
-            {round_, geometry.taps(), geometry.offset_groups, blocks_.size(), sizeof(Sample<T>)},
-            DType::u8))),
+        samples_(array_of<BlockSamples>(plan, round_ * geometry.taps() * geometry.offset_groups)),
         dy_rows_(multiples(blocks_.size(), geometry.filters)),
         dcolumn_rows_(multiples(blocks_.size(), geometry.channels)),
         depth_(multiples(geometry.group_filters(), 1)) {
@@ -52,6 +51,7 @@ class SampleGradients : Operands<T> {
   using Operands<T>::geometry;
   using Operands<T>::grouping;
   using Operands<T>::sampler;
+  using BlockSamples = Samples<T, PixelBlocks::kRows>;
 
   /// The channels in a block of dx: a cache line or two, so that no two tasks share one.
   static constexpr Index kSlab = 16;
@@ -61,14 +61,15 @@ class SampleGradients : Operands<T> {
     PixelBlock block;
     Index tap;
     T* dcolumns;
-    /// A block of them for each offset group.
-    Sample<T>* samples;
+    /// For each offset group.
+    BlockSamples* samples;
   };
 
   Part part_at(const Run& run, Index first, Index slot, Index tap) const {
-    const Index rows = (slot * geometry.taps() + tap) * blocks_.size();
-    return {blocks_[first + slot], tap, run.data<T>(dcolumns_) + rows * geometry.channels,
-            run.data<Sample<T>>(samples_) + rows * geometry.offset_groups};
+    const Index part = slot * geometry.taps() + tap;
+    return {blocks_[first + slot], tap,
+            run.data<T>(dcolumns_) + part * blocks_.size() * geometry.channels,
+            run.data<BlockSamples>(samples_) + part * geometry.offset_groups};
   }
 
   void multiply(const Run& run, const Part& part) const {
@@ -95,16 +96,16 @@ class SampleGradients : Operands<T> {
     T* const dmask = run.data<T>(dmask_);
     const Index channels = sampler.offset_group_channels();
     for (Index group = 0; group < geometry.offset_groups; ++group) {
-      const auto samples =
-          sampler.locate(run, part.block, part.tap, group, part.samples + group * blocks_.size());
+      const Quads<T> samples =
+          sampler.locate(run, part.block, part.tap, group, part.samples[group]);
       if (!doffsets && !dmask) continue;
-      std::array<Corners<T>, PixelBlocks::kRows> dots;
+      std::array<Quad<T>, PixelBlocks::kRows> dots;
       kernels_.correlate(samples, channels, sampler.image(run, part.block.image, group * channels),
                          {part.dcolumns + group * channels, geometry.channels}, dots.data());
       sampler.for_sites(run, part.block, part.tap, group, [&](Index i, const auto& site) {
         const Neighbours<T>& row = site.row;
         const Neighbours<T>& column = site.column;
-        const auto [a, b, e, f] = dots[i];
+        const auto [a, b, e, f] = row.counts && column.counts ? dots[i] : Quad<T>{};
         const T top = column.low_weight * a + column.high_weight * b;
         const T bottom = column.low_weight * e + column.high_weight * f;
         if (dmask) dmask[site.index] = row.low_weight * top + row.high_weight * bottom;
@@ -135,14 +136,13 @@ class SampleGradients : Operands<T> {
     T* const dx = run.data<T>(dx_) + part.block.image * dx_.strides()[0] + slab * dx_.strides()[1];
     const Channels channels{slab * kSlab, std::min(geometry.channels, (slab + 1) * kSlab)};
     channels.by_group(sampler.offset_group_channels(), [&](Index group, Channels own) {
-      kernels_.scatter(
-          {part.samples + group * blocks_.size(), static_cast<std::size_t>(part.block.count)},
-          own.count(), {part.dcolumns + own.begin, geometry.channels},
-          {dx + own.begin - channels.begin, kSlab});
+      kernels_.scatter(part.samples[group].quads(part.block), own.count(),
+                       {part.dcolumns + own.begin, geometry.channels},
+                       {{dx + own.begin - channels.begin, kSlab}, {0, geometry.in_pixels()}});
     });
   }
 
-  Kernels<T> kernels_;
+  typename Kernels<T>::OfQuads kernels_;
   PixelBlocks blocks_;
   /// Blocks in a round.
   Index round_;

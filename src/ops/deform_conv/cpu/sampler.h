@@ -1,13 +1,15 @@
 // What the forward and backward passes share: blocks of output pixels, and their samples.
 #pragma once
 
+#include "cpu/engines/scatter/kernels.h"
 #include "cpu/gemm/blocks.h"
 #include "cpu/gemm/microkernel.h"
 #include "ops/common/sampling.h"
-#include "ops/deform_conv/cpu/kernels.h"
 #include "ops/deform_conv/geometry.h"
 
 namespace gradine::deform_conv {
+
+using namespace ordered_scatter;
 
 /// Consecutive output pixels of one image.
 struct PixelBlock {
@@ -24,6 +26,8 @@ class PixelBlocks {
   /// Ten tiles of rows repay the load of a panel of weights into L1, and 60 rows of a depth block
   /// leave most of L2 to the weights.
   static constexpr Index kRows = 10 * gemm::kTileRows;
+  /// The most in any block.
+  static constexpr Index kMost = 4 * kRows;
 
   PixelBlocks(const Geometry& geometry, Index most)
       : images_(geometry.images),
@@ -90,6 +94,15 @@ inline Buffer packed_weights(Planner& plan, const gemm::Microkernel& kernel, con
                         kernel.packed(order, 3 - depth_axis, depth_axis));
 }
 
+/// The samples of one tap of a block, with the mask in their weights.
+template <class T, Index kCapacity>
+struct Samples {
+  Quads<T> quads(PixelBlock block) const { return {pixels.data(), weights.data(), block.count}; }
+
+  std::array<Quad<std::int32_t>, kCapacity> pixels;
+  std::array<Quad<T>, kCapacity> weights;
+};
+
 /// Finds and takes the samples of blocks.
 template <class T>
 class Sampler {
@@ -108,7 +121,7 @@ class Sampler {
   /// A sampler that only locates has no need of x.
   Sampler(Planner& plan, bool reads_x)
       : geometry_(plan.signature()),
-        gather_(Kernels<T>::get(plan.isa()).gather),
+        gather_(Kernels<T>::get(plan.isa()).of_quads.gather),
         x_(reads_x ? plan.input(kX, dtype_of<T>(), "nhwc") : Buffer()),
         offsets_(plan.input(kOffsets, dtype_of<T>())),
         mask_(plan.input(kMask, dtype_of<T>())) {}
@@ -140,21 +153,25 @@ class Sampler {
     }
   }
 
-  std::span<const Sample<T>> locate(const Run& run, PixelBlock block, Index tap, Index offset_group,
-                                    Sample<T>* samples) const {
+  template <Index kCapacity>
+  Quads<T> locate(const Run& run, PixelBlock block, Index tap, Index offset_group,
+                  Samples<T, kCapacity>& samples) const {
     const Index width = geometry_.columns.in;
     for_sites(run, block, tap, offset_group, [&](Index i, const Site& site) {
       const Neighbours<T>& row = site.row;
       const Neighbours<T>& column = site.column;
       const T top = site.mask * row.low_weight;
       const T bottom = site.mask * row.high_weight;
-      samples[i] = {{row.low * width + column.low, row.low * width + column.high,
-                     row.high * width + column.low, row.high * width + column.high},
-                    {top * column.low_weight, top * column.high_weight, bottom * column.low_weight,
-                     bottom * column.high_weight},
-                    row.counts && column.counts};
+      const auto pixel = [&](int term, Index down, Index across) {
+        return row.counts && column.counts ? static_cast<std::int32_t>(down * width + across)
+                                           : outside_pixel(term);
+      };
+      samples.pixels[i] = {pixel(0, row.low, column.low), pixel(1, row.low, column.high),
+                           pixel(2, row.high, column.low), pixel(3, row.high, column.high)};
+      samples.weights[i] = {top * column.low_weight, top * column.high_weight,
+                            bottom * column.low_weight, bottom * column.high_weight};
     });
-    return {samples, static_cast<std::size_t>(block.count)};
+    return samples.quads(block);
   }
 
   /// The pixels of one image, from `channel` on.
@@ -164,10 +181,9 @@ class Sampler {
     return {x ? x + start : nullptr, geometry_.channels};
   }
 
-  /// Fills a row of `to` for each pixel of the block with these channels of one tap. `samples` is
-  /// scratch for a block.
-  void gather(const Run& run, PixelBlock block, Index tap, Channels channels, Sample<T>* samples,
-              Rows<T> to) const {
+  /// Fills a row of `to` for each pixel of the block with these channels of one tap.
+  void gather(const Run& run, PixelBlock block, Index tap, Channels channels, Rows<T> to) const {
+    Samples<T, PixelBlocks::kMost> samples;
     channels.by_group(offset_group_channels(), [&](Index group, Channels part) {
       gather_(locate(run, block, tap, group, samples), part.count(),
               image(run, block.image, part.begin),
@@ -179,7 +195,7 @@ class Sampler {
 
  private:
   Geometry geometry_;
-  decltype(Kernels<T>::gather) gather_;
+  decltype(Kernels<T>::OfQuads::gather) gather_;
   Buffer x_;
   Buffer offsets_;
   Buffer mask_;

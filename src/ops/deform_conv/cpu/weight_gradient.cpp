@@ -34,12 +34,11 @@ class WeightGradient : public gemm::Driver {
                     .sums_order = Dims{2, 3, 1, 0},
                     .lanewise = lanewise_});
     columns_ = worker_scratch<T>(plan, blocks_.size() * kRowSize);
-    samples_ = worker_scratch<Sample<T>>(plan, blocks_.size());
   }
 
  private:
   /// The most pixels in a block: whole tiles of rows within the GEMM's depth block.
-  static constexpr Index kDepth = 4 * PixelBlocks::kRows;
+  static constexpr Index kDepth = PixelBlocks::kMost;
   /// The most channels in a band. A block of them is 120 KB in f32, which leaves L2 room for dy.
   static constexpr Index kBand = 128;
   /// A cache line more than a band, so that a column of a block spreads over all cache sets.
@@ -58,8 +57,7 @@ class WeightGradient : public gemm::Driver {
     const PixelBlock block = blocks_[task.depth.first];
     T* const columns = task.own(columns_);
     if (task.group == 0) {
-      sampler_.gather(*task.run, block, task.matrix, band_of(task), task.own(samples_),
-                      {columns, kRowSize});
+      sampler_.gather(*task.run, block, task.matrix, band_of(task), {columns, kRowSize});
     }
     return {columns + task.group * task.rows.count, Offsets(channel_rows_).first(task.rows.count),
             Offsets(depth_).first(block.count)};
@@ -86,7 +84,6 @@ class WeightGradient : public gemm::Driver {
   std::vector<Index> dy_rows_;
   std::vector<Index> dw_rows_;
   WorkerBuffer<T> columns_;
-  WorkerBuffer<Sample<T>> samples_;
 };
 
 }  // namespace

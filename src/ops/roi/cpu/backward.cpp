@@ -13,6 +13,13 @@ std::span<const Tap<T>> within(std::span<const Tap<T>> taps, Range band) {
   return taps;
 }
 
+/// The number of boxes whose gradients are summed before they join the total: 16 bins to a pixel,
+/// and so a few hundred terms, unless the boxes crowd together.
+Index boxes_in_block(const Pooling& pooling) {
+  return std::clamp<Index>(16 * pooling.pixels() / ceil_div(pooling.bins(), pooling.groups()), 1,
+                           512);
+}
+
 /// Of the methods that are linear in x.
 template <class T>
 class Backward {
@@ -24,11 +31,13 @@ class Backward {
         dy_(Panel::input(plan, "dy", dtype_of<T>(), slabs_.pooled_layout())),
         count_(Panel::input(plan, "count", dtype_of<T>(), slabs_.pooled_layout())),
         dx_(Panel::output(plan, "dx", dtype_of<T>())),
+        block_(boxes_in_block(pooling)),
         gradients_(slabs_.pooled_scratch(plan)),
         counts_(slabs_.pooled_scratch(plan)),
         slab_(slabs_.image_scratch(plan, offsets_gradient)),
         dslab_(slabs_.image_scratch(plan, static_cast<bool>(dx_))),
-        sums_(plan, slabs_.tasks(), dx_ ? pooling.pixels() : 0, slabs_.width()) {
+        carries_(plan, slabs_.tasks(), dx_ ? pooling.pixels() : 0, slabs_.width(),
+                 pooling.boxes > block_) {
     if (!offsets_gradient) return;
     x_ = Panel::input(plan, "x", dtype_of<T>());
     rois_ = row_major_input(plan, "rois", dtype_of<T>());
@@ -52,21 +61,18 @@ class Backward {
         dx_ ? Range{task.band.begin, std::min(task.band.end, pooling_.down.size)} : Range();
     const Range pixels{rows.begin * pooling_.across.size, rows.end * pooling_.across.size};
     const std::span<const Box> boxes = footprints_.boxes_of(run, task.image);
-    T* const dslab = run.data(dslab_, worker);
-    sums_.sum(run, worker, dslab, pixels, [&](const auto& sums_up_to) {
-      Index filled = 0;
-      for (std::size_t i = 0; i < boxes.size(); ++i) {
-        const Sums<T>& sums = sums_up_to(boxes[i].bottom * pooling_.across.size);
-        add_box(run, task, boxes[i], after(boxes, i), sums, worker, filled);
-      }
-    });
-    dx_.write(run, slabs_.image_patch(task, rows), dslab + rows.begin * slabs_.row_size(),
-              slabs_.width());
+    SlabSums<T> sums(run, worker, carries_, {run.data(dslab_, worker), slabs_.width()}, pixels);
+    T* const dslab = sums.up_to(pixels.end).image.data;
+    for (Index i = 0, filled = 0; i < std::ssize(boxes); ++i) {
+      if (i > 0 && i % block_ == 0) sums.carry();
+      add_box(run, task, boxes[i], after(boxes, i), dslab, worker, filled);
+    }
+    dx_.write(run, slabs_.image_patch(task, rows), sums.finish(), slabs_.width());
   }
 
   /// Adds a box to the sums, and sets its slopes.
-  void add_box(const Run& run, const Task& task, const Box& box, const Box& next,
-               const Sums<T>& sums, int worker, Index& filled) const {
+  void add_box(const Run& run, const Task& task, const Box& box, const Box& next, T* sums,
+               int worker, Index& filled) const {
     const bool scatters = dx_ && box.top < task.band.end && box.bottom > task.band.begin;
     const bool slopes = doffsets_ && task.owns(box);
     if ((!scatters && !slopes) || task.pooled(box).positions() == 0) return;
@@ -151,12 +157,13 @@ class Backward {
   Panel dy_;
   Panel count_;
   Panel dx_;
+  Index block_;
   WorkerBuffer<T> gradients_;
   WorkerBuffer<T> counts_;
   /// Of x and of dx.
   WorkerBuffer<T> slab_;
   WorkerBuffer<T> dslab_;
-  SlabSums<T> sums_;
+  CarryScratch<T> carries_;
   /// These serve the gradient of the offsets.
   std::optional<Panel> x_;
   Buffer rois_;

@@ -114,7 +114,7 @@ class Backward {
             pass_.locator.block_queries(), Packing::never),
         dimage_(plan, pass_.slabs.output(plan, kDimage), pass_.slabs, sizes().pixels,
                 pass_.slabs.are_narrow() ? Packing::always : Packing::if_gaps),
-        sums_(plan, pass_.tasks, dimage_ ? sizes().pixels : 0, pass_.slabs.width()),
+        carries_(plan, pass_.tasks, dimage_ ? sizes().pixels : 0, pass_.slabs.width()),
         dots_(plan.worker_scratch<Quad<T>>(pass_.locator.most_quads(), pass_.tasks.most())),
         gradients_(plan.worker_scratch<T>(3 * pass_.locator.most_points(), pass_.tasks.most())) {
     if (!differentiates) return;
@@ -144,24 +144,22 @@ class Backward {
     if (pass_.image) image.emplace(pass_.reader(run, worker, slab));
     const Rows<T> dimage = dimage_.open(run, worker, slab.patch({0, sizes().pixels}));
     const auto scatter = (band.count == 1 ? pass_.kernels : pass_.general).scatter;
-    sums_.sum(run, worker, dimage.data, pixels, [&](const auto& sums_up_to) {
-      for (Index i = blocks.begin; i < blocks.end; ++i) {
-        const Block block = pass_.block(slab, i);
-        const auto located = pass_.locator.locate(run, worker, block);
-        const bool is_own = i >= own.begin && i < own.end;
-        const bool scatters = located.reach.begin < pixels.end && located.reach.end > pixels.begin;
-        if (!is_own && !scatters) continue;
-        const Rows<T> rows = dy_.open(run, worker, slab.patch(block.queries));
-        dy_.read(run, slab.patch(block.queries), rows.data);
-        dy_.prefetch_after(run, slab.patch(block.queries));
-        const Rows<const T> dy{rows.data, rows.stride};
-        if (is_own)
-          differentiate(run, worker, slab, block, located, image->covering(located.reach), dy);
-        if (scatters)
-          scatter(located.quads, pass_.slabs.width(), dy, sums_up_to(located.reach.end));
-      }
-    });
-    dimage_.write(run, slab.patch(pixels), dimage[pixels.begin]);
+    SlabSums<T> sums(run, worker, carries_, dimage, pixels);
+    for (Index i = blocks.begin; i < blocks.end; ++i) {
+      const Block block = pass_.block(slab, i);
+      const auto located = pass_.locator.locate(run, worker, block);
+      const bool is_own = i >= own.begin && i < own.end;
+      const bool scatters = located.reach.begin < pixels.end && located.reach.end > pixels.begin;
+      if (!is_own && !scatters) continue;
+      const Rows<T> rows = dy_.open(run, worker, slab.patch(block.queries));
+      dy_.read(run, slab.patch(block.queries), rows.data);
+      dy_.prefetch_after(run, slab.patch(block.queries));
+      const Rows<const T> dy{rows.data, rows.stride};
+      if (is_own)
+        differentiate(run, worker, slab, block, located, image->covering(located.reach), dy);
+      if (scatters) scatter(located.quads, pass_.slabs.width(), dy, sums.up_to(located.reach.end));
+    }
+    dimage_.write(run, slab.patch(pixels), sums.finish());
   }
 
   void differentiate(const Run& run, int worker, const Slab& slab, const Block& block,
@@ -180,7 +178,7 @@ class Backward {
   typename PointKernels<T>::Differentiate* differentiate_;
   Operand<T> dy_;
   Operand<T> dimage_;
-  SlabSums<T> sums_;
+  CarryScratch<T> carries_;
   PointGradient<T> dcoordinates_;
   PointGradient<T> dweights_;
   WorkerBuffer<Quad<T>> dots_;
