@@ -27,7 +27,9 @@ struct alignas(16) Reach {
   Pixel<T> first;
   Pixel<T> count;
   /// For an output: this axis's factor of an average's divisor.
-  T factor;
+  T factor = 1;
+  /// For an output of a resize: its weight for input `i` is at `weights + i` in a table of those.
+  Pixel<T> weights = 0;
 };
 
 struct StencilAxis {

@@ -54,7 +54,7 @@ struct Ruler {
   }
 
   /// A bound on their number.
-  Index most_inputs() const {
+  GRADINE_HOST_DEVICE Index most_inputs() const {
     if (!has_filter()) return std::min<Index>(mode == Interpolation::linear ? 2 : 1, in);
     return static_cast<Index>(std::min<double>(2 * radius() + 2, in));
   }

@@ -7,7 +7,7 @@ namespace {
 
 template <class T>
 constexpr Reach<T> as_reach(Range range) {
-  return {static_cast<Pixel<T>>(range.begin), static_cast<Pixel<T>>(range.size()), 0};
+  return {static_cast<Pixel<T>>(range.begin), static_cast<Pixel<T>>(range.size())};
 }
 
 GRADINE_DEVICE Range outputs_of(const Ruler& ruler, Index input) {
@@ -23,8 +23,11 @@ template <class T>
 GRADINE_DEVICE void TraceRulers<T>::operator()(const Thread& thread) const {
   trace_reaches(thread, rulers, table, [&](const Ruler& ruler, bool is_output, Index index) {
     if (!is_output) return as_reach<T>(outputs_of(ruler, index));
-    ruler.weigh(index, weights[&ruler - rulers.data()].of(index));
-    return as_reach<T>(ruler.inputs(index));
+    const Index row = starts[&ruler - rulers.data()] + index * ruler.most_inputs();
+    ruler.weigh(index, weights + row);
+    Reach<T> reach = as_reach<T>(ruler.inputs(index));
+    reach.weights = static_cast<Pixel<T>>(row - reach.first);
+    return reach;
   });
 }
 
@@ -33,8 +36,8 @@ GRADINE_DEVICE void Resample<T>::operator()(const Thread& thread) const {
   const SourceBox<T> box(thread, stencil, table);
   const auto weight = [&](const BoxTap<T>& tap) {
     const auto along = [&](int axis) {
-      return backward ? weights[axis].of(tap.at[axis])[box.at(axis) - box.reach_of(tap, axis).first]
-                      : weights[axis].of(box.at(axis))[tap.at[axis] - box.reach(axis).first];
+      return weights[backward ? box.reach_of(tap, axis).weights + box.at(axis)
+                              : box.reach(axis).weights + tap.at[axis]];
     };
     return weighs ? along(0) * along(1) * along(2) : 1;
   };

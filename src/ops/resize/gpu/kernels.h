@@ -6,21 +6,14 @@
 
 namespace gradine::gpu {
 
-/// The weights of one axis, as a row of `most` for each output.
-template <class T>
-struct AxisWeights {
-  constexpr T* of(Index output) const { return data + output * most; }
-
-  T* data;
-  Index most;
-};
-
 /// A thread for each entry of the table.
 template <class T>
 struct TraceRulers {
   std::array<Ruler, 3> rulers;
   Reach<T>* table;
-  std::array<AxisWeights<T>, 3> weights;
+  /// From its start on, an axis has a row of `most_inputs()` for each output.
+  T* weights;
+  std::array<Index, 3> starts;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
@@ -29,7 +22,7 @@ template <class T>
 struct Resample {
   Stencil stencil;
   const Reach<T>* table;
-  std::array<AxisWeights<T>, 3> weights;
+  const T* weights;
   Reals<T> from;
   Reals<T> to;
   /// If false, all weights are 1.

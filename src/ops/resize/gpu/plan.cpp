@@ -24,27 +24,27 @@ struct Resampling {
   void add_steps(Planner& plan) const {
     const Stencils stencils(x, axes, kBundle<T>);
     const Buffer table = array_of<Reach<T>>(plan, stencils.entries);
-    std::array<Buffer, 3> rows;
+    std::array<Index, 3> starts{};
+    Index count = 0;
     for (int i = 0; i < 3; ++i) {
-      rows[i] = plan.temporary(Spec({rulers[i].out, axes[i].outputs.most}, dtype_of<T>()));
+      starts[i] = count;
+      count += rulers[i].out * rulers[i].most_inputs();
     }
-    const auto weights = [rows](const Run& run) {
-      const auto of = [&](int i) {
-        return AxisWeights<T>{run.data<T>(rows[i]), rows[i].shape()[1]};
-      };
-      return std::array{of(0), of(1), of(2)};
-    };
+    const Buffer weights = plan.temporary(Spec({count}, dtype_of<T>()));
     launch(plan, blocks_for(stencils.entries), [=, *this](const Run& run) {
-      return TraceRulers<T>{rulers, run.data<Reach<T>>(table), weights(run)};
+      return TraceRulers<T>{rulers, run.data<Reach<T>>(table), run.data<T>(weights), starts};
     });
 
     const Stencil stencil = backward ? stencils.backward : stencils.forward;
     const Buffer from = readable<T>(plan, plan.input(0), stencils.layout);
     const Buffer to = writable<T>(plan, 0, stencils.layout);
     launch(plan, stencil.blocks(), [=, *this](const Run& run) {
-      return Resample<T>{stencil,           run.data<Reach<T>>(table),
-                         weights(run),      reals<T>(run, from),
-                         reals<T>(run, to), weighs,
+      return Resample<T>{stencil,
+                         run.data<Reach<T>>(table),
+                         run.data<T>(weights),
+                         reals<T>(run, from),
+                         reals<T>(run, to),
+                         weighs,
                          backward};
     });
   }
