@@ -8,7 +8,7 @@
 namespace gradine::graph {
 namespace {
 
-/// The fused kernels of norms run on the CPU, along channels.
+/// The fused kernels of norms run on the CPU, along channels. A new `Spec` is on the CPU.
 bool is_channels_last_on_cpu(const Spec& x) {
   return x == Spec(x.shape(), x.dtype(), Layout::channels_last(x.rank()));
 }

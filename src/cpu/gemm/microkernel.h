@@ -1,5 +1,5 @@
-// The descriptor of a GEMM microkernel. Each number format has one, and nothing above it knows the
-// format by name. Rows, columns and depth are M, N and K.
+// The descriptor of a GEMM microkernel. Each number format has one, and the driver knows no format
+// by name. Rows, columns and depth are M, N and K.
 //
 // A whole product goes through the driver (driver.h). An algorithm whose tasks hold many small
 // products in the cache, such as Winograd's, calls `multiply` itself.
@@ -105,7 +105,8 @@ const Microkernel& bf16_microkernel(Isa isa);
 /// Whether a call keeps its error bound if it multiplies `data` and `weights` in bf16 for `result`.
 Support supports_bf16(const Signature& call, std::initializer_list<Spec> data, const Spec& weights,
                       const Spec& result);
-/// An implementation on the bf16 microkernel, which is chosen where the CPU runs that fast.
+/// "pairs": an implementation on the bf16 microkernel, whose instruction multiplies two terms at a
+/// time. It is chosen where the CPU runs that fast.
 Implementation in_pairs(PlanFunction plan, Support (*supports)(const Signature&));
 
 /// Runs f32 multiply-adds that depend on no memory, and returns how many operations they were.

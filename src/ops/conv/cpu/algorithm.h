@@ -55,7 +55,8 @@ struct Finished {
 };
 
 /// Overwrites y. For a data gradient, the window is the convolution's, x is dy, y is dx, and the
-/// weights' O and I are exchanged.
+/// weights' O and I are exchanged. Code that serves all three passes also takes a weight gradient
+/// in this form, with dy as y and dw as w.
 struct Correlation {
   Window window;
   Buffer x;

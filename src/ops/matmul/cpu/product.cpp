@@ -8,7 +8,7 @@
 namespace gradine {
 namespace {
 
-/// A or Bᵀ: matrices of [lines, depth], in a form that the driver takes.
+/// A or Bᵀ as a stack of matrices, [batch..., lines, depth]. Lines are M or N, and depth is K.
 struct Stack {
   Stack(Planner& plan, const gemm::Microkernel& kernel, const Buffer& given)
       : data(plan.unblocked(given)),
@@ -84,7 +84,7 @@ struct Stack {
   std::vector<Index> depth_offsets;
 };
 
-/// Blocks for one of three kinds of product, and the copies that its operands need.
+/// Chooses the block sizes by how the operands lie, and adds the steps that convert or pack them.
 gemm::Gemm arrange(Planner& plan, const gemm::Microkernel& kernel, Index batch, Stack& a,
                    Stack& b) {
   // The offsets of a block's depth are listed.

@@ -10,6 +10,7 @@ Buffer transposed(const Buffer& matrices);
 /// Adds the steps for y = a·b + bias. `a` is [..., M, K] and `b` is [..., K, N], of one rank, and
 /// their leading axes broadcast. The product is summed over those that are 1 in `y`. Buffers may
 /// have any type and layout, and `y` may accumulate. `a` and `b` are multiplied in `operands`.
+/// A GPU's plan goes on to `gpu::add_product`.
 void add_product(Planner& plan, DType operands, const Buffer& a, const Buffer& b,
                  const Buffer& bias, const Buffer& y);
 

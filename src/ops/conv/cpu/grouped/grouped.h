@@ -1,11 +1,12 @@
 // Convolution in groups too narrow for the GEMM, depthwise first of all. Vectors run along the
-// channels of several groups, straight from the caller's memory. All three passes are made of:
+// channels of several groups, in channels-last data. All three passes are made of:
 //
 //   lines.h    how the channels lie in vector lanes
 //   weights.h  the weights, packed in that order
 //   sweep.h    the walk over y in bands of rows, and its division among threads
+//   staging.h  a band's rows of 16-bit data, widened
 //   rows.h     how a row is cut into register tiles, and where these meet the padding
-//   kernels.h  the microkernels, each of which computes a run of tiles
+//   kernels.h  the microkernels, each of which computes a run of tiles (tile-inl.h)
 //
 // A weight gradient sums over all pixels, so it takes split-K: each share of the bands sums into
 // packed weights of its own, and these are added up in order and unpacked into dw. The number of

@@ -9,7 +9,7 @@ namespace gradine {
 
 /// A band is a few rows of y, or a segment of them if they are long. Bands are taken in the order
 /// of memory, and all phases of a strided data gradient together, so that each tensor passes
-/// through the cache once.
+/// through the cache once. The other passes have one phase. In a weight gradient, y is dy.
 template <class T>
 class TileSweep {
  public:
