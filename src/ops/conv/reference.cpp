@@ -48,27 +48,41 @@ void for_each_term(const ConvShape& shape, const Visit& visit) {
   });
 }
 
+void conv_backward_data(const ConvShape& shape, const Array& dy, const Array& w, const Array& dx) {
+  for_each_term(shape, [&](const Term& at) { dx[at.x] += dy[at.y] * w[at.w]; });
+}
+
+void conv_backward_weights(const ConvProblem& problem, const Arrays& arrays) {
+  const Array& x = arrays.inputs[problem.x_input()];
+  const Array& dy = arrays.inputs[problem.dy_input()];
+  const Array& dw = arrays.outputs[0];
+  if (dw) for_each_term(problem.shape, [&](const Term& at) { dw[at.w] += dy[at.y] * x[at.x]; });
+}
+
+void bias_gradient(const Array& dy, const Array& dbias) {
+  if (dbias) for_each_index(dy.shape, [&](const Dims& index) { dbias[index[1]] += dy.at(index); });
+}
+
 }  // namespace
 
 void conv_forward(const ConvShape& shape, const Array& x, const Array& w, const Array& y) {
   for_each_term(shape, [&](const Term& at) { y[at.y] += x[at.x] * w[at.w]; });
 }
 
-void conv_backward_data(const ConvShape& shape, const Array& dy, const Array& w, const Array& dx) {
-  for_each_term(shape, [&](const Term& at) { dx[at.x] += dy[at.y] * w[at.w]; });
-}
-
-void conv_backward_weights(const ConvShape& shape, const Array& x, const Array& dy,
-                           const Array& dw) {
-  for_each_term(shape, [&](const Term& at) { dw[at.w] += dy[at.y] * x[at.x]; });
-}
-
 void add_bias(const Array& bias, const Array& y) {
   if (bias) for_each_index(y.shape, [&](const Dims& index) { y.at(index) += bias[index[1]]; });
 }
 
-void bias_gradient(const Array& dy, const Array& dbias) {
-  if (dbias) for_each_index(dy.shape, [&](const Dims& index) { dbias[index[1]] += dy.at(index); });
+void convolution(const Arrays& arrays) {
+  const ConvProblem problem(arrays.signature);
+  if (problem.pass == ConvPass::backward_weights) {
+    conv_backward_weights(problem, arrays);
+    return bias_gradient(arrays.inputs[1], arrays.outputs[1]);
+  }
+  const Array& result = arrays.outputs[0];
+  const auto pass = problem.pass == ConvPass::forward ? conv_forward : conv_backward_data;
+  pass(problem.shape, arrays.inputs[0], arrays.inputs[1], result);
+  if (arrays.inputs.size() > 2) add_bias(arrays.inputs[2], result);
 }
 
 }  // namespace gradine::reference

@@ -5,14 +5,11 @@
 
 namespace gradine::reference {
 
-/// Each adds its result to its last argument.
-void conv_forward(const ConvShape& shape, const Array& x, const Array& w, const Array& y);
-void conv_backward_data(const ConvShape& shape, const Array& dy, const Array& w, const Array& dx);
-void conv_backward_weights(const ConvShape& shape, const Array& x, const Array& dy,
-                           const Array& dw);
+/// Any of the six operators.
+void convolution(const Arrays& arrays);
 
-/// These do nothing for a bias, or a gradient, that is left out.
+/// The parts of the forward pass. Each adds to y, and the bias may be left out.
+void conv_forward(const ConvShape& shape, const Array& x, const Array& w, const Array& y);
 void add_bias(const Array& bias, const Array& y);
-void bias_gradient(const Array& dy, const Array& dbias);
 
 }  // namespace gradine::reference

@@ -101,6 +101,14 @@ Shape ConvShape::grouped_weights() const {
   return joined({groups, out_channels, in_channels}, extents(window, &WindowAxis::kernel));
 }
 
+Buffer ConvShape::in_groups(const Buffer& w) const {
+  const int first_tap = w.rank() - axes;
+  Dims strides = part_of(w.strides(), 0, first_tap);
+  if (first_tap == 2) strides = joined({strides[0] * out_channels}, strides);
+  strides = joined(strides, Dims::filled(kSpatialAxes - axes, 0));
+  return w.view(grouped_weights(), joined(strides, part_of(w.strides(), first_tap)));
+}
+
 double ConvShape::flops() const {
   return 2 * static_cast<double>(y_shape().product()) * static_cast<double>(in_channels * taps());
 }
@@ -120,6 +128,21 @@ ConvShape conv_shape(const NamedShape& x, const NamedShape& w,
   // Output padding may leave room for windows that the input does not have.
   for (int i = 0; i < shape.axes; ++i) shape.window[kSpatialAxes - shape.axes + i].out = in[i];
   return within_limits(shape);
+}
+
+ConvProblem::ConvProblem(const Signature& signature)
+    : call(signature), transposed(call.any_options.type() == typeid(ConvTransposeOptions)) {
+  const bool of_weights = call.op->outputs.size() == 2;  // dw and dbias
+  const bool of_data = !call.op->backward_of.empty() && !of_weights;
+  pass = of_weights              ? ConvPass::backward_weights
+         : of_data != transposed ? ConvPass::backward_data
+                                 : ConvPass::forward;
+  const Spec& result = call.outputs[0];
+  if (of_weights && !result) return;
+  const NamedShape x{of_data ? "dx" : "x", (of_data ? result : call.inputs[0]).shape()};
+  const NamedShape w{of_weights ? "dw" : "w", (of_weights ? result : call.inputs[1]).shape()};
+  shape = transposed ? conv_shape(x, w, call.options<ConvTransposeOptions>())
+                     : conv_shape(x, w, call.options<ConvOptions>());
 }
 
 }  // namespace gradine

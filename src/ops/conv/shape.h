@@ -25,6 +25,9 @@ struct ConvShape {
   Shape y_shape() const;
   /// [G, O/G, I/G, depth, height, width]
   Shape grouped_weights() const;
+  /// Weights without blocks, seen in that shape.
+  Buffer in_groups(const Buffer& w) const;
+  bool is_empty() const { return x_shape().product() == 0 || y_shape().product() == 0; }
   bool is_depthwise() const { return groups > 1 && in_channels == 1 && out_channels == 1; }
   double flops() const;
 };
@@ -37,5 +40,24 @@ struct NamedShape {
 
 ConvShape conv_shape(const NamedShape& x, const NamedShape& w, const ConvOptions& options);
 ConvShape conv_shape(const NamedShape& x, const NamedShape& w, const ConvTransposeOptions& options);
+
+/// A transposed convolution is a convolution with x and y exchanged. So a call of any of the six
+/// operators is one of three passes of a convolution.
+struct ConvProblem {
+  /// Checks the shapes and the options.
+  explicit ConvProblem(const Signature& signature);
+
+  /// Of the forward operator's result, and so of dy.
+  Shape result_shape() const { return transposed ? shape.x_shape() : shape.y_shape(); }
+  /// For a weight gradient, which input is the convolution's x, and which its dy.
+  std::size_t x_input() const { return transposed ? 1 : 0; }
+  std::size_t dy_input() const { return 1 - x_input(); }
+
+  const Signature& call;
+  bool transposed;
+  ConvPass pass;
+  /// It is empty if only the bias gradient is asked for.
+  ConvShape shape;
+};
 
 }  // namespace gradine

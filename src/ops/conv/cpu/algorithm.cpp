@@ -93,12 +93,13 @@ Buffer with_reversed_taps(const Buffer& w) {
 
 void ConvStaging::forward(Correlate algorithm, const Buffer& x, const Buffer& w, const Buffer& bias,
                           const Buffer& y) const {
-  correlate(algorithm, x, grouped(plan_.unblocked(w)), bias, y);
+  correlate(algorithm, x, shape_.in_groups(plan_.unblocked(w)), bias, y);
 }
 
 void ConvStaging::backward_data(Correlate algorithm, const Buffer& dy, const Buffer& w,
                                 const Buffer& bias, const Buffer& dx) const {
-  correlate(algorithm, dy, grouped(plan_.unblocked(w)).permuted({0, 2, 1, 3, 4, 5}), bias, dx);
+  const Buffer exchanged = shape_.in_groups(plan_.unblocked(w)).permuted({0, 2, 1, 3, 4, 5});
+  correlate(algorithm, dy, exchanged, bias, dx);
 }
 
 void ConvStaging::backward_weights(void (*algorithm)(Planner&, const WeightGradient&),
@@ -108,7 +109,7 @@ void ConvStaging::backward_weights(void (*algorithm)(Planner&, const WeightGradi
     return;
   }
   const Buffer result = is_blocked(dw) ? plan_.temporary(Spec(dw.shape(), sum_type())) : dw;
-  algorithm(plan_, {shape_, staged(x), staged(dy), grouped(result)});
+  algorithm(plan_, {shape_, staged(x), staged(dy), shape_.in_groups(result)});
   plan_.copy(result, dw);
 }
 
@@ -135,15 +136,6 @@ Buffer ConvStaging::staged(const Buffer& data) const {
 Buffer ConvStaging::in_three_axes(const Buffer& data) const {
   return data.view(Spec(with_three_spatial_axes(data.shape(), shape_.axes), data.dtype(),
                         Layout::channels_last(2 + kSpatialAxes)));
-}
-
-Buffer ConvStaging::grouped(const Buffer& unblocked) const {
-  const int first_tap = unblocked.rank() - shape_.axes;
-  Dims strides = part_of(unblocked.strides(), 0, first_tap);
-  if (first_tap == 2) strides = joined({strides[0] * shape_.out_channels}, strides);
-  strides = joined(strides, Dims::filled(kSpatialAxes - shape_.axes, 0));
-  return unblocked.view(shape_.grouped_weights(),
-                        joined(strides, part_of(unblocked.strides(), first_tap)));
 }
 
 }  // namespace gradine

@@ -128,7 +128,6 @@ class ConvStaging {
   bool takes(const Buffer& data) const;
   Buffer staged(const Buffer& data) const;
   Buffer in_three_axes(const Buffer& data) const;
-  Buffer grouped(const Buffer& unblocked) const;
 
   Planner& plan_;
   ConvShape shape_;

@@ -6,21 +6,6 @@
 
 namespace gradine::gpu {
 
-/// Which pass of which convolution one of the six operators is.
-struct ConvProblem {
-  explicit ConvProblem(const Signature& signature);
-
-  /// No algorithm is called for an empty problem.
-  bool is_empty() const { return shape.x_shape().product() == 0 || shape.y_shape().product() == 0; }
-
-  const Signature& call;
-  ConvShape shape;
-  ConvPass pass;
-  /// For a weight gradient, which input is the convolution's x. The other is its dy. A transposed
-  /// convolution swaps them.
-  std::size_t x_input = 0;
-};
-
 /// The caller's tensors on the convolution's sides. None is empty. The weights have no blocks, and
 /// are seen as [G, O/G, I/G, depth, height, width]. The bias broadcasts to the result.
 struct ConvBuffers {

@@ -108,7 +108,7 @@ void add_library_call(Planner& plan, const Convolution& problem, const ConvBuffe
 template <class T>
 Support LibraryConvolution<T>::supports(const ConvProblem& problem) {
   const Signature& call = problem.call;
-  if (problem.is_empty()) return "a tensor is empty";
+  if (problem.shape.is_empty()) return "a tensor is empty";
   if (!fits_32_bits(for_library(problem.shape))) return "a size needs more than 32 bits";
   const DType result = call.outputs[0].dtype();
   if (problem.pass == ConvPass::backward_weights) {

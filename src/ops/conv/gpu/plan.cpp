@@ -6,33 +6,7 @@
 #include "runtime/broadcast.h"
 
 namespace gradine::gpu {
-
-ConvProblem::ConvProblem(const Signature& signature) : call(signature) {
-  const auto* const transposed = std::any_cast<ConvTransposeOptions>(&call.any_options);
-  const bool of_weights = call.outputs.size() == 2;  // dw and dbias
-  const bool of_data = !call.op->backward_of.empty() && !of_weights;
-  pass = of_weights                           ? ConvPass::backward_weights
-         : of_data != (transposed != nullptr) ? ConvPass::backward_data
-                                              : ConvPass::forward;
-  x_input = of_weights && transposed != nullptr ? 1 : 0;
-  // Only the bias gradient is asked for.
-  if (!call.outputs[0]) return;
-  const NamedShape x{"x", (of_data ? call.outputs[0] : call.inputs[0]).shape()};
-  const NamedShape w{"w", (of_weights ? call.outputs[0] : call.inputs[1]).shape()};
-  shape = transposed != nullptr ? conv_shape(x, w, *transposed)
-                                : conv_shape(x, w, call.options<ConvOptions>());
-}
-
 namespace {
-
-Buffer seen_in_groups(const ConvShape& shape, const Buffer& w) {
-  const int spatial = w.rank() - shape.axes;
-  const Dims& own = w.strides();
-  const Dims channels =
-      spatial == 3 ? part_of(own, 0, 3) : Dims{own[0] * shape.out_channels, own[0], own[1]};
-  const Dims missing = Dims::filled(kSpatialAxes - shape.axes, 0);
-  return w.view(shape.grouped_weights(), joined(joined(channels, missing), part_of(own, spatial)));
-}
 
 template <class T, class Algorithm>
 void plan_data_pass(Planner& plan, const ConvProblem& problem) {
@@ -41,10 +15,10 @@ void plan_data_pass(Planner& plan, const ConvProblem& problem) {
   if (bias) {
     bias = with_unit_axes(plan, bias, joined({bias.count()}, Dims::filled(result.rank() - 2, 1)));
   }
-  if (problem.is_empty()) {
+  if (problem.shape.is_empty()) {
     return bias ? plan.copy(broadcast(plan, bias, result.shape()), result) : plan.fill(0, result);
   }
-  const Buffer w = seen_in_groups(problem.shape, plan.unblocked(plan.input(1)));
+  const Buffer w = problem.shape.in_groups(plan.unblocked(plan.input(1)));
   const bool forward = problem.pass == ConvPass::forward;
   Algorithm::plan(plan, problem,
                   {forward ? plan.input(0) : result, w, forward ? result : plan.input(0), bias});
@@ -52,12 +26,12 @@ void plan_data_pass(Planner& plan, const ConvProblem& problem) {
 
 template <class T, class Algorithm>
 void plan_weight_pass(Planner& plan, const ConvProblem& problem) {
-  if (problem.is_empty()) {
+  if (problem.shape.is_empty()) {
     plan.fill(0, plan.output(0));
   } else {
-    const Buffer dw = seen_in_groups(problem.shape, unblocked_output<T>(plan, 0));
+    const Buffer dw = problem.shape.in_groups(unblocked_output<T>(plan, 0));
     Algorithm::plan(plan, problem,
-                    {plan.input(problem.x_input), dw, plan.input(1 - problem.x_input), {}});
+                    {plan.input(problem.x_input()), dw, plan.input(problem.dy_input()), {}});
   }
   const Dims all_but_channels = joined({0}, part_of(identity_order(plan.input(1).rank()), 2));
   gpu::add_reduction<T>(plan, Reduction::sum, plan.input(1), all_but_channels, plan.output(1));

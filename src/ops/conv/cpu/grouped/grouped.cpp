@@ -69,7 +69,7 @@ template <class T>
 Support GroupedConv<T>::supports(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
   if (shape.groups == 1) return "it needs several groups";
-  if (shape.x_shape().product() == 0 || shape.y_shape().product() == 0) return "it needs data";
+  if (shape.is_empty()) return "it needs data";
   // A plan lists the taps of each tile that meets the padding.
   constexpr Index kWidestKernel = 1024;
   if (shape.window.back().kernel > kWidestKernel) {

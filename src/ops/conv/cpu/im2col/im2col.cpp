@@ -17,7 +17,7 @@ Support Im2colConv<T>::supports(const ConvCall& call) {
   // These bound a block of the column matrix, and the weight gradient's one chain of sums.
   constexpr Index kMostTaps = 49;
   constexpr Index kMostPixels = 1024;
-  if (shape.x_shape().product() == 0 || shape.y_shape().product() == 0) return "it needs data";
+  if (shape.is_empty()) return "it needs data";
   if (shape.groups > 1 || shape.taps() > kMostTaps || pixels_of(shape) > kMostPixels) {
     return "it needs one group, a small kernel and few pixels";
   }
