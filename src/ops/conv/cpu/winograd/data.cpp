@@ -56,7 +56,7 @@ class WinogradDataStep : WinogradStep<T> {
   }
 
   void finish(const Run& run, const Block& tiles, const Block& channels) const {
-    const TileGrid& grid = product_.y.grid;
+    const TileGrid& grid = product_.y_grid;
     TileList list;
     grid.list(tiles.first, 0, std::span(list).first(tiles.count));
     for (const WinogradTile& tile : std::span(list).first(tiles.count)) {
@@ -82,7 +82,7 @@ class WinogradDataStep : WinogradStep<T> {
     for (Index k = 0; k < depth_slices(); ++k) {
       if (guard_.has_marked_all(run)) return;
       const WinogradSlice ins = slice(depth_, k);
-      transform(run, kernels_->interpolate, product_.x, group, tiles, ins, left_, points.left,
+      transform(run, kernels_->interpolate, product_.x_grid, group, tiles, ins, left_, points.left,
                 peaks);
       if (shares_weights_) {
         points.right = run.data<T>(shared_) + shared_.offset({group, task[3], k, 0});
@@ -93,8 +93,8 @@ class WinogradDataStep : WinogradStep<T> {
         guard_.check_tiles(run, group, tiles, peaks, depth_.longest());
       multiply(points, {tiles.count, outs.count, ins.count}, k > 0);
     }
-    transform(run, kernels_->project[product_.output_side()], product_.y, group, tiles, outs, sums_,
-              points.sums, {}, run.data<T>(product_.bias));
+    transform(run, kernels_->project[product_.output_side()], product_.y_grid, group, tiles, outs,
+              sums_, points.sums, {}, run.data<T>(product_.bias));
     if (product_.epilogue)
       finish(run, tiles, {group * product_.out_channels() + outs.first, outs.count});
   }

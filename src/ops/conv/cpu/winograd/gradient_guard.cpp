@@ -39,12 +39,12 @@ GradientGuard<T>::GradientGuard(Planner& plan, const WinogradProduct& product, c
 
 template <class T>
 const T* GradientGuard<T>::x_of(const Run& run, const GradientBlock<T>& block) const {
-  return run.data<T>(product_.x.data) + block.group * product_.in_channels() + block.ins.first;
+  return run.data<T>(product_.x) + block.group * product_.in_channels() + block.ins.first;
 }
 
 template <class T>
 const T* GradientGuard<T>::dy_of(const Run& run, const GradientBlock<T>& block) const {
-  return run.data<T>(product_.y.data) + block.group * product_.out_channels() + block.outs.first;
+  return run.data<T>(product_.y) + block.group * product_.out_channels() + block.outs.first;
 }
 
 template <class T>
@@ -52,16 +52,11 @@ OwnTerms<T> GradientGuard<T>::terms_of(const Run& run, const GradientBlock<T>& b
                                        int worker) const {
   WinogradTile* const tiles = run.data(tiles_, worker);
   PixelSet* const sets = run.data(sets_, worker);
-  return {
-      *kernels_,
-      block.tiles.count,
-      {*kernels_, product_.x.grid, x_of(run, block), block.tiles, block.ins, {tiles, sets, pitch_}},
-      {*kernels_,
-       product_.y.grid,
-       dy_of(run, block),
-       block.tiles,
-       {block.outs},
-       {tiles + pitch_, sets + block.ins.count * pitch_, pitch_}}};
+  PixelSet* const dy_sets = sets + block.ins.count * pitch_;
+  return {*kernels_,
+          block.tiles,
+          {product_.x_grid, x_of(run, block), block.ins, tiles, sets, pitch_},
+          {product_.y_grid, dy_of(run, block), {block.outs}, tiles + pitch_, dy_sets, pitch_}};
 }
 
 /// Whether all small entries of one input channel and one panel could be settled. They share a
@@ -71,7 +66,7 @@ bool GradientGuard<T>::settle(const GradientRow<T>& row, OwnTerms<T>& terms, Ind
                               Index first_out) const {
   SmallEntries<T> small;
   kernels_->find_small(row, small);
-  Index budget = terms.tiles * kWinogradPoints / 2;
+  Index budget = terms.tiles.count * kWinogradPoints / 2;
   for (std::uint64_t outs = small.outs; outs != 0; outs &= outs - 1) {
     const int o = std::countr_zero(outs);
     // Zeros cannot be skipped beside an infinity, with which they make NaN.
@@ -112,7 +107,7 @@ void GradientGuard<T>::gather(const T* x, std::span<const WinogradTile> tiles,
     for (int i = 0; i < kWinogradSide; ++i) {
       for (int j = 0; j < kWinogradSide; ++j, ++patches) {
         const bool is_inside = has_bit(tile.rows, i) && has_bit(tile.columns, j);
-        const Index pixel = product_.x.grid.offset(tile, i, j);
+        const Index pixel = product_.x_grid.offset(tile, i, j);
         for (Index k = 0; k < std::ssize(doubts); ++k) {
           patches[k * pitch] = is_inside ? x[pixel + doubts[k].in] : 0;
         }
@@ -135,7 +130,7 @@ void GradientGuard<T>::sum_directly(const Run& run, const GradientBlock<T>& bloc
     const Index count = std::min(kTilesAProduct, block.tiles.count - done);
     TileList list;
     const std::span tiles = std::span(list).first(count);
-    product_.x.grid.list(block.tiles.first + done, block.ins.depth_tap, tiles);
+    product_.x_grid.list(block.tiles.first + done, block.ins.depth_tap, tiles);
     gather(x_of(run, block), tiles, doubts, block.patches);
     for (Index k = 0, row = 0; k < std::ssize(doubts); ++k) {
       for (Index i = 0; i < side; ++i, row += side) {
@@ -147,12 +142,12 @@ void GradientGuard<T>::sum_directly(const Run& run, const GradientBlock<T>& bloc
     std::array<Index, kTilesAProduct * kLargestTile * kLargestTile> patch_pixels;
     std::array<Index, kTilesAProduct * kLargestTile * kLargestTile> dy_pixels;
     Index depth = 0;
-    product_.y.grid.list(block.tiles.first + done, 0, tiles);
+    product_.y_grid.list(block.tiles.first + done, 0, tiles);
     for (Index t = 0; t < count; ++t) {
       for (int i = 0; i < std::popcount(tiles[t].rows); ++i) {
         for (int j = 0; j < std::popcount(tiles[t].columns); ++j, ++depth) {
           patch_pixels[depth] = t * kWinogradPoints + Index{i} * kWinogradSide + j;
-          dy_pixels[depth] = product_.y.grid.offset(tiles[t], i, j);
+          dy_pixels[depth] = product_.y_grid.offset(tiles[t], i, j);
         }
       }
     }

@@ -10,11 +10,8 @@ CorrelationGuard<T>::CorrelationGuard(Planner& plan, const WinogradProduct& prod
       kernels_(&WinogradGuardKernels<T>::get(plan.isa())),
       window_(pixel_set((1U << product.kernel_side()) - 1, (1U << product.kernel_side()) - 1)),
       flags_(plan.temporary(Spec({kFlags}, DType::u8))),
-      marks_(plan.temporary(Spec({product.y.data.count() / product.out_channels()}, DType::u8))),
-      direct_(partial_correlation(plan,
-                                  {product.window, product.x.data, product.w, product.bias,
-                                   product.y.data, product.flipped, product.epilogue},
-                                  marks_)) {}
+      marks_(plan.temporary(Spec({product.y.count() / product.out_channels()}, DType::u8))),
+      direct_(partial_correlation(plan, product, marks_)) {}
 
 template <class T>
 void CorrelationGuard<T>::begin(const Run& run) const {
@@ -30,19 +27,19 @@ void CorrelationGuard<T>::check_filters(const Run& run, const FilterBlock<T>& fi
 template <class T>
 void CorrelationGuard<T>::check_tiles(const Run& run, Index group, const Block& tiles,
                                       const Peaks<T>& peaks, Index count) const {
-  const T* const x = run.data<T>(product_.x.data) + group * product_.in_channels();
+  const T* const x = run.data<T>(product_.x) + group * product_.in_channels();
   TileList inputs;
   TileList outputs;
   std::array<T, kMostWinogradRows> tile_peaks;
   std::array<PixelSet, kMostWinogradRows> faint;
-  product_.y.grid.list(tiles.first, 0, std::span(outputs).first(tiles.count));
+  product_.y_grid.list(tiles.first, 0, std::span(outputs).first(tiles.count));
   for (Index t = 0; t < tiles.count; ++t) {
     tile_peaks[t] = kernels_->peak(peaks.data + t * peaks.tile_stride, count);
     // The transforms of a tile of zeros are exact.
     faint[t] = tile_peaks[t] == 0 ? 0 : pixel_set(outputs[t].rows, outputs[t].columns);
   }
   for (Index tap = 0; tap < product_.depth_taps(); ++tap) {
-    product_.x.grid.list(tiles.first, tap, std::span(inputs).first(tiles.count));
+    product_.x_grid.list(tiles.first, tap, std::span(inputs).first(tiles.count));
     for (Index t = 0; t < tiles.count; ++t) {
       if (tile_peaks[t] < kLargestOperand) {
         faint[t] = faint_windows(x, inputs[t], tile_peaks[t], faint[t]);
@@ -75,7 +72,7 @@ auto CorrelationGuard<T>::faint_windows(const T* x, const WinogradTile& tile, T 
     // ordinary tile.
     const int pixel = std::bit_width(candidates) - 1;
     unseen ^= PixelSet{1} << pixel;
-    if (kernels_->has_large(x + product_.x.grid.offset(tile, pixel), channels, limit, several)) {
+    if (kernels_->has_large(x + product_.x_grid.offset(tile, pixel), channels, limit, several)) {
       outputs &=
           ~(pixel > last_tap ? window_ << (pixel - last_tap) : window_ >> (last_tap - pixel));
     }
@@ -88,7 +85,7 @@ void CorrelationGuard<T>::mark(const Run& run, Index group, const WinogradTile& 
                                PixelSet outputs) const {
   if (outputs != 0 && flag(run, kAny).load() == 0) flag(run, kAny).store(1);
   for (; outputs != 0; outputs &= outputs - 1) {
-    const Index pixel = product_.y.grid.offset(tile, std::countr_zero(outputs));
+    const Index pixel = product_.y_grid.offset(tile, std::countr_zero(outputs));
     run.data<std::uint8_t>(marks_)[pixel / product_.out_channels() + group] = 1;
   }
 }

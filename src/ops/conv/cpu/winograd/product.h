@@ -28,33 +28,20 @@ struct WinogradSlice : Block {
   Index depth_tap = 0;
 };
 
-/// x, y or dy.
-struct Tiled {
-  Buffer data;
-  TileGrid grid;
-};
+/// A weight gradient has dy as its y, and writes w.
+struct WinogradProduct : Correlation {
+  explicit WinogradProduct(const Correlation& problem);
 
-struct WinogradProduct {
-  Window window;
-  Tiled x;
-  Tiled y;
-  /// Is read by a correlation, and written by a gradient.
-  Buffer w;
+  TileGrid x_grid;
+  TileGrid y_grid;
   bool is_gradient = false;
-  /// As in `Correlation`.
-  bool flipped = false;
-  Buffer bias{};
-  decltype(Correlation::epilogue) epilogue{};
   /// A gradient's tiles are cut into shares, whose results follow each other.
   Index shares = 1;
 
-  Index groups() const { return w.shape()[0]; }
-  Index out_channels() const { return w.shape()[1]; }
-  Index in_channels() const { return w.shape()[2]; }
   Index depth_taps() const { return w.shape()[3]; }
   Index kernel_side() const { return w.shape().back(); }
   Index output_side() const { return kWinogradSide + 1 - kernel_side(); }
-  Index tiles() const { return x.grid.count(); }
+  Index tiles() const { return x_grid.count(); }
 };
 
 }  // namespace gradine

@@ -72,24 +72,20 @@ WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& product)
   scratch_ = plan.worker_scratch<T>(weights_.scratch().count(), tasks);
   points_ = plan.worker_scratch<T>(
       left_.size() + sums_.size() + (shares_weights_ ? 0 : right_.size()), tasks_.product());
-
-  const Dims& strides = weights_.scratch().strides();
-  scratch_taps_ = nested(multiples(product.kernel_side(), strides[4]),
-                         multiples(product.kernel_side(), strides[5]));
+  scratch_taps_ = tap_offsets(weights_.scratch());
 }
 
 template <class T>
-void WinogradStep<T>::transform(const Run& run, Kernel* kernel, const Tiled& tensor, Index group,
+void WinogradStep<T>::transform(const Run& run, Kernel* kernel, const TileGrid& grid, Index group,
                                 const Block& tiles, const WinogradSlice& channels,
                                 const Points& layout, T* points, const Peaks<T>& peaks,
                                 const T* bias) const {
   TileList list;
   const std::span listed = std::span(list).first(tiles.count);
-  tensor.grid.list(tiles.first, channels.depth_tap, listed);
-  const Index channel = group * (tensor.data.shape()[1] / product_.groups()) + channels.first;
-  kernel({run.data<T>(tensor.data) + channel, tensor.grid.row_stride(), tensor.grid.column_stride(),
-          listed, channels.count, points, layout, bias != nullptr ? bias + channel : nullptr,
-          peaks});
+  grid.list(tiles.first, channels.depth_tap, listed);
+  const Index channel = group * (grid.data().shape()[1] / product_.groups()) + channels.first;
+  kernel({run.data<T>(grid.data()) + channel, grid.row_stride(), grid.column_stride(), listed,
+          channels.count, points, layout, bias != nullptr ? bias + channel : nullptr, peaks});
 }
 
 template <class T>

@@ -51,7 +51,7 @@ class WinogradStep {
   }
 
   /// Transforms some tiles and channels of x, y or dy. The channels are those of one group.
-  void transform(const Run& run, Kernel* kernel, const Tiled& tensor, Index group,
+  void transform(const Run& run, Kernel* kernel, const TileGrid& grid, Index group,
                  const Block& tiles, const WinogradSlice& channels, const Points& layout, T* points,
                  const Peaks<T>& peaks, const T* bias = nullptr) const;
   /// In `scratch`, a block of weights is one tile for each input channel.

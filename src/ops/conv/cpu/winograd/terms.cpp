@@ -18,44 +18,33 @@ Index golden_step(Index count) {
 }  // namespace
 
 template <class T>
-Nonzeros<T>::Nonzeros(const WinogradGuardKernels<T>& kernels, const TileGrid& grid, const T* data,
-                      const Block& tiles, const WinogradSlice& channels, const Scratch& scratch)
-    : kernels_(kernels),
-      grid_(grid),
-      data_(data),
-      tiles_(tiles),
-      channels_(channels),
-      scratch_(scratch),
-      step_(golden_step(tiles.count)) {}
-
-template <class T>
-void Nonzeros<T>::extend(Index count) {
-  for (Index t = known_; t < count; ++t) {
-    grid_.list(tiles_.first + t * step_ % tiles_.count, channels_.depth_tap,
-               {scratch_.tiles + t, 1});
+void OwnTerms<T>::extend(Index count) {
+  const Index step = golden_step(tiles.count);
+  for (const Nonzeros<T>* const side : {&x, &dy}) {
+    for (Index t = known; t < count; ++t) {
+      side->grid.list(tiles.first + t * step % tiles.count, side->channels.depth_tap,
+                      {side->tiles + t, 1});
+    }
+    kernels.find_nonzeros({.pixels = side->data,
+                           .row_stride = side->grid.row_stride(),
+                           .column_stride = side->grid.column_stride(),
+                           .tiles = {side->tiles + known, side->tiles + count},
+                           .channels = side->channels.count,
+                           .sets = side->sets + known,
+                           .pitch = side->pitch});
   }
-  kernels_.find_nonzeros({.pixels = data_,
-                          .row_stride = grid_.row_stride(),
-                          .column_stride = grid_.column_stride(),
-                          .tiles = {scratch_.tiles + known_, scratch_.tiles + count},
-                          .channels = channels_.count,
-                          .sets = scratch_.sets + known_,
-                          .pitch = scratch_.pitch});
-  known_ = count;
+  known = count;
 }
 
 template <class T>
 bool OwnTerms<T>::settle(T& entry, Index in, Index out, int tap, T limit, Index& budget) {
-  const PixelSet* const x_sets = x.sets(in);
-  const PixelSet* const dy_sets = dy.sets(out);
+  const PixelSet* const x_sets = x.sets_of(in);
+  const PixelSet* const dy_sets = dy.sets_of(out);
   double sum = 0;
   double magnitudes = 0;
-  for (Index first = 0; first < tiles; first = x.known()) {
-    if (first == x.known()) {
-      x.extend(std::min(2 * first + 2, tiles));
-      dy.extend(x.known());
-    }
-    const Index end = x.known();
+  for (Index first = 0; first < tiles.count; first = known) {
+    if (first == known) extend(std::min(2 * first + 2, tiles.count));
+    const Index end = known;
     for (Index t = first; (t = kernels.find_overlap(x_sets, dy_sets, tap, t, end)) < end; ++t) {
       for (PixelSet terms = x_sets[t] >> tap & dy_sets[t]; terms != 0; terms &= terms - 1) {
         const int pixel = std::countr_zero(terms);
@@ -71,8 +60,6 @@ bool OwnTerms<T>::settle(T& entry, Index in, Index out, int tap, T limit, Index&
   return true;
 }
 
-template class Nonzeros<float>;
-template class Nonzeros<double>;
 template struct OwnTerms<float>;
 template struct OwnTerms<double>;
 

@@ -10,43 +10,24 @@
 
 namespace gradine {
 
-/// Where a block's channels of x or dy are not zero. Its tiles are numbered in an order in which
-/// any few in a row lie far apart, since one image's values may all be faint.
+/// Where a block's channels of x or dy are not zero.
 template <class T>
-class Nonzeros {
- public:
-  /// Room for a list of the tiles, and for their sets in each channel, `pitch` apart.
-  struct Scratch {
-    WinogradTile* tiles;
-    PixelSet* sets;
-    Index pitch;
-  };
-
-  /// `data` points at the first of the channels.
-  Nonzeros(const WinogradGuardKernels<T>& kernels, const TileGrid& grid, const T* data,
-           const Block& tiles, const WinogradSlice& channels, const Scratch& scratch);
-
-  /// The tiles whose sets are made.
-  Index known() const { return known_; }
-  /// Makes those of the first `count` tiles.
-  void extend(Index count);
-  const PixelSet* sets(Index channel) const { return scratch_.sets + channel * scratch_.pitch; }
+struct Nonzeros {
+  const PixelSet* sets_of(Index channel) const { return sets + channel * pitch; }
 
   /// The value that a bit of one of those sets stands for.
   T at(Index channel, Index tile, int bit) const {
-    return data_[grid_.offset(scratch_.tiles[tile], bit) + channel];
+    return data[grid.offset(tiles[tile], bit) + channel];
   }
 
- private:
-  const WinogradGuardKernels<T>& kernels_;
-  const TileGrid& grid_;
-  const T* data_;
-  Block tiles_;
-  WinogradSlice channels_;
-  Scratch scratch_;
-  /// From one tile to the next, modulo their count.
-  Index step_;
-  Index known_ = 0;
+  const TileGrid& grid;
+  /// Points at the first of the channels.
+  const T* data;
+  WinogradSlice channels;
+  /// Scratch for a list of the tiles, and for their sets in each channel, `pitch` apart.
+  WinogradTile* tiles;
+  PixelSet* sets;
+  Index pitch;
 };
 
 template <class T>
@@ -56,10 +37,16 @@ struct OwnTerms {
   /// false if it uses up the budget of terms before either.
   bool settle(T& entry, Index in, Index out, int tap, T limit, Index& budget);
 
+  /// Makes the sets of the first `count` tiles. They are numbered in an order in which any few in a
+  /// row lie far apart, since one image's values may all be faint.
+  void extend(Index count);
+
   const WinogradGuardKernels<T>& kernels;
-  Index tiles;
+  Block tiles;
   Nonzeros<T> x;
   Nonzeros<T> dy;
+  /// The tiles whose sets are made.
+  Index known = 0;
 };
 
 }  // namespace gradine

@@ -22,10 +22,10 @@ struct TileSide {
 
 }  // namespace
 
-TileGrid::TileGrid(const Spec& data, const Window& window, Index step)
-    : window_(window),
+TileGrid::TileGrid(const Buffer& data, const Window& window, Index step)
+    : data_(data),
+      window_(window),
       step_(step),
-      strides_(data.strides()),
       counts_{data.shape()[0], window[0].out, count_along(window[1], step),
               count_along(window[2], step)} {}
 
@@ -35,15 +35,16 @@ Index TileGrid::count_along(const WindowAxis& axis, Index step) {
 }
 
 void TileGrid::list(Index first, Index depth_tap, std::span<WinogradTile> tiles) const {
+  const Dims& strides = data_.strides();
   Dims place = unravel(first, counts_);
   for (auto tile = tiles.begin(); tile != tiles.end(); advance(place, counts_)) {
     const Index depth = window_[0].input_at(place[1], window_[0].kernel > 1 ? depth_tap : 0);
     const TileSide height(window_[1], step_, place[2]);
-    const Index row = place[0] * strides_[0] + depth * strides_[2] + height.first * strides_[3];
+    const Index row = place[0] * strides[0] + depth * strides[2] + height.first * strides[3];
     const std::uint8_t rows = depth >= 0 && depth < window_[0].in ? height.inside : 0;
     for (Index column = place[3]; column < counts_[3] && tile != tiles.end(); ++column) {
       const TileSide width(window_[2], step_, column);
-      *tile++ = {row + width.first * strides_[4], rows, width.inside};
+      *tile++ = {row + width.first * strides[4], rows, width.inside};
     }
     place[3] = counts_[3] - 1;
   }

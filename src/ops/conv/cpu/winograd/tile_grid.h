@@ -12,14 +12,15 @@ namespace gradine {
 class TileGrid {
  public:
   /// `data` is [N, C, depth, height, width], and is the window's input.
-  TileGrid(const Spec& data, const Window& window, Index step);
+  TileGrid(const Buffer& data, const Window& window, Index step);
 
   /// The tiles along height or width.
   static Index count_along(const WindowAxis& axis, Index step);
 
+  const Buffer& data() const { return data_; }
   Index count() const { return counts_.product(); }
-  Index row_stride() const { return strides_[3] * window_[1].dilation; }
-  Index column_stride() const { return strides_[4] * window_[2].dilation; }
+  Index row_stride() const { return data_.strides()[3] * window_[1].dilation; }
+  Index column_stride() const { return data_.strides()[4] * window_[2].dilation; }
   /// Of a tile's pixel in row `i` and column `j`.
   Index offset(const WinogradTile& tile, Index i, Index j) const {
     return tile.offset + i * row_stride() + j * column_stride();
@@ -33,9 +34,9 @@ class TileGrid {
   void list(Index first, Index depth_tap, std::span<WinogradTile> tiles) const;
 
  private:
+  Buffer data_;
   Window window_;
   Index step_;
-  Dims strides_;
   Shape counts_;
 };
 

@@ -54,10 +54,10 @@ class WinogradWeightsStep : WinogradStep<T> {
     Block share{depth_[first].first, 0};
     for (Index k = first; k < end; ++k) {
       const Block tiles = depth_[k];
-      transform(run, kernels_->interpolate, product_.x, group, tiles, ins, left_, points.left,
+      transform(run, kernels_->interpolate, product_.x_grid, group, tiles, ins, left_, points.left,
                 {x_peaks.data()});
-      transform(run, kernels_->evaluate[product_.output_side()], product_.y, group, tiles, outs,
-                right_, points.right, {dy_peaks.data()});
+      transform(run, kernels_->evaluate[product_.output_side()], product_.y_grid, group, tiles,
+                outs, right_, points.right, {dy_peaks.data()});
       multiply(points, {ins.count, outs.count, tiles.count}, k > first);
       share.count += tiles.count;
     }

@@ -9,19 +9,19 @@ namespace {
 /// The side of a tile of outputs.
 Index tile_step(const Window& window) { return kWinogradSide + 1 - window.back().kernel; }
 
-Tiled tiled_inputs(const Buffer& x, const Window& window) {
-  return {x, TileGrid(x, window, tile_step(window))};
-}
-
-Tiled tiled_outputs(const Buffer& y, const Window& window) {
-  Window pointwise;
-  for (int i = 0; i < kSpatialAxes; ++i) {
-    pointwise[i] = {.in = window[i].out, .out = window[i].out, .dilation = window[i].dilation};
-  }
-  return {y, TileGrid(y, pointwise, tile_step(window))};
+/// The window of one tap whose inputs are the outputs of `window`.
+Window over_outputs(Window window) {
+  for (WindowAxis& axis : window)
+    axis = {.in = axis.out, .out = axis.out, .dilation = axis.dilation};
+  return window;
 }
 
 }  // namespace
+
+WinogradProduct::WinogradProduct(const Correlation& problem)
+    : Correlation(problem),
+      x_grid(x, window, tile_step(window)),
+      y_grid(y, over_outputs(window), tile_step(window)) {}
 
 /// Counts multiply-adds, for each tap of the depth. A transform takes as long as 8 of them for each
 /// of its points, and works on whole vectors. That of the weights must transpose them as well.
@@ -64,13 +64,7 @@ Support WinogradConv<T>::supports(const ConvCall& call) {
 
 template <class T>
 void WinogradConv<T>::forward(Planner& plan, const Correlation& problem) {
-  add_winograd_correlation<T>(plan, {.window = problem.window,
-                                     .x = tiled_inputs(problem.x, problem.window),
-                                     .y = tiled_outputs(problem.y, problem.window),
-                                     .w = problem.w,
-                                     .flipped = problem.flipped,
-                                     .bias = problem.bias,
-                                     .epilogue = problem.epilogue});
+  add_winograd_correlation<T>(plan, WinogradProduct(problem));
 }
 
 template <class T>
@@ -81,21 +75,19 @@ void WinogradConv<T>::backward_data(Planner& plan, const Correlation& problem) {
 template <class T>
 void WinogradConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
   const auto& [shape, x, dy, dw] = problem;
-  const Tiled inputs = tiled_inputs(x, shape.window);
+  WinogradProduct product({shape.window, x, dw, {}, dy});
   // A share's transform back costs as much as 8 more tiles, and its f32 sum must not grow too long.
   constexpr Index kFewestTilesAShare = 256;
   constexpr Index kMostTilesAShare = 1 << 16;
-  const Index tiles = inputs.grid.count();
+  const Index tiles = product.tiles();
   const gemm::SplitK sums(plan, dw, dtype_of<T>(), outputs_last(dw),
                           {.fewest = ceil_div(tiles, kMostTilesAShare),
                            .wanted = std::min(tiles / kFewestTilesAShare, kEnoughTasks),
                            .operands = x.count() + dy.count()});
-  add_winograd_gradient<T>(plan, {.window = shape.window,
-                                  .x = inputs,
-                                  .y = tiled_outputs(dy, shape.window),
-                                  .w = sums.first(),
-                                  .is_gradient = true,
-                                  .shares = sums.shares()});
+  product.w = sums.first();
+  product.is_gradient = true;
+  product.shares = sums.shares();
+  add_winograd_gradient<T>(plan, product);
   sums.add_up(plan);
 }
 
