@@ -126,6 +126,22 @@ HWY_INLINE V min_or_nan(V a, V b) {
   return hn::IfThenElse(hn::Or(hn::Lt(b, a), hn::IsNaN(b)), b, a);
 }
 
+/// The peak of some values is their largest magnitude, or NaN if one of them is. Read as integers,
+/// magnitudes keep their order and NaN lies above infinity.
+template <class V>
+HWY_INLINE V peak_with(V peak, V value) {
+  const hn::DFromV<V> reals;
+  const hn::RebindToSigned<decltype(reals)> bits;
+  return hn::BitCast(reals, hn::Max(hn::BitCast(bits, peak), hn::BitCast(bits, hn::Abs(value))));
+}
+
+template <class V>
+HWY_INLINE hn::TFromV<V> peak_of_lanes(V peaks) {
+  const hn::DFromV<V> reals;
+  const hn::RebindToSigned<decltype(reals)> bits;
+  return hn::GetLane(hn::BitCast(reals, hn::MaxOfLanes(bits, hn::BitCast(bits, peaks))));
+}
+
 template <class T>
 HWY_INLINE T sum_of_lanes(Vec<T> value) {
   return hn::GetLane(hn::SumOfLanes(Tag<T>(), value));

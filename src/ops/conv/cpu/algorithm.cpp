@@ -75,10 +75,8 @@ Dims outputs_last(const Spec& w) {
 }
 
 std::vector<Index> tap_offsets(const Spec& w) {
-  const SpatialTile taps{{}, {1, w.shape()[3], w.shape()[4], w.shape()[5]}};
-  std::vector<Index> offsets(taps.pixels());
-  list_offsets(taps, {0, w.strides()[3], w.strides()[4], w.strides()[5]}, offsets.data());
-  return offsets;
+  return offsets_in({1, w.shape()[3], w.shape()[4], w.shape()[5]},
+                    {0, w.strides()[3], w.strides()[4], w.strides()[5]});
 }
 
 Buffer with_reversed_taps(const Buffer& w) {

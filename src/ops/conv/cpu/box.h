@@ -2,6 +2,7 @@
 // tensor.
 #pragma once
 
+#include <map>
 #include <numeric>
 
 #include "cpu/gemm/blocks.h"
@@ -57,6 +58,14 @@ inline void list_offsets(const SpatialTile& box, const Pixel& strides, Index* of
   });
 }
 
+/// The same as a table, for a box of these extents at the origin.
+inline std::vector<Index> offsets_in(const Pixel& extents, const Pixel& strides) {
+  const SpatialTile box{{}, extents};
+  std::vector<Index> offsets(box.pixels());
+  list_offsets(box, strides, offsets.data());
+  return offsets;
+}
+
 /// Queues for prefetch some channels of the box's pixels.
 inline void queue_prefetch(const Run& run, const Buffer& data, const SpatialTile& box,
                            const Block& channels, PrefetchQueue& prefetches) {
@@ -68,5 +77,42 @@ inline void queue_prefetch(const Run& run, const Buffer& data, const SpatialTile
                         channels.count * element);
   });
 }
+
+/// Cuts a convolution's output positions into boxes, which are the rows or the depth of a product.
+class SpatialTiles {
+ public:
+  /// All boxes but the last hold a multiple of `images` images.
+  SpatialTiles(const Shape& x, const Window& window, Index most_pixels, Index images = 1);
+
+  Index count() const { return counts_.product(); }
+  SpatialTile box(Index index) const;
+  /// Only the last box along an axis is shorter than the first.
+  SpatialTile largest() const { return {{}, box_extents_}; }
+  SpatialTile smallest() const { return box(count() - 1); }
+  Index images() const { return images_; }
+  /// True if each box's positions follow each other in row-major order.
+  bool boxes_are_ranges() const;
+
+ private:
+  Index images_;
+  Pixel outputs_;
+  Pixel box_extents_{};
+  Shape counts_;
+};
+
+/// The offsets of each box's pixels from its first, in row-major order. In a box with a multiple of
+/// `boxes.images()` images, that many equal parts take turns, so they stay a fixed distance apart.
+class PixelOffsets {
+ public:
+  PixelOffsets() = default;
+  PixelOffsets(const SpatialTiles& boxes, const Pixel& strides);
+
+  std::span<const Index> operator[](const SpatialTile& box) const {
+    return by_extents_.at(box.extents);
+  }
+
+ private:
+  std::map<Pixel, std::vector<Index>> by_extents_;
+};
 
 }  // namespace gradine

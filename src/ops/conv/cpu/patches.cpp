@@ -51,15 +51,13 @@ Patches::Patches(const Window& window, const Spec& x, Index channels, Index most
 }
 
 std::vector<Index> Patches::tap_offsets() const {
-  SpatialTile taps{{}, {1}};
+  Pixel taps{1};
   Pixel strides = strides_;
   for (int i = 0; i < kSpatialAxes; ++i) {
-    taps.extents[i + 1] = axes_[i].window.kernel;
+    taps[i + 1] = axes_[i].window.kernel;
     strides[i + 1] *= axes_[i].tap_step();
   }
-  std::vector<Index> offsets(taps.pixels());
-  list_offsets(taps, strides, offsets.data());
-  return offsets;
+  return offsets_in(taps, strides);
 }
 
 Index Patches::corner_of(const SpatialTile& box) const {

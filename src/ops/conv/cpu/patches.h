@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cpu/engines/copy_kernels.h"
-#include "ops/conv/cpu/boxes.h"
+#include "ops/conv/cpu/box.h"
 
 namespace gradine {
 

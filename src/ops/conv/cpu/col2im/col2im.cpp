@@ -33,8 +33,7 @@ class Col2imStep {
       strides_[i] = strides_[i + 1] * (cuts_[i].longest() + 2 * (kernel_[i] - 1));
       most_sources_ *= ceil_div(cuts_[i].longest() + kernel_[i] - 1, problem.window[i].stride);
     }
-    for_each_row({{}, {1, kernel_[0], kernel_[1], 1}}, strides_,
-                 [&](Index row) { runs_.push_back(row); });
+    runs_ = offsets_in({1, kernel_[0], kernel_[1], 1}, strides_);
     scratch_ = plan.worker_scratch<T>(canvas_size() + kPixelsAtOnce * terms_ + gemm_->lanes,
                                       tasks_.product());
     offsets_ = plan.worker_scratch<Index>(2 * most_sources_, tasks_.product());

@@ -7,8 +7,6 @@
 
 namespace gradine {
 
-void add_im2col_gradient(Planner& plan, const WeightGradient& problem);
-
 template <class T>
 struct Im2colConv {
   static Support supports(const ConvCall& call);
@@ -17,7 +15,7 @@ struct Im2colConv {
   static void backward_data(Planner& plan, const Correlation& problem) {
     for (const Correlation& phase : phases_of(problem)) forward(plan, phase);
   }
-  static constexpr auto backward_weights = add_im2col_gradient;
+  static void backward_weights(Planner& plan, const WeightGradient& problem);
 };
 
 }  // namespace gradine

@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "ops/conv/cpu/winograd/kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/peak-inl.h"
+#include "cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {

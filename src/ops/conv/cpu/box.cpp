@@ -1,4 +1,4 @@
-#include "ops/conv/cpu/boxes.h"
+#include "ops/conv/cpu/box.h"
 
 #include "cpu/gemm/tables.h"
 
@@ -44,15 +44,13 @@ PixelOffsets::PixelOffsets(const SpatialTiles& boxes, const Pixel& strides) {
   if (boxes.count() == 0) return;
   const std::array kinds{boxes.largest().extents, boxes.smallest().extents};
   for_each_index(Shape::filled(1 + kSpatialAxes, 2), [&](const Dims& kind) {
-    SpatialTile box;
-    for (int axis = 0; axis <= kSpatialAxes; ++axis) box.extents[axis] = kinds[kind[axis]][axis];
-    const auto [entry, is_new] = by_extents_.try_emplace(box.extents);
+    Pixel extents{};
+    for (int axis = 0; axis <= kSpatialAxes; ++axis) extents[axis] = kinds[kind[axis]][axis];
+    const auto [entry, is_new] = by_extents_.try_emplace(extents);
     if (!is_new) return;
-    const Index parts = box.extents[0] % boxes.images() == 0 ? boxes.images() : 1;
-    box.extents[0] /= parts;
-    std::vector<Index> part(box.pixels());
-    list_offsets(box, strides, part.data());
-    entry->second = nested(part, multiples(parts, box.extents[0] * strides[0]));
+    const Index parts = extents[0] % boxes.images() == 0 ? boxes.images() : 1;
+    extents[0] /= parts;
+    entry->second = nested(offsets_in(extents, strides), multiples(parts, extents[0] * strides[0]));
   });
 }
 
