@@ -4,15 +4,6 @@
 
 namespace gradine::gpu {
 
-PlannedWorkspace::PlannedWorkspace(Planner& plan, Index bytes)
-    : bytes_(bytes), scratch_(plan.temporary(Spec({bytes + kWorkspaceAlignment}, DType::u8))) {}
-
-Workspace PlannedWorkspace::operator()(const Run& run) const {
-  void* start = run.data<void>(scratch_);
-  auto available = static_cast<std::size_t>(scratch_.count());
-  return {std::align(kWorkspaceAlignment, bytes_, start, available), bytes_};
-}
-
 Aligned::Aligned(Device device, const Run& run, const Buffer& buffer, bool is_output)
     : back_end_(back_end(device)),
       own_(run.data<std::byte>(buffer)),

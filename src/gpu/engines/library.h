@@ -6,17 +6,6 @@
 
 namespace gradine::gpu {
 
-/// Scratch that is aligned as the libraries want it.
-class PlannedWorkspace {
- public:
-  PlannedWorkspace(Planner& plan, Index bytes);
-  Workspace operator()(const Run& run) const;
-
- private:
-  Index bytes_;
-  Buffer scratch_;
-};
-
 /// A buffer's memory, aligned to `kLibraryAlignment` for as long as this object lives. Allocators
 /// give that much, so only a slice can be misaligned. It is then staged in a copy, which is the one
 /// case in which a run allocates.

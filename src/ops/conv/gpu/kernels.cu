@@ -64,12 +64,13 @@ GRADINE_DEVICE void add_products(Float4<Sum<T>>& sums, const Float4<T>& a, const
 template <class T>
 GRADINE_DEVICE void Im2col<T>::operator()(const Thread& thread) const {
   Index row = thread.global();
-  const Index channel = float4s.peel(row) * kFloat4Size;
+  const Index channel = geometry.float4s.peel(row) * kFloat4Size;
   const Index place = row;
-  const Index tap = taps.peel(row);
+  const Index tap = geometry.taps.peel(row);
   const Index group = groups.peel(row);
   if (row >= rows) return;
   const Index pixel = Receptor(geometry, first_row + row).source(coordinates_of(geometry, tap));
+  const Index channels = geometry.channels;
   const int count = float4_count(channel, channels);
   const Index from = (pixel * groups.value() + group) * channels + channel;
   store_float4(columns, place * channels + channel, count,
@@ -79,14 +80,15 @@ GRADINE_DEVICE void Im2col<T>::operator()(const Thread& thread) const {
 template <class T>
 GRADINE_DEVICE void DepthwiseFilter<T>::operator()(const Thread& thread) const {
   Index pixel = thread.global();
-  const Index channel = float4s.peel(pixel) * kFloat4Size;
+  const Index channel = geometry.float4s.peel(pixel) * kFloat4Size;
   if (pixel >= geometry.pixels) return;
+  const Index channels = geometry.channels;
   const int count = float4_count(channel, channels);
   const Receptor receptor(geometry, pixel);
   Float4<Sum<T>> sums;
   if (bias) add_products(sums, load_float4(bias, channel, count), {1, 1, 1, 1});
   Coordinates at{};
-  for (Index tap = 0; tap < geometry.taps; ++tap, next_tap(geometry, at)) {
+  for (Index tap = 0; tap < geometry.taps.value(); ++tap, next_tap(geometry, at)) {
     const Index from = receptor.source(at);
     if (from < 0) continue;
     add_products(sums, load_float4(source, from * channels + channel, count),
@@ -98,11 +100,12 @@ GRADINE_DEVICE void DepthwiseFilter<T>::operator()(const Thread& thread) const {
 template <class T>
 GRADINE_DEVICE void DepthwiseWeightSums<T>::operator()(const Thread& thread) const {
   Index split = thread.global();
-  const Index channel = float4s.peel(split) * kFloat4Size;
+  const Index channel = geometry.float4s.peel(split) * kFloat4Size;
   const Index place = split;
-  const Coordinates tap = coordinates_of(geometry, taps.peel(split));
+  const Coordinates tap = coordinates_of(geometry, geometry.taps.peel(split));
   const Index first = split * split_pixels;
   if (first >= geometry.pixels) return;
+  const Index channels = geometry.channels;
   const int count = float4_count(channel, channels);
   Float4<Sum<T>> own;
   for (Index pixel = first; pixel < std::min(first + split_pixels, geometry.pixels); ++pixel) {

@@ -23,22 +23,22 @@ struct TapGeometry {
   /// Width first. Only the first `rank` have extents above 1.
   int rank = 0;
   std::array<Axis, 3> axes{};
-  Index taps = 1;
+  Divisor taps{};
   /// The target's pixels in all images.
   Index pixels = 0;
+  /// The channels that threads share out, and the float4s that they make.
+  Index channels = 0;
+  Divisor float4s{};
 };
 
 /// Writes rows of the im2col matrix, as [pixels, groups, taps, channels]. A thread copies a float4.
+/// The geometry's channels are those of one group.
 template <class T>
 struct Im2col {
   TapGeometry geometry;
   Index first_row;
   Index rows;
   Divisor groups;
-  Divisor taps;
-  /// The channels in a group.
-  Index channels;
-  Divisor float4s;
   Reals<T> source;
   Reals<T> columns;
 
@@ -49,8 +49,6 @@ struct Im2col {
 template <class T>
 struct DepthwiseFilter {
   TapGeometry geometry;
-  Index channels;
-  Divisor float4s;
   Reals<T> source;
   Reals<T> weights;
   Reals<T> bias;
@@ -65,9 +63,6 @@ struct DepthwiseFilter {
 template <class T>
 struct DepthwiseWeightSums {
   TapGeometry geometry;
-  Index channels;
-  Divisor float4s;
-  Divisor taps;
   Index split_pixels;
   Reals<T> x;
   Reals<T> dy;

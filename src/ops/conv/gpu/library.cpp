@@ -92,13 +92,17 @@ std::pair<Buffer, Buffer> common_part(const ConvShape& shape, const Buffer& x, c
 void add_library_call(Planner& plan, const Convolution& problem, const ConvBuffers& buffers) {
   const Device device = plan.device();
   const std::shared_ptr algorithm = back_end(device).libraries().find_algorithm(problem);
-  const PlannedWorkspace workspace(plan, algorithm->workspace_bytes());
+  const Index bytes = algorithm->workspace_bytes();
+  const Buffer scratch = plan.temporary(Spec({bytes + kWorkspaceAlignment}, DType::u8));
   plan.step([=](const Run& run) {
+    void* start = run.data<void>(scratch);
+    auto available = static_cast<std::size_t>(scratch.count());
+    const Workspace workspace{std::align(kWorkspaceAlignment, bytes, start, available), bytes};
     using enum Convolution::Result;
     const Aligned on_x(device, run, buffers.x, problem.result == dx);
     const Aligned on_w(device, run, buffers.w, problem.result == dw);
     const Aligned on_y(device, run, buffers.y, problem.result == y);
-    algorithm->run(on_x.data(), on_w.data(), on_y.data(), workspace(run), run.context().stream);
+    algorithm->run(on_x.data(), on_w.data(), on_y.data(), workspace, run.context().stream);
     (problem.result == y ? on_y : problem.result == dx ? on_x : on_w).write_back();
   });
 }

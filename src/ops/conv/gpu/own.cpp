@@ -7,9 +7,11 @@
 namespace gradine::gpu {
 namespace {
 
-TapGeometry tap_geometry(const ConvProblem& problem) {
+TapGeometry tap_geometry(const ConvProblem& problem, Index channels) {
   const ConvShape& shape = problem.shape;
   TapGeometry geometry{.rank = shape.axes, .taps = shape.taps(), .pixels = shape.batch};
+  geometry.channels = channels;
+  geometry.float4s = ceil_div(channels, kFloat4Size);
   for (int i = 0; i < shape.axes; ++i) {
     const WindowAxis& a = shape.window[kSpatialAxes - 1 - i];
     geometry.axes[i] =
@@ -34,18 +36,15 @@ void add_depthwise_weights(Planner& plan, const TapGeometry& geometry, const Buf
                            const Buffer& dy, const Buffer& dw) {
   // A split must be long enough to outweigh writing its partial sum and reading it again.
   constexpr Index kFewestPixels = 32;
-  const Index channels = x.shape()[1];
-  const Divisor float4s = ceil_div(channels, kFloat4Size);
-  const Index threads = geometry.taps * float4s.value();
+  const Index threads = geometry.taps.value() * geometry.float4s.value();
   const Index split_pixels =
       std::max(ceil_div(geometry.pixels, ceil_div(kBusyBlocks * kThreads, threads)), kFewestPixels);
   const Index splits = ceil_div(geometry.pixels, split_pixels);
   const Buffer sums = plan.temporary(
       Spec(joined({splits}, dw.shape()), dtype_of<T>(), Layout::ordered({0, 2, 3, 4, 5, 6, 1})));
-  launch(plan, blocks_for(splits * threads), [=, taps = Divisor(geometry.taps)](const Run& run) {
-    return DepthwiseWeightSums<T>{
-        geometry,     channels,         float4s,           taps,
-        split_pixels, reals<T>(run, x), reals<T>(run, dy), reals<T>(run, sums)};
+  launch(plan, blocks_for(splits * threads), [=](const Run& run) {
+    return DepthwiseWeightSums<T>{geometry, split_pixels, reals<T>(run, x), reals<T>(run, dy),
+                                  reals<T>(run, sums)};
   });
   gpu::add_reduction<T>(plan, Reduction::sum, sums, {0}, dw);
 }
@@ -59,7 +58,7 @@ Support Depthwise<T>::supports(const ConvProblem& problem) {
 
 template <class T>
 void Depthwise<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers) {
-  const TapGeometry geometry = tap_geometry(problem);
+  const TapGeometry geometry = tap_geometry(problem, problem.shape.groups);
   const Layout layout = Layout::channels_last(buffers.x.rank());
   const auto [given, result] = source_and_target(problem, buffers);
   const Buffer source = readable<T>(plan, given, layout);
@@ -70,16 +69,9 @@ void Depthwise<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuf
   const Buffer weights = readable<T>(plan, buffers.w, Layout::ordered({1, 2, 3, 4, 5, 0}));
   const Buffer bias = readable<T>(plan, buffers.bias, Layout());
   const Buffer target = plan.staging_buffer(result, stored_type<T>(result), layout);
-  const Index channels = problem.shape.groups;
-  const Divisor float4s = ceil_div(channels, kFloat4Size);
-  launch(plan, blocks_for(geometry.pixels * float4s.value()), [=](const Run& run) {
-    return DepthwiseFilter<T>{geometry,
-                              channels,
-                              float4s,
-                              reals<T>(run, source),
-                              reals<T>(run, weights),
-                              reals<T>(run, bias),
-                              reals<T>(run, target)};
+  launch(plan, blocks_for(geometry.pixels * geometry.float4s.value()), [=](const Run& run) {
+    return DepthwiseFilter<T>{geometry, reals<T>(run, source), reals<T>(run, weights),
+                              reals<T>(run, bias), reals<T>(run, target)};
   });
   plan.copy(target, result);
 }
@@ -88,29 +80,21 @@ template <class T>
 void Im2colGemm<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers) {
   const ConvShape& shape = problem.shape;
   const Signature& call = problem.call;
-  const TapGeometry geometry = tap_geometry(problem);
   const auto [given, target] = source_and_target(problem, buffers);
   const Buffer source = readable<T>(plan, given, Layout::channels_last(given.rank()));
   const Index channels = source.shape()[1] / shape.groups;
+  const TapGeometry geometry = tap_geometry(problem, channels);
   const DType operands = operand_type<T>(call, call.inputs[0].dtype(), call.inputs[1].dtype(),
                                          call.outputs[0].dtype());
-  const Im2colMatrix<T> matrix(plan, geometry.pixels, shape.groups, geometry.taps * channels,
+  const Im2colMatrix<T> matrix(plan, geometry.pixels, shape.groups, shape.taps() * channels,
                                operands);
   const auto im2col = [&](const Buffer& columns, Index first_row) {
     const Index rows = columns.shape()[1];
     const Divisor groups = shape.groups;
-    const Divisor taps = geometry.taps;
-    const Divisor float4s = ceil_div(channels, kFloat4Size);
-    launch(plan, blocks_for(columns.count() / channels * float4s.value()), [=](const Run& run) {
-      return Im2col<T>{geometry,
-                       first_row,
-                       rows,
-                       groups,
-                       taps,
-                       channels,
-                       float4s,
-                       reals<T>(run, source),
-                       reals<T>(run, columns)};
+    const Index threads = columns.count() / channels * geometry.float4s.value();
+    launch(plan, blocks_for(threads), [=](const Run& run) {
+      return Im2col<T>{
+          geometry, first_row, rows, groups, reals<T>(run, source), reals<T>(run, columns)};
     });
   };
   if (problem.pass == ConvPass::backward_weights) {
