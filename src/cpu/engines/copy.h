@@ -1,4 +1,4 @@
-// The transposition engine, behind permute, reorder, cast and every change of layout.
+// The copy engine, behind permute, reorder, cast and every change of layout.
 #pragma once
 
 #include <gradine/spec.h>

@@ -8,17 +8,19 @@ namespace gradine {
 
 template <class T>
 struct ReduceKernels {
-  struct Leaves {
+  struct Microkernels {
     /// Reduces `size` contiguous values, at least one.
     T (*row)(const T* from, Index size);
     /// Reduces `rows` rows, at least one, that lie `stride` apart, to one row.
     void (*columns)(const T* from, Index rows, Index stride, Index columns, T* to);
   };
 
-  const Leaves& operator[](Reduction kind) const { return kind == Reduction::sum ? sum : max; }
+  const Microkernels& operator[](Reduction kind) const {
+    return kind == Reduction::sum ? sum : max;
+  }
 
-  Leaves sum;
-  Leaves max;
+  Microkernels sum;
+  Microkernels max;
 
   static const ReduceKernels& get(Isa isa);
 };

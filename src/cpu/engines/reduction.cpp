@@ -45,7 +45,7 @@ struct Pass {
     });
   }
 
-  typename ReduceKernels<T>::Leaves microkernels;
+  typename ReduceKernels<T>::Microkernels microkernels;
   Index outer;
   Index terms;
   Index inner;
@@ -61,17 +61,17 @@ struct MergedAxis {
 };
 
 /// The innermost first.
-std::vector<MergedAxis> stretches_of(const Spec& x, const Shape& kept) {
-  std::vector<MergedAxis> stretches;
+std::vector<MergedAxis> merged_axes(const Spec& x, const Shape& kept) {
+  std::vector<MergedAxis> merged;
   for (const Index axis : memory_order(x)) {
     const Index extent = x.shape()[axis];
     const bool reduced = kept[axis] != extent;
     if (extent == 1) continue;
-    if (stretches.empty() || stretches.back().reduced != reduced) stretches.push_back({1, reduced});
-    stretches.back().extent *= extent;
+    if (merged.empty() || merged.back().reduced != reduced) merged.push_back({1, reduced});
+    merged.back().extent *= extent;
   }
-  std::ranges::reverse(stretches);
-  return stretches;
+  std::ranges::reverse(merged);
+  return merged;
 }
 
 }  // namespace
@@ -104,10 +104,10 @@ void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dim
 
     Index outer = x.count();
     Index inner = 1;
-    for (const MergedAxis& stretch : stretches_of(x, kept)) {
-      outer /= stretch.extent;
-      if (!stretch.reduced) inner *= stretch.extent;
-      for (Index terms = stretch.extent; stretch.reduced && terms > 1;) {
+    for (const MergedAxis& axis : merged_axes(x, kept)) {
+      outer /= axis.extent;
+      if (!axis.reduced) inner *= axis.extent;
+      for (Index terms = axis.extent; axis.reduced && terms > 1;) {
         terms = add_pass({microkernels, outer, terms, inner, partial});
       }
     }

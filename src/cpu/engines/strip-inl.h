@@ -3,7 +3,7 @@
 //     State start(target, first_source_pixel)
 //     void add(State&, source, target)            for each source, in row-major order
 //     void finish(State, target, divisor)
-//     void fetch(sources, targets)                gives its tensors to these readaheads
+//     void fetch(sources, targets)                gives its tensors to these prefetchers
 #include "cpu/engines/strip.h"
 #include "cpu/simd/vector-inl.h"
 

@@ -1,4 +1,4 @@
-// The transposition engine on a GPU, behind permute, reorder, cast and every change of layout.
+// The copy engine on a GPU, behind permute, reorder, cast and every change of layout.
 #pragma once
 
 #include "gpu/kernels/kernel.h"

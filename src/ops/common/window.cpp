@@ -17,10 +17,10 @@ void pad_to_same(WindowAxis& axis) {
 }
 
 Index output_extent(const WindowAxis& axis, bool round_up) {
-  const Index scratch = axis.in + axis.pad_begin + axis.pad_end - axis.reach();
-  const Index down = floor_div(scratch, axis.stride) + 1;
+  const Index slack = axis.in + axis.pad_begin + axis.pad_end - axis.reach();
+  const Index down = floor_div(slack, axis.stride) + 1;
   if (!round_up) return down;
-  const Index up = ceil_div(scratch, axis.stride) + 1;
+  const Index up = ceil_div(slack, axis.stride) + 1;
   return axis.input_at(up - 1, 0) < axis.in ? up : down;
 }
 

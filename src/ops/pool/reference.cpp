@@ -37,8 +37,8 @@ std::vector<Index> taps_of(const pool::Axis& axis, Index output) {
 /// The taps up to the end of the padding, which may be far too many to list.
 double padded_taps_of(const pool::Axis& axis, Index output) {
   if (axis.adaptive) return static_cast<double>(taps_of(axis, output).size());
-  const Index scratch = axis.in + axis.pad_end - axis.input_at(output, 0);
-  return static_cast<double>(std::clamp<Index>(ceil_div(scratch, axis.dilation), 0, axis.kernel));
+  const Index room = axis.in + axis.pad_end - axis.input_at(output, 0);
+  return static_cast<double>(std::clamp<Index>(ceil_div(room, axis.dilation), 0, axis.kernel));
 }
 
 void for_each_box(const Arrays& arrays, const Array& x,

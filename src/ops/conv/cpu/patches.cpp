@@ -67,7 +67,7 @@ Index Patches::corner_of(const SpatialTile& box) const {
 }
 
 template <class Visit>
-void Patches::for_each_line(const SpatialTile& box, const Visit& visit) const {
+void Patches::for_each_patch_row(const SpatialTile& box, const Visit& visit) const {
   const auto& [depth, height, width] = axes_;
   const WindowAxis& window = width.window;
   const Index positions = box.extents.back();
@@ -101,26 +101,25 @@ void Patches::gather(const std::byte* x, const SpatialTile& box, Index channels,
   if (in_place_) return;
   const Index pitch = strides_.back();
   const Index bytes = pitch * element_;
-  for_each_line(box, [&](const PatchRow& line) {
-    std::byte* const to = scratch + line.to * element_;
-    std::memset(to, 0, line.begin * bytes);
-    std::memset(to + line.end * bytes, 0, (line.count - line.end) * bytes);
-    if (line.begin == line.end) return;
-    const std::byte* const from = x + line.from * element_;
-    if (line.step == channels && pitch == channels) {
-      std::memcpy(to + line.begin * bytes, from, (line.end - line.begin) * bytes);
+  for_each_patch_row(box, [&](const PatchRow& row) {
+    std::byte* const to = scratch + row.to * element_;
+    std::memset(to, 0, row.begin * bytes);
+    std::memset(to + row.end * bytes, 0, (row.count - row.end) * bytes);
+    if (row.begin == row.end) return;
+    const std::byte* const from = x + row.from * element_;
+    if (row.step == channels && pitch == channels) {
+      std::memcpy(to + row.begin * bytes, from, (row.end - row.begin) * bytes);
     } else {
-      move_({from, line.step, 1}, {to + line.begin * bytes, pitch, 1}, line.end - line.begin,
-            channels);
+      move_({from, row.step, 1}, {to + row.begin * bytes, pitch, 1}, row.end - row.begin, channels);
     }
   });
 }
 
 void Patches::queue_prefetch(const void* x, const SpatialTile& box, Index channels,
                              PrefetchQueue& prefetches) const {
-  for_each_line(box, [&](const PatchRow& line) {
-    prefetches.add_rows(static_cast<const std::byte*>(x) + line.from * element_,
-                        line.end - line.begin, line.step * element_, channels * element_);
+  for_each_patch_row(box, [&](const PatchRow& row) {
+    prefetches.add_rows(static_cast<const std::byte*>(x) + row.from * element_, row.end - row.begin,
+                        row.step * element_, channels * element_);
   });
 }
 

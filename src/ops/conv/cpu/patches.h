@@ -65,7 +65,7 @@ class Patches : public SpatialTiles {
   /// Where in x the box's first position meets its one tap.
   Index corner_of(const SpatialTile& box) const;
   template <class Visit>
-  void for_each_line(const SpatialTile& box, const Visit& visit) const;
+  void for_each_patch_row(const SpatialTile& box, const Visit& visit) const;
 
   std::array<Axis, kSpatialAxes> axes_;
   Pixel strides_{};

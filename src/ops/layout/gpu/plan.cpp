@@ -40,15 +40,15 @@ void plan_download(Planner& plan) {
   });
 }
 
-Support unless_from_host(const Signature& call) {
+Support supports_upload(const Signature& call) {
   return call.inputs[0].device() == Device::cpu ? kSupported : "x is not on the host";
 }
 
-Support unless_to_host(const Signature& call) {
+Support supports_download(const Signature& call) {
   return call.outputs[0].device() == Device::cpu ? kSupported : "y is not on the host";
 }
 
-Support unless_within_gpu(const Signature& call) {
+Support supports_gpu_copy(const Signature& call) {
   return call.inputs[0].device() == call.outputs[0].device() ? kSupported : "x or y is on the host";
 }
 
@@ -56,9 +56,9 @@ Support unless_within_gpu(const Signature& call) {
 
 std::vector<Entry> layout_entries() {
   Entry reorder = as_on_cpu("reorder");
-  reorder.implementation.supports = unless_within_gpu;
-  return {{"reorder", {"upload", plan_upload, unless_from_host}},
-          {"reorder", {"download", plan_download, unless_to_host}},
+  reorder.implementation.supports = supports_gpu_copy;
+  return {{"reorder", {"upload", plan_upload, supports_upload}},
+          {"reorder", {"download", plan_download, supports_download}},
           reorder,
           as_on_cpu("permute"),
           as_on_cpu("reshape"),

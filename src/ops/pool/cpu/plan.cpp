@@ -181,7 +181,7 @@ bool has_wide_positions(const Pooling& pooling) {
   return pooling.product(&Axis::in) > std::numeric_limits<std::int32_t>::max();
 }
 
-/// Those of global pooling go to the reduction engine, which adds them in a tree.
+/// The windows of global pooling go to the reduction engine, which adds them in a tree.
 bool has_long_windows(const Pooling& pooling) {
   return pooling.product(&Axis::most_inputs) > kMostF32Sources && !pooling.global_divisor();
 }

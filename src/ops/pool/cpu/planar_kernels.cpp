@@ -138,7 +138,7 @@ struct Batch {
   Index target;
   Index gap;
   /// The elements from the first target on that are written now or later, and so may be spilled on.
-  Index scratch;
+  Index writable;
 };
 
 /// Calls `finish(line, target, column, count)` for vectors of windows along a batch's rows, after
@@ -152,10 +152,10 @@ HWY_INLINE void for_windows(const Sheet& sheet, const Batch& batch, const Start&
   const Index pitch = sheet.slide.targets;
   const float* line = batch.line;
   Index target = batch.target;
-  Index scratch = batch.scratch;
+  Index writable = batch.writable;
   for (const Span& height : batch.heights) {
     start(height);
-    const Index own = columns < pitch ? columns : scratch;
+    const Index own = columns < pitch ? columns : writable;
     const Index whole = std::min(columns, own - kStep + 1);
     Index j = 0;
     const float* at = line;
@@ -163,7 +163,7 @@ HWY_INLINE void for_windows(const Sheet& sheet, const Batch& batch, const Start&
     if (j < columns) finish(at, target + j, j, (columns - j) % kStep);
     line += batch.pitch;
     target += pitch;
-    scratch -= pitch;
+    writable -= pitch;
   }
 }
 
@@ -184,14 +184,14 @@ HWY_INLINE void for_batches(const Sheet& sheet, const float* from, const Slide& 
   const Index end = sheet.first_plane + sheet.planes - (kPlanesAtOnce - 1) * apart;
   for (Index plane = sheet.first_plane; plane < end; ++plane) {
     const bool goes_on = rows * pitch == sheet.target_plane && plane + 1 < end;
-    const Index scratch = rows * pitch * (goes_on ? 2 : 1);
+    const Index writable = rows * pitch * (goes_on ? 2 : 1);
     const Index corner = plane * sheet.target_plane + sheet.first_row + sheet.first_column;
     for (Index row = 0; row < rows; row += lines.rows) {
       const auto heights = sheet.heights.subspan(row, std::min(lines.rows, rows - row));
       fill(sheet, lines, heights, from + plane * sheet.source_plane, apart * sheet.source_plane,
            line);
       slide(Batch{heights, line, lines.pitch, corner + row * pitch, apart * sheet.target_plane,
-                  scratch - row * pitch});
+                  writable - row * pitch});
     }
   }
 }

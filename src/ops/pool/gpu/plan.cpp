@@ -142,7 +142,7 @@ using PoolTerms = Index (*)(const Planner&);
 
 Index no_terms(const Planner&) { return 0; }
 
-/// Those of global pooling go to the reduction engine.
+/// The sums of global pooling go to the reduction engine.
 Index window_terms(const Planner& plan) {
   const pool::Pooling pooling(plan.signature(), plan.input(0).shape());
   return pooling.global_divisor() ? 0 : pooling.product(&pool::Axis::most_inputs);

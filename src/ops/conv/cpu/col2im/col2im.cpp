@@ -45,7 +45,7 @@ class Col2imStep {
   }
 
  private:
-  /// Their terms stay in L1.
+  /// The pixels of dy in one product, few enough for their terms to stay in L1.
   static constexpr Index kPixelsAtOnce = 24;
 
   /// Panels of [channels of dy, taps by channels of dx].
@@ -146,7 +146,7 @@ class Col2imStep {
   std::array<Blocks, kSpatialAxes> cuts_;
   /// Images, then blocks along each axis.
   Shape tasks_;
-  /// Of the canvas.
+  /// The strides of the canvas, and the offset in it of each kernel row.
   Pixel strides_{};
   std::vector<Index> runs_;
   Index most_sources_ = 1;

@@ -64,7 +64,7 @@ class Im2colWeightsStep : public gemm::Driver {
   }
 
   WeightGradient problem_;
-  /// Those among the columns.
+  /// The taps that count among the columns: all in `oihw`, and one in `ohwi`.
   Index taps_;
   Blocks ins_;
   Patches patches_;

@@ -27,7 +27,7 @@ void add_transposed_correlation(Planner& plan, const Correlation& problem);
 /// group of each pixel, in the order of y, which is dense. The step is not added to the plan.
 Step partial_correlation(Planner& plan, const Correlation& problem, const Buffer& marks);
 
-/// The boxes of outputs in the forward pass. They go by the shape alone.
+/// The number of boxes that the forward pass cuts y into. It depends on the shape alone.
 Index count_boxes(const ConvShape& shape);
 
 }  // namespace gradine

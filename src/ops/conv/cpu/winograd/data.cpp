@@ -100,7 +100,7 @@ class WinogradDataStep : WinogradStep<T> {
   }
 
   CorrelationGuard<T> guard_;
-  /// Those of x, for each of a task's tiles.
+  /// The peaks of x, for each of a task's tiles.
   WorkerBuffer<T> peaks_;
   /// The weights' points: [groups, blocks of columns, slices of depth, points].
   Buffer shared_;

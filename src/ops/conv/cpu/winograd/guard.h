@@ -25,7 +25,7 @@ class CorrelationGuard {
   /// Marks all outputs, unless these filters are ordinary. With no zero among the weights, an
   /// output's terms are all zero only if its window is, which `check_tiles` sees.
   void check_filters(const Run& run, const FilterBlock<T>& filters) const;
-  /// If so, Winograd's tasks need not go on.
+  /// Once all outputs are marked, Winograd's tasks need not go on.
   bool has_marked_all(const Run& run) const { return flag(run, kAll).load(); }
 
   /// Marks each output of the tiles whose window is faint beside the tile's peak, and all of them

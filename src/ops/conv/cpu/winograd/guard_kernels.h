@@ -68,7 +68,8 @@ struct WinogradGuardKernels {
   T (*peak)(const T* values, Index count);
   /// Whether at least `wanted` of the values exceed `limit` in magnitude.
   bool (*has_large)(const T* values, Index count, T limit, Index wanted);
-  /// Whether no output channel's filter is masked, holds an outlier, or serves to count.
+  /// False if an output channel's filter has a zero or an outlier, or is of a kind whose sums are
+  /// expected to be exact: a box filter, or one of small binary fractions.
   bool (*are_ordinary)(const FilterBlock<T>& filters);
   void (*find_small)(const GradientRow<T>& row, SmallEntries<T>& small);
   void (*find_nonzeros)(const NonzeroSearch<T>& search);
