@@ -71,7 +71,9 @@ Source source_of(const std::string& data) {
 
 Sketch Data::to_train_on() const {
   if (source != Source::idx) return Sketch(folder.train);
-  return Sketch(std::vector{static_cast<std::uint64_t>(digest(identity))});
+  Sketch whole;
+  whole.add(digest(identity));
+  return whole;
 }
 
 std::vector<std::int64_t> Data::classes_in(const io::ModelAccount& account) const {

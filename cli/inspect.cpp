@@ -112,14 +112,14 @@ Totals print_layers(const Common& common, const std::vector<io::OnnxLayer>& laye
     const Shape shape = layer.output.shape();
     std::string line = fmt::format("{:20} {:20} {:11} {:10.1f}", io::printable(layer.op),
                                    fmt::to_string(fmt::join(shape, "x")), parameters, flops / 1e6);
-    std::vector<Member> members{{"layer", io::as_utf8(layer.name)},
-                                {"operator", layer.op},
-                                {"shape", std::vector(shape.begin(), shape.end())},
-                                {"parameters", parameters},
-                                {"flops", flops}};
+    JsonObject members{{"layer", io::as_utf8(layer.name)},
+                       {"operator", layer.op},
+                       {"shape", std::vector(shape.begin(), shape.end())},
+                       {"parameters", parameters},
+                       {"flops", flops}};
     if (!times.empty()) {
       line += fmt::format("{:10.3f}", 1e3 * times[i]);
-      members.push_back({"seconds", times[i++]});
+      members["seconds"] = times[i++];
     }
     print_result(common, line + "  " + io::printable(layer.name), members);
   }
@@ -187,15 +187,15 @@ void describe(const Common& common, const InspectFlags& flags, Network& network,
       "inference",
       fmt::join(batch, "x"), layers.size(), totals.parameters, totals.flops / 1e9,
       as_size(bytes_of(model)), as_size(arena));
-  std::vector<Member> members{{"input", std::vector(batch.begin(), batch.end())},
-                              {"layers", std::ssize(layers)},
-                              {"parameters", totals.parameters},
-                              {"flops", totals.flops},
-                              {"weight_bytes", static_cast<std::int64_t>(bytes_of(model))},
-                              {"planned_bytes", arena}};
+  JsonObject members{{"input", std::vector(batch.begin(), batch.end())},
+                     {"layers", std::ssize(layers)},
+                     {"parameters", totals.parameters},
+                     {"flops", totals.flops},
+                     {"weight_bytes", static_cast<std::int64_t>(bytes_of(model))},
+                     {"planned_bytes", arena}};
   if (training) {
     text += fmt::format(", {} for a training step", as_size(*training));
-    members.push_back({"planned_training_bytes", *training});
+    members["planned_training_bytes"] = *training;
   }
   const io::ModelAccount& account = network.account;
   for (const std::string& line :
@@ -205,12 +205,12 @@ void describe(const Common& common, const InspectFlags& flags, Network& network,
   if (account.classes.origin == io::Origin::metadata) {
     text +=
         "\n" + io::printable(fmt::format("classes: {}", fmt::join(account.classes.value, ", ")));
-    members.push_back({"classes", account.classes.value});
+    members["classes"] = account.classes.value;
   }
   if (flags.profile) {
     const double seconds = print_kernels(common, program, heard);
     text += fmt::format("\ntime: {:.3f} ms for inference", 1e3 * seconds);
-    members.push_back({"seconds", seconds});
+    members["seconds"] = seconds;
   }
   print_result(common, text, members);
 }

@@ -10,17 +10,11 @@
 namespace gradine::cli {
 namespace {
 
-using Sketches = std::map<std::string, Sketch>;
-
-Sketches sketches_by_class(const io::FolderSurvey& folder) {
-  std::vector<std::vector<std::uint64_t>> fingerprints(folder.classes.size());
+std::map<std::string, Sketch> sketches_by_class(const io::FolderSurvey& folder) {
+  std::map<std::string, Sketch> sketches;
   for (const auto* const images : {&folder.train, &folder.validation}) {
-    for (const io::SurveyedImage& image : *images)
-      fingerprints[image.label].push_back(image.fingerprint);
+    for (const auto& image : *images) sketches[folder.classes[image.label]].add(image.fingerprint);
   }
-  Sketches sketches;
-  for (std::size_t i = 0; i < fingerprints.size(); ++i)
-    sketches[folder.classes[i]] = Sketch(fingerprints[i]);
   return sketches;
 }
 

@@ -7,7 +7,6 @@
 
 #include <csignal>
 #include <cstdio>
-#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "commands.h"
@@ -42,13 +41,8 @@ void occupy_standard_streams() {
   if (descriptor >= 0) close(descriptor);
 }
 
-void print_result(const Common& common, const std::string& line,
-                  const std::vector<Member>& members) {
+void print_result(const Common& common, const std::string& line, const JsonObject& object) {
   if (!common.json) return print_line(line);
-  nlohmann::ordered_json object;
-  for (const Member& member : members) {
-    std::visit([&](const auto& value) { object[member.name] = value; }, member.value);
-  }
   print_line(io::printable(object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
 }
 

@@ -1,27 +1,19 @@
 // Results go to standard output, and everything else to standard error.
 #pragma once
 
-#include <cstdint>
+#include <nlohmann/json.hpp>
 #include <string>
-#include <variant>
-#include <vector>
 
 namespace gradine::cli {
 
 struct Common;
 
-/// A member of a JSON object.
-struct Member {
-  std::string name;
-  std::variant<bool, std::int64_t, double, std::string, std::vector<std::string>,
-               std::vector<std::int64_t>, std::vector<double>>
-      value;
-};
+/// Keeps its members in the order in which they were added.
+using JsonObject = nlohmann::ordered_json;
 
-/// Prints a result: as `line`, or with --json as an object of `members`. Names in `line`
-/// must have been made `io::printable`.
-void print_result(const Common& common, const std::string& line,
-                  const std::vector<Member>& members);
+/// Prints a result: as `line`, or with --json as `object`. Names in `line` must have been made
+/// `io::printable`.
+void print_result(const Common& common, const std::string& line, const JsonObject& object);
 
 /// Prints a line that only people want, such as a table's heading.
 void print_heading(const Common& common, const std::string& line);

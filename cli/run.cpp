@@ -92,10 +92,10 @@ void print_epoch(const Run& run, const Metrics& metrics, double step_seconds,
                  const std::vector<std::string>& digests) {
   const bool held_out = run.is_held_out;
   const Progress& progress = run.trainer.progress();
-  std::vector<Member> members{{"epoch", progress.epoch},      {"steps", progress.step},
-                              {"accuracy", metrics.accuracy}, {"loss", metrics.loss},
-                              {"held_out", held_out},         {"seconds_per_step", step_seconds}};
-  if (!digests.empty()) members.push_back({"weights_by_rank", digests});
+  JsonObject members{{"epoch", progress.epoch},      {"steps", progress.step},
+                     {"accuracy", metrics.accuracy}, {"loss", metrics.loss},
+                     {"held_out", held_out},         {"seconds_per_step", step_seconds}};
+  if (!digests.empty()) members["weights_by_rank"] = digests;
   print_result(
       run.common,
       fmt::format("epoch {}/{}: {} accuracy {:.2f}%, loss {:.4g}, {:.1f} ms a step, "

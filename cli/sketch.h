@@ -2,6 +2,8 @@
 
 #include <gradine/io/images.h>
 
+#include <set>
+
 namespace gradine::cli {
 
 /// A set of pictures, as 32 bits of each fingerprint. It never misses one of its own, and takes a
@@ -9,7 +11,6 @@ namespace gradine::cli {
 class Sketch {
  public:
   Sketch() = default;
-  explicit Sketch(const std::vector<std::uint64_t>& fingerprints);
   explicit Sketch(const std::vector<io::SurveyedImage>& images);
   /// From what `text` gave. Throws `InvalidArgument` for anything else.
   static Sketch parse(std::string_view text);
@@ -17,16 +18,15 @@ class Sketch {
   /// Eight hexadecimal digits for each picture, in rising order.
   std::string text() const;
   std::int64_t size() const { return std::ssize(hashes_); }
-  bool contains(std::uint64_t fingerprint) const;
+  bool contains(std::uint64_t fingerprint) const { return hashes_.contains(fingerprint); }
   /// The number of its pictures that the other has too.
   std::int64_t count_in(const Sketch& other) const;
-  void add(const Sketch& other);
+  void add(std::uint64_t fingerprint) { hashes_.insert(fingerprint); }
+  void add(const Sketch& other) { hashes_.insert(other.hashes_.begin(), other.hashes_.end()); }
 
  private:
-  void tidy();
-
-  /// Sorted, and each once.
-  std::vector<std::uint32_t> hashes_;
+  /// The low half of each fingerprint.
+  std::set<std::uint32_t> hashes_;
 };
 
 }  // namespace gradine::cli

@@ -2,23 +2,14 @@
 #include <gradine/check.h>
 #include <gradine/names.h>
 
+#include <iterator>
 #include <set>
+#include <sstream>
 
 #include "runtime/signature.h"
 
 namespace gradine::check {
 namespace {
-
-std::vector<std::string_view> words_of(std::string_view string) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  std::vector<std::string_view> words;
-  for (auto begin = string.find_first_not_of(kBlanks); begin != std::string_view::npos;) {
-    const auto end = string.find_first_of(kBlanks, begin);
-    words.push_back(string.substr(begin, end - begin));
-    begin = string.find_first_not_of(kBlanks, end);
-  }
-  return words;
-}
 
 template <class T>
 void set_once(std::optional<T>& slot, const T& value, std::string_view what) {
@@ -168,7 +159,8 @@ class Parser {
 }  // namespace
 
 Case::Case(std::string_view string) {
-  const std::vector<std::string_view> words = words_of(string);
+  std::istringstream stream{std::string(string)};
+  const std::vector<std::string> words(std::istream_iterator<std::string>(stream), {});
   require(!words.empty(), "the problem is empty; expected one such as 'relu x=2x8x5x5'");
   Parser parser(find_operator(words.front()), *this);
   for (const std::string_view word : std::span(words).subspan(1)) {

@@ -36,24 +36,14 @@ std::vector<Isa> detect_isas() {
   return isas;
 }
 
-#ifdef __x86_64__
-/// A part of CPUID's leaf 7. All is zero if the CPU has none.
-struct ExtendedFeatures {
-  explicit ExtendedFeatures(unsigned subleaf) {
-    __get_cpuid_count(7, subleaf, &eax, &ebx, &ecx, &edx);
-  }
-
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-};
-#endif
-
 Cpu detect() {
   Cpu found{.isas = detect_isas()};
 #ifdef __x86_64__
-  const bool has_avx512_bf16 = (ExtendedFeatures(1).eax >> 5 & 1) != 0;
-  const bool has_amx = (ExtendedFeatures(0).edx >> 22 & 1) != 0;
-  // A usable `avx512` means that the system saves its registers.
-  found.bf16_dot = has_avx512_bf16 && found.isas.front() == Isa::avx512;
+  // CPUID tells of AMX even if the system has not enabled it. The compiler's builtin does not.
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx);
+  const bool has_amx = (edx >> 22 & 1) != 0;
+  found.bf16_dot = found.isas.front() == Isa::avx512 && __builtin_cpu_supports("avx512bf16");
   found.fast_bf16 = found.bf16_dot && !has_amx;
   found.few_line_buffers = __builtin_cpu_is("intel");
 #endif

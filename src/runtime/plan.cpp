@@ -1,11 +1,11 @@
 #include <gradine/plan.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "core/device.h"
 #include "core/memory.h"
 #include "core/stopwatch.h"
+#include "platform/environment.h"
 #include "runtime/binding.h"
 #include "runtime/choice.h"
 #include "runtime/placement.h"
@@ -17,8 +17,8 @@ namespace {
 
 bool verbose() {
   static const bool on = [] {
-    const char* const value = std::getenv("GRADINE_VERBOSE");
-    return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+    const std::string_view value = platform::environment("GRADINE_VERBOSE");
+    return !value.empty() && value != "0";
   }();
   return on;
 }
