@@ -14,18 +14,15 @@ namespace {
 Data open_exam(const Common& common, const EvalFlags& flags, Network& network) {
   const Source source = source_of(flags.data);
   if (source == Source::synthetic) throw UsageError("--data synthetic is only for timing `train`");
-  Data data;
   if (source == Source::idx) {
-    data = read_idx_data(flags.data, flags.input);
+    Data data = read_idx_data(flags.data, flags.input);
     network.read_account(flags.input, data.idx.train.shape, data.name);
-  } else {
-    network.read_account(flags.input);
-  }
-  require_settled(network.file, network.account);
-  if (source == Source::idx) {
+    require_settled(network.file, network.account);
     scale_by_own_statistics(data, network.account);
     return data;
   }
+  network.read_account(flags.input);
+  require_settled(network.file, network.account);
   about(network.file, [&] { return network.account.preprocessing(); });
   return read_picture_data(
       flags.data, {.validation_share = 0, .validation_only = true, .context = common.context},
@@ -111,7 +108,7 @@ int evaluate_model(const Common& common, const EvalFlags& flags) {
                     common.context};
   network.program_for(classifier, input(batch_of(judge.batch, network.account.shape.value)),
                       common.context);
-  const Metrics metrics = about(flags.model, [&] { return exam.evaluate(judge, exam.part(0, 1)); });
+  const Metrics metrics = about(flags.model, [&] { return exam.evaluate(judge); });
   if (std::isnan(metrics.loss)) {
     throw FileError(
         fmt::format("{}: gives values that are not finite for {}", flags.model, flags.data));

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <gradine/error.h>
 
+#include <atomic>
 #include <numeric>
 
 #include "output.h"
@@ -45,8 +46,10 @@ Examples::Examples(Dataset data) : losses_(std::make_shared<Losses>(data.size)),
   };
 }
 
-Metrics Examples::evaluate(const Judge& judge, std::vector<std::int64_t> indices,
+Metrics Examples::evaluate(const Judge& judge, std::int64_t first, std::int64_t stride,
                            const std::function<void()>& before_each) const {
+  std::vector<std::int64_t> indices;
+  for (std::int64_t i = first; i < size(); i += stride) indices.push_back(i);
   Dataset chosen = data_;
   chosen.load = [&](std::int64_t index, std::span<float> example) {
     if (before_each) before_each();
@@ -64,12 +67,6 @@ Metrics Examples::evaluate(const Judge& judge, std::vector<std::int64_t> indices
     if (!drop_gone()) return metrics;
   }
   return {};
-}
-
-std::vector<std::int64_t> Examples::part(std::int64_t part, std::int64_t parts) const {
-  std::vector<std::int64_t> indices;
-  for (std::int64_t i = part; i < size(); i += parts) indices.push_back(i);
-  return indices;
 }
 
 std::int64_t examples_in(const Metrics& metrics) {

@@ -2,8 +2,6 @@
 
 #include <gradine/trainer.h>
 
-#include <atomic>
-
 namespace gradine::cli {
 
 /// A model, and how it is judged.
@@ -23,11 +21,10 @@ class Examples {
   std::int64_t size() const { return data_.size; }
   /// The next example that is still there fills the place of one that has gone.
   const Dataset& for_training() const { return data_; }
-  /// Of those among `indices` that are still there. `before_each` may throw, to end it early.
-  Metrics evaluate(const Judge& judge, std::vector<std::int64_t> indices,
+  /// Judges every `stride`-th example from `first` on, but for those that have gone. `before_each`
+  /// may throw, to end it early.
+  Metrics evaluate(const Judge& judge, std::int64_t first = 0, std::int64_t stride = 1,
                    const std::function<void()>& before_each = {}) const;
-  /// The indices of every `parts`-th example, from `part` on.
-  std::vector<std::int64_t> part(std::int64_t part, std::int64_t parts) const;
 
  private:
   struct Losses;

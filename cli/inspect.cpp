@@ -2,7 +2,6 @@
 #include <fmt/ranges.h>
 #include <gradine/io/text.h>
 #include <gradine/operation.h>
-#include <gradine/ops/layout.h>
 #include <gradine/ops/reduce.h>
 
 #include <algorithm>

@@ -31,8 +31,8 @@ bool tells_classes_apart(const Network& network, const Data& data,
   constexpr std::int64_t kBatch = 8;
   io::ImageClassifier classifier = network.classifier();
   const Examples all(dataset_of(data, Split::train, network.account, numbers));
-  const Metrics metrics = all.evaluate({classifier, {}, kBatch, context},
-                                       all.part(0, (all.size() + kSample - 1) / kSample));
+  const Metrics metrics =
+      all.evaluate({classifier, {}, kBatch, context}, 0, (all.size() + kSample - 1) / kSample);
   double accuracies = 0;
   double classes = 0;
   for (std::size_t i = 0; i < metrics.examples.size(); ++i) {

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "budget.h"
 #include "output.h"
 #include "summary.h"
 

@@ -43,8 +43,8 @@ std::optional<Metrics> evaluate_together(const Run& run) {
   enum Sum : std::uint8_t { kExamples, kCorrect, kLoss, kFailures };
   std::array<double, 4> sums{0, 0, 0, 1};
   try {
-    const Metrics own = run.exam.evaluate(
-        run.judge, run.exam.part(run.ranks.rank(), run.ranks.size()), stop_at_signal);
+    const Metrics own =
+        run.exam.evaluate(run.judge, run.ranks.rank(), run.ranks.size(), stop_at_signal);
     const auto count = static_cast<double>(examples_in(own));
     sums = {count, std::round(own.accuracy * count), own.loss * count, 0};
   } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): it counts as a failure.

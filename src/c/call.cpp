@@ -7,18 +7,6 @@
 namespace gradine::c {
 namespace {
 
-/// Does `step`, and has its complaints start with the operator's name as a plan's do.
-template <class Step>
-void in_name_of(std::string_view op, const Step& step) {
-  try {
-    step();
-  } catch (const InvalidArgument& error) {
-    fail("{}: {}", op, error.what());
-  } catch (const Unsupported& error) {
-    fail<Unsupported>("{}: {}", op, error.what());
-  }
-}
-
 std::vector<Tensor> inputs_of(const Call& call) {
   std::vector<Tensor> inputs;
   for (const gradine_tensor* input : call.inputs) {
@@ -67,29 +55,6 @@ std::vector<Tensor> results_of(const Call& call, const Plan& plan, const Context
   return results;
 }
 
-/// Plans and runs a call whose options have been read.
-void execute(const Call& call, std::any options, const gradine_context* context) {
-  const Schema& schema = schema_of(call.op);
-  std::vector<Tensor> inputs;
-  Problem problem{.op = std::string(call.op), .options = std::move(options)};
-  Context settings;
-  in_name_of(call.op, [&] {
-    inputs = inputs_of(call);
-    problem.inputs.assign(inputs.begin(), inputs.end());
-    problem.outputs = outputs_of(call, schema);
-    settings = to_context(context);
-  });
-
-  const Plan plan(problem, settings);
-  const std::vector<Tensor> results = results_of(call, plan, settings);
-  plan.run(inputs, results);
-
-  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    gradine_tensor* const output = call.outputs[i];
-    if (output != nullptr && !output->value) *output = gradine_tensor(results[i]);
-  }
-}
-
 const Schema& named_schema(const char* op) { return schema_of(&pointee(op, "op")); }
 
 std::any read_words(const Schema& schema, const char* options) {
@@ -129,13 +94,26 @@ void infer(const Schema& schema, std::span<const gradine_spec* const> inputs,
 
 }  // namespace
 
-gradine_status run(const Call& call, const ReadOptions& options,
-                   const gradine_context* context) noexcept {
-  return guarded([&] {
-    std::any values;
-    if (options) in_name_of(call.op, [&] { values = options(); });
-    execute(call, std::move(values), context);
+void execute(const Call& call, std::any options, const gradine_context* context) {
+  const Schema& schema = schema_of(call.op);
+  std::vector<Tensor> inputs;
+  Problem problem{.op = std::string(call.op), .options = std::move(options)};
+  Context settings;
+  in_name_of(call.op, [&] {
+    inputs = inputs_of(call);
+    problem.inputs.assign(inputs.begin(), inputs.end());
+    problem.outputs = outputs_of(call, schema);
+    settings = to_context(context);
   });
+
+  const Plan plan(problem, settings);
+  const std::vector<Tensor> results = results_of(call, plan, settings);
+  plan.run(inputs, results);
+
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    gradine_tensor* const output = call.outputs[i];
+    if (output != nullptr && !output->value) *output = gradine_tensor(results[i]);
+  }
 }
 
 }  // namespace gradine::c

@@ -1,8 +1,6 @@
 // The one path that every kernel call from C takes.
 #pragma once
 
-#include <functional>
-
 #include "c/options.h"
 #include "c/structs.h"
 
@@ -16,27 +14,38 @@ struct Call {
   gradine_mode mode = GRADINE_OVERWRITE;
 };
 
-/// Reading options can throw, so it is put off until the call is guarded.
-using ReadOptions = std::function<std::any()>;
+/// Plans and runs a call whose options have been read.
+void execute(const Call& call, std::any options, const gradine_context* context);
 
-gradine_status run(const Call& call, const ReadOptions& options,
-                   const gradine_context* context) noexcept;
+/// Does `step`, and has its complaints start with the operator's name as a plan's do.
+template <class Step>
+void in_name_of(std::string_view op, const Step& step) {
+  try {
+    step();
+  } catch (const InvalidArgument& error) {
+    fail("{}: {}", op, error.what());
+  } catch (const Unsupported& error) {
+    fail<Unsupported>("{}: {}", op, error.what());
+  }
+}
 
 using Inputs = std::initializer_list<const gradine_tensor*>;
 using Outputs = std::initializer_list<gradine_tensor*>;
 
 inline gradine_status run(std::string_view op, Inputs inputs, Outputs outputs, gradine_mode mode,
                           const gradine_context* context) {
-  return run({op, inputs, outputs, mode}, {}, context);
+  return guarded([&] { execute({op, inputs, outputs, mode}, {}, context); });
 }
 
 /// `extra` goes to `to_options`.
 template <class Options, class... Extra>
 gradine_status run(std::string_view op, Inputs inputs, Outputs outputs, gradine_mode mode,
                    const Options* options, const gradine_context* context, Extra... extra) {
-  const auto read = [&] { return to_options(read_struct(options, "options"), extra...); };
-  // A std::function takes a reference wrapper without allocating.
-  return run({op, inputs, outputs, mode}, ReadOptions(std::cref(read)), context);
+  return guarded([&] {
+    std::any values;
+    in_name_of(op, [&] { values = to_options(read_struct(options, "options"), extra...); });
+    execute({op, inputs, outputs, mode}, std::move(values), context);
+  });
 }
 
 }  // namespace gradine::c

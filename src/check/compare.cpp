@@ -1,8 +1,6 @@
 // A kernel against the reference.
 #include <gradine/check.h>
 
-#include <deque>
-
 #include "check/distance.h"
 #include "check/guarded.h"
 #include "check/sample.h"
@@ -35,18 +33,30 @@ Index draws_for(const Signature& signature) {
   return draws;
 }
 
-/// A kernel, and how it gets tensors that are on a GPU.
+/// What is checked: a caller's kernel, or else one of the library's plans.
 struct Subject {
-  Kernel kernel;
+  Kernel kernel{};
+  std::optional<Plan> plan{};
+  /// For tensors on a GPU, as in `Guarded::lend`.
   Context context{};
   bool aligned = false;
-  /// A caller's kernel that strays gets a report, where a sanitizer would end the process.
-  bool fenced = false;
 
-  void run(std::vector<Guarded>& inputs, std::vector<Guarded>& outputs) const {
-    kernel(lend(inputs), lend(outputs));
+  /// A plan gets poisoned scratch with guards. Returns false if it wrote to those.
+  bool run(std::vector<Guarded>& inputs, std::vector<Guarded>& outputs) const {
+    const std::size_t bytes = plan ? plan->scratch_bytes() : 0;
+    Guarded scratch(plan ? Spec({static_cast<Index>(bytes)}, DType::u8, {}, plan->device())
+                         : Spec());
+    if (plan) {
+      auto* const lent = static_cast<std::byte*>(scratch.lend(context, false).mutable_data());
+      scratch.fence();
+      plan->run(lend(inputs), lend(outputs), {lent, bytes});
+    } else {
+      kernel(lend(inputs), lend(outputs));
+    }
+    scratch.take_back(context);
     for (Guarded& each : inputs) each.take_back(context);
     for (Guarded& each : outputs) each.take_back(context);
+    return scratch.damage().empty();
   }
 
   std::vector<Tensor> lend(std::vector<Guarded>& guarded) const {
@@ -54,7 +64,8 @@ struct Subject {
     tensors.reserve(guarded.size());
     for (Guarded& each : guarded) {
       tensors.push_back(each.lend(context, aligned));
-      if (fenced) each.fence();
+      // A caller's kernel that strays gets a report, where a sanitizer would end the process.
+      if (plan) each.fence();
     }
     return tensors;
   }
@@ -95,7 +106,7 @@ class Trial {
     }
 
     const Index references = reference_runs();
-    subject.run(inputs, outputs);
+    const bool scratch_is_intact = subject.run(inputs, outputs);
     if (reference_runs() != references)
       failure = "it is the reference itself, which proves nothing";
 
@@ -107,6 +118,7 @@ class Trial {
       const std::string_view damage = outputs[i].damage();
       if (!damage.empty()) failure = text("{}: {}", signature_.op->outputs[i].name, damage);
     }
+    if (!scratch_is_intact) failure = "memory outside the scratch was written";
     return outputs;
   }
 
@@ -155,7 +167,7 @@ struct Contestant {
   void enter(const Trial& trial, const Signature& signature, bool exact) {
     const std::vector<Guarded> results = trial.run(first, report.failure);
     const std::vector<Guarded> twins =
-        twin.kernel && distances.empty() ? trial.run(twin, report.failure) : results;
+        twin.plan && distances.empty() ? trial.run(twin, report.failure) : results;
     distances.resize(results.size());
     for (std::size_t i = 0; i < results.size(); ++i) {
       trial.measure(i, results[i].tensor(), exact, distances[i]);
@@ -194,49 +206,31 @@ std::vector<Report> judge_all(const Case& what, std::vector<Contestant> contesta
   return reports;
 }
 
-/// Runs the plan on poisoned scratch with guards.
-Kernel as_kernel(const Plan& plan, Device device, const Context& context, bool& overran) {
-  return [=, &overran](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-    Guarded scratch(Spec({static_cast<Index>(plan.scratch_bytes())}, DType::u8, {}, device));
-    void* const lent = scratch.lend(context, false).mutable_data();
-    scratch.fence();
-    plan.run(inputs, outputs, {static_cast<std::byte*>(lent), plan.scratch_bytes()});
-    scratch.take_back(context);
-    overran = overran || !scratch.damage().empty();
-  };
-}
-
 /// Compares the implementations that go by these names.
 std::vector<Report> compare_named(Case what, const std::vector<std::string>& names,
                                   Context context) {
   what.problem = placed(what.problem, context);
-  const Device device = device_of(resolve(what.problem, what.precision));
   context.precision = what.precision;
   Context other = context;
   other.threads = thread_count(context) == 1 ? 3 : 1;
 
-  std::deque<bool> overran;
   std::vector<Contestant> contestants;
   for (const std::string& name : names) {
     what.implementation = name;
     const Plan plan(what.problem, context, name);
     const Plan twin(what.problem, other, name);
-    bool& flag = overran.emplace_back();
-    contestants.push_back({{as_kernel(plan, device, other, flag), other, false, true},
-                           {as_kernel(twin, device, other, flag), other, true, true},
-                           {what.to_string(), plan.implementation(), {}}});
+    contestants.push_back({.first = {.plan = plan, .context = other},
+                           .twin = {.plan = twin, .context = other, .aligned = true},
+                           .report = {what.to_string(), plan.implementation(), {}}});
   }
-  std::vector<Report> reports = judge_all(what, std::move(contestants));
-  for (std::size_t i = 0; i < reports.size(); ++i) {
-    if (overran[i]) reports[i].failure = "memory outside the scratch was written";
-  }
-  return reports;
+  return judge_all(what, std::move(contestants));
 }
 
 }  // namespace
 
 Report compare(const Case& what, const Kernel& kernel) {
-  return judge_all(what, {{.first = {kernel}, .report = {what.to_string(), {}, {}}}}).front();
+  return judge_all(what, {{.first = {.kernel = kernel}, .report = {what.to_string(), {}, {}}}})
+      .front();
 }
 
 Report compare(const Case& what, const Context& context) {

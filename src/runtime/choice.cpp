@@ -22,22 +22,21 @@ const Implementation* decomposed() {
 }
 
 std::vector<Choice> choices_for(const Signature& signature) {
+  const Operator& op = *signature.op;
+  const Device device = device_of(signature);
   std::vector<Choice> choices;
-  if (const Device device = device_of(signature); is_gpu(device)) {
-    for (const Implementation& each : gpu::implementations_of(signature.op->name, device)) {
-      choices.push_back({&each, usable_isas().front(), gpu::back_end(device).name()});
-    }
-    if (signature.op->decomposition) {
-      choices.push_back({decomposed(), usable_isas().front(), gpu::back_end(device).name()});
-    }
-    require<Unsupported>(!choices.empty(), "{} does not run on {}", signature.op->name, device);
-    return choices;
-  }
   const auto add = [&](const Implementation* implementation) {
-    for (const Isa isa : usable_isas()) choices.push_back({implementation, isa, name_of(isa)});
+    if (is_gpu(device)) {
+      choices.push_back({implementation, usable_isas().front(), gpu::back_end(device).name()});
+    } else {
+      for (const Isa isa : usable_isas()) choices.push_back({implementation, isa, name_of(isa)});
+    }
   };
-  for (const Implementation& implementation : signature.op->implementations) add(&implementation);
-  if (signature.op->decomposition) add(decomposed());
+  const auto own = is_gpu(device) ? gpu::implementations_of(op.name, device) : op.implementations;
+  for (const Implementation& implementation : own) add(&implementation);
+  if (op.decomposition) add(decomposed());
+  require<Unsupported>(!choices.empty() || !is_gpu(device), "{} does not run on {}", op.name,
+                       device);
   return choices;
 }
 
