@@ -3,7 +3,7 @@
 
 #include <gradine/io/images.h>
 
-#include "io/images/canvas.h"
+#include "io/images/formats.h"
 
 namespace gradine::io {
 
@@ -11,16 +11,29 @@ namespace gradine::io {
 class Picture final : public Canvas {
  public:
   /// Decodes a file. Throws `FileError`.
-  Picture(const Path& path, std::int64_t least_side);
+  Picture(const Path& path, std::int64_t least_side) : Canvas(path, least_side) {
+    decode_picture(*this);
+  }
 
   /// The rows are in `bytes`, or in `levels` if the picture is deep.
   std::vector<std::uint8_t> bytes;
   std::vector<float> levels;
 
  private:
-  void prepare() override;
-  void take(std::span<const std::uint8_t> row) override;
-  void take(std::span<const float> row) override;
+  void prepare() override {
+    const std::int64_t count = width * height * channels;
+    make_room(count * (deep ? sizeof(float) : 1));
+    // Memory is touched only as far as the file has rows.
+    deep ? levels.reserve(count) : bytes.reserve(count);
+  }
+
+  void take(std::span<const std::uint8_t> row) override {
+    bytes.insert(bytes.end(), row.begin(), row.end());
+  }
+
+  void take(std::span<const float> row) override {
+    levels.insert(levels.end(), row.begin(), row.end());
+  }
 };
 
 /// A stretch of an axis, whose whole is 0 to 1. It is mirrored if `end` is below `begin`.
