@@ -6,7 +6,7 @@
 
 namespace gradine::cli {
 
-/// Of the values alone. A sum of these cannot overflow.
+/// The size of the tensors' storage, as a double so that sums cannot overflow.
 double bytes_of(const std::vector<Var>& vars);
 double bytes_of(const nn::Layer& model);
 

@@ -19,10 +19,10 @@ struct Data {
   Source source = Source::synthetic;
   /// A label is a place in this list.
   std::vector<std::string> classes{};
-  /// That of its source is filled.
+  /// Only the one that belongs to `source` is filled.
   io::FolderSurvey folder{};
   io::Datasets idx{};
-  /// Differs for other data.
+  /// A count and a digest of the examples, by which --resume recognises its data.
   std::string identity{};
 
   /// The training set. That of IDX files counts as one picture.

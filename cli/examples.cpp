@@ -10,8 +10,8 @@
 
 namespace gradine::cli {
 
-struct Examples::Losses {
-  explicit Losses(std::int64_t size) : is_gone(size) {}
+struct Examples::Unreadable {
+  explicit Unreadable(std::int64_t size) : is_gone(size) {}
 
   /// Calls `load` on the first example from `index` on that is still there.
   template <class Load>
@@ -34,15 +34,16 @@ struct Examples::Losses {
   std::atomic<std::int64_t> count = 0;
 };
 
-Examples::Examples(Dataset data) : losses_(std::make_shared<Losses>(data.size)), data_(data) {
-  data_.load = [losses = losses_, load = std::move(data.load)](std::int64_t index,
-                                                               std::span<float> example) {
-    return losses->load_from(index, [&](std::int64_t i) { return load(i, example); });
+Examples::Examples(Dataset data)
+    : unreadable_(std::make_shared<Unreadable>(data.size)), data_(data) {
+  data_.load = [unreadable = unreadable_, load = std::move(data.load)](std::int64_t index,
+                                                                       std::span<float> example) {
+    return unreadable->load_from(index, [&](std::int64_t i) { return load(i, example); });
   };
   if (!data.load_varied) return;
-  data_.load_varied = [losses = losses_, load = std::move(data.load_varied)](
+  data_.load_varied = [unreadable = unreadable_, load = std::move(data.load_varied)](
                           std::int64_t index, std::uint64_t seed, std::span<float> example) {
-    return losses->load_from(index, [&](std::int64_t i) { return load(i, seed, example); });
+    return unreadable->load_from(index, [&](std::int64_t i) { return load(i, seed, example); });
   };
 }
 
@@ -56,7 +57,8 @@ Metrics Examples::evaluate(const Judge& judge, std::int64_t first, std::int64_t 
     return data_.load(indices[index], example);
   };
   const auto drop_gone = [&] {
-    return std::erase_if(indices, [&](std::int64_t i) { return losses_->is_gone[i].load(); }) > 0;
+    return std::erase_if(indices, [&](std::int64_t i) { return unreadable_->is_gone[i].load(); }) >
+           0;
   };
   drop_gone();
   // A pass that finds an example gone has counted another twice, so it is made again.

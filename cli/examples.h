@@ -27,9 +27,9 @@ class Examples {
                    const std::function<void()>& before_each = {}) const;
 
  private:
-  struct Losses;
+  struct Unreadable;
 
-  std::shared_ptr<Losses> losses_;
+  std::shared_ptr<Unreadable> unreadable_;
   Dataset data_;
 };
 

@@ -32,11 +32,11 @@ double flops_of(const Operation& operation, const Var& result) {
   return 2.0 * result.spec().count() * operands[0].shape().back();
 }
 
-/// Two parts of an expression that tell an operation from all others.
+/// An operation's id, or for a matrix product, those of its two operands.
 using Identity = std::pair<const void*, const void*>;
 
 /// A MatMul and the Add after it are two layers, whose second holds the product again, with a bias.
-/// So a product goes by its operands, however they are turned.
+/// So a product is identified by its operands, whether or not the weights are transposed.
 Identity identity_of(const Operation& operation) {
   if (operation.op != "matmul" && operation.op != "linear") return {operation.id, nullptr};
   Operation weights = operation_of(operation.operands[1]);
@@ -44,7 +44,7 @@ Identity identity_of(const Operation& operation) {
   return {operation_of(operation.operands[0]).id, weights.id};
 }
 
-/// Of all that the output needs and that is not among the `counted`, which it joins.
+/// The FLOPs of the operations behind `output` that are not yet in `counted`. Adds them to it.
 double new_flops(const Var& output, std::set<Identity>& counted) {
   double flops = 0;
   for (std::vector<Var> open{output}; !open.empty();) {
@@ -73,15 +73,15 @@ void write_noise(const Var& x) {
   for (double phase = 0; float& value : x.write<float>()) value = std::sin(phase += 1);
 }
 
-/// Each layer is computed on its own, when its inputs are known. The observer fills `heard`.
-Times time_layers(const std::vector<io::OnnxLayer>& layers, const Var& x, Times& heard) {
+/// Each layer is computed on its own, when its inputs are known. The observer fills `kernel_times`.
+Times time_layers(const std::vector<io::OnnxLayer>& layers, const Var& x, Times& kernel_times) {
   return best_of_runs([&] {
     write_noise(x);
     Times times;
     for (const io::OnnxLayer& layer : layers) {
-      heard.clear();
+      kernel_times.clear();
       layer.output.storage();
-      times.push_back(std::accumulate(heard.begin(), heard.end(), 0.0));
+      times.push_back(std::accumulate(kernel_times.begin(), kernel_times.end(), 0.0));
     }
     return times;
   });
@@ -126,11 +126,11 @@ Totals print_layers(const Common& common, const std::vector<io::OnnxLayer>& laye
 }
 
 /// Returns the time of all.
-double print_kernels(const Common& common, const Program& program, Times& heard) {
+double print_kernels(const Common& common, const Program& program, Times& kernel_times) {
   const Times times = best_of_runs([&] {
-    heard.clear();
+    kernel_times.clear();
     program.run();
-    return heard;
+    return kernel_times;
   });
   print_heading(common, fmt::format("\n{:>9} {:>8}  {:20} kernel, as compiled", "ms", "GFLOP/s",
                                     "implementation"));
@@ -160,7 +160,8 @@ std::optional<std::int64_t> training_bytes(io::OnnxModel& model, const Shape& ba
   }
 }
 
-void describe(const Common& common, const InspectFlags& flags, Network& network, Times& heard) {
+void describe(const Common& common, const InspectFlags& flags, Network& network,
+              Times& kernel_times) {
   io::OnnxModel& model = network.model;
   const Shape batch = network.account.input(flags.batch);
   const std::optional<std::int64_t> training = training_bytes(model, batch);
@@ -180,7 +181,7 @@ void describe(const Common& common, const InspectFlags& flags, Network& network,
   }
 
   const Totals totals =
-      print_layers(common, layers, flags.profile ? time_layers(layers, x, heard) : Times());
+      print_layers(common, layers, flags.profile ? time_layers(layers, x, kernel_times) : Times());
   std::string text = fmt::format(
       "\nbatch {}: {} layers, {} parameters, {:.3f} GFLOP\nmemory: {} of weights, {} planned for "
       "inference",
@@ -207,7 +208,7 @@ void describe(const Common& common, const InspectFlags& flags, Network& network,
     members["classes"] = account.classes.value;
   }
   if (flags.profile) {
-    const double seconds = print_kernels(common, program, heard);
+    const double seconds = print_kernels(common, program, kernel_times);
     text += fmt::format("\ntime: {:.3f} ms for inference", 1e3 * seconds);
     members["seconds"] = seconds;
   }
@@ -217,15 +218,15 @@ void describe(const Common& common, const InspectFlags& flags, Network& network,
 }  // namespace
 
 int inspect(const Common& common, const InspectFlags& flags) {
-  Times heard;
+  Times kernel_times;
   Context context = common.context;
   context.observer = [&](const Event& event) {
-    if (event.kind == Event::Kind::run) heard.push_back(event.seconds);
+    if (event.kind == Event::Kind::run) kernel_times.push_back(event.seconds);
   };
   const Scope scope(context);
   Network network(flags.model);
   network.read_account(flags.input);
-  about(flags.model, [&] { describe(common, flags, network, heard); });
+  about(flags.model, [&] { describe(common, flags, network, kernel_times); });
   return kDone;
 }
 

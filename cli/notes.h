@@ -1,4 +1,4 @@
-// What a checkpoint of `gradine train` notes about its run, and how a later run is held against it.
+// What a checkpoint of `gradine train` notes about its run, and how --resume compares its own.
 #pragma once
 
 #include <gradine/io/checkpoint.h>
@@ -14,7 +14,7 @@ using Notes = std::map<std::string, std::string>;
 inline constexpr const char* kClassesNote = "classes";
 /// JSON: the sketch of each class's pictures.
 inline constexpr const char* kPicturesNote = "pictures";
-/// Sketches.
+/// Each is the `text` of a `Sketch`.
 inline constexpr const char* kTrainedNote = "trained on";
 inline constexpr const char* kHeldOutNote = "held out";
 inline constexpr const char* kEpochNote = "steps an epoch";
@@ -50,10 +50,10 @@ class EarlierRun {
   io::Position position_;
 };
 
-/// Those about the data.
+/// The notes that describe the data.
 Notes notes_on(const Data& data, const std::vector<std::string>& classes, const Sketch& trained);
 
-/// The training set and the classes that release 0.1 made of a folder, and its word for them.
+/// The training set and the classes that release 0.1 made of a folder, and their digest.
 struct FirstSplit {
   std::vector<io::SurveyedImage> train;
   std::vector<std::string> classes;

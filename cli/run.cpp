@@ -72,7 +72,7 @@ std::vector<std::string> unite_state(const Run& run) {
   return digests;
 }
 
-/// Only such a state is saved. An infinite running variance gives a finite loss.
+/// Only a finite state is saved. The loss does not tell: it is finite at an infinite variance.
 bool is_finite(const nn::Layer& model) {
   const auto all_values = [](const Var& var, bool (*holds)(float)) {
     return std::ranges::all_of(var.read<float>(), holds);
@@ -108,7 +108,8 @@ void print_epoch(const Run& run, const Metrics& metrics, double step_seconds,
 void end_epoch(Run& run, double step_seconds) {
   run.trainer.fit_statistics();
   const std::vector<std::string> digests = unite_state(run);
-  // The arenas of training and of evaluation take turns.
+  // Free the training arena before evaluation allocates its own. `fit_statistics` does so only for
+  // a model with batch norm.
   run.trainer.program().release();
   release_cached_memory();
   const std::optional<Metrics> metrics = evaluate_together(run);
@@ -146,7 +147,7 @@ int take_steps(Run& run) {
   return signal;
 }
 
-/// At once, since there may be little time left, and again with statistics that fit the weights.
+/// Saves twice: at once, in case the process is killed, and again with refitted batch statistics.
 void save_early(const Run& run) {
   const std::int64_t step = run.trainer.progress().step;
   const auto save = [&] {

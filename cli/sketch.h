@@ -6,8 +6,8 @@
 
 namespace gradine::cli {
 
-/// A set of pictures, as 32 bits of each fingerprint. It never misses one of its own, and takes a
-/// stranger for one with a chance of its size in four billion.
+/// A set of pictures, as 32 bits of each fingerprint. It has no false negatives, and the chance
+/// of a false positive is its size in four billion.
 class Sketch {
  public:
   Sketch() = default;

@@ -70,7 +70,7 @@ Data open_data(const Common& common, const TrainFlags& flags, Learner& learner,
                   flags.data, data.classes[0]));
 }
 
-/// Holds the data against those of the earlier run, and keeps what the learner was trained on from
+/// Compares the data with those of the earlier run, and keeps what the learner was trained on from
 /// counting as held out. Adds what is worth saying to `remarks`.
 void join_history(const TrainFlags& flags, Data& data, Learner& learner, EarlierRun* earlier,
                   std::vector<std::string>& remarks) {

@@ -156,8 +156,8 @@ class Trial {
   std::vector<std::vector<double>> starts_;
 };
 
-/// One kernel's way through the draws: `first` against the reference, and `twin`, if there is one,
-/// against `first` bit for bit.
+/// The check of one implementation over all draws. `first` is compared with the reference, and
+/// `twin`, the same at another thread count, with `first` bit for bit. A caller's kernel has none.
 struct Contestant {
   Subject first;
   Subject twin{};

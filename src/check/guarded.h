@@ -6,8 +6,9 @@
 
 namespace gradine::check {
 
-/// A tensor in hostile memory. It has only its element's alignment, and whatever is not an element
-/// (guards at both ends, gaps, lanes that pad a block) is poison, which reads as NaN.
+/// A tensor whose memory exposes stray accesses. It has only its element's alignment, and whatever
+/// is not an element (guards at both ends, gaps, lanes that pad a block) is poison, which reads as
+/// NaN.
 class Guarded {
  public:
   /// Not of `std::byte`, which the standard library compares one at a time.

@@ -68,7 +68,7 @@ class Saved {
     return found->second;
   }
 
-  /// Not negative, and finite. A count has room to go on.
+  /// Not negative, and finite. A count is far enough from overflow to go on counting.
   template <class T>
   T number(const char* key) const {
     const std::string& word = text(key);

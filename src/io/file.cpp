@@ -38,7 +38,7 @@ std::string about(const Path& file, std::string_view message) {
 
 std::string excerpt(std::string_view text, std::size_t longest) {
   if (text.size() <= longest) return printable(text);
-  // The further bytes of a letter begin with the bits 10.
+  // Cut before a character, not at one of UTF-8's continuation bytes.
   while (longest > 0 && (text[longest] & 0xc0) == 0x80) --longest;
   return printable(text.substr(0, longest)) + "...";
 }

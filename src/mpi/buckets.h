@@ -5,7 +5,7 @@
 
 namespace gradine::mpi {
 
-/// Averages gradients over the ranks. They are gathered in buckets, each of which sets out when it
+/// Averages gradients over the ranks. They are gathered in buckets, whose allreduce starts when one
 /// is full, while the backward pass goes on.
 class Buckets {
  public:

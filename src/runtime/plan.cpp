@@ -85,7 +85,7 @@ struct Plan::State {
   Device device = Device::cpu;
   std::string implementation;
   Planner::Result planned;
-  /// Empty unless somebody listens.
+  /// The problem string. Empty without an observer or GRADINE_VERBOSE.
   std::string problem;
 
   void report(Event::Kind kind, double seconds) const {
@@ -145,16 +145,16 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
           state.signature.op->name, scratch.size(), scratch_bytes());
   check_binding(state.signature, inputs, outputs, scratch.first(scratch_bytes()));
 
-  // A GPU works behind the host's back: it may have met a fault, and it must be waited for before
-  // a time is printed.
+  // A GPU runs asynchronously: an earlier kernel may have met a fault, and this one must be waited
+  // for before its time is printed.
   const bool on_gpu = is_gpu(state.device);
   if (on_gpu) gpu::throw_if_faulted(state.device);
   const Stopwatch stopwatch;
   try {
     if (state.implementation == kReferenceName) run_reference(state.signature, inputs, outputs);
     void* start = scratch.data();
-    std::size_t room = scratch.size();
-    std::align(kCacheLine, state.planned.scratch_bytes, start, room);
+    std::size_t space = scratch.size();
+    std::align(kCacheLine, state.planned.scratch_bytes, start, space);
     const Run run(state.context, inputs, outputs, static_cast<std::byte*>(start));
     for (const Step& step : state.planned.steps) step(run);
   } catch (const InvalidArgument& error) {

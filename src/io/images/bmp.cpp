@@ -121,7 +121,7 @@ void decode_bmp(ByteSpan bytes, Canvas& canvas) {
   const std::size_t stride = (bmp.width * bmp.bits + 31) / 32 * 4;
   std::vector<std::uint8_t> runs;
   if (bmp.coding == BmpCoding::rle8 || bmp.coding == BmpCoding::rle4) {
-    canvas.make_room(bmp.width * bmp.height);
+    canvas.account_for(bmp.width * bmp.height);
     runs = expand_runs(bmp);
   } else if (stride * (bmp.height - 1) > bytes.size()) {
     fail_truncated(canvas, bytes, bmp.width, bmp.height);

@@ -37,14 +37,14 @@ void Canvas::require_within_limits(std::int64_t columns, std::int64_t rows) cons
   }
 }
 
-void Canvas::make_room(std::uint64_t bytes) {
+void Canvas::account_for(std::uint64_t bytes) {
   // A picture of 16 million pixels, with alpha.
   constexpr std::uint64_t kMuch = std::uint64_t{64} << 20;
   static std::mutex large_pictures;
   memory_ += bytes;
   if (memory_ <= kMuch) return;
   require_memory(file, memory_);
-  if (!turn_) turn_ = std::unique_lock(large_pictures);
+  if (!large_picture_lock_) large_picture_lock_ = std::unique_lock(large_pictures);
 }
 
 void Canvas::start(const Raster& raster) {

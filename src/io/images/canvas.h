@@ -38,7 +38,7 @@ struct Raster {
   std::int64_t height = 0;
   /// For each pixel: 1 for grey or 3 for RGB, and one more for alpha.
   int samples = 0;
-  /// Whether there are levels between the 256 whole ones.
+  /// Whether its levels need more than 8 bits.
   bool deep = false;
 };
 
@@ -49,12 +49,12 @@ class Canvas {
   Canvas(Path path, std::int64_t least_side) : file(std::move(path)), detail(least_side) {}
   virtual ~Canvas() = default;
 
-  /// Comes as soon as a header has given the size.
+  /// Call it as soon as a header has given the size.
   void require_within_limits(std::int64_t columns, std::int64_t rows) const;
-  /// Comes before each large allocation, with its size. Only one picture at a time may need much
+  /// Call it before each large allocation, with its size. Only one picture at a time may need much
   /// memory, however many threads decode.
-  void make_room(std::uint64_t bytes);
-  /// Comes once, before the rows.
+  void account_for(std::uint64_t bytes);
+  /// Call it once, before the rows.
   void start(const Raster& raster);
   /// The next row from the top, which may be overwritten. Bytes are for rasters that are not deep.
   void add_row(std::span<std::uint8_t> row);
@@ -66,7 +66,7 @@ class Canvas {
 
   std::int64_t width = 0;
   std::int64_t height = 0;
-  /// The same without the part of the last pixel that a fraction of a JPEG adds.
+  /// The same before rounding up: a JPEG that is decoded at 1/8 may end in a part of a pixel.
   double exact_width = 0;
   double exact_height = 0;
   /// 1 or 3.
@@ -83,7 +83,7 @@ class Canvas {
 
   bool has_alpha_ = false;
   std::uint64_t memory_ = 0;
-  std::unique_lock<std::mutex> turn_;
+  std::unique_lock<std::mutex> large_picture_lock_;
 };
 
 }  // namespace gradine::io

@@ -12,7 +12,7 @@ namespace {
 struct Variation {
   /// The share of the usual width and height.
   double zoom = 1;
-  /// Where the window lies in the room that it has, from 0 to 1.
+  /// The window's position: 0 is at the left or the top, and 1 at the right or the bottom.
   double x = 0.5;
   double y = 0.5;
   bool flip = false;
@@ -47,7 +47,7 @@ Window window_in(const Picture& picture, const Preprocessing& preprocessing,
 
 void load_picture(const Path& file, const Preprocessing& preprocessing, const Variation& variation,
                   std::span<float> example) {
-  // Twice the pixels that are needed leave the last word to our own filter, as for a PNG.
+  // A JPEG is decoded at twice the size needed or more, so that it is filtered as a PNG would be.
   const double longer = std::max(preprocessing.shape[1], preprocessing.shape[2]);
   working_on(file, [&] {
     const Picture picture(file, std::llround(std::min(2 * longer / variation.zoom, 1e9)));

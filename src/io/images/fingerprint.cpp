@@ -52,7 +52,7 @@ std::uint64_t fingerprint_of(const Path& file) {
   return canvas.hash;
 }
 
-double lot_of(std::uint64_t fingerprint, std::uint64_t seed) {
+double uniform_of(std::uint64_t fingerprint, std::uint64_t seed) {
   return static_cast<double>(XXH64(&fingerprint, sizeof(fingerprint), seed) >> 11) * 0x1p-53;
 }
 

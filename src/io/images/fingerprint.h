@@ -11,6 +11,6 @@ namespace gradine::io {
 std::uint64_t fingerprint_of(const Path& file);
 
 /// A number from 0 to below 1, which is uniform over pictures and independent between seeds.
-double lot_of(std::uint64_t fingerprint, std::uint64_t seed);
+double uniform_of(std::uint64_t fingerprint, std::uint64_t seed);
 
 }  // namespace gradine::io

@@ -66,7 +66,7 @@ void decode_picture(Canvas& canvas) {
   if (size > kLargestPictureFile) {
     fail(file, "has {} bytes, and the limit for a picture is {}", size, kLargestPictureFile);
   }
-  canvas.make_room(size);
+  canvas.account_for(size);
   const std::vector<std::byte> contents = reader.read(size, "the picture");
   const Decoder decode = decoder_for(contents);
   if (decode == nullptr) fail(file, "is not a JPEG, PNG, WebP, TIFF, BMP, GIF or PNM picture");

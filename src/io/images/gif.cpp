@@ -104,7 +104,7 @@ void decode_gif(ByteSpan bytes, Canvas& canvas) {
     fail_truncated(canvas, bytes, frame.Width, frame.Height);
   }
   canvas.start({width, height, 4});
-  canvas.make_room(width * height);
+  canvas.account_for(width * height);
   std::vector<GifPixelType> indices(width * height, std::max(transparent, 0));
   for (const int y : stored_rows(frame)) {
     GifPixelType* const line = &indices[(frame.Top + y) * width + frame.Left];

@@ -160,17 +160,18 @@ void drop_copies_from_validation(FolderSurvey& survey, Notes& notes) {
   });
 }
 
-/// Moves the pictures whose lot is below the share to validation. The highest lot of each class
-/// stays in any case, and so do its copies.
+/// Each picture draws a number from its fingerprint, and goes to validation if that is below the
+/// share. The highest draw of each class stays in any case, so that no class is left empty.
 void hold_out(FolderSurvey& survey, const FolderOptions& options) {
   std::vector<double> highest(survey.classes.size());
   for (const SurveyedImage& image : survey.train) {
-    highest[image.label] = std::max(highest[image.label], lot_of(image.fingerprint, options.seed));
+    highest[image.label] =
+        std::max(highest[image.label], uniform_of(image.fingerprint, options.seed));
   }
   const std::set<double> staying(highest.begin(), highest.end());
   for (SurveyedImage& image : std::exchange(survey.train, {})) {
-    const double lot = lot_of(image.fingerprint, options.seed);
-    const bool is_held_out = lot < options.validation_share && !staying.contains(lot);
+    const double draw = uniform_of(image.fingerprint, options.seed);
+    const bool is_held_out = draw < options.validation_share && !staying.contains(draw);
     (is_held_out ? survey.validation : survey.train).push_back(std::move(image));
   }
 }

@@ -71,7 +71,7 @@ struct JpegDecoder : jpeg_decompress_struct {
   jpeg_progress_mgr monitor{};
 };
 
-/// Adobe's files hold the light that each ink leaves, and others the ink.
+/// From CMYK, which Adobe's files store inverted.
 std::span<std::uint8_t> inks_to_rgb(std::span<std::uint8_t> row, bool adobe) {
   const auto light = [&](std::size_t at) { return adobe ? row[at] : 255 - row[at]; };
   std::size_t kept = 0;
@@ -103,7 +103,7 @@ void decode_jpeg(ByteSpan bytes, Canvas& canvas) {
   jpeg_calc_output_dimensions(&jpeg);
   // With several scans, libjpeg keeps all coefficients, whatever the size that it gives.
   if (several_scans) {
-    canvas.make_room(sizeof(JCOEF) * jpeg.image_width * jpeg.image_height * jpeg.num_components);
+    canvas.account_for(sizeof(JCOEF) * jpeg.image_width * jpeg.image_height * jpeg.num_components);
   }
   canvas.start({jpeg.output_width, jpeg.output_height, channels});
   canvas.exact_width = static_cast<double>(jpeg.image_width) / jpeg.scale_denom;

@@ -22,7 +22,7 @@ class Picture final : public Canvas {
  private:
   void prepare() override {
     const std::int64_t count = width * height * channels;
-    make_room(count * (deep ? sizeof(float) : 1));
+    account_for(count * (deep ? sizeof(float) : 1));
     // Memory is touched only as far as the file has rows.
     deep ? levels.reserve(count) : bytes.reserve(count);
   }
@@ -36,16 +36,16 @@ class Picture final : public Canvas {
   }
 };
 
-/// A stretch of an axis, whose whole is 0 to 1. It is mirrored if `end` is below `begin`.
-struct Stretch {
+/// A part of an axis, in coordinates from 0 to 1. It is mirrored if `end` is below `begin`.
+struct AxisRange {
   double begin = 0;
   double end = 1;
 };
 
 /// A part of the upright picture.
 struct Window {
-  Stretch x;
-  Stretch y;
+  AxisRange x;
+  AxisRange y;
 };
 
 /// Writes the window as an example, by linear interpolation that averages what it shrinks. The

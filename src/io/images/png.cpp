@@ -80,7 +80,7 @@ void decode_png(ByteSpan bytes, Canvas& canvas) {
   // Each pass of an interlaced file adds to all rows.
   const std::size_t row_bytes = png_get_rowbytes(decoder.png, decoder.info);
   const std::int64_t kept_rows = passes > 1 ? height : 1;
-  canvas.make_room(kept_rows * row_bytes);
+  canvas.account_for(kept_rows * row_bytes);
   canvas.start({width, height, png_get_channels(decoder.png, decoder.info),
                 png_get_bit_depth(decoder.png, decoder.info) == 16});
   std::vector<std::uint8_t> rows(kept_rows * row_bytes);

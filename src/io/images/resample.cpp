@@ -14,13 +14,13 @@ struct Taps {
 };
 
 /// A triangle around each result's centre, as wide as two pixels of the coarser of the two grids.
-std::vector<Taps> taps_along(Stretch stretch, bool flip, double pixels, std::int64_t results) {
-  if (flip) stretch = {1 - stretch.begin, 1 - stretch.end};
-  const double step = (stretch.end - stretch.begin) * pixels / results;
+std::vector<Taps> taps_along(AxisRange range, bool flip, double pixels, std::int64_t results) {
+  if (flip) range = {1 - range.begin, 1 - range.end};
+  const double step = (range.end - range.begin) * pixels / results;
   const double reach = std::max(std::abs(step), 1.0);
   std::vector<Taps> all(results);
   for (std::int64_t i = 0; i < results; ++i) {
-    const double centre = stretch.begin * pixels + (i + 0.5) * step - 0.5;
+    const double centre = range.begin * pixels + (i + 0.5) * step - 0.5;
     const auto first = std::max<std::int64_t>(std::ceil(centre - reach), 0);
     const auto last = std::min<std::int64_t>(std::floor(centre + reach), std::ceil(pixels) - 1);
     const auto weight = [&](std::int64_t at) { return 1 - std::abs(at - centre) / reach; };

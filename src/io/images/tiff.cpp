@@ -31,7 +31,7 @@ class TileRow {
     planes_ = planar ? colours.samples : 1;
     row_bytes_ = (tile_width_ * (colours.samples / planes_) * colours.type.bits + 7) / 8;
     const std::size_t size = planes_ * across_ * tile_height_ * row_bytes_;
-    canvas.make_room(size);
+    canvas.account_for(size);
     // Memory is touched only as far as the file has data.
     bytes_.reset(static_cast<std::uint8_t*>(std::calloc(size, 1)));
     if (bytes_ == nullptr) throw std::bad_alloc();
@@ -105,7 +105,7 @@ void decode_samples(const TiffFile& tiff, const TiffColours& colours, Canvas& ca
 
 void decode_as_rgb(const TiffFile& tiff, int orientation, Canvas& canvas) {
   // libtiff holds a strip or a tile of its own, which may be as large.
-  canvas.make_room(2 * sizeof(std::uint32_t) * canvas.width * canvas.height);
+  canvas.account_for(2 * sizeof(std::uint32_t) * canvas.width * canvas.height);
   std::vector<std::uint32_t> pixels(canvas.width * canvas.height);
   // Asked for the file's own orientation, it turns nothing.
   tiff.check(TIFFReadRGBAImageOriented(tiff.get(), canvas.width, canvas.height, pixels.data(),

@@ -33,7 +33,7 @@ void decode_webp(ByteSpan bytes, Canvas& canvas) {
 
   // libwebp holds two frames of RGBA, and a third while it decodes a lossless one.
   const std::size_t row_bytes = 4 * canvas.width;
-  canvas.make_room(3 * row_bytes * canvas.height);
+  canvas.account_for(3 * row_bytes * canvas.height);
   const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
       WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
   std::uint8_t* rgba = nullptr;
