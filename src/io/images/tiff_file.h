@@ -31,10 +31,7 @@ class TiffFile {
                                   nullptr, options.get()));
     // An error that libtiff has got past was about a tag that it can do without.
     if (tiff_ != nullptr) error_.clear();
-    void check(bool succeeded) const {
-      if (ends_early_) refuse("it ends early");
-      if (!succeeded || !error_.empty()) refuse(error_.empty() ? "it is damaged" : error_);
-    }
+    check(tiff_ != nullptr);
   }
 
   TiffFile(const TiffFile&) = delete;
@@ -51,7 +48,11 @@ class TiffFile {
   }
 
   /// Throws if a call has failed, or if libtiff has had to make up for missing data.
-  void check(bool succeeded) const;
+  void check(bool succeeded) const {
+    if (ends_early_) refuse("it ends early");
+    if (!succeeded || !error_.empty()) refuse(error_.empty() ? "it is damaged" : error_);
+  }
+
   [[noreturn]] void refuse(std::string_view cause) const {
     fail(file_, "is a TIFF that does not decode: {}", cause);
   }
