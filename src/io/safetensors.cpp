@@ -30,7 +30,7 @@ const std::map<std::string_view, int> kForeignTypes{
     {"BOOL", 8},    {"I8", 8},      {"I16", 16},        {"U16", 16},        {"U32", 32},
     {"U64", 64},    {"C64", 64},    {"F4", 4},          {"F6_E2M3", 6},     {"F6_E3M2", 6},
     {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8}, {"F8_E8M0", 8}};
-/// Reading or writing a file starts no threads.
+/// Files are no place to start threads.
 const Context kInline{.threads = 1};
 
 struct Entry {
