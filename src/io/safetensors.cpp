@@ -35,7 +35,7 @@ const Context kInline{.threads = 1};
 
 struct Entry {
   std::string name;
-  /// For a type that the library lacks, that of a row of bytes.
+  /// If the library lacks the type, this describes its bytes, as a vector of u8.
   Spec spec;
   std::array<std::int64_t, 2> bytes;
   /// Empty unless the library lacks the type.
