@@ -4,7 +4,6 @@
 
 namespace gradine::gpu {
 
-KernelTable bias_kernels();
 KernelTable copy_kernels();
 KernelTable reduction_kernels();
 KernelTable sort_kernels();
@@ -16,8 +15,7 @@ KernelTable spin_kernels();
 namespace {
 
 KernelTable all_kernels() {
-  KernelTable all =
-      bias_kernels() + copy_kernels() + reduction_kernels() + sort_kernels() + spin_kernels();
+  KernelTable all = copy_kernels() + reduction_kernels() + sort_kernels() + spin_kernels();
 #define GRADINE_FAMILY(family) all = all + family##_kernels();
 #include "ops/families.def"
 #undef GRADINE_FAMILY

@@ -1,12 +1,36 @@
 #include "runtime/choice.h"
 
+#include <map>
+
 #include "core/device.h"
+#include "core/one_per_device.h"
 #include "runtime/placement.h"
 #include "runtime/planner.h"
 #include "runtime/registry.h"
 
 namespace gradine {
 namespace {
+
+struct ImplementationTable {
+  explicit ImplementationTable(Device device) {
+    for (const Family& family : kRegistry.families) {
+      for (gpu::Entry& entry : family.gpu_entries()) {
+        if (entry.library_name != nullptr) entry.implementation.name = entry.library_name(device);
+        by_operator[entry.op].push_back(std::move(entry.implementation));
+      }
+    }
+  }
+
+  std::map<std::string_view, std::vector<Implementation>> by_operator;
+};
+
+/// In the order in which plans try them. The last takes every valid problem.
+std::span<const Implementation> gpu_implementations(std::string_view op, Device device) {
+  const auto& table = OnePerDevice<ImplementationTable>::get(device).by_operator;
+  const auto found = table.find(op);
+  if (found == table.end()) return {};
+  return found->second;
+}
 
 Support support_of(const Choice& choice, const Signature& signature) {
   const auto supports = choice.implementation->supports;
@@ -32,7 +56,7 @@ std::vector<Choice> choices_for(const Signature& signature) {
       for (const Isa isa : usable_isas()) choices.push_back({implementation, isa, name_of(isa)});
     }
   };
-  const auto own = is_gpu(device) ? gpu::implementations_of(op.name, device) : op.implementations;
+  const auto own = is_gpu(device) ? gpu_implementations(op.name, device) : op.implementations;
   for (const Implementation& implementation : own) add(&implementation);
   if (op.decomposition) add(decomposed());
   require<Unsupported>(!choices.empty() || !is_gpu(device), "{} does not run on {}", op.name,

@@ -15,10 +15,6 @@ struct Entry {
   std::string_view (*library_name)(Device) = nullptr;
 };
 
-/// In the order in which plans try them. The last takes every valid problem. Empty if there is
-/// none.
-std::span<const Implementation> implementations_of(std::string_view op, Device device);
-
 }  // namespace gpu
 
 struct Family {

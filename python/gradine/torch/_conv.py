@@ -158,82 +158,36 @@ def convolve(
     return _forward(x.unsqueeze(0), w, bias, *window).squeeze(0)
 
 
-def conv1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints | str = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """As ``torch.nn.functional.conv1d``."""
-    return convolve(1, input, weight, bias, stride, padding, dilation, groups)
+class Convolutions:
+    """Each method is its namesake in ``torch.nn.functional``, over so many spatial axes."""
 
+    def __init__(self, axes: int) -> None:
+        self.axes = axes
 
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints | str = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """As ``torch.nn.functional.conv2d``."""
-    return convolve(2, input, weight, bias, stride, padding, dilation, groups)
+    def conv(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        """Convolves ``input`` with ``weight``."""
+        return convolve(self.axes, input, weight, bias, stride, padding, dilation, groups)
 
-
-def conv3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints | str = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """As ``torch.nn.functional.conv3d``."""
-    return convolve(3, input, weight, bias, stride, padding, dilation, groups)
-
-
-def conv_transpose1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    output_padding: Ints = 0,
-    groups: int = 1,
-    dilation: Ints = 1,
-) -> Tensor:
-    """As ``torch.nn.functional.conv_transpose1d``."""
-    return convolve(1, input, weight, bias, stride, padding, dilation, groups, output_padding, True)
-
-
-def conv_transpose2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    output_padding: Ints = 0,
-    groups: int = 1,
-    dilation: Ints = 1,
-) -> Tensor:
-    """As ``torch.nn.functional.conv_transpose2d``."""
-    return convolve(2, input, weight, bias, stride, padding, dilation, groups, output_padding, True)
-
-
-def conv_transpose3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints = 0,
-    output_padding: Ints = 0,
-    groups: int = 1,
-    dilation: Ints = 1,
-) -> Tensor:
-    """As ``torch.nn.functional.conv_transpose3d``."""
-    return convolve(3, input, weight, bias, stride, padding, dilation, groups, output_padding, True)
+    def conv_transpose(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Ints = 1,
+        padding: Ints = 0,
+        output_padding: Ints = 0,
+        groups: int = 1,
+        dilation: Ints = 1,
+    ) -> Tensor:
+        """The transposed convolution of ``input`` with ``weight``."""
+        window = stride, padding, dilation, groups, output_padding
+        return convolve(self.axes, input, weight, bias, *window, transposed=True)

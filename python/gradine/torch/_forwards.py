@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gradine.torch._conv import convolve
 from gradine.torch._norm import batch_norm
 from gradine.torch._pool import adaptive, averages, maxima, sliding
-from gradine.torch._poolings import lp_pool
+from gradine.torch._poolings import Poolings
 from gradine.torch._resize import interpolate
 
 
@@ -57,7 +57,7 @@ class AvgPool:
 class LPPool:
     def forward(self: Any, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.ceil_mode
-        return lp_pool(self._axes, input, self.norm_type, *window)
+        return Poolings(self._axes).lp_pool(input, self.norm_type, *window)
 
 
 class AdaptiveMaxPool:

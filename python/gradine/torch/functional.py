@@ -1,32 +1,9 @@
 """Stands in for ``torch.nn.functional``, with the same signatures."""
 
-from gradine.torch._conv import (
-    conv1d,
-    conv2d,
-    conv3d,
-    conv_transpose1d,
-    conv_transpose2d,
-    conv_transpose3d,
-)
+from gradine.torch._conv import Convolutions
 from gradine.torch._norm import batch_norm
 from gradine.torch._permute import permute_copy
-from gradine.torch._poolings import (
-    adaptive_avg_pool1d,
-    adaptive_avg_pool2d,
-    adaptive_avg_pool3d,
-    adaptive_max_pool1d,
-    adaptive_max_pool2d,
-    adaptive_max_pool3d,
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
-    lp_pool1d,
-    lp_pool2d,
-    lp_pool3d,
-    max_pool1d,
-    max_pool2d,
-    max_pool3d,
-)
+from gradine.torch._poolings import Poolings, avg_pool1d
 from gradine.torch._resize import interpolate
 
 __all__ = [
@@ -55,3 +32,18 @@ __all__ = [
     "max_pool3d",
     "permute_copy",
 ]
+
+_AXES = 1, 2, 3
+conv1d, conv2d, conv3d = (Convolutions(axes).conv for axes in _AXES)
+conv_transpose1d, conv_transpose2d, conv_transpose3d = (
+    Convolutions(axes).conv_transpose for axes in _AXES
+)
+max_pool1d, max_pool2d, max_pool3d = (Poolings(axes).max_pool for axes in _AXES)
+avg_pool2d, avg_pool3d = Poolings(2).avg_pool, Poolings(3).avg_pool
+lp_pool1d, lp_pool2d, lp_pool3d = (Poolings(axes).lp_pool for axes in _AXES)
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = (
+    Poolings(axes).adaptive_max_pool for axes in _AXES
+)
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = (
+    Poolings(axes).adaptive_avg_pool for axes in _AXES
+)

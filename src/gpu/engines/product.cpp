@@ -1,8 +1,7 @@
 #include "gpu/engines/product.h"
 
 #include "gpu/engines/library.h"
-#include "gpu/engines/map.h"
-#include "gpu/kernels/bias.h"
+#include "runtime/broadcast.h"
 
 namespace gradine::gpu {
 namespace {
@@ -114,10 +113,8 @@ void add_split_k(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
 
 }  // namespace
 
-template <class T>
 void add_bias(Planner& plan, const Buffer& x, const Buffer& bias, const Buffer& y) {
-  if (!bias) return plan.copy(x, y);
-  add_map(plan, AddBias<T>(), {x, bias}, {y});
+  bias ? plan.call("add", {x, bias}, {y}) : plan.copy(x, y);
 }
 
 template <class T>
@@ -138,13 +135,11 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
   const Buffer product = in_place ? y : plan.temporary(Spec(full, dtype_of<T>()));
   is_long ? add_split_k<T>(plan, left, right, product, split_length)
           : add_gemm(plan, left, right, product);
-  if (full == y.shape()) return add_bias<T>(plan, product, bias, y);
-  add_bias<T>(plan, product, bias, product);
+  if (full == y.shape()) return add_bias(plan, product, bias, y);
+  add_bias(plan, product, bias, product);
   gpu::add_reduction<T>(plan, Reduction::sum, product, stretched_axes(y.shape(), full), y);
 }
 
-template void add_bias<float>(Planner&, const Buffer&, const Buffer&, const Buffer&);
-template void add_bias<double>(Planner&, const Buffer&, const Buffer&, const Buffer&);
 template void add_product<float>(Planner&, const Buffer&, const Buffer&, const Buffer&,
                                  const Buffer&);
 template void add_product<double>(Planner&, const Buffer&, const Buffer&, const Buffer&,

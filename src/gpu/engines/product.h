@@ -11,7 +11,6 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
                  const Buffer& y);
 
 /// y = x + bias, where the bias broadcasts or is left out. `y` may be `x`.
-template <class T>
 void add_bias(Planner& plan, const Buffer& x, const Buffer& bias, const Buffer& y);
 
 /// The most terms that a library may add in one f32 sum. The error of such a sum is about

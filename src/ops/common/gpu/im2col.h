@@ -39,7 +39,7 @@ class Im2colMatrix {
       fill(chunk, first);
       gpu::add_product<T>(plan_, chunk, right, {}, rows_of(result, chunk, first));
     });
-    add_bias<T>(plan_, result, bias, y);
+    add_bias(plan_, result, bias, y);
   }
 
   /// dw = dyᵀ · matrix, split along the rows by chunks. `dw` has any type and layout; in `layout`

@@ -156,14 +156,14 @@ void LibraryConvolution<T>::plan(Planner& plan, const ConvProblem& problem,
   add_library_call(plan, call, own);
 
   if (problem.pass == ConvPass::backward_weights) return plan.copy(own.w, buffers.w);
-  if (problem.pass == ConvPass::forward) return add_bias<T>(plan, own.y, buffers.bias, buffers.y);
+  if (problem.pass == ConvPass::forward) return add_bias(plan, own.y, buffers.bias, buffers.y);
   const Buffer dx = pads ? plan.staging_buffer(buffers.x, call.dtype, data) : own.x;
   if (pads) {
     const auto [to, from] = common_part(problem.shape, dx, own.x);
     if (to.count() < dx.count()) plan.fill(0, dx);
     plan.copy(from, to);
   }
-  add_bias<T>(plan, dx, buffers.bias, buffers.x);
+  add_bias(plan, dx, buffers.bias, buffers.x);
 }
 
 template struct LibraryConvolution<float>;
