@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 #include <gradine/error.h>
 
+#include <atomic>
 #include <numeric>
 
 #include "output.h"
 
 namespace gradine::cli {
 
-struct Examples::Losses {
-  explicit Losses(std::int64_t size) : is_gone(size) {}
+struct Examples::Unreadable {
+  explicit Unreadable(std::int64_t size) : is_gone(size) {}
 
   /// Calls `load` on the first example from `index` on that is still there.
   template <class Load>
@@ -33,27 +34,31 @@ struct Examples::Losses {
   std::atomic<std::int64_t> count = 0;
 };
 
-Examples::Examples(Dataset data) : losses_(std::make_shared<Losses>(data.size)), data_(data) {
-  data_.load = [losses = losses_, load = std::move(data.load)](std::int64_t index,
-                                                               std::span<float> example) {
-    return losses->load_from(index, [&](std::int64_t i) { return load(i, example); });
+Examples::Examples(Dataset data)
+    : unreadable_(std::make_shared<Unreadable>(data.size)), data_(data) {
+  data_.load = [unreadable = unreadable_, load = std::move(data.load)](std::int64_t index,
+                                                                       std::span<float> example) {
+    return unreadable->load_from(index, [&](std::int64_t i) { return load(i, example); });
   };
   if (!data.load_varied) return;
-  data_.load_varied = [losses = losses_, load = std::move(data.load_varied)](
+  data_.load_varied = [unreadable = unreadable_, load = std::move(data.load_varied)](
                           std::int64_t index, std::uint64_t seed, std::span<float> example) {
-    return losses->load_from(index, [&](std::int64_t i) { return load(i, seed, example); });
+    return unreadable->load_from(index, [&](std::int64_t i) { return load(i, seed, example); });
   };
 }
 
-Metrics Examples::evaluate(const Judge& judge, std::vector<std::int64_t> indices,
+Metrics Examples::evaluate(const Judge& judge, std::int64_t first, std::int64_t stride,
                            const std::function<void()>& before_each) const {
+  std::vector<std::int64_t> indices;
+  for (std::int64_t i = first; i < size(); i += stride) indices.push_back(i);
   Dataset chosen = data_;
   chosen.load = [&](std::int64_t index, std::span<float> example) {
     if (before_each) before_each();
     return data_.load(indices[index], example);
   };
   const auto drop_gone = [&] {
-    return std::erase_if(indices, [&](std::int64_t i) { return losses_->is_gone[i].load(); }) > 0;
+    return std::erase_if(indices, [&](std::int64_t i) { return unreadable_->is_gone[i].load(); }) >
+           0;
   };
   drop_gone();
   // A pass that finds an example gone has counted another twice, so it is made again.
@@ -64,12 +69,6 @@ Metrics Examples::evaluate(const Judge& judge, std::vector<std::int64_t> indices
     if (!drop_gone()) return metrics;
   }
   return {};
-}
-
-std::vector<std::int64_t> Examples::part(std::int64_t part, std::int64_t parts) const {
-  std::vector<std::int64_t> indices;
-  for (std::int64_t i = part; i < size(); i += parts) indices.push_back(i);
-  return indices;
 }
 
 std::int64_t examples_in(const Metrics& metrics) {

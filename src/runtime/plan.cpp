@@ -1,12 +1,12 @@
 #include <gradine/plan.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "core/device.h"
+#include "core/geometry.h"
 #include "core/memory.h"
 #include "core/stopwatch.h"
-#include "runtime/binding.h"
+#include "platform/environment.h"
 #include "runtime/choice.h"
 #include "runtime/placement.h"
 #include "runtime/planner.h"
@@ -17,10 +17,64 @@ namespace {
 
 bool verbose() {
   static const bool on = [] {
-    const char* const value = std::getenv("GRADINE_VERBOSE");
-    return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+    const std::string_view value = platform::environment("GRADINE_VERBOSE");
+    return !value.empty() && value != "0";
   }();
   return on;
+}
+
+template <class NameOf>
+void check_specs(std::string_view op, const std::vector<Spec>& planned,
+                 std::span<const Tensor> given, const NameOf& name_of_port) {
+  static const Spec left_out;
+  require(given.size() <= planned.size(), "{}: got {} tensors where the plan has {}", op,
+          given.size(), planned.size());
+  for (std::size_t i = 0; i < planned.size(); ++i) {
+    const Spec& spec = i < given.size() ? given[i].spec() : left_out;
+    require(spec == planned[i], "{}: {} is {}, but the plan is for {}", op, name_of_port(i), spec,
+            planned[i]);
+  }
+}
+
+bool touches(const Tensor& tensor, std::span<const std::byte> scratch) {
+  if (tensor.count() == 0 || scratch.empty()) return false;
+  const std::byte* const begin = static_cast<const std::byte*>(tensor.data()) +
+                                 lowest_offset(tensor) * size_of(tensor.dtype());
+  const std::less<> before;
+  return before(begin, std::to_address(scratch.end())) &&
+         before(scratch.data(), begin + tensor.size_bytes());
+}
+
+/// Throws `InvalidArgument` unless these tensors can be those of the signature: the planned specs,
+/// outputs that can be written, and no overlap but what the operator allows.
+void check_binding(const Signature& signature, std::span<const Tensor> inputs,
+                   std::span<const Tensor> outputs, std::span<const std::byte> scratch) {
+  const Operator& op = *signature.op;
+  check_specs(op.name, signature.inputs, inputs, [&](std::size_t i) { return op.input(i).name; });
+  check_specs(op.name, signature.outputs, outputs,
+              [&](std::size_t i) { return op.outputs[i].name; });
+
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    require(!touches(inputs[i], scratch), "{}: the scratch overlaps {}", op.name, op.input(i).name);
+  }
+  for (std::size_t o = 0; o < outputs.size(); ++o) {
+    const Tensor& output = outputs[o];
+    const Port& port = op.outputs[o];
+    if (!output) continue;
+    require(output.writable(), "{}: {} is an output, but wraps const memory", op.name, port.name);
+    require(!touches(output, scratch), "{}: the scratch overlaps {}", op.name, port.name);
+    for (std::size_t other = 0; other < o; ++other) {
+      require(!overlap(output, outputs[other]), "{}: the outputs {} and {} overlap", op.name,
+              op.outputs[other].name, port.name);
+    }
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const bool may_replace = op.traits.in_place || port.advances == static_cast<int>(i);
+      const bool same = output.data() == inputs[i].data() && output.spec() == inputs[i].spec();
+      require((may_replace && same) || !overlap(output, inputs[i]),
+              "{}: the output {} overlaps the input {}{}", op.name, port.name, op.input(i).name,
+              may_replace ? " without being the same tensor" : "");
+    }
+  }
 }
 
 }  // namespace
@@ -31,7 +85,7 @@ struct Plan::State {
   Device device = Device::cpu;
   std::string implementation;
   Planner::Result planned;
-  /// Empty unless somebody listens.
+  /// The problem string. Empty without an observer or GRADINE_VERBOSE.
   std::string problem;
 
   void report(Event::Kind kind, double seconds) const {
@@ -91,16 +145,16 @@ void Plan::run(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
           state.signature.op->name, scratch.size(), scratch_bytes());
   check_binding(state.signature, inputs, outputs, scratch.first(scratch_bytes()));
 
-  // A GPU works behind the host's back: it may have met a fault, and it must be waited for before
-  // a time is printed.
+  // A GPU runs asynchronously: an earlier kernel may have met a fault, and this one must be waited
+  // for before its time is printed.
   const bool on_gpu = is_gpu(state.device);
   if (on_gpu) gpu::throw_if_faulted(state.device);
   const Stopwatch stopwatch;
   try {
     if (state.implementation == kReferenceName) run_reference(state.signature, inputs, outputs);
     void* start = scratch.data();
-    std::size_t room = scratch.size();
-    std::align(kCacheLine, state.planned.scratch_bytes, start, room);
+    std::size_t space = scratch.size();
+    std::align(kCacheLine, state.planned.scratch_bytes, start, space);
     const Run run(state.context, inputs, outputs, static_cast<std::byte*>(start));
     for (const Step& step : state.planned.steps) step(run);
   } catch (const InvalidArgument& error) {
