@@ -43,8 +43,8 @@ std::optional<Metrics> evaluate_together(const Run& run) {
   enum Sum : std::uint8_t { kExamples, kCorrect, kLoss, kFailures };
   std::array<double, 4> sums{0, 0, 0, 1};
   try {
-    const Metrics own = run.exam.evaluate(
-        run.judge, run.exam.part(run.ranks.rank(), run.ranks.size()), stop_at_signal);
+    const Metrics own =
+        run.exam.evaluate(run.judge, run.ranks.rank(), run.ranks.size(), stop_at_signal);
     const auto count = static_cast<double>(examples_in(own));
     sums = {count, std::round(own.accuracy * count), own.loss * count, 0};
   } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): it counts as a failure.
@@ -72,7 +72,7 @@ std::vector<std::string> unite_state(const Run& run) {
   return digests;
 }
 
-/// Only such a state is saved. An infinite running variance gives a finite loss.
+/// Only a finite state is saved. The loss does not tell: it is finite at an infinite variance.
 bool is_finite(const nn::Layer& model) {
   const auto all_values = [](const Var& var, bool (*holds)(float)) {
     return std::ranges::all_of(var.read<float>(), holds);
@@ -92,10 +92,10 @@ void print_epoch(const Run& run, const Metrics& metrics, double step_seconds,
                  const std::vector<std::string>& digests) {
   const bool held_out = run.is_held_out;
   const Progress& progress = run.trainer.progress();
-  std::vector<Member> members{{"epoch", progress.epoch},      {"steps", progress.step},
-                              {"accuracy", metrics.accuracy}, {"loss", metrics.loss},
-                              {"held_out", held_out},         {"seconds_per_step", step_seconds}};
-  if (!digests.empty()) members.push_back({"weights_by_rank", digests});
+  JsonObject members{{"epoch", progress.epoch},      {"steps", progress.step},
+                     {"accuracy", metrics.accuracy}, {"loss", metrics.loss},
+                     {"held_out", held_out},         {"seconds_per_step", step_seconds}};
+  if (!digests.empty()) members["weights_by_rank"] = digests;
   print_result(
       run.common,
       fmt::format("epoch {}/{}: {} accuracy {:.2f}%, loss {:.4g}, {:.1f} ms a step, "
@@ -108,7 +108,8 @@ void print_epoch(const Run& run, const Metrics& metrics, double step_seconds,
 void end_epoch(Run& run, double step_seconds) {
   run.trainer.fit_statistics();
   const std::vector<std::string> digests = unite_state(run);
-  // The arenas of training and of evaluation take turns.
+  // Free the training arena before evaluation allocates its own. `fit_statistics` does so only for
+  // a model with batch norm.
   run.trainer.program().release();
   release_cached_memory();
   const std::optional<Metrics> metrics = evaluate_together(run);
@@ -146,7 +147,7 @@ int take_steps(Run& run) {
   return signal;
 }
 
-/// At once, since there may be little time left, and again with statistics that fit the weights.
+/// Saves twice: at once, in case the process is killed, and again with refitted batch statistics.
 void save_early(const Run& run) {
   const std::int64_t step = run.trainer.progress().step;
   const auto save = [&] {

@@ -6,6 +6,8 @@
 // So each pixel gets the same terms in the same order whoever holds it, with no atomics.
 #pragma once
 
+#include <utility>
+
 #include "cpu/engines/scatter/kernels.h"
 #include "runtime/planner.h"
 
@@ -27,16 +29,12 @@ struct Band {
 
 class SlabTasks {
  public:
-  /// A slab's bands repeat some of its work, so more of them would gain little.
-  static constexpr Index kMostBands = 4;
-
   SlabTasks() = default;
   /// `cost` is the time of all work, in elements of memory traffic.
-  SlabTasks(Index slabs, double cost, Index most_bands = kMostBands)
-      : slabs_(slabs), most_bands_(most_bands), is_small_(cost < 2 * kTaskElements) {}
+  SlabTasks(Index slabs, double cost) : slabs_(slabs), is_small_(cost < 2 * kTaskElements) {}
 
   /// For `Planner::worker_scratch`.
-  Index most() const { return is_small_ ? 1 : slabs_ * most_bands_; }
+  Index most() const { return is_small_ ? 1 : slabs_ * kMostBands; }
 
   /// Calls `body(slab, band, worker)` in parallel. Slabs are cut only if threads outnumber them.
   template <class Body>
@@ -46,46 +44,101 @@ class SlabTasks {
       return;
     }
     const Index wanted = ceil_div(thread_count(run.context()), std::max<Index>(slabs_, 1));
-    const Index bands = std::min(wanted, most_bands_);
+    const Index bands = std::min(wanted, kMostBands);
     parallel_for(run.context(), slabs_ * bands, [&](Index task, int worker) {
       body(task / bands, Band{task % bands, bands}, worker);
     });
   }
 
  private:
+  /// A slab's bands repeat some of its work, so more of them would gain little.
+  static constexpr Index kMostBands = 4;
+
   Index slabs_ = 0;
-  Index most_bands_ = 1;
   bool is_small_ = true;
 };
 
-/// Each worker's scratch for the `Sums` of a slab.
+/// Each worker's scratch for a slab of `width` values a pixel, with spare pixels before it.
 template <class T>
-class SlabSums {
+class SlabScratch {
  public:
-  SlabSums(Planner& plan, const SlabTasks& tasks, Index pixels, Index width)
-      : width_(width),
-        counts_(plan.worker_scratch<std::uint16_t>(pixels, tasks.most())),
-        totals_(plan.worker_scratch<T>(checked_mul(pixels, width), tasks.most())) {}
+  SlabScratch() = default;
+  SlabScratch(Planner& plan, const SlabTasks& tasks, Index pixels, Index width)
+      : spare_(round_up(kSparePixels * width, kCacheLine / sizeof(T))),
+        memory_(plan.worker_scratch<T>(spare_ + checked_mul(pixels, width), tasks.most())) {}
 
-  /// Sets a band of the pixels of `slab` to the sums of what `scatter(sums)` adds.
-  template <class Scatter>
-  void sum(const Run& run, int worker, T* slab, Range band, const Scatter& scatter) const {
-    bool has_totals = false;
-    const Sums<T> sums{
-        {slab, width_}, band, run.data(counts_, worker), run.data(totals_, worker), &has_totals};
-    std::fill_n(sums.image[band.begin], band.size() * width_, T{0});
-    std::fill_n(sums.counts + band.begin, band.size(), 0);
-    scatter(sums);
-    for (Index pixel = band.begin; has_totals && pixel < band.end; ++pixel) {
-      if (sums.counts[pixel] < Sums<T>::kBlock) continue;
-      for (Index i = pixel * width_; i < (pixel + 1) * width_; ++i) slab[i] += sums.totals[i];
-    }
+  /// Zeroes the spare pixels, and returns pixel 0.
+  T* open(const Run& run, int worker) const {
+    return std::fill_n(run.data(memory_, worker), spare_, T{0});
   }
 
  private:
-  Index width_;
-  WorkerBuffer<std::uint16_t> counts_;
-  WorkerBuffer<T> totals_;
+  Index spare_ = 0;
+  WorkerBuffer<T> memory_;
+};
+
+/// What `SlabSums` needs beside the slab.
+template <class T>
+struct CarryScratch {
+  CarryScratch(Planner& plan, const SlabTasks& tasks, Index pixels, Index width,
+               bool carries = true)
+      : counts(plan, tasks, pixels, 1), totals(plan, tasks, carries ? pixels : 0, width) {}
+
+  SlabScratch<std::uint16_t> counts;
+  SlabScratch<T> totals;
+};
+
+/// A task's sums, for a band of the pixels of a slab.
+template <class T>
+class SlabSums {
+ public:
+  SlabSums(const Run& run, int worker, const CarryScratch<T>& scratch, Rows<T> slab, Range band)
+      : sums_{slab, band, scratch.counts.open(run, worker), scratch.totals.open(run, worker),
+              &has_totals_},
+        zeroed_(band.begin) {}
+  SlabSums(const SlabSums&) = delete;
+  SlabSums& operator=(const SlabSums&) = delete;
+
+  /// For terms on the pixels before `end`. Pixels are zeroed when they are first asked for, so a
+  /// walk from the top down finds them in the cache.
+  const Sums<T>& up_to(Index end) {
+    const Index count = std::clamp(end, zeroed_, sums_.band.end) - zeroed_;
+    std::fill_n(sums_.image[zeroed_], count * sums_.image.stride, T{0});
+    std::fill_n(sums_.counts + zeroed_, count, 0);
+    zeroed_ += count;
+    return sums_;
+  }
+
+  /// Carries all sums over to their totals, for a caller that counts its terms itself.
+  void carry() {
+    const Index width = sums_.image.stride;
+    for (Index pixel = sums_.band.begin; pixel < zeroed_; ++pixel) {
+      const bool has_total = std::exchange(sums_.counts[pixel], kBlock) >= kBlock;
+      for (Index i = pixel * width; i < (pixel + 1) * width; ++i) {
+        sums_.totals[i] = (has_total ? sums_.totals[i] : 0) + std::exchange(sums_.image.data[i], 0);
+      }
+    }
+    has_totals_ = true;
+  }
+
+  /// Leaves the whole sums in the slab, and returns the band's first pixel.
+  const T* finish() {
+    const Index width = up_to(sums_.band.end).image.stride;
+    for (Index pixel = sums_.band.begin; has_totals_ && pixel < sums_.band.end; ++pixel) {
+      if (sums_.counts[pixel] < kBlock) continue;
+      for (Index i = pixel * width; i < (pixel + 1) * width; ++i) {
+        sums_.image.data[i] += sums_.totals[i];
+      }
+    }
+    return sums_.image[sums_.band.begin];
+  }
+
+ private:
+  static constexpr int kBlock = Sums<T>::kBlock;
+
+  bool has_totals_ = false;
+  Sums<T> sums_;
+  Index zeroed_;
 };
 
 }  // namespace gradine::ordered_scatter

@@ -92,13 +92,17 @@ std::pair<Buffer, Buffer> common_part(const ConvShape& shape, const Buffer& x, c
 void add_library_call(Planner& plan, const Convolution& problem, const ConvBuffers& buffers) {
   const Device device = plan.device();
   const std::shared_ptr algorithm = back_end(device).libraries().find_algorithm(problem);
-  const PlannedWorkspace workspace(plan, algorithm->workspace_bytes());
+  const Index bytes = algorithm->workspace_bytes();
+  const Buffer scratch = plan.temporary(Spec({bytes + kWorkspaceAlignment}, DType::u8));
   plan.step([=](const Run& run) {
+    void* start = run.data<void>(scratch);
+    auto available = static_cast<std::size_t>(scratch.count());
+    const Workspace workspace{std::align(kWorkspaceAlignment, bytes, start, available), bytes};
     using enum Convolution::Result;
     const Aligned on_x(device, run, buffers.x, problem.result == dx);
     const Aligned on_w(device, run, buffers.w, problem.result == dw);
     const Aligned on_y(device, run, buffers.y, problem.result == y);
-    algorithm->run(on_x.data(), on_w.data(), on_y.data(), workspace(run), run.context().stream);
+    algorithm->run(on_x.data(), on_w.data(), on_y.data(), workspace, run.context().stream);
     (problem.result == y ? on_y : problem.result == dx ? on_x : on_w).write_back();
   });
 }
@@ -108,7 +112,7 @@ void add_library_call(Planner& plan, const Convolution& problem, const ConvBuffe
 template <class T>
 Support LibraryConvolution<T>::supports(const ConvProblem& problem) {
   const Signature& call = problem.call;
-  if (problem.is_empty()) return "a tensor is empty";
+  if (problem.shape.is_empty()) return "a tensor is empty";
   if (!fits_32_bits(for_library(problem.shape))) return "a size needs more than 32 bits";
   const DType result = call.outputs[0].dtype();
   if (problem.pass == ConvPass::backward_weights) {
@@ -152,14 +156,14 @@ void LibraryConvolution<T>::plan(Planner& plan, const ConvProblem& problem,
   add_library_call(plan, call, own);
 
   if (problem.pass == ConvPass::backward_weights) return plan.copy(own.w, buffers.w);
-  if (problem.pass == ConvPass::forward) return add_bias<T>(plan, own.y, buffers.bias, buffers.y);
+  if (problem.pass == ConvPass::forward) return add_bias(plan, own.y, buffers.bias, buffers.y);
   const Buffer dx = pads ? plan.staging_buffer(buffers.x, call.dtype, data) : own.x;
   if (pads) {
     const auto [to, from] = common_part(problem.shape, dx, own.x);
     if (to.count() < dx.count()) plan.fill(0, dx);
     plan.copy(from, to);
   }
-  add_bias<T>(plan, dx, buffers.bias, buffers.x);
+  add_bias(plan, dx, buffers.bias, buffers.x);
 }
 
 template struct LibraryConvolution<float>;
