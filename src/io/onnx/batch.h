@@ -25,11 +25,18 @@ enum class Kind : std::uint8_t {
   image,
   plane,
   channel,
+  /// It works on each line along one axis, or on each matrix of the last two.
+  line,
+  matrix,
+  /// It gathers or scatters by element, or by index tuple.
+  elements,
+  tuples,
+  attention,
   concat,
+  einsum,
   expand,
   flatten,
   gather,
-  gather_nd,
   gemm,
   layer_norm,
   matmul,
@@ -55,6 +62,11 @@ inline constexpr Index kWorked = -1;
 /// For each axis of an input, the axis of the result that runs along with it, as in an einsum, or
 /// `kWorked` if there is none. `rank` is the result's. An input's axis of extent 1 may broadcast.
 Integers axis_map(const Node& node, int position, int rank);
+
+/// A letter for each axis of each input of an Einsum node, and last for those of its result.
+std::vector<std::string> einsum_terms(const Node& node);
+/// Letters that are in none of these. Throws `Unsupported` if there are too few.
+std::string spare_letters(const std::vector<std::string>& terms, std::size_t count);
 
 /// Which of a Resize node's sizes is that of this axis, if it is given one.
 std::optional<Index> size_entry(const Node& node, Index axis);

@@ -8,26 +8,31 @@ std::map<std::string_view, Kind> all_kinds() {
   using enum Kind;
   const std::pair<Kind, std::vector<std::string_view>> families[] = {
       {elementwise,
-       {"Abs",       "Add",   "Cast",       "CastLike", "Clip",        "Div",       "Dropout",
-        "Elu",       "Erf",   "Exp",        "Gelu",     "HardSigmoid", "HardSwish", "Identity",
-        "LeakyRelu", "Log",   "Max",        "Min",      "Mish",        "Mul",       "Neg",
-        "Pow",       "PRelu", "Reciprocal", "Relu",     "Sigmoid",     "Softplus",  "Sqrt",
-        "Sub",       "Sum",   "Swish",      "Tanh"}},
+       {"Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Clip", "Cos", "Div", "Dropout",
+        "Elu", "Equal", "Erf",   "Exp", "Floor",       "Gelu", "Greater", "GreaterOrEqual",    "HardSigmoid", "HardSwish", "Identity", "IsInf", "IsNaN",
+        "LeakyRelu", "Less", "LessOrEqual", "Log",   "Max",        "Min",      "Mish", "Mod",       "Mul",       "Neg", "Not", "Or",
+        "Pow",       "PRelu", "Reciprocal", "Relu", "Round",    "Sigmoid", "Sign", "Sin",    "Softplus",  "Sqrt",
+        "Sub",       "Sum",   "Swish",      "Tanh", "Where", "Xor"}},
       {image,
-       {"Conv", "ConvTranspose", "DeformConv", "DepthToSpace", "GroupNormalization",
+       {"Col2Im", "Conv", "ConvTranspose", "DeformConv", "DepthToSpace", "GridSample", "GroupNormalization",
         "InstanceNormalization", "SpaceToDepth"}},
       {plane, {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"}},
       {channel, {"BatchNormalization", "LRN"}},
+      {line, {"ArgMax", "ArgMin", "CumSum", "TopK"}},
+      {matrix, {"Trilu"}},
+      {elements, {"GatherElements", "ScatterElements"}},
+      {tuples, {"GatherND", "ScatterND"}},
+      {attention, {"Attention"}},
       {concat, {"Concat"}},
+      {einsum, {"Einsum"}},
       {expand, {"Expand"}},
       {flatten, {"Flatten"}},
       {gather, {"Gather"}},
-      {gather_nd, {"GatherND"}},
       {gemm, {"Gemm"}},
-      {layer_norm, {"LayerNormalization"}},
+      {layer_norm, {"LayerNormalization", "RMSNormalization"}},
       {matmul, {"MatMul"}},
       {pad, {"Pad"}},
-      {reduction, {"ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"}},
+      {reduction, {"ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"}},
       {reshape, {"Reshape"}},
       {resize, {"Resize"}},
       {shape, {"Shape", "Size"}},
@@ -86,6 +91,43 @@ Integers map_around_worked(const Node& node, int rank) {
   return map;
 }
 
+/// It holds for the data, the indices and the updates alike. Where the indices are shorter than
+/// the data, they reach only a part of it.
+Integers elements_map(const Node& node) {
+  Integers map = counting(node.shape(0).size());
+  for (Index& axis : map) {
+    if (axis == line_axis(node) || node.shape(0)[axis] != node.shape(1)[axis]) axis = kWorked;
+  }
+  return map;
+}
+
+/// The axes that are not indexed are the last of the data, of the updates and of the result. A
+/// gather's result starts with the axes of the tuples, of which the data may share the first.
+Integers tuples_map(const Node& node, int position, int rank) {
+  const int own = node.shape(position).size();
+  const Index whole = node.shape(0).size() - indexed_axes(node);
+  const Index first = node.has(2) ? 0 : position == 1 ? own - 1 : node.integer("batch_dims", 0);
+  Integers map(own, kWorked);
+  for (Index axis = 0; axis < own; ++axis) {
+    if (axis < first) map[axis] = axis;
+    if (position != 1 && axis >= own - whole) map[axis] = axis + rank - own;
+  }
+  return map;
+}
+
+/// A letter that some input repeats takes a diagonal, and counts as worked.
+Integers einsum_map(const Node& node, int position) {
+  const std::vector<std::string> terms = einsum_terms(node);
+  Integers map;
+  for (const char letter : terms[position]) {
+    const auto repeats = [&](const std::string& term) { return std::ranges::count(term, letter) > 1; };
+    const std::size_t axis = terms.back().find(letter);
+    const bool is_worked = axis == std::string::npos || std::ranges::any_of(terms, repeats);
+    map.push_back(is_worked ? kWorked : static_cast<Index>(axis));
+  }
+  return map;
+}
+
 }  // namespace
 
 Kind kind_of(const Node& node) {
@@ -106,9 +148,12 @@ Integers worked_axes(const Node& node) {
     case Kind::image: return from(1);
     case Kind::plane: return from(2);
     case Kind::channel: return {1};
+    case Kind::matrix: return from(rank - 2);
     case Kind::concat:
+    case Kind::elements:
     case Kind::gather:
-    case Kind::split: return {axis(0)};
+    case Kind::line:
+    case Kind::split: return {line_axis(node)};
     case Kind::layer_norm: return from(axis(-1));
     case Kind::softmax: return node.opset() < 13 ? from(axis(1)) : Integers{axis(-1)};
     case Kind::reduction: return reduced_axes(node);
@@ -141,9 +186,13 @@ Integers axis_map(const Node& node, int position, int rank) {
       return position == 0 ? map_around_worked(node, rank) : run_of(rank - own, own);
     case Kind::gather:
       return position == 0 ? map_around_worked(node, rank) : run_of(worked_axes(node)[0], own);
-    case Kind::gather_nd:
-      for (Index axis = indexed_axes(node); axis < own; ++axis) map[axis] = axis + rank - own;
+    case Kind::elements: return elements_map(node);
+    case Kind::tuples: return tuples_map(node, position, rank);
+    case Kind::attention:
+      if (position < 3 || own == 4) map[0] = 0;
       return map;
+    case Kind::einsum: return einsum_map(node, position);
+    case Kind::line: return map_around_worked(node, rank);
     case Kind::transpose:
       for (Index to = 0; const Index axis : transposed_axes(node)) map[axis] = to++;
       return map;

@@ -10,6 +10,8 @@ class Stacks {
  public:
   Stacks(const proto::GraphProto& graph, Translator& trace, Rewriter& out, Vectorized& result);
 
+  Rewriter& out() const { return out_; }
+
   /// Says which value holds the batch of `value`.
   void set(const std::string& value, const Stacked& stacked);
   /// The form in which an active value was made.
@@ -40,5 +42,10 @@ class Stacks {
   std::unordered_map<std::string, std::string> split_;
   std::map<std::pair<Index, Index>, std::string> factors_;
 };
+
+/// For a GatherND or a ScatterND, and for a Gather whose indices are active. Changes `rewritten`,
+/// which `keep` then writes. Returns the name of the split result, whose examples have this rank.
+std::string add_indexing(const Node& node, int rank, proto::NodeProto& rewritten, Stacks& stacks,
+                         const std::function<std::string()>& keep);
 
 }  // namespace gradine::io::onnx

@@ -21,8 +21,13 @@ bool reads_values(const Node& node, int position) {
 /// broadcast.
 bool is_repeated(const Node& node, int position) {
   const Kind kind = kind_of(node);
-  return (kind == Kind::concat || kind == Kind::image) &&
-         slot_of(node.message(), position) == Slot::data;
+  if (kind == Kind::attention && position == 3) {
+    return node.shape(3).size() == 4 && node.shape(3)[0] > 1;
+  }
+  if (kind == Kind::tuples) return node.has(2) || node.integer("batch_dims", 0) > 0;
+  return kind == Kind::attention || kind == Kind::elements ||
+         ((kind == Kind::concat || kind == Kind::image) &&
+          slot_of(node.message(), position) == Slot::data);
 }
 
 /// Whether the node gives each example its own result if their first axes are merged.
@@ -84,7 +89,7 @@ class Vectorizer {
   /// Merging would copy a value that is only a view, such as a transposed one.
   bool stays_split(const Node& node, const Shape& result) const {
     using enum Kind;
-    for (const Kind kind : {image, plane, channel, gemm, resize}) {
+    for (const Kind kind : {image, plane, channel, attention, gemm, resize}) {
       if (kind_of(node) == kind) return false;
     }
     for (int i = 0; i < node.input_count(); ++i) {
@@ -142,6 +147,9 @@ class Vectorizer {
     const Kind kind = kind_of(node);
     if (kind == Kind::matmul) return add_split_matmul(node);
     if (kind == Kind::gemm) return add_split_gemm(node, rank);
+    if (kind == Kind::tuples || (kind == Kind::gather && node.is_active(1))) {
+      return follow_with(add_indexing(node, rank, node_, stacks_, [&] { return keep(true); }));
+    }
     const bool broadcasts =
         kind == Kind::elementwise || kind == Kind::expand || kind == Kind::layer_norm;
     for (int i = 0; i < node.input_count(); ++i) {
@@ -149,8 +157,7 @@ class Vectorizer {
       const std::string& name = node_.input(i);
       node_.set_input(i, broadcasts ? stacks_.aligned(name, rank) : stacks_.split(name));
     }
-    if (kind == Kind::gather && node.is_active(1)) return add_split_lookup(node, rank);
-    if (kind == Kind::gather_nd) return add_split_picks(node, rank);
+    if (kind == Kind::einsum) return add_split_einsum(node);
     move_axes(node, rank);
     keep(true);
   }
@@ -159,8 +166,13 @@ class Vectorizer {
   void move_axes(const Node& node, int rank) {
     switch (kind_of(node)) {
       case Kind::elementwise:
-      case Kind::expand: return;
+      case Kind::expand:
+      case Kind::matrix: return;
+      case Kind::line:
+        if (node_.op_type() != "CumSum") return set_attribute(node_, {"axis", line_axis(node) + 1});
+        return node_.set_input(1, out_.literal(known_tensor({}, DType::i64, {line_axis(node) + 1.0})));
       case Kind::concat:
+      case Kind::elements:
       case Kind::gather:
       case Kind::layer_norm:
       case Kind::softmax:
@@ -177,7 +189,7 @@ class Vectorizer {
       case Kind::slice: {
         const Integers axes = node.has(3) ? node.known_list(3) : counting(node.shape(1).product());
         const Tensor moved = known_integers(one_further(resolved_axes(axes, rank)));
-        return set_input(node_, 3, out_.literal(converted(moved, node.known(1).dtype())));
+        return set_input(node_, 3, out_.literal(ops::reorder(moved, Spec(moved.shape(), node.known(1).dtype()))));
       }
       case Kind::pad: {
         if (node.has(3)) {
@@ -194,25 +206,17 @@ class Vectorizer {
     }
   }
 
-  /// A Gather whose indices are active has the batch where it has their axes.
-  void add_split_lookup(const Node& node, int rank) {
-    expect<Unsupported>(!node.is_active(0), "it takes no batch of both data and indices");
-    follow_with(with_batch_first(keep(true), worked_axes(node)[0], rank));
-  }
-
-  /// GatherND picks from the first axes, so the batch goes last for it.
-  void add_split_picks(const Node& node, int rank) {
-    Integers last = counting(node.shape(0).size() + 1);
-    std::rotate(last.begin(), last.begin() + 1, last.end());
-    node_.set_input(0, out_.node("Transpose", {node_.input(0)}, {{"perm", last}}));
-    follow_with(with_batch_first(keep(true), rank, rank));
-  }
-
-  /// `rank` is an example's.
-  std::string with_batch_first(const std::string& x, Index batch_axis, int rank) {
-    Integers order = counting(rank + 1);
-    std::rotate(order.begin(), order.begin() + batch_axis, order.begin() + batch_axis + 1);
-    return out_.node("Transpose", {x}, {{"perm", order}});
+  /// The batch is one more letter, of the active inputs and of the result.
+  void add_split_einsum(const Node& node) {
+    std::vector<std::string> terms = einsum_terms(node);
+    const std::string batch = spare_letters(terms, 1);
+    const std::string result = batch + terms.back();
+    terms.pop_back();
+    for (int i = 0; i < node.input_count(); ++i) {
+      if (node.is_active(i)) terms[i].insert(0, batch);
+    }
+    set_attribute(node_, {"equation", fmt::format("{}->{}", fmt::join(terms, ","), result)});
+    keep(true);
   }
 
   /// A batch of vectors would be taken for a matrix, so each becomes one row or one column. So does

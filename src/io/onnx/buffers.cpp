@@ -102,7 +102,49 @@ void add_folded_norms(const Network& network, const Links& links, Names& buffers
   }
 }
 
+/// What stands between single quotes in `text`, right after `lead`.
+std::vector<std::string> quoted_in(std::string_view text, const std::string& lead = "") {
+  std::vector<std::string> words;
+  for (std::size_t at = 0; (at = text.find(lead + '\'')) != std::string_view::npos;) {
+    text.remove_prefix(at + lead.size() + 1);
+    const std::string_view word = text.substr(0, text.find('\''));
+    words.emplace_back(word);
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+  }
+  return words;
+}
+
 }  // namespace
+
+Names find_tables(const proto::GraphProto& graph) {
+  const std::vector<std::string> listed = quoted_in(
+      graph_metadata(graph, "pkg.torch.export.ExportedProgram.graph_signature"), "PARAMETER target=");
+  const Names parameters(listed.begin(), listed.end());
+  if (parameters.empty()) return {};
+  const Links links(graph);
+  const auto is_data = [&](const Use& use) {
+    return slot_of(graph.node(use.node), use.position) == Slot::data;
+  };
+  const auto masks_scores = [&](const Use& use) {
+    if (graph.node(use.node).op_type() == "Attention") return use.position == 3;
+    const std::span<const Use> later = links.uses(graph.node(use.node).output(0));
+    return later.size() == 1 && graph.node(later[0].node).op_type() == "Softmax";
+  };
+  Names tables;
+  for (const proto::ValueInfoProto& value : graph.value_info()) {
+    const proto::TensorProto* const tensor = links.literal(value.name());
+    if (tensor == nullptr || !holds_reals(*tensor)) continue;
+    const auto sources = quoted_in(value_metadata(value, "pkg.onnxscript.optimizer.folded_from"));
+    const auto is_parameter = [&](const std::string& name) { return parameters.contains(name); };
+    if (sources.empty() || std::ranges::any_of(sources, is_parameter)) continue;
+    // The note on a uniform tensor may be that of another, with which it was merged.
+    const std::span<const Use> uses = links.uses(value.name());
+    if (is_uniform(*tensor) ? std::ranges::all_of(uses, masks_scores) : std::ranges::all_of(uses, is_data)) {
+      tables.insert(value.name());
+    }
+  }
+  return tables;
+}
 
 Names find_buffers(const Network& network) {
   Names buffers;

@@ -1,14 +1,46 @@
 // Our operators that compute or move single elements, as ONNX nodes.
 #include <cmath>
+#include <utility>
 
 #include "io/onnx/exporter.h"
 
 namespace gradine::io::onnx {
 namespace {
 
+/// ONNX has no arithmetic on booleans. As numbers, all but 0 are true again afterwards.
+DType arithmetic_type(const Step& s) { return s.dtype == DType::boolean ? DType::i32 : s.dtype; }
+
 /// For operators that differ in nothing but their names.
-Exporter renamed(std::string_view op) {
-  return [op](const Step& s) { return s.out.node(op, s.in); };
+Exporter renamed(std::string_view op, const std::vector<Attribute>& attributes = {}) {
+  return [op, attributes](const Step& s) {
+    const DType dtype = arithmetic_type(s);
+    return s.cast(s.out.node(op, s.all_as(dtype), attributes), dtype, s.dtype);
+  };
+}
+
+Exporter rounding_named(std::string_view op) {
+  return [op](const Step& s) { return is_floating(s.dtype) ? s.out.node(op, s.in) : s.in[0]; };
+}
+
+std::string export_trunc(const Step& s) {
+  const Var x = s.operand(0);
+  return s.write(where(less(x, 0), ceil(x), floor(x)));
+}
+
+/// Before opset 28, the remainder of reals has the sign of the dividend.
+std::string export_remainder(const Step& s) {
+  if (!is_floating(s.dtype)) return s.out.node("Mod", s.all_as(s.dtype));
+  const Var b = s.operand(1);
+  const Var rest = fmod(s.operand(0), b);
+  const Var is_opposite = logical_and(rest, logical_xor(less(rest, 0), less(b, 0)));
+  return s.write(where(is_opposite, rest + b, rest));
+}
+
+/// Without the remainder, the division is exact or all but.
+std::string export_floor_divide(const Step& s) {
+  const std::string multiple = s.write(s.operand(0) - remainder(s.operand(0), s.operand(1)));
+  const std::string quotient = s.out.node("Div", {multiple, s.as(1, s.dtype)});
+  return is_floating(s.dtype) ? s.out.node("Round", {quotient}) : quotient;
 }
 
 Exporter softmax_named(std::string_view op) {
@@ -21,7 +53,8 @@ Exporter reduction_named(std::string_view op) {
   return [op](const Step& s) {
     const auto& options = s.options<ReduceOptions>();
     const std::string axes = options.axes.empty() ? "" : s.out.literal(listed(options.axes));
-    return s.out.node(op, {s.in[0], axes}, {{"keepdims", Index{options.keep_dims}}});
+    const DType dtype = arithmetic_type(s);
+    return s.cast(s.out.node(op, {s.as(0, dtype), axes}, {{"keepdims", Index{options.keep_dims}}}), dtype, s.dtype);
   };
 }
 
@@ -41,11 +74,7 @@ std::string export_prelu(const Step& s) {
   return s.out.node("PRelu", {s.in[0], s.out.node("Reshape", {s.in[1], s.out.literal(shape)})});
 }
 
-std::string export_reorder(const Step& s) {
-  const DType from = s.operation.operands[0].dtype();
-  if (from == s.dtype || (is_floating(from) && is_floating(s.dtype))) return s.in[0];
-  return s.out.node("Cast", s.in, {{"to", Index{to_onnx_type(s.dtype)}}});
-}
+std::string export_reorder(const Step& s) { return s.as(0, s.dtype); }
 
 std::string export_reshape(const Step& s) {
   Integers shape = listed(s.result);
@@ -59,9 +88,18 @@ std::string export_broadcast(const Step& s) {
   for (int back = 1; back <= from.size(); ++back) {
     if (from[from.size() - back] != 1) shape[shape.size() - back] = 1;
   }
-  expect<Unsupported>(std::ranges::none_of(shape, grows_with_batch),
-                      "it stretches an axis to the batch size");
-  return s.out.node("Expand", {s.in[0], s.out.literal(shape)});
+  if (std::ranges::none_of(shape, grows_with_batch)) {
+    return s.out.node("Expand", {s.in[0], s.out.literal(shape)});
+  }
+  // As for a class token. Each extent is a multiple of the batch size, plus a constant.
+  Integers multiples;
+  for (Index& extent : shape) {
+    multiples.push_back(grows_with_batch(extent) ? std::exchange(extent, 0) / kTracedBatch : 0);
+    expect<Unsupported>(!grows_with_batch(multiples.back()), "it stretches an axis to a power of the batch size");
+  }
+  const std::string batch = s.out.node("Shape", {"input"}, {{"end", Index{1}}});
+  const std::string grown = s.out.node("Mul", {batch, s.out.literal(multiples)});
+  return s.out.node("Expand", {s.in[0], s.out.node("Add", {grown, s.out.literal(shape)})});
 }
 
 std::string export_permute(const Step& s) {
@@ -114,18 +152,23 @@ Exporters element_exporters() {
       {"abs", renamed("Abs")},
       {"add", renamed("Add")},
       {"broadcast", export_broadcast},
+      {"ceil", rounding_named("Ceil")},
       {"clip", [](const Step& s) { return clipped(s, s.options<ClipOptions>()); }},
       {"concat",
        [](const Step& s) {
-         return s.out.node("Concat", s.in, {{"axis", s.options<ConcatOptions>().axis}});
+         return s.out.node("Concat", s.all_as(s.dtype), {{"axis", s.options<ConcatOptions>().axis}});
        }},
+      {"cos", renamed("Cos")},
       {"div", renamed("Div")},
+      {"einsum",
+       [](const Step& s) {
+         return s.out.node("Einsum", s.in, {{"equation", s.options<EinsumOptions>().equation}});
+       }},
       {"erf", renamed("Erf")},
       {"exp", renamed("Exp")},
-      {"gather",
-       [](const Step& s) {
-         return s.out.node("Gather", s.in, {{"axis", s.options<GatherOptions>().axis}});
-       }},
+      {"floor", rounding_named("Floor")},
+      {"floor_divide", export_floor_divide},
+      {"fmod", renamed("Mod", {{"fmod", Index{1}}})},
       {"gelu", export_gelu},
       {"hard_sigmoid",
        [](const Step& s) { return s.out.node("HardSigmoid", s.in, {{"alpha", 1.0 / 6}}); }},
@@ -140,6 +183,7 @@ Exporters element_exporters() {
       {"max", reduction_named("ReduceMax")},
       {"maximum", renamed("Max")},
       {"mean", reduction_named("ReduceMean")},
+      {"min", reduction_named("ReduceMin")},
       {"minimum", renamed("Min")},
       {"mul", renamed("Mul")},
       {"neg", renamed("Neg")},
@@ -149,18 +193,22 @@ Exporters element_exporters() {
       {"prelu", export_prelu},
       {"relu", renamed("Relu")},
       {"relu6", [](const Step& s) { return clipped(s, {0, 6}); }},
+      {"remainder", export_remainder},
       {"reorder", export_reorder},
       {"detach", export_reorder},
       {"reshape", export_reshape},
+      {"round", rounding_named("Round")},
       {"sigmoid", renamed("Sigmoid")},
       {"silu",
        [](const Step& s) { return s.out.node("Mul", {s.in[0], s.out.node("Sigmoid", s.in)}); }},
+      {"sin", renamed("Sin")},
       {"slice", export_slice},
       {"softmax", softmax_named("Softmax")},
       {"sqrt", renamed("Sqrt")},
       {"sub", renamed("Sub")},
       {"sum", reduction_named("ReduceSum")},
       {"tanh", renamed("Tanh")},
+      {"trunc", export_trunc},
   };
 }
 

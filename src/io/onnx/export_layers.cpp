@@ -114,15 +114,27 @@ std::string export_resize(const Step& s) {
   const std::string_view coordinates = options.align_corners ? "align_corners"
                                        : is_nearest          ? "asymmetric"
                                                              : "half_pixel";
+  expect<Unsupported>(!options.antialias || !options.align_corners,
+                      "ONNX aligns the corners of an antialiased resize in another way");
+  const bool is_cubic = options.mode == Interpolation::cubic;
+  std::vector<Attribute> attributes{
+      {"axes", axes},
+      {"mode", is_cubic ? "cubic" : options.mode == Interpolation::linear ? "linear" : "nearest"},
+      {"coordinate_transformation_mode", coordinates},
+      {"nearest_mode", is_nearest ? "floor" : "round_prefer_ceil"}};
+  if (is_cubic || options.antialias) {
+    attributes.insert(
+        attributes.end(),
+        {{"antialias", Index{options.antialias}},
+         {"cubic_coeff_a", options.cubic_coefficient.value_or(options.antialias ? -0.5 : -0.75)},
+         {"exclude_outside", Index{options.exclude_outside.value_or(options.antialias)}}});
+  }
   return s.out.node(
       "Resize",
       {s.in[0], "",
        by_size ? "" : s.out.literal(known_tensor({std::ssize(scales)}, DType::f32, scales)),
        by_size ? s.out.literal(listed(spatial(s.result))) : ""},
-      {{"axes", axes},
-       {"mode", options.mode == Interpolation::linear ? "linear" : "nearest"},
-       {"coordinate_transformation_mode", coordinates},
-       {"nearest_mode", is_nearest ? "floor" : "round_prefer_ceil"}});
+      attributes);
 }
 
 std::string export_roi_align(const Step& s) {
@@ -175,6 +187,28 @@ std::string export_layer_norm(const Step& s) {
                     {{"axis", axis}, {"epsilon", options.epsilon}});
 }
 
+std::string export_rms_norm(const Step& s) {
+  const auto& options = s.options<LayerNormOptions>();
+  const Index axis = options.axis < 0 ? options.axis + s.result.size() : options.axis;
+  const std::string scale =
+      s.in[1].empty() ? s.filled(1, Shape(std::span(s.result).subspan(axis))) : s.in[1];
+  s.opset = kTransformerOpset;
+  return s.out.node("RMSNormalization", {s.in[0], scale}, {{"axis", axis}, {"epsilon", options.epsilon}});
+}
+
+/// ONNX Runtime takes only images and odd sizes. Others are spelled out.
+std::string export_local_response_norm(const Step& s) {
+  const auto& [size, alpha, beta, k] = s.options<LocalResponseNormOptions>();
+  if (size % 2 == 1 && s.result.size() == 4) {
+    return s.out.node("LRN", s.in, {{"size", size}, {"alpha", alpha}, {"beta", beta}, {"bias", k}});
+  }
+  const Var x = s.operand(0);
+  const Var squares = pad(x * x, {.axes = 1, .before = size / 2, .after = (size - 1) / 2});
+  const Var means = avg_pool(reshape(squares, {s.result[0], 1, squares.shape()[1], -1}),
+                             {.kernel = {size, 1}, .stride = 1});
+  return s.write(x * pow(k + alpha * reshape(means, s.result), -beta));
+}
+
 }  // namespace
 
 Exporters layer_exporters() {
@@ -187,8 +221,10 @@ Exporters layer_exporters() {
       {"group_norm", export_group_norm},
       {"layer_norm", export_layer_norm},
       {"linear", export_linear},
+      {"local_response_norm", export_local_response_norm},
       {"max_pool", export_pooling<MaxPoolOptions>},
       {"resize", export_resize},
+      {"rms_norm", export_rms_norm},
       {"roi_align", export_roi_align},
   };
 }

@@ -94,6 +94,17 @@ class ExternalReader {
   ExternalReader(const std::optional<path>& model, Budget& budget)
       : model_(model), budget_(budget) {}
 
+  void read(proto::GraphProto& graph) {
+    for (proto::TensorProto& tensor : *graph.mutable_initializer()) read(tensor);
+    for (proto::NodeProto& node : *graph.mutable_node()) {
+      for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
+        if (attribute.has_t()) read(*attribute.mutable_t());
+        if (attribute.has_g()) read(*attribute.mutable_g());
+      }
+    }
+  }
+
+ private:
   void read(proto::TensorProto& tensor) {
     if (tensor.data_location() != proto::TensorProto::EXTERNAL) return;
     const std::string location = entry_of(tensor, "location");
@@ -104,7 +115,6 @@ class ExternalReader {
     tensor.clear_data_location();
   }
 
- private:
   std::string bytes_of(const proto::TensorProto& tensor, const std::string& location) {
     expect(model_.has_value(), "a model in memory has no folder to find it in");
     const auto [folder, names] = resolved(*model_, location);
@@ -138,13 +148,7 @@ class ExternalReader {
 }  // namespace
 
 void read_external_data(proto::GraphProto& graph, const std::optional<path>& file, Budget& budget) {
-  ExternalReader reader(file, budget);
-  for (proto::TensorProto& tensor : *graph.mutable_initializer()) reader.read(tensor);
-  for (proto::NodeProto& node : *graph.mutable_node()) {
-    for (proto::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) reader.read(*attribute.mutable_t());
-    }
-  }
+  ExternalReader(file, budget).read(graph);
 }
 
 }  // namespace gradine::io::onnx

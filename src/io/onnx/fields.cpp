@@ -9,7 +9,6 @@ namespace {
 using google::protobuf::io::CodedInputStream;
 
 constexpr int kMaxFields = 1 << 22;
-constexpr int kMaxNesting = 64;
 
 /// The messages of onnx.proto that may hold any number of fields, themselves or further in.
 enum class Message : std::uint8_t {

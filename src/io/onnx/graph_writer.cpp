@@ -56,6 +56,11 @@ std::string GraphWriter::node(std::string_view op, std::vector<std::string> inpu
   return added.name();
 }
 
+std::string GraphWriter::further_output() {
+  proto::NodeProto& last = *graph_.mutable_node()->rbegin();
+  return *last.add_output() = fresh_name(last.name(), taken_);
+}
+
 // A node, and not an initialiser, so that no importer takes it for a parameter.
 std::string GraphWriter::literal(const Tensor& value) {
   std::string name = node("Constant", {});

@@ -32,6 +32,8 @@ class GraphWriter {
 
   std::string node(std::string_view op, std::vector<std::string> inputs,
                    const std::vector<Attribute>& attributes = {});
+  /// Gives the last node one more output.
+  std::string further_output();
   std::string literal(const Tensor& value);
   std::string literal(const Integers& values) { return literal(known_integers(values)); }
   std::string fresh(const std::string& wanted) { return fresh_name(prefix_ + wanted, taken_); }

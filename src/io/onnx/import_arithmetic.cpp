@@ -1,4 +1,4 @@
-// Elementwise operators and reductions.
+// Elementwise arithmetic and activations.
 #include <cmath>
 
 #include "io/onnx/importer.h"
@@ -6,19 +6,11 @@
 namespace gradine::io::onnx {
 namespace {
 
-template <Var (*function)(const Var&)>
-Value unary(Node& node) {
-  return function(node.input(0));
-}
-
 /// Joins all inputs from the left.
 template <class Join>
 Value joined(Node& node, const Join& join) {
   Var y = node.input(0);
-  for (int i = 1; i < node.input_count(); ++i) {
-    const Var next = node.holds_integers(i) ? cast(node.input(i), node.reals()) : node.input(i);
-    y = recognized(join(y, next));
-  }
+  for (int i = 1; i < node.input_count(); ++i) y = recognized(join(y, node.input(i)));
   return y;
 }
 
@@ -28,16 +20,55 @@ Value binary(Node& node, const Join& join) {
   return joined(node, join);
 }
 
+void expect_divisor(const Node& node) {
+  if (!node.folding || !node.holds_integers(1)) return;
+  expect(std::ranges::count(node.known_list(1), 0) == 0, "it divides an integer by 0");
+}
+
+Value import_div(Node& node) {
+  expect_divisor(node);
+  return node.holds_integers(0) ? binary(node, whole_quotient) : binary(node, std::divides());
+}
+
+Value import_mod(Node& node) {
+  expect_divisor(node);
+  const Var a = node.input(0);
+  return node.integer("fmod", 0) != 0 ? fmod(a, node.input(1)) : remainder(a, node.input(1));
+}
+
+/// By the C library. The kernel's last bit may be off, and 1369 ** 0.5 must not be 36.999….
+Var rounded_power(const Var& a, const Var& b) {
+  const Shape shape = common_shape(a.shape(), b.shape());
+  std::vector<double> values = broadcast(a, shape).storage().values();
+  std::ranges::transform(values, broadcast(b, shape).storage().values(), values.begin(),
+                         [](double base, double exponent) { return std::pow(base, exponent); });
+  return constant(known_tensor(shape, DType::f64, values));
+}
+
+/// It has the type of the base.
 Value import_pow(Node& node) {
-  return binary(node, [](const Var& a, const Var& b) { return pow(a, b); });
+  const Var a = node.input(0);
+  const Var b = node.input(1);
+  const bool is_real = is_floating(a.dtype()) || is_floating(b.dtype());
+  const Var y = node.folding && is_real ? rounded_power(a, b) : recognized(pow(a, b));
+  return is_floating(a.dtype()) ? y : converted(y, a.dtype());
 }
 
 Value import_clip(Node& node) {
+  Var y = node.input(0);
+  if (node.holds_integers(0)) {
+    // The bounds of `clip` are doubles, which do not hold every i64.
+    const auto bound = [&](int i) { return constant(ops::reshape(node.known(i), Shape())); };
+    if (node.has(1)) y = maximum(y, bound(1));
+    return node.has(2) ? minimum(y, bound(2)) : y;
+  }
   const ClipOptions none;
   const double max = node.known_number(2, none.max);
   const double min = node.known_number(1, none.min);
-  return min == 0 && max == 6 ? relu6(node.input(0)) : clip(node.input(0), {min, max});
+  return min == 0 && max == 6 ? relu6(y) : clip(y, {min, max});
 }
+
+Var sign(const Var& x) { return where(greater(x, 0), 1, where(less(x, 0), -1, detach(x))); }
 
 Value import_hard_sigmoid(Node& node) {
   const double alpha = node.real("alpha", 0.2);
@@ -82,48 +113,22 @@ Value import_prelu(Node& node) {
   return positive_part(x) + slope * negative_part(x);
 }
 
-/// The rectifier changes no value. It stops the root's infinite slope at a vector of zeros.
-Var root_sum_of_squares(const Var& x, const ReduceOptions& options) {
-  return sqrt(relu(sum(x * x, options)));
-}
-
-Var smallest(const Var& x, const ReduceOptions& options) { return -max(-x, options); }
-
-/// Over all spatial axes of an image, that is global pooling.
-Var average(const Var& x, const ReduceOptions& options) {
-  const bool is_spatial = options.axes == Dims{2, 3} || options.axes == Dims{3, 2};
-  if (x.spec().rank() != 4 || !is_spatial || x.spec().count() == 0) return mean(x, options);
-  return options.keep_dims ? global_avg_pool(x) : flatten(global_avg_pool(x));
-}
-
-template <Var (*function)(const Var&, const ReduceOptions&)>
-Value reduction(Node& node) {
-  const Var x = node.input(0);
-  expect<Unsupported>(is_floating(x.dtype()), "it is supported only for floating types");
-  const Integers axes = reduced_axes(node);
-  if (axes.empty() && node.integer("noop_with_empty_axes", 0) != 0) {
-    return function == root_sum_of_squares ? abs(x) : x;
-  }
-  return function(x, {Dims(axes), node.integer("keepdims", 1) != 0});
-}
-
 }  // namespace
 
-Integers reduced_axes(const Node& node) {
-  const int rank = node.shape(0).size();
-  const Integers axes = resolved_axes(node.list("axes", 1), rank);
-  return axes.empty() && node.integer("noop_with_empty_axes", 0) == 0 ? counting(rank) : axes;
-}
+Var whole_quotient(const Var& a, const Var& b) { return floor_divide(a - fmod(a, b), b); }
 
 std::vector<Importer> arithmetic_importers() {
   return {
       {"Abs", "x", unary<abs>},
       {"Add", "x", [](Node& n) { return binary(n, std::plus()); }},
+      {"Ceil", "i", unary<ceil>},
       {"Clip", "xk", import_clip},
-      {"Div", "x", [](Node& n) { return binary(n, std::divides()); }},
+      {"Cos", "x", unary<cos>},
+      {"Div", "x", import_div},
       {"Elu", "x", import_elu},
       {"Erf", "x", unary<erf>},
       {"Exp", "x", unary<exp>},
+      {"Floor", "i", unary<floor>},
       {"Gelu", "x", import_gelu},
       {"HardSigmoid", "x", import_hard_sigmoid},
       {"HardSwish", "x", unary<hard_swish>},
@@ -133,18 +138,17 @@ std::vector<Importer> arithmetic_importers() {
       {"Max", "x", [](Node& n) { return joined(n, maximum); }},
       {"Min", "x", [](Node& n) { return joined(n, minimum); }},
       {"Mish", "x", unary<mish>},
+      {"Mod", "x", import_mod},
       {"Mul", "x", [](Node& n) { return binary(n, std::multiplies()); }},
       {"Neg", "x", [](Node& n) -> Value { return -n.input(0); }},
       {"Pow", "x", import_pow},
       {"PRelu", "xw", import_prelu},
       {"Reciprocal", "x", [](Node& n) -> Value { return 1 / n.input(0); }},
-      {"ReduceL2", "xk", reduction<root_sum_of_squares>},
-      {"ReduceMax", "xk", reduction<max>},
-      {"ReduceMean", "xk", reduction<average>},
-      {"ReduceMin", "xk", reduction<smallest>},
-      {"ReduceSum", "xk", reduction<sum>},
       {"Relu", "x", unary<relu>},
+      {"Round", "i", unary<round>},
       {"Sigmoid", "x", unary<sigmoid>},
+      {"Sign", "i", unary<sign>},
+      {"Sin", "x", unary<sin>},
       {"Softplus", "x", unary<softplus>},
       {"Sqrt", "x", unary<sqrt>},
       {"Sub", "x", [](Node& n) { return binary(n, std::minus()); }},

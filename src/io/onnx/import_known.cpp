@@ -1,4 +1,4 @@
-// Constants and shape arithmetic: operators whose results are known while the network is built.
+// Operators that make a tensor from attributes and shapes alone.
 #include <cmath>
 
 #include "io/onnx/importer.h"
@@ -27,7 +27,7 @@ Value import_constant(Node& node) {
 Value import_constant_of_shape(Node& node) {
   const AttributeProto* given = find_attribute(node.message(), "value", AttributeProto::TENSOR);
   Value value = given != nullptr ? decode(given->t()) : known_tensor({}, DType::f32, {0});
-  const Var one = value.expression(node.folding ? value.known.dtype() : node.reals());
+  const Var one = node.as_type(value.expression(node.reals()), value.known.dtype());
   return broadcast(reshape(one, {}), to_shape(node.known_list(0)));
 }
 
@@ -68,11 +68,11 @@ Tensor range_of(const Node& node) {
   const double count = std::ceil(static_cast<double>(span) / step);
   expect(std::isfinite(count), "its bounds and its step give no finite range");
   const auto size = static_cast<Index>(std::clamp<double>(count, 0, kMaxExtent));
-  expect_small(size);
+  node.spend(size);
   const Tensor range = Tensor::empty(Spec({size}, dtype_of<T>()));
   T* const values = range.mutable_data<T>();
   for (Index i = 0; i < size; ++i) values[i] = i == 0 ? start : values[i - 1] + step;
-  return converted(range, node.known(0).dtype());
+  return ops::reorder(range, Spec({size}, node.known(0).dtype()));
 }
 
 Value import_range(Node& node) {
@@ -84,23 +84,11 @@ Value import_range(Node& node) {
 
 std::vector<Importer> known_importers() {
   return {
-      {"Ceil", "k", folded},
       {"Constant", "k", import_constant},
-      {"ConstantOfShape", "k", import_constant_of_shape, true},
-      {"Equal", "k", folded},
-      {"Floor", "k", folded},
-      {"Greater", "k", folded},
-      {"GreaterOrEqual", "k", folded},
-      {"Less", "k", folded},
-      {"LessOrEqual", "k", folded},
-      {"Mod", "k", folded},
-      {"Not", "k", folded},
+      {"ConstantOfShape", "k", import_constant_of_shape},
       {"Range", "k", import_range},
-      {"ReduceProd", "k", folded},
-      {"Round", "k", folded},
       {"Shape", "t", import_shape},
       {"Size", "t", import_size},
-      {"Where", "k", folded},
   };
 }
 

@@ -1,4 +1,4 @@
-// Matrix products, normalisation, dropout and softmax.
+// Products, normalisation, dropout and softmax.
 #include "io/onnx/importer.h"
 
 namespace gradine::io::onnx {
@@ -24,6 +24,8 @@ Value import_gemm(Node& node) {
   if (!bias || node.real("beta", 1) == 0) return y;
   return recognized(y + scaled(bias, "beta"));
 }
+
+Value import_matmul(Node& node) { return recognized(matmul(node.input(0), node.input(1))); }
 
 double epsilon_of(const Node& node) { return node.real("epsilon", 1e-5); }
 
@@ -74,20 +76,29 @@ Value import_layer_norm(Node& node) {
   return node.has(2) ? recognized(y + node.input(2)) : y;
 }
 
-/// Divides by a power of the mean square of the channels around each.
+Value import_rms_norm(Node& node) {
+  const int rank = node.shape(0).size();
+  const Index axis = resolved_axis(node.integer("axis", -1), rank);
+  expect(node.shape(1).size() <= rank, "input 1 has more axes than the data");
+  return recognized(rms_norm(node.input(0), {}, {axis - rank, epsilon_of(node)}) * node.input(1));
+}
+
 Value import_lrn(Node& node) {
   const Index size = node.integer("size", 0);
   expect(size >= 1 && size <= kMaxEdges, "size is {}, expected 1 to {}", size, kMaxEdges);
-  const Index channels = channels_of(node);
-  const Var x = node.input(0);
-  // Scaled first, since a square of 16-bit data may overflow.
-  const Var scaled = x * (node.real("alpha", 1e-4) / size);
-  const Var squares = pad(scaled * x, {.axes = 1, .before = (size - 1) / 2, .after = size / 2});
-  Var total = slice(squares, {.axes = 1, .begin = 0, .end = channels});
-  for (Index first = 1; first < size; ++first) {
-    total = total + slice(squares, {.axes = 1, .begin = first, .end = first + channels});
-  }
-  return x * pow(total + node.real("bias", 1), -node.real("beta", 0.75));
+  const LocalResponseNormOptions options{size, node.real("alpha", 1e-4), node.real("beta", 0.75),
+                                         node.real("bias", 1)};
+  // An even window has its further channel after its centre in ONNX, and before it here.
+  const auto mirrored = [&](const Var& x) {
+    return size % 2 == 1 ? x : slice(x, {.axes = 1, .step = -1});
+  };
+  return mirrored(local_response_norm(mirrored(node.input(0)), options));
+}
+
+Value import_einsum(Node& node) {
+  std::vector<Var> operands(node.input_count());
+  for (int i = 0; i < node.input_count(); ++i) operands[i] = node.input(i);
+  return einsum(equation_of(node), operands);
 }
 
 Value import_dropout(Node& node) {
@@ -113,17 +124,26 @@ Value import_softmax(Node& node) {
 
 }  // namespace
 
+std::string equation_of(const Node& node) {
+  const auto* const given = find_attribute(node.message(), "equation", proto::AttributeProto::STRING);
+  expect(given != nullptr, "it has no equation");
+  return given->s();
+}
+
 std::vector<Importer> layer_importers() {
   return {
+      {"Attention", "x", import_attention, Work::quadratic},
       {"BatchNormalization", "xwws", import_batch_norm},
-      {"Dropout", "xk", import_dropout},
-      {"Gemm", "xw", import_gemm},
+      {"Dropout", "xk", import_dropout, Work::random},
+      {"Einsum", "xw", import_einsum, Work::polynomial},
+      {"Gemm", "xw", import_gemm, Work::quadratic},
       {"GroupNormalization", "xw", import_group_norm},
       {"InstanceNormalization", "xw", import_instance_norm},
       {"LayerNormalization", "xw", import_layer_norm},
       {"LogSoftmax", "x", import_softmax<log_softmax>},
-      {"LRN", "x", import_lrn},
-      {"MatMul", "xw", [](Node& n) -> Value { return recognized(matmul(n.input(0), n.input(1))); }},
+      {"LRN", "x", import_lrn, Work::quadratic},
+      {"MatMul", "xw", import_matmul, Work::quadratic},
+      {"RMSNormalization", "xw", import_rms_norm},
       {"Softmax", "x", import_softmax<softmax>},
   };
 }

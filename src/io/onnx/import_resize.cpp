@@ -1,4 +1,4 @@
-// Resize. PyTorch's nearest and linear modes are our `resize`. Every other mode is built, one axis
+// Resize. PyTorch's modes are our `resize`. Every other mode is built, one axis
 // at a time, from gathers and their weights.
 #include <cmath>
 
@@ -14,10 +14,11 @@ class Resizer {
         mode_(node.text("mode", "nearest")),
         coordinates_(node.text("coordinate_transformation_mode", "half_pixel")),
         rounding_(node.text("nearest_mode", "round_prefer_floor")),
-        cubic_coefficient_(node.real("cubic_coeff_a", -0.75)) {
+        cubic_coefficient_(node.real("cubic_coeff_a", -0.75)),
+        antialias_(mode_ != "nearest" && node.integer("antialias", 0) != 0),
+        skips_outside_(node.integer("exclude_outside", 0) != 0) {
     expect(mode_ == "nearest" || mode_ == "linear" || mode_ == "cubic",
            "the mode is '{}', expected nearest, linear or cubic", mode_);
-    expect<Unsupported>(node.integer("antialias", 0) == 0, "antialias is not supported");
   }
 
   /// The options with which `resize` does the same, if there are any.
@@ -30,17 +31,25 @@ class Resizer {
       options.size[axis - 2] = to;
     }
     if (mode_ == "nearest" && coordinates_ == "asymmetric" && rounding_ == "floor") return options;
-    options.mode = Interpolation::linear;
+    if (mode_ == "nearest" || cubic_coefficient_ < -3 || cubic_coefficient_ > 0) return {};
+    options.mode = mode_ == "linear" ? Interpolation::linear : Interpolation::cubic;
+    if (mode_ == "cubic") options.cubic_coefficient = cubic_coefficient_;
+    options.antialias = antialias_;
+    if (antialias_ || mode_ == "cubic") options.exclude_outside = skips_outside_;
     options.align_corners = coordinates_ == "align_corners";
     const bool is_centred = coordinates_ == "half_pixel" || coordinates_ == "pytorch_half_pixel";
-    if (mode_ == "linear" && (is_centred || options.align_corners)) return options;
+    if (is_centred || (options.align_corners && !antialias_)) return options;
     return {};
   }
 
   Var along(const Var& x, const ResizedAxis& axis) const {
-    const int taps = mode_ == "nearest" ? 1 : mode_ == "linear" ? 2 : 4;
-    const bool skips_outside = node_.integer("exclude_outside", 0) != 0;
-    node_.spend(axis.to);
+    // Antialiasing widens the filter as much as the axis shrinks.
+    const double width = antialias_ ? std::max(1 / axis.scale, 1.0) : 1;
+    const double reach = std::ceil(width * (mode_ == "linear" ? 1 : 2));
+    expect<Unsupported>(2 * reach <= kMaxEdges, "its filter has {} taps, and the limit is {}",
+                        2 * reach, kMaxEdges);
+    const int taps = mode_ == "nearest" ? 1 : 2 * static_cast<int>(reach);
+    for (int tap = 0; tap < taps; ++tap) node_.spend(axis.to);
     std::vector<Integers> inputs(taps);
     std::vector<std::vector<double>> weights(taps);
     for (Index o = 0; o < axis.to; ++o) {
@@ -49,9 +58,9 @@ class Resizer {
       double total = 0;
       for (int tap = 0; tap < taps; ++tap) {
         const double inside = std::clamp<double>(first + tap, 0, axis.from - 1);
-        const bool skipped = skips_outside && inside != first + tap;
+        const bool skipped = skips_outside_ && inside != first + tap;
         inputs[tap].push_back(static_cast<Index>(inside));
-        total += weights[tap].emplace_back(skipped ? 0 : weight(std::abs(first + tap - at)));
+        total += weights[tap].emplace_back(skipped ? 0 : weight(std::abs(first + tap - at) / width));
       }
       for (std::vector<double>& tap : weights) tap.back() /= total;
     }
@@ -93,7 +102,8 @@ class Resizer {
 
   /// Of an input at distance `d`. The cubic is Keys's.
   double weight(double d) const {
-    if (mode_ != "cubic") return mode_ == "linear" ? 1 - d : 1;
+    if (mode_ != "cubic") return mode_ == "linear" ? std::max(1 - d, 0.0) : 1;
+    if (d >= 2) return 0;
     const double a = cubic_coefficient_;
     return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (((d - 5) * d + 8) * d - 4);
   }
@@ -103,6 +113,8 @@ class Resizer {
   std::string coordinates_;
   std::string rounding_;
   double cubic_coefficient_;
+  bool antialias_;
+  bool skips_outside_;
 };
 
 }  // namespace

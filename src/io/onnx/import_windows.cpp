@@ -142,19 +142,33 @@ Value import_roi_align(Node& node) {
                     coordinates == "half_pixel"});
 }
 
+Value import_grid_sample(Node& node) {
+  expect<Unsupported>(node.shape(0).size() == 4, "a {}-D grid is not supported, only a 4-D one",
+                      node.shape(1).size());
+  // Before opset 20, linear and cubic were bilinear and bicubic.
+  std::string mode = node.text("mode", "linear");
+  if (mode.starts_with("bi")) mode.erase(0, 2);
+  return grid_sample(node.input(0), node.input(1),
+                     {choice<GridMode>("mode", mode, kGridModes),
+                      choice<GridPadding>("padding_mode", node.text("padding_mode", "zeros"), kGridPaddings),
+                      node.integer("align_corners", 0) != 0});
+}
+
 }  // namespace
 
 std::vector<Importer> window_importers() {
   return {
-      {"AveragePool", "x", import_average_pool},
-      {"Conv", "xw", import_conv},
-      {"ConvTranspose", "xw", import_conv_transpose},
-      {"DeformConv", "xwxwx", import_deform_conv},
+      {"AveragePool", "x", import_average_pool, Work::quadratic},
+      {"Col2Im", "xk", import_col2im},
+      {"Conv", "xw", import_conv, Work::quadratic},
+      {"ConvTranspose", "xw", import_conv_transpose, Work::quadratic},
+      {"DeformConv", "xwxwx", import_deform_conv, Work::quadratic},
       {"GlobalAveragePool", "x", [](Node& n) -> Value { return global_avg_pool(n.input(0)); }},
       {"GlobalMaxPool", "x", [](Node& n) -> Value { return global_max_pool(n.input(0)); }},
-      {"MaxPool", "x", import_max_pool},
+      {"GridSample", "x", import_grid_sample},
+      {"MaxPool", "x", import_max_pool, Work::quadratic},
       {"Resize", "xk", import_resize},
-      {"RoiAlign", "x", import_roi_align},
+      {"RoiAlign", "x", import_roi_align, Work::quadratic},
   };
 }
 

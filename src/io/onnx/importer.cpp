@@ -1,7 +1,5 @@
 #include "io/onnx/importer.h"
 
-#include <fmt/ranges.h>
-
 #include <charconv>
 #include <map>
 #include <numeric>
@@ -13,8 +11,7 @@ namespace {
 const Importer* find_importer(const proto::NodeProto& node) {
   static const auto all = [] {
     std::map<std::string_view, Importer> by_name;
-    for (const auto family : {arithmetic_importers, known_importers, layer_importers,
-                              movement_importers, shape_importers, window_importers}) {
+    for (const auto family : {arithmetic_importers, indexing_importers, known_importers, layer_importers, logic_importers, movement_importers, reduction_importers, shape_importers, window_importers}) {
       for (const Importer& importer : family()) by_name.emplace(importer.op, importer);
     }
     return by_name;
@@ -28,7 +25,7 @@ const Importer* find_importer(const proto::NodeProto& node) {
 void check_operators(const proto::GraphProto& graph) {
   std::set<std::string> lacking;
   for (const proto::NodeProto& node : graph.node()) {
-    if (find_importer(node) != nullptr) continue;
+    if (find_importer(node) != nullptr || is_lowered(node)) continue;
     const std::string domain = is_standard_domain(node.domain()) ? "" : node.domain() + ".";
     lacking.insert(excerpt(domain + node.op_type()));
   }
@@ -104,13 +101,28 @@ Value& Node::value(int position) const {
 void Node::expect_all_used() const {
   for (int i = 0; i < input_count(); ++i) {
     const Slot slot = slot_of(message(), i);
-    const bool matters = is_active(i) || (has(i) && (slot == Slot::data || slot == Slot::weight));
+    const bool matters = is_active(i) || (has(i) && (slot == Slot::data || slot == Slot::weight || slot == Slot::index));
     expect(used_[i] || !matters, "input {} is one more than it takes", i);
   }
 }
 
 Var Node::input(int position) const {
-  return folding ? constant(known(position)) : value(position).expression(reals());
+  return folding ? Value(known(position)).expression(reals()) : value(position).expression(reals());
+}
+
+Var Node::as_type(const Var& x, DType dtype) {
+  if (!is_floating(dtype)) return converted(x, dtype);
+  file_reals = dtype;
+  return is_floating(x.dtype()) ? x : cast(x, reals());
+}
+
+Var converted(const Var& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  if (dtype == DType::boolean) return not_equal(x, 0);
+  if (x.dtype() != DType::i64 || dtype != DType::i32) return cast(x, dtype);
+  // Our own cast saturates.
+  constexpr double kHalf = Index{1} << 31;
+  return cast(remainder(x + kHalf, 2 * kHalf) - kHalf, dtype);
 }
 
 Tensor Node::known(int position) const {

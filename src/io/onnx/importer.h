@@ -34,6 +34,8 @@ class Node {
     bool batch_leads = false;
     /// The elements that shape arithmetic has read or made so far.
     Index known = 0;
+    /// The multiplications that folding has taken, at most.
+    double products = 0;
     /// An expression has been built for the present size of an image, and would be wrong for
     /// another.
     bool fixes_extents = false;
@@ -46,9 +48,10 @@ class Node {
 
   const proto::NodeProto& message() const { return message_; }
   const Site& site() const { return *site_; }
+  Surroundings& surroundings() const { return around_; }
   Index opset() const { return around_.network.opset; }
   /// The type of all floating expressions.
-  DType reals() const { return around_.network.dtype; }
+  DType reals() const { return folding ? DType::f64 : around_.network.dtype; }
   bool training() const { return around_.training; }
   bool batch_leads() const { return around_.batch_leads; }
 
@@ -86,13 +89,19 @@ class Node {
   /// Counts elements that are read or made while the network is built. Throws if they are too many.
   void spend(Index count) const;
 
+  /// `x` as the node's result, which the file gives this type. As all floating expressions have one
+  /// type, only a cast from or to another kind changes any.
+  Var as_type(const Var& x, DType dtype);
+
   /// Throws if data or weights have not been asked for, as an input beyond the operator's last.
   void expect_all_used() const;
 
   /// The results after the first.
   std::vector<Value> further;
-  /// All inputs are known, and the results are about to be. `input` then keeps the file's types.
+  /// All inputs are known, and the results are about to be.
   bool folding = false;
+  /// The type to which floating results are then rounded.
+  DType file_reals = DType::f32;
 
  private:
   Surroundings& around_;
@@ -114,10 +123,22 @@ enum class Slot : char {
   data = 'x',
   weight = 'w',
   statistic = 's',
+  /// It decides, as an index or a condition does, and gets no gradient.
+  index = 'i',
   /// Its values must be known while the network is built.
   known = 'k',
   /// Only its shape or its type matters.
   spec = 't',
+};
+
+/// How an operator's work grows with the largest of its tensors, which limits its folding.
+enum class Work : std::uint8_t {
+  linear,
+  quadratic,
+  /// With the power of the number of inputs.
+  polynomial,
+  /// It draws random numbers, and is never folded.
+  random,
 };
 
 struct Importer {
@@ -126,17 +147,25 @@ struct Importer {
   std::string_view slots;
   /// Returns the first result.
   Value (*build)(Node&);
-  /// If its inputs and its result are small and known, the result is computed at once. That is for
-  /// operators that only move elements: `folded` does arithmetic.
-  bool folds = false;
+  Work work = Work::linear;
 };
 
+template <Var (*function)(const Var&)>
+Value unary(Node& node) {
+  return function(node.input(0));
+}
+
 std::vector<Importer> arithmetic_importers();
+std::vector<Importer> indexing_importers();
 std::vector<Importer> known_importers();
 std::vector<Importer> layer_importers();
+std::vector<Importer> logic_importers();
 std::vector<Importer> movement_importers();
+std::vector<Importer> reduction_importers();
 std::vector<Importer> shape_importers();
 std::vector<Importer> window_importers();
+Value import_attention(Node& node);
+Value import_col2im(Node& node);
 Value import_resize(Node& node);
 
 /// Gives the first input this shape. The axis of the batch stays open, so that the input can be
@@ -160,27 +189,37 @@ std::vector<ResizedAxis> resized_axes(const Node& node);
 inline bool resizes_to_sizes(const Node& node) { return node.has(3) && node.known(3).count() > 0; }
 /// The axes that a reduction reduces.
 Integers reduced_axes(const Node& node);
-/// How many of its first axes a GatherND node picks from.
+/// The one axis along which a node cuts, joins, picks, orders or adds up.
+Index line_axis(const Node& node);
+/// How many of the first axes of its data a GatherND or ScatterND node indexes.
 inline Index indexed_axes(const Node& node) {
   return node.integer("batch_dims", 0) + node.shape(1).back();
 }
+/// That of an Einsum node.
+std::string equation_of(const Node& node);
 /// The axes that a Squeeze node removes.
 Integers squeezed_axes(const Node& node);
 /// The order in which a Transpose node takes the axes.
 Integers transposed_axes(const Node& node);
 
-/// Whether `folded` has the node's operator.
-bool is_foldable(const proto::NodeProto& node);
-/// The result of an elementwise operator or a reduction on known inputs, as exact as its type
-/// allows. Throws `Unsupported` if an input is not known.
-Value folded(Node& node);
-/// A known tensor in another type, as Cast makes it.
-Tensor converted(const Tensor& x, DType dtype);
+/// All results of a node.
+std::vector<Value> built(Node node);
+/// Those as known tensors, if the node's inputs are known and all are small. Else as they are.
+std::vector<Value> folded(Node node, std::vector<Value> results);
+
+/// In another type, as Cast makes it: an integer wraps around, and any number but 0 is true.
+Var converted(const Var& x, DType dtype);
+/// Rounded towards zero, as ONNX divides integers.
+Var whole_quotient(const Var& a, const Var& b);
+/// Column − row, for each element of the matrices of this shape.
+Var diagonal_offsets(const Node& node, const Shape& shape);
 
 inline bool is_standard_domain(std::string_view domain) {
   return domain.empty() || domain == "ai.onnx";
 }
-/// For a node that has passed `check_operators`.
+/// Whether `lower_nodes` replaces it, so that it needs no importer.
+bool is_lowered(const proto::NodeProto& node);
+/// For a node that has passed `check_operators` and `lower_nodes`.
 const Importer& importer_of(const proto::NodeProto& node);
 Slot slot_of(const proto::NodeProto& node, int position);
 

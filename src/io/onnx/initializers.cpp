@@ -55,6 +55,25 @@ void move_constants_to_initializers(proto::GraphProto& graph) {
   remove_where(*graph.mutable_node(), [&](auto& node) { return moved.contains(node.output(0)); });
 }
 
+/// As Constant nodes they never train, also in a file that is written without the exporter's notes.
+void move_tables_to_constants(proto::GraphProto& graph) {
+  const Names tables = find_tables(graph);
+  const int others = graph.node_size();
+  remove_where(*graph.mutable_initializer(), [&](proto::TensorProto& tensor) {
+    if (!tables.contains(tensor.name())) return false;
+    proto::NodeProto& node = *graph.add_node();
+    node.set_op_type("Constant");
+    node.add_output(tensor.name());
+    proto::AttributeProto& value = *node.add_attribute();
+    value.set_name("value");
+    value.set_type(proto::AttributeProto::TENSOR);
+    value.mutable_t()->Swap(&tensor);
+    return true;
+  });
+  auto& nodes = *graph.mutable_node();
+  std::rotate(nodes.pointer_begin(), nodes.pointer_begin() + others, nodes.pointer_end());
+}
+
 proto::TensorProto& add_copy(proto::GraphProto& graph, const proto::TensorProto& original,
                              const std::string& name, Budget& budget) {
   budget.spend(static_cast<Index>(original.ByteSizeLong()));
@@ -166,7 +185,10 @@ bool is_uniform(const proto::TensorProto& tensor) {
 
 void separate_initializers(Network& network, Budget& budget) {
   proto::GraphProto& graph = *network.model.mutable_graph();
-  if (!has_first_rules(network)) move_constants_to_initializers(graph);
+  if (!has_first_rules(network)) {
+    move_constants_to_initializers(graph);
+    move_tables_to_constants(graph);
+  }
   const Names merged = replace_identities(network, budget);
 
   const Links links(graph);

@@ -16,6 +16,10 @@ inline bool is_member_name(std::string_view name) {
 /// Checkpoints of version 1 hold the tensors that simpler rules gave.
 inline bool has_first_rules(const Network& network) { return network.checkpoint_version == 1; }
 
+/// The initialisers that PyTorch's newer exporter has computed from no parameter at all, such as
+/// anchors, masks and tables of sines.
+Names find_tables(const proto::GraphProto& graph);
+
 /// The initialisers that look like parameters, but that no optimiser may change.
 Names find_buffers(const Network& network);
 

@@ -54,12 +54,16 @@ struct Network {
 
 /// Undoes `open_batch`, if the model came from that and has not been changed since.
 void restore_batch(proto::ModelProto& model);
+/// Replaces each call of one of the model's own functions by that function's nodes.
+void inline_functions(proto::ModelProto& model, Budget& budget);
 /// Checks the versions and the names, orders the nodes, and drops what no output needs.
 void check_structure(Network& network);
 /// Rewrites a model of opset 7 to 10 for opset 11.
 void upgrade_opset(Network& network);
 /// Throws one `Unsupported` that lists all the operators that we lack.
 void check_operators(const proto::GraphProto& graph);
+/// Replaces each If by the branch that it takes, and sequences by slices.
+void lower_nodes(Network& network);
 /// Finds what is active, and takes training mode out of the nodes: the layer's mode decides.
 void set_to_inference(Network& network);
 /// Gives each layer its own initialisers again, where an exporter merged, copied or inlined them.

@@ -119,19 +119,28 @@ int last_axes_of_mean(const Var& y) {
   return options.keep_dims && std::ranges::all_of(options.axes, is_last) ? options.axes.size() : 0;
 }
 
-/// (x - mean(x)) / sqrt(mean((x - mean(x))²) + epsilon)
-Var as_layer_norm(const Var& y) {
-  const std::vector<Var> quotient = operands_of(y, "div");
+/// a and b, where y = a / b or a·(1 / b). Otherwise none.
+std::vector<Var> quotient_of(const Var& y) {
+  for (const auto& [a, factor] : orders_of(y, "mul")) {
+    const std::vector<Var> inverse = operands_of(factor, "div");
+    if (!inverse.empty() && number_in(inverse[0]) == 1) return {a, inverse[1]};
+  }
+  return operands_of(y, "div");
+}
+
+/// x / sqrt(mean(x²) + epsilon) is RMS norm, or layer norm if x is some z − mean(z).
+Var as_norm(const Var& y) {
+  const std::vector<Var> quotient = quotient_of(y);
   if (quotient.empty()) return {};
-  const std::vector<Var> centred = operands_of(quotient[0], "sub");
-  if (centred.empty() || argument_of(centred[1], "mean") != centred[0]) return {};
-  const int axes = last_axes_of_mean(centred[1]);
-  for (const auto& [variance, term] : orders_of(argument_of(quotient[1], "sqrt"), "add")) {
-    const double epsilon = number_in(term).value_or(0);
-    if (axes > 0 && last_axes_of_mean(variance) == axes && epsilon > 0 &&
-        is_power(argument_of(variance, "mean"), quotient[0], 2)) {
-      return layer_norm(centred[0], {}, {}, {.axis = -axes, .epsilon = epsilon});
-    }
+  const Var& x = quotient[0];
+  for (const auto& [square, term] : orders_of(argument_of(quotient[1], "sqrt"), "add")) {
+    const int axes = last_axes_of_mean(square);
+    const LayerNormOptions options{.axis = -axes, .epsilon = number_in(term).value_or(0)};
+    if (axes == 0 || !(options.epsilon > 0) || !is_power(argument_of(square, "mean"), x, 2)) continue;
+    const std::vector<Var> centred = operands_of(x, "sub");
+    const bool is_centred = !centred.empty() && argument_of(centred[1], "mean") == centred[0] &&
+                            last_axes_of_mean(centred[1]) == axes;
+    return is_centred ? layer_norm(centred[0], {}, {}, options) : rms_norm(x, {}, options);
   }
   return {};
 }
@@ -154,6 +163,16 @@ Var as_affine_norm(const Var& y) {
       operands[position] = weight;
       return layer_norm(operands[0], operands[1], operands[2], options);
     }
+  }
+  return {};
+}
+
+Var as_scaled_rms_norm(const Var& y) {
+  for (const auto& [norm, scale] : orders_of(y, "mul")) {
+    const std::vector<Var> operands = operands_of(norm, "rms_norm");
+    if (operands.empty() || operands[1]) continue;
+    const auto options = std::any_cast<LayerNormOptions>(operation_of(norm).options);
+    if (has_last_extents(scale, norm, -options.axis)) return rms_norm(operands[0], scale, options);
   }
   return {};
 }
@@ -182,7 +201,7 @@ Var as_linear(const Var& y) {
 }  // namespace
 
 Var recognized(const Var& y) {
-  for (const auto pattern : {as_activation, as_layer_norm, as_affine_norm, as_linear}) {
+  for (const auto pattern : {as_activation, as_norm, as_affine_norm, as_scaled_rms_norm, as_linear}) {
     // A number with many axes broadcasts, which the one operator would not do.
     if (Var found = pattern(y); found && found.shape() == y.shape()) return found;
   }

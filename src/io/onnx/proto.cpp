@@ -2,31 +2,38 @@
 
 #include <google/protobuf/io/coded_stream.h>
 
+#include <utility>
+
 namespace gradine::io::onnx {
 namespace {
 
 /// `number` is that of the message's field `metadata_props`.
-std::string metadata_entry(const google::protobuf::MessageLite& message, std::uint32_t number,
+std::string metadata_entry(const google::protobuf::MessageLite& message, int number,
                            std::string_view key) {
-  // A tag is a field's number and three bits, which are 2 for strings and messages. All of the
-  // message's fields are such. Reading its bytes works whether or not onnx.proto knows this one.
-  constexpr std::uint32_t kSized = 2;
-  const std::string bytes = message.SerializeAsString();
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
-  for (std::uint32_t tag = stream.ReadTag(); (tag & 7) == kSized; tag = stream.ReadTag()) {
-    int size = 0;
-    std::string field;
-    if (!stream.ReadVarintSizeAsInt(&size) || !stream.ReadString(&field, size)) break;
+  for (const std::string& field : fields_numbered(message, number)) {
     proto::StringStringEntryProto entry;
-    if (tag == (number << 3 | kSized) && entry.ParseFromString(field) && entry.key() == key) {
-      return entry.value();
-    }
+    if (entry.ParseFromString(field) && entry.key() == key) return entry.value();
   }
   return {};
 }
 
 }  // namespace
+
+std::vector<std::string> fields_numbered(const google::protobuf::MessageLite& message, int number) {
+  // A tag is a field's number and three bits, which are 2 for strings and messages.
+  constexpr std::uint32_t kSized = 2;
+  const std::string bytes = message.SerializeAsString();
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  std::vector<std::string> fields;
+  for (std::uint32_t tag = stream.ReadTag(); (tag & 7) == kSized; tag = stream.ReadTag()) {
+    int size = 0;
+    std::string field;
+    if (!stream.ReadVarintSizeAsInt(&size) || !stream.ReadString(&field, size)) break;
+    if (std::cmp_equal(tag >> 3, number)) fields.push_back(std::move(field));
+  }
+  return fields;
+}
 
 std::string describe(const proto::NodeProto& node) {
   const bool nameless = node.name().empty() && node.output_size() > 0;
@@ -58,6 +65,10 @@ Index integer_attribute(const proto::NodeProto& node, std::string_view name, Ind
 
 std::string node_metadata(const proto::NodeProto& node, std::string_view key) {
   return metadata_entry(node, 9, key);
+}
+
+std::string graph_metadata(const proto::GraphProto& graph, std::string_view key) {
+  return metadata_entry(graph, 16, key);
 }
 
 std::string value_metadata(const proto::ValueInfoProto& value, std::string_view key) {

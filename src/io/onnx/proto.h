@@ -5,6 +5,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gradine/gradine.h>
 #include <gradine/operation.h>
 #include <onnx.pb.h>
@@ -31,6 +32,8 @@ inline constexpr Index kMaxBytes = (Index{1} << 31) - 1;
 inline constexpr int kMaxNodes = 100'000;
 /// Inputs of one node, and likewise its outputs.
 inline constexpr int kMaxEdges = 1024;
+/// Of messages, and likewise of calls of functions.
+inline constexpr int kMaxNesting = 64;
 inline constexpr Index kMaxExtent = (Index{1} << 31) - 1;
 inline constexpr Index kMaxClasses = 1 << 22;
 /// Elements of one value that is computed while the network is built, and all that are read or
@@ -67,6 +70,19 @@ auto within(const std::string& place, const Work& work) {
   }
 }
 
+// ONNX's names for our enumerators, in their order.
+inline constexpr std::array<std::string_view, 3> kGridModes{"linear", "nearest", "cubic"};
+inline constexpr std::array<std::string_view, 3> kGridPaddings{"zeros", "border", "reflection"};
+inline constexpr std::array<std::string_view, 5> kScatterReductions{"none", "add", "mul", "max", "min"};
+
+/// The enumerator of the name that an attribute has `given`.
+template <class Enum>
+Enum choice(std::string_view attribute, std::string_view given, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, given);
+  expect(found != names.end(), "{} is '{}', expected one of {}", attribute, given, fmt::join(names, ", "));
+  return static_cast<Enum>(found - names.begin());
+}
+
 inline void check_file_size(std::uintmax_t bytes) {
   expect<Unsupported>(bytes <= kMaxBytes, "it takes {} bytes, and the limit is {}", bytes,
                       kMaxBytes);
@@ -85,8 +101,12 @@ const std::string& input_name(const proto::NodeProto& node, int position);
 const proto::AttributeProto* find_attribute(const proto::NodeProto& node, std::string_view name,
                                             proto::AttributeProto::AttributeType type);
 Index integer_attribute(const proto::NodeProto& node, std::string_view name, Index otherwise);
+/// The contents of each field of this number, be it one that Debian's onnx.proto lacks. For
+/// messages whose fields are all strings or messages.
+std::vector<std::string> fields_numbered(const google::protobuf::MessageLite& message, int number);
 /// An entry of the message's `metadata_props`, which came with IR version 10, or "".
 std::string node_metadata(const proto::NodeProto& node, std::string_view key);
+std::string graph_metadata(const proto::GraphProto& graph, std::string_view key);
 std::string value_metadata(const proto::ValueInfoProto& value, std::string_view key);
 
 /// `wanted`, or that with a number after it, whichever is not yet in `taken`. It then is.

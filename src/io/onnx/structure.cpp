@@ -1,8 +1,10 @@
 // Checks a graph's structure, and brings it into the form that the rest relies on.
 #include <queue>
 #include <ranges>
+#include <set>
 
 #include "io/onnx/importer.h"
+#include "io/onnx/subgraphs.h"
 
 namespace gradine::io::onnx {
 namespace {
@@ -26,6 +28,22 @@ void keep_true_inputs(proto::ModelProto& model) {
   remove_where(*model.mutable_graph()->mutable_input(),
                [&](const auto& input) { return initializers.contains(input.name()); });
   model.set_ir_version(std::max<Index>(model.ir_version(), kFirstWithout));
+}
+
+/// The values from further out that the node's subgraphs read.
+std::set<std::string> captured_by(proto::NodeProto& node) {
+  std::set<std::string> captured;
+  for (proto::GraphProto* const graph : subgraphs_of(node)) {
+    std::set<std::string> read;
+    for (proto::NodeProto& inner : *graph->mutable_node()) {
+      read.insert(inner.input().begin(), inner.input().end());
+      read.merge(captured_by(inner));
+    }
+    for (const auto& output : graph->output()) read.insert(output.name());
+    for (const std::string& own : value_names(*graph)) read.erase(own);
+    captured.merge(read);
+  }
+  return captured;
 }
 
 /// For each value, the node that makes it, or -1.
@@ -129,6 +147,11 @@ void check_structure(Network& network) {
   expect(graph.input_size() > 0 && graph.output_size() > 0,
          "it has {} inputs and {} outputs, expected at least one of each", graph.input_size(),
          graph.output_size());
+  // As further inputs, these order the nodes and stay needed, until the node is lowered.
+  for (proto::NodeProto& node : *graph.mutable_node()) {
+    if (!is_lowered(node)) continue;
+    for (const std::string& name : captured_by(node)) node.add_input(name);
+  }
   sort_nodes(graph);
   prune(graph);
 }

@@ -15,7 +15,7 @@ constexpr std::array<std::pair<int, DType>, 7> kTypes{{{TensorProto::FLOAT, DTyp
                                                        {TensorProto::BFLOAT16, DType::bf16},
                                                        {TensorProto::INT32, DType::i32},
                                                        {TensorProto::INT64, DType::i64},
-                                                       {TensorProto::BOOL, DType::u8}}};
+                                                       {TensorProto::BOOL, DType::boolean}}};
 
 /// A copy of a typed field, whose numbers may be wider than the elements.
 template <class Stored, class Field>
@@ -41,7 +41,7 @@ Tensor as_stored(const TensorProto& tensor) {
     case DType::f64: return from_field<double>(tensor.double_data(), spec);
     case DType::i32: return from_field<std::int32_t>(tensor.int32_data(), spec);
     case DType::i64: return from_field<Index>(tensor.int64_data(), spec);
-    case DType::u8: return from_field<std::uint8_t>(tensor.int32_data(), spec);
+    case DType::boolean: return from_field<bool>(tensor.int32_data(), spec);
     default: return from_field<std::uint16_t>(tensor.int32_data(), spec);
   }
 }
@@ -61,7 +61,9 @@ DType to_dtype(Index onnx_type) {
 }
 
 int to_onnx_type(DType dtype) {
-  return std::ranges::find(kTypes, dtype, &std::pair<int, DType>::second)->first;
+  const auto* const found = std::ranges::find(kTypes, dtype, &std::pair<int, DType>::second);
+  expect<Unsupported>(found != kTypes.end(), "the type {} is not supported", to_string(dtype));
+  return found->first;
 }
 
 bool holds_reals(const TensorProto& tensor) { return is_floating(to_dtype(tensor.data_type())); }

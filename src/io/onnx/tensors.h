@@ -1,4 +1,4 @@
-// Between ONNX's tensors and ours. Booleans are u8.
+// Between ONNX's tensors and ours.
 #pragma once
 
 #include <filesystem>

@@ -1,6 +1,4 @@
 // From a layer's expression to an ONNX model.
-#include <fmt/ranges.h>
-
 #include <bit>
 #include <ranges>
 #include <set>
@@ -13,14 +11,20 @@ namespace {
 const Exporters& all_exporters() {
   static const Exporters all = [] {
     Exporters joined = element_exporters();
+    joined.merge(detection_exporters());
     joined.merge(layer_exporters());
+    joined.merge(selection_exporters());
     return joined;
   }();
   return all;
 }
 
-/// The expressions behind `root`, operands first. No recursion, however deep the model.
-std::vector<Var> operands_first(const Var& root) {
+/// The names of the results of each operation that has been written.
+using Written = std::unordered_map<const void*, std::vector<std::string>>;
+
+/// The expressions behind `root` that are not `written`, operands first. No recursion, however
+/// deep the model.
+std::vector<Var> operands_first(const Var& root, const Written& written = {}) {
   std::vector<Var> order;
   std::unordered_set<const void*> seen;
   std::vector<std::pair<Var, bool>> stack{{root, false}};
@@ -28,8 +32,7 @@ std::vector<Var> operands_first(const Var& root) {
     const auto [var, is_ready] = stack.back();
     stack.pop_back();
     const Operation operation = operation_of(var);
-    expect<Unsupported>(operation.output == 0, "only the first output of {} can be exported",
-                        operation.op);
+    if (written.contains(operation.id)) continue;
     if (is_ready) order.push_back(var);
     if (is_ready || !seen.insert(operation.id).second) continue;
     stack.emplace_back(var, true);
@@ -82,37 +85,21 @@ class Tracer {
  public:
   Tracer(proto::GraphProto& graph, const std::vector<nn::NamedVar>& state, const Var& x)
       : graph_(graph), out_(graph, {"input", "output"}), reals_(x.dtype()) {
-    names_[operation_of(x).id] = "input";
-    for (const auto& [name, var] : state) names_.emplace(operation_of(var).id, out_.fresh(name));
+    written_[operation_of(x).id] = {"input"};
+    for (const auto& [name, var] : state) state_.emplace(operation_of(var).id, out_.fresh(name));
   }
 
-  /// Returns the name of its value.
-  const std::string& write(const Var& var) {
-    const Operation operation = operation_of(var);
-    std::string& name = names_[operation.id];
-    const DType dtype = is_floating(var.dtype()) ? reals_ : var.dtype();
-    if (operation.op == "input") {
-      expect<Unsupported>(name == "input", "it reads an input other than its argument");
-    } else if (operation.op == "constant") {
-      expect<Unsupported>(std::ranges::none_of(var.shape(), grows_with_batch),
-                          "it has a constant whose shape depends on the batch size");
-      name = out_.literal(
-          ops::reorder(var.storage(), Spec(var.shape(), dtype), {.device = var.spec().device()}));
-    } else if (operation.op == "parameter") {
-      if (name.empty()) name = out_.fresh("parameter");
-      proto::TensorProto& tensor = *graph_.add_initializer();
-      tensor.set_name(name);
-      tensor.set_data_type(to_onnx_type(dtype));
-      encode(var.storage(), tensor);
-    } else {
-      Step step{out_, operation, {}, var.shape(), dtype};
-      for (const Var& operand : operation.operands) {
-        step.in.push_back(operand ? names_.at(operation_of(operand).id) : "");
-      }
-      name =
-          within(std::string(operation.op), [&] { return all_exporters().at(operation.op)(step); });
+  /// Writes all that it needs, and returns the name of its value.
+  std::string write(const Var& root) {
+    // A new expression must not get the id of one that has been written.
+    kept_.push_back(root);
+    for (const Var& var : operands_first(root, written_)) {
+      std::vector<std::string> names;
+      const std::string first = add(var, names);
+      names.insert(names.begin(), first);
+      written_[operation_of(var).id] = std::move(names);
     }
-    return name;
+    return name_of(root);
   }
 
   void finish(const std::string& last) {
@@ -121,17 +108,56 @@ class Tracer {
     graph_.mutable_node()->rbegin()->set_output(0, "output");
   }
 
+  Index opset() const { return opset_; }
+
  private:
+  std::string name_of(const Var& var) const {
+    const Operation operation = operation_of(var);
+    const std::vector<std::string>& names = written_.at(operation.id);
+    expect<Unsupported>(operation.output < names.size(),
+                        "only the first output of {} can be exported", operation.op);
+    return names[operation.output];
+  }
+
+  /// Returns the name of the first result of an operation whose operands have been written.
+  std::string add(const Var& var, std::vector<std::string>& further) {
+    const Operation operation = operation_of(var);
+    const DType dtype = written_type(var.dtype(), reals_);
+    expect<Unsupported>(operation.op != "input", "it reads an input other than its argument");
+    if (operation.op == "constant") {
+      expect<Unsupported>(std::ranges::none_of(var.shape(), grows_with_batch),
+                          "it has a constant whose shape depends on the batch size");
+      return out_.literal(
+          ops::reorder(var.storage(), Spec(var.shape(), dtype), {.device = var.spec().device()}));
+    }
+    if (operation.op == "parameter") {
+      proto::TensorProto& tensor = *graph_.add_initializer();
+      tensor.set_name(state_.contains(operation.id) ? state_[operation.id] : out_.fresh("parameter"));
+      tensor.set_data_type(to_onnx_type(dtype));
+      encode(var.storage(), tensor);
+      return tensor.name();
+    }
+    const auto write_more = [this](const Var& y) { return write(y); };
+    Step step{out_, operation, {}, var.shape(), reals_, dtype, write_more, further, opset_};
+    for (const Var& operand : operation.operands) step.in.push_back(operand ? name_of(operand) : "");
+    return within(std::string(operation.op), [&] {
+      expect<Unsupported>(var.dtype() != DType::u8, "it gives u8, which cannot be exported");
+      return all_exporters().at(operation.op)(step);
+    });
+  }
+
   proto::GraphProto& graph_;
   GraphWriter out_;
   DType reals_;
-  std::unordered_map<const void*, std::string> names_;
+  Index opset_ = kExportedOpset;
+  std::unordered_map<const void*, std::string> state_;
+  Written written_;
+  std::vector<Var> kept_;
 };
 
 }  // namespace
 
 proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
-  constexpr Index kIrVersion = 10;  // That of opset 21.
   const std::vector<nn::NamedVar> state = model.state();
   const bool is_f64 =
       std::ranges::any_of(state, [](auto& entry) { return entry.var.dtype() == DType::f64; });
@@ -146,18 +172,17 @@ proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
   check_numbers(order, operands_first(model(input(doubled, x.dtype()))));
 
   proto::ModelProto traced;
-  traced.set_ir_version(kIrVersion);
-  traced.add_opset_import()->set_version(kExportedOpset);
   traced.set_producer_name("gradine");
   traced.set_producer_version(info().version);
   proto::GraphProto& graph = *traced.mutable_graph();
   graph.set_name("model");
   declare(*graph.add_input(), "input", shape, x.dtype());
-  declare(*graph.add_output(), "output", y.shape(), is_floating(y.dtype()) ? x.dtype() : y.dtype());
+  declare(*graph.add_output(), "output", y.shape(), written_type(y.dtype(), x.dtype()));
   Tracer tracer(graph, state, x);
-  std::string last;
-  for (const Var& var : order) last = tracer.write(var);
-  tracer.finish(last);
+  tracer.finish(tracer.write(y));
+  traced.add_opset_import()->set_version(tracer.opset());
+  // The versions that came with those opsets.
+  traced.set_ir_version(tracer.opset() == kExportedOpset ? 10 : 11);
   return traced;
 }
 

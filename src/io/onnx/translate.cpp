@@ -12,6 +12,9 @@ Var as_input(const Var& x, const proto::ValueInfoProto& declared, DType reals) {
            "the input '{}' has shape {}, expected {} axes as in {}", excerpt(declared.name()),
            to_string(x.shape()), shape->size(), to_string(*shape));
   }
+  if (declared.type().tensor_type().elem_type() == proto::TensorProto::BOOL) {
+    return converted(x, DType::boolean);
+  }
   const bool is_wide = x.dtype() == DType::f32 || x.dtype() == DType::f64;
   return is_wide && x.dtype() != reals ? cast(x, reals) : x;
 }

@@ -30,6 +30,8 @@ class Translator {
   Var expression(const std::string& name) { return value(name).expression(around_.network.dtype); }
   /// Makes an active value that no node is to make.
   void define(const std::string& name, const Var& var) { (values_[name] = var).active = true; }
+  /// Makes an initialiser known.
+  void define(const proto::TensorProto& tensor) { values_[tensor.name()] = decode(tensor); }
   /// Says so for the nodes that are run from now on.
   void set_batch_leads(bool leads) { around_.batch_leads = leads; }
 

@@ -59,6 +59,13 @@ class Upgrader {
     } else if (op == "Pad") {
       move_list(node, "pads", 1);
       move_number(node, "value", 2);
+    } else if (op == "If") {
+      refuse<Unsupported>("it is supported only from opset {} on", kUpgradedOpset);
+    } else if (op == "Scatter") {
+      node.set_op_type("ScatterElements");
+    } else if (op == "TopK" && opset_ < 10) {
+      set_input(node, 1, out_.literal(Integers{integer_attribute(node, "k", -1)}));
+      remove_attribute(node, "k");
     } else if (op == "Slice" && opset_ < 10) {
       move_list(node, "starts", 1);
       move_list(node, "ends", 2);

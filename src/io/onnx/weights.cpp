@@ -61,6 +61,7 @@ class Roles {
       const Slot kind = slot_of(node, i);
       if (kind == Slot::spec || node.input(i).empty()) continue;
       if (kind == Slot::known || feeds_known) known_.insert(node.input(i));
+      if (kind == Slot::index) continue;
       if (network_.is_active(node)) {
         applications_[node.input(i)] = {index, i};
       } else if (later && kind != Slot::statistic) {
