@@ -47,7 +47,7 @@ std::vector<Importer> logic_importers() {
   return {
       {"And", "i", relation<logical_and>},
       {"Equal", "i", relation<equal>},
-      {"EyeLike", "t", import_eye_like},
+      {"EyeLike", "i", import_eye_like},
       {"Greater", "i", relation<greater>},
       {"GreaterOrEqual", "i", relation<greater_equal>},
       {"IsInf", "i", import_is_inf},
