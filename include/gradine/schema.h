@@ -10,7 +10,7 @@ namespace gradine {
 
 /// An input or an output of an operator.
 struct Port {
-  enum class Holds : std::uint8_t { reals, integers, anything };
+  enum class Holds : std::uint8_t { reals, integers, anything, booleans };
 
   std::string_view name;
   Holds holds = Holds::reals;
@@ -55,7 +55,9 @@ struct OptionSchema {
     /// `Scales`: one real number for all axes, or one for each.
     scales,
     padding,
-    other
+    other,
+    /// `std::string`: one word.
+    text
   };
 
   std::string_view name;
