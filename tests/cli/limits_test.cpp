@@ -59,8 +59,8 @@ TEST_P(Limits, AFileThatIsNoModelIsRefusedByEveryCommand) {
 
 TEST_P(Limits, AGraphThatMakesNoSenseIsRefused) {
   EXPECT_TRUE(refuses_sketch("Add $1 $-1 'one; Relu $1", "node 'one' (Add) depends on a cycle"));
-  EXPECT_TRUE(refuses_sketch("Einsum $1; Relu $1; LSTM $1",
-                             "it uses operators that are not supported: Einsum, LSTM"));
+  EXPECT_TRUE(refuses_sketch("GRU $1; Relu $1; LSTM $1",
+                             "it uses operators that are not supported: GRU, LSTM"));
   EXPECT_TRUE(refuses_sketch(
       "Add $1 F32:1048576x1048576",
       "tensor 'v2.2.weight': its shape [1048576, 1048576] needs 4398046511104 bytes"));

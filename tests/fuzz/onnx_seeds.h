@@ -62,6 +62,16 @@ inline constexpr const char* kOnImages[] = {
     "Concat $1 $1 axis=0; Slice $1 i64:1:2 i64:1:4; Flatten $1 axis=2; Gather $1 i64:2:1,5",
     "Shape $1; GreaterOrEqual $1 i64::6; LessOrEqual $2 i64::4; Cast $3 to=1; Round $1; ReduceMean "
     "$1",
+    "Sin $1; Cos $1; Sign $1; IsNaN $2; IsInf $3; And $1 $2; Or $1 $2; Xor $1 $2; Where $1 $8 $9",
+    "TopK $1 i64:1:2 axis=1 >2; GatherElements $2 $1.1 axis=1; ScatterElements $3 $2.1 $1 axis=1"
+    " reduction=mean; CumSum $1 i64::2 reverse=1; Trilu $1 i64::1",
+    "ArgMax $1 axis=3 select_last_index=1; GatherND $2 $1 batch_dims=3; ArgMin $1 axis=1",
+    "Transpose $1; ScatterND $1 i64:1x1:2 f32:1x6x4x2:1 reduction=max; EyeLike f32:4x2; Mul $2 $1",
+    "opset 23; RMSNormalization $1 f32:6; Attention $1 $2 $2 bool:6x6 is_causal=1 softcap=2.0;"
+    " Einsum $1 f32:6x3 equation=bhij,jk->bik",
+    "GridSample $1 f32:2x3x3x2:0.5 mode=cubic; Resize $1 - f32:4:1,1,0.7,0.5 mode=linear antialias=1",
+    "Reshape $1 i64:3:2,4,36; Col2Im $1 i64:2:7,7 i64:2:2,2",
+    "SplitToSequence $1 i64::3 axis=1; SequenceAt $1 i64::-1",
     "Conv $1 f32:1x4x1x1@data.bin,4,16; Add $1 f32:6@data.bin",
 };
 

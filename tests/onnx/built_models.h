@@ -59,6 +59,11 @@ inline gr::Var all_windows(const gr::Var& x) {
       resize(x, {.scale = 2}),
       resize(x, {.size = {7, 13}, .mode = Interpolation::nearest_exact}),
       resize(x, {.scale = {1.55, 0.5}, .mode = Interpolation::linear}),
+      resize(x, {.size = {7, 13}, .mode = Interpolation::cubic}),
+      resize(x, {.size = {4, 3}, .mode = Interpolation::cubic, .antialias = true}),
+      resize(x, {.scale = 0.45, .mode = Interpolation::linear, .antialias = true}),
+      local_response_norm(x, {.size = 3, .alpha = 0.5}),
+      local_response_norm(x, {.size = 2, .alpha = 0.5}),
       resize(x, {.size = 14, .mode = Interpolation::linear, .align_corners = true})};
   for (gr::Var& part : parts) part = flatten(part);
   return gr::concat(parts, 1);
@@ -91,6 +96,66 @@ inline nn::Sequential all_regions(nn::Initializer& init) {
   });
 }
 
+/// Each example's values side by side, as reals.
+inline gr::Var side_by_side(std::vector<gr::Var> parts) {
+  for (gr::Var& part : parts) part = cast(flatten(part), gr::DType::f32);
+  return gr::concat(parts, 1);
+}
+
+inline gr::Var all_logic(const gr::Var& x) {
+  const gr::Var whole = cast(4 * x, gr::DType::i32);
+  const gr::Var a = greater(x, 0);
+  const gr::Var b = less_equal(whole, x);
+  return side_by_side({sin(x), cos(x), floor(x), ceil(x), round(x), trunc(x), floor(whole),
+                       fmod(x, gr::constant(0.75)), remainder(x, -0.75), floor_divide(x, 0.75),
+                       remainder(whole, 3), floor_divide(whole, -3), whole / 3, whole * x, a * b, a + b,
+                       equal(whole, 1), not_equal(a, b), less(a, b), greater_equal(whole, 2),
+                       logical_and(a, whole), logical_or(a, b), logical_xor(a, b), logical_not(x),
+                       is_nan(log(x)), is_inf(1 / whole), where(a, whole, x), where(a, b, a),
+                       any(whole, {.axes = 1}), all(a, {.axes = 1}), sum(a, {.axes = -1}),
+                       max(a, {.axes = 1}), min(x, {.axes = 2}), mean(whole, {.axes = 3})});
+}
+
+inline gr::Var all_selections(const gr::Var& x) {
+  const auto [values, indices] = topk(x, {.k = 3, .axis = 2});
+  const gr::Var tuples = argmin(x, {.axis = -1, .keep_dims = true});
+  const gr::Var least = gather_nd(x, tuples, {.batch_dims = 3});
+  return side_by_side(
+      {indices, values, tuples, least, argmax(greater(x, 1), {.axis = 1}), sort(x).values,
+       argsort(x, {.axis = 1, .descending = true}), cumsum(x, {.axis = 2, .exclusive = true}),
+       cumsum(less(x, 0), {.axis = -1, .reverse = true}), gather_elements(-x, indices, 2),
+       scatter_elements(x, indices, values, {.axis = 2, .reduction = gr::ScatterReduction::mul}),
+       scatter_nd(x, tuples, -least, {.batch_dims = 3})});
+}
+
+inline gr::Var all_sampling(const gr::Var& x) {
+  const auto first = [&](const gr::Shape& example) {
+    gr::Shape shape{-1};
+    for (const std::int64_t extent : example) shape.push_back(extent);
+    return reshape(slice(flatten(x), {.axes = 1, .end = example.product()}), shape);
+  };
+  const auto integers = [](const gr::Shape& shape, const std::vector<double>& values) {
+    return gr::constant(gr::Tensor::from_values(gr::Spec(shape, gr::DType::i64), values));
+  };
+  const gr::Var corners = first({6, 2});
+  const gr::Var boxes = gr::concat({corners, corners + abs(corners) + 0.5}, -1);
+  return side_by_side(
+      {grid_sample(x, first({3, 5, 2})),
+       grid_sample(x, first({3, 5, 2}), {gr::GridMode::nearest, gr::GridPadding::reflection, true}),
+       ms_deform_attn(first({10, 2, 3}), integers({2, 2}, {2, 3, 2, 2}), integers({2}, {0, 6}),
+                      sigmoid(first({5, 2, 2, 3, 2})), first({5, 2, 2, 3})),
+       box_iou(boxes, first({5, 4})), generalized_box_iou(boxes, first({5, 4}))});
+}
+
+inline nn::Sequential all_tokens(nn::Initializer& init) {
+  const gr::Var token = gr::parameter(init.uniform({1, 10}, 1));
+  const gr::Var scale = gr::parameter(init.uniform({10}, 1));
+  return nn::Sequential([=](const gr::Var& x) {
+    const gr::Var y = rms_norm(gr::concat({broadcast(token, {x.shape()[0], 4, 1, 10}), x}, 2), scale);
+    return side_by_side({rms_norm(y, {}, {.axis = 2}), gr::einsum("bhqd,bhkd,d->bqk", {x, y, scale})});
+  });
+}
+
 inline nn::Sequential built_model(const std::string& name) {
   nn::Initializer init(1);
   if (name == "activations") return nn::Sequential(all_activations);
@@ -98,6 +163,10 @@ inline nn::Sequential built_model(const std::string& name) {
   if (name == "windows") return nn::Sequential(all_windows);
   if (name == "layers") return all_layers(init);
   if (name == "regions") return all_regions(init);
+  if (name == "logic") return nn::Sequential(all_logic);
+  if (name == "selections") return nn::Sequential(all_selections);
+  if (name == "sampling") return nn::Sequential(all_sampling);
+  if (name == "tokens") return all_tokens(init);
   throw gr::InvalidArgument("no model is named " + name);
 }
 

@@ -37,6 +37,7 @@ class Driver {
         {"slopes", [&] { keep_slopes(); }},
         {"prefix", [&] { prefix_ = next(); }},
         {"step", [&] { gr::Optimizer::sgd(model_->parameters(), std::stod(next())).step(loss()); }},
+        {"shrink", [&] { shrink_outputs(std::stod(next())); }},
         {"state", [&] { keep_state(); }},
         {"operators", [&] { print_operators((*model_)(inputs_.at(0))); }},
         {"layers", [&] { print_layers(); }},
@@ -70,7 +71,8 @@ class Driver {
   }
 
   void keep(const std::string& name, const gr::Var& var) {
-    kept_.tensors[prefix_ + name] = var.storage();
+    // A copy, since a later step changes a parameter's own storage.
+    kept_.tensors[prefix_ + name] = gr::constant(var.storage()).storage();
   }
 
   void keep_outputs() {
@@ -110,6 +112,13 @@ class Driver {
   void keep_slopes() {
     const gr::Var y = model_->outputs(inputs_)[0];
     keep_gradients(gr::sum(y * y));
+  }
+
+  /// A step of gradient descent on the mean squares of all outputs.
+  void shrink_outputs(double rate) const {
+    gr::Var total;
+    for (const gr::Var& y : model_->outputs(inputs_)) total = total ? total + mean(y * y) : mean(y * y);
+    gr::Optimizer::sgd(model_->parameters(), rate).step(total);
   }
 
   void print_operators(const gr::Var& var) {

@@ -202,18 +202,13 @@ def export(model, size, file, **options):
 
 
 def exported(name, exporter, folder):
-    """The file at batch 1, or None if PyTorch cannot export it. Either is kept in the folder.
-
-    The newer exporter fails on some uses of fused attention, which is then spelled out.
-    """
+    """The file at batch 1, which is made unless the folder has it."""
     file = folder / f"{name}.{exporter}.onnx"
-    failure = file.with_suffix(".failed")
-    if not file.exists() and not failure.exists():
-        for fused_attention in True, False:
-            model = made(name, fused_attention)
-            try:
-                export(model, image_size(name), file, dynamo=exporter == "new")
-                break
-            except (RuntimeError, TypeError) as error:
-                failure.write_text(str(error))
-    return file if file.exists() else None
+    if not file.exists():
+        options = {"size": image_size(name), "file": file, "dynamo": exporter == "new"}
+        try:
+            export(made(name, fused_attention=True), **options)
+        except torch.onnx.OnnxExporterError:
+            # The newer exporter fails on fused attention with a bias that trains, or of five axes.
+            export(made(name, fused_attention=False), **options)
+    return file

@@ -1,6 +1,7 @@
 """At any batch size, each example gets what ONNX Runtime gives it alone."""
 
 import os
+from itertools import product
 
 import numpy as np
 import onnx
@@ -81,6 +82,55 @@ def test_an_output_has_the_batch_where_the_file_has_it(file, batch, body, shape)
     x = images(3, 2, 3)
     expected = runtime_outputs(saved(file, signature.format(3, 3), body), x)[0]
     assert_any_batch(saved(file, signature.format(batch, batch), body), x, expected)
+
+
+# Each makes `r` from `x` and `a`, which are [N, 3, 4, 4], or from the transpose `t`.
+SELECTIONS = {
+    "where": "c = Greater(a, half) n = Not(c) s = Sin(a) r = Where(n, s, row)",
+    "top": "v, i = TopK<axis = 1>(a, two) g = GatherElements<axis = 1>(x, i) r = Add(v, g)",
+    "top of first": "v, i = TopK<axis = 0>(t, two) g = GatherElements(t, i) r = Transpose(g)",
+    "scatter": "v, i = TopK(a, two) n = Neg(v) r = ScatterElements<axis = -1>(x, i, n)",
+    "one hot": """i = ArgMax<axis = 1>(a) m = ReduceMax(a, axis1) s = Shape(a)
+        z = ConstantOfShape(s) r = ScatterElements<axis = 1>(z, i, m)""",
+    "sums": "c = CumSum<reverse = 1>(t, zero) r = Transpose(c)",
+    "products": "r = ReduceProd(a, axis1)",
+    "triangle": "r = Trilu(a)",
+    "rows": "g = GatherND(t, rows) n = Neg(g) s = ScatterND(t, rows, n) r = Transpose(s)",
+    "looked up": "i = ArgMax<axis = 1, keepdims = 0>(a) r = Gather(row, i)",
+    "shared axes": "i = ArgMax<axis = -1>(a) r = GatherND<batch_dims = 3>(a, i)",
+    "einsum": 'e = Einsum<equation = "ij...,j">(t, row) r = Einsum<equation = "icn,ncij->nij">(e, a)',
+    "diagonal": 'r = Einsum<equation = "...ii->...i">(a)',
+    "grid": "g = Slice(a, axis1, three, three) s = Sin(g) r = GridSample(a, s)",
+    "attention": "r = Attention<is_causal = 1>(a, x, a)",
+    "biased attention": "r = Attention(a, x, a, w)",
+    "own bias": "r = Attention(a, x, a, x)",
+    "rms": "r = RMSNormalization(a, row)",
+    "fold": "f = Reshape(a, columns) r = Col2Im(f, image, block)",
+}
+# These index an example's first axis, which in a larger batch picks among the examples.
+PICKS = {
+    "picks": "i = ArgMax<axis = 0, keepdims = 0>(t) r = Gather<axis = 1>(t, i)",
+    "tuples": "v, i = TopK<axis = 0>(t, two) f = Reshape(i, pairs) r = GatherND(t, f)",
+    "scattered tuples": """i = ArgMax<axis = 0>(t) f = Reshape(i, pairs) g = GatherND(t, f)
+        r = ScatterND<reduction = "add">(t, f, g)""",
+    "constant updates": "n = Expand(half, part) s = ScatterND(t, rows, n) r = Mul(s, t)",
+}
+SELECTED = """float[4,4] w = {}, float[4] row = {}, float half = {0.5}, int64 zero = {0},
+    int64[1] axis1 = {1}, int64[1] two = {2}, int64[1] three = {3}, int64[2,1] rows = {3, 1},
+    int64[2] pairs = {-1, 2}, int64[3] columns = {0, 12, 4}, int64[2] image = {3, 3},
+    int64[2] block = {2, 2}, int64[4] part = {2, 4, 3, 1}"""
+
+
+@pytest.mark.parametrize(
+    ("name", "batch"), [*product(SELECTIONS, [1, 2]), *product(PICKS, [1])], ids=str
+)
+def test_selection_and_attention(file, name, batch):
+    body = f"a = MatMul(x, w) t = Transpose(a) {(SELECTIONS | PICKS)[name]} y = Reshape(r, flat)"
+    weights = f"{SELECTED}, int64[2] flat = {{{batch}, -1}}"
+    saved(file, f"(float[{batch},3,4,4] x) => (float[{batch},?] y)", body, weights, 23)
+    x = images(3, 3, 4, 4)
+    assert_any_batch(file, x, alone(file, x, batch))
+    assert_gradients_add_up(file, x)
 
 
 def test_a_batch_axis_that_was_squeezed_away_comes_back(file):

@@ -12,6 +12,7 @@ STEPS = "float one = {1}, float many = {500}"
 # Each gives integers `y`, or reals `f` that are then cast.
 ARITHMETIC = {
     "roots by Pow": (f"{SQUARES} f = Pow(s, half)", STEPS + ", float half = {0.5}"),
+    "f64 roots": (f"{SQUARES} d = Cast<to = 11>(s) f = Pow(d, half)", STEPS + ", double half = {0.5}"),
     "roots": (f"{SQUARES} f = Sqrt(s)", STEPS),
     "quotients": (f"{SQUARES} f = Div(s, r)", STEPS),
     "reciprocals": (f"{SQUARES} i = Reciprocal(r) f = Mul(s, i)", STEPS),
@@ -67,6 +68,23 @@ def test_constants_fold_exactly(name, tmp_path):
         assert actual.tolist() == runtime_outputs(file, x)[0].tolist()
 
 
+def test_a_shape_may_come_from_any_operator(tmp_path):
+    body = """p = MatMul(a, a) s = Softmax(p) m = ArgMax<axis = 1, keepdims = 0>(s)
+        c = CumSum(m, zero) to, i = TopK(c, two) y = Reshape(x, to)"""
+    weights = "float[2,2] a = {1, 2, 3, 4}, int64 zero = {0}, int64[1] two = {2}"
+    file, x = tmp_path / "model.onnx", images(1, 2)
+    onnx.save(model_of(body, weights, 17, "(float[1,2] x) => (float[2,1] y)"), file)
+    assert_close(drive("read", file, "outputs", inputs=[x]).tensors["0"], x.T)
+
+
+def test_many_large_constants_do_not_use_up_what_shapes_need(tmp_path):
+    body = "m0 = ConstantOfShape(large) " + " ".join(f"m{i + 1} = Neg(m{i})" for i in range(40))
+    body += " first = Gather(m40, zero) a = Add(x, first) s = Shape(a) t = Abs(s) y = Reshape(a, t)"
+    file, x = tmp_path / "model.onnx", images(1, 4)
+    onnx.save(model_of(body, "int64[1] large = {1000000}, int64 zero = {0}"), file)
+    assert_close(drive("read", file, "outputs", inputs=[x]).tensors["0"], x)
+
+
 NORM = "float[4] s = {}, float[4] b = {}, float[4] m = {}, float[4] v = {}"
 OLD = [
     (7, "y = BatchNormalization<spatial = 1>(x, s, b, m, v)", NORM),
@@ -83,6 +101,8 @@ OLD = [
     (10, 'y = Resize<mode = "linear">(x, s)', "float[4] s = {1, 1, 0.7, 1.5}"),
     (7, "y = LRN<size = 3, alpha = 0.5, beta = 0.6, bias = 2.0>(x)", ""),
     (8, "y = Softmax(x)", ""),
+    (9, "y, i = TopK<k = 2>(x)", ""),
+    (10, "v, i = TopK(x, k) y = Scatter<axis = 3>(x, i, v)", "int64[1] k = {2}"),
 ]
 
 

@@ -68,16 +68,16 @@ def test_invalid_graphs(file, body, weights, cause):
     ("body", "weights", "opset", "cause"),
     [
         (
-            "a = Sin(x) b = my.Own(a) c = Sin(b) y = Cos(c) d = Tan(x)",
+            "a = Sinh(x) b = my.Own(a) c = Sinh(b) y = Cosh(c) d = Tan(x)",
             "",
             17,
-            ": Cos, Sin, my.Own\n",
+            ": Cosh, Sinh, my.Own\n",
         ),
         ("y = Relu(x)", "", 6, "opset 6, expected 7 to 29"),
         ("y = Relu(x)", "", 30, "opset 30, expected 7 to 29"),
         ("y = Add(x, w)", "int8[1] w = {1}", 17, "INT8"),
         pytest.param(f"y = Sum({'x, ' * 1024}x)", "", 17, "limit of 1024", id="many inputs"),
-        ("y = Floor(x)", "", 17, "only as a constant"),
+        ("s = Cast<to = 7>(x) y = Tile(x, s)", "", 17, "only as a constant"),
         (
             "r = Range(a, b, a) y = Gather(x, r)",
             "int64 a = {1}, int64 b = {999999999}",
@@ -175,6 +175,28 @@ def test_preprocessing_and_numbers_do_not_train(file):
     body = "a = Sub(x, mean) b = MatMul(a, w) c = Mul(b, half) d = Mul(c, gain) y = Clip(d, half)"
     weights = "float[4] mean = {}, float[4,4] w = {}, float half = {0.5}, float[4] gain = {}"
     assert state_of(saved(file, body, weights)) == {"w", "gain"}
+
+
+def test_what_only_decides_does_not_train(file):
+    body = "a = MatMul(x, w) c = Greater(a, limits) y = Where(c, a, fill)"
+    weights = "float[4,4] w = {}, float[4] limits = {}, float[4] fill = {}"
+    assert state_of(saved(file, body, weights)) == {"w", "fill"}
+
+
+def test_what_the_exporter_folded_from_no_parameter_does_not_train(file):
+    body = "a = MatMul(x, w) b = Add(a, sines) c = Add(b, places) d = Add(c, mask) y = Softmax(d)"
+    weights = "float[4,4] w = {}, float[4] sines = {}, float[4] places = {}, float[4] mask = {0,0,0,0}"
+    model, out = model_of(body, weights), file.with_name("out.onnx")
+    model.graph.metadata_props.add(
+        key="pkg.torch.export.ExportedProgram.graph_signature",
+        value="p_w: PARAMETER target='w'\np_table: PARAMETER target='table'\nx: USER_INPUT",
+    )
+    for name, sources in [("sines", ["arange"]), ("places", ["val_1", "table"]), ("mask", ["ge"])]:
+        note = {"key": "pkg.onnxscript.optimizer.folded_from", "value": repr(sources)}
+        model.graph.value_info.add(name=name).metadata_props.add(**note)
+    onnx.save(model, file)
+    drive("read", file, "write", out)
+    assert state_of(file) == state_of(out) == {"w", "places"}
 
 
 def test_dropout_drops_in_training_mode_alone(file):

@@ -28,19 +28,21 @@ def listed(row):
     return set(re.findall(r"\b[A-Z]\w+", line))
 
 
-ON_SHAPES = listed("On shapes and constants only")
-OPERATORS = ON_SHAPES.union(*map(listed, ["Layers", "Elements", "Reductions", "Movement"]))
+ON_SHAPES = listed("From shapes and constants")
+KINDS = ["Layers", "Elements", "Logic", "Reductions", "Indexing", "Movement"]
+OPERATORS = ON_SHAPES.union(*map(listed, KINDS))
 TYPES = {"FLOAT", "DOUBLE", "FLOAT16", "INT32", "INT64", "BOOL"}
 
 # Each of these must be refused as unsupported.
 REFUSED = [
+    r"attention_.*(with_past|padded_kv|nonpad|ext_cache)",
     r"averagepool_.*dilations",
     r"batchnorm_.*training_mode",
     r"(training_)?dropout_.*mask",
+    r"gridsample_volumetric",
     r"layer_normalization_",
     r"maxpool_with_argmax",
-    r"reduce_(max|min)_(bool|empty_set_bool)",
-    r"resize_.*(antialias|tf_crop|not_larger|not_smaller)",
+    r"resize_.*(tf_crop|not_larger|not_smaller)",
     r"roialign_mode_max",
     r"(wrap_pad|negative_pad_wrap)",
 ]
@@ -56,14 +58,14 @@ DIFFERENT = [
 
 def collect():
     """The package makes the tests of an operator when its module is imported."""
-    wanted = {name.lower() for name in OPERATORS} | {"rangeop", "greaterequal", "lessequal"}
+    wanted = {name.lower() for name in OPERATORS} | {"rangeop", "if"}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for module in pkgutil.iter_modules(node_tests.__path__):
             if module.name.replace("_", "") in wanted:
                 importlib.import_module(f"{node_tests.__name__}.{module.name}")
     cases = [case for case in node_tests._NodeTestCases if "_expanded" not in case.name]
-    return [case for case in cases if case.model.graph.node[0].op_type in OPERATORS]
+    return [case for case in cases if case.model.graph.node[0].op_type in OPERATORS | {"If"}]
 
 
 def kind_of(case):
@@ -88,30 +90,44 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
-def outputs_of(case, file):
-    """A floating first input is fed. The others become initialisers, as they are in a network."""
+def driven(case, file, *actions, fed=True):
+    """The first input is `fed`. The others become initialisers, as they are in a network."""
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
     model.opset_import[0].version = max(model.opset_import[0].version, 11)
     graph = model.graph
     given = [as_array(value) for value in case.data_sets[0][0]]
-    is_fed = given and given[0].dtype.kind == "f" and graph.node[0].op_type not in ON_SHAPES
-    for declared, value in list(zip(graph.input, given, strict=True))[bool(is_fed) :]:
+    is_fed = fed and graph.node[0].op_type not in ON_SHAPES | {"If"}
+    for declared, value in list(zip(graph.input, given, strict=True))[is_fed:]:
         graph.initializer.append(numpy_helper.from_array(value, declared.name))
     if not is_fed:
         graph.input.append(helper.make_tensor_value_info("unused", TensorProto.FLOAT, [1]))
     onnx.save(model, file)
     x = given[0] if is_fed else np.zeros(1, np.float32)
-    tensors = drive("read", file, "eval", "outputs", inputs=[x]).tensors
-    return [tensors[str(i)] for i in range(len(tensors))]
+    return drive("read", file, "eval", "outputs", *actions, inputs=[x])
+
+
+def assert_expected(case, tensors):
+    assert len(tensors) == len(case.data_sets[0][1])
+    for i, wanted in enumerate(map(as_array, case.data_sets[0][1])):
+        actual = tensors[str(i)]
+        assert actual.shape == wanted.shape
+        assert actual.dtype == wanted.dtype or actual.dtype.kind == wanted.dtype.kind == "f"
+        np.testing.assert_allclose(actual, wanted, rtol=case.rtol, atol=case.atol)
 
 
 @of_kind("pass")
 def test_it_passes(case, tmp_path):
-    expected = map(as_array, case.data_sets[0][1])
-    for actual, wanted in zip(outputs_of(case, tmp_path / "m.onnx"), expected, strict=True):
-        assert actual.shape == wanted.shape
-        assert (actual.dtype.kind == "f") == (wanted.dtype.kind == "f")
-        np.testing.assert_allclose(actual, wanted, rtol=case.rtol, atol=case.atol)
+    assert_expected(case, driven(case, tmp_path / "m.onnx").tensors)
+
+
+@of_kind("pass")
+def test_it_folds(case, tmp_path):
+    """With constants for all inputs, no operator is left but the model's reshape to logits."""
+    result = driven(case, tmp_path / "m.onnx", "operators", fed=False)
+    assert_expected(case, result.tensors)
+    inputs, outputs = case.data_sets[0]
+    if all(as_array(value).size <= 2**14 for value in [*inputs, *outputs]):
+        assert set(result.lines) <= {"reshape"}
 
 
 @pytest.mark.parametrize(
@@ -126,13 +142,13 @@ def test_layer_norm_passes_for_its_first_output(case, tmp_path):
 @of_kind("refused")
 def test_it_is_refused(case, tmp_path):
     with pytest.raises(Refused, match=r"^Unsupported: .*m\.onnx"):
-        outputs_of(case, tmp_path / "m.onnx")
+        driven(case, tmp_path / "m.onnx")
 
 
 def test_the_docs_list_all_operators_and_give_the_counts():
     source = "".join(file.read_text() for file in (ROOT / "src/io/onnx").glob("import_*.cpp"))
-    assert set(re.findall(r'\{"([A-Z]\w+)",\s+"[xwskt]+",', source)) == OPERATORS
-    assert {case.model.graph.node[0].op_type for case in CASES} == OPERATORS
+    assert set(re.findall(r'\{"([A-Z]\w+)",\s+"[xwskti]+",', source)) == OPERATORS
+    assert {case.model.graph.node[0].op_type for case in CASES} == OPERATORS | {"If"}
     counts = Counter(map(kind_of, CASES))
     stated = re.findall(r"^\| (\d+) \|", section("Tests"), re.MULTILINE)
     kinds = ["pass", "other types", "refused", "different"]
