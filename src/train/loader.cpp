@@ -66,7 +66,8 @@ void Loader::open_inputs(Index count) {
     const Spec& spec = data_.tensors[k];
     inputs_[k].resize(joined({count}, spec.shape()));
     auto* const first = with_type(spec.dtype(), [&]<class T>(T) {
-      return std::as_writable_bytes(inputs_[k].write<T>()).data();
+      using Written = std::conditional_t<std::is_same_v<T, BoolByte>, bool, T>;
+      return std::as_writable_bytes(inputs_[k].write<Written>()).data();
     });
     for (Index i = 0; i < count; ++i) {
       places_[i][k] = Tensor::wrap(static_cast<void*>(first + i * spec.size_bytes()), spec);
