@@ -1,5 +1,5 @@
 // The compiler finds attention that a graph spells out, and reads through the copies around it.
-#include "graph/programs.h"
+#include "support/programs.h"
 
 namespace test {
 namespace {
