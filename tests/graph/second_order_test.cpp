@@ -1,4 +1,6 @@
 // Gradients of gradients.
+#include <cmath>
+
 #include "support/programs.h"
 
 namespace test {
@@ -102,6 +104,18 @@ TEST(SecondGradients, OfScatteredProductsHoldAtZeros) {
       expression,
       {tensor({5}, {2, 3, 4, 0, 5}, {}, DType::f64),
        tensor({9}, {0, 2, 0, 0, 3, 0, 0, 0, 7}, {}, DType::f64), random(Spec({5}, DType::f64))})));
+}
+
+TEST(ThirdGradients, OfAProductOfThreeZerosAreNotFinite) {
+  const Var zeros = gr::parameter(tensor({3}, {0, 0, 0}, {}, DType::f64));
+  Var y = gr::scatter_elements(gr::constant(tensor({1}, {1}, {}, DType::f64)),
+                               gr::constant(tensor({3}, {0, 0, 0}, {}, DType::i64)), zeros,
+                               {.reduction = gr::ScatterReduction::mul});
+  for (int order = 0; order < 2; ++order) {
+    y = gr::grad(gr::sum(y), zeros);
+    EXPECT_TRUE(near(values(y), {0, 0, 0}));
+  }
+  EXPECT_FALSE(std::isfinite(values(gr::grad(gr::sum(y), zeros))[0]));
 }
 
 /// A critic with each pattern that the compiler fuses, and the penalty on its slope.

@@ -18,7 +18,8 @@ Support supports_bf16(const Signature& call, std::initializer_list<Spec> data, c
   const auto is_bf16 = [](const Spec& spec) { return spec.dtype() == DType::bf16; };
   if (!std::ranges::all_of(data, is_bf16)) return "it needs bf16 data";
   if (call.compute_type() == DType::f64) return "it sums in f32";
-  if (result && !is_bf16(weights) && !(call.precision == Precision::bf16 && is_bf16(result))) {
+  const bool may_round = call.precision == Precision::bf16 && is_bf16(result);
+  if (result && !is_bf16(weights) && !may_round) {
     return "it rounds weights only for a bf16 result at the precision bf16";
   }
   return kSupported;

@@ -102,8 +102,8 @@ Var max_pool_tangent(const Tangent& t) {
 using Scatter = std::function<Var(const Var& x, const Var& updates, ScatterReduction)>;
 
 /// The tangent of the product of the updates that land on each element. It follows from logarithms
-/// for the factors that are not 0. A product of three or more zeros counts as a constant, which is
-/// exact up to second gradients.
+/// for the factors that are not 0. It is exact up to second gradients, and then for products of up
+/// to two zeros.
 Var factors_tangent(const Var& x, const Var& updates, const Var& v, const Scatter& scatter) {
   const auto total = [&](const Var& terms) {
     return scatter(filled_like(x, 0), terms, ScatterReduction::add);
@@ -115,9 +115,12 @@ Var factors_tangent(const Var& x, const Var& updates, const Var& v, const Scatte
   const Var count = over_zeros(filled_like(updates, 1));
   const Var one_zero = over_zeros(updates) * growth + over_zeros(v);
   const Var two_zeros = over_zeros(updates) * over_zeros(v) - over_zeros(updates * v);
+  // Beyond those it is 0 with a slope of 0. Like this power at 0, it then has no finite curvature,
+  // so that a third gradient is never wrong in silence.
+  const Var more_zeros = pow(where(greater(count, 2), over_zeros(updates), 1), 1.5);
   return scatter(filled_like(x, 1), nonzero, ScatterReduction::mul) *
          where(equal(count, 0), growth,
-               where(equal(count, 1), one_zero, where(equal(count, 2), two_zeros, 0)));
+               where(equal(count, 1), one_zero, where(equal(count, 2), two_zeros, more_zeros)));
 }
 
 Var scattered_product_tangent(const Tangent& t, const Scatter& scatter) {

@@ -16,8 +16,6 @@ template <>
 inline constexpr OptionSchema::Type kOptionType<Scales> = OptionSchema::Type::scales;
 
 template <>
-inline constexpr OptionSchema::Type kOptionType<std::optional<double>> = OptionSchema::Type::real;
-template <>
 inline constexpr OptionSchema::Type kOptionType<std::optional<bool>> = OptionSchema::Type::boolean;
 
 /// "2,1.5"
