@@ -37,42 +37,43 @@ Index weight_points(const WinogradProduct& product) {
 }  // namespace
 
 template <class T>
-WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& product)
-    : product_(product),
-      kernels_(&WinogradKernels<T>::get(plan.isa())),
-      gemm_(&gemm::float_microkernel<T>(plan.isa())),
-      shares_weights_(!product.is_gradient &&
-                      weight_points(product) <= kSharedWeightBytes / Index{sizeof(T)}),
-      rows_(product.is_gradient ? product.in_channels() : product.tiles(),
-            shares_weights_ ? rows_beside_shared_weights(product) : kMostWinogradRows,
-            gemm::kTileRows),
-      depth_(product.is_gradient ? Blocks(product.tiles(), kDepth)
-                                 : Blocks(product.in_channels(), kDepth, kLineElements<T>)),
-      columns_(product.out_channels(), kMostWinogradColumns, gemm_->nr) {
+WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& given)
+    : product(given),
+      kernels(&WinogradKernels<T>::get(plan.isa())),
+      microkernel(&gemm::float_microkernel<T>(plan.isa())),
+      shares_weights(!product.is_gradient &&
+                     weight_points(product) <= kSharedWeightBytes / Index{sizeof(T)}),
+      rows(product.is_gradient ? product.in_channels() : product.tiles(),
+           shares_weights ? rows_beside_shared_weights(product) : kMostWinogradRows,
+           gemm::kTileRows),
+      depth(product.is_gradient ? Blocks(product.tiles(), kDepth)
+                                : Blocks(product.in_channels(), kDepth, kLineElements<T>)),
+      columns(product.out_channels(), kMostWinogradColumns, microkernel->nr) {
   const Index row_taps = product.is_gradient ? product.depth_taps() : 1;
-  balance(plan, {&rows_, &columns_}, product.groups() * product.shares * row_taps,
+  balance(plan, {&rows, &columns}, product.groups() * product.shares * row_taps,
           static_cast<double>(weight_points(product)) * static_cast<double>(product.tiles()));
-  tasks_ = {product.groups(), product.shares, row_taps * rows_.count(), columns_.count()};
+  tasks = {product.groups(), product.shares, row_taps * rows.count(), columns.count()};
 
-  const Blocks& x_tiles = product.is_gradient ? depth_ : rows_;
-  const Blocks& x_channels = product.is_gradient ? rows_ : depth_;
-  left_ = points_in_rows<T>(x_tiles.longest(), x_channels.longest(), gemm_->nr);
-  right_ = points_in_panels<T>(depth_.longest(), columns_.longest(), gemm_->nr);
-  sums_ = points_in_rows<T>(rows_.longest(), columns_.longest(), gemm_->nr);
-  a_rows_ = multiples(rows_.longest(), product.is_gradient ? 1 : left_.tile_stride);
-  a_depth_ = multiples(depth_.longest(), product.is_gradient ? left_.tile_stride : 1);
-  c_rows_ = multiples(rows_.longest(), sums_.tile_stride);
+  const Blocks& x_tiles = product.is_gradient ? depth : rows;
+  const Blocks& x_channels = product.is_gradient ? rows : depth;
+  left_layout = points_in_rows<T>(x_tiles.longest(), x_channels.longest(), microkernel->nr);
+  right_layout = points_in_panels<T>(depth.longest(), columns.longest(), microkernel->nr);
+  sums_layout = points_in_rows<T>(rows.longest(), columns.longest(), microkernel->nr);
+  a_rows_ = multiples(rows.longest(), product.is_gradient ? 1 : left_layout.tile_stride);
+  a_depth_ = multiples(depth.longest(), product.is_gradient ? left_layout.tile_stride : 1);
+  c_rows_ = multiples(rows.longest(), sums_layout.tile_stride);
 
   using enum WeightBlocks::Direction;
-  weights_ = WeightBlocks(
+  weights = WeightBlocks(
       product.w,
-      {Blocks(product.groups(), 1), columns_, x_channels, Blocks(product.depth_taps(), 1)},
+      {Blocks(product.groups(), 1), columns, x_channels, Blocks(product.depth_taps(), 1)},
       product.is_gradient ? write : read, dtype_of<T>(), plan.isa());
-  const Index tasks = tasks_.product() * (shares_weights_ ? depth_slices() : 1);
-  scratch_ = plan.worker_scratch<T>(weights_.scratch().count(), tasks);
+  const Index readers = tasks.product() * (shares_weights ? depth_slices() : 1);
+  weight_scratch = plan.worker_scratch<T>(weights.scratch().count(), readers);
   points_ = plan.worker_scratch<T>(
-      left_.size() + sums_.size() + (shares_weights_ ? 0 : right_.size()), tasks_.product());
-  scratch_taps_ = tap_offsets(weights_.scratch());
+      left_layout.size() + sums_layout.size() + (shares_weights ? 0 : right_layout.size()),
+      tasks.product());
+  scratch_taps_ = tap_offsets(weights.scratch());
 }
 
 template <class T>
@@ -83,7 +84,7 @@ void WinogradStep<T>::transform(const Run& run, Kernel* kernel, const TileGrid& 
   TileList list;
   const std::span listed = std::span(list).first(tiles.count);
   grid.list(tiles.first, channels.depth_tap, listed);
-  const Index channel = group * (grid.data().shape()[1] / product_.groups()) + channels.first;
+  const Index channel = group * (grid.data().shape()[1] / product.groups()) + channels.first;
   kernel({run.data<T>(grid.data()) + channel, grid.row_stride(), grid.column_stride(), listed,
           channels.count, points, layout, bias != nullptr ? bias + channel : nullptr, peaks});
 }
@@ -92,10 +93,10 @@ template <class T>
 void WinogradStep<T>::transform_weights(Kernel* kernel, T* scratch, Index ins, Index outs,
                                         const Points& layout, T* points,
                                         const Peaks<T>& peaks) const {
-  const Dims& strides = weights_.scratch().strides();
-  const Index sign = product_.flipped ? -1 : 1;
+  const Dims& strides = weights.scratch().strides();
+  const Index sign = product.flipped ? -1 : 1;
   const Index corner =
-      product_.flipped ? (product_.kernel_side() - 1) * (strides[4] + strides[5]) : 0;
+      product.flipped ? (product.kernel_side() - 1) * (strides[4] + strides[5]) : 0;
   TileList list;
   for (Index i = 0; i < ins; ++i) list[i] = {corner + i * strides[2], UINT8_MAX, UINT8_MAX};
   kernel({scratch, sign * strides[4], sign * strides[5], std::span(list).first(ins), outs, points,
@@ -109,21 +110,21 @@ void WinogradStep<T>::multiply(const Operands& points, std::array<Index, 3> size
   for (Index p = 0; p < kWinogradPoints; ++p) {
     PrefetchQueue prefetches;
     if (p + 1 < kWinogradPoints) {
-      prefetches.add(right + (p + 1) * right_.point_stride, right_.point_stride);
-      prefetches.add(left + (p + 1) * left_.point_stride, left_.point_stride);
+      prefetches.add(right + (p + 1) * right_layout.point_stride, right_layout.point_stride);
+      prefetches.add(left + (p + 1) * left_layout.point_stride, left_layout.point_stride);
     }
-    gemm_->multiply({.rows = sizes[0],
-                     .columns = sizes[1],
-                     .depth = sizes[2],
-                     .a = left + p * left_.point_stride,
-                     .a_rows = a_rows_.data(),
-                     .a_depth = a_depth_.data(),
-                     .b = right + p * right_.point_stride,
-                     .b_panel_stride = right_.panel_stride,
-                     .c = sums + p * sums_.point_stride,
-                     .c_rows = c_rows_.data(),
-                     .accumulate = accumulate,
-                     .prefetches = &prefetches});
+    microkernel->multiply({.rows = sizes[0],
+                           .columns = sizes[1],
+                           .depth = sizes[2],
+                           .a = left + p * left_layout.point_stride,
+                           .a_rows = a_rows_.data(),
+                           .a_depth = a_depth_.data(),
+                           .b = right + p * right_layout.point_stride,
+                           .b_panel_stride = right_layout.panel_stride,
+                           .c = sums + p * sums_layout.point_stride,
+                           .c_rows = c_rows_.data(),
+                           .accumulate = accumulate,
+                           .prefetches = &prefetches});
   }
 }
 

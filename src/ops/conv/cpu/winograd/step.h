@@ -17,16 +17,21 @@
 
 namespace gradine {
 
-/// The blocks, transforms and products of a task. data.cpp and weights.cpp say in
-/// which order it takes them.
+/// Counts through all `blocks` for each tap of the window's depth.
+inline WinogradSlice slice_at(const Blocks& blocks, Index index) {
+  return {blocks[index % blocks.count()], index / blocks.count()};
+}
+
+/// The blocks, transforms and products of a task. data.cpp and weights.cpp each hold one, and say
+/// in which order to take them.
 template <class T>
 class WinogradStep {
- protected:
+ public:
   using Kernel = typename WinogradKernels<T>::Kernel;
   /// The depth that a task transforms at a time.
   static constexpr Index kDepth = 64;
 
-  WinogradStep(Planner& plan, const WinogradProduct& product);
+  WinogradStep(Planner& plan, const WinogradProduct& given);
 
   /// A worker's points.
   struct Operands {
@@ -37,17 +42,14 @@ class WinogradStep {
   };
   Operands operands(const Run& run, int worker) const {
     T* const left = run.data(points_, worker);
-    return {left, left + left_.size(), left + left_.size() + sums_.size()};
+    return {left, left + left_layout.size(), left + left_layout.size() + sums_layout.size()};
   }
 
   Index depth_slices() const {
-    return depth_.count() * (product_.is_gradient ? 1 : product_.depth_taps());
-  }
-  static WinogradSlice slice(const Blocks& blocks, Index index) {
-    return {blocks[index % blocks.count()], index / blocks.count()};
+    return depth.count() * (product.is_gradient ? 1 : product.depth_taps());
   }
   FilterBlock<T> filters_in(T* scratch, Index ins, Index outs) const {
-    return {scratch, outs, ins, weights_.scratch().strides()[2], scratch_taps_};
+    return {scratch, outs, ins, weights.scratch().strides()[2], scratch_taps_};
   }
 
   /// Transforms some tiles and channels of x, y or dy. The channels are those of one group.
@@ -60,24 +62,26 @@ class WinogradStep {
   /// `sizes` are rows, columns and depth.
   void multiply(const Operands& points, std::array<Index, 3> sizes, bool accumulate) const;
 
-  WinogradProduct product_;
-  const WinogradKernels<T>* kernels_;
-  const gemm::Microkernel* gemm_;
-  bool shares_weights_;
-  Blocks rows_;
-  Blocks depth_;
-  Blocks columns_;
+  WinogradProduct product;
+  const WinogradKernels<T>* kernels;
+  const gemm::Microkernel* microkernel;
+  bool shares_weights;
+  Blocks rows;
+  Blocks depth;
+  Blocks columns;
   /// Groups, shares, slices of rows, blocks of columns.
-  Shape tasks_;
-  Points left_;
-  Points right_;
-  Points sums_;
+  Shape tasks;
+  Points left_layout;
+  Points right_layout;
+  Points sums_layout;
+  WeightBlocks weights;
+  WorkerBuffer<T> weight_scratch;
+
+ private:
   std::vector<Index> a_rows_;
   std::vector<Index> a_depth_;
   std::vector<Index> c_rows_;
-  WeightBlocks weights_;
-  WorkerBuffer<T> scratch_;
-  /// The offsets of a square's taps in `scratch_`.
+  /// The offsets of a square's taps in `weight_scratch`.
   std::vector<Index> scratch_taps_;
   WorkerBuffer<T> points_;
 };

@@ -5,86 +5,75 @@
 namespace gradine {
 namespace {
 
+/// Goes by input channels, so that the guard finds their entries in L1.
 template <class T>
-class WinogradWeightsStep : WinogradStep<T> {
-  using Base = WinogradStep<T>;
-  using Base::operands, Base::slice, Base::filters_in, Base::transform, Base::transform_weights,
-      Base::multiply, Base::product_, Base::kernels_, Base::rows_, Base::depth_, Base::columns_,
-      Base::tasks_, Base::left_, Base::right_, Base::sums_, Base::weights_, Base::scratch_;
-
- public:
-  WinogradWeightsStep(Planner& plan, const WinogradProduct& product)
-      : Base(plan, product),
-        guard_(plan, product,
-               {rows_.longest(), columns_.longest(),
-                ceil_div(depth_.count(), product.shares) * depth_.longest()},
-               tasks_.product()) {}
-
-  void operator()(const Run& run) const {
-    parallel_for(run.context(), tasks_.product(),
-                 [&](Index task, int worker) { compute(run, unravel(task, tasks_), worker); });
+void project(const Run& run, const WinogradStep<T>& step, const GradientGuard<T>& guard,
+             const GradientBlock<T>& block, int worker) {
+  std::array<typename GradientGuard<T>::Doubt, kMostWinogradRows> doubts;
+  std::size_t count = 0;
+  OwnTerms<T> terms = guard.terms_of(run, block, worker);
+  for (Index in = 0; in < block.ins.count; ++in) {
+    alignas(kCacheLine) std::array<T, kMostWinogradColumns> peaks{};
+    step.transform_weights(step.kernels->project[step.product.kernel_side()],
+                           block.entries.data + in * block.entries.in_stride, 1, block.outs.count,
+                           step.sums_layout, block.sums + in * step.sums_layout.tile_stride,
+                           {peaks.data()});
+    doubts[count] = guard.check(block, terms, in, peaks.data());
+    if (doubts[count].panels.any()) ++count;
   }
+  guard.recompute(run, block, std::span(doubts).first(count), worker);
+}
 
- private:
-  /// Goes by input channels, so that the guard finds their entries in L1.
-  void project(const Run& run, const GradientBlock<T>& block, int worker) const {
-    std::array<typename GradientGuard<T>::Doubt, kMostWinogradRows> doubts;
-    std::size_t count = 0;
-    OwnTerms<T> terms = guard_.terms_of(run, block, worker);
-    for (Index in = 0; in < block.ins.count; ++in) {
-      alignas(kCacheLine) std::array<T, kMostWinogradColumns> peaks{};
-      transform_weights(kernels_->project[product_.kernel_side()],
-                        block.entries.data + in * block.entries.in_stride, 1, block.outs.count,
-                        sums_, block.sums + in * sums_.tile_stride, {peaks.data()});
-      doubts[count] = guard_.check(block, terms, in, peaks.data());
-      if (doubts[count].panels.any()) ++count;
-    }
-    guard_.recompute(run, block, std::span(doubts).first(count), worker);
+template <class T>
+void compute(const Run& run, const WinogradStep<T>& step, const GradientGuard<T>& guard,
+             const Dims& task, int worker) {
+  const Index group = task[0];
+  const WinogradSlice ins = slice_at(step.rows, task[2]);
+  const WinogradSlice outs{step.columns[task[3]]};
+  const auto points = step.operands(run, worker);
+  alignas(kCacheLine) std::array<T, kMostWinogradRows> x_peaks{};
+  alignas(kCacheLine) std::array<T, kMostWinogradColumns> dy_peaks{};
+
+  const auto [first, end] = share_of(step.depth.count(), task[1], step.product.shares);
+  Block share{step.depth[first].first, 0};
+  for (Index k = first; k < end; ++k) {
+    const Block tiles = step.depth[k];
+    step.transform(run, step.kernels->interpolate, step.product.x_grid, group, tiles, ins,
+                   step.left_layout, points.left, {x_peaks.data()});
+    step.transform(run, step.kernels->evaluate[step.product.output_side()], step.product.y_grid,
+                   group, tiles, outs, step.right_layout, points.right, {dy_peaks.data()});
+    step.multiply(points, {ins.count, outs.count, tiles.count}, k > first);
+    share.count += tiles.count;
   }
-
-  void compute(const Run& run, const Dims& task, int worker) const {
-    const Index group = task[0];
-    const WinogradSlice ins = slice(rows_, task[2]);
-    const WinogradSlice outs{columns_[task[3]]};
-    const auto points = operands(run, worker);
-    alignas(kCacheLine) std::array<T, kMostWinogradRows> x_peaks{};
-    alignas(kCacheLine) std::array<T, kMostWinogradColumns> dy_peaks{};
-
-    const auto [first, end] = share_of(depth_.count(), task[1], product_.shares);
-    Block share{depth_[first].first, 0};
-    for (Index k = first; k < end; ++k) {
-      const Block tiles = depth_[k];
-      transform(run, kernels_->interpolate, product_.x_grid, group, tiles, ins, left_, points.left,
-                {x_peaks.data()});
-      transform(run, kernels_->evaluate[product_.output_side()], product_.y_grid, group, tiles,
-                outs, right_, points.right, {dy_peaks.data()});
-      multiply(points, {ins.count, outs.count, tiles.count}, k > first);
-      share.count += tiles.count;
-    }
-    T* const scratch = run.data(scratch_, worker);
-    project(run,
-            {.group = group,
-             .tiles = share,
-             .ins = ins,
-             .outs = outs,
-             .entries = filters_in(scratch, ins.count, outs.count),
-             .x_peaks = x_peaks.data(),
-             .dy_peaks = dy_peaks.data(),
-             .patches = points.left,
-             .panels = points.right,
-             .sums = points.sums},
-            worker);
-    weights_.copy(run, {Block{group, 1}, outs, ins, {ins.depth_tap, 1}}, scratch, task[1]);
-  }
-
-  GradientGuard<T> guard_;
-};
+  T* const scratch = run.data(step.weight_scratch, worker);
+  project(run, step, guard,
+          {.group = group,
+           .tiles = share,
+           .ins = ins,
+           .outs = outs,
+           .entries = step.filters_in(scratch, ins.count, outs.count),
+           .x_peaks = x_peaks.data(),
+           .dy_peaks = dy_peaks.data(),
+           .patches = points.left,
+           .panels = points.right,
+           .sums = points.sums},
+          worker);
+  step.weights.copy(run, {Block{group, 1}, outs, ins, {ins.depth_tap, 1}}, scratch, task[1]);
+}
 
 }  // namespace
 
 template <class T>
 void add_winograd_gradient(Planner& plan, const WinogradProduct& product) {
-  plan.step(WinogradWeightsStep<T>(plan, product));
+  const WinogradStep<T> step(plan, product);
+  const Index tiles = ceil_div(step.depth.count(), product.shares) * step.depth.longest();
+  const GradientGuard<T> guard(plan, product, {step.rows.longest(), step.columns.longest(), tiles},
+                               step.tasks.product());
+  plan.step([=](const Run& run) {
+    parallel_for(run.context(), step.tasks.product(), [&](Index task, int worker) {
+      compute(run, step, guard, unravel(task, step.tasks), worker);
+    });
+  });
 }
 
 template void add_winograd_gradient<float>(Planner&, const WinogradProduct&);
