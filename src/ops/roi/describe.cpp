@@ -1,8 +1,8 @@
-#include "ops/roi/describe.h"
-
+// From the arguments of each of the six operators to the one problem that they share.
 #include <gradine/ops/roi.h>
 
 #include "ops/common/window.h"
+#include "ops/roi/ports.h"
 
 namespace gradine::roi {
 namespace {
@@ -47,26 +47,6 @@ Pooling position_sensitive(Pooling pooling) {
   return pooling;
 }
 
-}  // namespace
-
-Pooling roi_align_pooling(const Signature& call) {
-  Pooling pooling = pooling_by(Method::centres, call.options<RoiAlignOptions>());
-  pooling.aligned = call.options<RoiAlignOptions>().aligned;
-  return pooling;
-}
-
-Pooling roi_pool_pooling(const Signature& call) {
-  return pooling_by(Method::maximum, call.options<RoiPoolOptions>());
-}
-
-Pooling ps_roi_align_pooling(const Signature& call) {
-  return position_sensitive(pooling_by(Method::centres, call.options<PsRoiAlignOptions>()));
-}
-
-Pooling ps_roi_pool_pooling(const Signature& call) {
-  return position_sensitive(pooling_by(Method::average, call.options<RoiPoolOptions>()));
-}
-
 Pooling deform_roi_pool_pooling(const Signature& call) {
   const auto& options = call.options<DeformRoiPoolOptions>();
   Pooling pooling = pooling_by(Method::centres, options);
@@ -98,7 +78,26 @@ Pooling deform_ps_roi_pool_pooling(const Signature& call) {
   return pooling;
 }
 
-Pooling checked_pooling(const Signature& call, Describe describe, const Shape& image) {
+/// Checks an operator's options, and says what it does with them.
+Pooling describe(const Signature& call) {
+  const std::string_view op = call.op->backward_of.empty() ? call.op->name : call.op->backward_of;
+  if (op == "roi_pool") return pooling_by(Method::maximum, call.options<RoiPoolOptions>());
+  if (op == "ps_roi_align") {
+    return position_sensitive(pooling_by(Method::centres, call.options<PsRoiAlignOptions>()));
+  }
+  if (op == "ps_roi_pool") {
+    return position_sensitive(pooling_by(Method::average, call.options<RoiPoolOptions>()));
+  }
+  if (op == "deform_roi_pool") return deform_roi_pool_pooling(call);
+  if (op == "deform_ps_roi_pool") return deform_ps_roi_pool_pooling(call);
+  Pooling pooling = pooling_by(Method::centres, call.options<RoiAlignOptions>());
+  pooling.aligned = call.options<RoiAlignOptions>().aligned;
+  return pooling;
+}
+
+}  // namespace
+
+Pooling checked_pooling(const Signature& call, const Shape& image) {
   const std::string_view name = input_named(call, "x") ? "x" : "dx";
   const Shape rois = input_named(call, "rois").shape();
   require(image.size() == 4 && std::ranges::min(image) >= 0,
@@ -128,6 +127,11 @@ Pooling checked_pooling(const Signature& call, Describe describe, const Shape& i
             pooling.classes, pooling.channels);
   }
   return pooling;
+}
+
+Pooling pooling_of(const Signature& call) {
+  const Spec x = input_named(call, "x");
+  return checked_pooling(call, (x ? x : call.outputs[0]).shape());
 }
 
 }  // namespace gradine::roi

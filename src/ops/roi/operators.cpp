@@ -3,32 +3,26 @@
 #include <limits>
 
 #include "ops/roi/cpu/plan.h"
-#include "ops/roi/describe.h"
 #include "ops/roi/random_box.h"
 #include "ops/roi/reference.h"
 
 namespace gradine {
 namespace {
 
-using roi::Describe;
+using roi::checked_pooling;
 using roi::input_named;
 using roi::Method;
 using roi::Pooling;
-
-/// Of a problem whose outputs have been deduced.
-Pooling pooling_of(const Signature& call, Describe describe) {
-  const Spec x = input_named(call, "x");
-  return checked_pooling(call, describe, (x ? x : call.outputs[0]).shape());
-}
+using roi::pooling_of;
 
 void check_argmax_type(const Spec& argmax) {
   require(!argmax || argmax.dtype() == DType::i32 || argmax.dtype() == DType::i64,
           "argmax is {}, expected i32 or i64", argmax.dtype());
 }
 
-void infer_forward(Inference& call, Describe describe) {
+void infer_forward(Inference& call) {
   const Spec& x = call.inputs[0];
-  const Pooling pooling = checked_pooling(call, describe, x.shape());
+  const Pooling pooling = checked_pooling(call, x.shape());
   call.deduce_like(0, pooling.pooled_shape(), x);
   if (pooling.method == Method::corners) {
     call.deduce(1, pooling.pooled_shape(), call.compute_type(), call.outputs[0].layout().dense());
@@ -39,10 +33,10 @@ void infer_forward(Inference& call, Describe describe) {
   }
 }
 
-void infer_backward(Inference& call, Describe describe) {
+void infer_backward(Inference& call) {
   const Spec x = input_named(call, "x");
   const Shape image = x ? x.shape() : call.given_shape(0);
-  const Pooling pooling = checked_pooling(call, describe, image);
+  const Pooling pooling = checked_pooling(call, image);
   for (const std::string_view name : {"dy", "count", "argmax"}) {
     if (const auto port = roi::find_port(call.op->inputs, name)) {
       call.expect_shape(*port, pooling.pooled_shape());
@@ -55,7 +49,8 @@ void infer_backward(Inference& call, Describe describe) {
 }
 
 /// Replaces the rows that name no image, which by default is all of them, with boxes that fit.
-void make_valid(const Arrays& arrays, const Pooling& pooling, Random& random) {
+void make_valid(const Arrays& arrays, Random& random) {
+  const Pooling pooling = pooling_of(arrays.signature);
   const std::vector<Port>& ports = arrays.signature.op->inputs;
   const Array rois = roi::at_port(ports, arrays.inputs, "rois");
   for (Index row = 0; row < pooling.boxes && pooling.images > 0; ++row) {
@@ -83,7 +78,7 @@ struct Outline {
 
 /// The functions of one direction.
 struct Pass {
-  void (*infer)(Inference&, Describe);
+  void (*infer)(Inference&);
   std::string_view implementation;
   void (*plan)(Planner&, const Pooling&);
   void (*reference)(const Arrays&, const Pooling&);
@@ -96,7 +91,6 @@ constexpr Pass kMaxBackward{infer_backward, "planes", roi::plan_max_backward,
 
 /// An operator and its backward one.
 struct Pair {
-  Describe describe;
   std::vector<Option> options;
   Outline forward;
   Outline backward;
@@ -107,26 +101,18 @@ struct Pair {
 };
 
 Operator make_operator(const Pair& pair, const Outline& outline, Pass pass) {
-  const Describe describe = pair.describe;
-  const auto plan = [=](Planner& planner) {
-    pass.plan(planner, pooling_of(planner.signature(), describe));
-  };
+  const auto plan = [=](Planner& planner) { pass.plan(planner, pooling_of(planner.signature())); };
   return {.name = outline.name,
           .doc = outline.doc,
           .results = outline.results,
           .inputs = outline.inputs,
           .outputs = outline.outputs,
           .options = pair.options,
-          .infer = [=](Inference& call) { pass.infer(call, describe); },
+          .infer = pass.infer,
           .implementations = {{pass.implementation, plan}},
           .reference =
-              [=](const Arrays& arrays) {
-                pass.reference(arrays, pooling_of(arrays.signature, describe));
-              },
-          .make_valid =
-              [=](const Arrays& arrays, Random& random) {
-                make_valid(arrays, pooling_of(arrays.signature, describe), random);
-              },
+              [=](const Arrays& arrays) { pass.reference(arrays, pooling_of(arrays.signature)); },
+          .make_valid = make_valid,
           .examples = outline.examples};
 }
 
@@ -149,8 +135,7 @@ std::vector<Pair> pairs() {
   const Port optional_argmax{.name = "argmax", .holds = Port::Holds::integers, .optional = true};
   const std::vector<Port> gradients{gradient_port("dx"), optional_port("doffsets")};
   return {
-      {roi::roi_align_pooling,
-       options_with<RoiAlignOptions>({{"sampling_ratio", &RoiAlignOptions::sampling_ratio},
+      {options_with<RoiAlignOptions>({{"sampling_ratio", &RoiAlignOptions::sampling_ratio},
                                       {"aligned", &RoiAlignOptions::aligned}}),
        {"roi_align",
         {"The mean of bilinear samples in each bin of each box: [R, C, PH, PW] from [N, C, H, "
@@ -172,8 +157,7 @@ std::vector<Pair> pairs() {
         {"dy=5x19x3x3 rois=5x5 dx=2x19x9x11 output_size=3 sampling_ratio=2"}},
        {"dy", "rois"},
        {"dx"}},
-      {roi::roi_pool_pooling,
-       options_with<RoiPoolOptions>({}),
+      {options_with<RoiPoolOptions>({}),
        {"roi_pool",
         {"The maximum of each bin, and if asked its position row·W + column. Empty bins give 0, "
          "-1.",
@@ -190,8 +174,7 @@ std::vector<Pair> pairs() {
        {"dy", "rois", "argmax"},
        {"dx"},
        kMaxBackward},
-      {roi::ps_roi_align_pooling,
-       options_with<PsRoiAlignOptions>({{"sampling_ratio", &PsRoiAlignOptions::sampling_ratio}}),
+      {options_with<PsRoiAlignOptions>({{"sampling_ratio", &PsRoiAlignOptions::sampling_ratio}}),
        {"ps_roi_align",
         {"Aligned `roi_align` in which bin (i, j) of channel c reads channel (c·PH + i)·PW + j."},
         {x, rois},
@@ -204,8 +187,7 @@ std::vector<Pair> pairs() {
         {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3 sampling_ratio=2"}},
        {"dy", "rois"},
        {"dx"}},
-      {roi::ps_roi_pool_pooling,
-       options_with<RoiPoolOptions>({}),
+      {options_with<RoiPoolOptions>({}),
        {"ps_roi_pool",
         {"The mean of each bin's pixels, from the channels that `ps_roi_align` reads."},
         {x, rois},
@@ -218,8 +200,7 @@ std::vector<Pair> pairs() {
         {"dy=5x5x2x3 rois=5x5 dx=2x30x9x11 output_size=2,3"}},
        {"dy", "rois"},
        {"dx"}},
-      {roi::deform_roi_pool_pooling,
-       options_with<DeformRoiPoolOptions>(
+      {options_with<DeformRoiPoolOptions>(
            {{"sampling_ratio", &DeformRoiPoolOptions::sampling_ratio},
             {"gamma", &DeformRoiPoolOptions::gamma}}),
        {"deform_roi_pool",
@@ -239,8 +220,7 @@ std::vector<Pair> pairs() {
         "DeformRoiGradients"},
        {"dy", "x", "rois", "offsets"},
        {"dx", "doffsets"}},
-      {roi::deform_ps_roi_pool_pooling,
-       options_with<DeformPsRoiPoolOptions>(
+      {options_with<DeformPsRoiPoolOptions>(
            {{"group_size", &DeformPsRoiPoolOptions::group_size},
             {"part_size", &DeformPsRoiPoolOptions::part_size},
             {"sample_per_part", &DeformPsRoiPoolOptions::sample_per_part},
@@ -271,14 +251,6 @@ std::vector<Pair> pairs() {
 }
 
 }  // namespace
-
-Pooling roi::pooling_of(const Signature& call) {
-  const std::vector<Pair> all = pairs();
-  const auto pair = std::ranges::find_if(all, [&](const Pair& each) {
-    return each.forward.name == call.op->name || each.backward.name == call.op->name;
-  });
-  return gradine::pooling_of(call, pair->describe);
-}
 
 std::vector<Operator> roi_operators() {
   std::vector<Operator> operators;

@@ -25,7 +25,9 @@ inline Spec input_named(const Signature& call, std::string_view name) {
   return at_port(call.op->inputs, call.inputs, name);
 }
 
-/// Of a checked problem of any of the operators.
+/// Checks the options and the shapes. `image` is that of x, or of dx where there is no x.
+Pooling checked_pooling(const Signature& call, const Shape& image);
+/// The same for a problem whose outputs have been deduced.
 Pooling pooling_of(const Signature& call);
 
 /// The faults that show only in the data.
