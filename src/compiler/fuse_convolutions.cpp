@@ -1,4 +1,4 @@
-#include "compiler/fused/cpu/conv.h"
+#include "compiler/fused/fused.h"
 #include "compiler/passes.h"
 #include "compiler/patterns.h"
 #include "ops/norm/ports.h"

@@ -2,6 +2,10 @@
 // them, and only on the CPU, so they are no part of the interface and belong to no family.
 #pragma once
 
+#include <gradine/ops/conv.h>
+#include <gradine/ops/norm.h>
+
+#include "ops/conv/shape.h"
 #include "ops/elementwise/formula.h"
 #include "runtime/planner.h"
 #include "runtime/reference.h"
@@ -47,11 +51,19 @@ struct NormalizeOptions {
 /// Those of both `normalize` and its gradient. The second input is the addend, or dy.
 enum NormalizeInput : std::size_t { kX, kOther, kScale, kMean, kInverseDeviation, kBias };
 
+/// "conv_and" has the ports of "batch_norm" in training, but w for its scale and y before the norm.
+struct ConvAndOptions : ConvOptions {
+  Formula activation{};
+  double momentum = BatchNormOptions().momentum;
+  double epsilon = BatchNormOptions().epsilon;
+};
+
 /// True for a function whose gradient can be had from its argument.
 bool is_activation(const Formula& formula);
 Formula gradient_of(const Formula& activation);
 
 const std::vector<Operator>& operators();
+Operator conv_operator();
 
 template <class T>
 struct Cpu {
@@ -62,6 +74,7 @@ struct Cpu {
 
 namespace reference {
 void chain(const Arrays& arrays);
+void conv_and(const Arrays& arrays, const ConvShape& shape);
 void normalize(const Arrays& arrays);
 void normalize_backward(const Arrays& arrays);
 }  // namespace reference

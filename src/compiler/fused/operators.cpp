@@ -1,4 +1,4 @@
-#include "compiler/fused/cpu/conv.h"
+#include "compiler/fused/fused.h"
 #include "runtime/broadcast.h"
 
 namespace gradine {

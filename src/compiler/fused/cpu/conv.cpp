@@ -1,5 +1,5 @@
-#include "compiler/fused/cpu/conv.h"
-
+// Convolution with an epilogue that activates its result, or takes its batch statistics, while each
+// block of it is still in the cache.
 #include "compiler/fused/cpu/microkernels.h"
 #include "cpu/gemm/driver.h"
 #include "ops/conv/cpu/im2col/im2col.h"
