@@ -21,7 +21,7 @@ Objective::Objective(const Var& loss, const std::vector<Var>& parameters)
     inverse_scale_ = input({});
     unscale_.resize(parameter_count_);
   }
-  const StepGraph step(loss);
+  const graph::StepGraph step(loss);
   graph::Gradients gradients = graph::differentiate(step.loss, parameters, scale_);
   reached_ = std::move(gradients.reached);
   std::vector<Var> outputs{step.loss};

@@ -24,66 +24,53 @@ Tensor with_rows_of(const Tensor& fresh, const Var& old, int axis, const Integer
   return Tensor::from_values(fresh.spec(), values);
 }
 
-/// Gives each tensor of a head that has something for each class the new rows.
-class Rows {
- public:
-  Rows(Network& network, const Head& head, const Integers& rows, std::uint64_t seed)
-      : network_(network), head_(head), rows_(rows), init_(seed, network.dtype) {
-    for (Weight& weight : network.weights) weights_[weight.name] = &weight;
-    const Links links(network.graph());
-    for (const int i : head.nodes) {
-      const proto::NodeProto& node = network.graph().node(i);
-      for (int position = 0; position < node.input_size(); ++position) {
-        for (const std::string& name : initializers_behind(network, links, node.input(position))) {
-          if (!weights_.contains(name) || changed_.contains(name)) continue;
-          const bool is_matrix = is_product(node) && position == 1;
-          replace(*weights_[name], node, position,
-                  is_matrix ? output_axis(network, links, node) : -1);
-        }
+/// New values for an input of a node, as `nn::Linear` and `nn::BatchNorm` start.
+Tensor initial_values(nn::Initializer& init, const Shape& shape, double bound,
+                      const proto::NodeProto& node, int position) {
+  if (is_product(node) || node.op_type() == "Add") return init.uniform(shape, bound);
+  const bool shifts = node.op_type() == "Sub" || position == 2 || position == 3;
+  return init.filled(shape, shifts ? 0 : 1);
+}
+
+/// Gives the new rows to each tensor of the head that has one for each class. Returns their names.
+Names replace_rows(Network& network, const Head& head, const Integers& rows, std::uint64_t seed) {
+  const Links links(network.graph());
+  nn::Initializer init(seed, network.dtype);
+  Names changed;
+  double bound = 1;  // That of the latest matrix, which its bias shares.
+  const auto replace = [&](Weight& weight, const proto::NodeProto& node, int position) {
+    Shape shape = weight.var.shape();
+    auto axis = static_cast<int>(std::ranges::find(shape, head.classes) - shape.begin());
+    if (is_product(node) && position == 1 && shape.size() >= 2) {
+      axis = output_axis(network, links, node);
+      bound = 1 / std::sqrt(std::max<Index>(shape.product() / head.classes, 1));
+    } else if (shape.product() != head.classes || (head.classes == 1 && shape.size() != 1)) {
+      return;  // One number that broadcasts over all classes, such as a temperature, stays.
+    }
+    if (axis >= shape.size() || shape[axis] != head.classes) return;
+    shape[axis] = std::ssize(rows);
+    const Tensor values = initial_values(init, shape, bound, node, position);
+    weight.var = parameter(with_rows_of(values, weight.var, axis, rows));
+    weight.frozen = false;
+    changed.insert(weight.name);
+    auto& tensors = *network.model.mutable_graph()->mutable_initializer();
+    const auto tensor = std::ranges::find(tensors, weight.name, &proto::TensorProto::name);
+    tensor->mutable_dims()->Assign(shape.begin(), shape.end());
+  };
+
+  std::unordered_map<std::string, Weight*> weights;
+  for (Weight& weight : network.weights) weights[weight.name] = &weight;
+  for (const int i : head.nodes) {
+    const proto::NodeProto& node = network.graph().node(i);
+    for (int position = 0; position < node.input_size(); ++position) {
+      for (const std::string& name : initializers_behind(network, links, node.input(position))) {
+        if (weights.contains(name) && !changed.contains(name))
+          replace(*weights[name], node, position);
       }
     }
   }
-
-  /// The names of the tensors that have new rows.
-  const Names& changed() const { return changed_; }
-
- private:
-  void replace(Weight& weight, const proto::NodeProto& node, int position, int axis) {
-    Shape shape = weight.var.shape();
-    if (axis < 0 || shape.size() < 2) {
-      // One number that broadcasts over all classes, such as a temperature, stays.
-      if (shape.product() != head_.classes || (head_.classes == 1 && shape.size() != 1)) return;
-      axis = static_cast<int>(std::ranges::find(shape, head_.classes) - shape.begin());
-    } else {
-      bound_ = 1 / std::sqrt(std::max<Index>(shape.product() / head_.classes, 1));
-    }
-    if (axis >= shape.size() || shape[axis] != head_.classes) return;
-    shape[axis] = std::ssize(rows_);
-    weight.var = parameter(with_rows_of(fresh(shape, node, position), weight.var, axis, rows_));
-    weight.frozen = false;
-    changed_.insert(weight.name);
-    auto& tensors = *network_.model.mutable_graph()->mutable_initializer();
-    std::ranges::find(tensors, weight.name, &proto::TensorProto::name)
-        ->mutable_dims()
-        ->Assign(shape.begin(), shape.end());
-  }
-
-  /// As `nn::Linear` and `nn::BatchNorm` start.
-  Tensor fresh(const Shape& shape, const proto::NodeProto& node, int position) {
-    if (is_product(node) || node.op_type() == "Add") return init_.uniform(shape, bound_);
-    const bool shifts = node.op_type() == "Sub" || position == 2 || position == 3;
-    return init_.filled(shape, shifts ? 0 : 1);
-  }
-
-  Network& network_;
-  const Head& head_;
-  const Integers& rows_;
-  nn::Initializer init_;
-  std::unordered_map<std::string, Weight*> weights_;
-  Names changed_;
-  /// That of the latest matrix, which its bias shares.
-  double bound_ = 1;
-};
+  return changed;
+}
 
 /// A Reshape or an Expand in the head may have the old number of classes written into its shape.
 void mend_reshapes(proto::GraphProto& graph, const Names& changed, Index old, Index classes) {
@@ -140,7 +127,7 @@ std::optional<Network> with_rows(const Network& old, const Head& head, const Int
   // A single sigmoid tells two classes apart, but several would not exclude each other.
   if (head.classes == 1 && classes > 1 && final_activation(old) != FinalActivation::none) return {};
   Network network = old;
-  mend_shapes(network, head, Rows(network, head, rows, seed).changed(), classes);
+  mend_shapes(network, head, replace_rows(network, head, rows, seed), classes);
   Shape before;
   try {
     before = output_shape(old, inputs);
