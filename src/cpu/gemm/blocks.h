@@ -67,6 +67,20 @@ void parallel_products(const Context& context, Index count, Index multiply_adds,
 /// Refines the longest of the `cuts`, again and again, until the tasks keep the threads busy for
 /// nine tenths of the time. There are `others` tasks for each combination of blocks, and
 /// `multiply_adds` in all.
-void balance(const Planner& plan, std::vector<Blocks*> cuts, Index others, double multiply_adds);
+inline void balance(const Planner& plan, std::vector<Blocks*> cuts, Index others,
+                    double multiply_adds) {
+  constexpr double kWorthAThread = 16 * kTaskElements;
+  const auto threads =
+      static_cast<Index>(std::clamp<double>(multiply_adds / kWorthAThread, 1, plan.threads()));
+  const auto is_balanced = [&] {
+    Index tasks = others;
+    for (const Blocks* cut : cuts) tasks *= cut->count();
+    return 10 * tasks >= 9 * round_up(tasks, threads);
+  };
+  while (!is_balanced()) {
+    std::ranges::sort(cuts, std::greater(), &Blocks::longest);
+    if (std::ranges::none_of(cuts, &Blocks::refine)) break;
+  }
+}
 
 }  // namespace gradine

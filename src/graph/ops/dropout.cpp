@@ -1,9 +1,35 @@
 #include <gradine/ops/dropout.h>
 
+#include <set>
+
 #include "graph/rule.h"
-#include "graph/streams.h"
 
 namespace gradine {
+
+/// The streams of random numbers that the dropouts on one state hold, so that no two share a mask.
+class graph::Streams : public std::enable_shared_from_this<Streams> {
+ public:
+  /// The lowest number that nobody holds. It is free again when the last copy of the result goes.
+  std::shared_ptr<const Index> take() {
+    auto number = std::make_unique<Index>(lowest_free());
+    return {number.release(), [streams = shared_from_this()](const Index* held) {
+              const std::unique_ptr<const Index> owned(held);
+              const std::lock_guard lock(streams->mutex_);
+              streams->returned_.insert(*held);
+            }};
+  }
+
+ private:
+  Index lowest_free() {
+    const std::lock_guard lock(mutex_);
+    return returned_.empty() ? next_++ : returned_.extract(returned_.begin()).value();
+  }
+
+  std::mutex mutex_;
+  Index next_ = 0;
+  std::set<Index> returned_;
+};
+
 namespace {
 
 std::shared_ptr<const Index> take_stream(graph::Node& state) {

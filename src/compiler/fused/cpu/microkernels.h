@@ -2,7 +2,7 @@
 
 #include "compiler/fused/fused.h"
 #include "ops/elementwise/cpu/kernels.h"
-#include "ops/norm/cpu/activation.h"
+#include "ops/norm/cpu/sweep.h"
 
 namespace gradine::fused {
 
