@@ -62,7 +62,7 @@ class Bf16Microkernel {
   [[gnu::always_inline]] Bf16Microkernel(const Product& p, Index row, Index column)
       : p_(p), row_(row), column_(column), last_lanes_(lanes_from(column + kLanes * kLast)) {}
 
-  /// `block` and `pace` go by pairs.
+  /// `block` counts pairs of terms, and `pace` is the bytes to prefetch for each pair.
   [[gnu::always_inline]] void run(Index block, Index pace) {
     p_.rounds ? fetch(static_cast<BFloat16*>(p_.c)) : fetch(static_cast<float*>(p_.c));
     const Index pairs = ceil_div(p_.depth, 2);

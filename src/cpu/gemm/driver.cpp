@@ -21,7 +21,7 @@ void Driver::schedule(Planner& plan, const Gemm& gemm) {
   Dimension& rows = gemm_.rows;
   Dimension& columns = gemm_.columns;
   const Index products = gemm.batch * gemm.groups.length();
-  // Storing a sum takes as long as some terms do.
+  // Storing a sum takes as long as this many multiply-adds.
   constexpr Index kStoreTerms = 32;
   const double work = static_cast<double>(products * rows.total() * columns.total()) *
                       static_cast<double>(gemm.depth.total() + kStoreTerms);
@@ -156,7 +156,7 @@ void Driver::multiply(const Task& task, PrefetchQueue& queue) const {
   kernel_->multiply(product);
 }
 
-/// Returns the rows of the block.
+/// Leaves the block of Cᵀ in the worker's scratch. Returns how many rows of C that is.
 Index Driver::multiply_transposed(const Task& task, PrefetchQueue& queue) const {
   const Operand left = a(task);
   const Operand right = b(task);

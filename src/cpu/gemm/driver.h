@@ -171,7 +171,7 @@ class Driver {
   Index work_ = 0;
   bool non_temporal_ = false;
   bool prefetches_result_ = false;
-  /// A block of Cᵀ, the offsets of its rows in elements and in bytes, and the bytes to those of C.
+  /// A block of Cᵀ, the offsets of its rows in elements and in bytes, and those of C's in bytes.
   WorkerBuffer<std::byte> transposed_;
   std::vector<Index> transposed_rows_;
   std::vector<Index> transposed_bytes_;

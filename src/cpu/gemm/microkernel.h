@@ -61,7 +61,7 @@ struct Product {
   bool lanewise = false;
   /// Each step of the depth takes A to another cache line, which is to be prefetched.
   bool fetches_a = false;
-  /// Is prefetched meanwhile, and used up.
+  /// If not null, the microkernel prefetches and empties this queue while it multiplies.
   PrefetchQueue* prefetches = nullptr;
 };
 

@@ -73,7 +73,7 @@ class Packer {
   bool fetches_a_ = false;
   bool packs_b_ = false;
   Form b_form_;
-  /// In the depth of an operand that lies along it, neighbours in memory are this far apart.
+  /// In a B that lies along its depth, terms k and k + period are neighbours in memory.
   Index period_ = 1;
   /// The lines in a panel of A, and the offset of each term in it.
   Index a_width_ = 0;

@@ -133,7 +133,7 @@ std::string entry_of(const Metadata& metadata, const char* key) {
   return found != metadata.end() ? found->second : "";
 }
 
-/// ONNX's own names for them.
+/// The range of pixel values, under the names that ONNX's image metadata gives them.
 std::optional<Scaling> nominal_range(const Metadata& metadata) {
   const std::string range = entry_of(metadata, kRangeKey);
   if (range == "NominalRange_0_255") return kByteRange;

@@ -63,7 +63,7 @@ class Extension {
   std::string last_;
 };
 
-/// Tokens [N, T, C] have, and a map has if its two middle axes are the more alike.
+/// True for tokens [N, T, C], and for a feature map whose axes 1 and 2 look most like H and W.
 bool has_channels_last(const Shape& features) {
   const auto unlikeness = [&](int axis) {
     return std::abs(std::log(static_cast<double>(features[axis]) / features[axis + 1]));

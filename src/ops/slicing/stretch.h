@@ -6,7 +6,7 @@
 
 namespace gradine::slicing {
 
-/// A stretch of a padded axis whose sources lie at one step: a margin, or the middle.
+/// A margin or the middle of a padded axis. Element `first + i` is `first_source + i * step` of x.
 struct PadSegment {
   Index first;
   Index count;
