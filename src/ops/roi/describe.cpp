@@ -1,6 +1,8 @@
 // From the arguments of each of the six operators to the one problem that they share.
 #include <gradine/ops/roi.h>
 
+#include <limits>
+
 #include "ops/common/window.h"
 #include "ops/roi/ports.h"
 
