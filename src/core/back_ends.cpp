@@ -1,4 +1,4 @@
-#include "core/back_ends.h"
+#include "core/device.h"
 
 #include <filesystem>
 

@@ -1,13 +1,24 @@
-// Transfers to and from a GPU, and the faults that its kernels report.
+// A GPU's back end, transfers to and from it, and the faults that its kernels report.
 #pragma once
 
 #include <gradine/tensor.h>
 
-#include "core/back_ends.h"
+#include "core/back_end.h"
+#include "core/devices.h"
 #include "core/fault.h"
 #include "core/index.h"
 
 namespace gradine::gpu {
+
+/// Loads it on first use. Throws `Unsupported`, saying what is missing.
+BackEnd& back_end(Device device);
+/// True if there is a file to load. This starts no driver, which a later `fork` would break.
+bool has_back_end(Device device);
+/// Null until `back_end` has succeeded, and for the CPU.
+BackEnd* loaded_back_end(Device device);
+
+/// What `BackEnd::launch` takes for the kernel whose struct has this mangled name and size.
+const void* find_kernel(Device device, std::string_view type, std::size_t size);
 
 /// Returns as soon as `from` has been read, without waiting for the stream.
 void upload(Device device, void* to, const void* from, Index bytes, Stream stream);

@@ -3,7 +3,6 @@
 
 #include <map>
 #include <unordered_map>
-#include <utility>
 
 #include "graph/rule.h"
 #include "graph/walk.h"

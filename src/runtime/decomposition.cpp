@@ -1,5 +1,4 @@
 // Plans an operator as a part of another's plan.
-#include "core/geometry.h"
 #include "runtime/choice.h"
 #include "runtime/placement.h"
 #include "runtime/planner.h"

@@ -131,33 +131,6 @@ def _padding(op: str, padding: Ints | str, stride: list[int], transposed: bool) 
     return None if padding == "same" else [0] * axes
 
 
-def convolve(
-    axes: int,
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor | None,
-    stride: Ints,
-    padding: Ints | str,
-    dilation: Ints,
-    groups: int,
-    output_padding: Ints = 0,
-    transposed: bool = False,
-) -> Tensor:
-    """Any convolution, from PyTorch's forms of its arguments."""
-    op = "conv_transpose" if transposed else "conv"
-    stride = per_axis(op, "stride", stride, axes)
-    window = (
-        stride,
-        _padding(op, padding, stride, transposed),
-        per_axis(op, "dilation", dilation, axes),
-        groups,
-        per_axis(op, "output_padding", output_padding, axes) if transposed else None,
-    )
-    if is_batched(op, x, axes):
-        return _forward(x, w, bias, *window)
-    return _forward(x.unsqueeze(0), w, bias, *window).squeeze(0)
-
-
 class Convolutions:
     """Each method is its namesake in ``torch.nn.functional``, over so many spatial axes."""
 
@@ -175,7 +148,7 @@ class Convolutions:
         groups: int = 1,
     ) -> Tensor:
         """Convolves ``input`` with ``weight``."""
-        return convolve(self.axes, input, weight, bias, stride, padding, dilation, groups)
+        return self._apply("conv", input, weight, bias, stride, padding, dilation, groups, None)
 
     def conv_transpose(
         self,
@@ -189,5 +162,16 @@ class Convolutions:
         dilation: Ints = 1,
     ) -> Tensor:
         """The transposed convolution of ``input`` with ``weight``."""
+        extra = per_axis("conv_transpose", "output_padding", output_padding, self.axes)
+        window = stride, padding, dilation, groups, extra
+        return self._apply("conv_transpose", input, weight, bias, *window)
+
+    def _apply(self, op: str, x: Tensor, w: Tensor, bias: Tensor | None, *given: Any) -> Tensor:
+        stride, padding, dilation, groups, output_padding = given
+        stride = per_axis(op, "stride", stride, self.axes)
+        padding = _padding(op, padding, stride, output_padding is not None)
+        dilation = per_axis(op, "dilation", dilation, self.axes)
         window = stride, padding, dilation, groups, output_padding
-        return convolve(self.axes, input, weight, bias, *window, transposed=True)
+        if is_batched(op, x, self.axes):
+            return _forward(x, w, bias, *window)
+        return _forward(x.unsqueeze(0), w, bias, *window).squeeze(0)

@@ -7,9 +7,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from gradine.torch._conv import convolve
+from gradine.torch._conv import Convolutions
 from gradine.torch._norm import batch_norm
-from gradine.torch._pool import adaptive, averages, maxima, sliding
 from gradine.torch._poolings import Poolings
 from gradine.torch._resize import interpolate
 
@@ -26,7 +25,7 @@ class Conv:
             sides = self._reversed_padding_repeated_twice
             input, padding = nn.functional.pad(input, sides, self.padding_mode), 0
         window = self.stride, padding, self.dilation, self.groups
-        return convolve(self._axes, input, weight, bias, *window)
+        return Convolutions(self._axes).conv(input, weight, bias, *window)
 
 
 class ConvTranspose:
@@ -37,21 +36,21 @@ class ConvTranspose:
             return super().forward(input, output_size)  # type: ignore[misc]
         geometry = self.stride, self.padding, self.kernel_size, self._axes, self.dilation
         output_padding = self._output_padding(input, output_size, *geometry)
-        window = self.stride, self.padding, self.dilation, self.groups, output_padding
-        return convolve(self._axes, input, self.weight, self.bias, *window, transposed=True)
+        window = self.stride, self.padding, output_padding, self.groups, self.dilation
+        return Convolutions(self._axes).conv_transpose(input, self.weight, self.bias, *window)
 
 
 class MaxPool:
     def forward(self: Any, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        return maxima(self._axes, input, sliding(self._axes, *window), self.return_indices)
+        return Poolings(self._axes).max_pool(input, *window, self.return_indices)
 
 
 class AvgPool:
     def forward(self: Any, input: Tensor) -> Tensor:
-        window = sliding(self._axes, self.kernel_size, self.stride, self.padding, 1, self.ceil_mode)
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         divisor = self.divisor_override if self._axes > 1 else None
-        return averages(self._axes, input, window, self.count_include_pad, divisor)
+        return Poolings(self._axes).avg_pool(input, *window, self.count_include_pad, divisor)
 
 
 class LPPool:
@@ -62,13 +61,12 @@ class LPPool:
 
 class AdaptiveMaxPool:
     def forward(self: Any, input: Tensor) -> Any:
-        window = adaptive(self._axes, input, self.output_size)
-        return maxima(self._axes, input, window, self.return_indices)
+        return Poolings(self._axes).adaptive_max_pool(input, self.output_size, self.return_indices)
 
 
 class AdaptiveAvgPool:
     def forward(self: Any, input: Tensor) -> Tensor:
-        return averages(self._axes, input, adaptive(self._axes, input, self.output_size))
+        return Poolings(self._axes).adaptive_avg_pool(input, self.output_size)
 
 
 class BatchNorm:

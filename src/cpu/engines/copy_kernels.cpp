@@ -1,7 +1,5 @@
 #include "cpu/engines/copy_kernels.h"
 
-#include <bit>
-
 #include "cpu/simd/copy_ends.h"
 
 #undef HWY_TARGET_INCLUDE

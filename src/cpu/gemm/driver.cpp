@@ -54,8 +54,6 @@ void Driver::schedule(Planner& plan, const Gemm& gemm) {
 }
 
 void Driver::split_depth(Planner& plan) {
-  // More of the microkernel's depth blocks than this in one f32 sum would near the error bound.
-  constexpr Index kMostBlocksAShare = 2048;
   // Storing and adding up a share takes as long as some 50 steps.
   constexpr Index kFewestStepsAShare = 2048;
   if (!gemm_.sums_order) return;
@@ -66,7 +64,7 @@ void Driver::split_depth(Planner& plan) {
   const Index sums = depth.blocks.count() * ceil_div(depth.longest(), kDepthBlock * kernel_->kr);
   split_ =
       SplitK(plan, gemm_.result, kernel_->sums, *gemm_.sums_order,
-             {.fewest = ceil_div(sums, kMostBlocksAShare),
+             {.fewest = ceil_div(sums, kLongestSum / kDepthBlock),
               .wanted = std::min({depth.total() / kernel_->kr / kFewestStepsAShare,
                                   ceil_div(kEnoughTasks, blocks), depth.blocks.count() * 2 / 3}),
               .operands = products * depth.total() *

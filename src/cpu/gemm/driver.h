@@ -14,6 +14,8 @@ inline constexpr Index kBlockRows = 200;
 inline constexpr Index kBlockColumns = 256;
 /// The depth of a transposed product's block, whose packed operand stays in L2.
 inline constexpr Index kTransposedDepth = 2 * kDepthBlock;
+/// More terms than this in one f32 sum would near the error bound, so a longer K is split.
+inline constexpr Index kLongestSum = 2048 * kDepthBlock;
 /// Over a sum this short, a microkernel would wait for C. So C is prefetched, or else written with
 /// non-temporal stores.
 inline constexpr Index kShallowDepth = 128;
@@ -28,7 +30,7 @@ inline bool packs_by_task(Index row_blocks, Index b_elements) {
 /// product. Packing an element takes as long as multiplying it by some 20 rows. In its place, the
 /// rows are packed once for each block of columns, and each result is transposed once.
 inline bool is_better_transposed(Index rows, Index columns, Index depth) {
-  return rows <= 128 && columns >= kBlockColumns && depth >= 1024;
+  return rows <= 128 && columns >= kBlockColumns && depth >= 1024 && depth <= kLongestSum;
 }
 
 /// Blocks for a long K, as in a weight gradient. The microkernel fetches each tile of sums ahead,

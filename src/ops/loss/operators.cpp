@@ -1,7 +1,5 @@
 #include <gradine/ops/loss.h>
 
-#include <cmath>
-
 #include "cpu/engines/map_sum.h"
 #include "ops/common/loss_reduction.h"
 #include "ops/loss/cpu/kernels.h"

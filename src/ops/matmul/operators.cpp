@@ -1,14 +1,12 @@
 #include <gradine/ops/matmul.h>
 #include <gradine/ops/reduce.h>
 
-#include "core/geometry.h"
 #include "cpu/gemm/microkernel.h"
 #include "ops/matmul/cpu/product.h"
 #include "ops/matmul/reference.h"
 #include "ops/matmul/shape.h"
 #include "runtime/broadcast.h"
 #include "runtime/call.h"
-#include "runtime/reduction.h"
 
 namespace gradine {
 

@@ -1,7 +1,5 @@
 #include <gradine/ops/norm.h>
 
-#include <cmath>
-
 #include "ops/norm/cpu/plan.h"
 #include "ops/norm/ports.h"
 #include "ops/norm/reference.h"

@@ -1,7 +1,5 @@
 #include <gradine/ops/roi.h>
 
-#include <limits>
-
 #include "ops/roi/cpu/plan.h"
 #include "ops/roi/random_box.h"
 #include "ops/roi/reference.h"

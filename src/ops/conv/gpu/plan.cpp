@@ -1,5 +1,3 @@
-#include "backends/libraries.h"
-#include "gpu/engines/product.h"
 #include "gpu/engines/reduction.h"
 #include "ops/conv/gpu/algorithms.h"
 #include "ops/families.h"

@@ -3,7 +3,6 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/element.h"
 #include "ops/slicing/cuts.h"
 
 namespace gradine::slicing {

@@ -1,6 +1,5 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
 // pixels, its columns are output channels, and its depth is input channels by taps.
-#include "core/geometry.h"
 #include "cpu/gemm/driver.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/patches.h"
