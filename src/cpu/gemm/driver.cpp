@@ -1,5 +1,7 @@
 #include "cpu/gemm/driver.h"
 
+#include <utility>
+
 namespace gradine::gemm {
 
 Index gradient_depth(const Microkernel& kernel, Isa isa, Index lines) {
@@ -74,13 +76,13 @@ void Driver::split_depth(Planner& plan) {
 }
 
 void Driver::choose_stores() {
+  if (gemm_.transposed) return;
   const Index element = size_of(kernel_->sums);
   non_temporal_ = gemm_.cold_pitch > 0 && !platform::cpu().few_line_buffers &&
                   kernel_->operands == kernel_->sums && gemm_.depth.blocks.count() == 1 &&
                   !gemm_.accumulates && gemm_.columns.total() * element % kCacheLine == 0 &&
                   streams_across(gemm_.cold_pitch * element);
-  prefetches_result_ =
-      !non_temporal_ && !gemm_.transposed && gemm_.depth.total() <= kShallowDepth * kernel_->kr;
+  prefetches_result_ = !non_temporal_ && gemm_.depth.total() <= kShallowDepth * kernel_->kr;
 }
 
 Task Driver::task_at(const Run& run, int worker, Index index) const {
@@ -123,22 +125,21 @@ void Driver::compute(Task task, const Task* next) const {
       prefetch_operands(*next, queue);
       if (prefetches_result_) prefetch_result(*next, queue);
     }
-    if (gemm_.transposed) {
-      rows = multiply_transposed(task, queue);
-    } else {
-      for (; task.group < task.groups.count; ++task.group) multiply(task, queue);
-    }
+    for (; task.group < task.groups.count; ++task.group) rows = multiply(task, queue);
     task = later;
   }
   if (gemm_.transposed) store_transposed(task, rows);
   epilogue(task);
 }
 
-void Driver::multiply(const Task& task, PrefetchQueue& queue) const {
-  const Operand left = a(task);
-  const Operand right = b(task);
-  const Result result = c(task);
-  Product product{.rows = std::ssize(left.lines),
+/// Returns the rows of the block.
+Index Driver::multiply(const Task& task, PrefetchQueue& queue) const {
+  Operand left = a(task);
+  Operand right = b(task);
+  const Index rows = std::ssize(left.lines);
+  const Result result =
+      gemm_.transposed ? Result{task.own(transposed_), transposed_rows_.data()} : c(task);
+  Product product{.rows = rows,
                   .columns = task.columns.count * gemm_.columns.each,
                   .depth = std::ssize(left.depth),
                   .c = result.data,
@@ -149,26 +150,14 @@ void Driver::multiply(const Task& task, PrefetchQueue& queue) const {
                   .non_temporal = non_temporal_ && past_line(result.data) == 0,
                   .lanewise = gemm_.lanewise,
                   .prefetches = &queue};
+  if (gemm_.transposed) {
+    std::swap(left, right);
+    product.rows = std::exchange(product.columns, round_up(rows, kernel_->lanes));
+  }
   packer_.set_a(*task.run, task.worker, left, product);
   packer_.set_b(*task.run, task.worker, right, product);
   kernel_->multiply(product);
-}
-
-/// Leaves the block of Cᵀ in the worker's scratch. Returns how many rows of C that is.
-Index Driver::multiply_transposed(const Task& task, PrefetchQueue& queue) const {
-  const Operand left = a(task);
-  const Operand right = b(task);
-  Product product{.rows = std::ssize(right.lines),
-                  .columns = round_up(std::ssize(left.lines), kernel_->lanes),
-                  .depth = std::ssize(left.depth),
-                  .c = task.own(transposed_),
-                  .c_rows = transposed_rows_.data(),
-                  .accumulate = !task.begins,
-                  .prefetches = &queue};
-  packer_.set_a(*task.run, task.worker, right, product);
-  packer_.set_b(*task.run, task.worker, left, product);
-  kernel_->multiply(product);
-  return std::ssize(left.lines);
+  return rows;
 }
 
 void Driver::store_transposed(const Task& task, Index rows) const {

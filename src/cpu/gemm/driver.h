@@ -71,7 +71,7 @@ struct Gemm {
   bool accumulates = false;
   /// If C would leave the caches before it is read, the elements from one row to the next.
   Index cold_pitch = 0;
-  /// Computes Cᵀ = Bᵀ·Aᵀ, and transposes that into C. It needs one group and no split-K.
+  /// Computes Cᵀ = Bᵀ·Aᵀ, and transposes that over C. It needs one group and no split-K.
   bool transposed = false;
   /// As in `Product`.
   bool lanewise = false;
@@ -158,8 +158,7 @@ class Driver {
   void choose_stores();
   Task task_at(const Run& run, int worker, Index index) const;
   void compute(Task task, const Task* next) const;
-  void multiply(const Task& task, PrefetchQueue& queue) const;
-  Index multiply_transposed(const Task& task, PrefetchQueue& queue) const;
+  Index multiply(const Task& task, PrefetchQueue& queue) const;
   void store_transposed(const Task& task, Index rows) const;
 
   const Microkernel* kernel_;
