@@ -3,7 +3,6 @@
 
 #include <map>
 #include <unordered_map>
-#include <utility>
 
 #include "graph/custom.h"
 #include "graph/rule.h"

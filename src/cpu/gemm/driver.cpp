@@ -1,5 +1,7 @@
 #include "cpu/gemm/driver.h"
 
+#include <utility>
+
 namespace gradine::gemm {
 
 Index gradient_depth(const Microkernel& kernel, Isa isa, Index lines) {
@@ -21,7 +23,7 @@ void Driver::schedule(Planner& plan, const Gemm& gemm) {
   Dimension& rows = gemm_.rows;
   Dimension& columns = gemm_.columns;
   const Index products = gemm.batch * gemm.groups.length();
-  // Storing a sum takes as long as some terms do.
+  // Storing a sum takes as long as this many multiply-adds.
   constexpr Index kStoreTerms = 32;
   const double work = static_cast<double>(products * rows.total() * columns.total()) *
                       static_cast<double>(gemm.depth.total() + kStoreTerms);
@@ -54,8 +56,6 @@ void Driver::schedule(Planner& plan, const Gemm& gemm) {
 }
 
 void Driver::split_depth(Planner& plan) {
-  // More of the microkernel's depth blocks than this in one f32 sum would near the error bound.
-  constexpr Index kMostBlocksAShare = 2048;
   // Storing and adding up a share takes as long as some 50 steps.
   constexpr Index kFewestStepsAShare = 2048;
   if (!gemm_.sums_order) return;
@@ -66,7 +66,7 @@ void Driver::split_depth(Planner& plan) {
   const Index sums = depth.blocks.count() * ceil_div(depth.longest(), kDepthBlock * kernel_->kr);
   split_ =
       SplitK(plan, gemm_.result, kernel_->sums, *gemm_.sums_order,
-             {.fewest = ceil_div(sums, kMostBlocksAShare),
+             {.fewest = ceil_div(sums, kLongestSum / kDepthBlock),
               .wanted = std::min({depth.total() / kernel_->kr / kFewestStepsAShare,
                                   ceil_div(kEnoughTasks, blocks), depth.blocks.count() * 2 / 3}),
               .operands = products * depth.total() *
@@ -76,13 +76,13 @@ void Driver::split_depth(Planner& plan) {
 }
 
 void Driver::choose_stores() {
+  if (gemm_.transposed) return;
   const Index element = size_of(kernel_->sums);
   non_temporal_ = gemm_.cold_pitch > 0 && !platform::cpu().few_line_buffers &&
                   kernel_->operands == kernel_->sums && gemm_.depth.blocks.count() == 1 &&
                   !gemm_.accumulates && gemm_.columns.total() * element % kCacheLine == 0 &&
                   streams_across(gemm_.cold_pitch * element);
-  prefetches_result_ =
-      !non_temporal_ && !gemm_.transposed && gemm_.depth.total() <= kShallowDepth * kernel_->kr;
+  prefetches_result_ = !non_temporal_ && gemm_.depth.total() <= kShallowDepth * kernel_->kr;
 }
 
 Task Driver::task_at(const Run& run, int worker, Index index) const {
@@ -125,22 +125,21 @@ void Driver::compute(Task task, const Task* next) const {
       prefetch_operands(*next, queue);
       if (prefetches_result_) prefetch_result(*next, queue);
     }
-    if (gemm_.transposed) {
-      rows = multiply_transposed(task, queue);
-    } else {
-      for (; task.group < task.groups.count; ++task.group) multiply(task, queue);
-    }
+    for (; task.group < task.groups.count; ++task.group) rows = multiply(task, queue);
     task = later;
   }
   if (gemm_.transposed) store_transposed(task, rows);
   epilogue(task);
 }
 
-void Driver::multiply(const Task& task, PrefetchQueue& queue) const {
-  const Operand left = a(task);
-  const Operand right = b(task);
-  const Result result = c(task);
-  Product product{.rows = std::ssize(left.lines),
+/// Returns the rows of the block.
+Index Driver::multiply(const Task& task, PrefetchQueue& queue) const {
+  Operand left = a(task);
+  Operand right = b(task);
+  const Index rows = std::ssize(left.lines);
+  const Result result =
+      gemm_.transposed ? Result{task.own(transposed_), transposed_rows_.data()} : c(task);
+  Product product{.rows = rows,
                   .columns = task.columns.count * gemm_.columns.each,
                   .depth = std::ssize(left.depth),
                   .c = result.data,
@@ -151,26 +150,14 @@ void Driver::multiply(const Task& task, PrefetchQueue& queue) const {
                   .non_temporal = non_temporal_ && past_line(result.data) == 0,
                   .lanewise = gemm_.lanewise,
                   .prefetches = &queue};
+  if (gemm_.transposed) {
+    std::swap(left, right);
+    product.rows = std::exchange(product.columns, round_up(rows, kernel_->lanes));
+  }
   packer_.set_a(*task.run, task.worker, left, product);
   packer_.set_b(*task.run, task.worker, right, product);
   kernel_->multiply(product);
-}
-
-/// Returns the rows of the block.
-Index Driver::multiply_transposed(const Task& task, PrefetchQueue& queue) const {
-  const Operand left = a(task);
-  const Operand right = b(task);
-  Product product{.rows = std::ssize(right.lines),
-                  .columns = round_up(std::ssize(left.lines), kernel_->lanes),
-                  .depth = std::ssize(left.depth),
-                  .c = task.own(transposed_),
-                  .c_rows = transposed_rows_.data(),
-                  .accumulate = !task.begins,
-                  .prefetches = &queue};
-  packer_.set_a(*task.run, task.worker, right, product);
-  packer_.set_b(*task.run, task.worker, left, product);
-  kernel_->multiply(product);
-  return std::ssize(left.lines);
+  return rows;
 }
 
 void Driver::store_transposed(const Task& task, Index rows) const {

@@ -14,6 +14,8 @@ inline constexpr Index kBlockRows = 200;
 inline constexpr Index kBlockColumns = 256;
 /// The depth of a transposed product's block, whose packed operand stays in L2.
 inline constexpr Index kTransposedDepth = 2 * kDepthBlock;
+/// More terms than this in one f32 sum would near the error bound, so a longer K is split.
+inline constexpr Index kLongestSum = 2048 * kDepthBlock;
 /// Over a sum this short, a microkernel would wait for C. So C is prefetched, or else written with
 /// non-temporal stores.
 inline constexpr Index kShallowDepth = 128;
@@ -28,7 +30,7 @@ inline bool packs_by_task(Index row_blocks, Index b_elements) {
 /// product. Packing an element takes as long as multiplying it by some 20 rows. In its place, the
 /// rows are packed once for each block of columns, and each result is transposed once.
 inline bool is_better_transposed(Index rows, Index columns, Index depth) {
-  return rows <= 128 && columns >= kBlockColumns && depth >= 1024;
+  return rows <= 128 && columns >= kBlockColumns && depth >= 1024 && depth <= kLongestSum;
 }
 
 /// Blocks for a long K, as in a weight gradient. The microkernel fetches each tile of sums ahead,
@@ -69,7 +71,7 @@ struct Gemm {
   bool accumulates = false;
   /// If C would leave the caches before it is read, the elements from one row to the next.
   Index cold_pitch = 0;
-  /// Computes Cᵀ = Bᵀ·Aᵀ, and transposes that into C. It needs one group and no split-K.
+  /// Computes Cᵀ = Bᵀ·Aᵀ, and transposes that over C. It needs one group and no split-K.
   bool transposed = false;
   /// As in `Product`.
   bool lanewise = false;
@@ -156,8 +158,7 @@ class Driver {
   void choose_stores();
   Task task_at(const Run& run, int worker, Index index) const;
   void compute(Task task, const Task* next) const;
-  void multiply(const Task& task, PrefetchQueue& queue) const;
-  Index multiply_transposed(const Task& task, PrefetchQueue& queue) const;
+  Index multiply(const Task& task, PrefetchQueue& queue) const;
   void store_transposed(const Task& task, Index rows) const;
 
   const Microkernel* kernel_;
@@ -171,7 +172,7 @@ class Driver {
   Index work_ = 0;
   bool non_temporal_ = false;
   bool prefetches_result_ = false;
-  /// A block of Cᵀ, the offsets of its rows in elements and in bytes, and the bytes to those of C.
+  /// A block of Cᵀ, the offsets of its rows in elements and in bytes, and those of C's in bytes.
   WorkerBuffer<std::byte> transposed_;
   std::vector<Index> transposed_rows_;
   std::vector<Index> transposed_bytes_;
