@@ -69,7 +69,8 @@ inline constexpr const char* kOnImages[] = {
     "Transpose $1; ScatterND $1 i64:1x1:2 f32:1x6x4x2:1 reduction=max; EyeLike f32:4x2; Mul $2 $1",
     "opset 23; RMSNormalization $1 f32:6; Attention $1 $2 $2 bool:6x6 is_causal=1 softcap=2.0;"
     " Einsum $1 f32:6x3 equation=bhij,jk->bik",
-    "GridSample $1 f32:2x3x3x2:0.5 mode=cubic; Resize $1 - f32:4:1,1,0.7,0.5 mode=linear antialias=1",
+    "GridSample $1 f32:2x3x3x2:0.5 mode=cubic; Resize $1 - f32:4:1,1,0.7,0.5 mode=linear "
+    "antialias=1",
     "Reshape $1 i64:3:2,4,36; Col2Im $1 i64:2:7,7 i64:2:2,2",
     "SplitToSequence $1 i64::3 axis=1; SequenceAt $1 i64::-1",
     "Conv $1 f32:1x4x1x1@data.bin,4,16; Add $1 f32:6@data.bin",

@@ -106,14 +106,40 @@ inline gr::Var all_logic(const gr::Var& x) {
   const gr::Var whole = cast(4 * x, gr::DType::i32);
   const gr::Var a = greater(x, 0);
   const gr::Var b = less_equal(whole, x);
-  return side_by_side({sin(x), cos(x), floor(x), ceil(x), round(x), trunc(x), floor(whole),
-                       fmod(x, gr::constant(0.75)), remainder(x, -0.75), floor_divide(x, 0.75),
-                       remainder(whole, 3), floor_divide(whole, -3), whole / 3, whole * x, a * b, a + b,
-                       equal(whole, 1), not_equal(a, b), less(a, b), greater_equal(whole, 2),
-                       logical_and(a, whole), logical_or(a, b), logical_xor(a, b), logical_not(x),
-                       is_nan(log(x)), is_inf(1 / whole), where(a, whole, x), where(a, b, a),
-                       any(whole, {.axes = 1}), all(a, {.axes = 1}), sum(a, {.axes = -1}),
-                       max(a, {.axes = 1}), min(x, {.axes = 2}), mean(whole, {.axes = 3})});
+  return side_by_side({sin(x),
+                       cos(x),
+                       floor(x),
+                       ceil(x),
+                       round(x),
+                       trunc(x),
+                       floor(whole),
+                       fmod(x, gr::constant(0.75)),
+                       remainder(x, -0.75),
+                       floor_divide(x, 0.75),
+                       remainder(whole, 3),
+                       floor_divide(whole, -3),
+                       whole / 3,
+                       whole * x,
+                       a * b,
+                       a + b,
+                       equal(whole, 1),
+                       not_equal(a, b),
+                       less(a, b),
+                       greater_equal(whole, 2),
+                       logical_and(a, whole),
+                       logical_or(a, b),
+                       logical_xor(a, b),
+                       logical_not(x),
+                       is_nan(log(x)),
+                       is_inf(1 / whole),
+                       where(a, whole, x),
+                       where(a, b, a),
+                       any(whole, {.axes = 1}),
+                       all(a, {.axes = 1}),
+                       sum(a, {.axes = -1}),
+                       max(a, {.axes = 1}),
+                       min(x, {.axes = 2}),
+                       mean(whole, {.axes = 3})});
 }
 
 inline gr::Var all_selections(const gr::Var& x) {
@@ -151,8 +177,17 @@ inline nn::Sequential all_tokens(nn::Initializer& init) {
   const gr::Var token = gr::parameter(init.uniform({1, 10}, 1));
   const gr::Var scale = gr::parameter(init.uniform({10}, 1));
   return nn::Sequential([=](const gr::Var& x) {
-    const gr::Var y = rms_norm(gr::concat({broadcast(token, {x.shape()[0], 4, 1, 10}), x}, 2), scale);
-    return side_by_side({rms_norm(y, {}, {.axis = 2}), gr::einsum("bhqd,bhkd,d->bqk", {x, y, scale})});
+    const gr::Var y =
+        rms_norm(gr::concat({broadcast(token, {x.shape()[0], 4, 1, 10}), x}, 2), scale);
+    const gr::Var first = slice(y, {.axes = 1, .end = 1});
+    const gr::Var seen = greater(permute(slice(y, {.axes = 3, .end = 1}), {0, 1, 3, 2}), 0);
+    const gr::Var rows = reshape(x, {-1, 2, 2, 10, 10});
+    const auto attend = gr::scaled_dot_product_attention;
+    return side_by_side(
+        {attend(x, y, y, seen, {}), attend(x, first, y, {}, {.is_causal = true, .scale = -0.5}),
+         attend(rows, rows, rows, token, {}),
+         attend(token, rows, rows, slice(rows, {.axes = 3, .end = 1}), {}),
+         rms_norm(y, {}, {.axis = 2}), gr::einsum("bhqd,bhkd,d->bqk", {x, y, scale})});
   });
 }
 

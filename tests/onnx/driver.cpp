@@ -39,7 +39,7 @@ class Driver {
         {"step", [&] { gr::Optimizer::sgd(model_->parameters(), std::stod(next())).step(loss()); }},
         {"shrink", [&] { shrink_outputs(std::stod(next())); }},
         {"state", [&] { keep_state(); }},
-        {"operators", [&] { print_operators((*model_)(inputs_.at(0))); }},
+        {"operators", [&] { print_operators(model_->outputs(inputs_)[0]); }},
         {"layers", [&] { print_layers(); }},
         {"save", [&] { gr::io::write_safetensors(next(), kept_); }},
     };
@@ -117,7 +117,8 @@ class Driver {
   /// A step of gradient descent on the mean squares of all outputs.
   void shrink_outputs(double rate) const {
     gr::Var total;
-    for (const gr::Var& y : model_->outputs(inputs_)) total = total ? total + mean(y * y) : mean(y * y);
+    for (const gr::Var& y : model_->outputs(inputs_))
+      total = total ? total + mean(y * y) : mean(y * y);
     gr::Optimizer::sgd(model_->parameters(), rate).step(total);
   }
 

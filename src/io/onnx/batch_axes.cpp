@@ -8,14 +8,18 @@ std::map<std::string_view, Kind> all_kinds() {
   using enum Kind;
   const std::pair<Kind, std::vector<std::string_view>> families[] = {
       {elementwise,
-       {"Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Clip", "Cos", "Div", "Dropout",
-        "Elu", "Equal", "Erf",   "Exp", "Floor",       "Gelu", "Greater", "GreaterOrEqual",    "HardSigmoid", "HardSwish", "Identity", "IsInf", "IsNaN",
-        "LeakyRelu", "Less", "LessOrEqual", "Log",   "Max",        "Min",      "Mish", "Mod",       "Mul",       "Neg", "Not", "Or",
-        "Pow",       "PRelu", "Reciprocal", "Relu", "Round",    "Sigmoid", "Sign", "Sin",    "Softplus",  "Sqrt",
-        "Sub",       "Sum",   "Swish",      "Tanh", "Where", "Xor"}},
+       {"Abs",         "Add",         "And",      "Cast",    "CastLike", "Ceil",
+        "Clip",        "Cos",         "Div",      "Dropout", "Elu",      "Equal",
+        "Erf",         "Exp",         "Floor",    "Gelu",    "Greater",  "GreaterOrEqual",
+        "HardSigmoid", "HardSwish",   "Identity", "IsInf",   "IsNaN",    "LeakyRelu",
+        "Less",        "LessOrEqual", "Log",      "Max",     "Min",      "Mish",
+        "Mod",         "Mul",         "Neg",      "Not",     "Or",       "Pow",
+        "PRelu",       "Reciprocal",  "Relu",     "Round",   "Sigmoid",  "Sign",
+        "Sin",         "Softplus",    "Sqrt",     "Sub",     "Sum",      "Swish",
+        "Tanh",        "Where",       "Xor"}},
       {image,
-       {"Col2Im", "Conv", "ConvTranspose", "DeformConv", "DepthToSpace", "GridSample", "GroupNormalization",
-        "InstanceNormalization", "SpaceToDepth"}},
+       {"Col2Im", "Conv", "ConvTranspose", "DeformConv", "DepthToSpace", "GridSample",
+        "GroupNormalization", "InstanceNormalization", "SpaceToDepth"}},
       {plane, {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"}},
       {channel, {"BatchNormalization", "LRN"}},
       {line, {"ArgMax", "ArgMin", "CumSum", "TopK"}},
@@ -120,7 +124,9 @@ Integers einsum_map(const Node& node, int position) {
   const std::vector<std::string> terms = einsum_terms(node);
   Integers map;
   for (const char letter : terms[position]) {
-    const auto repeats = [&](const std::string& term) { return std::ranges::count(term, letter) > 1; };
+    const auto repeats = [&](const std::string& term) {
+      return std::ranges::count(term, letter) > 1;
+    };
     const std::size_t axis = terms.back().find(letter);
     const bool is_worked = axis == std::string::npos || std::ranges::any_of(terms, repeats);
     map.push_back(is_worked ? kWorked : static_cast<Index>(axis));

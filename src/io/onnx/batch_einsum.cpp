@@ -15,7 +15,9 @@ constexpr std::string_view kEllipsis = "...";
 std::string spare_letters(const std::vector<std::string>& terms, std::size_t count) {
   std::string spare;
   for (const char letter : kLetters | std::views::reverse) {
-    const auto has = [&](const std::string& term) { return term.find(letter) != std::string::npos; };
+    const auto has = [&](const std::string& term) {
+      return term.find(letter) != std::string::npos;
+    };
     if (spare.size() < count && std::ranges::none_of(terms, has)) spare += letter;
   }
   expect<Unsupported>(spare.size() == count, "its equation has no letter to spare for the batch");
@@ -43,7 +45,8 @@ std::vector<std::string> einsum_terms(const Node& node) {
     const std::size_t at = terms[i].find(kEllipsis);
     if (at == std::string::npos) continue;
     terms[i].erase(at, kEllipsis.size());
-    const std::size_t count = i < node.input_count() ? node.shape(i).size() - terms[i].size() : most;
+    const std::size_t count =
+        i < node.input_count() ? node.shape(i).size() - terms[i].size() : most;
     terms[i].insert(at, spare, spare.size() - count);
     most = std::max(most, count);
   }

@@ -80,7 +80,8 @@ class Follower {
     const Tensor given = node.known(position);
     Integers factors(given.count(), 1);
     factors[entry] = batch_;
-    const std::string divisor = out_.literal(ops::reorder(known_integers(factors), Spec({given.count()}, given.dtype())));
+    const std::string divisor =
+        out_.literal(ops::reorder(known_integers(factors), Spec({given.count()}, given.dtype())));
     node_.set_input(position, out_.node("Div", {node_.input(position), divisor}));
   }
 

@@ -170,7 +170,8 @@ class Vectorizer {
       case Kind::matrix: return;
       case Kind::line:
         if (node_.op_type() != "CumSum") return set_attribute(node_, {"axis", line_axis(node) + 1});
-        return node_.set_input(1, out_.literal(known_tensor({}, DType::i64, {line_axis(node) + 1.0})));
+        return node_.set_input(1,
+                               out_.literal(known_tensor({}, DType::i64, {line_axis(node) + 1.0})));
       case Kind::concat:
       case Kind::elements:
       case Kind::gather:
@@ -189,7 +190,9 @@ class Vectorizer {
       case Kind::slice: {
         const Integers axes = node.has(3) ? node.known_list(3) : counting(node.shape(1).product());
         const Tensor moved = known_integers(one_further(resolved_axes(axes, rank)));
-        return set_input(node_, 3, out_.literal(ops::reorder(moved, Spec(moved.shape(), node.known(1).dtype()))));
+        return set_input(
+            node_, 3,
+            out_.literal(ops::reorder(moved, Spec(moved.shape(), node.known(1).dtype()))));
       }
       case Kind::pad: {
         if (node.has(3)) {

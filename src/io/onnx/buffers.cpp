@@ -117,8 +117,9 @@ std::vector<std::string> quoted_in(std::string_view text, const std::string& lea
 }  // namespace
 
 Names find_tables(const proto::GraphProto& graph) {
-  const std::vector<std::string> listed = quoted_in(
-      graph_metadata(graph, "pkg.torch.export.ExportedProgram.graph_signature"), "PARAMETER target=");
+  const std::vector<std::string> listed =
+      quoted_in(graph_metadata(graph, "pkg.torch.export.ExportedProgram.graph_signature"),
+                "PARAMETER target=");
   const Names parameters(listed.begin(), listed.end());
   if (parameters.empty()) return {};
   const Links links(graph);
@@ -139,7 +140,8 @@ Names find_tables(const proto::GraphProto& graph) {
     if (sources.empty() || std::ranges::any_of(sources, is_parameter)) continue;
     // The note on a uniform tensor may be that of another, with which it was merged.
     const std::span<const Use> uses = links.uses(value.name());
-    if (is_uniform(*tensor) ? std::ranges::all_of(uses, masks_scores) : std::ranges::all_of(uses, is_data)) {
+    if (is_uniform(*tensor) ? std::ranges::all_of(uses, masks_scores)
+                            : std::ranges::all_of(uses, is_data)) {
       tables.insert(value.name());
     }
   }

@@ -60,9 +60,7 @@ BoxCorners corners_of(const Var& boxes, int axis) {
   return {slice(wide, {.axes = -1, .end = 2}), slice(wide, {.axes = -1, .begin = 2})};
 }
 
-Var share_of(const Var& part, const Var& whole) {
-  return part / where(equal(whole, 0), 1, whole);
-}
+Var share_of(const Var& part, const Var& whole) { return part / where(equal(whole, 0), 1, whole); }
 
 template <bool kGeneralized>
 std::string export_box_iou(const Step& s) {

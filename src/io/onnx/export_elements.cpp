@@ -54,7 +54,8 @@ Exporter reduction_named(std::string_view op) {
     const auto& options = s.options<ReduceOptions>();
     const std::string axes = options.axes.empty() ? "" : s.out.literal(listed(options.axes));
     const DType dtype = arithmetic_type(s);
-    return s.cast(s.out.node(op, {s.as(0, dtype), axes}, {{"keepdims", Index{options.keep_dims}}}), dtype, s.dtype);
+    return s.cast(s.out.node(op, {s.as(0, dtype), axes}, {{"keepdims", Index{options.keep_dims}}}),
+                  dtype, s.dtype);
   };
 }
 
@@ -76,12 +77,6 @@ std::string export_prelu(const Step& s) {
 
 std::string export_reorder(const Step& s) { return s.as(0, s.dtype); }
 
-std::string export_reshape(const Step& s) {
-  Integers shape = listed(s.result);
-  std::ranges::replace_if(shape, grows_with_batch, -1);
-  return s.out.node("Reshape", {s.in[0], s.out.literal(shape)});
-}
-
 std::string export_broadcast(const Step& s) {
   const Shape from = s.shape(0);
   Integers shape = listed(s.result);
@@ -95,7 +90,8 @@ std::string export_broadcast(const Step& s) {
   Integers multiples;
   for (Index& extent : shape) {
     multiples.push_back(grows_with_batch(extent) ? std::exchange(extent, 0) / kTracedBatch : 0);
-    expect<Unsupported>(!grows_with_batch(multiples.back()), "it stretches an axis to a power of the batch size");
+    expect<Unsupported>(!grows_with_batch(multiples.back()),
+                        "it stretches an axis to a power of the batch size");
   }
   const std::string batch = s.out.node("Shape", {"input"}, {{"end", Index{1}}});
   const std::string grown = s.out.node("Mul", {batch, s.out.literal(multiples)});
@@ -156,7 +152,8 @@ Exporters element_exporters() {
       {"clip", [](const Step& s) { return clipped(s, s.options<ClipOptions>()); }},
       {"concat",
        [](const Step& s) {
-         return s.out.node("Concat", s.all_as(s.dtype), {{"axis", s.options<ConcatOptions>().axis}});
+         return s.out.node("Concat", s.all_as(s.dtype),
+                           {{"axis", s.options<ConcatOptions>().axis}});
        }},
       {"cos", renamed("Cos")},
       {"div", renamed("Div")},
@@ -196,7 +193,7 @@ Exporters element_exporters() {
       {"remainder", export_remainder},
       {"reorder", export_reorder},
       {"detach", export_reorder},
-      {"reshape", export_reshape},
+      {"reshape", [](const Step& s) { return s.in_result_shape(s.in[0]); }},
       {"round", rounding_named("Round")},
       {"sigmoid", renamed("Sigmoid")},
       {"silu",

@@ -1,4 +1,6 @@
 // Our operators with weights or windows, as ONNX nodes.
+#include <cmath>
+
 #include "io/onnx/exporter.h"
 
 namespace gradine::io::onnx {
@@ -117,11 +119,12 @@ std::string export_resize(const Step& s) {
   expect<Unsupported>(!options.antialias || !options.align_corners,
                       "ONNX aligns the corners of an antialiased resize in another way");
   const bool is_cubic = options.mode == Interpolation::cubic;
-  std::vector<Attribute> attributes{
-      {"axes", axes},
-      {"mode", is_cubic ? "cubic" : options.mode == Interpolation::linear ? "linear" : "nearest"},
-      {"coordinate_transformation_mode", coordinates},
-      {"nearest_mode", is_nearest ? "floor" : "round_prefer_ceil"}};
+  std::vector<Attribute> attributes{{"axes", axes},
+                                    {"mode", is_cubic                                ? "cubic"
+                                             : options.mode == Interpolation::linear ? "linear"
+                                                                                     : "nearest"},
+                                    {"coordinate_transformation_mode", coordinates},
+                                    {"nearest_mode", is_nearest ? "floor" : "round_prefer_ceil"}};
   if (is_cubic || options.antialias) {
     attributes.insert(
         attributes.end(),
@@ -193,7 +196,37 @@ std::string export_rms_norm(const Step& s) {
   const std::string scale =
       s.in[1].empty() ? s.filled(1, Shape(std::span(s.result).subspan(axis))) : s.in[1];
   s.opset = kTransformerOpset;
-  return s.out.node("RMSNormalization", {s.in[0], scale}, {{"axis", axis}, {"epsilon", options.epsilon}});
+  return s.out.node("RMSNormalization", {s.in[0], scale},
+                    {{"axis", axis}, {"epsilon", options.epsilon}});
+}
+
+/// ONNX's has two leading axes, along which only the mask broadcasts, and a positive scale.
+std::string export_attention(const Step& s) {
+  const auto& [is_causal, given_scale] = s.options<AttentionOptions>();
+  const Shape leading(std::span(s.result).first(s.result.size() - 2));
+  const auto with_heads = [&](const Var& x, Index rows, Index columns) {
+    Shape shape = leading;
+    shape.push_back(rows);
+    shape.push_back(columns);
+    const Var all = x.shape() == shape ? x : broadcast(x, shape);
+    return s.write(leading.size() == 2 ? all : reshape(all, {leading.product(), 1, rows, columns}));
+  };
+  const Shape pairs{s.result[leading.size()], s.shape(1)[s.shape(1).size() - 2]};
+  const Index features = s.shape(0).back();
+  const double scale = given_scale.value_or(1 / std::sqrt(features));
+  std::vector<std::string> inputs{
+      with_heads(scale > 0 ? s.operand(0) : s.operand(0) * scale, pairs[0], features),
+      with_heads(s.operand(1), pairs[1], features),
+      with_heads(s.operand(2), pairs[1], s.result.back())};
+  if (const Var mask = s.operand(3); mask && (leading.size() == 2 || mask.spec().rank() <= 2)) {
+    inputs.push_back(s.out.node("Expand", {s.in[3], s.out.literal(listed(pairs))}));
+  } else if (mask) {
+    inputs.push_back(with_heads(mask, pairs[0], pairs[1]));
+  }
+  s.opset = kTransformerOpset;
+  const std::string y = s.out.node(
+      "Attention", inputs, {{"is_causal", Index{is_causal}}, {"scale", scale > 0 ? scale : 1}});
+  return leading.size() == 2 ? y : s.in_result_shape(y);
 }
 
 /// ONNX Runtime takes only images and odd sizes. Others are spelled out.
@@ -226,6 +259,7 @@ Exporters layer_exporters() {
       {"resize", export_resize},
       {"rms_norm", export_rms_norm},
       {"roi_align", export_roi_align},
+      {"scaled_dot_product_attention", export_attention},
   };
 }
 

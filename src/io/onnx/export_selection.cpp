@@ -33,7 +33,7 @@ Exporter extreme_index_named(std::string_view op) {
     const std::string x = s.as(0, without_booleans(s.type(0)));
     if (axis) return s.out.node(op, {x}, {{"axis", *axis}, {"keepdims", Index{keep_dims}}});
     const std::string all = s.out.node("Reshape", {x, s.out.literal(Integers{-1})});
-    return s.out.node("Reshape", {s.out.node(op, {all}), s.out.literal(listed(s.result))});
+    return s.in_result_shape(s.out.node(op, {all}));
   };
 }
 
@@ -65,9 +65,9 @@ std::string export_topk(const Step& s) {
 
 std::string export_cumsum(const Step& s) {
   const auto& [axis, exclusive, reverse] = s.options<CumsumOptions>();
-  return s.out.node(
-      "CumSum", {s.as(0, s.dtype), s.out.literal(known_tensor({}, DType::i64, {1.0 * axis}))},
-      {{"exclusive", Index{exclusive}}, {"reverse", Index{reverse}}});
+  return s.out.node("CumSum",
+                    {s.as(0, s.dtype), s.out.literal(known_tensor({}, DType::i64, {1.0 * axis}))},
+                    {{"exclusive", Index{exclusive}}, {"reverse", Index{reverse}}});
 }
 
 Exporter gather_named(std::string_view op) {
@@ -101,22 +101,23 @@ std::string export_scatter_nd(const Step& s) {
     parts.push_back(cumsum(ones, {.axis = axis, .exclusive = true}));
   }
   parts.push_back(tuples);
-  return s.out.node("ScatterND",
-                    {s.in[0], s.write(batch_dims > 0 ? concat(parts, -1) : tuples), s.as(2, s.dtype)},
-                    {reduction_attribute(reduction)});
+  return s.out.node(
+      "ScatterND",
+      {s.in[0], s.write(batch_dims > 0 ? concat(parts, -1) : tuples), s.as(2, s.dtype)},
+      {reduction_attribute(reduction)});
 }
 
 /// `any` and `all` count, which is right for no elements too.
-Var count_of(const Step& s, const Var& truths) {
-  return sum(truths, s.options<ReduceOptions>());
-}
+Var count_of(const Step& s, const Var& truths) { return sum(truths, s.options<ReduceOptions>()); }
 
 }  // namespace
 
 Exporters selection_exporters() {
   return {
-      {"all", [](const Step& s) { return s.write(equal(count_of(s, logical_not(s.operand(0))), 0)); }},
-      {"any", [](const Step& s) { return s.write(greater(count_of(s, not_equal(s.operand(0), 0)), 0)); }},
+      {"all",
+       [](const Step& s) { return s.write(equal(count_of(s, logical_not(s.operand(0))), 0)); }},
+      {"any",
+       [](const Step& s) { return s.write(greater(count_of(s, not_equal(s.operand(0), 0)), 0)); }},
       {"argmax", extreme_index_named("ArgMax")},
       {"argmin", extreme_index_named("ArgMin")},
       {"argsort", export_argsort},
@@ -135,7 +136,8 @@ Exporters selection_exporters() {
       {"logical_not", on_all_as("Not", DType::boolean)},
       {"logical_or", on_all_as("Or", DType::boolean)},
       {"logical_xor", on_all_as("Xor", DType::boolean)},
-      {"not_equal", [](const Step& s) { return s.out.node("Not", {s.out.node("Equal", comparable(s))}); }},
+      {"not_equal",
+       [](const Step& s) { return s.out.node("Not", {s.out.node("Equal", comparable(s))}); }},
       {"scatter_elements", export_scatter_elements},
       {"scatter_nd", export_scatter_nd},
       {"sort", export_sort},

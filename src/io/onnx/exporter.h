@@ -60,6 +60,11 @@ struct Step {
     for (int i = 0; i < std::ssize(in); ++i) names[i] = as(i, to);
     return names;
   }
+  std::string in_result_shape(const std::string& x) const {
+    Integers extents = listed(result);
+    std::ranges::replace_if(extents, grows_with_batch, -1);
+    return out.node("Reshape", {x, out.literal(extents)});
+  }
   /// A constant of this shape, filled with one value.
   std::string filled(double value, const Shape& extents = {}) const {
     return out.literal(known_tensor(extents, dtype, std::vector(extents.product(), value)));

@@ -52,6 +52,7 @@ std::vector<Value> built(Node node) {
   node.expect_all_used();
   std::vector<Value> results = std::move(node.further);
   results.insert(results.begin(), first);
+  results.resize(std::clamp<Index>(node.message().output_size(), 1, std::ssize(results)));
   if (!node.folding) return results;
   for (Value& result : results) {
     node.spend(result.spec().count());

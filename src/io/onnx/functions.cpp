@@ -91,10 +91,10 @@ class Inliner {
 
   /// The function's nodes, between the call's inputs and its outputs.
   Nodes body_of(const proto::NodeProto& call, const proto::FunctionProto& function) {
-    expect(call.input_size() <= function.input_size() &&
-               call.output_size() <= function.output_size(),
-           "it has {} inputs and {} outputs, and its function has {} and {}", call.input_size(),
-           call.output_size(), function.input_size(), function.output_size());
+    expect(
+        call.input_size() <= function.input_size() && call.output_size() <= function.output_size(),
+        "it has {} inputs and {} outputs, and its function has {} and {}", call.input_size(),
+        call.output_size(), function.input_size(), function.output_size());
     budget_.spend(static_cast<Index>(function.ByteSizeLong()));
     std::unordered_map<std::string, std::string> names;
     for (int i = 0; i < function.input_size(); ++i) names[function.input(i)] = input_name(call, i);

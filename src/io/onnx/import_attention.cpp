@@ -1,4 +1,5 @@
-// Attention, without a cache of keys and values.
+// Attention, without a cache of keys and values. It is spelled out only where its scores are
+// capped, or are an output.
 #include <cmath>
 
 #include "io/onnx/importer.h"
@@ -77,17 +78,25 @@ Value import_attention(Node& node) {
 
   const Shape pairs{q.shape()[2], k.shape()[2]};
   Var mask = given_mask(node, pairs[1]);
+  const bool is_causal = node.integer("is_causal", 0) != 0;
+  const double cap = node.real("softcap", 0);
+  const bool is_fused = cap <= 0 && node.message().output_size() <= 3;
   const Index before = node.integer("left_window_size", -1);
-  const Index after = node.integer("is_causal", 0) != 0 ? 0 : node.integer("right_window_size", -1);
+  const Index after = is_causal && !is_fused ? 0 : node.integer("right_window_size", -1);
   if (before >= 0) mask = narrowed(mask, greater_equal(diagonal_offsets(node, pairs), -before));
   if (after >= 0) mask = narrowed(mask, less_equal(diagonal_offsets(node, pairs), after));
 
-  const Index step = node.integer("qk_matmul_output_mode", 0);
-  expect(step >= 0 && step <= 3, "qk_matmul_output_mode is {}, expected 0 to 3", step);
-  const std::array<Var, 4> scores = score_steps(q, k, mask, scale, node.real("softcap", 0));
-  node.further = {keys, values, scores[step]};
-  node.further.resize(std::clamp(node.message().output_size() - 1, 0, 3));
-  const Var y = matmul(scores.back(), v);
+  node.further = {keys, values};
+  Var y;
+  if (is_fused) {
+    y = scaled_dot_product_attention(q, k, v, mask, {.is_causal = is_causal, .scale = scale});
+  } else {
+    const Index step = node.integer("qk_matmul_output_mode", 0);
+    expect(step >= 0 && step <= 3, "qk_matmul_output_mode is {}, expected 0 to 3", step);
+    const std::array<Var, 4> scores = score_steps(q, k, mask, scale, cap);
+    node.further.emplace_back(scores[step]);
+    y = matmul(scores.back(), v);
+  }
   return node.shape(0).size() == 4 ? y : flatten(permute(y, {0, 2, 1, 3}), 2);
 }
 

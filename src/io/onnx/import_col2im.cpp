@@ -22,8 +22,9 @@ std::vector<BlockAxis> block_axes(const Node& node) {
   const auto entry = [&](std::string_view name, int position, Index least) {
     const Integers given = node.list(name);
     if (given.empty()) return least;
-    expect(position < std::ssize(given) && given[position] >= least && given[position] <= kMaxExtent,
-           "{} has no value from {} to {} at position {}", name, least, kMaxExtent, position);
+    expect(
+        position < std::ssize(given) && given[position] >= least && given[position] <= kMaxExtent,
+        "{} has no value from {} to {} at position {}", name, least, kMaxExtent, position);
     return given[position];
   };
   std::vector<BlockAxis> axes;

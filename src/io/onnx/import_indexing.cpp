@@ -64,10 +64,8 @@ Value import_scatter_nd(Node& node) {
 
 std::vector<Importer> indexing_importers() {
   return {
-      {"Gather", "xi", import_gather},
-      {"GatherElements", "xi", import_gather_elements},
-      {"GatherND", "xi", import_gather_nd},
-      {"ScatterElements", "xix", import_scatter_elements},
+      {"Gather", "xi", import_gather},         {"GatherElements", "xi", import_gather_elements},
+      {"GatherND", "xi", import_gather_nd},    {"ScatterElements", "xix", import_scatter_elements},
       {"ScatterND", "xix", import_scatter_nd},
   };
 }

@@ -84,10 +84,8 @@ Value import_range(Node& node) {
 
 std::vector<Importer> known_importers() {
   return {
-      {"Constant", "k", import_constant},
-      {"ConstantOfShape", "k", import_constant_of_shape},
-      {"Range", "k", import_range},
-      {"Shape", "t", import_shape},
+      {"Constant", "k", import_constant}, {"ConstantOfShape", "k", import_constant_of_shape},
+      {"Range", "k", import_range},       {"Shape", "t", import_shape},
       {"Size", "t", import_size},
   };
 }

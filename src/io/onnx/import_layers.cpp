@@ -125,7 +125,8 @@ Value import_softmax(Node& node) {
 }  // namespace
 
 std::string equation_of(const Node& node) {
-  const auto* const given = find_attribute(node.message(), "equation", proto::AttributeProto::STRING);
+  const auto* const given =
+      find_attribute(node.message(), "equation", proto::AttributeProto::STRING);
   expect(given != nullptr, "it has no equation");
   return given->s();
 }

@@ -21,7 +21,8 @@ Value import_trilu(Node& node) {
   const Var x = node.input(0);
   const Var offsets = diagonal_offsets(node, x.shape());
   const double k = node.known_number(1, 0);
-  const Var kept = node.integer("upper", 1) != 0 ? greater_equal(offsets, k) : less_equal(offsets, k);
+  const Var kept =
+      node.integer("upper", 1) != 0 ? greater_equal(offsets, k) : less_equal(offsets, k);
   return where(kept, x, constant(0, x.dtype()));
 }
 

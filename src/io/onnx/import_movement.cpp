@@ -127,14 +127,10 @@ PadOptions pad_options(const Node& node) {
 
 std::vector<Importer> movement_importers() {
   return {
-      {"Cast", "x", import_cast},
-      {"CastLike", "xt", import_cast_like},
-      {"Concat", "x", import_concat},
-      {"Expand", "xk", import_expand},
-      {"Identity", "x", import_identity},
-      {"Pad", "xk", import_pad},
-      {"Slice", "xk", import_slice},
-      {"Split", "xk", import_split},
+      {"Cast", "x", import_cast},         {"CastLike", "xt", import_cast_like},
+      {"Concat", "x", import_concat},     {"Expand", "xk", import_expand},
+      {"Identity", "x", import_identity}, {"Pad", "xk", import_pad},
+      {"Slice", "xk", import_slice},      {"Split", "xk", import_split},
       {"Tile", "xk", import_tile},
   };
 }

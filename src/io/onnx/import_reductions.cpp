@@ -101,16 +101,11 @@ Index line_axis(const Node& node) {
 
 std::vector<Importer> reduction_importers() {
   return {
-      {"ArgMax", "i", extreme_index<argmax>},
-      {"ArgMin", "i", extreme_index<argmin>},
-      {"CumSum", "xk", import_cumsum},
-      {"ReduceL2", "xk", reduction<root_sum_of_squares>},
-      {"ReduceMax", "xk", reduction<largest>},
-      {"ReduceMean", "xk", reduction<average>},
-      {"ReduceMin", "xk", reduction<smallest>},
-      {"ReduceProd", "xk", reduction<product>},
-      {"ReduceSum", "xk", reduction<sum>},
-      {"TopK", "xk", import_topk},
+      {"ArgMax", "i", extreme_index<argmax>},   {"ArgMin", "i", extreme_index<argmin>},
+      {"CumSum", "xk", import_cumsum},          {"ReduceL2", "xk", reduction<root_sum_of_squares>},
+      {"ReduceMax", "xk", reduction<largest>},  {"ReduceMean", "xk", reduction<average>},
+      {"ReduceMin", "xk", reduction<smallest>}, {"ReduceProd", "xk", reduction<product>},
+      {"ReduceSum", "xk", reduction<sum>},      {"TopK", "xk", import_topk},
   };
 }
 

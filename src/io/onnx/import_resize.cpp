@@ -60,7 +60,8 @@ class Resizer {
         const double inside = std::clamp<double>(first + tap, 0, axis.from - 1);
         const bool skipped = skips_outside_ && inside != first + tap;
         inputs[tap].push_back(static_cast<Index>(inside));
-        total += weights[tap].emplace_back(skipped ? 0 : weight(std::abs(first + tap - at) / width));
+        total +=
+            weights[tap].emplace_back(skipped ? 0 : weight(std::abs(first + tap - at) / width));
       }
       for (std::vector<double>& tap : weights) tap.back() /= total;
     }

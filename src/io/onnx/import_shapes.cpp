@@ -125,9 +125,12 @@ Integers transposed_axes(const Node& node) {
 
 std::vector<Importer> shape_importers() {
   return {
-      {"DepthToSpace", "x", import_depth_to_space}, {"Flatten", "x", import_flatten},
-      {"Reshape", "xk", import_reshape},      {"SpaceToDepth", "x", import_space_to_depth},
-      {"Squeeze", "xk", import_squeeze},      {"Transpose", "x", import_transpose},
+      {"DepthToSpace", "x", import_depth_to_space},
+      {"Flatten", "x", import_flatten},
+      {"Reshape", "xk", import_reshape},
+      {"SpaceToDepth", "x", import_space_to_depth},
+      {"Squeeze", "xk", import_squeeze},
+      {"Transpose", "x", import_transpose},
       {"Unsqueeze", "xk", import_unsqueeze},
   };
 }

@@ -148,10 +148,11 @@ Value import_grid_sample(Node& node) {
   // Before opset 20, linear and cubic were bilinear and bicubic.
   std::string mode = node.text("mode", "linear");
   if (mode.starts_with("bi")) mode.erase(0, 2);
-  return grid_sample(node.input(0), node.input(1),
-                     {choice<GridMode>("mode", mode, kGridModes),
-                      choice<GridPadding>("padding_mode", node.text("padding_mode", "zeros"), kGridPaddings),
-                      node.integer("align_corners", 0) != 0});
+  return grid_sample(
+      node.input(0), node.input(1),
+      {choice<GridMode>("mode", mode, kGridModes),
+       choice<GridPadding>("padding_mode", node.text("padding_mode", "zeros"), kGridPaddings),
+       node.integer("align_corners", 0) != 0});
 }
 
 }  // namespace

@@ -11,7 +11,9 @@ namespace {
 const Importer* find_importer(const proto::NodeProto& node) {
   static const auto all = [] {
     std::map<std::string_view, Importer> by_name;
-    for (const auto family : {arithmetic_importers, indexing_importers, known_importers, layer_importers, logic_importers, movement_importers, reduction_importers, shape_importers, window_importers}) {
+    for (const auto family : {arithmetic_importers, indexing_importers, known_importers,
+                              layer_importers, logic_importers, movement_importers,
+                              reduction_importers, shape_importers, window_importers}) {
       for (const Importer& importer : family()) by_name.emplace(importer.op, importer);
     }
     return by_name;
@@ -101,7 +103,9 @@ Value& Node::value(int position) const {
 void Node::expect_all_used() const {
   for (int i = 0; i < input_count(); ++i) {
     const Slot slot = slot_of(message(), i);
-    const bool matters = is_active(i) || (has(i) && (slot == Slot::data || slot == Slot::weight || slot == Slot::index));
+    const bool matters =
+        is_active(i) ||
+        (has(i) && (slot == Slot::data || slot == Slot::weight || slot == Slot::index));
     expect(used_[i] || !matters, "input {} is one more than it takes", i);
   }
 }

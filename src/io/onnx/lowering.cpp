@@ -100,8 +100,8 @@ class Lowerer {
       return set_attribute(node, {"axis", axis});
     }
     turn_into(node, "Slice",
-              {whole, out_.node("Gather", {starts, position}), out_.node("Gather", {ends, position}),
-               out_.literal(Integers{axis})});
+              {whole, out_.node("Gather", {starts, position}),
+               out_.node("Gather", {ends, position}), out_.literal(Integers{axis})});
   }
 
   /// At the file's own shapes.
@@ -164,10 +164,12 @@ class Lowerer {
   std::string shape_while(const std::string& x, const std::string& condition, const Tensor& was) {
     const int first = graph_.node_size();
     const std::string has_changed = as_list(out_.node("Xor", {condition, out_.literal(was)}));
-    const std::string row = out_.node("Expand", {out_.node("Shape", {x}), out_.literal(Integers{1, 1})});
+    const std::string row =
+        out_.node("Expand", {out_.node("Shape", {x}), out_.literal(Integers{1, 1})});
     const std::string shape =
         out_.node("Gather", {row, out_.node("Gather", {has_changed, number(0)})});
-    graph_.mutable_node()->rbegin()->set_name(out_.fresh("an If takes its other branch at this size"));
+    graph_.mutable_node()->rbegin()->set_name(
+        out_.fresh("an If takes its other branch at this size"));
     follow_input(first);
     return shape;
   }

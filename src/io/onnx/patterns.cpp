@@ -136,7 +136,8 @@ Var as_norm(const Var& y) {
   for (const auto& [square, term] : orders_of(argument_of(quotient[1], "sqrt"), "add")) {
     const int axes = last_axes_of_mean(square);
     const LayerNormOptions options{.axis = -axes, .epsilon = number_in(term).value_or(0)};
-    if (axes == 0 || !(options.epsilon > 0) || !is_power(argument_of(square, "mean"), x, 2)) continue;
+    if (axes == 0 || !(options.epsilon > 0) || !is_power(argument_of(square, "mean"), x, 2))
+      continue;
     const std::vector<Var> centred = operands_of(x, "sub");
     const bool is_centred = !centred.empty() && argument_of(centred[1], "mean") == centred[0] &&
                             last_axes_of_mean(centred[1]) == axes;
@@ -198,10 +199,46 @@ Var as_linear(const Var& y) {
   return {};
 }
 
+/// The scores, where `weights` is their softmax along the last axis with 0 in place of NaN.
+Var guarded_scores(const Var& weights) {
+  const std::vector<Var> choice = operands_of(weights, "where");
+  if (choice.empty() || argument_of(choice[0], "is_nan") != choice[2] || number_in(choice[1]) != 0)
+    return {};
+  const Var scores = argument_of(choice[2], "softmax");
+  if (!scores) return {};
+  const Index axis = std::any_cast<SoftmaxOptions>(operation_of(choice[2]).options).axis;
+  return axis == -1 || axis == scores.spec().rank() - 1 ? scores : Var();
+}
+
+/// PyTorch's exporters write attention with a boolean mask so, for the rows that see no key. Other
+/// spellings are left to the compiler.
+Var as_attention(const Var& y) {
+  const std::vector<Var> output = operands_of(y, "matmul");
+  const Var scores = output.empty() ? Var() : guarded_scores(output[0]);
+  for (const auto& [product, mask] : orders_of(scores, "add")) {
+    const std::vector<Var> factors = operands_of(product, "matmul");
+    if (factors.empty() || product.shape() != scores.shape() || !is_floating(mask.dtype()))
+      continue;
+    const auto [q, q_scale] = unscaled(factors[0]);
+    const auto [k, k_scale] = unscaled(factors[1]);
+    const auto is_stack = [](const Var& x) {
+      return x.spec().rank() >= 2 && x.spec().rank() < kMaxRank;
+    };
+    if (!is_stack(q) || !is_stack(k) || !is_stack(output[1]) || !std::isfinite(q_scale * k_scale))
+      continue;
+    Dims order(counting(k.spec().rank()));
+    std::reverse(order.end() - 2, order.end());
+    return scaled_dot_product_attention(q, permute(k, order), output[1], mask,
+                                        {.scale = q_scale * k_scale});
+  }
+  return {};
+}
+
 }  // namespace
 
 Var recognized(const Var& y) {
-  for (const auto pattern : {as_activation, as_norm, as_affine_norm, as_scaled_rms_norm, as_linear}) {
+  for (const auto pattern :
+       {as_activation, as_norm, as_affine_norm, as_scaled_rms_norm, as_linear, as_attention}) {
     // A number with many axes broadcasts, which the one operator would not do.
     if (Var found = pattern(y); found && found.shape() == y.shape()) return found;
   }

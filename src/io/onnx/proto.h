@@ -73,13 +73,16 @@ auto within(const std::string& place, const Work& work) {
 // ONNX's names for our enumerators, in their order.
 inline constexpr std::array<std::string_view, 3> kGridModes{"linear", "nearest", "cubic"};
 inline constexpr std::array<std::string_view, 3> kGridPaddings{"zeros", "border", "reflection"};
-inline constexpr std::array<std::string_view, 5> kScatterReductions{"none", "add", "mul", "max", "min"};
+inline constexpr std::array<std::string_view, 5> kScatterReductions{"none", "add", "mul", "max",
+                                                                    "min"};
 
 /// The enumerator of the name that an attribute has `given`.
 template <class Enum>
-Enum choice(std::string_view attribute, std::string_view given, std::span<const std::string_view> names) {
+Enum choice(std::string_view attribute, std::string_view given,
+            std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, given);
-  expect(found != names.end(), "{} is '{}', expected one of {}", attribute, given, fmt::join(names, ", "));
+  expect(found != names.end(), "{} is '{}', expected one of {}", attribute, given,
+         fmt::join(names, ", "));
   return static_cast<Enum>(found - names.begin());
 }
 

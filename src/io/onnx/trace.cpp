@@ -132,14 +132,16 @@ class Tracer {
     }
     if (operation.op == "parameter") {
       proto::TensorProto& tensor = *graph_.add_initializer();
-      tensor.set_name(state_.contains(operation.id) ? state_[operation.id] : out_.fresh("parameter"));
+      tensor.set_name(state_.contains(operation.id) ? state_[operation.id]
+                                                    : out_.fresh("parameter"));
       tensor.set_data_type(to_onnx_type(dtype));
       encode(var.storage(), tensor);
       return tensor.name();
     }
     const auto write_more = [this](const Var& y) { return write(y); };
     Step step{out_, operation, {}, var.shape(), reals_, dtype, write_more, further, opset_};
-    for (const Var& operand : operation.operands) step.in.push_back(operand ? name_of(operand) : "");
+    for (const Var& operand : operation.operands)
+      step.in.push_back(operand ? name_of(operand) : "");
     return within(std::string(operation.op), [&] {
       expect<Unsupported>(var.dtype() != DType::u8, "it gives u8, which cannot be exported");
       return all_exporters().at(operation.op)(step);

@@ -18,11 +18,16 @@ NOT_EXPORTED = {
     (name, "old")
     for name in ("MobileViTV2ForImageClassification", "volo_d1_224", "eca_halonext26ts")
 }
+# It writes these with a GridSample of a type that ONNX Runtime has no kernel for.
+NOT_RUN = {
+    (name, "old")
+    for name in ("DeformableDetrForObjectDetection", "Mask2FormerForUniversalSegmentation")
+}
 FILES = [
     (name, exporter)
     for name in ARCHITECTURES
     for exporter in ("old", "new")
-    if (name, exporter) not in NOT_EXPORTED
+    if (name, exporter) not in NOT_EXPORTED | NOT_RUN
 ]
 
 

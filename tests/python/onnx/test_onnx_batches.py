@@ -98,7 +98,8 @@ SELECTIONS = {
     "rows": "g = GatherND(t, rows) n = Neg(g) s = ScatterND(t, rows, n) r = Transpose(s)",
     "looked up": "i = ArgMax<axis = 1, keepdims = 0>(a) r = Gather(row, i)",
     "shared axes": "i = ArgMax<axis = -1>(a) r = GatherND<batch_dims = 3>(a, i)",
-    "einsum": 'e = Einsum<equation = "ij...,j">(t, row) r = Einsum<equation = "icn,ncij->nij">(e, a)',
+    "einsum": """e = Einsum<equation = "ij...,j">(t, row)
+        r = Einsum<equation = "cni,ncij->nij">(e, a)""",
     "diagonal": 'r = Einsum<equation = "...ii->...i">(a)',
     "grid": "g = Slice(a, axis1, three, three) s = Sin(g) r = GridSample(a, s)",
     "attention": "r = Attention<is_causal = 1>(a, x, a)",

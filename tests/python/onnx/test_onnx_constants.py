@@ -12,7 +12,10 @@ STEPS = "float one = {1}, float many = {500}"
 # Each gives integers `y`, or reals `f` that are then cast.
 ARITHMETIC = {
     "roots by Pow": (f"{SQUARES} f = Pow(s, half)", STEPS + ", float half = {0.5}"),
-    "f64 roots": (f"{SQUARES} d = Cast<to = 11>(s) f = Pow(d, half)", STEPS + ", double half = {0.5}"),
+    "f64 roots": (
+        f"{SQUARES} d = Cast<to = 11>(s) f = Pow(d, half)",
+        STEPS + ", double half = {0.5}",
+    ),
     "roots": (f"{SQUARES} f = Sqrt(s)", STEPS),
     "quotients": (f"{SQUARES} f = Div(s, r)", STEPS),
     "reciprocals": (f"{SQUARES} i = Reciprocal(r) f = Mul(s, i)", STEPS),

@@ -6,7 +6,9 @@ import pytest
 from onnx_driver import BUILD, assert_close, drive, images, runtime_outputs
 
 
-@pytest.mark.parametrize("name", "activations movements windows layers regions logic selections sampling tokens".split())
+@pytest.mark.parametrize(
+    "name", "activations movements windows layers regions logic selections sampling tokens".split()
+)
 def test_the_file_computes_what_the_layer_does(name, tmp_path):
     file, x = tmp_path / "built.onnx", images(3, 4, 10, 10)
     ours = drive("build", name, "write", file, "read", file, "eval", "outputs", inputs=[x]).tensors

@@ -185,7 +185,9 @@ def test_what_only_decides_does_not_train(file):
 
 def test_what_the_exporter_folded_from_no_parameter_does_not_train(file):
     body = "a = MatMul(x, w) b = Add(a, sines) c = Add(b, places) d = Add(c, mask) y = Softmax(d)"
-    weights = "float[4,4] w = {}, float[4] sines = {}, float[4] places = {}, float[4] mask = {0,0,0,0}"
+    weights = (
+        "float[4,4] w = {}, float[4] sines = {}, float[4] places = {}, float[4] mask = {0,0,0,0}"
+    )
     model, out = model_of(body, weights), file.with_name("out.onnx")
     model.graph.metadata_props.add(
         key="pkg.torch.export.ExportedProgram.graph_signature",
@@ -197,6 +199,21 @@ def test_what_the_exporter_folded_from_no_parameter_does_not_train(file):
     onnx.save(model, file)
     drive("read", file, "write", out)
     assert state_of(file) == state_of(out) == {"w", "places"}
+
+
+def test_guarded_attention_and_rms_norm_become_one_operator_each(file):
+    body = """s = Mul(x, x) m = ReduceMean<axes = [-1]>(s) e = Add(m, half) r = Sqrt(e)
+        i = Reciprocal(r) n = Mul(x, i) a = Mul(gain, n)
+        q = Mul(a, half) t = Transpose<perm = [0, 2, 1]>(a) k = Mul(t, half) p = MatMul(q, k)
+        h = Add(p, mask) w = Softmax(h) c = IsNaN(w) g = Where(c, zero, w) y = MatMul(g, a)"""
+    weights = """float half = {0.5}, float zero = {0}, float[4] gain = {},
+        float[2,2] mask = {0, 0, -inf, -inf}"""
+    saved(file, body, weights, signature="(float[1,2,4] x) => (float[1,2,4] y)")
+    x = images(1, 2, 4)
+    ours = drive("read", file, "outputs", "operators", "slopes", inputs=[x])
+    assert {"rms_norm", "scaled_dot_product_attention"} <= set(ours.lines)
+    assert not {"mul", "softmax"} & set(ours.lines) and np.isfinite(ours.tensors["gain"]).all()
+    assert_close(ours.tensors["0"], runtime_outputs(file, x)[0])
 
 
 def test_dropout_drops_in_training_mode_alone(file):

@@ -46,7 +46,7 @@ LEAK = "Leak <slope: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @slo
             ],
         ),
         ("y = my.Soft(x)", ["Soft <axis> (a) => (b) { b = Softmax<axis: int = @axis>(a) }"]),
-        ("y = my.Cap(x)", ["Cap (a, low) => (b, c) { c = Tanh(a) b = Clip(c, low) }"]),
+        ("y = my.Cap(x)", ["Cap (a, low) => (b) { c = Tanh(a) b = Clip(c, low) }"]),
         (
             "t = my.Pick(x) y = my.Pick(t)",
             [
@@ -56,14 +56,16 @@ LEAK = "Leak <slope: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @slo
             ],
         ),
     ],
-    ids=["defaults", "nested", "no attribute", "fewer edges", "branches"],
+    ids=["defaults", "nested", "no attribute", "fewer inputs", "branches"],
 )
 def test_functions(file, body, functions):
     assert_as_in_runtime(with_functions(file, body, *functions), images(3, 4))
 
 
 def test_functions_are_told_apart_by_their_overloads(file):
-    with_functions(file, "y = my.F(x)", "F (a) => (b) { b = Neg(a) }", "G (a) => (b) { b = Abs(a) }")
+    with_functions(
+        file, "y = my.F(x)", "F (a) => (b) { b = Neg(a) }", "G (a) => (b) { b = Abs(a) }"
+    )
     model, x = onnx.load(file), images(2, 4)
     model.functions[1].name = "F"
     model.functions[1].overload = model.graph.node[0].overload = "other"
@@ -74,7 +76,12 @@ def test_functions_are_told_apart_by_their_overloads(file):
 def test_the_weights_that_a_function_is_given_train(file):
     scale = "Scale (a, w) => (b) { b = PRelu(a, w) }"
     with_functions(file, "y = my.Scale(x, w)", scale, weights="float[4] w = {1, 2, 3, 4}")
-    assert drive("read", file, "slopes", inputs=[-np.ones((1, 4))]).tensors["w"].tolist() == [2, 4, 6, 8]
+    assert drive("read", file, "slopes", inputs=[-np.ones((1, 4))]).tensors["w"].tolist() == [
+        2,
+        4,
+        6,
+        8,
+    ]
 
 
 def test_functions_cannot_ask_for_endless_nodes(file):

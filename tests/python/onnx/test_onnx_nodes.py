@@ -122,12 +122,11 @@ def test_it_passes(case, tmp_path):
 
 @of_kind("pass")
 def test_it_folds(case, tmp_path):
-    """With constants for all inputs, no operator is left but the model's reshape to logits."""
+    """With constants for all inputs, no operator is left, unless it is a large one."""
     result = driven(case, tmp_path / "m.onnx", "operators", fed=False)
     assert_expected(case, result.tensors)
     inputs, outputs = case.data_sets[0]
-    if all(as_array(value).size <= 2**14 for value in [*inputs, *outputs]):
-        assert set(result.lines) <= {"reshape"}
+    assert not result.lines or any(as_array(value).size > 2**14 for value in [*inputs, *outputs])
 
 
 @pytest.mark.parametrize(
