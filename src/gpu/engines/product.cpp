@@ -6,11 +6,6 @@
 namespace gradine::gpu {
 namespace {
 
-Buffer transposed_matrices(const Buffer& stack) {
-  const int rank = stack.rank();
-  return stack.permuted(joined(identity_order(rank - 2), {rank - 1, rank - 2}));
-}
-
 /// The last two axes as a column-major BLAS matrix, if their strides allow it. `stride` is left at
 /// 0.
 std::optional<BlasMatrices> as_blas(const Spec& stack) {
@@ -42,7 +37,7 @@ bool is_blas_result(const Buffer& y, DType operands) {
 /// One batched GEMM covers the longest batch axis, and the step loops over the other batch axes.
 void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) {
   if (as_blas(c)->transposed) {
-    return add_gemm(plan, transposed_matrices(b), transposed_matrices(a), transposed_matrices(c));
+    return add_gemm(plan, b.transposed(), a.transposed(), c.transposed());
   }
   const int rows = c.rank() - 2;
   Nest<3> stack;
