@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/element.h"
 #include "ops/slicing/cuts.h"
 
 namespace gradine::slicing {
