@@ -23,14 +23,14 @@ Exporter rounding_named(std::string_view op) {
 }
 
 std::string export_trunc(const Step& s) {
-  const Var x = s.operand(0);
+  const Var& x = s.operand(0);
   return s.write(where(less(x, 0), ceil(x), floor(x)));
 }
 
 /// Before opset 28, the remainder of reals has the sign of the dividend.
 std::string export_remainder(const Step& s) {
   if (!is_floating(s.dtype)) return s.out.node("Mod", s.all_as(s.dtype));
-  const Var b = s.operand(1);
+  const Var& b = s.operand(1);
   const Var rest = fmod(s.operand(0), b);
   const Var is_opposite = logical_and(rest, logical_xor(less(rest, 0), less(b, 0)));
   return s.write(where(is_opposite, rest + b, rest));

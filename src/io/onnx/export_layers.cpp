@@ -218,7 +218,7 @@ std::string export_attention(const Step& s) {
       with_heads(scale > 0 ? s.operand(0) : s.operand(0) * scale, pairs[0], features),
       with_heads(s.operand(1), pairs[1], features),
       with_heads(s.operand(2), pairs[1], s.result.back())};
-  if (const Var mask = s.operand(3); mask && (leading.size() == 2 || mask.spec().rank() <= 2)) {
+  if (const Var& mask = s.operand(3); mask && (leading.size() == 2 || mask.spec().rank() <= 2)) {
     inputs.push_back(s.out.node("Expand", {s.in[3], s.out.literal(listed(pairs))}));
   } else if (mask) {
     inputs.push_back(with_heads(mask, pairs[0], pairs[1]));
@@ -235,7 +235,7 @@ std::string export_local_response_norm(const Step& s) {
   if (size % 2 == 1 && s.result.size() == 4) {
     return s.out.node("LRN", s.in, {{"size", size}, {"alpha", alpha}, {"beta", beta}, {"bias", k}});
   }
-  const Var x = s.operand(0);
+  const Var& x = s.operand(0);
   const Var squares = pad(x * x, {.axes = 1, .before = size / 2, .after = (size - 1) / 2});
   const Var means = avg_pool(reshape(squares, {s.result[0], 1, squares.shape()[1], -1}),
                              {.kernel = {size, 1}, .stride = 1});

@@ -96,11 +96,10 @@ std::string export_scatter_nd(const Step& s) {
   const auto& [reduction, batch_dims] = s.options<ScatterNdOptions>();
   const Var tuples = cast(s.operand(1), DType::i64);
   const Var ones = slice(tuples, {.axes = -1, .end = 1}) * 0 + 1;
-  std::vector<Var> parts;
+  std::vector<Var> parts(batch_dims + 1, tuples);
   for (Index axis = 0; axis < batch_dims; ++axis) {
-    parts.push_back(cumsum(ones, {.axis = axis, .exclusive = true}));
+    parts[axis] = cumsum(ones, {.axis = axis, .exclusive = true});
   }
-  parts.push_back(tuples);
   return s.out.node(
       "ScatterND",
       {s.in[0], s.write(batch_dims > 0 ? concat(parts, -1) : tuples), s.as(2, s.dtype)},

@@ -11,7 +11,7 @@ constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 /// An input as [N, heads, tokens, features]. One of three axes has its heads side by side.
 Var with_heads(const Node& node, int position) {
-  const Var x = node.input(position);
+  Var x = node.input(position);
   const Shape shape = x.shape();
   expect(shape.size() == node.shape(0).size() && (shape.size() == 3 || shape.size() == 4),
          "input {} has shape {}, expected 3 axes in all or 4 in all", position, to_string(shape));
@@ -37,7 +37,7 @@ Var for_each_head(const Node& node, const Var& x, Index heads) {
 
 /// The node's mask, if any. The keys after its end are hidden.
 Var given_mask(const Node& node, Index keys) {
-  const Var mask = node.optional(3);
+  Var mask = node.optional(3);
   if (!mask || mask.shape().empty() || mask.shape().back() >= keys) return mask;
   if (mask.shape().back() == 1 && node.opset() < 24) return mask;
   return pad(mask, {.after = keys - mask.shape().back(),

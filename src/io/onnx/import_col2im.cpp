@@ -1,4 +1,6 @@
 // Col2Im, PyTorch's `fold`: each pixel is the sum of the entries that the blocks put on it.
+#include <ranges>
+
 #include "io/onnx/importer.h"
 
 namespace gradine::io::onnx {
@@ -47,14 +49,14 @@ std::vector<BlockAxis> block_axes(const Node& node) {
 std::optional<Index> pixel_of(const std::vector<BlockAxis>& axes, Index tap, Index block) {
   Index pixel = 0;
   Index step = 1;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+  for (const BlockAxis& axis : axes | std::views::reverse) {
     const Index at =
-        block % axis->blocks * axis->stride + tap % axis->taps * axis->dilation - axis->before;
-    if (at < 0 || at >= axis->extent) return {};
+        block % axis.blocks * axis.stride + tap % axis.taps * axis.dilation - axis.before;
+    if (at < 0 || at >= axis.extent) return {};
     pixel += at * step;
-    step *= axis->extent;
-    tap /= axis->taps;
-    block /= axis->blocks;
+    step *= axis.extent;
+    tap /= axis.taps;
+    block /= axis.blocks;
   }
   return pixel;
 }

@@ -202,11 +202,11 @@ def test_what_the_exporter_folded_from_no_parameter_does_not_train(file):
 
 
 def test_guarded_attention_and_rms_norm_become_one_operator_each(file):
-    body = """s = Mul(x, x) m = ReduceMean<axes = [-1]>(s) e = Add(m, half) r = Sqrt(e)
-        i = Reciprocal(r) n = Mul(x, i) a = Mul(gain, n)
+    body = """z = MatMul(x, mix) s = Mul(z, z) m = ReduceMean<axes = [-1]>(s) e = Add(m, half)
+        r = Sqrt(e) i = Reciprocal(r) n = Mul(z, i) a = Mul(gain, n)
         q = Mul(a, half) t = Transpose<perm = [0, 2, 1]>(a) k = Mul(t, half) p = MatMul(q, k)
         h = Add(p, mask) w = Softmax(h) c = IsNaN(w) g = Where(c, zero, w) y = MatMul(g, a)"""
-    weights = """float half = {0.5}, float zero = {0}, float[4] gain = {},
+    weights = """float half = {0.5}, float zero = {0}, float[4] gain = {}, float[4,4] mix = {},
         float[2,2] mask = {0, 0, -inf, -inf}"""
     saved(file, body, weights, signature="(float[1,2,4] x) => (float[1,2,4] y)")
     x = images(1, 2, 4)
