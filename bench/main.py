@@ -14,8 +14,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import chart
 import attention
+import chart
 import convolution
 import memory
 import networks

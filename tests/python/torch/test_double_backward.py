@@ -13,7 +13,11 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from gradine.torch import accelerate
 from gradine.torch import functional as F
 
-REFUSED = [name for name in SAMPLES if any(n in name for n in ("roi_", "deform_", "grid_sample"))]
+REFUSED = [
+    name
+    for name in SAMPLES
+    if any(n in name for n in ("roi_", "deform_", "grid_sample", "attention"))
+]
 
 
 def slope_of(function, x, *rest):

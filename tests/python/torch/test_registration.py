@@ -91,7 +91,7 @@ def test_max_pool_has_a_gradient_without_indices():
 
 
 @pytest.mark.parametrize(
-    "name", sorted(SAMPLES.keys() - {"conv1d", "ms_deform_attn", "permute_copy"})
+    "name", sorted(SAMPLES.keys() - {"attention", "conv1d", "ms_deform_attn", "permute_copy"})
 )
 def test_results_and_gradients_keep_the_memory_format(name):
     function, (x, *rest) = sample(name)

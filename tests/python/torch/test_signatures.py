@@ -30,7 +30,7 @@ def spelled(function):
 def their_signature(module, name):
     function = getattr(module, name)
     if inspect.isbuiltin(function):
-        return re.search(rf"{name}(\(.*\)) ->", function.__doc__)[1]
+        return re.search(rf"{name}(\(.*?\)) ->", " ".join(function.__doc__.split()))[1]
     # The max poolings only dispatch on `return_indices`.
     return spelled(getattr(module, name + "_with_indices", function))
 
