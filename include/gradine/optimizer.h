@@ -47,10 +47,11 @@ class GRADINE_API Optimizer {
 
   /// One training step, which returns the loss as it was before. It is the only thing that
   /// advances parameters, running statistics and random counters. Its program is kept until
-  /// another loss comes, so further steps allocate nothing. `loss` has one element, and if that is
-  /// not finite, the step throws `Diverged`. So it does for gradients that are to be clipped.
+  /// another loss comes, so further steps allocate nothing. `loss` has one element, and if that or
+  /// a gradient is not finite, the step throws `Diverged` and changes nothing.
   ///
-  /// A parameter that the loss does not reach stays as it is, and so do its averages.
+  /// A parameter that the loss does not reach stays as it is, and so do its averages. A loss that
+  /// reaches none is an `InvalidArgument`.
   ///
   /// At `Precision::f16` the loss is scaled so that small gradients survive. A step whose
   /// gradients overflow leaves the parameters alone, counts towards no update, and halves the
@@ -78,7 +79,8 @@ class GRADINE_API Optimizer {
 
   /// Puts the moving averages in the parameters, to evaluate or to write the model, or with false
   /// the trained values again. Meanwhile steps and checkpoints throw `InvalidArgument`, as this
-  /// does without an `ema_decay`. Running statistics stay: see `Trainer::fit_statistics`.
+  /// does without an `ema_decay`. Running statistics stay: see `Trainer::fit_statistics`. So does a
+  /// parameter that was written meanwhile.
   void use_ema(bool use = true);
   bool uses_ema() const;
 
@@ -120,6 +122,8 @@ class GRADINE_API Optimizer {
     Tensor gradient_sum{};
     /// `Tensor()` until the first update with an `ema_decay`.
     Tensor ema{};
+    /// The updates that had no gradient for it, which AdamW's bias correction does not count.
+    std::int64_t skipped = 0;
   };
   /// Its tensors are the optimiser's own, of the type of its averages.
   Record record(const Var& parameter) const;

@@ -64,6 +64,11 @@ def _listed(results: Any) -> list[Any]:
     return list(results) if isinstance(results, tuple | list) else [results]
 
 
+def _category(dtype: str) -> int:
+    """Booleans, integers and floats. Each can hold the values of those before it."""
+    return 2 if dtype in _tensor.FLOATS else int(dtype != "bool")
+
+
 def _forward(
     name: str, forward: Callable[..., Any], xs: list[_core.Tensor], specs: list[_core.Spec]
 ) -> list[_core.Tensor]:
@@ -73,6 +78,8 @@ def _forward(
     ys = []
     for i, (result, spec) in enumerate(zip(results, specs, strict=True)):
         ys.append(y := _tensor.from_values(result, f"{name}: output {i}", spec.dtype))
+        if _category(y.dtype) > _category(spec.dtype):
+            raise TypeError(f"{name}: output {i} is {y.dtype}, expected {spec.dtype}; give `infer`")
         if y.shape != spec.shape:
             raise ValueError(f"{name}: output {i} has shape {y.shape}, expected {spec.shape}")
     return ys

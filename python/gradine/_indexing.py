@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._expressions._irregular import broadcast, concat, gather, permute
-from ._var import Var, apply, constant
+from ._var import Var, apply, constant, refuse_expressions
 
 #: What indexes one axis.
 _Entry: TypeAlias = int | slice | NDArray[Any] | Var
@@ -53,6 +53,7 @@ def _parsed(part: Any) -> Any:
         if part.dtype not in ("i64", "i32", "u8"):
             raise IndexError(f"an index is {part.dtype}, expected an integer type")
         return part
+    refuse_expressions(part, "an index")
     array = np.asarray(part)
     if isinstance(part, list | tuple) and array.size == 0:
         return array.astype(np.int64)

@@ -15,6 +15,12 @@ from ._types import Array, DType, Ints, Layout, Result, Shape, dtype_name, exten
 
 __all__ = ["Var", "constant", "detach", "grad", "input", "parameter"]
 
+# These call a method of `Var`, or give nothing that has a gradient.
+_NUMPY_FUNCTIONS = {
+    *("all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "sum"),
+    *("allclose", "array_equal", "ndim", "shape", "size"),
+}
+
 
 class Var(_tensor.Described):
     """An expression: its shape is known at once, and its value is computed when it is read.
@@ -93,6 +99,33 @@ class Var(_tensor.Described):
         if copy is False:
             raise ValueError("an expression is read as a copy; storage() gives a view")
         return np.asarray(self.read(), dtype)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function.__name__ not in _NUMPY_FUNCTIONS:
+            raise TypeError(
+                f"numpy.{function.__name__} would read an expression and lose its gradient; "
+                "use Gradine's function, or read() it first"
+            )
+        return function.__wrapped__(*args, **kwargs)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def reshape(self, *shape: Any) -> "Var":
+        """The same elements at a shape that is a tuple or several numbers. One may be -1."""
+        from ._expressions._irregular import reshape  # It is built on this module.
+
+        return reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> "Var":
+        """The axes in this order, which is a tuple or several numbers, and by default reversed."""
+        order = axes[0] if len(axes) == 1 else axes or range(self.ndim)[::-1]
+        return apply("permute", {"x": self}, {"order": np.atleast_1d(order).tolist()})[0]
+
+    @property
+    def T(self) -> "Var":  # noqa: N802
+        """The axes in reverse order."""
+        return self.transpose() if self.ndim > 1 else self
 
     def item(self) -> float:
         """The value of an expression with one element, as a Python bool, int or float."""
@@ -281,15 +314,27 @@ def build(function: Callable[..., Any], *operands: Var | None) -> list[Var]:
     return [Var(handle, graph) for handle in (made if isinstance(made, list) else [made])]
 
 
+def refuse_expressions(value: object, name: str) -> None:
+    """An expression that is read into a constant would lose its gradient, and go stale."""
+    if isinstance(value, Var):
+        raise TypeError(f"{name} holds an expression; join those with concat(), or read() them")
+    if isinstance(value, list | tuple):
+        for item in value:
+            refuse_expressions(item, name)
+
+
 def to_var(operand: Operand, name: str) -> Var:
     if isinstance(operand, Var):
         return operand
+    refuse_expressions(operand, name)
     return _leaf(_core.constant, operand, None, name)
 
 
 def apply(op: str, operands: dict[str, Any], options: dict[str, Any] | None = None) -> list[Var]:
     """The results of an operator. An operand that is None is left out."""
     check_present(op, operands)
+    for name, value in (options or {}).items():
+        refuse_expressions(value, f"{op}: the option {name}")
     given = {
         name: to_var(x, f"{op}: {name}")
         for name, x in operands.items()

@@ -17,6 +17,11 @@ struct Scaling {
   double factor = 1;
 };
 
+bool selects_by_condition(const Operator& op) {
+  return op.traits.elementwise && op.inputs.size() == 3 &&
+         op.inputs[0].holds == Port::Holds::booleans;
+}
+
 class AttentionFinder {
  public:
   AttentionFinder(Ir& ir, const Uses& uses) : ir_(ir), uses_(uses) {}
@@ -26,7 +31,7 @@ class AttentionFinder {
     const int rank = ir_.spec(weights).rank();
     if (rank < 2 ||
         resolve_axis(std::any_cast<SoftmaxOptions>(softmax.options).axis, rank) != rank - 1 ||
-        !find_scores(softmax.inputs[0], kMostTerms)) {
+        !find_scores(unmasked(softmax.inputs[0]), kMostTerms)) {
       return {};
     }
     found_.output = reader(weights, [&](const Call& call) {
@@ -34,7 +39,8 @@ class AttentionFinder {
     });
     if (found_.output == nullptr || found_.output->context != softmax.context ||
         product_->context != softmax.context || !are_stacks(*product_) ||
-        !are_stacks(*found_.output)) {
+        !are_stacks(*found_.output) ||
+        batch_of(found_.output->outputs[0]) != batch_of(found_.output->inputs[0])) {
       return {};
     }
     found_.v = {found_.output->inputs[1], shape(found_.output->inputs[0])};
@@ -45,7 +51,7 @@ class AttentionFinder {
       ++readers;
       if (Call* const call = softmax_gradient(softmax)) {
         ++readers;
-        follow_gradient(*call);
+        if (!follow_gradient(*call)) return {};
       }
     }
     if (uses_.readers(weights).size() != readers || ir_.owner(found_.v.id) == weights) return {};
@@ -98,12 +104,39 @@ class AttentionFinder {
     });
   }
 
-  /// True for a product of matrices whose leading axes do not broadcast.
+  Shape batch_of(ValueId id) const { return part_of(shape(id), 0, shape(id).size() - 2); }
+
+  /// True for a product of matrices, and not of vectors, that have elements.
   bool are_stacks(const Call& product) const {
-    const Shape a = shape(product.inputs[0]);
-    const Shape b = shape(product.inputs[1]);
-    return a.size() >= 2 && a.size() == b.size() && a.product() > 0 && b.product() > 0 &&
-           part_of(a, 0, a.size() - 2) == part_of(b, 0, b.size() - 2);
+    return std::ranges::all_of(product.inputs, [&](ValueId id) {
+      return shape(id).size() >= 2 && shape(id).product() > 0;
+    });
+  }
+
+  std::optional<double> constant_number(ValueId id) const {
+    const Var& source = ir_.values[id].source;
+    if (!source || source.spec().count() != 1) return {};
+    // A source that is no leaf has been folded from constants.
+    const Node& node = node_of(source);
+    if (node.is_leaf() && node.role != Node::Role::constant) return {};
+    return current_value(source).values()[0];
+  }
+
+  /// The scores before a `where` that gives some of them -∞, or else `view`.
+  ValueId unmasked(ValueId view) {
+    const ValueId id = stack_of(ir_, view);
+    const Call* const call = producer(id);
+    if (call == nullptr || !selects_by_condition(*call->op)) return view;
+    for (const int input : {1, 2}) {
+      if (constant_number(call->inputs[3 - input]) != -HUGE_VAL ||
+          shape(call->inputs[input]) != shape(id))
+        continue;
+      selection_ = call;
+      found_.condition = {call->inputs[0], shape(id)};
+      found_.sees_if = input == 1;
+      return call->inputs[input];
+    }
+    return view;
   }
 
   /// Its call is null unless one gives `id` so.
@@ -112,16 +145,11 @@ class AttentionFinder {
     const bool divides = plays(call, FusionRole::quotient);
     if (!divides && !plays(call, FusionRole::product)) return {};
     for (int input = 0; input < (divides ? 1 : 2); ++input) {
-      const Var& number = ir_.values[call->inputs[1 - input]].source;
-      // A source that is no leaf has been folded from constants.
-      const bool is_constant =
-          number && (!node_of(number).is_leaf() || node_of(number).role == Node::Role::constant);
+      const std::optional<double> value = constant_number(call->inputs[1 - input]);
       const Spec& scaled = ir_.spec(call->inputs[input]);
-      if (!is_constant || number.spec().count() != 1 || scaled.shape() != shape(id) ||
-          !is_floating(scaled.dtype()))
-        continue;
-      const double value = current_value(number).values()[0];
-      return {call, input, divides ? 1 / value : value};
+      if (value && scaled.shape() == shape(id) && is_floating(scaled.dtype())) {
+        return {call, input, divides ? 1 / *value : *value};
+      }
     }
     return {};
   }
@@ -148,9 +176,20 @@ class AttentionFinder {
     return plays(product_, FusionRole::matrix_product);
   }
 
-  /// Follows the softmax's gradient to that of the product.
-  void follow_gradient(Call& softmax_gradient) {
+  /// Follows the softmax's gradient to that of the product. False if it gets lost at a `where`.
+  bool follow_gradient(Call& softmax_gradient) {
     found_.dscores = softmax_gradient.outputs.data();
+    if (selection_ != nullptr) {
+      // Hidden scores have no gradient anyway, so this call changes nothing.
+      const ValueId masked = *found_.dscores;
+      Call* const call = reader(masked, [&](const Call& each) {
+        return each.op->backward_of == selection_->op->name &&
+               each.inputs[0] == found_.condition.id && stack_of(ir_, each.inputs[1]) == masked;
+      });
+      if (call == nullptr || uses_.readers(masked).size() > 1) return false;
+      found_.dscores = &call->outputs[found_.sees_if ? 0 : 1];
+      if (*found_.dscores == kNoValue) return false;
+    }
     const ValueId dscores = *found_.dscores;
     const Call* const unscale =
         scaling_.call != nullptr ? gradient_call(*scaling_.call, dscores, 2) : nullptr;
@@ -167,6 +206,7 @@ class AttentionFinder {
         found_.dscores_readers.push_back(call);
       }
     }
+    return true;
   }
 
   /// Takes a factor of q or kᵀ into the scale, if its gradient goes nowhere but through that
@@ -192,6 +232,7 @@ class AttentionFinder {
   /// The product of q and kᵀ, and the factor after it.
   const Call* product_ = nullptr;
   Scaling scaling_;
+  const Call* selection_ = nullptr;
 };
 
 }  // namespace

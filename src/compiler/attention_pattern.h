@@ -2,7 +2,8 @@
 //
 //     y = matmul(softmax(matmul(q·a, kᵀ·b)·c + terms...), v)
 //
-// Each of the factors and terms may be missing. Between the calls, the scores may be reshaped in
+// The scores may also pass through `where(seen, scores, -∞)` last. Each of the factors and terms
+// may be missing. Between the calls, the scores may be reshaped in
 // their leading axes, as Swin's windows are for their mask.
 #pragma once
 
@@ -23,6 +24,9 @@ struct AttentionPattern {
   Operand k_transposed{};
   Operand v{};
   std::vector<Operand> terms{};
+  /// The condition of a `where`, and its value for the keys that are seen.
+  Operand condition{};
+  bool sees_if = true;
   double scale = 1;
   /// The last call of the forward pass.
   Call* output = nullptr;

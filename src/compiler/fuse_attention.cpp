@@ -1,5 +1,7 @@
 #include <gradine/ops/attention.h>
 
+#include <cmath>
+
 #include "compiler/attention_pattern.h"
 #include "compiler/passes.h"
 #include "compiler/patterns.h"
@@ -55,13 +57,15 @@ class AttentionRewrite {
     if (scores_.size() >= kMaxRank || !std::ranges::all_of(operands(), fits)) return;
     for (const auto& term : found_.terms)
       mask_shape_ = *common_shape(mask_shape_, refine(term)->shape());
+    if (has_condition())
+      mask_shape_ = *common_shape(mask_shape_, refine(found_.condition)->shape());
     if (!can_give_dscores()) return;
 
     place_ = found_.output;
     const ValueId k =
         ir_.add_view(found_.k_transposed.id, transposed(*refine(found_.k_transposed)));
     inputs_ = {view(found_.q), k, view(found_.v), add_terms()};
-    const ValueId y = fresh(ir_.spec(found_.output->outputs[0]));
+    const ValueId y = fresh(ir_.spec(found_.output->outputs[0]), found_.v.scores);
     emit("scaled_dot_product_attention", inputs_, {y}, AttentionOptions{.scale = found_.scale});
     deliver(y, found_.output->outputs.data());
     if (found_.backward != nullptr) add_backward();
@@ -71,9 +75,11 @@ class AttentionRewrite {
   std::vector<AttentionPattern::Operand> operands() const {
     std::vector all{found_.q, found_.k_transposed, found_.v};
     all.insert(all.end(), found_.terms.begin(), found_.terms.end());
+    if (has_condition()) all.push_back(found_.condition);
     if (found_.backward != nullptr) all.push_back(dy());
     return all;
   }
+  bool has_condition() const { return found_.condition.id != kNoValue; }
   AttentionPattern::Operand dy() const { return {found_.backward->inputs[2], found_.v.scores}; }
 
   std::optional<Spec> refine(const AttentionPattern::Operand& operand) const {
@@ -119,16 +125,28 @@ class AttentionRewrite {
       emit("add", {mask, next}, {sum});
       mask = sum;
     }
-    return mask;
+    if (!has_condition()) return mask;
+    const ValueId seen = mask != kNoValue ? mask : number(0);
+    const ValueId hidden = number(-HUGE_VAL);
+    const ValueId masked = ir_.add_value(Spec(mask_shape_, sum_type()));
+    emit("where",
+         {view(found_.condition), found_.sees_if ? seen : hidden, found_.sees_if ? hidden : seen},
+         {masked});
+    return masked;
+  }
+
+  ValueId number(double value) {
+    const Var source = constant(value);
+    return ir_.add_value(source.spec(), source);
   }
 
   /// A value like `old`. The heads of a token lie side by side, as the layers around attention have
   /// them.
-  ValueId fresh(const Spec& old) {
+  ValueId fresh(const Spec& old, const Shape& scores) {
     const int rank = scores_.size();
     Dims order = identity_order(rank);
     if (rank > 3) std::swap(order[rank - 3], order[rank - 2]);
-    const Shape shape = joined(part_of(scores_, 0, rank - 2), part_of(old.shape(), old.rank() - 2));
+    const Shape shape = refined(Spec(old.shape()), scores, scores_)->shape();
     return ir_.add_value(Spec(shape, old.dtype(), Layout::ordered(order)));
   }
 
@@ -140,11 +158,12 @@ class AttentionRewrite {
   void add_backward() {
     place_ = found_.backward;
     const AttentionPattern::Slot dv_slot = &found_.backward->outputs[1];
-    const ValueId dq = found_.dq != nullptr ? fresh(ir_.spec(*found_.dq)) : kNoValue;
+    const ValueId dq =
+        found_.dq != nullptr ? fresh(ir_.spec(*found_.dq), found_.q.scores) : kNoValue;
     const ValueId dk = found_.dk_transposed != nullptr
-                           ? fresh(transposed(ir_.spec(*found_.dk_transposed)))
+                           ? fresh(transposed(ir_.spec(*found_.dk_transposed)), found_.q.scores)
                            : kNoValue;
-    const ValueId dv = *dv_slot != kNoValue ? fresh(ir_.spec(*dv_slot)) : kNoValue;
+    const ValueId dv = *dv_slot != kNoValue ? fresh(ir_.spec(*dv_slot), found_.v.scores) : kNoValue;
     const ValueId dmask =
         found_.dscores_readers.empty() ? kNoValue : ir_.add_value(Spec(mask_shape_, sum_type()));
     inputs_.push_back(view(dy()));

@@ -19,9 +19,10 @@ constexpr const char* kVersionKey = "gradine_checkpoint";
 constexpr std::int64_t kCheckpointVersion = 2;
 constexpr std::int64_t kMostSteps = std::int64_t{1} << 62;
 constexpr std::string_view kNotePrefix = "note/";
-/// These go before a parameter's name: two in the metadata, and two among the tensors.
+/// These go before a parameter's name: three in the metadata, and two among the tensors.
 constexpr const char* kRateFactorPrefix = "rate_factor/";
 constexpr const char* kWeightDecayPrefix = "weight_decay/";
+constexpr const char* kSkippedPrefix = "skipped/";
 constexpr const char* kSumPrefix = "optimizer/sum/";
 constexpr const char* kEmaPrefix = "optimizer/ema/";
 
@@ -133,6 +134,7 @@ void store_settings(const Optimizer& optimizer, const Contents& contents, Archiv
     const Optimizer::Record record = optimizer.record(parameter);
     metadata[kRateFactorPrefix + name] = fmt::to_string(record.rate_factor);
     metadata[kWeightDecayPrefix + name] = fmt::to_string(record.weight_decay);
+    if (record.skipped > 0) metadata[kSkippedPrefix + name] = fmt::to_string(record.skipped);
     if (record.gradient_sum) tensors[kSumPrefix + name] = record.gradient_sum;
     if (record.ema) tensors[kEmaPrefix + name] = record.ema;
   }
@@ -154,9 +156,11 @@ Optimizer::Record stored_record(const Saved& saved, const std::string& name) {
   const auto tensor = [&](const std::string& key) {
     return saved.has(key) ? saved.tensor(key) : Tensor();
   };
+  const std::string skipped = kSkippedPrefix + name;
   return {saved.number<double>(kRateFactorPrefix + name),
           saved.number<double>(kWeightDecayPrefix + name), tensor(kSumPrefix + name),
-          tensor(kEmaPrefix + name)};
+          tensor(kEmaPrefix + name),
+          saved.has_key(skipped) ? saved.number<std::int64_t>(skipped) : 0};
 }
 
 /// Sets both, or if either is out of range, neither.

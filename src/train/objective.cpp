@@ -24,6 +24,8 @@ Objective::Objective(const Var& loss, const std::vector<Var>& parameters)
   const graph::StepGraph step(loss);
   graph::Gradients gradients = graph::differentiate(step.loss, parameters, scale_);
   reached_ = std::move(gradients.reached);
+  require(std::ranges::count(reached_, true) > 0,
+          "step: the loss depends on none of the optimiser's parameters");
   std::vector<Var> outputs{step.loss};
   for (const Var& gradient : gradients.values) {
     // Unscaled, an f16 gradient would underflow after all.
@@ -57,18 +59,35 @@ double Objective::compute(double scale, const GradientExchange& exchange) {
     throw;
   }
   toggle_seeds();
-  const double loss = number_in(program_->output(0), read_loss_);
-  return exchange.finish ? exchange.finish(loss) : loss;
+  if (!exchange.finish) return measure(true);
+  const double loss = exchange.finish(measure(false));
+  measure(true);
+  return loss;
 }
 
-bool Objective::overflowed() {
-  if (!needs_scaling()) return false;
-  if (!total_) total_ = Tensor::empty(Spec({}, DType::f32, {}, gradient(0).device()), context());
-  add_to_total_.resize(parameter_count_);
-  for (std::size_t i = 0; i < parameter_count_; ++i) {
+double Objective::measure(bool with_gradients) {
+  const Device device = gradient(0).device();
+  if (!total_) {
+    total_ = Tensor::zeros(Spec({}, DType::f32, {}, device), context());
+    numbers_ = Tensor::empty(Spec({2}, DType::f64, {}, device), context());
+    add_to_total_.resize(parameter_count_);
+  }
+  for (std::size_t i = 0; with_gradients && i < parameter_count_; ++i) {
     add_to_total_[i].run("sum", {}, std::array{gradient(i)}, {&total_, 1}, context(), i > 0);
   }
-  return !std::isfinite(number_in(total_, read_total_));
+  // Both numbers come in one transfer, so that a GPU is waited for once.
+  const std::array sources{program_->output(0), total_};
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const Spec spec(sources[i].shape(), DType::f64, {}, device);
+    void* const place = static_cast<double*>(numbers_.mutable_data()) + i;
+    copy_numbers_[i].run("reorder", {}, {&sources[i], 1}, std::array{Tensor::wrap(place, spec)},
+                         context());
+  }
+  std::array<double, 2> numbers{};
+  read_numbers_.run("reorder", {}, {&numbers_, 1}, std::array{Tensor::wrap(numbers.data(), {2})},
+                    context());
+  has_finite_gradients_ = std::isfinite(numbers[1]);
+  return numbers[0];
 }
 
 void Objective::advance_state() {
@@ -89,13 +108,6 @@ void Objective::toggle_seeds() const {
   if (worker_ == 0) return;
   for (const Var& state : generators_)
     state.write<Index>()[0] ^= static_cast<Index>(scramble(worker_));
-}
-
-double Objective::number_in(const Tensor& tensor, CachedPlan& copy) const {
-  double number = 0;
-  const std::array here{Tensor::wrap(&number, tensor.shape())};
-  copy.run("reorder", {}, {&tensor, 1}, here, context());
-  return number;
 }
 
 }  // namespace gradine

@@ -26,8 +26,8 @@ class Objective {
   double gradient_scale() const { return gradient_scale_; }
   /// False for a parameter to which no gradient flows from the loss.
   bool reaches(std::size_t parameter) const { return reached_[parameter]; }
-  /// True if scaling made a gradient overflow.
-  bool overflowed();
+  /// At f16, one that is not means that the loss was scaled too far.
+  bool has_finite_gradients() const { return has_finite_gradients_; }
 
   /// Stores the next running statistics and random counters.
   void advance_state();
@@ -41,8 +41,8 @@ class Objective {
   void unscale(std::size_t parameter);
   /// From dropout's stored seeds to the worker's own, or back. So all workers store the same.
   void toggle_seeds() const;
-  /// The one element of a tensor of any type, on any device.
-  double number_in(const Tensor& tensor, CachedPlan& copy) const;
+  /// Returns the loss, and notes whether the sum of all gradients is finite.
+  double measure(bool with_gradients);
 
   Var loss_;
   Var scale_;
@@ -56,11 +56,14 @@ class Objective {
   int worker_ = 0;
   /// Its outputs are the loss, the gradients, and the next value of each state.
   std::optional<Program> program_;
-  CachedPlan read_loss_;
   /// The sum of all gradients, which is finite if and only if each of them is.
   Tensor total_;
   std::vector<CachedPlan> add_to_total_;
-  CachedPlan read_total_;
+  /// The loss and that total.
+  Tensor numbers_;
+  std::array<CachedPlan, 2> copy_numbers_;
+  CachedPlan read_numbers_;
+  bool has_finite_gradients_ = true;
 };
 
 }  // namespace gradine

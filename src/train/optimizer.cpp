@@ -56,7 +56,8 @@ class Optimizer::State {
     const double scale = scales ? counters.loss_scale : 1;
     const double value = objective_->compute(scale, exchange);
     require<Diverged>(std::isfinite(value), "the loss is {}", value);
-    if (objective_->overflowed()) {
+    if (!objective_->has_finite_gradients()) {
+      require<Diverged>(scales, "the loss is {}, but its gradients are not finite", value);
       require<Diverged>(scale > kSmallestScale,
                         "the gradients overflow f16 at any scale of the loss");
       objective_->advance_state();
@@ -69,11 +70,9 @@ class Optimizer::State {
       return objective_->reaches(i) ? objective_->gradient(i) : Tensor();
     };
     const double factor = 1 / objective_->gradient_scale();
-    const double norm = norm_of(gradient) * factor;
-    require<Diverged>(!clips() || std::isfinite(norm), "the norm of the gradients is {}", norm);
     objective_->advance_state();
     if (options.accumulation == 1 && counters.accumulated == 0) {
-      update(gradient, factor, norm);
+      update(gradient, factor, norm_of(gradient) * factor);
     } else {
       accumulate(gradient, factor);
     }
@@ -139,7 +138,7 @@ class Optimizer::State {
     ++counters.steps;
     for (std::size_t i = 0; i < slots.size(); ++i) {
       const Tensor own = gradient(i);
-      if (own) slots[i].update(own, factor, rate, counters.steps, scalars_, context);
+      own ? slots[i].update(own, factor, rate, counters.steps, scalars_, context) : slots[i].skip();
     }
     if (options.ema_decay == 0) return;
     for (ParameterSlot& slot : slots) slot.update_ema(options.ema_decay, scalars_, context);
@@ -200,16 +199,18 @@ double Optimizer::gradient_norm() const { return state_->last_norm; }
 
 void Optimizer::use_ema(bool use) {
   if (use == uses_ema()) return;
-  const std::vector<ParameterSlot>& slots = state_->slots;
+  std::vector<ParameterSlot>& slots = state_->slots;
   if (!use) {
-    for (std::size_t i = 0; i < slots.size(); ++i) slots[i].load((*state_->trained)[i]);
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      if (slots[i].holds_loaded()) slots[i].load((*state_->trained)[i]);
+    }
     return state_->trained.reset();
   }
   require(options().ema_decay > 0, "use_ema: the optimiser keeps no averages; set its ema_decay");
   std::vector<Tensor> trained(slots.size());
   std::ranges::transform(slots, trained.begin(), &ParameterSlot::backup);
   state_->trained = std::move(trained);
-  for (const ParameterSlot& slot : slots) slot.load(slot.record().ema);
+  for (ParameterSlot& slot : slots) slot.load(slot.record().ema);
 }
 
 bool Optimizer::uses_ema() const { return state_->trained.has_value(); }

@@ -46,12 +46,14 @@ ParameterSlot::ParameterSlot(Var parameter, const Operator& op, std::any options
 }
 
 Optimizer::Record ParameterSlot::record() const {
-  return {rate_factor_, weight_decay_in(options_), gradient_sum(), ema_};
+  return {rate_factor_, weight_decay_in(options_), gradient_sum(), ema_, skipped_};
 }
 
 void ParameterSlot::set_record(const Optimizer::Record& record) {
   require_magnitude("the rate's factor", record.rate_factor);
   require_magnitude("the weight decay", record.weight_decay);
+  require(record.skipped >= 0, "the count of skipped updates is {}, expected 0 or more",
+          record.skipped);
   const auto checked_copy = [&](std::string_view name, const Tensor& given) {
     require(!given || given.shape() == parameter_.shape(),
             "{} has shape {}, but the parameter has {}", name, given.shape(), parameter_.shape());
@@ -62,6 +64,7 @@ void ParameterSlot::set_record(const Optimizer::Record& record) {
   sum_ = sum;
   has_sum_ = static_cast<bool>(sum);
   rate_factor_ = record.rate_factor;
+  skipped_ = record.skipped;
   set_weight_decay(record.weight_decay);
 }
 
@@ -83,8 +86,10 @@ void ParameterSlot::update(const Tensor& gradient, double factor, double rate, I
                            Scalars& scalars, const Context& context) {
   inputs_[0] = outputs_[0] = parameter_.mutable_storage();
   inputs_[1] = gradient;
-  scalars.give(std::span(inputs_).subspan(outputs_.size() + 1), outputs_.back(),
-               {rate * rate_factor_, factor, static_cast<double>(step)}, context);
+  scalars.give(
+      std::span(inputs_).subspan(outputs_.size() + 1), outputs_.back(),
+      {rate * rate_factor_, factor, static_cast<double>(std::max<Index>(step - skipped_, 1))},
+      context);
   plans_.update.run(op_->name, options_, inputs_, outputs_, context);
   // A gradient holds the whole arena, which a resize must be able to free.
   inputs_[1] = {};
@@ -101,8 +106,9 @@ void ParameterSlot::update_ema(double decay, Scalars& scalars, const Context& co
   plans_.ema.run("ema_step", {}, inputs, {&ema_, 1}, context);
 }
 
-void ParameterSlot::load(const Tensor& values) const {
+void ParameterSlot::load(const Tensor& values) {
   if (values) ops::reorder(values, parameter_.mutable_storage(), own_context());
+  loaded_ = graph::node_of(parameter_).value_state.changed;
 }
 
 Tensor ParameterSlot::copy_of(const Tensor& values) const {

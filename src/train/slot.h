@@ -46,7 +46,9 @@ class ParameterSlot {
   Tensor gradient_sum() const { return has_sum_ ? sum_ : Tensor(); }
   void clear_sum() { has_sum_ = false; }
 
-  /// Update number `step`, by `factor` times the gradient.
+  /// Counts an update that has no gradient for it.
+  void skip() { ++skipped_; }
+  /// The optimiser's update number `step`, by `factor` times the gradient.
   void update(const Tensor& gradient, double factor, double rate, Index step, Scalars& scalars,
               const Context& context);
 
@@ -55,7 +57,9 @@ class ParameterSlot {
   /// A copy of the parameter that `load` can put back, or `Tensor()` if there is no average.
   Tensor backup() const { return ema_ ? copy_of(parameter_.storage()) : Tensor(); }
   /// Writes the parameter, unless this is `Tensor()`.
-  void load(const Tensor& values) const;
+  void load(const Tensor& values);
+  /// False if anything else has written the parameter since `load`.
+  bool holds_loaded() const { return graph::node_of(parameter_).value_state.changed == loaded_; }
 
  private:
   const Context& own_context() const { return graph::node_of(parameter_).run_context(); }
@@ -66,6 +70,7 @@ class ParameterSlot {
   const Operator* op_;
   std::any options_;
   double rate_factor_ = 1;
+  Index skipped_ = 0;
   /// The parameter, its gradient, its averages, and the scalars.
   std::vector<Tensor> inputs_;
   /// The parameter and its averages.
@@ -74,6 +79,7 @@ class ParameterSlot {
   Tensor sum_;
   bool has_sum_ = false;
   Tensor ema_;
+  graph::Stamp loaded_ = 0;
   struct Plans {
     CachedPlan update;
     CachedPlan start_sum;

@@ -55,6 +55,28 @@ TEST(AttentionFusion, TakesFactorsAndTerms) {
   }
 }
 
+TEST(AttentionFusion, TakesAMaskByWhere) {
+  const Heads h;
+  const Var seen = gr::greater(drawn({6, 1, 1, 7}, 5), -0.5);
+  const Var hidden = gr::constant(-kInfinity);
+  for (const Var& scores : {gr::where(seen, h.products() / 2, hidden),
+                            gr::where(gr::logical_not(seen), hidden, h.products() + h.bias)}) {
+    EXPECT_TRUE(compiles(h.attend(scores), {h.q, h.k, h.v, h.bias}));
+  }
+  EXPECT_TRUE(compiles(h.attend(gr::where(seen, h.products(), -3)), {h.q}, false));
+}
+
+TEST(AttentionFusion, TakesOperandsThatHeadsShare) {
+  Heads shared_keys;
+  shared_keys.k = drawn({6, 1, 7, 4}, 2);
+  shared_keys.v = drawn({7, 3}, 3);
+  Heads shared_queries;
+  shared_queries.q = drawn({2, 5, 4}, 1);
+  for (const Heads& h : {shared_keys, shared_queries}) {
+    EXPECT_TRUE(compiles(h.attend(h.products() + h.bias), {h.q, h.k, h.v, h.bias}));
+  }
+}
+
 TEST(AttentionFusion, GivesAnySubsetOfTheGradients) {
   const Heads h;
   const Var y = h.attend(gr::matmul(h.q * 0.3, swapped(h.k) * 0.7) / 2 + h.bias);

@@ -97,6 +97,19 @@ TEST(Checkpoint, KeepsGroupsClippingSumsAndMovingAverages) {
   }
 }
 
+TEST(Checkpoint, KeepsTheUpdatesThatSkippedAParameter) {
+  const Folder folder;
+  gr::nn::Initializer init;
+  gr::nn::Linear model(init, 2, 1);
+  gr::Optimizer saved = gr::Optimizer::adamw(model.parameters(), 0.1);
+  saved.step(gr::sum(model.weight));
+  gr::io::save_checkpoint(folder.path() / "run", model, saved, {});
+  gr::Optimizer loaded = gr::Optimizer::adamw(model.parameters(), 0.1);
+  gr::io::load_checkpoint(folder.path() / "run", model, loaded);
+  EXPECT_EQ(loaded.record(model.weight).skipped, 0);
+  EXPECT_EQ(loaded.record(model.bias).skipped, 1);
+}
+
 TEST(Checkpoint, WithoutSettingsLeavesThoseOfTheOptimiser) {
   const Folder folder;
   const Path file = folder.path() / "run";

@@ -224,6 +224,18 @@ TEST_F(Onnx, RefusesACustomOperatorButNotACustomGradient) {
 TEST_F(Onnx, ExportsNoNumberThatComesFromTheBatchSize) {
   gr::nn::Sequential scaled([](const gr::Var& y) { return y / y.shape()[0]; });
   EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::io::to_onnx(scaled, {3}); }, {"batch size"}));
+
+  for (const auto& across : std::initializer_list<std::function<gr::Var(const gr::Var&)>>{
+           [](const gr::Var& x) { return x - gr::mean(x, {.axes = 0}); },
+           [](const gr::Var& x) { return x / gr::max(x); },
+           [](const gr::Var& x) { return gr::cumsum(x); },
+           [](const gr::Var& x) { return gr::slice(x, {.step = -1}); },
+           [](const gr::Var& x) { return gr::slice(x, {.end = x.shape()[0] / 2}); },
+           [](const gr::Var& x) { return gr::matmul(x, gr::permute(x, {1, 0})); }}) {
+    gr::nn::Sequential mixing(across);
+    EXPECT_TRUE(
+        fails<gr::Unsupported>([&] { gr::io::to_onnx(mixing, {3}); }, {"across the batch"}));
+  }
 }
 
 TEST_F(Onnx, LoadsOrRefusesEveryDamagedCopy) {

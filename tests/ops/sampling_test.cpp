@@ -104,9 +104,8 @@ TEST(GridSample, WalksDownAnImageOfSeveralBlocks) {
   };
   for (const std::string channels : {"1", "3", "5"}) {
     const std::string inputs = " x=1x" + channels + "x90x20 grid=1x81x41x2 ";
-    for (gr::check::Case what :
-         {"grid_sample" + inputs,
-          "grid_sample_backward" + inputs + "dy=1x" + channels + "x81x41 dx=auto dgrid=auto"}) {
+    const std::string gradients = inputs + ("dy=1x" + channels + "x81x41 dx=auto dgrid=auto");
+    for (gr::check::Case what : {"grid_sample" + inputs, "grid_sample_backward" + gradients}) {
       what.generators["grid"] = {"descending", descending};
       EXPECT_TRUE(agrees(what));
     }
@@ -217,7 +216,7 @@ std::vector<gr::check::Case> attention(int pixels, int heads, int channels, int 
                                gr::Spec({levels}, gr::DType::i64),
                                gr::Spec({1, queries, heads, levels, points, 2}), weights};
   const gr::Problem forward{"ms_deform_attn", inputs};
-  inputs.emplace_back(gr::Shape{1, queries, heads * channels});
+  inputs.emplace_back(gr::Shape{1, queries, std::int64_t{heads} * channels});
   return {forward, gr::Problem{"ms_deform_attn_backward", inputs, {make(), make(), make()}}};
 }
 

@@ -185,3 +185,8 @@ entered.wait()
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_a_result_is_not_truncated_to_the_type_of_the_first_input():
+    with pytest.raises(TypeError, match="is f64, expected i64"):
+        gr.CustomOperator("half", lambda i: i * 0.5)(gr.constant([1, 2, 3])).read()

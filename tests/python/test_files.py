@@ -121,3 +121,19 @@ def test_faults(photos):
     ]:
         with pytest.raises(kind, match=message):
             fault()
+
+
+def test_an_export_trains_what_its_layer_trains():
+    class Model(nn.Layer):
+        def __init__(self):
+            self.position, self.temperature = gr.parameter(np.zeros(4), "f32"), gr.parameter(2.0)
+            self.fc = nn.Linear(nn.Initializer(), 4, 4)
+            self.add_state("anchors", np.arange(4, dtype=np.float32))
+
+        def forward(self, x):
+            return self.fc(x + self.position) * self.temperature + self.anchors + self.position
+
+    model = io.parse_onnx(io.to_onnx(Model(), (4,)).serialize())
+    trained = {name for name, var in model.state().items() if var in set(model.parameters())}
+    assert trained == {"position", "temperature", "fc.weight", "fc.bias"}
+    assert "anchors" in model.state()

@@ -170,3 +170,33 @@ def test_truth_identity_and_hashing():
         x[0] = 1
     with pytest.raises(TypeError, match="no length"):
         list(x.sum())
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda x: gr.sum([x[0], x[1]]),
+        lambda x: x * [[x[0]], [1]],
+        lambda x: x[[gr.constant([0])[0]]],
+        lambda x: gr.clip(x, max=gr.parameter(1.0)),
+        lambda x: np.concatenate([x, x]),
+        lambda x: np.where(x > 0, x, 0),
+    ],
+)
+def test_an_expression_is_never_read_into_a_constant_unasked(misuse):
+    with pytest.raises(TypeError, match="expression"):
+        misuse(gr.parameter([1.0, 2.0]))
+
+
+def test_reshapes_transposes_and_formats_as_an_array_does():
+    array = np.arange(24.0).reshape(2, 3, 4)
+    for change in (
+        lambda x: x.T,
+        lambda x: x.reshape(4, -1),
+        lambda x: x.reshape((6, 4)).transpose(),
+        lambda x: x.reshape(-1).T,
+        lambda x: x.transpose(1, 0, 2),
+        lambda x: x.transpose((2, 0, 1)),
+    ):
+        assert np.array_equal(change(gr.constant(array)), change(array))
+    assert f"{gr.constant(array).mean():.2f}" == "11.50"

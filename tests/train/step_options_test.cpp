@@ -41,7 +41,7 @@ TEST(StepOptions, ClipByTheNormOfAllGradients) {
 TEST(StepOptions, AGradientThatCannotBeClippedChangesNothing) {
   Descent run({.max_gradient_norm = 1, .accumulation = 2});
   EXPECT_TRUE(fails<gr::Diverged>([&] { run.optimizer.step(gr::sum(gr::sqrt(run.a))); },
-                                  {"norm of the gradients is inf"}));
+                                  {"its gradients are not finite"}));
   EXPECT_EQ(run.step({1, 0}), Values({0, 0}));
   EXPECT_EQ(run.step({0, 0}), Values({-0.5, 0}));
 }

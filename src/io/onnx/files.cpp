@@ -104,7 +104,9 @@ OnnxModel to_onnx(nn::Layer& model, const Shape& example) {
   return within(source, [&] {
     onnx::proto::ModelProto traced = onnx::trace(model, example);
     const auto bytes = static_cast<std::int64_t>(traced.ByteSizeLong());
-    return onnx::loaded(std::move(traced), bytes, source, {}, {});
+    OnnxModel loaded = onnx::loaded(std::move(traced), bytes, source, {}, {});
+    onnx::check_trace(model, onnx::Access::network_of(loaded), example);
+    return loaded;
   });
 }
 

@@ -197,7 +197,7 @@ void separate_initializers(Network& network, Budget& budget) {
   for (int i = 0, count = graph.initializer_size(); i < count; ++i) {
     const proto::TensorProto& tensor = graph.initializer(i);
     const std::span<const Use> uses = links.uses(tensor.name());
-    if (uses.size() < 2 || !holds_reals(tensor)) continue;
+    if (uses.size() < 2 || !holds_reals(tensor) || has_known_role(tensor)) continue;
     if (!merged.contains(tensor.name()) && !may_be_merged(graph, tensor, uses)) continue;
     // Each layer gets a copy for each of its inputs, and all its calls share that.
     std::map<std::tuple<std::string, std::string, int>, std::string> copies;

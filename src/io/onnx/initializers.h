@@ -5,6 +5,14 @@
 
 namespace gradine::io::onnx {
 
+/// What `to_onnx` writes in the doc string of a tensor that its layer trains, and of other state.
+inline constexpr const char* kParameterMark = "gradine.parameter";
+inline constexpr const char* kBufferMark = "gradine.buffer";
+
+inline bool has_known_role(const proto::TensorProto& tensor) {
+  return tensor.doc_string() == kParameterMark || tensor.doc_string() == kBufferMark;
+}
+
 /// It is filled with one value.
 bool is_uniform(const proto::TensorProto& tensor);
 

@@ -105,6 +105,8 @@ void open_batch(proto::ModelProto& model, const Network& network);
 
 /// The model that computes what `model` does in its present mode.
 proto::ModelProto trace(const nn::Layer& model, const Shape& example);
+/// Throws `Unsupported` if the loaded trace gives other results than its layer.
+void check_trace(const nn::Layer& layer, const Network& traced, const Shape& example);
 
 /// What only the library may do with a model.
 struct Access {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "io/onnx/exporter.h"
+#include "io/onnx/initializers.h"
 
 namespace gradine::io::onnx {
 namespace {
@@ -83,10 +84,12 @@ void declare(proto::ValueInfoProto& info, const std::string& name, const Shape& 
 
 class Tracer {
  public:
-  Tracer(proto::GraphProto& graph, const std::vector<nn::NamedVar>& state, const Var& x)
+  Tracer(proto::GraphProto& graph, const nn::Layer& model, const Var& x)
       : graph_(graph), out_(graph, {"input", "output"}), reals_(x.dtype()) {
     written_[operation_of(x).id] = {"input"};
-    for (const auto& [name, var] : state) state_.emplace(operation_of(var).id, out_.fresh(name));
+    for (const auto& [name, var] : model.state())
+      state_.emplace(operation_of(var).id, out_.fresh(name));
+    for (const Var& var : model.parameters()) trained_.insert(operation_of(var).id);
   }
 
   /// Writes all that it needs, and returns the name of its value.
@@ -134,6 +137,9 @@ class Tracer {
       proto::TensorProto& tensor = *graph_.add_initializer();
       tensor.set_name(state_.contains(operation.id) ? state_[operation.id]
                                                     : out_.fresh("parameter"));
+      if (state_.contains(operation.id)) {
+        tensor.set_doc_string(trained_.contains(operation.id) ? kParameterMark : kBufferMark);
+      }
       tensor.set_data_type(to_onnx_type(dtype));
       encode(var.storage(), tensor);
       return tensor.name();
@@ -153,6 +159,7 @@ class Tracer {
   DType reals_;
   Index opset_ = kExportedOpset;
   std::unordered_map<const void*, std::string> state_;
+  std::unordered_set<const void*> trained_;
   Written written_;
   std::vector<Var> kept_;
 };
@@ -180,7 +187,7 @@ proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
   graph.set_name("model");
   declare(*graph.add_input(), "input", shape, x.dtype());
   declare(*graph.add_output(), "output", y.shape(), written_type(y.dtype(), x.dtype()));
-  Tracer tracer(graph, state, x);
+  Tracer tracer(graph, model, x);
   tracer.finish(tracer.write(y));
   traced.add_opset_import()->set_version(tracer.opset());
   // The versions that came with those opsets.

@@ -22,6 +22,7 @@ class Roles {
     const bool is_direct = node.input(use->second.position) == tensor.name();
     // Batch norm can update only a statistic that is a leaf itself.
     if (slot(use->second) == Slot::statistic && !is_direct) return {};
+    if (has_known_role(tensor)) return use->second;
     if (emulates_group_norm(node) && is_uniform(tensor)) return {};
     if (slot(use->second) != Slot::data && is_direct) return use->second;
     if (slot(use->second) == Slot::data && !learned_.contains(node.output(0))) return {};
@@ -96,9 +97,10 @@ void make_state(Network& network, std::uint64_t seed) {
   const Names buffers = find_buffers(network);
   std::vector<std::string_view> first_weights(graph.node_size());
   for (const auto& [use, tensor] : found) {
-    network.weights.push_back(
-        {tensor->name(), parameter(decode(*tensor, network.dtype)), use.node,
-         roles.slot(use) == Slot::statistic || buffers.contains(tensor->name())});
+    const bool is_buffer = has_known_role(*tensor) ? tensor->doc_string() == kBufferMark
+                                                   : buffers.contains(tensor->name());
+    network.weights.push_back({tensor->name(), parameter(decode(*tensor, network.dtype)), use.node,
+                               roles.slot(use) == Slot::statistic || is_buffer});
     drop_values(*tensor);
     if (first_weights[use.node].empty()) first_weights[use.node] = tensor->name();
   }

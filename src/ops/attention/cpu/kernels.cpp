@@ -36,7 +36,7 @@ HWY_INLINE T mask_row(T* row, Index size, T scale, const Term& term) {
 /// rounding error becomes 0, since denormal ones would slow the products down.
 template <class T>
 HWY_INLINE T exponentiate_row(T* row, Index size, T most) {
-  constexpr T kNegligible = std::numeric_limits<T>::min_exponent / 2;
+  constexpr T kNegligible = T{0.5} * std::numeric_limits<T>::min_exponent;
   auto sum = zeros<T>();
   for (Index j = 0; j < size; j += kLanes<T>) {
     const auto gap = load(row + j) - splat(most);
