@@ -17,14 +17,21 @@ using std::filesystem::path;
 using State = std::vector<std::tuple<std::string, Var>>;
 using Forward = std::function<Var(const Var&)>;
 
+std::vector<nn::NamedVar> to_named(const State& state) {
+  std::vector<nn::NamedVar> named;
+  for (const auto& [name, var] : state) named.push_back({name, var});
+  return named;
+}
+
 /// Stands for a layer of Python's during one call of the library.
 class ForeignLayer : public nn::Layer {
  public:
-  explicit ForeignLayer(const State& state, Forward function = {})
+  /// One that is only saved or loaded, where it is all the same what trains.
+  explicit ForeignLayer(const State& state) : ForeignLayer({}, state, {}) {}
+
+  ForeignLayer(const State& parameters, const State& buffers, Forward function)
       : function_(std::move(function)) {
-    std::vector<nn::NamedVar> named;
-    for (const auto& [name, var] : state) named.push_back({name, var});
-    replace_state({}, std::move(named));
+    replace_state(to_named(parameters), to_named(buffers));
   }
 
  private:
@@ -113,8 +120,9 @@ void bind_onnx(nb::module_& module) {
         return io::parse_onnx(memory, onnx_options(dtype, seed));
       },
       "data"_a, "dtype"_a.none(), "seed"_a);
-  module.def("to_onnx", [](const State& state, Forward forward, const Integers& example) {
-    ForeignLayer model(state, std::move(forward));
+  module.def("to_onnx", [](const State& parameters, const State& buffers, Forward forward,
+                           const Integers& example) {
+    ForeignLayer model(parameters, buffers, std::move(forward));
     return io::to_onnx(model, Dims(example));
   });
   module.def("write_onnx", &io::write_onnx, "file"_a, "model"_a, released);

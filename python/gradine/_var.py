@@ -115,7 +115,7 @@ class Var(_tensor.Described):
         """The same elements at a shape that is a tuple or several numbers. One may be -1."""
         from ._expressions._irregular import reshape  # It is built on this module.
 
-        return reshape(self, shape[0] if len(shape) == 1 else shape)
+        return reshape(self, shape[0] if len(shape) == 1 and np.ndim(shape[0]) else shape)
 
     def transpose(self, *axes: Any) -> "Var":
         """The axes in this order, which is a tuple or several numbers, and by default reversed."""

@@ -47,6 +47,8 @@ class OnnxModel(Layer):
     def __init__(self, handle: _core.OnnxModel) -> None:
         self._handle = handle
         self._graph = Graph()
+        #: One object for each parameter, so that sets and `is` know it again.
+        self._vars: dict[int | None, Var] = {}
         #: The file's `metadata_props`. What is here is written.
         self.metadata: dict[str, str] = {
             key.decode(*_CODEC): value.decode(*_CODEC) for key, value in handle.metadata()
@@ -70,8 +72,11 @@ class OnnxModel(Layer):
         with self._held() as model:
             trained = set(map(_core.parameter_id, model.parameters()))
             state = model.state()
+            fresh = {_core.parameter_id(handle): Var(handle, self._graph) for _, handle in state}
+            self._vars = known = {key: self._vars.get(key, var) for key, var in fresh.items()}
         for name, handle in state:
-            yield Leaf(name, Var(handle, self._graph), _core.parameter_id(handle) in trained)
+            key = _core.parameter_id(handle)
+            yield Leaf(name, known[key], key in trained)
 
     def forward(self, x: Operand) -> Var:
         """The first output without a final softmax: a classifier's logits, [N, classes]."""
@@ -173,6 +178,9 @@ def to_onnx(model: Layer, example: Shape) -> OnnxModel:
     It takes batches of any size of examples of this shape, such as (1, 28, 28).
     """
     state = model.state()
+    trained = {id(var) for var in model.parameters()}
+    parameters = {name: var for name, var in state.items() if id(var) in trained}
+    buffers = {name: var for name, var in state.items() if name not in parameters}
 
     def forward(handle: _core.Var) -> _core.Var:
         with lent():
@@ -183,7 +191,7 @@ def to_onnx(model: Layer, example: Shape) -> OnnxModel:
 
     shape = extents(example, "to_onnx: example")
     with model.evaluating(), exclusive(var._graph for var in state.values()) as graph:
-        return OnnxModel(_core.to_onnx(handles_of(state), forward, shape))
+        return OnnxModel(_core.to_onnx(handles_of(parameters), handles_of(buffers), forward, shape))
 
 
 def write_onnx(file: PathLike, model: OnnxModel) -> None:
