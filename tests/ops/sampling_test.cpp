@@ -104,7 +104,8 @@ TEST(GridSample, WalksDownAnImageOfSeveralBlocks) {
   };
   for (const std::string channels : {"1", "3", "5"}) {
     const std::string inputs = " x=1x" + channels + "x90x20 grid=1x81x41x2 ";
-    const std::string gradients = inputs + ("dy=1x" + channels + "x81x41 dx=auto dgrid=auto");
+    std::string gradients = inputs;
+    gradients += "dy=1x" + channels + "x81x41 dx=auto dgrid=auto";
     for (gr::check::Case what : {"grid_sample" + inputs, "grid_sample_backward" + gradients}) {
       what.generators["grid"] = {"descending", descending};
       EXPECT_TRUE(agrees(what));
