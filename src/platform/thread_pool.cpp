@@ -32,7 +32,16 @@ class Attendance {
  public:
   bool is_resting(Clock::time_point now) const { return now < rest_end_; }
 
-  void joined(Clock::duration job) { absence_ = std::max(absence_ - job, Clock::duration()); }
+  /// The caller ran a job from `start` to `end`, and has waited for the worker until `now`.
+  void joined(Clock::time_point start, Clock::time_point end, Clock::time_point now) {
+    // So long a wait means that the worker lost its core in the middle. That stops the caller too,
+    // and so counts for more than a missed job.
+    constexpr int kStallWeight = 4;
+    if (now - end > std::max<Clock::duration>(end - start, kShortestTimeSlice)) {
+      return missed(kStallWeight * (now - end), now);
+    }
+    absence_ = std::max(absence_ - (end - start), Clock::duration());
+  }
 
   void missed(Clock::duration job, Clock::time_point now) {
     absence_ += job;
@@ -43,6 +52,7 @@ class Attendance {
   }
 
  private:
+  static constexpr milliseconds kShortestTimeSlice{1};
   /// Five time slices or more, so that a short burst of other work starts no rest.
   static constexpr milliseconds kMostAbsence{20};
   static constexpr milliseconds kShortestRest{64};
@@ -80,8 +90,8 @@ class alignas(kCacheLine) ThreadPool::Worker {
   void withdraw_or_await(Clock::time_point start, Clock::time_point end) {
     if (attendance_.is_resting(start)) return;
     if (!change(State::offered, State::idle)) {
-      attendance_.joined(end - start);
       await();
+      attendance_.joined(start, end, Clock::now());
     } else if (was_awake_) {
       attendance_.missed(end - start, end);
     }

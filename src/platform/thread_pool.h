@@ -7,8 +7,9 @@
 //   the offers that nobody has taken, so it never waits for a worker that has not begun.
 // - A worker yields its core between jobs. If it shares the core, its rival thus runs while the
 //   worker holds no work, and the scheduler seldom has to preempt it in the middle of a job.
-// - A worker that keeps missing jobs is offered none for a while. It would add little, and as a
-//   third runnable thread on two cores it makes the scheduler move the caller onto the busy one.
+// - A worker that keeps missing or stalling jobs is offered none for a while. It would add little,
+//   and as a third runnable thread on two cores it makes the scheduler move the caller onto the
+//   busy one.
 #pragma once
 
 #include <functional>
