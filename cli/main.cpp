@@ -21,7 +21,7 @@ void add_common_flags(CLI::App& app, Common& common) {
   add_count(app, "--threads", context.threads, "Threads to use (all cores)", 1,
             Context::kMaxThreads);
   add_choice(app, "--device", context.device, "cpu|cuda", device_named, "Where kernels run (cpu)");
-  add_choice(app, "--precision", context.precision, "high|normal|f16|bf16", precision_named,
+  add_choice(app, "--precision", context.precision, "high|normal|fast|f16|bf16", precision_named,
              "How exact they are (normal)");
   app.add_flag("--json", common.json, "Print one JSON object a line");
 }

@@ -19,6 +19,7 @@ enum class Precision : std::uint8_t {
   normal,  ///< Any algorithm that stays within the bound, in the tensor's own type.
   f16,     ///< Results that the library makes are stored as f16. Sums are f32.
   bf16,    ///< Results that the library makes are stored as bf16. Sums are f32.
+  fast,    ///< As `normal`, but f32 products may have 16-bit integer or TF32 factors.
 };
 
 /// The enumerator's name.

@@ -66,7 +66,7 @@ Device to_device(std::string_view name) {
 
 Context to_context(int threads, std::string_view precision, std::string_view device) {
   return {.threads = threads,
-          .precision = named("precision", precision, precision_named(precision), Precision::bf16),
+          .precision = named("precision", precision, precision_named(precision), Precision::fast),
           .device = to_device(device)};
 }
 

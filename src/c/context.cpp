@@ -6,7 +6,7 @@ namespace {
 static_assert(GRADINE_ALIGNMENT == Allocator::kAlignment);
 
 constexpr std::array kPrecisions{Precision::normal, Precision::high, Precision::f16,
-                                 Precision::bf16};
+                                 Precision::bf16, Precision::fast};
 
 class CallersAllocator final : public Allocator {
  public:

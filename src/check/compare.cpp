@@ -15,7 +15,9 @@ double error_bound(DType dtype, const Case& what) {
   if (what.exact) return 0;
   switch (dtype) {
     case DType::f64: return 1e-12;
-    case DType::f32: return what.precision == Precision::high ? 5e-6 : what.local ? 5e-4 : 2e-5;
+    case DType::f32:
+      if (what.precision == Precision::high) return 5e-6;
+      return what.local || what.precision == Precision::fast ? 5e-4 : 2e-5;
     case DType::f16: return 1e-3;
     case DType::bf16: return 8e-3;
     default: return 0;

@@ -27,7 +27,7 @@ inline constexpr PerDevice<const char*> kNames<Device> = [] {
   return names;
 }();
 template <>
-inline constexpr std::array kNames<Precision>{"high", "normal", "f16", "bf16"};
+inline constexpr std::array kNames<Precision>{"high", "normal", "f16", "bf16", "fast"};
 
 template <class Enum>
 std::string_view name_of(Enum value) {

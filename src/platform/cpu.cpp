@@ -45,6 +45,11 @@ Cpu detect() {
   const bool has_amx = (edx >> 22 & 1) != 0;
   found.bf16_dot = found.isas.front() == Isa::avx512 && __builtin_cpu_supports("avx512bf16");
   found.fast_bf16 = found.bf16_dot && !has_amx;
+  found.avx512_vnni = __builtin_cpu_supports("avx512vnni");
+  __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
+  found.avx_vnni = (eax >> 4 & 1) != 0;
+  found.fast_int16 = found.isas.front() <= Isa::avx2 && !__builtin_cpu_is("amdfam15h") &&
+                     !__builtin_cpu_is("amdfam17h");
   found.few_line_buffers = __builtin_cpu_is("intel");
 #endif
   return found;
@@ -56,11 +61,16 @@ void override_trait(Cpu& described, const std::string& setting) {
     described.bf16_dot = false;
   } else if (setting == "fast_bf16=0" || setting == "fast_bf16=1") {
     described.fast_bf16 = setting.ends_with('1');
+  } else if (setting == "vnni=0") {
+    described.avx512_vnni = described.avx_vnni = false;
+  } else if (setting == "fast_int16=0" || setting == "fast_int16=1") {
+    described.fast_int16 = setting.ends_with('1');
   } else if (setting == "few_line_buffers=0" || setting == "few_line_buffers=1") {
     described.few_line_buffers = setting.ends_with('1');
   } else {
     throw InvalidArgument("GRADINE_CPU has '" + setting +
-                          "', expected bf16_dot=0, fast_bf16=0|1 or few_line_buffers=0|1");
+                          "', expected bf16_dot=0, vnni=0, fast_bf16=0|1, fast_int16=0|1 or "
+                          "few_line_buffers=0|1");
   }
 }
 

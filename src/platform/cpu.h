@@ -26,6 +26,13 @@ struct Cpu {
   /// The bf16 microkernel beats the f32 one. Zen 4 and 5 run it at twice the rate of f32, and
   /// Intel's cores with AMX at half.
   bool fast_bf16 = false;
+  /// One instruction multiplies pairs of int16 and adds them to a sum: AVX512-VNNI for `avx512`,
+  /// and AVX-VNNI for `avx2`. Without it, that takes two.
+  bool avx512_vnni = false;
+  bool avx_vnni = false;
+  /// The int16 microkernel beats the f32 one. It does not on Zen 2 and before, which have one
+  /// integer multiplier beside two for floats.
+  bool fast_int16 = false;
   /// On Intel's cores, loads that miss L1 and non-temporal stores wait for the same dozen line fill
   /// buffers. There a GEMM loses a fifth by non-temporal stores, and gains by prefetching C.
   bool few_line_buffers = false;

@@ -70,6 +70,9 @@ enum class FusionRole : std::uint8_t {
   /// Sums its input down to the shape of its output.
   sum_to,
   matrix_product,
+  /// x·wᵀ + bias, and its gradients.
+  linear,
+  linear_gradient,
   softmax,
   /// A function of one input, whose backward operator takes that input and dy.
   activation,
@@ -104,6 +107,8 @@ struct Traits {
   Selection (*selects)(const Signature&) = nullptr;
   /// It reads its inputs at any strides about as fast as dense ones.
   bool reads_strided = false;
+  /// The same for writing its outputs.
+  bool writes_strided = false;
 };
 
 /// The members that `Schema` also has are explained there.

@@ -1,5 +1,7 @@
 #include "runtime/planner.h"
 
+#include <utility>
+
 #include "core/device.h"
 #include "core/geometry.h"
 #include "runtime/placement.h"
@@ -86,6 +88,14 @@ Buffer Planner::temporary(const Spec& spec) {
   Buffer buffer(placeless(spec), Buffer::Home::scratch, 0);
   buffer.byte_offset_ = reserve(spec.size_bytes()) - lowest_offset(spec) * size_of(spec.dtype());
   return buffer;
+}
+
+Step Planner::set_aside(const std::function<void()>& add_steps) {
+  std::vector<Step> earlier = std::exchange(steps_, {});
+  add_steps();
+  return [steps = std::exchange(steps_, std::move(earlier))](const Run& run) {
+    for (const Step& step : steps) step(run);
+  };
 }
 
 void Planner::copy(const Buffer& from, const Buffer& to) {

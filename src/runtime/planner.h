@@ -141,6 +141,10 @@ class Planner {
     scratch_bytes_ = before;
   }
 
+  /// Calls `add_steps`, and returns those steps as one, which is not added to the plan. So a step
+  /// can choose among several ways by the data.
+  Step set_aside(const std::function<void()>& add_steps);
+
   void step(Step step) { steps_.push_back(std::move(step)); }
   /// Adds the step that copies between buffers of one shape, unless they are one buffer.
   void copy(const Buffer& from, const Buffer& to);
