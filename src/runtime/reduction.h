@@ -1,4 +1,4 @@
-// Sums and maxima over axes, on whichever device a plan is for.
+// Sums, maxima and minima over axes, on whichever device a plan is for.
 #pragma once
 
 #include "runtime/planner.h"
@@ -7,7 +7,7 @@ namespace gradine {
 
 /// Adds the steps that reduce `x` over `axes` into `y` and divide by `divisor`. The shape of `y`
 /// is what remains of that of `x`, give or take extents of 1. Buffers may have any type and
-/// layout, and `y` may accumulate. Over no elements a sum is 0 and a maximum is -infinity.
+/// layout, and `y` may accumulate. Over no elements a sum is 0, and there is no extreme.
 inline void add_reduction(Planner& plan, DType arithmetic, Reduction kind, const Buffer& x,
                           const Dims& axes, const Buffer& y, double divisor = 1) {
   const Engines& engines = plan.engines();

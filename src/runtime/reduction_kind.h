@@ -4,7 +4,7 @@
 
 namespace gradine {
 
-/// In a maximum, NaN wins.
-enum class Reduction : std::uint8_t { sum, max };
+/// In a maximum and a minimum, NaN wins.
+enum class Reduction : std::uint8_t { sum, max, min };
 
 }  // namespace gradine

@@ -55,6 +55,11 @@ TEST(Cumsum, LongLinesStayAccurate) {
   EXPECT_TRUE(agrees("cumsum x=2x4200x2:i32 axis=1 exclusive=true reverse=true x~integers:99"));
 }
 
+TEST(Cumsum, AgreesDownManyColumns) {
+  EXPECT_TRUE(agrees("cumsum x=2x9x300 axis=1 reverse=true exclusive=true"));
+  EXPECT_TRUE(agrees("cumsum x=9x300:i32 x~integers:99"));
+}
+
 TEST(Cumsum, AgreesWithTheReference) {
   for_all(30, [](Draw& draw) {
     gr::Shape shape = draw.dims(draw.between(1, 4), draw.one_in(8) ? 0 : 1, 4);
@@ -96,6 +101,11 @@ TEST(Reduce, AgreesOverRowsThatAreCutIntoParts) {
   for (const std::string op : {"sum", "mean", "max"}) {
     EXPECT_TRUE(agrees(op + " x=2x3x2100 axes=1"));
   }
+}
+
+TEST(Reduce, AgreesOverColumnsThatAreConvertedInParts) {
+  EXPECT_TRUE(agrees("sum x=70x300:bf16 axes=0"));
+  EXPECT_TRUE(agrees("min x=70x300:i32 axes=0 x~integers:999"));
 }
 
 TEST(Reduce, TheGradientOfAMeanFollowsAResize) {

@@ -45,6 +45,8 @@ TEST(Sorting, GradientsGoBackToTheChosenElementsAndFollowAResize) {
 TEST(Sorting, HandlesLongLines) {
   EXPECT_TRUE(agrees("argmax x=2x4200x2 axis=1 x~integers:999"));
   EXPECT_TRUE(agrees("argmin x=9000 x~outliers:2,nan"));
+  EXPECT_TRUE(agrees("argmax x=3x5000 axis=1 x~integers:999"));
+  EXPECT_TRUE(agrees("argmin x=2x7x700:f64 axis=1 x~outliers:9,nan"));
   EXPECT_TRUE(agrees("topk x=2x700 k=30 x~integers:40"));
   EXPECT_TRUE(agrees("sort x=700:f64 x~outliers:9,nan"));
   // Each element displaces all before it.

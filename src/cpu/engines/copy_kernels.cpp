@@ -179,6 +179,26 @@ void f32_to_bool(const void* from, void* to, Index count) {
       });
 }
 
+/// Highway 1.0.3 cannot narrow 64-bit lanes. The compiler can, in a loop of a fixed length between
+/// arrays that do not overlap. `kBoolean` makes 1 of all but 0.
+template <class From, class To, bool kBoolean = false>
+void convert_integers(const void* from, void* to, Index count) {
+  const auto converted = [](Index value) GRADINE_INLINE {
+    using Limits = std::numeric_limits<To>;
+    if (kBoolean) return static_cast<To>(value != 0);
+    return static_cast<To>(std::min<Index>(std::max<Index>(value, Limits::min()), Limits::max()));
+  };
+  const auto* const source = static_cast<const From*>(from);
+  auto* const target = static_cast<To*>(to);
+  std::array<To, 64> block;
+  Index i = 0;
+  for (; i + std::ssize(block) <= count; i += std::ssize(block)) {
+    for (Index j = 0; j < std::ssize(block); ++j) block[j] = converted(source[i + j]);
+    std::memcpy(target + i, block.data(), sizeof(block));
+  }
+  for (; i < count; ++i) target[i] = converted(source[i]);
+}
+
 template <class T>
 void add(const void* from, void* to, Index size) {
   const auto* const source = static_cast<const T*>(from);
@@ -197,6 +217,10 @@ constexpr CopyKernels kCopyKernels{
     .f32_to_bf16 = f32_to_bf16,
     .bool_to_f32 = bool_to_f32,
     .f32_to_bool = f32_to_bool,
+    .to_i64 = {convert_integers<std::int32_t, Index>, convert_integers<std::uint8_t, Index>,
+               convert_integers<std::uint8_t, Index, true>},
+    .from_i64 = {convert_integers<Index, std::int32_t>, convert_integers<Index, std::uint8_t>,
+                 convert_integers<Index, std::uint8_t, true>},
     .add_f32 = add<float>,
     .add_f64 = add<double>,
     .stream = stream_bytes};

@@ -40,6 +40,9 @@ struct CopyKernels {
   /// Anything but 0 is true.
   Convert* bool_to_f32;
   Convert* f32_to_bool;
+  /// Between i64 and each of i32, u8 and booleans. Narrowing saturates.
+  std::array<Convert*, 3> to_i64;
+  std::array<Convert*, 3> from_i64;
   /// `to[i] += from[i]`
   Convert* add_f32;
   Convert* add_f64;

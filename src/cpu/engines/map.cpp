@@ -52,7 +52,8 @@ Tiles tiles_of(const std::vector<Buffer>& operands) {
     }
   }
   loops = simplified(loops);
-  const Index elements = kMapTileBytes / sizeof(T);
+  // Bytes may be converted on the way, by a `TileCopy`.
+  const Index elements = std::min<Index>(kMapTileBytes / sizeof(T), TileCopy::kMaxElements);
   const Index columns = std::min(loops.back().extent, elements);
   const auto& row = loops[loops.size() - 2].strides;
   const auto has_strided_rows = [&](Index column_stride, Index row_stride) {
@@ -194,6 +195,8 @@ template void add_map(Planner&, const AnyMapKernel<float>&, const std::vector<Bu
 template void add_map(Planner&, const AnyMapKernel<double>&, const std::vector<Buffer>&,
                       const std::vector<Buffer>&, const MapConstants&);
 template void add_map(Planner&, const AnyMapKernel<Index>&, const std::vector<Buffer>&,
+                      const std::vector<Buffer>&, const MapConstants&);
+template void add_map(Planner&, const AnyMapKernel<bool>&, const std::vector<Buffer>&,
                       const std::vector<Buffer>&, const MapConstants&);
 
 }  // namespace gradine

@@ -14,7 +14,7 @@ using AnyMapKernel = std::function<MapKernel<T>>;
 
 /// Adds the steps that run `microkernel` over the outputs' shape, to which the inputs broadcast.
 /// Buffers may have any type and layout, and outputs may accumulate. The microkernel sees only
-/// contiguous `T`, which is `float`, `double` or `Index`.
+/// contiguous `T`, which is `float`, `double`, `Index` or `bool`.
 template <class T>
 void add_map(Planner& plan, const AnyMapKernel<T>& microkernel, const std::vector<Buffer>& inputs,
              const std::vector<Buffer>& outputs, const MapConstants& constants = {});

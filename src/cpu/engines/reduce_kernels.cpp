@@ -17,7 +17,13 @@ constexpr Index kRun = 512;
 
 template <Reduction kKind, class V>
 HWY_INLINE V combine(V a, V b) {
-  return kKind == Reduction::sum ? a + b : max_or_nan(a, b);
+  if constexpr (kKind == Reduction::sum) {
+    return a + b;
+  } else if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+    return kKind == Reduction::max ? hn::Max(a, b) : hn::Min(a, b);
+  } else {
+    return kKind == Reduction::max ? max_or_nan(a, b) : min_or_nan(a, b);
+  }
 }
 
 /// Reduces `count` vectors, at least one, from `vector(0)` on.
@@ -68,10 +74,12 @@ void columns(const T* from, Index rows, Index stride, Index columns, T* to) {
   }
 }
 
+template <class T, Reduction kKind>
+constexpr typename ReduceKernels<T>::Microkernels kOfKind{row<T, kKind>, columns<T, kKind>};
+
 template <class T>
 constexpr ReduceKernels<T> kReduceKernels{
-    .sum = {row<T, Reduction::sum>, columns<T, Reduction::sum>},
-    .max = {row<T, Reduction::max>, columns<T, Reduction::max>}};
+    {kOfKind<T, Reduction::sum>, kOfKind<T, Reduction::max>, kOfKind<T, Reduction::min>}};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE
@@ -80,5 +88,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace gradine {
 GRADINE_EXPORT_KERNELS(ReduceKernels, kReduceKernels);
+template struct ReduceKernels<Index>;
 }  // namespace gradine
 #endif

@@ -6,6 +6,7 @@
 
 namespace gradine {
 
+/// `T` is `float`, `double` or `Index`, whose sums wrap around.
 template <class T>
 struct ReduceKernels {
   struct Microkernels {
@@ -16,11 +17,10 @@ struct ReduceKernels {
   };
 
   const Microkernels& operator[](Reduction kind) const {
-    return kind == Reduction::sum ? sum : max;
+    return by_kind[static_cast<std::size_t>(kind)];
   }
 
-  Microkernels sum;
-  Microkernels max;
+  std::array<Microkernels, 3> by_kind;
 
   static const ReduceKernels& get(Isa isa);
 };

@@ -4,6 +4,7 @@
 
 #include "core/geometry.h"
 #include "cpu/engines/reduce_kernels.h"
+#include "cpu/engines/tile_copy.h"
 #include "runtime/broadcast.h"
 
 namespace gradine {
@@ -13,36 +14,55 @@ namespace {
 constexpr Index kRowTerms = 4096;
 constexpr Index kColumnTerms = 256;
 constexpr Index kColumnsAtOnce = 1024;
+/// Another type is converted in L1, as many terms at a time as a row has.
+constexpr Index kWidenedColumns = 128;
 
 /// Reduces dense [outer, terms, inner] to [outer, fewer terms, inner].
 template <class T>
 struct Pass {
-  Index joined() const { return inner == 1 ? kRowTerms : kColumnTerms; }
+  Index columns_at_once() const {
+    return std::min(inner, widen ? kWidenedColumns : kColumnsAtOnce);
+  }
+  Index joined() const {
+    if (inner == 1) return kRowTerms;
+    return widen ? std::min(kRowTerms / columns_at_once(), kColumnTerms) : kColumnTerms;
+  }
   Index remaining() const { return ceil_div(terms, joined()); }
 
   void operator()(const Run& run) const {
-    const T* const source = run.data<T>(from);
     T* const target = run.data<T>(to);
-    const Index columns = std::min(inner, kColumnsAtOnce);
+    const Index columns = columns_at_once();
     const Shape parts{outer, remaining(), ceil_div(inner, columns)};
     const Index cost = std::min(terms, joined()) * columns;
     parallel_ranges(run.context(), parts.product(), cost, [&](Index begin, Index end) {
+      std::array<T, kRowTerms> widened;
       Dims part = unravel(begin, parts);
       for (Index i = begin; i < end; ++i, advance(part, parts)) {
         const Index first = part[1] * joined();
         const Index count = std::min(joined(), terms - first);
         const Index column = part[2] * columns;
         const Index width = std::min(columns, inner - column);
-        const T* const values = source + (part[0] * terms + first) * inner + column;
+        const std::byte* const source = run.at(from, (part[0] * terms + first) * inner + column);
+        if (widen) convert(source, count, width, widened.data());
+        const T* const values = widen ? widened.data() : reinterpret_cast<const T*>(source);
         T* const result = target + (part[0] * parts[1] + part[1]) * inner + column;
         if (inner == 1) {
           *result = microkernels.row(values, count);
         } else {
-          microkernels.columns(values, count, inner, width, result);
+          microkernels.columns(values, count, widen ? width : inner, width, result);
         }
         for (Index j = 0; divisor != 1 && j < width; ++j) result[j] /= divisor;
       }
     });
+  }
+
+  void convert(const std::byte* source, Index rows, Index width, T* values) const {
+    auto* const target = reinterpret_cast<std::byte*>(values);
+    if (width == inner) return widen->run(source, target, rows * width, false);
+    for (Index i = 0; i < rows; ++i) {
+      widen->run(source + i * inner * widen->from_size(), target + i * width * sizeof(T), width,
+                 false);
+    }
   }
 
   typename ReduceKernels<T>::Microkernels microkernels;
@@ -52,6 +72,8 @@ struct Pass {
   Buffer from;
   Buffer to{};
   T divisor = 1;
+  /// Unless `from` is of `T`.
+  std::optional<TileCopy> widen{};
 };
 
 /// Neighbours in memory that are all reduced or all kept.
@@ -79,18 +101,17 @@ std::vector<MergedAxis> merged_axes(const Spec& x, const Shape& kept) {
 template <class T>
 void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
                        const Buffer& y, double divisor) {
-  using Limits = std::numeric_limits<double>;
-  if (x.count() == 0) {
-    const double sum = divisor == 0 ? Limits::quiet_NaN() : 0;
-    plan.fill(kind == Reduction::sum ? sum : -Limits::infinity(), y);
-    return;
-  }
+  if (x.count() == 0)
+    return plan.fill(divisor == 0 ? std::numeric_limits<double>::quiet_NaN() : 0, y);
   Shape kept = x.shape();
   for (const Index axis : axes) kept[axis] = 1;
   const Layout order = Layout::ordered(memory_order(x));
 
   Buffer partial = x;
   const auto add_pass = [&](Pass<T> pass) {
+    if (partial.dtype() != dtype_of<T>()) {
+      pass.widen.emplace(partial.dtype(), dtype_of<T>(), false, plan.isa());
+    }
     const Index count = pass.outer * pass.remaining() * pass.inner;
     pass.to = partial = plan.temporary(Spec({count}, dtype_of<T>()));
     if (count == y.count()) pass.divisor = static_cast<T>(divisor);
@@ -99,7 +120,7 @@ void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dim
   };
   if (x.count() > y.count() || divisor != 1) {
     const auto& microkernels = ReduceKernels<T>::get(plan.isa())[kind];
-    partial = plan.converted(x, dtype_of<T>(), order);
+    partial = plan.converted(x, x.dtype(), order);
     if (x.count() == y.count()) add_pass({microkernels, 1, 1, x.count(), partial});
 
     Index outer = x.count();
@@ -120,5 +141,7 @@ template void add_cpu_reduction<float>(Planner&, Reduction, const Buffer&, const
                                        const Buffer&, double);
 template void add_cpu_reduction<double>(Planner&, Reduction, const Buffer&, const Dims&,
                                         const Buffer&, double);
+template void add_cpu_reduction<Index>(Planner&, Reduction, const Buffer&, const Dims&,
+                                       const Buffer&, double);
 
 }  // namespace gradine

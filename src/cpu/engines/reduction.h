@@ -5,6 +5,7 @@
 
 namespace gradine {
 
+/// `T` is `float`, `double` or `Index`.
 template <class T>
 void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
                        const Buffer& y, double divisor);

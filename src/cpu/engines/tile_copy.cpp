@@ -22,8 +22,15 @@ void convert_plainly(const void* from, void* to, Index count) {
 
 bool fits_f32(DType dtype) { return !is_integer(dtype) && dtype != DType::f64; }
 
+/// Its place in `CopyKernels::to_i64`.
+std::size_t among_integers(DType dtype) {
+  if (dtype == DType::i32) return 0;
+  return dtype == DType::u8 ? 1 : 2;
+}
+
 Convert* widening(DType dtype, DType wide, const CopyKernels& kernels) {
   if (dtype == wide) return nullptr;
+  if (wide == DType::i64) return kernels.to_i64[among_integers(dtype)];
   if (wide == DType::f32 && dtype == DType::boolean) return kernels.bool_to_f32;
   if (wide == DType::f32) return dtype == DType::f16 ? kernels.f16_to_f32 : kernels.bf16_to_f32;
   return with_type(dtype, []<class T>(T) -> Convert* { return convert_plainly<T, double>; });
@@ -31,6 +38,7 @@ Convert* widening(DType dtype, DType wide, const CopyKernels& kernels) {
 
 Convert* narrowing(DType wide, DType dtype, const CopyKernels& kernels) {
   if (dtype == wide) return nullptr;
+  if (wide == DType::i64) return kernels.from_i64[among_integers(dtype)];
   if (wide == DType::f32 && dtype == DType::boolean) return kernels.f32_to_bool;
   if (wide == DType::f32) return dtype == DType::f16 ? kernels.f32_to_f16 : kernels.f32_to_bf16;
   return with_type(dtype, []<class T>(T) -> Convert* { return convert_plainly<double, T>; });
@@ -49,7 +57,8 @@ TileCopy::TileCopy(DType from, DType to, bool accumulate, Isa isa)
       from_size_(size_of(from)),
       to_size_(size_of(to)) {
   const CopyKernels& kernels = *kernels_;
-  const DType wide = fits_f32(from) && fits_f32(to) ? DType::f32 : DType::f64;
+  DType wide = fits_f32(from) && fits_f32(to) ? DType::f32 : DType::f64;
+  if (!is_floating(from) && !is_floating(to) && !accumulate) wide = DType::i64;
   move_from_ = kernels.mover(from);
   move_to_ = kernels.mover(to);
   widen_from_ = widening(from, wide, kernels);

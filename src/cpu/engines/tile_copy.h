@@ -41,7 +41,7 @@ class TileCopy {
   Index to_size_;
   CopyKernels::Move* move_from_;
   CopyKernels::Move* move_to_;
-  /// A conversion passes through f32 or f64. These are null where there is nothing to do.
+  /// A conversion passes through f32, f64 or i64. These are null where there is nothing to do.
   CopyKernels::Convert* widen_from_;
   CopyKernels::Convert* widen_to_;
   CopyKernels::Convert* add_;

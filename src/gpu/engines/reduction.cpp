@@ -45,9 +45,9 @@ void spread_terms(ReductionPass& pass, bool may_cut) {
 }
 
 template <class T>
-void add_passes(Planner& plan, bool maximum, const Buffer& x, const Buffer& y, double divisor) {
+void add_passes(Planner& plan, Reduction kind, const Buffer& x, const Buffer& y, double divisor) {
   const auto add = [&](ReductionPass pass, const Buffer& from, const Buffer& to, double by) {
-    pass.maximum = maximum;
+    pass.kind = kind;
     launch(plan, pass.blocks(), [=](const Run& run) {
       return Reduce<T>{pass, reals<T>(run, from), reals<T>(run, to), static_cast<T>(by)};
     });
@@ -79,7 +79,7 @@ void add_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& a
   for (const Index axis : axes) kept[axis] = 1;
   const Buffer source = readable<T>(plan, x);
   const Buffer result = plan.staging_buffer(y, stored_type<T>(y), plain_layout(y));
-  add_passes<T>(plan, kind == Reduction::max, source, with_unit_axes(plan, result, kept), divisor);
+  add_passes<T>(plan, kind, source, with_unit_axes(plan, result, kept), divisor);
   plan.copy(result, y);
 }
 

@@ -11,22 +11,23 @@ GRADINE_DEVICE T join_terms(const Reduce<T>& kernel, Index origin, Index first, 
                             Index step) {
   const ReductionPass& pass = kernel.pass;
   return with_elements(kernel.x, [&](const auto* x) {
-    const T nothing = pass.maximum ? -kInfinity<T> : 0;
+    const T nothing = pass.is_sum() ? 0 : -kInfinity<T>;
     T most = nothing;
     Sum<T> sum;
     for (Index term = first; term < end; term += kFloat4Size * step) {
       Float4<T> vector;
       for (int i = 0; i < kFloat4Size; ++i) {
         const Index own = term + i * step;
-        vector[i] = own < end ? widen(x[origin + pass.terms.offsets(own)[0]]) : nothing;
+        vector[i] =
+            own < end ? pass.sign() * widen(x[origin + pass.terms.offsets(own)[0]]) : nothing;
       }
-      if (pass.maximum) {
-        for (const T value : vector) most = Greatest()(most, value);
-      } else {
+      if (pass.is_sum()) {
         sum.add((vector[0] + vector[1]) + (vector[2] + vector[3]));
+      } else {
+        for (const T value : vector) most = Greatest()(most, value);
       }
     }
-    return pass.maximum ? most : sum.value();
+    return pass.is_sum() ? sum.value() : most;
   });
 }
 
@@ -54,9 +55,10 @@ GRADINE_DEVICE void Reduce<T>::operator()(const Thread& thread, Shared& shared) 
     thread.barrier();
     if (sharer >= gap) continue;
     const T other = shared[own + gap * apart];
-    value = pass.maximum ? Greatest()(value, other) : value + other;
+    value = pass.is_sum() ? value + other : Greatest()(value, other);
   }
-  if (exists && sharer == 0) store(y, offsets[1] + part * pass.part_stride, value / divisor);
+  if (exists && sharer == 0)
+    store(y, offsets[1] + part * pass.part_stride, pass.sign() * value / divisor);
 }
 
 KernelTable reduction_kernels() { return real_kernels<Reduce>(); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/kernels/kernel.h"
+#include "runtime/reduction_kind.h"
 
 namespace gradine::gpu {
 
@@ -11,7 +12,7 @@ struct ReductionPass {
   Nest<2> results{};
   /// The loops over the axes that are reduced, with strides in x.
   Nest<1> terms{};
-  bool maximum = false;
+  Reduction kind = Reduction::sum;
   /// True if neighbouring terms are neighbours in memory, and false if results are.
   bool along_terms = false;
   /// The threads that share a part of a result are 2 to this power.
@@ -20,6 +21,10 @@ struct ReductionPass {
   Index part_terms = 0;
   /// The stride in y from one part's result to the next part's.
   Index part_stride = 0;
+
+  constexpr bool is_sum() const { return kind == Reduction::sum; }
+  /// A minimum is the negated maximum of the negated terms.
+  constexpr int sign() const { return kind == Reduction::min ? -1 : 1; }
 
   constexpr Index blocks() const {
     return ceil_div(results.count, kThreads >> sharer_bits) * parts.value();

@@ -26,6 +26,7 @@ constexpr Index integer_quotient(Index a, Index b) {
 }
 
 struct IntegerFormula {
+  /// Those from `add` on take two inputs, and `where`, the last, takes three.
   // clang-format off
   enum class Function : std::uint8_t {
     identity, clip, neg, abs,

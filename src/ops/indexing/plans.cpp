@@ -84,6 +84,9 @@ class Picks {
 };
 
 void plan_picking(Planner& plan, const PickSteps& steps) {
+  if (!is_gpu(plan.device()) && plan.signature().any_options.type() == typeid(GatherOptions)) {
+    return plan_cpu_gather_elements(plan);
+  }
   Picks picks(plan, steps, plan.input(0).shape());
   const Buffer x = plan.input(0, plan.input(0).dtype());
   picks.gather(x, plan.output(0, x.dtype()));

@@ -16,6 +16,11 @@ struct PickSteps {
 
 extern const PickSteps kCpuPickSteps;
 
+/// Throws for the index at a row-major position of the indices, which its axis of x does not have.
+[[noreturn]] void refuse_index(std::string_view op, const Shape& indices, Index position,
+                               Index index, Index extent);
+void plan_cpu_gather_elements(Planner& plan);
+
 /// Tells the four kinds of operator apart by their ports.
 Implementation implemented_with(const PickSteps& steps);
 

@@ -3,11 +3,11 @@
 
 #include "ops/common/chunks.h"
 #include "ops/common/wrapping.h"
+#include "runtime/reduction_kind.h"
 
 namespace gradine::reduce {
 
-enum class Fold : std::uint8_t { sum, max, min };
-
+/// For GPUs. The CPU's reduction engine takes integers itself.
 struct FoldIntegers {
   constexpr void operator()(Index item) const {
     const Chunk chunk = chunks.at(item);
@@ -28,17 +28,17 @@ struct FoldIntegers {
     Index result = static_cast<Value>(elements[chunk.offset]);
     for (Index i = 1; i < chunk.size; ++i) {
       const Index value = static_cast<Value>(elements[chunk.at(i)]);
-      if (fold == Fold::sum) {
+      if (fold == Reduction::sum) {
         result = wrapping::add(result, value);
       } else {
-        result = fold == Fold::max ? std::max(result, value) : std::min(result, value);
+        result = fold == Reduction::max ? std::max(result, value) : std::min(result, value);
       }
     }
     return result;
   }
 
   Chunks chunks;
-  Fold fold;
+  Reduction fold;
   const void* x;
   /// An integer type, or boolean.
   DType dtype;

@@ -74,7 +74,7 @@ void infer_sum_to(Inference& call) {
   call.deduce_like(0, shape, x);
 }
 
-PlanFunction folded_by(reduce::Fold fold) {
+PlanFunction folded_by(Reduction fold) {
   return [fold](Planner& plan) { reduce::plan_fold(plan, fold); };
 }
 
@@ -100,19 +100,19 @@ void plan_mean_backward(Planner& plan) {
   spread(plan, divided<T>(plan, plan.input(0), terms));
 }
 
-/// The maxima are found again, since a y that was rounded to 16 bits may equal no element of x.
-template <class T>
-void plan_max_backward(Planner& plan) {
+/// The extremes are found again, since a y that was rounded to 16 bits may equal no element of x.
+template <class T, Reduction kKind>
+void plan_ties(Planner& plan) {
   const Layout order = Layout::ordered(memory_order(plan.input(0)));
   const Buffer x = plan.input(0, dtype_of<T>(), order);
   const ReducedAxes reduced(plan.signature(), x.shape());
-  const Buffer maxima = plan.temporary(Spec(reduced.kept, dtype_of<T>(), order));
-  const Buffer ties = plan.temporary(maxima);
+  const Buffer extremes = plan.temporary(Spec(reduced.kept, dtype_of<T>(), order));
+  const Buffer ties = plan.temporary(extremes);
   const Buffer dy = with_unit_axes(plan, plan.input(1), reduced.kept);
   const auto& kernels = TieKernels<T>::get(plan.isa());
-  add_reduction<T>(plan, Reduction::max, x, reduced.axes, maxima);
-  add_map_sum<T>(plan, kernels.tie, {x, maxima}, x, reduced.axes, ties);
-  add_map<T>(plan, kernels.share, {x, maxima, dy, ties}, {plan.output(0)});
+  add_reduction<T>(plan, kKind, x, reduced.axes, extremes);
+  add_map_sum<T>(plan, kernels.tie, {x, extremes}, x, reduced.axes, ties);
+  add_map<T>(plan, kernels.share, {x, extremes, dy, ties}, {plan.output(0)});
 }
 
 template <class T>
@@ -125,7 +125,7 @@ void plan_sum_to(Planner& plan) {
 }  // namespace
 
 std::vector<Operator> reduce_operators() {
-  using enum reduce::Fold;
+  using enum Reduction;
   const Port x{.name = "x", .holds = Port::Holds::anything};
   const Port y{.name = "y", .holds = Port::Holds::anything};
   const Port truth{.name = "y", .holds = Port::Holds::booleans};
@@ -203,7 +203,7 @@ std::vector<Operator> reduce_operators() {
        .outputs = {{"dx"}},
        .options = options,
        .infer = infer_max_backward,
-       .implementations = {{"ties", by_type(plan_max_backward<float>, plan_max_backward<double>)}},
+       .implementations = {{"ties", by_type(plan_ties<float, max>, plan_ties<double, max>)}},
        .reference = reference::max_backward,
        .examples = {"x=2x19x3x5:nhwc dy=19x5 axes=0,2"}},
       {.name = "min",
@@ -214,7 +214,7 @@ std::vector<Operator> reduce_operators() {
        .outputs = {y},
        .options = options,
        .infer = infer_max,
-       .decomposition = folded_by(min),
+       .implementations = {{"tree", folded_by(min)}},
        .reference = reference::min,
        .gradient = {{"min_backward", {"x", "dy"}, {"dx"}}},
        .examples = extremes},
@@ -225,7 +225,7 @@ std::vector<Operator> reduce_operators() {
        .outputs = {{"dx"}},
        .options = options,
        .infer = infer_max_backward,
-       .decomposition = reduce::plan_min_backward,
+       .implementations = {{"ties", by_type(plan_ties<float, min>, plan_ties<double, min>)}},
        .reference = reference::min_backward,
        .examples = {"x=2x19x3x5:nhwc dy=19x5 axes=0,2"}},
       {.name = "any",

@@ -1,9 +1,11 @@
 #include "ops/reduce/plans.h"
 
+#include "cpu/engines/reduction.h"
 #include "ops/common/along_axis.h"
 #include "ops/common/for_each.h"
 #include "ops/common/promotion.h"
 #include "ops/reduce/axes.h"
+#include "ops/reduce/cpu/kernels.h"
 #include "runtime/broadcast.h"
 #include "runtime/reduction.h"
 
@@ -29,12 +31,15 @@ void add_reduced(Planner& plan, Reduction kind, const Buffer& x, const Buffer& y
   add(plan, kind, x, ReducedAxes(plan.signature(), x.shape()).axes, y, 1);
 }
 
-void fold_integers(Planner& plan, Fold fold) {
+void fold_integers(Planner& plan, Reduction fold) {
   const Buffer y = plan.output(0);
+  const ReducedAxes reduced(plan.signature(), plan.input(0).shape());
   if (plan.input(0).count() == 0) return plan.fill(0, y);
+  if (!is_gpu(plan.device())) {
+    return add_cpu_reduction<Index>(plan, fold, plan.input(0), reduced.axes, y, 1);
+  }
   const Dims order = memory_order(plan.input(0));
   Buffer partial = plan.input(0, plan.input(0).dtype(), Layout::ordered(order));
-  const ReducedAxes reduced(plan.signature(), partial.shape());
   for (const Index axis : reduced.axes) {
     while (partial.shape()[axis] > 1) {
       Shape shape = partial.shape();
@@ -77,36 +82,42 @@ void add_scan(Planner& plan, const Chunks& chunks, bool exclusive, bool reverse,
   add_pass(starts, y, {});
 }
 
+/// Neighbouring lines are the lanes of a vector.
+template <class T>
+void add_scan_of_columns(Planner& plan, const AlongAxis& lines, bool exclusive, bool reverse,
+                         const Buffer& x, const Buffer& y) {
+  plan.step([=, scan = ScanKernels<T>::get(plan.isa()).columns](const Run& run) {
+    for_column_blocks(run.context(), lines, [&](Index plane, Index first, Index count) {
+      const Index row = plane * lines.extent + (reverse ? lines.extent - 1 : 0);
+      const Index start = row * lines.inner + first;
+      scan(run.data<T>(x) + start, lines.extent, reverse ? -lines.inner : lines.inner, count,
+           exclusive, run.data<T>(y) + start);
+    });
+  });
+}
+
 void add_running_sum(Planner& plan, bool is_backward) {
   const auto& options = plan.options<CumsumOptions>();
   const Dims order = memory_order(plan.input(0));
   const Buffer x = plan.input(0, loop_type(plan.signature()), Layout::ordered(order));
   const Buffer y = plan.output(0, x.dtype(), Layout::ordered(order));
   const AlongAxis lines(x.shape(), order, resolve_axis(options.axis, x.rank()));
+  const bool reverse = options.reverse != is_backward;
+  constexpr Index kFewestColumns = 8;
   with_loop_type(x.dtype(), [&]<class T>(T) {
+    if (!is_gpu(plan.device()) && lines.inner >= kFewestColumns) {
+      return add_scan_of_columns<T>(plan, lines, options.exclusive, reverse, x, y);
+    }
     add_scan<T>(plan, chunks_of(plan, lines.outer, lines.extent, lines.inner), options.exclusive,
-                options.reverse != is_backward, x, y);
+                reverse, x, y);
   });
 }
 
 }  // namespace
 
-void plan_fold(Planner& plan, Fold fold) {
-  const Buffer x = plan.input(0);
-  const Buffer y = plan.output(0);
-  if (!is_floating(x.dtype())) return fold_integers(plan, fold);
-  if (fold != Fold::min) {
-    return add_reduced(plan, fold == Fold::sum ? Reduction::sum : Reduction::max, x, y);
-  }
-  // min(x) = −max(−x)
-  const Buffer negated = scratch_like(plan, y, plan.signature().compute_type());
-  add_reduced(plan, Reduction::max, mapped(plan, "neg", x.dtype()), negated);
-  plan.call("neg", {negated}, {y});
-}
-
-void plan_min_backward(Planner& plan) {
-  plan.call("max_backward", {mapped(plan, "neg", plan.input(0).dtype()), plan.input(1)},
-            {plan.output(0)}, plan.options<ReduceOptions>());
+void plan_fold(Planner& plan, Reduction fold) {
+  if (!is_floating(plan.input(0).dtype())) return fold_integers(plan, fold);
+  add_reduced(plan, fold, plan.input(0), plan.output(0));
 }
 
 /// A sum of zeros and ones is 0 only if all are, however it rounds.

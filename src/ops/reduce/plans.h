@@ -7,8 +7,7 @@
 namespace gradine::reduce {
 
 /// For x of any type.
-void plan_fold(Planner& plan, Fold fold);
-void plan_min_backward(Planner& plan);
+void plan_fold(Planner& plan, Reduction fold);
 
 void plan_any(Planner& plan);
 void plan_all(Planner& plan);

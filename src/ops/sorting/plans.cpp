@@ -11,6 +11,23 @@ namespace gradine::sorting {
 namespace {
 
 /// Each pass keeps the winner of each chunk, until a line is one chunk.
+void add_chunked_argmax(Planner& plan, const Ranking& ranking) {
+  const AlongAxis& lines = ranking.lines;
+  Buffer earlier;
+  Index extent = lines.extent;
+  do {
+    const Chunks chunks = chunks_of(plan, lines.outer, extent, lines.inner);
+    const Buffer winners = array_of<KeyedRow>(plan, chunks.are_whole_lines() ? 0 : chunks.count());
+    add_for_each(plan, chunks.count(), chunks.length, [=](const Run& run) {
+      const Keys keys{run.data<void>(ranking.x), ranking.x.dtype(), ranking.descending, true};
+      return FindLowest{chunks, keys, run.data<KeyedRow>(earlier), run.data<KeyedRow>(winners),
+                        run.data<Index>(ranking.indices)};
+    });
+    earlier = winners;
+    extent = chunks.per_line.value();
+  } while (extent > 1);
+}
+
 void plan_first_extreme(Planner& plan, bool greatest) {
   const std::optional<Index> given = plan.options<ArgmaxOptions>().axis;
   Dims order = given ? memory_order(plan.input(0)) : identity_order(plan.input(0).rank());
@@ -25,19 +42,11 @@ void plan_first_extreme(Planner& plan, bool greatest) {
   shape[axis] = 1;
   const Buffer indices = plan.temporary(Spec(shape, DType::i64, Layout::ordered(order)));
 
-  Buffer earlier;
-  Index extent = lines.extent;
-  do {
-    const Chunks chunks = chunks_of(plan, lines.outer, extent, lines.inner);
-    const Buffer winners = array_of<KeyedRow>(plan, chunks.are_whole_lines() ? 0 : chunks.count());
-    add_for_each(plan, chunks.count(), chunks.length, [=](const Run& run) {
-      const Keys keys{run.data<void>(x), x.dtype(), greatest, true};
-      return FindLowest{chunks, keys, run.data<KeyedRow>(earlier), run.data<KeyedRow>(winners),
-                        run.data<Index>(indices)};
-    });
-    earlier = winners;
-    extent = chunks.per_line.value();
-  } while (extent > 1);
+  AddRanking add = add_chunked_argmax;
+  if (!is_gpu(plan.device()) && is_floating(x.dtype()) && lines.extent <= INT32_MAX) {
+    add = x.dtype() == DType::f64 ? add_cpu_argmax<double> : add_cpu_argmax<float>;
+  }
+  add(plan, {lines, 1, greatest, x, indices});
   plan.copy(with_unit_axes(plan, indices, plan.output(0).shape()), plan.output(0));
 }
 

@@ -27,6 +27,9 @@ struct Ranking {
 
 using AddRanking = void (*)(Planner&, const Ranking&);
 void add_cpu_ranking(Planner& plan, const Ranking& ranking);
+/// For a `k` of 1 and an x of `T`. The first NaN wins in either direction.
+template <class T>
+void add_cpu_argmax(Planner& plan, const Ranking& ranking);
 
 /// For `sort`, `argsort` and `topk`.
 PlanFunction ranked_by(AddRanking add_ranking);

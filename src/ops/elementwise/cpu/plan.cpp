@@ -1,6 +1,7 @@
 #include "ops/elementwise/cpu/plan.h"
 
 #include "cpu/engines/map_sum.h"
+#include "ops/elementwise/cpu/integer_kernels.h"
 #include "ops/elementwise/cpu/kernels.h"
 #include "ops/elementwise/formula.h"
 #include "runtime/broadcast.h"
@@ -30,14 +31,20 @@ void add_formula(Planner& plan, std::vector<Buffer> inputs) {
 }
 
 void add_integer_formula(Planner& plan, const elementwise::IntegerFormula& formula) {
-  const std::vector<Buffer> inputs = formula_inputs(plan);
-  const auto microkernel = [formula, last = inputs.size() - 1](const MapSpan<Index>& span) {
-    const Index* const a = span.inputs[0];
-    const Index* const b = span.inputs[std::min<std::size_t>(1, last)];
-    const Index* const c = span.inputs[last];
-    for (Index i = 0; i < span.size; ++i) span.outputs[0][i] = formula(a[i], b[i], c[i]);
-  };
-  add_map<Index>(plan, microkernel, inputs, {plan.output(0)});
+  auto* const kernel =
+      IntegerKernels::get(plan.isa()).arithmetic[static_cast<std::size_t>(formula.function)];
+  add_map<Index>(plan, std::bind_front(kernel, formula), formula_inputs(plan), {plan.output(0)});
+}
+
+/// Null unless the problem is a logical operator on booleans.
+MapKernel<bool>* logic_on_bytes(const Planner& plan) {
+  const Signature& call = plan.signature();
+  const auto is_boolean = [](const Spec& spec) { return spec.dtype() == DType::boolean; };
+  if (!std::ranges::all_of(call.inputs, is_boolean)) return nullptr;
+  const auto kernels = IntegerKernels::get(plan.isa()).logic;
+  const auto found =
+      std::ranges::find(kernels, formula_of(call).name, &IntegerKernels::Logic::name);
+  return found != kernels.end() ? found->microkernel : nullptr;
 }
 
 }  // namespace
@@ -45,6 +52,9 @@ void add_integer_formula(Planner& plan, const elementwise::IntegerFormula& formu
 void plan_elementwise(Planner& plan) {
   if (const auto formula = integer_formula_of(plan.signature())) {
     return add_integer_formula(plan, *formula);
+  }
+  if (MapKernel<bool>* const logic = logic_on_bytes(plan)) {
+    return add_map<bool>(plan, logic, formula_inputs(plan), {plan.output(0)});
   }
   const auto add = computes_in_f64(plan.signature()) ? add_formula<double> : add_formula<float>;
   add(plan, formula_inputs(plan));

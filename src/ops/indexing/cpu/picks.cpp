@@ -10,8 +10,7 @@ void add_picks(Planner& plan, const Locate& loop, const Buffer& indices, const B
     bound.indices = run.data<Index>(indices);
     bound.picks = run.data<KeyedRow>(picks);
     const auto refuse = [&](Index position, int part) {
-      fail("{}: indices{} is {}, expected {} to {}", op, unravel(position, indices.shape()),
-           bound.indices[position], -loop.extents[part], loop.extents[part] - 1);
+      refuse_index(op, indices.shape(), position, bound.indices[position], loop.extents[part]);
     };
     parallel_ranges(run.context(), loop.origins.count, loop.length, [&](Index begin, Index end) {
       for (Index item = begin; item < end; ++item) bound(item, refuse);
