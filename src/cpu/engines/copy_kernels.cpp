@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "cpu/engines/copy_kernels.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/simd/narrow-inl.h"
 #include "cpu/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -112,52 +113,30 @@ HWY_INLINE void convert(const void* from, void* to, Index count, const Vector& v
   const auto* const source = static_cast<const From*>(from);
   auto* const target = static_cast<To*>(to);
   Index i = 0;
-  // The fallback targets' f16 is not IEEE.
-  if constexpr (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
+  if constexpr (kConvertsInRegisters) {
     for (; i + kLanes<float> <= count; i += kLanes<float>) vector(source + i, target + i);
   }
   for (; i < count; ++i) target[i] = To(static_cast<float>(source[i]));
 }
 
-using HalfTag = hn::Rebind<hwy::float16_t, Tag<float>>;
-using BitsTag = hn::Rebind<std::uint16_t, Tag<float>>;
-
-void f16_to_f32(const void* from, void* to, Index count) {
-  convert<Half, float>(from, to, count, [](const Half* source, float* target) GRADINE_INLINE {
-    const auto halves = hn::BitCast(HalfTag(), hn::LoadU(BitsTag(), &source->bits));
-    store(hn::PromoteTo(Tag<float>(), halves), target);
+template <Narrow S>
+void widen(const void* from, void* to, Index count) {
+  convert<S, float>(from, to, count, [](const S* source, float* target) GRADINE_INLINE {
+    store(load_widened(source), target);
   });
 }
 
-void f32_to_f16(const void* from, void* to, Index count) {
-  convert<float, Half>(from, to, count, [](const float* source, Half* target) GRADINE_INLINE {
-    const auto halves = hn::DemoteTo(HalfTag(), load(source));
-    hn::StoreU(hn::BitCast(BitsTag(), halves), BitsTag(), &target->bits);
+template <Narrow S>
+void round_to(const void* from, void* to, Index count) {
+  convert<float, S>(from, to, count, [](const float* source, S* target) GRADINE_INLINE {
+    auto value = load(source);
+    if constexpr (std::same_as<S, BFloat16>) {
+      // A NaN may have any payload here. It keeps only its sign, as in the scalar conversion.
+      const auto quiet_nan = hn::CopySign(hn::BitCast(Tag<float>(), splat(0x7fc00000U)), value);
+      value = hn::IfThenElse(hn::IsNaN(value), quiet_nan, value);
+    }
+    store_narrowed(value, target);
   });
-}
-
-void bf16_to_f32(const void* from, void* to, Index count) {
-  convert<BFloat16, float>(
-      from, to, count, [](const BFloat16* source, float* target) GRADINE_INLINE {
-        const auto bits = hn::PromoteTo(Tag<std::uint32_t>(), hn::LoadU(BitsTag(), &source->bits));
-        store(hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(bits)), target);
-      });
-}
-
-/// Highway's own conversion truncates.
-void f32_to_bf16(const void* from, void* to, Index count) {
-  convert<float, BFloat16>(
-      from, to, count, [](const float* source, BFloat16* target) GRADINE_INLINE {
-        const auto value = load(source);
-        // A NaN keeps its sign, as in the scalar conversion.
-        const auto quiet_nan = hn::CopySign(hn::BitCast(Tag<float>(), splat(0x7fc00000U)), value);
-        const auto bits =
-            hn::BitCast(Tag<std::uint32_t>(), hn::IfThenElse(hn::IsNaN(value), quiet_nan, value));
-        const auto odd = hn::And(hn::ShiftRight<16>(bits), splat(1U));
-        const auto rounded = hn::ShiftRight<16>(bits + splat(0x7fffU) + odd);
-        hn::StoreU(hn::DemoteTo(BitsTag(), hn::BitCast(Tag<std::int32_t>(), rounded)), BitsTag(),
-                   &target->bits);
-      });
 }
 
 using ByteTag = hn::Rebind<std::uint8_t, Tag<float>>;
@@ -211,10 +190,10 @@ void add(const void* from, void* to, Index size) {
 constexpr CopyKernels kCopyKernels{
     .move = {move<std::uint8_t>, move<std::uint16_t>, move<std::uint32_t>, move<std::uint64_t>},
     .transpose = transpose_cells,
-    .f16_to_f32 = f16_to_f32,
-    .f32_to_f16 = f32_to_f16,
-    .bf16_to_f32 = bf16_to_f32,
-    .f32_to_bf16 = f32_to_bf16,
+    .f16_to_f32 = widen<Half>,
+    .f32_to_f16 = round_to<Half>,
+    .bf16_to_f32 = widen<BFloat16>,
+    .f32_to_bf16 = round_to<BFloat16>,
     .bool_to_f32 = bool_to_f32,
     .f32_to_bool = f32_to_bool,
     .to_i64 = {convert_integers<std::int32_t, Index>, convert_integers<std::uint8_t, Index>,
