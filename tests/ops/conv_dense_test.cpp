@@ -57,6 +57,40 @@ TEST(Winograd, AgreesAcrossItsBlocks) {
   }
 }
 
+TEST(Winograd, AgreesAtStride2AcrossItsBlocks) {
+  for (const Layer& layer : std::initializer_list<Layer>{
+           {{2, 70, 17, 20}, {19, 70, 3, 3}, {.stride = 2, .padding = 1}},
+           {{2, 17, 18, 11}, {150, 17, 3, 3}, {.stride = 2}},
+           {{2, 190, 9, 8}, {160, 190, 3, 3}, {.stride = 2, .padding = gr::Padding::same()}},
+           {{3, 8, 110, 107}, {9, 8, 3, 3}, {.stride = 2, .padding = 1}},
+           {{2, 32, 2, 17}, {32, 16, 3, 3}, {.stride = 2, .padding = {3, 4}, .groups = 2}},
+           {{1, 16, 4, 9, 10}, {16, 16, 3, 3, 3}, {.stride = {1, 2, 2}, .padding = 1}},
+       }) {
+    for (const gr::Problem& pass : layer.passes()) EXPECT_TRUE(runs_as("winograd", pass));
+  }
+  const auto passes =
+      Layer{{1, 16, 5, 9, 10}, {16, 16, 3, 3, 3}, {.stride = 2, .padding = 1}}.passes();
+  EXPECT_TRUE(runs_as("winograd", passes[0]));
+  EXPECT_TRUE(runs_as("winograd", passes[2]));
+}
+
+TEST(Winograd, PropertiesAtStride2) {
+  for_all(12, [](Draw& draw) {
+    const std::int64_t ins = draw.between(1, 40);
+    const Layer layer{
+        {2, ins, draw.between(4, 20), draw.between(4, 20)},
+        {draw.between(1, 40), ins, 3, 3},
+        {.stride = 2, .padding = gr::Padding::sides(draw.dims(2, 0, 3), draw.dims(2, -1, 3))}};
+    gr::Problem pass = layer.passes()[draw.between(0, 2)];
+    const DType dtype = draw.dtype();
+    for (Spec& input : pass.inputs) input = draw.spec(input.shape(), dtype);
+    gr::check::Case what = draw.with_outputs(pass, dtype);
+    what.implementation = "winograd";
+    what.precision = gr::Precision::normal;
+    EXPECT_TRUE(passed(gr::check::compare(what)));
+  });
+}
+
 TEST(Winograd, Properties) {
   for_all(12, [](Draw& draw) {
     const std::int64_t kernel = draw.between(2, 5);
@@ -80,6 +114,14 @@ TEST(Winograd, IsTakenWhereItPaysAndNeverAtHighPrecision) {
   for (const gr::Problem& pass : Layer{{8, 64, 28, 28}, {64, 64, 3, 3}}.passes()) {
     EXPECT_EQ(algorithm_of(pass, gr::Precision::normal), "winograd");
     EXPECT_EQ(algorithm_of(pass, gr::Precision::high), "gemm");
+  }
+  for (const gr::Problem& pass :
+       Layer{{8, 128, 56, 56}, {128, 128, 3, 3}, {.stride = 2, .padding = 1}}.passes()) {
+    EXPECT_EQ(algorithm_of(pass, gr::Precision::normal), "winograd");
+  }
+  for (const gr::Problem& pass :
+       Layer{{8, 16, 56, 56}, {16, 16, 3, 3}, {.stride = 2, .padding = 1}}.passes()) {
+    EXPECT_EQ(algorithm_of(pass, gr::Precision::normal), "gemm");
   }
   for (const gr::Problem& pass : Layer{{1, 48, 3, 3}, {48, 48, 3, 3}}.passes()) {
     EXPECT_EQ(algorithm_of(pass, gr::Precision::normal), "gemm");

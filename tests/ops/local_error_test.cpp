@@ -30,7 +30,7 @@ struct ConvWords {
   }
 };
 
-/// Each side of Winograd's kernels, with dilation, groups and depth.
+/// Each side of Winograd's kernels, with dilation, groups, depth and stride.
 const std::vector<ConvWords> kWinogradLayers{
     {"2x24x13x14:nhwc", "20x24x3x3", "2x20x13x14:nhwc", "padding=1"},
     {"4x24x11x11", "24x24x2x2", "4x24x10x10"},
@@ -38,6 +38,8 @@ const std::vector<ConvWords> kWinogradLayers{
     {"3x20x9x10:f64", "24x20x5x5:f64", "3x24x9x10:f64", "padding=2"},
     {"2x32x13x9", "32x16x3x3", "2x32x15x13", "padding=3 dilation=2,1 groups=2"},
     {"1x16x4x8x8", "16x16x3x3x3", "1x16x4x8x8", "padding=1"},
+    {"2x24x19x22:nhwc", "20x24x3x3", "2x20x10x11:nhwc", "padding=1 stride=2"},
+    {"2x34x18x17", "32x17x3x3", "2x32x8x10", "padding=0,2 stride=2 groups=2"},
 };
 
 /// Layers for the other algorithms. They have no padding, which is 0 x ∞ to some and not to others.
@@ -70,11 +72,28 @@ TEST(LocalError, HoldsInEveryPassOfWinograd) {
 }
 
 TEST(LocalError, HoldsOnEveryInstructionSet) {
-  const ConvWords& layer = kWinogradLayers.front();
-  for (const std::string data : {"sparse:0.02", "outliers:2,1e30", "outliers:2,-inf"}) {
-    for (const std::string& pass : layer.passes(data, "normal")) EXPECT_TRUE(is_local(pass));
+  for (const ConvWords& layer : {kWinogradLayers[0], kWinogradLayers[6]}) {
+    for (const std::string data : {"sparse:0.02", "outliers:2,1e30", "outliers:2,-inf"}) {
+      for (const std::string& pass : layer.passes(data, "normal")) EXPECT_TRUE(is_local(pass));
+    }
+    EXPECT_TRUE(is_local(layer.forward("pixels:0.5", "causal")));
   }
-  EXPECT_TRUE(is_local(layer.forward("pixels:0.5", "causal")));
+}
+
+// Winograd's algorithm leaves out empty tiles, whose zeros must still meet an infinity.
+TEST(LocalError, HoldsWhereMostTilesAreEmpty) {
+  const ConvWords unshared{"1x190x17x17", "160x190x3x3", "1x160x9x9", "padding=1 stride=2"};
+  for (const ConvWords& layer :
+       {kWinogradLayers[0], kWinogradLayers[5], kWinogradLayers[6], unshared}) {
+    for (const std::string zeros : {"pixels:0.02", "uniform:0,0"}) {
+      const std::string bias = " bias=" + layer.w.substr(0, layer.w.find('x'));
+      EXPECT_TRUE(winograd_is_local(layer.forward(zeros, "normal") + bias));
+      EXPECT_TRUE(winograd_is_local(layer.backward_data(zeros, "normal")));
+      for (const std::string other : {"normal", "outliers:2,inf"}) {
+        EXPECT_TRUE(winograd_is_local(layer.backward_weights(other, zeros)));
+      }
+    }
+  }
 }
 
 TEST(LocalError, HoldsInEveryOtherAlgorithm) {
@@ -182,6 +201,34 @@ TEST(LocalError, OrdinaryDataStaysWithWinograd) {
     const double winograd = gr::check::compare(pass + " impl=winograd").error;
     EXPECT_GT(winograd, 1.5 * direct) << pass;
   }
+}
+
+/// Whether Winograd's algorithm has left a problem to the direct one, whose error is smaller.
+bool is_computed_directly(const std::string& problem) {
+  return gr::check::compare(problem + " impl=winograd").error <
+         1.5 * gr::check::compare(problem + " impl=gemm").error;
+}
+
+TEST(LocalError, AWeightThatIsZeroByChanceStaysWithWinograd) {
+  EXPECT_FALSE(is_computed_directly(kWinogradLayers[0].forward("normal", "outliers:1,0")));
+  EXPECT_FALSE(is_computed_directly(kWinogradLayers[0].backward_data("normal", "outliers:1,0")));
+  EXPECT_TRUE(is_computed_directly(kWinogradLayers[0].forward("normal", "sparse:0.9")));
+}
+
+// Each of the four channels in which x is not zero lies in another block of Winograd's depth.
+TEST(LocalError, ZeroWeightsAreCountedOverAWholeFilter) {
+  gr::check::Case what("conv x=1x256x12x12 w=32x256x3x3 impl=winograd local=true");
+  const auto fill_x = [](std::span<double> values, const gr::Shape&, std::uint64_t) {
+    std::ranges::fill(values, 0);
+    for (int c = 0; c < 256; ++c) values[c * 144] = 0.3 + c * 1e-3;
+    for (int c = 0; c < 256; c += 64) values[c * 144 + 2 * 12 + 2] = 0.7;
+  };
+  const auto fill_w = [](std::span<double> values, const gr::Shape& shape, std::uint64_t seed) {
+    gr::check::sparse(1).fill(values, shape, seed);
+    for (int c = 0; c < 256; c += 64) values[c * 9] = 0;
+  };
+  what.generators = {{"x", {"two pixels", fill_x}}, {"w", {"four zeros", fill_w}}};
+  EXPECT_TRUE(passed(gr::check::compare(what)));
 }
 
 TEST(LocalError, Properties) {

@@ -46,13 +46,15 @@ Implementation conv_implementation(std::string_view name, PlanFunction f32, Plan
 
 /// Outputs that a task has just written in full.
 struct Finished {
-  /// The number of the box. Winograd's algorithm has none.
+  /// The number of the part of y that they are. The parts depend on the shape alone.
   Index part;
   /// Offsets in y, from `origin`.
   std::span<const Index> pixels;
   Block channels;
   Index origin = 0;
 };
+
+using Epilogue = std::function<void(const Run&, const Finished&)>;
 
 /// Overwrites y. For a data gradient, the window is the convolution's, x is dy, y is dx, and the
 /// weights' O and I are exchanged. Code that serves all three passes also takes a weight gradient
@@ -68,7 +70,11 @@ struct Correlation {
   bool flipped = false;
   /// The algorithms for dense layers call it for each output once, and Winograd's again for those
   /// that its guard overwrites.
-  std::function<void(const Run&, const Finished&)> epilogue{};
+  Epilogue epilogue{};
+  /// Takes the number of parts, and returns what measures a part after the epilogue. That only
+  /// reads y, so it may be called again. Algorithms other than the GEMM's, whose parts are boxes,
+  /// ask it.
+  std::function<Epilogue(Index parts)> statistics{};
 
   Index groups() const { return w.shape()[0]; }
   Index out_channels() const { return w.shape()[1]; }

@@ -62,6 +62,7 @@ class CorrelationStep : public gemm::Driver {
     }
     schedule(plan, product);
     patch_ = worker_scratch<std::byte>(plan, patches_.size_bytes());
+    if (marks) marked_ = worker_scratch<Index>(plan, 1 + 2 * patches_.largest().pixels());
     if (!packs_by_task) return;
     blocks_ = WeightBlocks(
         problem.w, {Blocks(w[0], 1), gemm().columns.blocks, product.depth.blocks, Blocks(w[3])},
@@ -97,13 +98,24 @@ class CorrelationStep : public gemm::Driver {
     return (task.groups.first + group) * problem_.out_channels() + task.columns.first;
   }
 
+  /// Where the pixels that a task computes lie in its patch, and in y.
+  struct Rows {
+    Offsets patch;
+    Offsets y;
+  };
+  Rows rows_of(const gemm::Task& task, const SpatialTile& box) const {
+    if (!marks_) return {patches_.positions(box), y_pixels_[box]};
+    const Index* const list = task.own(marked_);
+    return {Offsets(list + 1, list[0]), Offsets(list + 1 + box.pixels(), list[0])};
+  }
+
   gemm::Operand a(const gemm::Task& task) const override {
     const SpatialTile box = box_of(task);
     const std::byte* const x = task.at(problem_.x, task.groups.first * ins_);
     if (task.begins && task.group == 0) {
       patches_.gather(x, box, task.groups.count * ins_, task.own(patch_));
     }
-    return {patches_.find(x, box, task.group * ins_, task.own(patch_)), patches_.positions(box),
+    return {patches_.find(x, box, task.group * ins_, task.own(patch_)), rows_of(task, box).patch,
             depth_of(x_depth_, task)};
   }
 
@@ -125,7 +137,7 @@ class CorrelationStep : public gemm::Driver {
   gemm::Result c(const gemm::Task& task) const override {
     const SpatialTile box = box_of(task);
     const Index channel = channel_of(task, task.group);
-    return {task.at(problem_.y, origin_of(box) + channel), y_pixels_[box].data(),
+    return {task.at(problem_.y, origin_of(box) + channel), rows_of(task, box).y.data(),
             task.at(problem_.bias, channel), problem_.y.dtype() != kernel().sums};
   }
 
@@ -134,7 +146,8 @@ class CorrelationStep : public gemm::Driver {
     const SpatialTile box = box_of(task);
     for (Index group = 0; group < task.groups.count; ++group) {
       const Block channels{channel_of(task, group), task.columns.count};
-      problem_.epilogue(*task.run, {task.rows.first, y_pixels_[box], channels, origin_of(box)});
+      problem_.epilogue(*task.run,
+                        {task.rows.first, rows_of(task, box).y, channels, origin_of(box)});
     }
   }
 
@@ -149,15 +162,24 @@ class CorrelationStep : public gemm::Driver {
                    {channel_of(next, 0), next.groups.count * next.columns.count}, queue);
   }
 
+  /// Also lists the marked pixels.
   bool skips(const gemm::Task& task) const override {
     if (!marks_) return false;
     const SpatialTile box = box_of(task);
     const auto* const marks = task.run->data<std::uint8_t>(marks_) + task.groups.first;
     const Index origin = origin_of(box);
-    return std::ranges::none_of(y_pixels_[box], [&](Index pixel) {
-      const std::span own(marks + (origin + pixel) / problem_.out_channels(), task.groups.count);
-      return std::ranges::any_of(own, std::identity());
-    });
+    const Offsets patch = patches_.positions(box);
+    const Offsets y = y_pixels_[box];
+    Index* const list = task.own(marked_);
+    list[0] = 0;
+    for (Index i = 0; i < box.pixels(); ++i) {
+      const std::span own(marks + (origin + y[i]) / problem_.out_channels(), task.groups.count);
+      if (std::ranges::none_of(own, std::identity())) continue;
+      const Index row = ++list[0];
+      list[row] = patch[i];
+      list[row + box.pixels()] = y[i];
+    }
+    return list[0] == 0;
   }
 
   Correlation problem_;
@@ -169,6 +191,8 @@ class CorrelationStep : public gemm::Driver {
   PixelOffsets y_pixels_;
   std::vector<Index> x_depth_;
   WorkerBuffer<std::byte> patch_;
+  /// The number of a box's marked pixels, and then both lists of `Rows`.
+  WorkerBuffer<Index> marked_;
   /// The weights are packed whole, or by each task, or else read through tables.
   Buffer packed_;
   WeightBlocks blocks_;

@@ -23,8 +23,9 @@ Support supports_bf16(const Signature& call, const ConvCall& conv);
 /// Adds the step of the transposed product, which reads the weights where they lie.
 void add_transposed_correlation(Planner& plan, const Correlation& problem);
 
-/// A step that overwrites the boxes of y that hold a marked output. `marks` has a byte for each
-/// group of each pixel, in the order of y, which is dense. The step is not added to the plan.
+/// A step that overwrites the marked outputs of y, and those of a few neighbouring groups. `marks`
+/// has a byte for each group of each pixel, at its offset in y over a group's channels. The step is
+/// not added to the plan.
 Step partial_correlation(Planner& plan, const Correlation& problem, const Buffer& marks);
 
 /// The number of boxes that the forward pass cuts y into. It depends on the shape alone.

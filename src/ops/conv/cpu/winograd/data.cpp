@@ -14,6 +14,7 @@ class WinogradDataStep {
       : step_(plan, product),
         guard_(plan, product),
         peaks_(plan.worker_scratch<T>(step_.rows.longest() * kDepth, step_.tasks.product())) {
+    if (product.statistics) measure_ = product.statistics(parts());
     if (step_.shares_weights) {
       shared_ = plan.temporary(Spec({product.groups(), step_.columns.count(), step_.depth_slices(),
                                      step_.right_layout.size()},
@@ -26,10 +27,16 @@ class WinogradDataStep {
     if (step_.shares_weights) share_weights(run);
     parallel_for(run.context(), step_.tasks.product(),
                  [&](Index task, int worker) { compute(run, unravel(task, step_.tasks), worker); });
-    guard_.recompute(run);
+    if (guard_.recompute(run) && measure_) measure_again(run);
   }
 
  private:
+  /// The tiles in a part of the statistics. However threads cut the rows, they keep these together.
+  static constexpr Index kPartTiles = gemm::kTileRows;
+  using PartPixels = std::array<Index, kPartTiles * kLargestTile * kLargestTile>;
+
+  Index parts() const { return ceil_div(step_.product.tiles(), kPartTiles); }
+
   /// Transforms a block of weights into `points`. The guard needs to check each block only once.
   void read_weights(const Run& run, Index group, const WinogradSlice& ins, const Block& outs,
                     T* points, bool checks, int worker) const {
@@ -37,9 +44,12 @@ class WinogradDataStep {
     const Index tap =
         step_.product.flipped ? step_.product.depth_taps() - 1 - ins.depth_tap : ins.depth_tap;
     step_.weights.copy(run, {Block{group, 1}, outs, ins, {tap, 1}}, scratch);
-    if (checks) guard_.check_filters(run, step_.filters_in(scratch, ins.count, outs.count));
-    step_.transform_weights(step_.kernels->evaluate[step_.product.kernel_side()], scratch,
-                            ins.count, outs.count, step_.right_layout, points);
+    if (checks) {
+      guard_.check_filters(run, group * step_.product.out_channels() + outs.first,
+                           step_.filters_in(scratch, ins.count, outs.count));
+    }
+    step_.transform_weights(step_.weight_kernels.evaluate, scratch, ins.count, outs.count,
+                            step_.right_layout, points);
   }
 
   void share_weights(const Run& run) const {
@@ -51,50 +61,85 @@ class WinogradDataStep {
     });
   }
 
-  /// Runs the epilogue on the pixels of each tile.
-  void finish(const Run& run, const Block& tiles, const Block& channels) const {
-    const TileGrid& grid = step_.product.y_grid;
-    TileList list;
-    grid.list(tiles.first, 0, std::span(list).first(tiles.count));
-    for (const WinogradTile& tile : std::span(list).first(tiles.count)) {
-      std::array<Index, kLargestTile * kLargestTile> pixels;
-      std::size_t count = 0;
+  /// The offsets in y of a part's pixels.
+  Offsets pixels_of(Index part, PartPixels& pixels) const {
+    const TileGrid& grid = step_.product.phases.front().y_grid;
+    const Index first = part * kPartTiles;
+    std::array<WinogradTile, kPartTiles> list;
+    const std::span tiles = std::span(list).first(std::min(kPartTiles, grid.count() - first));
+    grid.list(first, 0, tiles);
+    std::size_t count = 0;
+    for (const WinogradTile& tile : tiles) {
       for (int i = 0; i < std::popcount(tile.rows); ++i) {
         for (int j = 0; j < std::popcount(tile.columns); ++j) {
           pixels[count++] = grid.offset(tile, i, j);
         }
       }
-      step_.product.epilogue(run, {0, std::span(pixels).first(count), channels});
     }
+    return Offsets(pixels).first(count);
+  }
+
+  /// Runs the epilogue on a task's outputs, and takes their statistics.
+  void finish(const Run& run, const Block& tiles, const Block& channels) const {
+    if (!step_.product.epilogue && !measure_) return;
+    for (Index part = tiles.first / kPartTiles; part * kPartTiles < tiles.first + tiles.count;
+         ++part) {
+      PartPixels pixels;
+      const Finished block{part, pixels_of(part, pixels), channels};
+      if (step_.product.epilogue) step_.product.epilogue(run, block);
+      if (measure_) measure_(run, block);
+    }
+  }
+
+  /// Mends the statistics of the parts in which the guard has overwritten outputs.
+  void measure_again(const Run& run) const {
+    const Index channels = step_.product.y.shape()[1];
+    parallel_ranges(run.context(), parts(), std::ssize(PartPixels()), [&](Index begin, Index end) {
+      for (Index part = begin; part < end; ++part) {
+        PartPixels storage;
+        const Offsets pixels = pixels_of(part, storage);
+        if (guard_.has_marked(run, pixels)) measure_(run, {part, pixels, {0, channels}});
+      }
+    });
   }
 
   void compute(const Run& run, const Dims& task, int worker) const {
     const WinogradProduct& product = step_.product;
     const Index group = task[0];
-    const Block tiles = step_.rows[task[2]];
+    const TileBlock tiles = guard_.without_empty(run, group, step_.rows[task[2]]);
     const WinogradSlice outs{step_.columns[task[3]]};
-    auto points = step_.operands(run, worker);
+    const auto scratch = step_.operands(run, worker);
     const Peaks<T> peaks{run.data(peaks_, worker), kDepth};
-    std::fill_n(peaks.data, tiles.count * kDepth, T{0});
+    std::fill_n(peaks.data, tiles.kept() * kDepth, T{0});
 
-    for (Index k = 0; k < step_.depth_slices(); ++k) {
-      if (guard_.has_marked_all(run)) return;
+    const Index slices = step_.depth_slices();
+    const auto add_slice = [&](const WinogradPhase& phase, Index k, T* sums, T* weights) {
       const WinogradSlice ins = slice_at(step_.depth, k);
-      step_.transform(run, step_.kernels->interpolate, product.x_grid, group, tiles, ins,
-                      step_.left_layout, points.left, peaks);
-      if (step_.shares_weights) {
-        points.right = run.data<T>(shared_) + shared_.offset({group, task[3], k, 0});
-      } else {
-        read_weights(run, group, ins, outs, points.right, task[2] == 0, worker);
+      step_.interpolate(run, {phase, group, tiles, ins}, scratch.left, peaks);
+      step_.multiply(phase, {scratch.left, sums, weights}, {tiles.kept(), outs.count, ins.count},
+                     k > 0);
+      if (k + 1 == slices) step_.project(run, {phase, group, tiles, outs}, sums);
+    };
+    if (step_.shares_weights) {
+      if (guard_.has_marked_all(run)) return;
+      for (const WinogradPhase& phase : product.phases) {
+        for (Index k = 0; k < slices && tiles.kept() > 0; ++k) {
+          add_slice(phase, k, scratch.sums,
+                    run.data<T>(shared_) + shared_.offset({group, task[3], k, 0}));
+        }
       }
-      if (k + 1 == step_.depth_slices() && task[3] == 0)
-        guard_.check_tiles(run, group, tiles, peaks, step_.depth.longest());
-      step_.multiply(points, {tiles.count, outs.count, ins.count}, k > 0);
+    } else if (const bool checks = task[2] == 0; checks || tiles.kept() > 0) {
+      for (Index k = 0; k < slices; ++k) {
+        if (guard_.has_marked_all(run)) return;
+        read_weights(run, group, slice_at(step_.depth, k), outs, scratch.right, checks, worker);
+        for (const WinogradPhase& phase : product.phases) {
+          add_slice(phase, k, scratch.sums + phase.first_point * step_.sums_layout.point_stride,
+                    scratch.right);
+        }
+      }
     }
-    step_.transform(run, step_.kernels->project[product.output_side()], product.y_grid, group,
-                    tiles, outs, step_.sums_layout, points.sums, {}, run.data<T>(product.bias));
-    if (product.epilogue)
-      finish(run, tiles, {group * product.out_channels() + outs.first, outs.count});
+    guard_.check_outputs(run, {group, tiles, outs}, peaks, step_.depth.longest());
+    finish(run, tiles, {group * product.out_channels() + outs.first, outs.count});
   }
 
   static constexpr Index kDepth = WinogradStep<T>::kDepth;
@@ -105,6 +150,7 @@ class WinogradDataStep {
   WorkerBuffer<T> peaks_;
   /// The weights' points: [groups, blocks of columns, slices of depth, points].
   Buffer shared_;
+  Epilogue measure_;
 };
 
 }  // namespace

@@ -2,13 +2,23 @@
 
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 namespace gradine {
 namespace {
 
-/// The tiles of one direct product. An odd count spreads its channels over the cache's sets.
+/// The most tiles of one direct product. An odd count spreads its channels over the cache's sets.
 constexpr Index kTilesAProduct = 15;
+
+std::vector<PhaseTap> taps_of(const WinogradProduct& product) {
+  const Index stride = product.window.back().stride;
+  std::vector<PhaseTap> taps;
+  for (Index i = 0; i < product.kernel_side(); ++i) {
+    for (Index j = 0; j < product.kernel_side(); ++j)
+      taps.push_back({i % stride * stride + j % stride,
+                      static_cast<int>(i / stride * kBitsARow + j / stride)});
+  }
+  return taps;
+}
 
 bool has_bit(unsigned bits, Index i) { return (bits >> i & 1U) != 0; }
 
@@ -30,12 +40,14 @@ GradientGuard<T>::GradientGuard(Planner& plan, const WinogradProduct& product, c
     : product_(product),
       kernels_(&WinogradGuardKernels<T>::get(plan.isa())),
       gemm_(&gemm::float_microkernel<T>(plan.isa())),
-      tap_bits_(
-          nested(multiples(product.kernel_side(), kBitsARow), multiples(product.kernel_side(), 1))),
+      taps_(taps_of(product)),
+      at_once_(
+          std::min(kTilesAProduct, most.points / (kWinogradPoints * std::ssize(product.phases)))),
       pitch_(odd_lines<PixelSet>(most.tiles)),
-      tiles_(plan.worker_scratch<WinogradTile>(2 * pitch_, tasks)),
-      sets_(plan.worker_scratch<PixelSet>((most.ins + most.outs) * pitch_, tasks)),
-      tables_(plan.worker_scratch<Index>(2 * most.ins * std::ssize(tap_bits_), tasks)) {}
+      tiles_(plan.worker_scratch<WinogradTile>((std::ssize(product.phases) + 1) * pitch_, tasks)),
+      sets_(plan.worker_scratch<PixelSet>(
+          (std::ssize(product.phases) * most.ins + most.outs) * pitch_, tasks)),
+      tables_(plan.worker_scratch<Index>(2 * most.ins * std::ssize(taps_), tasks)) {}
 
 template <class T>
 const T* GradientGuard<T>::x_of(const Run& run, const GradientBlock<T>& block) const {
@@ -48,15 +60,43 @@ const T* GradientGuard<T>::dy_of(const Run& run, const GradientBlock<T>& block) 
 }
 
 template <class T>
+TileBlock GradientGuard<T>::without_empty(const Run& run, const GradientBlock<T>& block,
+                                          const Block& tiles) const {
+  TileBlock result{tiles};
+  TileList list;
+  const TileGrid& grid = product_.phases.front().y_grid;
+  const T* const dy = dy_of(run, block) - block.outs.first;
+  const std::span outputs = grid.list(result, 0, list);
+  for (Index t = 0; t < tiles.count; ++t)
+    result.skipped[t] = is_empty(*kernels_, dy, product_.out_channels(), grid, outputs[t]);
+  if (result.skipped.none()) return result;
+  for (const WinogradPhase& phase : product_.phases) {
+    for (const WinogradTile& tile : phase.x_grid.list(result.rest(), block.ins.depth_tap, list)) {
+      std::array<Index, kWinogradPoints> pixels;
+      std::size_t count = 0;
+      for (PixelSet inside = pixel_set(tile.rows, tile.columns); inside != 0; inside &= inside - 1)
+        pixels[count++] = phase.x_grid.offset(tile, std::countr_zero(inside));
+      kernels_->raise_peaks(x_of(run, block), Offsets(pixels).first(count), block.ins.count,
+                            block.x_peaks);
+    }
+  }
+  return result;
+}
+
+template <class T>
 OwnTerms<T> GradientGuard<T>::terms_of(const Run& run, const GradientBlock<T>& block,
                                        int worker) const {
-  WinogradTile* const tiles = run.data(tiles_, worker);
-  PixelSet* const sets = run.data(sets_, worker);
-  PixelSet* const dy_sets = sets + block.ins.count * pitch_;
-  return {*kernels_,
-          block.tiles,
-          {product_.x_grid, x_of(run, block), block.ins, tiles, sets, pitch_},
-          {product_.y_grid, dy_of(run, block), {block.outs}, tiles + pitch_, dy_sets, pitch_}};
+  WinogradTile* tiles = run.data(tiles_, worker);
+  PixelSet* sets = run.data(sets_, worker);
+  OwnTerms<T> terms{*kernels_, block.tiles};
+  for (std::size_t i = 0; i < product_.phases.size(); ++i) {
+    terms.x[i] = {&product_.phases[i].x_grid, x_of(run, block), block.ins, tiles, sets, pitch_};
+    tiles += pitch_;
+    sets += block.ins.count * pitch_;
+  }
+  terms.dy = {
+      &product_.phases.front().y_grid, dy_of(run, block), {block.outs}, tiles, sets, pitch_};
+  return terms;
 }
 
 /// Whether all small entries of one input channel and one panel could be settled. They share a
@@ -73,8 +113,8 @@ bool GradientGuard<T>::settle(const GradientRow<T>& row, OwnTerms<T>& terms, Ind
     if (std::isnan(small.limits[o])) return false;
     for (auto taps = static_cast<unsigned>(small.taps[o]); taps != 0; taps &= taps - 1) {
       const int tap = std::countr_zero(taps);
-      if (!terms.settle(row.entries[row.taps[tap] + o], in, first_out + o,
-                        static_cast<int>(tap_bits_[tap]), small.limits[o], budget)) {
+      if (!terms.settle(row.entries[row.taps[tap] + o], in, first_out + o, taps_[tap],
+                        small.limits[o], budget)) {
         return false;
       }
     }
@@ -98,16 +138,16 @@ auto GradientGuard<T>::check(const GradientBlock<T>& block, OwnTerms<T>& terms, 
   return doubt;
 }
 
-/// Copies the channels in doubt to [doubts, tiles, 6, 6], with zeros for the padding.
+/// Copies the channels in doubt of one phase to [doubts, tiles, 6, 6], with zeros for the padding.
 template <class T>
-void GradientGuard<T>::gather(const T* x, std::span<const WinogradTile> tiles,
+void GradientGuard<T>::gather(const T* x, const TileGrid& grid, std::span<const WinogradTile> tiles,
                               std::span<const Doubt> doubts, T* patches) const {
   const Index pitch = std::ssize(tiles) * kWinogradPoints;
   for (const WinogradTile& tile : tiles) {
     for (int i = 0; i < kWinogradSide; ++i) {
       for (int j = 0; j < kWinogradSide; ++j, ++patches) {
         const bool is_inside = has_bit(tile.rows, i) && has_bit(tile.columns, j);
-        const Index pixel = product_.x_grid.offset(tile, i, j);
+        const Index pixel = grid.offset(tile, i, j);
         for (Index k = 0; k < std::ssize(doubts); ++k) {
           patches[k * pitch] = is_inside ? x[pixel + doubts[k].in] : 0;
         }
@@ -120,34 +160,39 @@ void GradientGuard<T>::gather(const T* x, std::span<const WinogradTile> tiles,
 template <class T>
 void GradientGuard<T>::sum_directly(const Run& run, const GradientBlock<T>& block,
                                     std::span<const Doubt> doubts, int worker) const {
-  const Index side = product_.kernel_side();
-  const Index rows = std::ssize(doubts) * side * side;
+  const Index rows = std::ssize(doubts) * std::ssize(taps_);
+  const TileGrid& dy_grid = product_.phases.front().y_grid;
   Index* const patch_rows = run.data(tables_, worker);
   Index* const sum_rows = patch_rows + rows;
   for (Index row = 0; row < rows; ++row) sum_rows[row] = row * block.outs.count;
 
-  for (Index done = 0; done < block.tiles.count; done += kTilesAProduct) {
-    const Index count = std::min(kTilesAProduct, block.tiles.count - done);
+  for (Index done = 0; done < block.tiles.count; done += at_once_) {
+    const Index count = std::min(at_once_, block.tiles.count - done);
     TileList list;
     const std::span tiles = std::span(list).first(count);
-    product_.x_grid.list(block.tiles.first + done, block.ins.depth_tap, tiles);
-    gather(x_of(run, block), tiles, doubts, block.patches);
+    const Index channel_size = count * kWinogradPoints;
+    const Index phase_size = std::ssize(doubts) * channel_size;
+    for (Index i = 0; i < std::ssize(product_.phases); ++i) {
+      const TileGrid& grid = product_.phases[i].x_grid;
+      grid.list(block.tiles.first + done, block.ins.depth_tap, tiles);
+      gather(x_of(run, block), grid, tiles, doubts, block.patches + i * phase_size);
+    }
     for (Index k = 0, row = 0; k < std::ssize(doubts); ++k) {
-      for (Index i = 0; i < side; ++i, row += side) {
-        std::iota(patch_rows + row, patch_rows + row + side,
-                  k * count * kWinogradPoints + i * kWinogradSide);
+      for (const auto [phase, bit] : taps_) {
+        patch_rows[row++] = phase * phase_size + k * channel_size +
+                            bit / kBitsARow * kWinogradSide + bit % kBitsARow;
       }
     }
 
     std::array<Index, kTilesAProduct * kLargestTile * kLargestTile> patch_pixels;
     std::array<Index, kTilesAProduct * kLargestTile * kLargestTile> dy_pixels;
     Index depth = 0;
-    product_.y_grid.list(block.tiles.first + done, 0, tiles);
+    dy_grid.list(block.tiles.first + done, 0, tiles);
     for (Index t = 0; t < count; ++t) {
       for (int i = 0; i < std::popcount(tiles[t].rows); ++i) {
         for (int j = 0; j < std::popcount(tiles[t].columns); ++j, ++depth) {
           patch_pixels[depth] = t * kWinogradPoints + Index{i} * kWinogradSide + j;
-          dy_pixels[depth] = product_.y_grid.offset(tiles[t], i, j);
+          dy_pixels[depth] = dy_grid.offset(tiles[t], i, j);
         }
       }
     }

@@ -24,8 +24,8 @@ struct GradientBlock {
   Block outs;
   FilterBlock<T> entries;
   /// For each input channel and for each output channel.
-  const T* x_peaks;
-  const T* dy_peaks;
+  T* x_peaks;
+  T* dy_peaks;
   /// Scratch, which is as large as the points of x, of dy and of the sums that the task is done
   /// with.
   T* patches;
@@ -48,9 +48,15 @@ class GradientGuard {
     Index ins;
     Index outs;
     Index tiles;
+    /// The values for each input channel in its `patches`. They hold a tile in all phases.
+    Index points;
   };
 
   GradientGuard(Planner& plan, const WinogradProduct& product, const Sizes& most, Index tasks);
+
+  /// Leaves out the tiles in which the group's dy is all zero. They add nothing, unless x is
+  /// not finite there, so their inputs still raise `x_peaks`.
+  TileBlock without_empty(const Run& run, const GradientBlock<T>& block, const Block& tiles) const;
 
   OwnTerms<T> terms_of(const Run& run, const GradientBlock<T>& block, int worker) const;
 
@@ -67,17 +73,19 @@ class GradientGuard {
   const T* x_of(const Run& run, const GradientBlock<T>& block) const;
   const T* dy_of(const Run& run, const GradientBlock<T>& block) const;
   bool settle(const GradientRow<T>& row, OwnTerms<T>& terms, Index in, Index first_out) const;
-  void gather(const T* x, std::span<const WinogradTile> tiles, std::span<const Doubt> doubts,
-              T* patches) const;
+  void gather(const T* x, const TileGrid& grid, std::span<const WinogradTile> tiles,
+              std::span<const Doubt> doubts, T* patches) const;
   void sum_directly(const Run& run, const GradientBlock<T>& block, std::span<const Doubt> doubts,
                     int worker) const;
 
   WinogradProduct product_;
   const WinogradGuardKernels<T>* kernels_;
   const gemm::Microkernel* gemm_;
-  /// Each tap of a filter, as a bit of a `PixelSet`.
-  std::vector<Index> tap_bits_;
-  /// For `Nonzeros`, first of x and then of dy.
+  /// In row-major order.
+  std::vector<PhaseTap> taps_;
+  /// The tiles of one direct product.
+  Index at_once_;
+  /// For `Nonzeros`, first of x in each phase and then of dy.
   Index pitch_;
   WorkerBuffer<WinogradTile> tiles_;
   WorkerBuffer<PixelSet> sets_;

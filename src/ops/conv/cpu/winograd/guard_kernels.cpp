@@ -24,18 +24,28 @@ T peak(const T* values, Index count) {
 }
 
 template <class T>
+void raise_peaks(const T* pixels, std::span<const Index> offsets, Index channels, T* peaks) {
+  for_vectors<T>(channels, [&](Index c, Index count) GRADINE_INLINE {
+    auto raised = load(peaks + c, count);
+    for (const Index offset : offsets) raised = peak_with(raised, load(pixels + offset + c, count));
+    store(raised, peaks + c, count);
+  });
+}
+
+template <class T>
 bool has_large(const T* values, Index count, T limit, Index wanted) {
   for (Index i = 0; i < count && wanted > 0; i += kLanes<T>) {
     const auto magnitudes = hn::Abs(load(values + i, std::min(count - i, kLanes<T>)));
-    wanted -= static_cast<Index>(hn::CountTrue(Tag<T>(), magnitudes > splat(limit)));
+    wanted -= static_cast<Index>(hn::CountTrue(Tag<T>(), hn::Not(magnitudes <= splat(limit))));
   }
   return wanted <= 0;
 }
 
-/// The lanes of `count` filters that have no zero, and at each tap two input channels beside which
-/// the filter's peak is no outlier.
+/// The lanes of `count` filters that have at each tap two input channels beside which the filter's
+/// peak is no outlier.
 template <class T>
-HWY_INLINE auto are_even(const FilterBlock<T>& filters, const T* first, Index count) {
+HWY_INLINE auto are_even(const FilterBlock<T>& filters, const T* first, Index count,
+                         bool& has_zero) {
   const auto ceiling = splat(static_cast<T>(kLargestOperand));
   auto peaks = zeros<T>();
   auto least = ceiling;
@@ -53,7 +63,8 @@ HWY_INLINE auto are_even(const FilterBlock<T>& filters, const T* first, Index co
     weakest_tap = hn::Min(weakest_tap, second);
   }
   const auto limit = hn::Min(weakest_tap * splat(static_cast<T>(kOutlierRatio)), ceiling);
-  return hn::And(least > zeros<T>(), peaks < limit);
+  has_zero |= !hn::AllFalse(Tag<T>(), hn::And(least == zeros<T>(), hn::FirstN(Tag<T>(), count)));
+  return peaks < limit;
 }
 
 /// Whether one of `count` filters is a box, whose taps are all alike, or is made of multiples of
@@ -75,11 +86,12 @@ HWY_INLINE bool any_counts(const FilterBlock<T>& filters, const T* first, Index 
 }
 
 template <class T>
-bool are_ordinary(const FilterBlock<T>& filters) {
+bool are_ordinary(const FilterBlock<T>& filters, bool& has_zero) {
   bool ordinary = true;
   for_vectors<T>(filters.outs, [&](Index o, Index count) GRADINE_INLINE {
     const T* const first = filters.data + o;
-    const auto uneven = hn::AndNot(are_even(filters, first, count), hn::FirstN(Tag<T>(), count));
+    const auto uneven =
+        hn::AndNot(are_even(filters, first, count, has_zero), hn::FirstN(Tag<T>(), count));
     ordinary = ordinary && hn::AllFalse(Tag<T>(), uneven) && !any_counts(filters, first, count);
   });
   return ordinary;
@@ -190,7 +202,8 @@ Index find_overlap(const PixelSet* x, const PixelSet* dy, int shift, Index first
 
 template <class T>
 constexpr WinogradGuardKernels<T> kWinogradGuardKernels{
-    peak<T>, has_large<T>, are_ordinary<T>, find_small<T>, find_nonzeros<T>, find_overlap};
+    peak<T>,       raise_peaks<T>,   has_large<T>, are_ordinary<T>,
+    find_small<T>, find_nonzeros<T>, find_overlap};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

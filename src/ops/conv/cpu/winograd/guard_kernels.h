@@ -66,11 +66,14 @@ struct NonzeroSearch {
 template <class T>
 struct WinogradGuardKernels {
   T (*peak)(const T* values, Index count);
-  /// Whether at least `wanted` of the values exceed `limit` in magnitude.
+  /// Raises each of `peaks` to the peak of that channel in the pixels at these offsets.
+  void (*raise_peaks)(const T* pixels, std::span<const Index> offsets, Index channels, T* peaks);
+  /// Whether at least `wanted` of the values exceed `limit` in magnitude, or are NaN.
   bool (*has_large)(const T* values, Index count, T limit, Index wanted);
-  /// False if an output channel's filter has a zero or an outlier, or is of a kind whose sums are
-  /// expected to be exact: a box filter, or one of small binary fractions.
-  bool (*are_ordinary)(const FilterBlock<T>& filters);
+  /// False if an output channel's filter has an outlier, or is of a kind whose sums are
+  /// expected to be exact: a box filter, or one of small binary fractions. Sets `has_zero` if
+  /// a weight is zero.
+  bool (*are_ordinary)(const FilterBlock<T>& filters, bool& has_zero);
   void (*find_small)(const GradientRow<T>& row, SmallEntries<T>& small);
   void (*find_nonzeros)(const NonzeroSearch<T>& search);
   /// The first `t` from `first` on at which `x[t] >> shift` and `dy[t]` share a bit, or else `end`.

@@ -77,6 +77,9 @@ template <class T, int kSide>
 struct Project {
   static constexpr int kIn = kWinogradSide;
   static constexpr int kOut = kSide;
+  /// The points whose peak is taken. Opposite points hold the same terms with other signs, so one
+  /// of each pair stands for both.
+  static constexpr std::array kMeasured{0, 1, 3, 5};
 
   static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& v) {
     constexpr std::array kPowersOfA{1.0, kA, 0.5, kA / 2, 0.25};
@@ -95,58 +98,134 @@ struct Project {
   }
 };
 
-/// Applies a transform of one axis down the columns of a tile, and then along its rows.
-template <class T, class Axis, class Read, class Write>
+/// Bᵀ for two taps, on the points 0, 1, -1, 2 and infinity.
+template <class T>
+struct InterpolatePair {
+  static constexpr int kIn = kPhaseSide + 1;
+  static constexpr int kOut = kIn;
+
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& x) {
+    const auto half = splat(T{0.5});
+    const auto odd = x[3] - x[1];
+    const auto sixth = odd * splat(T{1} / 6);
+    return {hn::MulAdd(half, odd, x[0] - x[2]), half * (x[1] + x[2] - odd),
+            hn::MulSub(half, x[2] - x[1], sixth), sixth, times_plus(-2, odd, x[4] - x[2])};
+  }
+};
+
+/// E on those points, for a tile of dy.
+template <class T>
+struct EvaluatePair {
+  static constexpr int kIn = kPhaseSide;
+  static constexpr int kOut = kPhaseSide + 1;
+
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& x) {
+    const auto even = x[0] + x[2];
+    const auto odd = x[1] + x[3];
+    return {x[0], even + odd, even - odd,
+            times_plus(2, times_plus(4, x[3], x[1]), times_plus(4, x[2], x[0])), x[3]};
+  }
+};
+
+template <class T>
+struct ProjectPair {
+  static constexpr int kIn = kPhaseSide + 1;
+  static constexpr int kOut = kPhaseSide;
+
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& v) {
+    const auto even = v[1] + v[2];
+    const auto odd = v[1] - v[2];
+    return {v[0] + even + v[3], times_plus(2, v[3], odd), times_plus(4, v[3], even),
+            times_plus(8, v[3], odd + v[4])};
+  }
+};
+
+/// Under a single tap, the pixels are the points.
+template <class T>
+struct Identity {
+  static constexpr int kIn = kPhaseSide;
+  static constexpr int kOut = kPhaseSide;
+
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& x) { return x; }
+};
+
+/// E for three taps at stride 2: the five points of the outer two, and then the middle one.
+template <class T>
+struct EvaluateStrided {
+  static constexpr int kIn = 3;
+  static constexpr int kOut = kWinogradSide;
+
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& w) {
+    return {w[0], w[0] + w[2], w[0] - w[2], times_plus(2, w[2], w[0]), w[2], w[1]};
+  }
+};
+
+template <class T>
+struct ProjectStrided {
+  static constexpr int kIn = kWinogradSide;
+  static constexpr int kOut = 3;
+  static constexpr std::array kMeasured{0, 1, 3, 4, 5};
+
+  static HWY_INLINE PointVectors<T, kOut> apply(const PointVectors<T, kIn>& v) {
+    return {v[0] + (v[1] + v[2]) + v[3], v[5], times_plus(2, v[3], v[1] - v[2] + v[4])};
+  }
+};
+
+/// Applies one transform down the columns of a tile, and then another along its rows.
+template <class T, class Down, class Along, class Read, class Write>
 HWY_INLINE void transform_tile(const Read& read, const Write& write) {
-  std::array<PointVectors<T, Axis::kIn>, Axis::kOut> half;
-  unrolled<Axis::kIn>([&](int j) GRADINE_INLINE {
-    PointVectors<T, Axis::kIn> column;
-    unrolled<Axis::kIn>([&](int i) GRADINE_INLINE { column[i] = read(i * Axis::kIn + j); });
-    const auto result = Axis::apply(column);
-    unrolled<Axis::kOut>([&](int i) GRADINE_INLINE { half[i][j] = result[i]; });
+  std::array<PointVectors<T, Along::kIn>, Down::kOut> half;
+  unrolled<Along::kIn>([&](int j) GRADINE_INLINE {
+    PointVectors<T, Down::kIn> column;
+    unrolled<Down::kIn>([&](int i) GRADINE_INLINE { column[i] = read(i * Along::kIn + j); });
+    const auto result = Down::apply(column);
+    unrolled<Down::kOut>([&](int i) GRADINE_INLINE { half[i][j] = result[i]; });
   });
-  unrolled<Axis::kOut>([&](int i) GRADINE_INLINE {
-    const auto row = Axis::apply(half[i]);
-    unrolled<Axis::kOut>([&](int j) GRADINE_INLINE { write(i * Axis::kOut + j, row[j]); });
+  unrolled<Down::kOut>([&](int i) GRADINE_INLINE {
+    const auto row = Along::apply(half[i]);
+    unrolled<Along::kOut>([&](int j) GRADINE_INLINE { write(i * Along::kOut + j, row[j]); });
   });
 }
 
 /// Where a tile's pixels are, in row-major order.
-template <class T, int kSide>
-using Pixels = std::array<T*, std::size_t{kSide} * kSide>;
+template <class T, int kCount>
+using Pixels = std::array<T*, kCount>;
 
-template <class T, int kSide>
-HWY_INLINE Pixels<T, kSide> pixels_of(const Transform<T>& job, const WinogradTile& tile,
-                                      T* outside) {
-  Pixels<T, kSide> pixels;
-  if ((tile.rows & tile.columns) == (1U << kSide) - 1) {
-    for (int i = 0; i < kSide; ++i) {
+template <class T, int kRows, int kColumns>
+HWY_INLINE auto pixels_of(const Transform<T>& job, const WinogradTile& tile, T* outside) {
+  Pixels<T, kRows * kColumns> pixels;
+  if (tile.rows == (1U << kRows) - 1 && tile.columns == (1U << kColumns) - 1) {
+    for (int i = 0; i < kRows; ++i) {
       T* const row = job.pixels + (tile.offset + i * job.row_stride);
-      unrolled<kSide>([&](int j)
-                          GRADINE_INLINE { pixels[i * kSide + j] = row + j * job.column_stride; });
+      unrolled<kColumns>(
+          [&](int j) GRADINE_INLINE { pixels[i * kColumns + j] = row + j * job.column_stride; });
     }
     return pixels;
   }
-  for (int i = 0; i < kSide; ++i) {
+  for (int i = 0; i < kRows; ++i) {
     const unsigned inside = (tile.rows >> i & 1U) != 0 ? tile.columns : 0;
     const Index row = tile.offset + i * job.row_stride;
-    unrolled<kSide>([&](int j) GRADINE_INLINE {
+    unrolled<kColumns>([&](int j) GRADINE_INLINE {
       const bool is_inside = (inside >> j & 1U) != 0;
-      pixels[i * kSide + j] = is_inside ? job.pixels + (row + j * job.column_stride) : outside;
+      pixels[i * kColumns + j] = is_inside ? job.pixels + (row + j * job.column_stride) : outside;
     });
   }
   return pixels;
 }
 
 /// The last channels of a tile, where they do not fill a vector.
-template <class T, int kSide>
+template <class T, int kCount>
 struct Remainder {
   Remainder() {
-    for (int i = 0; i < kSide * kSide; ++i) pixels[i] = &lanes[i * kLanes<T>];
+    for (int i = 0; i < kCount; ++i) pixels[i] = &lanes[i * kLanes<T>];
   }
 
-  std::array<T, kLanes<T> * kSide * kSide> lanes;
-  Pixels<T, kSide> pixels;
+  HWY_INLINE void read(const Pixels<T, kCount>& from, Index channel, Index count) {
+    for (int i = 0; i < kCount; ++i) store(load(from[i] + channel, count), pixels[i]);
+  }
+
+  std::array<T, kLanes<T> * kCount> lanes;
+  Pixels<T, kCount> pixels;
 };
 
 template <class T>
@@ -163,11 +242,11 @@ HWY_INLINE Index bytes_ahead(const Transform<T>& job, Index t) {
   return (job.tiles[later].offset - job.tiles[t].offset) * Index{sizeof(T)};
 }
 
-template <class T, class Axis>
+template <class T, class Down, class Along>
 HWY_NOINLINE void vector_to_points(T* const* pixels, Index channel, Index ahead, T* points,
                                    Index stride, T* peaks) {
   auto peak = zeros<T>();
-  transform_tile<T, Axis>(
+  transform_tile<T, Down, Along>(
       [&](int i) GRADINE_INLINE {
         prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
         const auto value = load(pixels[i] + channel);
@@ -182,66 +261,78 @@ HWY_NOINLINE void vector_to_points(T* const* pixels, Index channel, Index ahead,
   store(peak_with(load(peaks), peak), peaks);
 }
 
-template <class T, class Axis>
-void to_points(const Transform<T>& job) {
+template <class T>
+using VectorToPoints = void(T* const*, Index, Index, T*, Index, T*);
+
+/// Transforms of one size of tile share this loop.
+template <class T, int kRows, int kColumns>
+HWY_NOINLINE void tiles_to_points(const Transform<T>& job, VectorToPoints<T>* transform) {
   std::array<T, Transform<T>::kMostChannels> outside{};
   std::array<T, kLanes<T>> unwanted_peaks{};
-  Remainder<T, Axis::kIn> remainder;
+  Remainder<T, kRows * kColumns> remainder;
   for (Index t = 0; t < std::ssize(job.tiles); ++t) {
-    const auto pixels = pixels_of<T, Axis::kIn>(job, job.tiles[t], outside.data());
+    const auto pixels = pixels_of<T, kRows, kColumns>(job, job.tiles[t], outside.data());
     const Index ahead = bytes_ahead(job, t);
     for_vectors<T>(job.channels, [&](Index c, Index count) GRADINE_INLINE {
       T* const points = points_of(job, t, c);
       T* const peaks = job.peaks.data != nullptr ? job.peaks.at(t, c) : unwanted_peaks.data();
       if (count == kLanes<T>) {
-        return vector_to_points<T, Axis>(pixels.data(), c, ahead + c * sizeof(T), points,
-                                         job.layout.point_stride, peaks);
+        return transform(pixels.data(), c, ahead + c * sizeof(T), points, job.layout.point_stride,
+                         peaks);
       }
-      for (std::size_t i = 0; i < pixels.size(); ++i) {
-        store(load(pixels[i] + c, count), remainder.pixels[i]);
-      }
-      vector_to_points<T, Axis>(remainder.pixels.data(), 0, 0, points, job.layout.point_stride,
-                                peaks);
+      remainder.read(pixels, c, count);
+      transform(remainder.pixels.data(), 0, 0, points, job.layout.point_stride, peaks);
     });
   }
 }
 
-template <class T, int kSide>
-HWY_NOINLINE void vector_to_pixels(const T* points, Index stride, Vec<T> bias, T* const* pixels,
-                                   Index channel, Index ahead, T* peaks) {
-  transform_tile<T, Project<T, kSide>>(
-      [&](int i) GRADINE_INLINE { return load(points + i * stride); },
-      [&](int i, Vec<T> value) GRADINE_INLINE {
-        prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
-        store(value + bias, pixels[i] + channel);
-      });
-  if (peaks == nullptr) return;
-  // Opposite points hold the same terms with other signs, so one of each pair stands for both.
-  constexpr std::array kMeasured{0, 1, 3, 5};
-  auto peak = load(peaks);
-  unrolled<16>([&](int k) GRADINE_INLINE {
-    const Index point = kMeasured[k / 4] * kWinogradSide + kMeasured[k % 4];
-    peak = peak_with(peak, load(points + point * stride));
-  });
-  store(peak, peaks);
+template <class T, class Down, class Along = Down>
+void to_points(const Transform<T>& job) {
+  tiles_to_points<T, Down::kIn, Along::kIn>(job, vector_to_points<T, Down, Along>);
 }
 
+template <class T, class Down, class Along, bool kAccumulates>
+HWY_NOINLINE void vector_to_pixels(const T* points, Index stride, Vec<T> bias, T* const* pixels,
+                                   Index channel, Index ahead, [[maybe_unused]] T* peaks) {
+  transform_tile<T, Down, Along>([&](int i) GRADINE_INLINE { return load(points + i * stride); },
+                                 [&](int i, Vec<T> value) GRADINE_INLINE {
+                                   prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
+                                   store(value + (kAccumulates ? load(pixels[i] + channel) : bias),
+                                         pixels[i] + channel);
+                                 });
+  if constexpr (requires { Down::kMeasured; }) {
+    if (peaks == nullptr) return;
+    constexpr int kCount = Down::kMeasured.size();
+    auto peak = load(peaks);
+    unrolled<kCount * kCount>([&](int k) GRADINE_INLINE {
+      const Index point = Down::kMeasured[k / kCount] * kWinogradSide + Down::kMeasured[k % kCount];
+      peak = peak_with(peak, load(points + point * stride));
+    });
+    store(peak, peaks);
+  }
+}
+
+template <class T>
+using VectorToPixels = void(const T*, Index, Vec<T>, T* const*, Index, Index, T*);
+
 template <class T, int kSide>
-void to_pixels(const Transform<T>& job) {
+HWY_NOINLINE void tiles_to_pixels(const Transform<T>& job, VectorToPixels<T>* transform) {
   std::array<T, Transform<T>::kMostChannels> outside;
-  Remainder<T, kSide> remainder;
+  if (job.accumulates) outside.fill(0);
+  Remainder<T, kSide * kSide> remainder;
   for (Index t = 0; t < std::ssize(job.tiles); ++t) {
-    const auto pixels = pixels_of<T, kSide>(job, job.tiles[t], outside.data());
+    const auto pixels = pixels_of<T, kSide, kSide>(job, job.tiles[t], outside.data());
     const Index ahead = bytes_ahead(job, t);
     for_vectors<T>(job.channels, [&](Index c, Index count) GRADINE_INLINE {
       const T* const points = points_of(job, t, c);
       const auto bias = job.bias != nullptr ? load(job.bias + c, count) : zeros<T>();
       if (count == kLanes<T>) {
-        return vector_to_pixels<T, kSide>(points, job.layout.point_stride, bias, pixels.data(), c,
-                                          ahead + c * sizeof(T), job.peaks.at(t, c));
+        return transform(points, job.layout.point_stride, bias, pixels.data(), c,
+                         ahead + c * sizeof(T), job.peaks.at(t, c));
       }
-      vector_to_pixels<T, kSide>(points, job.layout.point_stride, bias, remainder.pixels.data(), 0,
-                                 0, job.peaks.at(t, c));
+      if (job.accumulates) remainder.read(pixels, c, count);
+      transform(points, job.layout.point_stride, bias, remainder.pixels.data(), 0, 0,
+                job.peaks.at(t, c));
       for (std::size_t i = 0; i < pixels.size(); ++i) {
         store(load(remainder.pixels[i]), pixels[i] + c, count);
       }
@@ -249,12 +340,34 @@ void to_pixels(const Transform<T>& job) {
   }
 }
 
+template <class T, class Down, class Along = Down>
+void to_pixels(const Transform<T>& job) {
+  constexpr bool kMayAccumulate = std::is_same_v<Along, Identity<T>>;
+  tiles_to_pixels<T, Down::kOut>(job, job.accumulates
+                                          ? vector_to_pixels<T, Down, Along, kMayAccumulate>
+                                          : vector_to_pixels<T, Down, Along, false>);
+}
+
+template <class T, int kTaps, int kOutputs = kWinogradSide + 1 - kTaps>
+constexpr typename WinogradKernels<T>::ForData kForData{to_points<T, Interpolate<T>>,
+                                                        to_points<T, Evaluate<T, kOutputs>>,
+                                                        to_pixels<T, Project<T, kOutputs>>};
+
+template <class T, int kTaps>
+constexpr typename WinogradKernels<T>::ForWeights kForWeights{to_points<T, Evaluate<T, kTaps>>,
+                                                              to_pixels<T, Project<T, kTaps>>};
+
 template <class T>
 constexpr WinogradKernels<T> kWinogradKernels{
-    to_points<T, Interpolate<T>>,
-    {nullptr, nullptr, to_points<T, Evaluate<T, 2>>, to_points<T, Evaluate<T, 3>>,
-     to_points<T, Evaluate<T, 4>>, to_points<T, Evaluate<T, 5>>},
-    {nullptr, nullptr, to_pixels<T, 2>, to_pixels<T, 3>, to_pixels<T, 4>, to_pixels<T, 5>}};
+    .data = {kForData<T, 2>, kForData<T, 3>, kForData<T, 4>, kForData<T, 5>},
+    .weights = {kForWeights<T, 2>, kForWeights<T, 3>, kForWeights<T, 4>, kForWeights<T, 5>},
+    .phases = {{{to_points<T, Identity<T>>, to_points<T, Identity<T>>, to_pixels<T, Identity<T>>},
+                {to_points<T, InterpolatePair<T>, Identity<T>>,
+                 to_points<T, EvaluatePair<T>, Identity<T>>,
+                 to_pixels<T, ProjectPair<T>, Identity<T>>},
+                {to_points<T, InterpolatePair<T>>, to_points<T, EvaluatePair<T>>,
+                 to_pixels<T, ProjectPair<T>>}}},
+    .strided_weights = {to_points<T, EvaluateStrided<T>>, to_pixels<T, ProjectStrided<T>>}};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -6,6 +6,10 @@
 //     y = Eᵀ(Bᵀx ⊙ Ew)    and    dw = Eᵀ(Bᵀx ⊙ Edy)
 //
 // along each axis, where a tile of x is 6 long and those of w and y are 7 long together.
+//
+// At stride 2, the outer two of three taps meet every other input, on the five points 0, ±1, 2 and
+// ∞. The middle tap meets the inputs between those, which are their own points. So four outputs
+// take 5 + 4 products in place of 12, and the weights still have 5 + 1 points.
 #pragma once
 
 #include "core/index.h"
@@ -18,6 +22,8 @@ inline constexpr int kWinogradPoints = kWinogradSide * kWinogradSide;
 /// The sides that a tile of w or of y may have.
 inline constexpr int kSmallestTile = 2;
 inline constexpr int kLargestTile = 5;
+/// The side of a tile of outputs in a phase at stride 2.
+inline constexpr int kPhaseSide = 4;
 
 /// A square of pixels. Those outside the tensor are read as zero, and not written.
 struct WinogradTile {
@@ -46,8 +52,9 @@ struct Points {
   Index point_stride = 0;
   Index tile_stride = 0;
   Index panel_stride = 0;
+  Index count = kWinogradPoints;
 
-  Index size() const { return point_stride * kWinogradPoints; }
+  Index size() const { return point_stride * count; }
 };
 
 /// The largest magnitudes that transforms have read, or NaN where they met one. That of channel `c`
@@ -69,28 +76,44 @@ template <class T>
 struct Transform {
   static constexpr Index kMostChannels = 256;
 
-  T* pixels;
-  Index row_stride;
-  Index column_stride;
-  std::span<const WinogradTile> tiles;
-  Index channels;
-  T* points;
-  Points layout;
+  T* pixels = nullptr;
+  Index row_stride = 0;
+  Index column_stride = 0;
+  std::span<const WinogradTile> tiles{};
+  Index channels = 0;
+  T* points = nullptr;
+  Points layout{};
   /// Added to the pixels that are written, unless it is null.
-  const T* bias;
-  Peaks<T> peaks;
+  const T* bias = nullptr;
+  Peaks<T> peaks{};
+  /// Adds to the pixels, and ignores the bias. Only phases with a single tap along an axis can.
+  bool accumulates = false;
 };
 
 template <class T>
 struct WinogradKernels {
   using Kernel = void(const Transform<T>&);
-  using BySide = std::array<Kernel*, kLargestTile + 1>;
 
-  /// Bᵀ and E, from pixels to points.
-  Kernel* interpolate;
-  BySide evaluate;
-  /// Eᵀ, from points to pixels.
-  BySide project;
+  /// Between the pixels and the points of one phase.
+  struct ForData {
+    /// Bᵀ for x and E for dy, from pixels to points.
+    Kernel* interpolate;
+    Kernel* evaluate;
+    /// Eᵀ, from points to y.
+    Kernel* project;
+  };
+  /// E for w, and Eᵀ for dw.
+  struct ForWeights {
+    Kernel* evaluate;
+    Kernel* project;
+  };
+
+  /// At stride 1, by the side of the kernel less `kSmallestTile`.
+  std::array<ForData, kLargestTile - kSmallestTile + 1> data;
+  std::array<ForWeights, kLargestTile - kSmallestTile + 1> weights;
+  /// At stride 2, for 1 x 1, 2 x 1 and 2 x 2 taps.
+  std::array<ForData, 3> phases;
+  ForWeights strided_weights;
 
   static const WinogradKernels& get(Isa isa);
 };

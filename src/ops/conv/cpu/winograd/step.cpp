@@ -40,34 +40,48 @@ template <class T>
 WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& given)
     : product(given),
       kernels(&WinogradKernels<T>::get(plan.isa())),
+      weight_kernels(product.is_strided()
+                         ? kernels->strided_weights
+                         : kernels->weights[product.kernel_side() - kSmallestTile]),
       microkernel(&gemm::float_microkernel<T>(plan.isa())),
-      shares_weights(!product.is_gradient &&
+      shares_weights(!product.is_gradient() &&
                      weight_points(product) <= kSharedWeightBytes / Index{sizeof(T)}),
-      rows(product.is_gradient ? product.in_channels() : product.tiles(),
+      rows(product.is_gradient() ? product.in_channels() : product.tiles(),
            shares_weights ? rows_beside_shared_weights(product) : kMostWinogradRows,
            gemm::kTileRows),
-      depth(product.is_gradient ? Blocks(product.tiles(), kDepth)
-                                : Blocks(product.in_channels(), kDepth, kLineElements<T>)),
+      depth(product.is_gradient() ? Blocks(product.tiles(), kDepth)
+                                  : Blocks(product.in_channels(), kDepth, kLineElements<T>)),
       columns(product.out_channels(), kMostWinogradColumns, microkernel->nr) {
-  const Index row_taps = product.is_gradient ? product.depth_taps() : 1;
+  const Index row_taps = product.is_gradient() ? product.depth_taps() : 1;
   balance(plan, {&rows, &columns}, product.groups() * product.shares * row_taps,
           static_cast<double>(weight_points(product)) * static_cast<double>(product.tiles()));
   tasks = {product.groups(), product.shares, row_taps * rows.count(), columns.count()};
 
-  const Blocks& x_tiles = product.is_gradient ? depth : rows;
-  const Blocks& x_channels = product.is_gradient ? rows : depth;
+  const Blocks& x_tiles = product.is_gradient() ? depth : rows;
+  const Blocks& x_channels = product.is_gradient() ? rows : depth;
   left_layout = points_in_rows<T>(x_tiles.longest(), x_channels.longest(), microkernel->nr);
   right_layout = points_in_panels<T>(depth.longest(), columns.longest(), microkernel->nr);
   sums_layout = points_in_rows<T>(rows.longest(), columns.longest(), microkernel->nr);
-  a_rows_ = multiples(rows.longest(), product.is_gradient ? 1 : left_layout.tile_stride);
-  a_depth_ = multiples(depth.longest(), product.is_gradient ? left_layout.tile_stride : 1);
+  // Phases take turns in the scratch. Only beside weights that a task transforms itself, and so
+  // should transform only once, do all of them keep their sums.
+  left_layout.count = std::ranges::max(product.phases, {}, &WinogradPhase::points).points();
+  if (product.is_gradient()) {
+    right_layout.count = left_layout.count;
+    // The guard's patches go there too.
+    const Index patch = kWinogradPoints * std::ssize(product.phases);
+    left_layout.count = std::max(left_layout.count, ceil_div(patch, depth.longest()));
+  } else {
+    sums_layout.count = shares_weights ? left_layout.count : product.points();
+  }
+  a_rows_ = multiples(rows.longest(), product.is_gradient() ? 1 : left_layout.tile_stride);
+  a_depth_ = multiples(depth.longest(), product.is_gradient() ? left_layout.tile_stride : 1);
   c_rows_ = multiples(rows.longest(), sums_layout.tile_stride);
 
   using enum WeightBlocks::Direction;
   weights = WeightBlocks(
       product.w,
       {Blocks(product.groups(), 1), columns, x_channels, Blocks(product.depth_taps(), 1)},
-      product.is_gradient ? write : read, dtype_of<T>(), plan.isa());
+      product.is_gradient() ? write : read, dtype_of<T>(), plan.isa());
   const Index readers = tasks.product() * (shares_weights ? depth_slices() : 1);
   weight_scratch = plan.worker_scratch<T>(weights.scratch().count(), readers);
   points_ = plan.worker_scratch<T>(
@@ -77,16 +91,53 @@ WinogradStep<T>::WinogradStep(Planner& plan, const WinogradProduct& given)
 }
 
 template <class T>
-void WinogradStep<T>::transform(const Run& run, Kernel* kernel, const TileGrid& grid, Index group,
-                                const Block& tiles, const WinogradSlice& channels,
-                                const Points& layout, T* points, const Peaks<T>& peaks,
-                                const T* bias) const {
+auto WinogradStep<T>::kernels_of(const WinogradPhase& phase) const
+    -> const WinogradKernels<T>::ForData& {
+  return product.is_strided() ? kernels->phases[phase.height_taps + phase.width_taps - 2]
+                              : kernels->data[product.kernel_side() - kSmallestTile];
+}
+
+template <class T>
+void WinogradStep<T>::transform(const Run& run, Kernel* kernel, const TileGrid& grid,
+                                const Part& part, Transform<T> job) const {
   TileList list;
-  const std::span listed = std::span(list).first(tiles.count);
-  grid.list(tiles.first, channels.depth_tap, listed);
-  const Index channel = group * (grid.data().shape()[1] / product.groups()) + channels.first;
-  kernel({run.data<T>(grid.data()) + channel, grid.row_stride(), grid.column_stride(), listed,
-          channels.count, points, layout, bias != nullptr ? bias + channel : nullptr, peaks});
+  const std::span tiles = grid.list(part.tiles, part.channels.depth_tap, list);
+  const Index channel =
+      part.group * (grid.data().shape()[1] / product.groups()) + part.channels.first;
+  job.pixels = run.data<T>(grid.data()) + channel;
+  job.row_stride = grid.row_stride();
+  job.column_stride = grid.column_stride();
+  job.tiles = tiles;
+  job.channels = part.channels.count;
+  if (job.bias != nullptr) job.bias += channel;
+  if (part.phase.is_transposed()) {
+    std::swap(job.row_stride, job.column_stride);
+    for (WinogradTile& tile : tiles) std::swap(tile.rows, tile.columns);
+  }
+  kernel(job);
+}
+
+template <class T>
+void WinogradStep<T>::interpolate(const Run& run, const Part& part, T* left,
+                                  const Peaks<T>& peaks) const {
+  transform(run, kernels_of(part.phase).interpolate, part.phase.x_grid, part,
+            {.points = left, .layout = left_layout, .peaks = peaks});
+}
+
+template <class T>
+void WinogradStep<T>::evaluate(const Run& run, const Part& part, T* right,
+                               const Peaks<T>& peaks) const {
+  transform(run, kernels_of(part.phase).evaluate, part.phase.y_grid, part,
+            {.points = right, .layout = right_layout, .peaks = peaks});
+}
+
+template <class T>
+void WinogradStep<T>::project(const Run& run, const Part& part, T* sums) const {
+  transform(run, kernels_of(part.phase).project, part.phase.y_grid, part,
+            {.points = sums,
+             .layout = sums_layout,
+             .bias = run.data<T>(product.bias),
+             .accumulates = product.phases_share_y() && part.phase.first_point > 0});
 }
 
 template <class T>
@@ -104,26 +155,34 @@ void WinogradStep<T>::transform_weights(Kernel* kernel, T* scratch, Index ins, I
 }
 
 template <class T>
-void WinogradStep<T>::multiply(const Operands& points, std::array<Index, 3> sizes,
-                               bool accumulate) const {
+void WinogradStep<T>::multiply(const WinogradPhase& phase, const Operands& points,
+                               std::array<Index, 3> sizes, bool accumulate) const {
   const auto [left, sums, right] = points;
-  for (Index p = 0; p < kWinogradPoints; ++p) {
+  // Points that share a point of the weights share their B, or in a gradient their C.
+  const auto right_point = [&](Index p) {
+    return product.is_gradient() ? p : phase.weight_points[p];
+  };
+  for (Index p = 0; p < phase.points(); ++p) {
     PrefetchQueue prefetches;
-    if (p + 1 < kWinogradPoints) {
-      prefetches.add(right + (p + 1) * right_layout.point_stride, right_layout.point_stride);
+    if (p + 1 < phase.points()) {
+      if (right_point(p + 1) != right_point(p))
+        prefetches.add(right + right_point(p + 1) * right_layout.point_stride,
+                       right_layout.point_stride);
       prefetches.add(left + (p + 1) * left_layout.point_stride, left_layout.point_stride);
     }
+    const Index sum = product.is_gradient() ? phase.weight_points[p] : p;
+    const bool is_begun = product.is_gradient() && p > 0 && sum == phase.weight_points[p - 1];
     microkernel->multiply({.rows = sizes[0],
                            .columns = sizes[1],
                            .depth = sizes[2],
                            .a = left + p * left_layout.point_stride,
                            .a_rows = a_rows_.data(),
                            .a_depth = a_depth_.data(),
-                           .b = right + p * right_layout.point_stride,
+                           .b = right + right_point(p) * right_layout.point_stride,
                            .b_panel_stride = right_layout.panel_stride,
-                           .c = sums + p * sums_layout.point_stride,
+                           .c = sums + sum * sums_layout.point_stride,
                            .c_rows = c_rows_.data(),
-                           .accumulate = accumulate,
+                           .accumulate = accumulate || is_begun,
                            .prefetches = &prefetches});
   }
 }

@@ -1,4 +1,4 @@
-// The one computation behind Winograd's three passes: at each of the 36 points, a matrix product
+// The one computation behind Winograd's three passes: at each point of each phase, a matrix product
 // of two transformed tensors, which is transformed back.
 //
 //                  rows             depth            columns
@@ -46,24 +46,33 @@ class WinogradStep {
   }
 
   Index depth_slices() const {
-    return depth.count() * (product.is_gradient ? 1 : product.depth_taps());
+    return depth.count() * (product.is_gradient() ? 1 : product.depth_taps());
   }
   FilterBlock<T> filters_in(T* scratch, Index ins, Index outs) const {
     return {scratch, outs, ins, weights.scratch().strides()[2], scratch_taps_};
   }
 
-  /// Transforms some tiles and channels of x, y or dy. The channels are those of one group.
-  void transform(const Run& run, Kernel* kernel, const TileGrid& grid, Index group,
-                 const Block& tiles, const WinogradSlice& channels, const Points& layout, T* points,
-                 const Peaks<T>& peaks, const T* bias = nullptr) const;
+  /// Some tiles of one phase, and some channels of one group.
+  struct Part {
+    const WinogradPhase& phase;
+    Index group;
+    const TileBlock& tiles;
+    WinogradSlice channels;
+  };
+  /// From x to the left operand, from dy to the right one, and from the sums to y.
+  void interpolate(const Run& run, const Part& part, T* left, const Peaks<T>& peaks) const;
+  void evaluate(const Run& run, const Part& part, T* right, const Peaks<T>& peaks) const;
+  void project(const Run& run, const Part& part, T* sums) const;
   /// In `scratch`, a block of weights is one tile for each input channel.
   void transform_weights(Kernel* kernel, T* scratch, Index ins, Index outs, const Points& layout,
                          T* points, const Peaks<T>& peaks = {}) const;
-  /// `sizes` are rows, columns and depth.
-  void multiply(const Operands& points, std::array<Index, 3> sizes, bool accumulate) const;
+  /// The products at the points of a phase. `sizes` are rows, columns and depth.
+  void multiply(const WinogradPhase& phase, const Operands& points, std::array<Index, 3> sizes,
+                bool accumulate) const;
 
   WinogradProduct product;
   const WinogradKernels<T>* kernels;
+  WinogradKernels<T>::ForWeights weight_kernels;
   const gemm::Microkernel* microkernel;
   bool shares_weights;
   Blocks rows;
@@ -78,6 +87,11 @@ class WinogradStep {
   WorkerBuffer<T> weight_scratch;
 
  private:
+  const WinogradKernels<T>::ForData& kernels_of(const WinogradPhase& phase) const;
+  /// Sets the job's pixels, tiles and channels, and runs it.
+  void transform(const Run& run, Kernel* kernel, const TileGrid& grid, const Part& part,
+                 Transform<T> job) const;
+
   std::vector<Index> a_rows_;
   std::vector<Index> a_depth_;
   std::vector<Index> c_rows_;

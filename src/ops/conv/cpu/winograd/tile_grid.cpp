@@ -9,10 +9,11 @@ struct TileSide {
     const Index d = axis.dilation;
     first = axis.input_at(d == 1 ? tile * step : tile / d * d * step + tile % d, 0);
     const Index count = step + axis.kernel - 1;
+    const Index spacing = TileGrid::spacing(axis);
     inside = (1U << count) - 1;
-    if (first >= 0 && first + (count - 1) * d < axis.in) return;
+    if (first >= 0 && first + (count - 1) * spacing < axis.in) return;
     for (int i = 0; i < count; ++i) {
-      if (const Index at = first + i * d; at < 0 || at >= axis.in) inside ^= 1U << i;
+      if (const Index at = first + i * spacing; at < 0 || at >= axis.in) inside ^= 1U << i;
     }
   }
 
@@ -48,6 +49,17 @@ void TileGrid::list(Index first, Index depth_tap, std::span<WinogradTile> tiles)
     }
     place[3] = counts_[3] - 1;
   }
+}
+
+std::span<WinogradTile> TileGrid::list(const TileBlock& block, Index depth_tap,
+                                       TileList& tiles) const {
+  list(block.first, depth_tap, std::span(tiles).first(block.count));
+  if (block.skipped.none()) return std::span(tiles).first(block.count);
+  std::size_t kept = 0;
+  for (Index t = 0; t < block.count; ++t) {
+    if (!block.skipped[t]) tiles[kept++] = tiles[t];
+  }
+  return std::span(tiles).first(kept);
 }
 
 }  // namespace gradine

@@ -14,7 +14,7 @@ void project(const Run& run, const WinogradStep<T>& step, const GradientGuard<T>
   OwnTerms<T> terms = guard.terms_of(run, block, worker);
   for (Index in = 0; in < block.ins.count; ++in) {
     alignas(kCacheLine) std::array<T, kMostWinogradColumns> peaks{};
-    step.transform_weights(step.kernels->project[step.product.kernel_side()],
+    step.transform_weights(step.weight_kernels.project,
                            block.entries.data + in * block.entries.in_stride, 1, block.outs.count,
                            step.sums_layout, block.sums + in * step.sums_layout.tile_stride,
                            {peaks.data()});
@@ -34,30 +34,29 @@ void compute(const Run& run, const WinogradStep<T>& step, const GradientGuard<T>
   alignas(kCacheLine) std::array<T, kMostWinogradRows> x_peaks{};
   alignas(kCacheLine) std::array<T, kMostWinogradColumns> dy_peaks{};
 
-  const auto [first, end] = share_of(step.depth.count(), task[1], step.product.shares);
-  Block share{step.depth[first].first, 0};
-  for (Index k = first; k < end; ++k) {
-    const Block tiles = step.depth[k];
-    step.transform(run, step.kernels->interpolate, step.product.x_grid, group, tiles, ins,
-                   step.left_layout, points.left, {x_peaks.data()});
-    step.transform(run, step.kernels->evaluate[step.product.output_side()], step.product.y_grid,
-                   group, tiles, outs, step.right_layout, points.right, {dy_peaks.data()});
-    step.multiply(points, {ins.count, outs.count, tiles.count}, k > first);
-    share.count += tiles.count;
-  }
   T* const scratch = run.data(step.weight_scratch, worker);
-  project(run, step, guard,
-          {.group = group,
-           .tiles = share,
-           .ins = ins,
-           .outs = outs,
-           .entries = step.filters_in(scratch, ins.count, outs.count),
-           .x_peaks = x_peaks.data(),
-           .dy_peaks = dy_peaks.data(),
-           .patches = points.left,
-           .panels = points.right,
-           .sums = points.sums},
-          worker);
+  const auto [first, end] = share_of(step.depth.count(), task[1], step.product.shares);
+  GradientBlock<T> block{.group = group,
+                         .tiles = {step.depth[first].first, 0},
+                         .ins = ins,
+                         .outs = outs,
+                         .entries = step.filters_in(scratch, ins.count, outs.count),
+                         .x_peaks = x_peaks.data(),
+                         .dy_peaks = dy_peaks.data(),
+                         .patches = points.left,
+                         .panels = points.right,
+                         .sums = points.sums};
+  for (Index k = first; k < end; ++k) {
+    const TileBlock tiles = guard.without_empty(run, block, step.depth[k]);
+    block.tiles.count += tiles.count;
+    if (tiles.kept() == 0 && k > first) continue;
+    for (const WinogradPhase& phase : step.product.phases) {
+      step.interpolate(run, {phase, group, tiles, ins}, points.left, {block.x_peaks});
+      step.evaluate(run, {phase, group, tiles, outs}, points.right, {block.dy_peaks});
+      step.multiply(phase, points, {ins.count, outs.count, tiles.kept()}, k > first);
+    }
+  }
+  project(run, step, guard, block, worker);
   step.weights.copy(run, {Block{group, 1}, outs, ins, {ins.depth_tap, 1}}, scratch, task[1]);
 }
 
@@ -67,7 +66,9 @@ template <class T>
 void add_winograd_gradient(Planner& plan, const WinogradProduct& product) {
   const WinogradStep<T> step(plan, product);
   const Index tiles = ceil_div(step.depth.count(), product.shares) * step.depth.longest();
-  const GradientGuard<T> guard(plan, product, {step.rows.longest(), step.columns.longest(), tiles},
+  const GradientGuard<T> guard(plan, product,
+                               {step.rows.longest(), step.columns.longest(), tiles,
+                                step.left_layout.count * step.depth.longest()},
                                step.tasks.product());
   plan.step([=](const Run& run) {
     parallel_for(run.context(), step.tasks.product(), [&](Index task, int worker) {

@@ -4,24 +4,6 @@
 #include "ops/conv/cpu/winograd/step.h"
 
 namespace gradine {
-namespace {
-
-/// The side of a tile of outputs.
-Index tile_step(const Window& window) { return kWinogradSide + 1 - window.back().kernel; }
-
-/// The window of one tap whose inputs are the outputs of `window`.
-Window over_outputs(Window window) {
-  for (WindowAxis& axis : window)
-    axis = {.in = axis.out, .out = axis.out, .dilation = axis.dilation};
-  return window;
-}
-
-}  // namespace
-
-WinogradProduct::WinogradProduct(const Correlation& problem)
-    : Correlation(problem),
-      x_grid(x, window, tile_step(window)),
-      y_grid(y, over_outputs(window), tile_step(window)) {}
 
 /// Counts multiply-adds, for each tap of the depth. A transform takes as long as 8 of them for each
 /// of its points, and works on whole vectors. That of the weights must transpose them as well.
@@ -38,13 +20,15 @@ double winograd_share(ConvShape shape, ConvPass pass) {
       images * real(TileGrid::count_along(height, step) * TileGrid::count_along(width, step));
   const double ins = real(shape.in_channels);
   const double outs = real(round_up(shape.out_channels, kVector));
-  const double transforms =
-      kTransform * tiles * (real(round_up(shape.in_channels, kVector)) + outs) +
-      kWeightTransform * ins * outs;
+  const double transforms = kTransform * (real(round_up(shape.in_channels, kVector)) + outs);
+  const Index side = width.stride > 1 ? 2 * kPhaseSide + 1 : kWinogradSide;
+  const double points = real(side * side);
   const double direct =
       images * real(height.out * width.out) * real(height.kernel * width.kernel) * ins * outs;
   if (shape.x_shape().product() == 0 || direct == 0) return 1;
-  return kWinogradPoints * (tiles * ins * outs + transforms) / direct;
+  return (points * tiles * (ins * outs + transforms) +
+          kWinogradPoints * kWeightTransform * ins * outs) /
+         direct;
 }
 
 template <class T>
@@ -56,26 +40,40 @@ Support WinogradConv<T>::supports(const ConvCall& call) {
       width.kernel > kLargestTile) {
     return "it needs a square kernel of 2 to 5";
   }
-  if (depth.stride * height.stride * width.stride != 1) return "it needs a stride of 1";
-  if (winograd_share(shape, pass) >= 1)
+  const auto has_phases = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 2 && axis.dilation == 1 && axis.in > 1;
+  };
+  if (height.stride * width.stride > 1 && !(has_phases(height) && has_phases(width)))
+    return "it needs a stride of 1, or of 2 with a dense 3 x 3 kernel";
+  if (depth.stride > 1 && pass == ConvPass::backward_data) return "it needs a stride of 1 in depth";
+  if (shape.is_empty()) return "it needs data";
+  if (width.stride == 1 && winograd_share(shape, pass) >= 1)
     return "it needs more channels or pixels to pay for its transforms";
   return kSupported;
 }
 
 template <class T>
+bool WinogradConv<T>::is_preferred(const ConvCall& call) {
+  // At stride 2 the products are small, and run at this much of the direct algorithm's speed.
+  constexpr double kStridedSpeed = 0.75;
+  return call.shape.window.back().stride == 1 ||
+         winograd_share(call.shape, call.pass) < kStridedSpeed;
+}
+
+template <class T>
 void WinogradConv<T>::forward(Planner& plan, const Correlation& problem) {
-  add_winograd_correlation<T>(plan, WinogradProduct(problem));
+  add_winograd_correlation<T>(plan, WinogradProduct(problem, ConvPass::forward));
 }
 
 template <class T>
 void WinogradConv<T>::backward_data(Planner& plan, const Correlation& problem) {
-  forward(plan, phases_of(problem).front());
+  add_winograd_correlation<T>(plan, WinogradProduct(problem, ConvPass::backward_data));
 }
 
 template <class T>
 void WinogradConv<T>::backward_weights(Planner& plan, const WeightGradient& problem) {
   const auto& [shape, x, dy, dw] = problem;
-  WinogradProduct product({shape.window, x, dw, {}, dy});
+  WinogradProduct product({shape.window, x, dw, {}, dy}, ConvPass::backward_weights);
   // A share's transform back costs as much as 8 more tiles, and its f32 sum must not grow too long.
   constexpr Index kFewestTilesAShare = 256;
   constexpr Index kMostTilesAShare = 1 << 16;
@@ -85,7 +83,6 @@ void WinogradConv<T>::backward_weights(Planner& plan, const WeightGradient& prob
                            .wanted = std::min(tiles / kFewestTilesAShare, kEnoughTasks),
                            .operands = x.count() + dy.count()});
   product.w = sums.first();
-  product.is_gradient = true;
   product.shares = sums.shares();
   add_winograd_gradient<T>(plan, product);
   sums.add_up(plan);
