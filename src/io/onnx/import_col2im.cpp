@@ -1,14 +1,22 @@
 // Col2Im, PyTorch's `fold`: each pixel is the sum of the entries that the blocks put on it.
 #include <ranges>
 
-#include "core/window_axis.h"
 #include "io/onnx/importer.h"
 
 namespace gradine::io::onnx {
 namespace {
 
-/// A block is a window's taps, and the blocks are its outputs.
-std::vector<WindowAxis> block_axes(const Node& node) {
+/// How the blocks lie along one spatial axis.
+struct BlockAxis {
+  Index extent = 0;
+  Index taps = 0;
+  Index blocks = 0;
+  Index stride = 1;
+  Index dilation = 1;
+  Index before = 0;
+};
+
+std::vector<BlockAxis> block_axes(const Node& node) {
   const Shape image = to_shape(node.known_list(1));
   const Shape block = to_shape(node.known_list(2));
   expect(block.size() == image.size(), "a block of {} does not fit an image of {}",
@@ -21,33 +29,34 @@ std::vector<WindowAxis> block_axes(const Node& node) {
         "{} has no value from {} to {} at position {}", name, least, kMaxExtent, position);
     return given[position];
   };
-  std::vector<WindowAxis> axes;
+  std::vector<BlockAxis> axes;
   for (int i = 0; i < image.size(); ++i) {
-    WindowAxis& axis = axes.emplace_back(WindowAxis{.in = image[i],
-                                                    .kernel = block[i],
-                                                    .stride = entry("strides", i, 1),
-                                                    .dilation = entry("dilations", i, 1),
-                                                    .pad_begin = entry("pads", i, 0)});
-    const Index padded = axis.pad_begin + axis.in + entry("pads", image.size() + i, 0);
-    const Index reach = axis.reach();
-    expect(axis.kernel >= 1 && reach <= padded, "a block of {} does not fit an image of {}",
+    BlockAxis& axis = axes.emplace_back(BlockAxis{.extent = image[i],
+                                                  .taps = block[i],
+                                                  .stride = entry("strides", i, 1),
+                                                  .dilation = entry("dilations", i, 1),
+                                                  .before = entry("pads", i, 0)});
+    const Index padded = axis.before + axis.extent + entry("pads", image.size() + i, 0);
+    const Index reach = (axis.taps - 1) * axis.dilation + 1;
+    expect(axis.taps >= 1 && reach <= padded, "a block of {} does not fit an image of {}",
            to_string(block), to_string(image));
-    axis.out = (padded - reach) / axis.stride + 1;
+    axis.blocks = (padded - reach) / axis.stride + 1;
   }
   return axes;
 }
 
 /// In row-major order, as `tap` and `block` are. None in the padding.
-std::optional<Index> pixel_of(const std::vector<WindowAxis>& axes, Index tap, Index block) {
+std::optional<Index> pixel_of(const std::vector<BlockAxis>& axes, Index tap, Index block) {
   Index pixel = 0;
   Index step = 1;
-  for (const WindowAxis& axis : axes | std::views::reverse) {
-    const Index at = axis.input_at(block % axis.out, tap % axis.kernel);
-    if (at < 0 || at >= axis.in) return {};
+  for (const BlockAxis& axis : axes | std::views::reverse) {
+    const Index at =
+        block % axis.blocks * axis.stride + tap % axis.taps * axis.dilation - axis.before;
+    if (at < 0 || at >= axis.extent) return {};
     pixel += at * step;
-    step *= axis.in;
-    tap /= axis.kernel;
-    block /= axis.out;
+    step *= axis.extent;
+    tap /= axis.taps;
+    block /= axis.blocks;
   }
   return pixel;
 }
@@ -56,15 +65,15 @@ std::optional<Index> pixel_of(const std::vector<WindowAxis>& axes, Index tap, In
 
 Value import_col2im(Node& node) {
   node.fix_extents();
-  const std::vector<WindowAxis> axes = block_axes(node);
-  const auto all_of = [&](Index WindowAxis::* member) {
+  const std::vector<BlockAxis> axes = block_axes(node);
+  const auto all_of = [&](Index BlockAxis::* member) {
     Shape shape;
-    for (const WindowAxis& axis : axes) shape.push_back(axis.*member);
+    for (const BlockAxis& axis : axes) shape.push_back(axis.*member);
     return shape;
   };
-  const Shape image = all_of(&WindowAxis::in);
-  const Index taps = all_of(&WindowAxis::kernel).product();
-  const Index blocks = all_of(&WindowAxis::out).product();
+  const Shape image = all_of(&BlockAxis::extent);
+  const Index taps = all_of(&BlockAxis::taps).product();
+  const Index blocks = all_of(&BlockAxis::blocks).product();
   const Shape shape = node.shape(0);
   expect(shape.size() == 3 && shape[1] % taps == 0 && shape[2] == blocks,
          "the input has shape {}, expected [N, C·{}, {}]", to_string(shape), taps, blocks);
