@@ -61,7 +61,8 @@ void bench_case(const Common& common, const Case& what) {
   const bool computes = timing.flops > 0;
   const double speed = (computes ? timing.flops : timing.bytes) / timing.seconds;
   Context context = common.context;
-  // The problem itself may name the device.
+  // The problem itself may name the precision and the device.
+  context.precision = check::Case(timing.problem).precision;
   if (timing.problem.find(":cuda") != std::string::npos) context.device = Device::cuda;
   const double limit =
       computes ? check::peak_flops(context) : check::copy_bandwidth(timing.bytes, context);

@@ -40,7 +40,8 @@ endif()
 # checks on each unrolled pointer would take minutes to compile. AddressSanitizer checks each access.
 set(in_registers -O2 -fno-sanitize-address-use-after-scope
                  -fno-sanitize=null,alignment,pointer-overflow)
-set_property(SOURCE cpu/gemm/float_kernels.cpp ops/conv/cpu/grouped/kernels.cpp PROPERTY COMPILE_OPTIONS
+set_property(SOURCE cpu/gemm/float_kernels.cpp cpu/gemm/int16_kernels.cpp
+                    ops/conv/cpu/grouped/kernels.cpp PROPERTY COMPILE_OPTIONS
              "$<$<CONFIG:Debug>:${in_registers}>")
 
 # On x86, GCC interleaves the vectors of a long function only when asked.

@@ -54,6 +54,8 @@ foreach(vendor IN ITEMS Intel Amd)
   add_test(NAME Vendor.As${vendor} COMMAND gradine_tests --gtest_filter=Vendor.*)
   set_tests_properties(Vendor.As${vendor} PROPERTIES ENVIRONMENT GRADINE_CPU=${${vendor}})
 endforeach()
+add_test(NAME Fast.WithoutVnni COMMAND gradine_tests --gtest_filter=Fast.Agrees*:Fast.NeverOverflows)
+set_tests_properties(Fast.WithoutVnni PROPERTIES ENVIRONMENT GRADINE_CPU=vnni=0)
 
 add_subdirectory(cuda)
 

@@ -21,6 +21,7 @@ struct Timing {
 GRADINE_API Timing time(const Case& what, const Context& context = {}, double budget = 0.5);
 
 /// The f32 operations a second of multiply-adds that touch no memory, on the context's threads.
+/// At `Precision::fast` they are int16 ones, where the CPU gains by those.
 GRADINE_API double peak_flops(const Context& context = {});
 
 /// Bytes read plus bytes written a second by a parallel `memcpy` that moves `bytes` in all.

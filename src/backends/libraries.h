@@ -35,6 +35,8 @@ struct Gemm {
   /// C has the operands' type, or is f32 beside 16-bit ones.
   DType operands = DType::f32;
   DType result = DType::f32;
+  /// f32 operands may be rounded to TF32, for the tensor cores.
+  bool tf32 = false;
   Index m = 0;
   Index n = 0;
   Index k = 0;
@@ -53,6 +55,8 @@ struct Convolution {
 
   Result result = Result::y;
   DType dtype = DType::f32;
+  /// As in `Gemm`.
+  bool tf32 = false;
   bool channels_last = false;
   /// 2 or 3.
   int axes = 2;

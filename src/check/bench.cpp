@@ -80,7 +80,10 @@ Timing time(const Case& what, const Context& context, double budget) {
 double peak_flops(const Context& context) {
   if (is_gpu(context.device)) return gpu_peak_flops(context);
   constexpr Index kRounds = 1 << 16;
-  const auto spin = [isa = usable_isas().front()] { return gemm::spin(isa, kRounds); };
+  const Isa isa = usable_isas().front();
+  const bool is_int16 = context.precision == Precision::fast && platform::cpu().fast_int16;
+  const auto& kernel = is_int16 ? gemm::int16_microkernel(isa) : gemm::microkernel(DType::f32, isa);
+  const auto spin = [&] { return kernel.spin(kRounds); };
   const Index tasks = Index{32} * thread_count(context);
   const double seconds = median_seconds(
       kLimitBudget, [&] { parallel_for(context, tasks, [&](Index, int) { spin(); }); });

@@ -2,6 +2,7 @@
 #include <gradine/check.h>
 
 #include "check/distance.h"
+#include "check/error_scales.h"
 #include "check/guarded.h"
 #include "check/sample.h"
 #include "core/element.h"
@@ -77,10 +78,10 @@ struct Subject {
 class Trial {
  public:
   Trial(const Case& what, const Signature& signature, Index draw)
-      : signature_(signature), arrays_(signature) {
+      : signature_(signature), arrays_(signature), may_lose_infinity_(may_scale(what.precision)) {
     sample_inputs(what, draw, arrays_);
     for (const Array& output : arrays_.outputs) std::ranges::fill(output.values, 0);
-    if (what.local) add_up_magnitudes();
+    if (what.local) scales_ = error_scales(arrays_);
     signature.op->reference(arrays_);
     for (std::size_t i = 0; i < arrays_.outputs.size(); ++i) {
       const Array& expected = arrays_.outputs[i];
@@ -89,7 +90,7 @@ class Trial {
       small_integers(1).fill(start, expected.shape, draw);
       for (Index j = 0; j < std::ssize(start); ++j) {
         expected[j] += start[j];
-        if (magnitudes_) magnitudes_->outputs[i][j] += std::abs(start[j]);
+        if (what.local) scales_[i][j] += std::abs(start[j]);
       }
     }
   }
@@ -132,29 +133,23 @@ class Trial {
         const double rounded = to_double(from_double<T>(expected[i]));
         const bool must_round = exact || !is_floating(result.dtype()) || std::isinf(rounded);
         std::optional<double> terms;
-        if (magnitudes_) terms = std::abs(magnitudes_->outputs[output][i]);
+        if (!scales_.empty()) terms = std::abs(scales_[output][i]);
         // Near zero, the type's spacing can exceed any share of an element's terms.
         const bool is_nearest = terms && got[i] == rounded;
-        distance.add(got[i], must_round || is_nearest ? rounded : expected[i], expected.shape, i,
-                     terms);
+        double wanted = must_round || is_nearest ? rounded : expected[i];
+        if (may_lose_infinity_ && std::isinf(expected[i]) && std::isnan(got[i])) wanted = got[i];
+        distance.add(got[i], wanted, expected.shape, i, terms);
       }
     });
   }
 
  private:
-  void add_up_magnitudes() {
-    const Arrays& magnitudes = magnitudes_.emplace(signature_);
-    for (std::size_t i = 0; i < arrays_.inputs.size(); ++i) {
-      std::ranges::transform(arrays_.inputs[i].values, magnitudes.inputs[i].values.begin(),
-                             [](double value) { return std::abs(value); });
-    }
-    signature_.op->reference(magnitudes);
-  }
-
   const Signature& signature_;
   Arrays arrays_;
-  /// In a local case, the outputs of these are the sums of the magnitudes of each element's terms.
-  std::optional<Arrays> magnitudes_;
+  /// A scaled product makes NaN of an infinite term.
+  bool may_lose_infinity_;
+  /// Only a local case has them.
+  std::vector<std::vector<double>> scales_;
   std::vector<std::vector<double>> starts_;
 };
 

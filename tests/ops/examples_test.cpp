@@ -40,7 +40,8 @@ TEST_P(EveryOperator, HasExamplesThatReachEachImplementationAndItsGradient) {
   std::set<std::string> all;
   std::set<std::string> reached;
   for (const gr::check::Case& what : examples()) {
-    for (const gr::Candidate& candidate : gr::implementations(what.problem)) {
+    for (const gr::Candidate& candidate :
+         gr::implementations(what.problem, {.precision = what.precision})) {
       all.insert(candidate.name);
       if (candidate.declined.empty()) reached.insert(candidate.name);
     }

@@ -64,8 +64,8 @@ cudnnDataType_t cudnn_type(DType dtype) {
 }
 
 /// `CUDNN_FMA_MATH` alone rules out TF32.
-cudnnMathType_t math_for(DType dtype) {
-  return size_of(dtype) == 2 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH;
+cudnnMathType_t math_for(const Convolution& problem) {
+  return size_of(problem.dtype) == 2 || problem.tf32 ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH;
 }
 
 /// Channels come second in the extents whatever the format.
@@ -150,7 +150,7 @@ class CudnnAlgorithm final : public ConvolutionAlgorithm {
                      "cudnnSetConvolutionNdDescriptor");
     check_or_decline(cudnnSetConvolutionGroupCount(conv_.get(), p.groups),
                      "cudnnSetConvolutionGroupCount");
-    check_or_decline(cudnnSetConvolutionMathType(conv_.get(), math_for(p.dtype)),
+    check_or_decline(cudnnSetConvolutionMathType(conv_.get(), math_for(p)),
                      "cudnnSetConvolutionMathType");
   }
 

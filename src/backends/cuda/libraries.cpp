@@ -35,6 +35,11 @@ cudaDataType blas_type(DType dtype) {
   }
 }
 
+cublasComputeType_t compute_type(const Gemm& gemm) {
+  if (gemm.operands == DType::f64) return CUBLAS_COMPUTE_64F;
+  return gemm.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
 cublasOperation_t operation(const BlasMatrices& matrices) {
   return matrices.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
@@ -50,8 +55,7 @@ class NvidiaLibraries final : public Libraries {
             handle, operation(gemm.a), operation(gemm.b), gemm.m, gemm.n, gemm.k, factors.one, a,
             operands, gemm.a.leading, gemm.a.stride, b, operands, gemm.b.leading, gemm.b.stride,
             factors.zero, c, blas_type(gemm.result), gemm.c.leading, gemm.c.stride, gemm.count,
-            gemm.operands == DType::f64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-            CUBLAS_GEMM_DEFAULT),
+            compute_type(gemm), CUBLAS_GEMM_DEFAULT),
         "cublasGemmStridedBatchedEx_64");
   }
 

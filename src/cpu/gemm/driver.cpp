@@ -5,6 +5,7 @@
 namespace gradine::gemm {
 
 Index gradient_depth(const Microkernel& kernel, Isa isa, Index lines) {
+  if (kernel.is_scaled()) return kDepthBlock;
   // A block of A and of B shares L2 with the next. Most cores with AVX-512 have 1 MB of it, and the
   // others half that.
   const Index elements = (isa == Isa::avx512 ? 72 : 36) << 10;
@@ -79,8 +80,9 @@ void Driver::choose_stores() {
   if (gemm_.transposed) return;
   const Index element = size_of(kernel_->sums);
   non_temporal_ = gemm_.cold_pitch > 0 && !platform::cpu().few_line_buffers &&
-                  kernel_->operands == kernel_->sums && gemm_.depth.blocks.count() == 1 &&
-                  !gemm_.accumulates && gemm_.columns.total() * element % kCacheLine == 0 &&
+                  kernel_->operands == kernel_->sums && !kernel_->is_scaled() &&
+                  gemm_.depth.blocks.count() == 1 && !gemm_.accumulates &&
+                  gemm_.columns.total() * element % kCacheLine == 0 &&
                   streams_across(gemm_.cold_pitch * element);
   prefetches_result_ = !non_temporal_ && gemm_.depth.total() <= kShallowDepth * kernel_->kr;
 }

@@ -12,6 +12,9 @@ namespace gradine::gemm {
 /// of each operand (200 x 256 and 256 x 256 floats) stays in L2. That is also 14 x 14 pixels whole.
 inline constexpr Index kBlockRows = 200;
 inline constexpr Index kBlockColumns = 256;
+/// A scaled kernel converts A once for each block of columns, and its B takes half the room.
+inline constexpr Index kScaledBlockRows = 120;
+inline constexpr Index kScaledBlockColumns = 512;
 /// The depth of a transposed product's block, whose packed operand stays in L2.
 inline constexpr Index kTransposedDepth = 2 * kDepthBlock;
 /// More terms than this in one f32 sum would near the error bound, so a longer K is split.

@@ -234,8 +234,8 @@ constexpr gemm::Microkernel kMicrokernel{.operands = dtype_of<T>(),
                                          .kr = 1,
                                          .lanes = kLanes<T>,
                                          .multiply = multiply<T>,
-                                         .pack = pack<T>};
-constexpr auto kSpin = spin<float>;
+                                         .pack = pack<T>,
+                                         .spin = spin<T>};
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE
@@ -251,10 +251,6 @@ const Microkernel& float_microkernel(Isa isa) {
 
 template const Microkernel& float_microkernel<float>(Isa);
 template const Microkernel& float_microkernel<double>(Isa);
-
-double spin(Isa isa, Index rounds) {
-  return [isa] { GRADINE_RETURN_KERNELS(kSpin); }()(rounds);
-}
 
 }  // namespace gradine::gemm
 #endif

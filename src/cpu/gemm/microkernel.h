@@ -26,6 +26,12 @@ constexpr int panel_vectors(int registers) { return registers / 8; }
 /// The largest NR.
 inline constexpr Index kWidestPanel = 64;
 
+/// A scaled format has a scale for each line and block of `kDepthBlock` terms. In a panel, a block
+/// is one step of scales and then one for each pair of terms, and a line has 32 bits in each.
+constexpr Index scaled_steps(Index depth) {
+  return ceil_div(depth, kDepthBlock) + ceil_div(depth, 2);
+}
+
 /// C = A·B on one thread. The elements of A and the rows of C are found through tables of offsets:
 ///
 ///     A(i, k) = a[a_rows[i] + a_depth[k]]
@@ -35,7 +41,8 @@ inline constexpr Index kWidestPanel = 64;
 /// An offset that splits into a row's part and a depth's part covers a strided matrix, a
 /// convolution's pixels by taps, and its transpose, so none of them is ever copied out as a matrix.
 /// B is read in whole vectors. The KR terms of a step must be neighbours in A too, and zeros must
-/// fill the last step of both.
+/// fill the last step of both. A scaled format reads A in f32, best in long runs along the depth,
+/// needs some depth, and takes B only from its own packers.
 struct Product {
   Index rows = 0;
   Index columns = 0;
@@ -43,6 +50,8 @@ struct Product {
   const void* a = nullptr;
   const Index* a_rows = nullptr;
   const Index* a_depth = nullptr;
+  /// Unless it is 0, A is packed in a scaled format, with its steps so many elements apart.
+  Index a_step = 0;
   const void* b = nullptr;
   Index b_panel_stride = 0;
   /// 0 means NR·KR: B is packed.
@@ -87,7 +96,16 @@ struct Microkernel {
   void (*multiply)(const Product& product);
   /// Packs the matrix (k, j) = from[depth[k] + j].
   void (*pack)(const void* from, Offsets depth, Index columns, const Panels& to);
+  /// Packs the matrix (k, j) = from[lines[j] + depth[k]]. Only a scaled format has this, since a
+  /// plain transposition packs the others.
+  void (*pack_transposed)(const float* from, Offsets lines, Offsets depth,
+                          const Panels& to) = nullptr;
+  /// Multiplies and adds without touching memory, and returns how many operations that was.
+  double (*spin)(Index rounds) = nullptr;
 
+  bool is_scaled() const { return pack_transposed != nullptr; }
+  /// The rows of a panel that is so deep.
+  Index steps(Index depth) const { return is_scaled() ? scaled_steps(depth) : ceil_div(depth, kr); }
   /// The layout that packs a whole tensor as B. `order` ends with the axis of the columns and
   /// then those of the depth, of which `depth_axis` gives the terms of a step.
   Layout packed(const Dims& order, int column_axis, int depth_axis) const;
@@ -101,6 +119,17 @@ const Microkernel& float_microkernel(Isa isa);
 /// Takes denormal terms and sums as zero. Where the set or the CPU lacks AVX512-BF16, slow loops
 /// stand in for it, so that all around it can be tested.
 const Microkernel& bf16_microkernel(Isa isa);
+/// Takes f32 operands, and multiplies them as scaled 16-bit integers. A line that has a term which
+/// is not finite gives NaN. See scaled.h.
+const Microkernel& int16_microkernel(Isa isa);
+
+inline bool has_vnni(Isa isa) {
+  return isa == Isa::avx512 ? platform::cpu().avx512_vnni
+                            : isa == Isa::avx2 && platform::cpu().avx_vnni;
+}
+
+using CountZeros = Index(const float* values, Index count);
+CountZeros* zero_counter(Isa isa);
 
 /// Whether a call keeps its error bound if it multiplies `data` and `weights` in bf16 for `result`.
 Support supports_bf16(const Signature& call, std::initializer_list<Spec> data, const Spec& weights,
@@ -108,8 +137,5 @@ Support supports_bf16(const Signature& call, std::initializer_list<Spec> data, c
 /// "pairs": an implementation on the bf16 microkernel, whose instruction multiplies two terms at a
 /// time. It is chosen where the CPU runs that fast.
 Implementation in_pairs(PlanFunction plan, Support (*supports)(const Signature&));
-
-/// Runs f32 multiply-adds that depend on no memory, and returns how many operations they were.
-double spin(Isa isa, Index rounds);
 
 }  // namespace gradine::gemm

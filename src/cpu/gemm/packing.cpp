@@ -45,7 +45,8 @@ Packer::Packer(Planner& plan, const Microkernel& kernel, const Side& a, const Si
   // next tile. In panels that are a line wide, it is one stream.
   if (a.form.order == along_lines) {
     const bool is_wide = b.lines.longest() >= kVectorsWorthPackingA * kernel.lanes;
-    packs_a_ = kernel.kr > 1 || (a.form.pitch > 0 && (is_wide || is_far(a.form.pitch * element)));
+    packs_a_ = kernel.kr > 1 || kernel.is_scaled() ||
+               (a.form.pitch > 0 && (is_wide || is_far(a.form.pitch * element)));
     fetches_a_ = !packs_a_ && a.lines.blocks.longest() * element >= kCacheLine;
   }
   if (packs_a_) {
@@ -60,7 +61,7 @@ Packer::Packer(Planner& plan, const Microkernel& kernel, const Side& a, const Si
   }
 
   packs_b_ = b.form.order != packed;
-  if (b.form.order == along_lines && b.form.pitch > 0 && kernel.kr == 1 &&
+  if (b.form.order == along_lines && b.form.pitch > 0 && kernel.kr == 1 && !kernel.is_scaled() &&
       b.lines.total() % kernel.lanes == 0) {
     packs_b_ = a.lines.longest() >= kRowsWorthPackingB &&
                (b.form.pitch >= kPanelsWorthPackingB * kernel.nr || is_far(b.form.pitch * element));
@@ -77,7 +78,7 @@ Packer::Packer(Planner& plan, const Microkernel& kernel, const Side& a, const Si
 
 /// An odd count of steps keeps the panels out of each other's cache sets while they are written.
 Index Packer::panel_stride(Index width, Index depth) const {
-  return (ceil_div(depth, kernel_->kr) | 1) * width * kernel_->kr;
+  return (kernel_->steps(depth) | 1) * width * kernel_->kr;
 }
 
 void Packer::set_a(const Run& run, int worker, const Operand& a, Product& product) const {
@@ -106,6 +107,7 @@ void Packer::set_a(const Run& run, int worker, const Operand& a, Product& produc
   product.a = panels;
   product.a_rows = rows;
   product.a_depth = a_depth_.data();
+  if (kernel_->is_scaled()) product.a_step = a_width_;
 }
 
 /// The rows of a convolution's A overlap in memory, and panels would hold an element once for each
@@ -146,6 +148,8 @@ void Packer::set_b(const Run& run, int worker, const Operand& b, Product& produc
                       panel_stride(kernel_->nr, product.depth)};
   if (b_form_.order == along_lines) {
     kernel_->pack(b.data, b.depth, product.columns, panels);
+  } else if (kernel_->is_scaled()) {
+    kernel_->pack_transposed(static_cast<const float*>(b.data), b.lines, b.depth, panels);
   } else if (b_form_.order == along_depth) {
     transpose(b, panels);
   } else {

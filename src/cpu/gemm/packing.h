@@ -27,7 +27,7 @@ struct Form {
     along_lines,
     /// B has no order, and KR is 1.
     scattered,
-    /// B is in `Microkernel::packed`.
+    /// B is in `Microkernel::packed`, or in `ScaledPanels`.
     packed,
   };
 

@@ -26,6 +26,10 @@ class Aligned {
   std::shared_ptr<std::byte> copy_;
 };
 
+inline bool allows_tf32(const Signature& call, DType operands) {
+  return call.precision == Precision::fast && operands == DType::f32;
+}
+
 /// The operand type in which a library multiplies `a` by `b` for a result of type `result`. It is a
 /// 16-bit type, for the tensor cores, if both operands have that type. It is also one if the
 /// precision asks for it and both the result and one operand have it: the other operand, usually

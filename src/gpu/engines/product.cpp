@@ -59,6 +59,7 @@ void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) 
   };
   const Gemm gemm{.operands = a.dtype(),
                   .result = c.dtype(),
+                  .tf32 = allows_tf32(plan.signature(), a.dtype()),
                   .m = c.shape()[rows],
                   .n = c.shape().back(),
                   .k = a.shape().back(),

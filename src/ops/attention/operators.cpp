@@ -1,5 +1,6 @@
 #include <gradine/ops/attention.h>
 
+#include "cpu/gemm/scaled.h"
 #include "ops/attention/cpu/plan.h"
 #include "ops/attention/decomposition.h"
 #include "ops/attention/reference.h"
@@ -46,6 +47,25 @@ double flops_of(const Signature& call) {
          static_cast<double>(kOfKeys * sizes.key_size + kOfValues * sizes.value_size);
 }
 
+using PlanPass = void(Planner&, const gemm::Microkernel&);
+
+template <PlanPass* kF32, PlanPass* kF64>
+std::vector<Implementation> products() {
+  const auto gains = [](const Signature& call) {
+    const Sizes sizes(call);
+    return gemm::gains_by_int16(sizes.queries, sizes.keys,
+                                std::min(sizes.key_size, sizes.value_size));
+  };
+  const auto in_floats = [](Planner& plan) {
+    const DType dtype = plan.signature().compute_type();
+    (dtype == DType::f64 ? kF64 : kF32)(plan, gemm::microkernel(dtype, plan.isa()));
+  };
+  return {
+      gemm::in_int16(
+          or_zeros([](Planner& plan) { kF32(plan, gemm::int16_microkernel(plan.isa())); }), gains),
+      {"fused", or_zeros(in_floats)}};
+}
+
 }  // namespace
 }  // namespace attention
 
@@ -64,7 +84,7 @@ std::vector<Operator> attention_operators() {
        .outputs = {{"y"}},
        .options = options,
        .infer = infer_forward,
-       .implementations = {{"fused", or_zeros(by_type(plan_forward<float>, plan_forward<double>))}},
+       .implementations = products<plan_forward<float>, plan_forward<double>>(),
        .decomposition = or_zeros(decompose_forward),
        .reference = reference::scaled_attention,
        .gradient = {{"scaled_dot_product_attention_backward",
@@ -74,7 +94,8 @@ std::vector<Operator> attention_operators() {
        .flops = flops_of<1, 1>,
        .examples = {"q=2x3x7x5:acbd k=2x3x19x5 v=2x3x19x16 mask=3x7x19",
                     "q=2x9x4 k=1x6x4:acb v=6x3 is_causal=true scale=0.7",
-                    "q=5x8 k=3x8 v=3x5 mask=5x3:bool mask~integers:1"}},
+                    "q=5x8 k=3x8 v=3x5 mask=5x3:bool mask~integers:1",
+                    "q=2x9x8 k=2x7x8 v=2x7x5 precision=fast"}},
       {.name = "scaled_dot_product_attention_backward",
        .backward_of = "scaled_dot_product_attention",
        .doc = {"The gradients of `scaled_dot_product_attention`."},
@@ -84,15 +105,15 @@ std::vector<Operator> attention_operators() {
                    optional_port("dmask")},
        .options = options,
        .infer = infer_backward,
-       .implementations = {{"fused",
-                            or_zeros(by_type(plan_backward<float>, plan_backward<double>))}},
+       .implementations = products<plan_backward<float>, plan_backward<double>>(),
        .decomposition = or_zeros(decompose_backward),
        .reference = reference::scaled_attention_backward,
-       .traits = {.reads_strided = true},
+       .traits = {.reads_strided = true, .writes_strided = true},
        .flops = flops_of<3, 2>,
        .examples = {"q=2x3x7x5:acbd k=2x3x19x5 v=2x3x19x16 mask=3x7x19 dy=2x3x7x16 dq=auto dk=auto "
                     "dv=auto dmask=auto",
-                    "q=2x9x4 k=1x6x4:acb v=6x3 dy=2x9x3 dq+=2x9x4 dk=auto dv=auto is_causal=true"}},
+                    "q=2x9x4 k=1x6x4:acb v=6x3 dy=2x9x3 dq+=2x9x4 dk=auto dv=auto is_causal=true",
+                    "q=2x9x8 k=2x7x8 v=2x7x5 dy=2x9x5 dq=auto dk=auto dv=auto precision=fast"}},
   };
 }
 

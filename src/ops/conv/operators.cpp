@@ -1,7 +1,7 @@
 // The six operators, and the algorithms that each tries.
 #include <gradine/ops/conv.h>
 
-#include "cpu/gemm/microkernel.h"
+#include "cpu/gemm/scaled.h"
 #include "ops/conv/cpu/col2im/col2im.h"
 #include "ops/conv/cpu/grouped/grouped.h"
 #include "ops/conv/cpu/im2col/im2col.h"
@@ -88,6 +88,9 @@ std::vector<Implementation> algorithms(bool of_weights) {
   list.push_back(gemm::in_pairs(plan_by<ImplicitGemm, DType::bf16>, [](const Signature& call) {
     return supports_bf16(call, conv_call(call));
   }));
+  list.push_back(gemm::in_int16(plan_by<Int16Gemm, DType::f32>, [](const Signature& call) {
+    return Int16Gemm::is_preferred(conv_call(call));
+  }));
   list.push_back(implementation<WinogradConv>("winograd"));
   list.push_back(implementation<Im2colConv>("columns"));
   list.push_back(implementation<ImplicitGemmConv>("gemm"));
@@ -137,6 +140,7 @@ std::vector<Operator> conv_operators() {
                         "x=2x24x8x7:nhwc w=17x24x3x3 bias=17 padding=1",
                         "x=2x9x6x5 w=3x9x3x2 bias=3 padding=1",
                         "x=2x10x5x4:nhwc:bf16 w=19x10x3x2:bf16 bias=19 padding=1",
+                        "x=2x10x5x4:nhwc w=19x10x3x2 bias=19 padding=1 precision=fast",
                         "x=1x3x4x5x6:nCdhw4c w=4x3x2x3x1 padding=1,0,2 stride=1,2,2"}}),
       describe<ConvOptions>(
           {.name = "conv_backward_data",
@@ -149,6 +153,7 @@ std::vector<Operator> conv_operators() {
                         "dy=2x24x8x7 w=24x16x3x3 dx=2x16x8x7 padding=1",
                         "dy=2x9x4x3 w=9x3x5x5 dx=2x3x8x6 stride=2 padding=2",
                         "dy=2x7x3x2:bf16 w=7x19x3x3:bf16 dx=2x19x5x4:bf16 stride=2 padding=1",
+                        "dy=2x7x3x2 w=7x19x3x3 dx=2x19x5x4 stride=2 padding=1 precision=fast",
                         "dy=2x19x7x6:nhwc w=19x1x3x3 dx+=2x19x9x8:nhwc groups=19"}}),
       describe<ConvOptions>(
           {.name = "conv_backward_weights",
@@ -162,6 +167,7 @@ std::vector<Operator> conv_operators() {
            .examples = {"x=2x5x9x8 dy=2x19x9x8 dw=19x5x3x3 dbias=auto padding=1",
                         "x=2x24x8x7 dy=2x17x8x7 dw=17x24x3x3 padding=1",
                         "x=2x5x5x4:bf16 dy=2x19x3x3:bf16 dw=19x5x3x2 dbias=auto",
+                        "x=2x5x5x4 dy=2x19x3x3 dw=19x5x3x2 dbias=auto precision=fast",
                         "x=2x19x9x8:nhwc dy=2x19x4x3:nChw8c dw+=19x1x1x3x3:Goihw8g stride=2"}}),
       describe<ConvTransposeOptions>(
           {.name = "conv_transpose",
@@ -181,6 +187,7 @@ std::vector<Operator> conv_operators() {
                         "x=2x9x4x3 w=9x3x4x4 bias=3 stride=2 padding=1",
                         "x=2x9x5 w=9x1x4 stride=2 padding=same groups=9",
                         "x=2x6x5:bf16 w=6x9x3:bf16 bias=9 stride=2",
+                        "x=2x6x5 w=6x9x3 bias=9 stride=2 precision=fast",
                         "x=1x4x3x3 w=2x2x3x2x2 dilation=3 output_padding=2"}}),
       describe<ConvTransposeOptions>(
           {.name = "conv_transpose_backward_data",
@@ -192,7 +199,8 @@ std::vector<Operator> conv_operators() {
            .examples = {"dy=2x7x8x6 w=5x7x2x2 dx=2x5x4x3 stride=2",
                         "dy=2x9x7 w=9x1x3 dx=2x9x5 groups=9",
                         "dy=2x24x10x9 w=16x24x3x3 dx=2x16x8x7", "dy=2x9x7 w=3x9x3 dx=2x3x5",
-                        "dy=2x5x7:bf16 w=9x5x3:bf16 dx=2x9x5"}}),
+                        "dy=2x5x7:bf16 w=9x5x3:bf16 dx=2x9x5",
+                        "dy=2x5x7 w=9x5x3 dx=2x9x5 precision=fast"}}),
       describe<ConvTransposeOptions>(
           {.name = "conv_transpose_backward_weights",
            .backward_of = "conv_transpose",
@@ -204,7 +212,8 @@ std::vector<Operator> conv_operators() {
            .examples = {"x=2x5x4x3 dy=2x7x8x6 dw=5x7x2x2 dbias=auto stride=2",
                         "x=2x9x5 dy=2x9x7 dw=9x1x3 groups=9",
                         "x=2x16x8x7 dy=2x24x10x9 dw=16x24x3x3",
-                        "x=2x9x5:bf16 dy=2x5x7:bf16 dw=9x5x3 dbias=auto"}}),
+                        "x=2x9x5:bf16 dy=2x5x7:bf16 dw=9x5x3 dbias=auto",
+                        "x=2x9x5 dy=2x5x7 dw=9x5x3 precision=fast"}}),
   };
 }
 

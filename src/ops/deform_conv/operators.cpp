@@ -1,6 +1,6 @@
 #include <gradine/ops/deform_conv.h>
 
-#include "cpu/gemm/microkernel.h"
+#include "cpu/gemm/scaled.h"
 #include "ops/deform_conv/cpu/plan.h"
 #include "ops/deform_conv/geometry.h"
 #include "ops/deform_conv/reference.h"
@@ -83,13 +83,30 @@ double backward_flops(const Signature& call) {
   return product_flops(call) * ((through_samples ? 1 : 0) + (out[kDw] ? 1 : 0));
 }
 
-using PlanProducts = void(Planner&, DType operands);
+bool gains_by_int16(const Signature& call) {
+  const Geometry geometry(call);
+  return gemm::gains_by_int16(geometry.images * geometry.out_pixels(), geometry.group_filters(),
+                              geometry.group_channels());
+}
+
+using PlanProducts = void(Planner&, const gemm::Microkernel&);
 
 template <PlanProducts* kF32, PlanProducts* kF64>
 std::vector<Implementation> products(Support (*supports_bf16)(const Signature&)) {
-  return {gemm::in_pairs([](Planner& plan) { kF32(plan, DType::bf16); }, supports_bf16),
-          {"gemm", by_type([](Planner& plan) { kF32(plan, DType::f32); },
-                           [](Planner& plan) { kF64(plan, DType::f64); })}};
+  Implementation int16 = gemm::in_int16(
+      [](Planner& plan) { kF32(plan, gemm::int16_microkernel(plan.isa())); }, gains_by_int16);
+  int16.supports = [](const Signature& call) -> Support {
+    const Geometry geometry(call);
+    if (std::min(geometry.group_channels(), geometry.group_filters()) < 2)
+      return "it needs wider groups";
+    return gemm::supports_int16(call);
+  };
+  return {gemm::in_pairs([](Planner& plan) { kF32(plan, gemm::bf16_microkernel(plan.isa())); },
+                         supports_bf16),
+          int16,
+          {"gemm",
+           by_type([](Planner& plan) { kF32(plan, gemm::microkernel(DType::f32, plan.isa())); },
+                   [](Planner& plan) { kF64(plan, gemm::microkernel(DType::f64, plan.isa())); })}};
 }
 
 /// The samples are rounded to bf16, which only a result in bf16 has room for.
@@ -133,7 +150,8 @@ std::vector<Operator> deform_conv_operators() {
        .examples = {"x=2x10x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x10x3x3 bias=7 padding=1",
                     "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 stride=2,1 dilation=2,1",
                     "x=2x9x4x4 offsets=2x8x3x3 mask=2x4x3x3 w=9x1x2x2 bias=9",
-                    "x=1x6x4x4:bf16 offsets=1x8x3x3 w=5x6x2x2:bf16 bias=5"}},
+                    "x=1x6x4x4:bf16 offsets=1x8x3x3 w=5x6x2x2:bf16 bias=5",
+                    "x=1x6x4x4 offsets=1x8x3x3 w=5x6x2x2 bias=5 precision=fast"}},
       {.name = "deform_conv2d_backward",
        .backward_of = "deform_conv2d",
        .doc = {"The gradients of `deform_conv2d`. Each may be skipped, and its work with it."},
@@ -152,7 +170,8 @@ std::vector<Operator> deform_conv_operators() {
             "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 dy=1x4x3x4 stride=2,1 "
             "dilation=2,1 dx+=nChw8c doffsets=auto dw+=hwio",
             "x=2x9x4x4 offsets=2x8x3x3 w=9x1x2x2 dy=2x9x3x3 dx=auto dw=auto",
-            "x=1x5x4x4:bf16 offsets=1x8x3x3 w=6x5x2x2:bf16 dy=1x6x3x3:bf16 dx=auto dw=auto"}},
+            "x=1x5x4x4:bf16 offsets=1x8x3x3 w=6x5x2x2:bf16 dy=1x6x3x3:bf16 dx=auto dw=auto",
+            "x=1x5x4x4 offsets=1x8x3x3 w=6x5x2x2 dy=1x6x3x3 dx=auto dw=auto precision=fast"}},
   };
 }
 

@@ -1,7 +1,6 @@
 #include <gradine/ops/matmul.h>
 #include <gradine/ops/reduce.h>
 
-#include "cpu/gemm/microkernel.h"
 #include "ops/matmul/cpu/product.h"
 #include "ops/matmul/reference.h"
 #include "ops/matmul/shape.h"
@@ -31,6 +30,11 @@ MatmulShape::MatmulShape(const Signature& call)
   if (given_b.size() > 1) result.push_back(b.back());
 }
 
+bool linear_gains_by_int16(const Signature& call) {
+  const Shape& w = call.inputs[1].shape();
+  return gemm::gains_by_int16(as_matrix(call.inputs[0])[0], w[0], w[1]);
+}
+
 namespace {
 
 /// Row-major, at another shape with as many elements, unless `buffer` has that shape already.
@@ -39,13 +43,12 @@ Buffer reshaped(Planner& plan, const Buffer& buffer, const Shape& shape) {
   return plan.converted(buffer, buffer.dtype()).view(Spec(shape, buffer.dtype()));
 }
 
-/// y = a·b + bias, where `y` is seen at `shape`. It may be left out.
-void multiply(Planner& plan, DType operands, const Buffer& a, const Buffer& b, const Buffer& bias,
-              const Buffer& y, const Shape& shape) {
-  if (!y) return;
+/// y = a·b + bias, where `y` is seen at `shape`.
+void multiply(Planner& plan, const gemm::Microkernel& kernel, const Buffer& a, const Buffer& b,
+              const Buffer& bias, const Buffer& y, const Shape& shape) {
   const DType stored = y.accumulates() ? plan.signature().compute_type() : y.dtype();
   const Buffer result = y.shape() == shape ? y : plan.staging_buffer(y, stored);
-  add_product(plan, operands, a, b, bias, reshaped(plan, result, shape));
+  add_product(plan, kernel, a, b, bias, reshaped(plan, result, shape));
   plan.copy(result, y);
 }
 
@@ -65,10 +68,13 @@ void infer_matmul(Inference& call) {
   call.deduce(0, MatmulShape(call).result, call.stored(call.inputs[b_is_wider ? 1 : 0].dtype()));
 }
 
-void plan_matmul(Planner& plan, DType operands) {
+void plan_matmul(Planner& plan, const gemm::Microkernel& kernel) {
   const MatmulShape shape = folded(MatmulShape(plan.signature()));
   const Buffer a = reshaped(plan, plan.input(0), shape.a);
-  multiply(plan, operands, a, reshaped(plan, plan.input(1), shape.b), {}, plan.output(0), shape.y);
+  const Buffer b = reshaped(plan, plan.input(1), shape.b);
+  gemm::unless_masked(plan, kernel, {a, b}, [&](const gemm::Microkernel& chosen) {
+    multiply(plan, chosen, a, b, {}, plan.output(0), shape.y);
+  });
 }
 
 void infer_matmul_backward(Inference& call) {
@@ -77,13 +83,22 @@ void infer_matmul_backward(Inference& call) {
   call.deduce_like(1, call.inputs[1].shape(), call.inputs[1]);
 }
 
-void plan_matmul_backward(Planner& plan, DType operands) {
+void plan_matmul_backward(Planner& plan, const gemm::Microkernel& kernel) {
   const MatmulShape shape = folded(MatmulShape(plan.signature()));
-  const Buffer a = reshaped(plan, plan.input(0), shape.a);
-  const Buffer b = reshaped(plan, plan.input(1), shape.b);
   const Buffer dy = reshaped(plan, plan.input(2), shape.y);
-  multiply(plan, operands, dy, b.transposed(), {}, plan.output(0), shape.a);
-  multiply(plan, operands, a.transposed(), dy, {}, plan.output(1), shape.b);
+  if (const Buffer da = plan.output(0)) {
+    multiply(plan, kernel, dy, reshaped(plan, plan.input(1), shape.b).transposed(), {}, da,
+             shape.a);
+  }
+  if (const Buffer db = plan.output(1)) {
+    multiply(plan, kernel, reshaped(plan, plan.input(0), shape.a).transposed(), dy, {}, db,
+             shape.b);
+  }
+}
+
+bool matmul_gains_by_int16(const Signature& call) {
+  const MatmulShape shape = folded(MatmulShape(call));
+  return gemm::gains_by_int16(shape.y[shape.y.size() - 2], shape.y.back(), shape.a.back());
 }
 
 double matmul_flops(const Signature& call) {
@@ -102,20 +117,18 @@ Shape linear_result(const Inference& call) {
   return shape;
 }
 
-Shape as_matrix(const Spec& spec) {
-  return {part_of(spec.shape(), 0, spec.rank() - 1).product(), spec.shape().back()};
-}
-
 void infer_linear(Inference& call) {
   const Shape y = linear_result(call);
   call.expect_shape(2, {y.back()});
   call.deduce(0, y, call.stored(call.inputs[0].dtype()));
 }
 
-void plan_linear(Planner& plan, DType operands) {
+void plan_linear(Planner& plan, const gemm::Microkernel& kernel) {
   const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
-  multiply(plan, operands, x, plan.input(1).transposed(), plan.input(2), plan.output(0),
-           as_matrix(plan.output(0)));
+  gemm::unless_masked(plan, kernel, {plan.input(1)}, [&](const gemm::Microkernel& chosen) {
+    multiply(plan, chosen, x, plan.input(1).transposed(), plan.input(2), plan.output(0),
+             as_matrix(plan.output(0)));
+  });
 }
 
 void infer_linear_backward(Inference& call) {
@@ -127,17 +140,23 @@ void infer_linear_backward(Inference& call) {
   call.deduce(2, {w.shape()[0]}, sums);
 }
 
-/// With x and dy as matrices of rows: dx = dy·w, dw = dyᵀ·x, and dbias sums the rows of dy.
+/// With x and dy as matrices of rows: dx = dy·w, dw = dyᵀ·x, and dbias sums the rows of dy. The
+/// first is a gradient of x·wᵀ, and the second one of dy·w, so neither looks for masks.
 void decompose_linear_backward(Planner& plan) {
   // Each part reads dy, so all of them compute in f64 if it is.
   const bool widens = plan.signature().compute_type() == DType::f64;
   const Buffer given = plan.input(2);
   const Buffer wide = widens && given.dtype() != DType::f64 ? plan.input(2, DType::f64) : given;
   const Buffer dy = reshaped(plan, wide, as_matrix(given));
-  plan.call("matmul", {reshaped(plan, dy, given.shape()), plan.input(1)}, {plan.output(0)});
+  const Buffer w = plan.input(1);
+  if (plan.output(0)) {
+    plan.call("matmul_backward",
+              {plan.input(0), plan.unblocked(w).transposed(), reshaped(plan, dy, given.shape())},
+              {plan.output(0), {}});
+  }
   if (plan.output(1)) {
     const Buffer x = reshaped(plan, plan.input(0), as_matrix(plan.input(0)));
-    plan.call("matmul", {dy.transposed(), x}, {plan.output(1)});
+    plan.call("matmul_backward", {dy, w, x}, {{}, plan.output(1)});
   }
   plan.call("sum", {dy}, {plan.output(2)}, ReduceOptions{.axes = 0});
 }
@@ -147,11 +166,18 @@ double linear_flops(const Signature& call) {
          static_cast<double>(call.inputs[1].shape()[0]);
 }
 
-/// `kPlan` on the bf16 microkernel where `supports` allows, and else in the type of the arithmetic.
-template <void (*kPlan)(Planner&, DType operands)>
-std::vector<Implementation> products(Support (*supports)(const Signature&)) {
-  return {gemm::in_pairs([](Planner& plan) { kPlan(plan, DType::bf16); }, supports),
-          {"gemm", [](Planner& plan) { kPlan(plan, plan.signature().compute_type()); }}};
+/// `kPlan` on the bf16 microkernel where `supports` allows, on the int16 one where that `gains`,
+/// and else in the type of the arithmetic.
+template <void (*kPlan)(Planner&, const gemm::Microkernel&)>
+std::vector<Implementation> products(Support (*supports)(const Signature&),
+                                     bool (*gains)(const Signature&)) {
+  return {gemm::in_pairs([](Planner& plan) { kPlan(plan, gemm::bf16_microkernel(plan.isa())); },
+                         supports),
+          gemm::in_int16([](Planner& plan) { kPlan(plan, gemm::int16_microkernel(plan.isa())); },
+                         gains),
+          {"gemm", [](Planner& plan) {
+             kPlan(plan, gemm::microkernel(plan.signature().compute_type(), plan.isa()));
+           }}};
 }
 
 Support forward_in_bf16(const Signature& call) {
@@ -178,13 +204,13 @@ std::vector<Operator> matmul_operators() {
        .inputs = {{"a"}, {"b"}},
        .outputs = {{"y"}},
        .infer = infer_matmul,
-       .implementations = products<plan_matmul>(forward_in_bf16),
+       .implementations = products<plan_matmul>(forward_in_bf16, matmul_gains_by_int16),
        .reference = reference::matmul,
        .gradient = {{"matmul_backward", {"a", "b", "dy"}, {"da", "db"}}},
        .traits = {.role = FusionRole::matrix_product},
        .flops = matmul_flops,
        .examples = {"a=13x30 b=30x21", "a=2x1x7x5 b=3x5x9:acb", "a=3x4x5 b=5", "a=5 b=2x5x3",
-                    "a=2x7x5:bf16 b=2x5x9:bf16"}},
+                    "a=2x7x5:bf16 b=2x5x9:bf16", "a=2x7x5 b=2x5x9 precision=fast"}},
       {.name = "matmul_backward",
        .backward_of = "matmul",
        .doc = {"The gradients of `matmul`."},
@@ -192,22 +218,24 @@ std::vector<Operator> matmul_operators() {
        .inputs = {{"a"}, {"b"}, {"dy"}},
        .outputs = {gradient_port("da"), gradient_port("db")},
        .infer = infer_matmul_backward,
-       .implementations = products<plan_matmul_backward>(backward_in_bf16),
+       .implementations = products<plan_matmul_backward>(backward_in_bf16, matmul_gains_by_int16),
        .reference = reference::matmul_backward,
        .flops = backward_flops<matmul_flops>,
        .examples = {"a=2x1x7x5 b=3x5x9 dy=2x3x7x9 da=auto db+=3x5x9",
-                    "a=2x7x6:bf16 b=2x6x9:bf16 dy=2x7x9:bf16 da=auto db=auto"}},
+                    "a=2x7x6:bf16 b=2x6x9:bf16 dy=2x7x9:bf16 da=auto db=auto",
+                    "a=7x6 b=6x9 dy=7x9 da=auto db=auto precision=fast"}},
       {.name = "linear",
        .doc = {"x·wᵀ + bias, for `x` [..., I], `w` [O, I] and `bias` [O]."},
        .inputs = {{"x"}, {"w"}, optional_port("bias")},
        .outputs = {{"y"}},
        .infer = infer_linear,
-       .implementations = products<plan_linear>(forward_in_bf16),
+       .implementations = products<plan_linear>(forward_in_bf16, linear_gains_by_int16),
        .reference = reference::linear,
        .gradient = {{"linear_backward", {"x", "w", "dy"}, {"dx", "dw", "dbias"}}},
+       .traits = {.role = FusionRole::linear},
        .flops = linear_flops,
        .examples = {"x=13x300 w=21x300 bias=21", "x=2x3x5:cab w=7x5", "x=2x9000 w=3x9000 bias=3",
-                    "x=7x10:bf16 w=9x10:bf16 bias=9"}},
+                    "x=7x10:bf16 w=9x10:bf16 bias=9", "x=7x300 w=21x300 bias=21 precision=fast"}},
       {.name = "linear_backward",
        .backward_of = "linear",
        .doc = {"The gradients of `linear`."},
@@ -217,6 +245,7 @@ std::vector<Operator> matmul_operators() {
        .infer = infer_linear_backward,
        .decomposition = decompose_linear_backward,
        .reference = reference::linear_backward,
+       .traits = {.role = FusionRole::linear_gradient},
        .flops = backward_flops<linear_flops>,
        .examples = {"x=2x7x30 w=21x30 dy=2x7x21 dx=auto dw=auto dbias=auto"}},
   };

@@ -17,4 +17,12 @@ struct MatmulShape {
   Shape result;
 };
 
+/// The rows of a linear layer's data, and their length.
+inline Shape as_matrix(const Spec& spec) {
+  return {part_of(spec.shape(), 0, spec.rank() - 1).product(), spec.shape().back()};
+}
+
+/// For a call whose first inputs are a linear layer's x and w.
+bool linear_gains_by_int16(const Signature& call);
+
 }  // namespace gradine

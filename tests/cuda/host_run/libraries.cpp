@@ -40,6 +40,15 @@ void write(void* data, DType dtype, Index at, double value) {
   with_type(dtype, [&]<class T>(T) { static_cast<T*>(data)[at] = from_double<T>(value); });
 }
 
+/// TF32 has the ten fraction bits of f16.
+void round_to_tf32(std::vector<double>& values) {
+  for (double& value : values) {
+    int exponent = 0;
+    value = std::ldexp(std::rint(std::ldexp(std::frexp(value, &exponent), 11)), -11);
+    value = std::ldexp(value, exponent);
+  }
+}
+
 /// One matrix of a stack, row by row; or column by column, if `flipped`.
 std::vector<double> matrix(const void* data, DType dtype, const BlasMatrices& stack, Index number,
                            Index rows, Index columns, bool flipped) {
@@ -64,8 +73,12 @@ T dot(const double* a, const double* b, Index count) {
 
 void run_gemm(const Gemm& gemm, const void* a, const void* b, void* c) {
   for (Index number = 0; number < gemm.count; ++number) {
-    const auto rows = matrix(a, gemm.operands, gemm.a, number, gemm.m, gemm.k, false);
-    const auto columns = matrix(b, gemm.operands, gemm.b, number, gemm.n, gemm.k, true);
+    auto rows = matrix(a, gemm.operands, gemm.a, number, gemm.m, gemm.k, false);
+    auto columns = matrix(b, gemm.operands, gemm.b, number, gemm.n, gemm.k, true);
+    if (gemm.tf32) {
+      round_to_tf32(rows);
+      round_to_tf32(columns);
+    }
     for (Index j = 0; j < gemm.n; ++j) {
       for (Index i = 0; i < gemm.m; ++i) {
         const double* const row = &rows[i * gemm.k];
@@ -136,6 +149,7 @@ class PlainConvolution final : public ConvolutionAlgorithm {
       for (Index i = 0; i < std::ssize(values[t]) && t != to; ++i) {
         values[t][i] = read(data[t], p_.dtype, i);
       }
+      if (p_.tf32) round_to_tf32(values[t]);
     }
 
     const std::vector<Term> terms = spatial_terms();

@@ -2,6 +2,7 @@
 // block of it is still in the cache.
 #include "compiler/fused/cpu/microkernels.h"
 #include "cpu/gemm/driver.h"
+#include "cpu/gemm/scaled.h"
 #include "ops/conv/cpu/im2col/im2col.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/winograd/winograd.h"
@@ -129,6 +130,12 @@ Implementation implementation(std::string_view name) {
                                                    plan_conv<double, Algorithm<double>>);
 }
 
+Implementation in_int16() {
+  return gemm::in_int16(plan_conv<float, Int16Gemm>, [](const Signature& call) {
+    return Int16Gemm::is_preferred(conv_call(call));
+  });
+}
+
 Implementation by_winograd() {
   Implementation winograd = implementation<WinogradConv>("winograd");
   winograd.supports = [](const Signature& call) -> Support {
@@ -156,7 +163,7 @@ Operator conv_operator() {
                       {"momentum", &Options::momentum},
                       {"epsilon", &Options::epsilon}},
           .infer = infer_conv,
-          .implementations = {by_winograd(), implementation<Im2colConv>("columns"),
+          .implementations = {in_int16(), by_winograd(), implementation<Im2colConv>("columns"),
                               implementation<ImplicitGemmConv>("gemm")},
           .reference =
               [](const Arrays& arrays) { reference::conv_and(arrays, shape_of(arrays.signature)); },

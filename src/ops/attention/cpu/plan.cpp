@@ -22,9 +22,11 @@ struct Pass {
     Index keys;
   };
 
-  explicit Pass(Planner& plan)
+  Pass(Planner& plan, const gemm::Microkernel& kernel)
       : sizes(plan.signature()),
-        microkernel(&gemm::float_microkernel<T>(plan.isa())),
+        over_features(&kernel),
+        over_tokens(plan.input(kMask) || sizes.is_causal ? &gemm::float_microkernel<T>(plan.isa())
+                                                         : over_features),
         kernels(&Kernels<T>::get(plan.isa())),
         q(input(plan, plan.input(kQ), sizes.queries, sizes.key_size)),
         k(input(plan, plan.input(kK), sizes.keys, sizes.key_size)),
@@ -46,7 +48,10 @@ struct Pass {
     return Matrices::input(plan, given, sizes.stack(rows, columns), dtype_of<T>());
   }
   RightOperand of_keys(Planner& plan, const Matrices& matrices, RightOperand::Form form) const {
-    return {plan, *microkernel, matrices, form, sizes.keys, sizes.queries / parts, tasks};
+    return {plan,       form == by_columns ? *over_features : *over_tokens,
+            matrices,   form,
+            sizes.keys, sizes.queries / parts,
+            tasks};
   }
 
   Index keys_seen(const Block& queries) const {
@@ -70,13 +75,13 @@ struct Pass {
   void score(const Head& head, const Block& queries, const Matrices& rows, gemm::Product product,
              T* scores) const {
     product.rows = queries.count;
-    product.columns = round_up(keys_seen(queries), microkernel->lanes);
+    product.columns = round_up(keys_seen(queries), over_features->lanes);
     product.a = rows.row<const T>(head.run, head.index, queries.first);
     product.a_rows = rows.row_offsets().data();
     product.a_depth = rows.column_offsets().data();
     product.c = scores;
     product.c_rows = score_rows.data();
-    microkernel->multiply(product);
+    over_features->multiply(product);
   }
 
   /// The block's rows of `result` = scores·B.
@@ -89,7 +94,7 @@ struct Pass {
     product.a_depth = score_columns.data();
     product.c = result.row<T>(head.run, head.index, queries.first);
     product.c_rows = result.row_offsets().data();
-    microkernel->multiply(product);
+    over_tokens->multiply(product);
     result.prefetch_after(head.run, head.index);
   }
 
@@ -122,7 +127,10 @@ struct Pass {
   static constexpr Index kQueriesWorthAPart = 256;
 
   Sizes sizes;
-  const gemm::Microkernel* microkernel;
+  /// For sums over a token's features, and over tokens. Under a mask the second is never scaled,
+  /// since a hidden token would then change how the others are rounded.
+  const gemm::Microkernel* over_features;
+  const gemm::Microkernel* over_tokens;
   const Kernels<T>* kernels;
   Matrices q;
   Matrices k;
@@ -142,8 +150,8 @@ struct Pass {
 
 template <class T>
 struct Forward {
-  explicit Forward(Planner& plan)
-      : pass(plan),
+  Forward(Planner& plan, const gemm::Microkernel& kernel)
+      : pass(plan, kernel),
         values(pass.of_keys(plan, pass.v, by_rows)),
         y(Matrices::output(plan, plan.output(0), 1, plan.output(0).shape(), dtype_of<T>())) {}
 
@@ -175,8 +183,8 @@ struct Forward {
 /// partial sum.
 template <class T>
 struct Backward {
-  explicit Backward(Planner& plan)
-      : pass(plan),
+  Backward(Planner& plan, const gemm::Microkernel& kernel)
+      : pass(plan, kernel),
         dy(pass.input(plan, plan.input(kDy), pass.sizes.queries, pass.sizes.value_size)),
         own(pass.sizes.batch),
         shared(Shape::filled(own.size(), 1)),
@@ -187,7 +195,13 @@ struct Backward {
         values_transposed(pass.of_keys(plan, pass.v, by_columns)),
         keys(pass.of_keys(plan, pass.k, by_rows)),
         queries_of_block(of_block(plan, pass.q)),
-        dy_of_block(of_block(plan, dy)) {
+        dy_of_block(of_block(plan, dy)),
+        scores_transposed(plan, *pass.over_tokens,
+                          {{pass.over_tokens->is_scaled() ? gemm::Form::Order::along_lines
+                                                          : gemm::Form::Order::along_depth},
+                           {Blocks(pass.sizes.keys)}},
+                          {{gemm::Form::Order::packed}, {}}, {Blocks(pass.blocks.longest())},
+                          pass.tasks) {
     if (const Buffer given = plan.output(kMask)) share_mask(plan, given);
     // The first blocks of a causal attention reach only some keys.
     if (!pass.sizes.is_causal) return;
@@ -200,7 +214,7 @@ struct Backward {
                             dtype_of<T>());
   }
   RightOperand of_block(Planner& plan, const Matrices& matrices) const {
-    return {plan,      *pass.microkernel, matrices, by_rows, pass.blocks.longest(), pass.sizes.keys,
+    return {plan,      *pass.over_tokens, matrices, by_rows, pass.blocks.longest(), pass.sizes.keys,
             pass.tasks};
   }
 
@@ -255,13 +269,14 @@ struct Backward {
             operand.product(head.run, head.worker, rows,
                             rows.row<const T>(head.run, head.index, queries.first), queries.count);
         product.rows = pass.keys_seen(queries);
-        product.a = scores;
-        product.a_rows = pass.score_columns.data();
-        product.a_depth = pass.score_rows.data();
+        scores_transposed.set_a(head.run, head.worker,
+                                {scores, Offsets(pass.score_columns).first(product.rows),
+                                 Offsets(pass.score_rows).first(queries.count)},
+                                product);
         product.c = result.row<T>(head.run, head.index, 0, part);
         product.c_rows = result.row_offsets().data();
         product.accumulate = pass.sizes.is_causal || block > head.first_block;
-        pass.microkernel->multiply(product);
+        pass.over_tokens->multiply(product);
         result.prefetch_after(head.run, head.index);
       };
 
@@ -299,29 +314,31 @@ struct Backward {
   RightOperand keys;
   RightOperand queries_of_block;
   RightOperand dy_of_block;
+  /// A block of scores is in the cache, so only a scaled kernel needs it packed.
+  gemm::Packer scores_transposed;
 };
 
 }  // namespace
 
 template <class T>
-void plan_forward(Planner& plan) {
-  const Forward<T> step(plan);
+void plan_forward(Planner& plan, const gemm::Microkernel& kernel) {
+  const Forward<T> step(plan, kernel);
   plan.step(step);
   step.y.write_back(plan);
 }
 
 template <class T>
-void plan_backward(Planner& plan) {
-  const Backward<T> step(plan);
+void plan_backward(Planner& plan, const gemm::Microkernel& kernel) {
+  const Backward<T> step(plan, kernel);
   plan.step(step);
   for (const Matrices* gradient : {&step.dq, &step.dk, &step.dv, &step.dmask}) {
     gradient->write_back(plan);
   }
 }
 
-template void plan_forward<float>(Planner&);
-template void plan_forward<double>(Planner&);
-template void plan_backward<float>(Planner&);
-template void plan_backward<double>(Planner&);
+template void plan_forward<float>(Planner&, const gemm::Microkernel&);
+template void plan_forward<double>(Planner&, const gemm::Microkernel&);
+template void plan_backward<float>(Planner&, const gemm::Microkernel&);
+template void plan_backward<double>(Planner&, const gemm::Microkernel&);
 
 }  // namespace gradine::attention

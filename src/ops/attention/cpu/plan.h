@@ -3,14 +3,15 @@
 // that use them. The backward pass makes them again.
 #pragma once
 
+#include "cpu/gemm/microkernel.h"
 #include "runtime/planner.h"
 
 namespace gradine::attention {
 
 template <class T>
-void plan_forward(Planner& plan);
+void plan_forward(Planner& plan, const gemm::Microkernel& kernel);
 
 template <class T>
-void plan_backward(Planner& plan);
+void plan_backward(Planner& plan, const gemm::Microkernel& kernel);
 
 }  // namespace gradine::attention

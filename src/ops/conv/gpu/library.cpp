@@ -50,6 +50,7 @@ Convolution in_library_terms(const ConvProblem& problem) {
   const Spec& data = problem.call.inputs[0];
   return {.result = static_cast<Convolution::Result>(problem.pass),
           .dtype = dtype,
+          .tf32 = allows_tf32(problem.call, dtype),
           .channels_last = is_blocked(data) || memory_order(data).back() == 1,
           .axes = axes,
           .batch = static_cast<int>(shape.batch),

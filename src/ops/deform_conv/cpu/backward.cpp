@@ -6,12 +6,12 @@
 namespace gradine::deform_conv {
 
 template <class T>
-void plan_backward(Planner& plan, DType operands) {
+void plan_backward(Planner& plan, const gemm::Microkernel& kernel) {
   if (plan.input(kDy).count() == 0) {
     for (const Gradients output : {kDx, kDw, kDbias}) plan.fill(0, plan.output(output));
     return;
   }
-  const Operands<T> shared(plan, operands);
+  const Operands<T> shared(plan, kernel);
   if (plan.output(kDx) || plan.output(kDoffsets) || plan.output(kDmask)) {
     add_sample_gradients(plan, shared);
   }
@@ -21,7 +21,7 @@ void plan_backward(Planner& plan, DType operands) {
   }
 }
 
-template void plan_backward<float>(Planner&, DType);
-template void plan_backward<double>(Planner&, DType);
+template void plan_backward<float>(Planner&, const gemm::Microkernel&);
+template void plan_backward<double>(Planner&, const gemm::Microkernel&);
 
 }  // namespace gradine::deform_conv

@@ -11,18 +11,18 @@ inline constexpr Index kTasks = 128;
 /// What both work with.
 template <class T>
 struct Operands {
-  /// dy is multiplied by the weights in `operands`.
-  Operands(Planner& plan, DType operands)
+  /// dy is multiplied by the weights with `microkernel`.
+  Operands(Planner& plan, const gemm::Microkernel& microkernel)
       : geometry(plan.signature()),
         grouping(geometry),
         sampler(plan, plan.output(kDoffsets) || plan.output(kDmask) || plan.output(kDw)),
-        kernel(gemm::microkernel(operands, plan.isa())),
-        dy(plan.input(kDy, operands, "nhwc")) {}
+        kernel(microkernel),
+        dy(plan.input(kDy, kernel.operands, "nhwc")) {}
 
   Geometry geometry;
   Grouping grouping;
   Sampler<T> sampler;
-  gemm::Microkernel kernel;
+  const gemm::Microkernel& kernel;
   Buffer dy;
 };
 

@@ -10,27 +10,22 @@ namespace {
 template <class T>
 class Forward : public gemm::Driver {
  public:
-  Forward(Planner& plan, DType operands)
-      : Driver(gemm::microkernel(operands, plan.isa())),
+  Forward(Planner& plan, const gemm::Microkernel& microkernel)
+      : Driver(microkernel),
         geometry_(plan.signature()),
         grouping_(geometry_),
         blocks_(geometry_, PixelBlocks::kRows),
         sampler_(plan, true),
-        narrow_(dtype_of<T>(), operands, false, plan.isa()),
+        narrow_(dtype_of<T>(), kernel().operands, false, plan.isa()),
         filters_(geometry_.filters / grouping_.groups),
-        w_(packed_weights(
-            plan, kernel(),
-            {grouping_.groups, filters_, geometry_.group_channels(), geometry_.taps()},
-            {0, 1, 3, 2})),
+        w_(plan, kernel(),
+           {grouping_.groups, filters_, geometry_.group_channels(), geometry_.taps()}, {0, 1, 3, 2},
+           1),
         bias_(plan.input(kBias, dtype_of<T>())),
-        y_(plan.output(0,
-                       plan.output(0).dtype() == operands && !plan.output(0).accumulates()
-                           ? operands
-                           : dtype_of<T>(),
-                       "nhwc")),
+        y_(plan.staging_buffer(plan.output(0), result_type(plan.output(0)), "nhwc")),
         // The spare cache line keeps the rows of a tile out of each other's cache sets.
         row_size_(checked_mul(geometry_.taps(), geometry_.channels) +
-                  kCacheLine / size_of(operands)),
+                  kCacheLine / narrow_.to_size()),
         column_rows_(multiples(blocks_.size(), row_size_)),
         y_rows_(multiples(blocks_.size(), geometry_.filters)),
         depth_(nested(multiples(geometry_.taps(), geometry_.channels),
@@ -43,12 +38,18 @@ class Forward : public gemm::Driver {
                     .result = y_,
                     .lanewise = grouping_.lanewise});
     columns_ =
-        worker_scratch<std::byte>(plan, checked_mul(blocks_.size(), row_size_ * size_of(operands)));
+        worker_scratch<std::byte>(plan, checked_mul(blocks_.size(), row_size_ * narrow_.to_size()));
     wide_tap_ =
         worker_scratch<T>(plan, narrow_.only_moves() ? 0 : blocks_.size() * geometry_.channels);
   }
 
+  const Buffer& result() const { return y_; }
+
  private:
+  DType result_type(const Buffer& y) const {
+    return y.dtype() == kernel().operands && !y.accumulates() ? y.dtype() : kernel().sums;
+  }
+
   void sample(const gemm::Task& task, const PixelBlock& block, Index tap) const {
     const Index channels = geometry_.channels;
     std::byte* const to = task.own(columns_) + tap * channels * narrow_.to_size();
@@ -72,8 +73,7 @@ class Forward : public gemm::Driver {
   }
 
   gemm::Operand b(const gemm::Task& task) const override {
-    return {.data = task.at(w_, w_.offset({task.group, task.columns.first, 0, 0})),
-            .panel_stride = w_.strides()[1]};
+    return w_.from(*task.run, {task.group}, task.columns.first);
   }
 
   gemm::Result c(const gemm::Task& task) const override {
@@ -90,8 +90,7 @@ class Forward : public gemm::Driver {
   TileCopy narrow_;
   /// Those of a group.
   Index filters_;
-  /// [group, filter, channel, tap]
-  Buffer w_;
+  PackedWeights w_;
   Buffer bias_;
   Buffer y_;
   Index row_size_;
@@ -105,11 +104,15 @@ class Forward : public gemm::Driver {
 }  // namespace
 
 template <class T>
-void plan_forward(Planner& plan, DType operands) {
-  plan.step(Forward<T>(plan, operands));
+void plan_forward(Planner& plan, const gemm::Microkernel& kernel) {
+  gemm::unless_masked(plan, kernel, {plan.input(kW)}, [&](const gemm::Microkernel& chosen) {
+    const Forward<T> step(plan, chosen);
+    plan.step(step);
+    plan.copy(step.result(), plan.output(0));
+  });
 }
 
-template void plan_forward<float>(Planner&, DType);
-template void plan_forward<double>(Planner&, DType);
+template void plan_forward<float>(Planner&, const gemm::Microkernel&);
+template void plan_forward<double>(Planner&, const gemm::Microkernel&);
 
 }  // namespace gradine::deform_conv

@@ -4,15 +4,16 @@
 // few blocks of its rows exist at a time.
 #pragma once
 
+#include "cpu/gemm/microkernel.h"
 #include "runtime/planner.h"
 
 namespace gradine::deform_conv {
 
-/// These sample and sum in T, and multiply by the weights in `operands`.
+/// These sample and sum in T, and multiply by the weights with `kernel`.
 template <class T>
-void plan_forward(Planner& plan, DType operands);
+void plan_forward(Planner& plan, const gemm::Microkernel& kernel);
 
 template <class T>
-void plan_backward(Planner& plan, DType operands);
+void plan_backward(Planner& plan, const gemm::Microkernel& kernel);
 
 }  // namespace gradine::deform_conv

@@ -18,10 +18,10 @@ class SampleGradients : Operands<T> {
         kernels_(Kernels<T>::get(plan.isa()).of_quads),
         blocks_(geometry, PixelBlocks::kRows),
         round_(std::clamp<Index>(kTasks / geometry.taps(), 1, blocks_.count())),
-        w_(packed_weights(plan, operands.kernel,
-                          {grouping.groups, geometry.group_filters(),
-                           geometry.channels / grouping.groups, geometry.taps()},
-                          {3, 0, 2, 1})),
+        w_(plan, operands.kernel,
+           {grouping.groups, geometry.group_filters(), geometry.channels / grouping.groups,
+            geometry.taps()},
+           {3, 0, 2, 1}, 2),
         dx_(plan.output(kDx, dtype_of<T>(), "nChw16c")),
         doffsets_(plan.output(kDoffsets, dtype_of<T>())),
         dmask_(plan.output(kDmask, dtype_of<T>())),
@@ -73,8 +73,9 @@ class SampleGradients : Operands<T> {
   }
 
   void multiply(const Run& run, const Part& part) const {
-    const Index channels = w_.shape()[2];
+    const Index channels = geometry.channels / grouping.groups;
     for (Index group = 0; group < grouping.groups; ++group) {
+      const gemm::Operand w = w_.from(run, {part.tap, group}, 0);
       this->kernel.multiply({.rows = part.block.count,
                              .columns = channels,
                              .depth = geometry.group_filters(),
@@ -82,8 +83,8 @@ class SampleGradients : Operands<T> {
                                                        group * geometry.group_filters()),
                              .a_rows = dy_rows_.data(),
                              .a_depth = depth_.data(),
-                             .b = run.at(w_, group * w_.strides()[0] + part.tap * w_.strides()[3]),
-                             .b_panel_stride = w_.strides()[2],
+                             .b = w.data,
+                             .b_panel_stride = w.panel_stride,
                              .c = part.dcolumns + group * channels,
                              .c_rows = dcolumn_rows_.data(),
                              .lanewise = grouping.lanewise});
@@ -146,8 +147,7 @@ class SampleGradients : Operands<T> {
   PixelBlocks blocks_;
   /// Blocks in a round.
   Index round_;
-  /// [group, filter, channel, tap]
-  Buffer w_;
+  PackedWeights w_;
   Buffer dx_;
   Buffer doffsets_;
   Buffer dmask_;

@@ -4,6 +4,7 @@
 #include "cpu/engines/scatter/kernels.h"
 #include "cpu/gemm/blocks.h"
 #include "cpu/gemm/microkernel.h"
+#include "cpu/gemm/scaled.h"
 #include "ops/common/sampling.h"
 #include "ops/deform_conv/geometry.h"
 
@@ -83,16 +84,33 @@ struct Grouping {
   Index groups;
 };
 
-/// The weights as the B of a product: [group, filter, channel, tap] seen row-major at `shape`, then
-/// stored with the axes in `order`. That ends with filters or channels, as the depth, and the other
-/// of the two gives the columns.
-inline Buffer packed_weights(Planner& plan, const gemm::Microkernel& kernel, const Shape& shape,
-                             const Dims& order) {
-  const Buffer w = plan.input(kW, plan.input(kW).dtype());
-  const auto depth_axis = static_cast<int>(order.back());
-  return plan.converted(w.view(Spec(shape, w.dtype())), kernel.operands,
-                        kernel.packed(order, 3 - depth_axis, depth_axis));
-}
+/// The weights as the B of products: [group, filter, channel, tap] seen row-major at `shape`.
+class PackedWeights {
+ public:
+  /// `order` has `batch_rank` axes that choose a matrix, then its columns and then its depth.
+  PackedWeights(Planner& plan, const gemm::Microkernel& kernel, const Shape& shape,
+                const Dims& order, int batch_rank) {
+    const Buffer given = plan.input(kW, plan.input(kW).dtype());
+    const Buffer w = given.view(Spec(shape, given.dtype())).permuted(order);
+    if (kernel.is_scaled()) {
+      scaled_ = {plan, kernel, w, batch_rank};
+    } else {
+      plain_ = plan.converted(w, kernel.operands,
+                              kernel.packed(identity_order(w.rank()), batch_rank, w.rank() - 1));
+    }
+  }
+
+  gemm::Operand from(const Run& run, const Dims& matrix, Index column) const {
+    if (scaled_) return scaled_.from(run, matrix, column);
+    const Dims depth = Dims::filled(plain_.rank() - matrix.size() - 1, 0);
+    return {.data = run.at(plain_, plain_.offset(joined(joined(matrix, {column}), depth))),
+            .panel_stride = plain_.strides()[matrix.size()]};
+  }
+
+ private:
+  Buffer plain_;
+  gemm::ScaledPanels scaled_;
+};
 
 /// The samples of one tap of a block, with the mask in their weights.
 template <class T, Index kCapacity>

@@ -10,7 +10,8 @@ template <class T>
 class WeightGradient : public gemm::Driver {
  public:
   WeightGradient(Planner& plan, const Operands<T>& operands, const Buffer& dw)
-      : Driver(gemm::microkernel(dtype_of<T>(), plan.isa())),
+      : Driver(operands.kernel.is_scaled() ? operands.kernel
+                                           : gemm::microkernel(dtype_of<T>(), plan.isa())),
         geometry_(operands.geometry),
         lanewise_(operands.grouping.lanewise),
         sampler_(operands.sampler),

@@ -44,9 +44,13 @@ struct Stack {
   }
 
   void pack(Planner& plan, const gemm::Microkernel& kernel) {
+    form = {gemm::Form::Order::packed};
+    if (kernel.is_scaled()) {
+      scaled = {plan, kernel, data, line_axis()};
+      return;
+    }
     const Layout panels = kernel.packed(identity_order(data.rank()), line_axis(), depth_axis());
     data = plan.converted(data, kernel.operands, panels);
-    form = {gemm::Form::Order::packed};
   }
 
   /// Lists the offsets in a block.
@@ -60,6 +64,7 @@ struct Stack {
     for (int axis = 0; axis < batch.size(); ++axis) {
       if (data.shape()[axis] == 1) index[axis] = 0;
     }
+    if (scaled) return scaled.from(*task.run, index, part.first, task.depth.first);
     return {task.at(data, data.offset(joined(index, {part.first, task.depth.first}))),
             Offsets(line_offsets).first(part.count), Offsets(depth_offsets).first(task.depth.count),
             stride(line_axis())};
@@ -75,6 +80,8 @@ struct Stack {
   }
 
   Buffer data;
+  /// Takes the place of `data` once that is packed for a scaled kernel.
+  gemm::ScaledPanels scaled;
   Index lines;
   Index depth;
   gemm::Form form;
@@ -111,7 +118,7 @@ gemm::Gemm arrange(Planner& plan, const gemm::Microkernel& kernel, Index batch, 
   }
 
   // Few rows by large weights.
-  if (b.is_ready && !a.is_along_lines() && !b.is_along_lines() &&
+  if (b.is_ready && !kernel.is_scaled() && !a.is_along_lines() && !b.is_along_lines() &&
       gemm::is_better_transposed(a.lines, b.lines, depth)) {
     gemm::Gemm product =
         cut(gemm::kBlockRows, gemm::kBlockColumns, gemm::kTransposedDepth * kernel.kr);
@@ -122,10 +129,22 @@ gemm::Gemm arrange(Planner& plan, const gemm::Microkernel& kernel, Index batch, 
   // Rows by weights. Each matrix of a stack is small, or serves few blocks of rows.
   const Index row_blocks =
       ceil_div(a.lines, gemm::kBlockRows) * batch * b.lines * depth / b.data.count();
-  if (b.is_ready && gemm::packs_by_task(row_blocks, b.data.count())) {
+  // Scaling B takes too long to be done twice.
+  if (b.is_ready && gemm::packs_by_task(row_blocks, b.data.count()) &&
+      (row_blocks <= 1 || !kernel.is_scaled())) {
     return cut(gemm::kBlockRows, gemm::kBlockColumns, gemm::kDepthBlock * kernel.kr);
   }
   b.pack(plan, kernel);
+  if (kernel.is_scaled()) {
+    gemm::Gemm product = cut(gemm::kScaledBlockRows, gemm::kScaledBlockColumns, depth);
+    // A tile prefetches from one range of addresses. Rows that are cut make a range each, which
+    // takes as many panels as a tile has rows.
+    const bool is_wide = b.lines >= gemm::kTileRows * kernel.nr;
+    product.depth = {Blocks(depth,
+                            is_wide || a.is_along_lines() ? gemm::kDepthBlock : kLongestDepth,
+                            gemm::kDepthBlock)};
+    return product;
+  }
   return cut(gemm::kBlockRows, gemm::kBlockColumns,
              a.is_along_lines() ? gemm::kDepthBlock : kLongestDepth);
 }
@@ -135,8 +154,9 @@ class ProductStep : public gemm::Driver {
  public:
   /// `y` may accumulate and have any type and layout, but must then be copied from `product()`.
   ProductStep(Planner& plan, const gemm::Microkernel& kernel, Stack a, Stack b, const Buffer& bias,
-              const Buffer& y)
+              const Buffer& y, ProductEpilogue epilogue)
       : Driver(kernel),
+        epilogue_(std::move(epilogue)),
         a_(std::move(a)),
         b_(std::move(b)),
         bias_(plan.converted(bias, kernel.sums)),
@@ -152,11 +172,11 @@ class ProductStep : public gemm::Driver {
         a_.is_along_lines()
             ? y.size_bytes() >= gemm::kColdGradientBytes * batch_.product()
             : a_.depth <= gemm::kShallowDepth && outgrows_cache(y.size_bytes(), plan.threads());
-    product.cold_pitch = is_cold ? b_.lines : 0;
+    product.cold_pitch = is_cold && !epilogue_ ? b_.lines : 0;
     product.a = a_.form;
     product.b = b_.form;
     product.result = product_;
-    if (!product.transposed) product.sums_order = identity_order(y.rank());
+    if (!product.transposed && !epilogue_) product.sums_order = identity_order(y.rank());
     schedule(plan, product);
     a_.tabulate(gemm().rows.longest(), gemm().depth.longest());
     b_.tabulate(gemm().columns.longest(), gemm().depth.longest());
@@ -178,10 +198,15 @@ class ProductStep : public gemm::Driver {
             task.at(bias_, task.columns.first), product_.dtype() != kernel().sums};
   }
 
+  void epilogue(const gemm::Task& task) const override {
+    if (epilogue_) epilogue_(*task.run, task.rows, task.columns);
+  }
+
   void prefetch_operands(const gemm::Task& next, PrefetchQueue& queue) const override {
     if (gemm().transposed) return;
-    if (next.columns.first == 0 || a_.is_along_lines()) a_.prefetch(a(next), queue);
-    if (!is_blocked(b_.data)) b_.prefetch(b(next), queue);
+    const bool a_is_cached = next.columns.first > 0 && gemm().depth.blocks.count() == 1;
+    if (!a_is_cached || a_.is_along_lines()) a_.prefetch(a(next), queue);
+    if (b_.form.order != gemm::Form::Order::packed) b_.prefetch(b(next), queue);
   }
   void prefetch_result(const gemm::Task& next, PrefetchQueue& queue) const override {
     const Index element = size_of(product_.dtype());
@@ -189,6 +214,7 @@ class ProductStep : public gemm::Driver {
                    next.columns.count * element);
   }
 
+  ProductEpilogue epilogue_;
   Stack a_;
   Stack b_;
   Buffer bias_;
@@ -199,18 +225,17 @@ class ProductStep : public gemm::Driver {
 
 }  // namespace
 
-void add_product(Planner& plan, DType operands, const Buffer& a, const Buffer& b,
-                 const Buffer& bias, const Buffer& y) {
+void add_product(Planner& plan, const gemm::Microkernel& kernel, const Buffer& a, const Buffer& b,
+                 const Buffer& bias, const Buffer& y, const ProductEpilogue& epilogue) {
   if (y.count() == 0) return;
   if (a.count() == 0 || b.count() == 0) {
     bias ? plan.copy(broadcast(plan, bias, y.shape()), y) : plan.fill(0, y);
     return;
   }
   if (is_gpu(plan.device())) {
-    const auto add = operands == DType::f64 ? gpu::add_product<double> : gpu::add_product<float>;
+    const auto add = kernel.sums == DType::f64 ? gpu::add_product<double> : gpu::add_product<float>;
     return add(plan, a, b, bias, y);
   }
-  const gemm::Microkernel& kernel = gemm::microkernel(operands, plan.isa());
   const int batch_rank = y.rank() - 2;
   const Shape full =
       joined(*common_shape(part_of(a.shape(), 0, batch_rank), part_of(b.shape(), 0, batch_rank)),
@@ -219,7 +244,8 @@ void add_product(Planner& plan, DType operands, const Buffer& a, const Buffer& b
     Stack left(plan, kernel, a);
     Stack right(plan, kernel, b.transposed());
     const ProductStep step(plan, kernel, std::move(left), std::move(right), bias,
-                           full == y.shape() ? y : plan.temporary(Spec(full, kernel.sums)));
+                           full == y.shape() ? y : plan.temporary(Spec(full, kernel.sums)),
+                           epilogue);
     gemm::Driver::add(plan, step);
     if (full == y.shape()) return plan.copy(step.product(), y);
     add_reduction(plan, kernel.sums, Reduction::sum, step.product(),

@@ -1,6 +1,7 @@
 // The forward pass and the data gradient. Both are correlations: rows of the GEMM are output
 // pixels, its columns are output channels, and its depth is input channels by taps.
 #include "cpu/gemm/driver.h"
+#include "cpu/gemm/scaled.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/patches.h"
 #include "ops/conv/cpu/weight_blocks.h"
@@ -20,9 +21,9 @@ Index box_pixels(const Shape& x, const Shape& y) {
 
 class CorrelationStep : public gemm::Driver {
  public:
-  CorrelationStep(Planner& plan, const Correlation& problem, bool transposed,
-                  const Buffer& marks = {})
-      : Driver(gemm::microkernel(problem.x.dtype(), plan.isa())),
+  CorrelationStep(Planner& plan, const gemm::Microkernel& microkernel, const Correlation& problem,
+                  bool transposed, const Buffer& marks = {})
+      : Driver(microkernel),
         problem_(problem),
         marks_(marks),
         ins_(round_up(problem.in_channels(), kernel().kr)),
@@ -51,10 +52,15 @@ class CorrelationStep : public gemm::Driver {
 
     // In a partial correlation, no task may need the weights at all.
     const bool packs_by_task =
-        kernel().kr == 1 && !transposed &&
+        kernel().kr == 1 && !kernel().is_scaled() && !transposed &&
         (marks || gemm::packs_by_task(patches_.count(), part_of(w, 1).product()));
     if (transposed) {
       follow_weights(taps, product.depth);
+    } else if (kernel().is_scaled()) {
+      // Its terms must lie in long runs, so channels come innermost.
+      x_depth_ = nested(taps, multiples(ins_, 1));
+      product.depth = {Blocks(std::ssize(x_depth_))};
+      scaled_ = {plan, kernel(), problem.w.permuted({0, 1, 3, 4, 5, 2}), 1};
     } else if (packs_by_task) {
       product.depth.blocks = Blocks(ins_, gemm::kDepthBlock / std::ssize(taps));
     } else {
@@ -126,6 +132,7 @@ class CorrelationStep : public gemm::Driver {
       return {task.at(problem_.w, problem_.w.offset(first)),
               Offsets(w_rows_).first(task.columns.count), depth_of(w_depth_, task)};
     }
+    if (scaled_) return scaled_.from(*task.run, {group}, task.columns.first);
     const Index panel_stride = task.depth.count * gemm().depth.each * kernel().nr;
     if (packed_)
       return {.data = task.at(packed_, packed_.offset(first)), .panel_stride = panel_stride};
@@ -195,6 +202,7 @@ class CorrelationStep : public gemm::Driver {
   WorkerBuffer<Index> marked_;
   /// The weights are packed whole, or by each task, or else read through tables.
   Buffer packed_;
+  gemm::ScaledPanels scaled_;
   WeightBlocks blocks_;
   WorkerBuffer<std::byte> panels_;
   std::vector<Index> w_rows_;
@@ -216,8 +224,23 @@ Correlation in_whole_steps(Planner& plan, Correlation problem) {
   return problem;
 }
 
-void add_correlation(Planner& plan, const Correlation& problem, bool transposed) {
-  plan.with_own_scratch([&] { plan.step(CorrelationStep(plan, problem, transposed)); });
+const gemm::Microkernel& kernel_for(const Planner& plan, const Correlation& problem) {
+  return gemm::microkernel(problem.x.dtype(), plan.isa());
+}
+
+void add_correlation(Planner& plan, const gemm::Microkernel& kernel, const Correlation& problem,
+                     bool transposed = false) {
+  plan.with_own_scratch([&] { plan.step(CorrelationStep(plan, kernel, problem, transposed)); });
+}
+
+/// A result without terms, such as a phase that no tap reaches, is left to f32.
+void add_in_int16(Planner& plan, const Buffer& w, const std::vector<Correlation>& parts) {
+  gemm::unless_masked(
+      plan, gemm::int16_microkernel(plan.isa()), {w}, [&](const gemm::Microkernel& kernel) {
+        for (const Correlation& part : parts) {
+          add_correlation(plan, part.w.count() > 0 ? kernel : kernel_for(plan, part), part);
+        }
+      });
 }
 
 }  // namespace
@@ -228,25 +251,33 @@ Index count_boxes(const ConvShape& shape) {
 }
 
 void add_transposed_correlation(Planner& plan, const Correlation& problem) {
-  add_correlation(plan, problem, true);
+  add_correlation(plan, kernel_for(plan, problem), problem, true);
 }
 
 Step partial_correlation(Planner& plan, const Correlation& problem, const Buffer& marks) {
-  return CorrelationStep(plan, problem, false, marks);
+  return CorrelationStep(plan, kernel_for(plan, problem), problem, false, marks);
 }
 
 void ImplicitGemm::forward(Planner& plan, const Correlation& problem) {
-  add_correlation(plan, in_whole_steps(plan, problem), false);
+  add_correlation(plan, kernel_for(plan, problem), in_whole_steps(plan, problem));
 }
 
 void ImplicitGemm::backward_data(Planner& plan, const Correlation& problem) {
   Correlation whole = in_whole_steps(plan, problem);
-  const gemm::Microkernel& kernel = gemm::microkernel(problem.x.dtype(), plan.isa());
+  const gemm::Microkernel& kernel = kernel_for(plan, problem);
   if (kernel.kr > 1 && extents(problem.window, &WindowAxis::stride).product() > 1) {
     // A phase takes some of the taps, which are interleaved quickly only if each lies in one piece.
     whole.w = plan.converted(problem.w, kernel.operands, Layout::ordered({0, 3, 4, 5, 1, 2}));
   }
-  for (const Correlation& phase : phases_of(whole)) add_correlation(plan, phase, false);
+  for (const Correlation& phase : phases_of(whole)) add_correlation(plan, kernel, phase);
+}
+
+void Int16Gemm::forward(Planner& plan, const Correlation& problem) {
+  add_in_int16(plan, problem.w, {problem});
+}
+
+void Int16Gemm::backward_data(Planner& plan, const Correlation& problem) {
+  add_in_int16(plan, problem.w, phases_of(problem));
 }
 
 }  // namespace gradine

@@ -17,6 +17,14 @@ struct ImplicitGemm {
 template <class>
 using ImplicitGemmConv = ImplicitGemm;
 
+/// The same on f32 data, which it multiplies as scaled 16-bit integers.
+struct Int16Gemm {
+  static bool is_preferred(const ConvCall& call);
+  static void forward(Planner& plan, const Correlation& problem);
+  static void backward_data(Planner& plan, const Correlation& problem);
+  static void backward_weights(Planner& plan, const WeightGradient& problem);
+};
+
 /// Whether it may multiply in bf16, and Winograd's algorithm in f32 would not be faster.
 Support supports_bf16(const Signature& call, const ConvCall& conv);
 

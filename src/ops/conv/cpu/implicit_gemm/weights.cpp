@@ -11,8 +11,8 @@ namespace {
 
 class WeightsStep : public gemm::Driver {
  public:
-  WeightsStep(Planner& plan, const WeightGradient& problem)
-      : Driver(gemm::microkernel(problem.x.dtype(), plan.isa())),
+  WeightsStep(Planner& plan, const gemm::Microkernel& microkernel, const WeightGradient& problem)
+      : Driver(microkernel),
         shape_(problem.shape),
         x_(problem.x),
         dy_(problem.dy),
@@ -131,7 +131,12 @@ class WeightsStep : public gemm::Driver {
 }  // namespace
 
 void ImplicitGemm::backward_weights(Planner& plan, const WeightGradient& problem) {
-  gemm::Driver::add(plan, WeightsStep(plan, problem));
+  gemm::Driver::add(plan,
+                    WeightsStep(plan, gemm::microkernel(problem.x.dtype(), plan.isa()), problem));
+}
+
+void Int16Gemm::backward_weights(Planner& plan, const WeightGradient& problem) {
+  gemm::Driver::add(plan, WeightsStep(plan, gemm::int16_microkernel(plan.isa()), problem));
 }
 
 }  // namespace gradine

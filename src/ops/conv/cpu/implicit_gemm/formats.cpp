@@ -1,5 +1,5 @@
-// When the implicit GEMM multiplies in bf16.
-#include "cpu/gemm/microkernel.h"
+// When the implicit GEMM multiplies in bf16 or in int16.
+#include "cpu/gemm/scaled.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/winograd/winograd.h"
 
@@ -31,6 +31,23 @@ Support supports_bf16(const Signature& call, const ConvCall& conv) {
                               : gemm::supports_bf16(call, {first}, second, call.outputs[0]);
   if (support && loses_to_winograd(conv)) return "Winograd's algorithm in f32 does less";
   return support;
+}
+
+bool Int16Gemm::is_preferred(const ConvCall& call) {
+  const ConvShape& shape = call.shape;
+  const Index phases = extents(shape.window, &WindowAxis::stride).product();
+  if (shape.is_empty() || (phases == 1 && WinogradConv<float>::supports(call))) return false;
+  // Fewer channels than these make runs too short to convert quickly.
+  constexpr Index kShortestRun = 16;
+  const Index pixels = shape.y_shape().product() / (shape.groups * shape.out_channels);
+  if (call.pass == ConvPass::backward_data) {
+    const Index taps = ceil_div(shape.taps(), phases);
+    return gemm::gains_by_int16(pixels, shape.in_channels, taps * shape.out_channels);
+  }
+  const WindowAxis& width = shape.window.back();
+  const bool taps_join = shape.groups == 1 && width.dilation == 1;
+  return shape.in_channels * (taps_join ? width.kernel : 1) >= kShortestRun &&
+         gemm::gains_by_int16(pixels, shape.out_channels, shape.taps() * shape.in_channels);
 }
 
 }  // namespace gradine
