@@ -86,8 +86,11 @@ ArenaPlan::ArenaPlan(const Ir& ir, const std::vector<Scratch>& scratch)
     const std::vector<ValueId>& outputs = ir.calls[position].outputs;
     const ValueId reused = overwritten(ir, uses, position);
     std::erase(dying[position], reused);
-    for (const ValueId id : outputs) {
-      if (id == kNoValue) continue;
+    // Several outputs may be views of one value.
+    std::set<ValueId> placed;
+    for (const ValueId output : outputs) {
+      if (output == kNoValue || !placed.insert(ir.owner(output)).second) continue;
+      const ValueId id = ir.owner(output);
       const Spec& spec = ir.spec(id);
       value_offsets[id] = id == outputs[0] && reused != kNoValue
                               ? value_offsets[reused]

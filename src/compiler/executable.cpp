@@ -17,7 +17,7 @@ void optimize(Ir& ir, FoldedWeights& folded) {
   prune(ir);
   fold_norms(ir, folded);
   for (const auto pass : {fuse_norm_gradients, fuse_norms, fuse_convolutions, fuse_chains,
-                          recompute, read_through_copies}) {
+                          recompute, fuse_linears, read_through_copies, write_into_concats}) {
     prune(ir);
     pass(ir);
   }

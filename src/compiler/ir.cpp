@@ -56,7 +56,7 @@ Uses::Uses(const Ir& ir)
   for (int position = 0; position < end; ++position) {
     read(ir.calls[position].inputs, position);
     for (const ValueId id : ir.calls[position].outputs) {
-      if (id != kNoValue) producers_[id] = position;
+      if (id != kNoValue) producers_[ir.owner(id)] = position;
     }
   }
   read(ir.outputs, end);

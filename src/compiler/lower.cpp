@@ -130,7 +130,7 @@ void prune(Ir& ir) {
       if (id != kNoValue) is_read[ir.owner(id)] = true;
     }
   };
-  const auto is_needed = [&](ValueId id) { return id != kNoValue && is_read[id]; };
+  const auto is_needed = [&](ValueId id) { return id != kNoValue && is_read[ir.owner(id)]; };
   read(ir.outputs);
   std::vector<Call> kept;
   for (; !ir.calls.empty(); ir.calls.pop_back()) {

@@ -40,8 +40,15 @@ void fuse_chains(Ir& ir);
 /// Computes cheap values again in the backward pass, instead of keeping them.
 void recompute(Ir& ir);
 
-/// Drops each copy whose readers can all read its input instead. It comes last, since no other pass
+/// Has a linear layer activate its result, and its gradient take that of the activation before it.
+void fuse_linears(Ir& ir);
+
+/// Drops each copy whose readers can all read its input instead. No pass before it
 /// expects a view of a part of a value.
 void read_through_copies(Ir& ir);
+
+/// Drops each concatenation of one call's outputs, if that call can write them in their places. It
+/// comes last, since no other pass expects an output that is a view.
+void write_into_concats(Ir& ir);
 
 }  // namespace gradine::graph

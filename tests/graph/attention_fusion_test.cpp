@@ -55,6 +55,18 @@ TEST(AttentionFusion, TakesFactorsAndTerms) {
   }
 }
 
+TEST(AttentionFusion, WritesItsGradientsIntoThatOfOneProjection) {
+  const Var x = drawn({3, 5, 6}, 1);
+  const Var w = drawn({24, 6}, 2);
+  const Var heads = gr::permute(gr::reshape(gr::linear(x, w), {3, 5, 3, 2, 4}), {2, 0, 3, 1, 4});
+  const std::vector<Var> parts = gr::split(heads, {.axis = 0, .sizes = {1, 1, 1}});
+  const Var y = gr::scaled_dot_product_attention(parts[0], parts[1], parts[2]);
+  const std::vector<Var> outputs = with_gradients(penalty(y), {x, w});
+  const Program program(outputs);
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+  EXPECT_EQ(count_of(program, "concat"), 0) << testing::PrintToString(operators_of(program));
+}
+
 TEST(AttentionFusion, TakesAMaskByWhere) {
   const Heads h;
   const Var seen = gr::greater(drawn({6, 1, 1, 7}, 5), -0.5);

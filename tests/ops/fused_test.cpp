@@ -54,6 +54,20 @@ TEST(Fused, NormsAgreeWhereTheyStream) {
                                         " activation=silu training=true")));
 }
 
+TEST(Fused, LinearLayersAgreeWithTheirEpilogues) {
+  for (const std::string precision : {"normal", "fast"}) {
+    const std::string words = " precision=" + precision + " function=";
+    EXPECT_TRUE(agrees("linear_and x=2x110x9 w=530x9 bias=530 z=auto" + words + "gelu"));
+    EXPECT_TRUE(agrees("linear_and x=3x1030 w=260x1030" + words + "silu"));
+    EXPECT_TRUE(
+        agrees("linear_backward_and x=210x530 w=9x530 dy=210x9 saved=210x530 dx=auto "
+               "dw=auto dbias=auto" +
+               words + "gelu_backward"));
+    EXPECT_TRUE(agrees("linear_backward_and x=7x5 w=9x5 dy=7x9 saved=7x5 dx=auto" + words +
+                       "relu_backward"));
+  }
+}
+
 TEST(Fused, StatisticsAreThoseOfBatchNorm) {
   EXPECT_TRUE(
       agrees("batch_statistics x=4x19x5x7:nhwc running_mean=19 running_variance=19 mean=auto "

@@ -58,12 +58,22 @@ struct ConvAndOptions : ConvOptions {
   double epsilon = BatchNormOptions().epsilon;
 };
 
+/// "linear_and" gives y = function(z), and on request z, which is what "linear" gives.
+/// "linear_backward_and" is "linear_backward" with dx = function(saved, dy·w). Both are for f32.
+struct LinearAndOptions {
+  Formula function{};
+};
+
 /// True for a function whose gradient can be had from its argument.
 bool is_activation(const Formula& formula);
+/// True for the gradient of such a function.
+bool is_gate(const Formula& formula);
 Formula gradient_of(const Formula& activation);
 
 const std::vector<Operator>& operators();
 Operator conv_operator();
+Operator linear_operator();
+Operator linear_backward_operator();
 
 template <class T>
 struct Cpu {

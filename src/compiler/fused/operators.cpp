@@ -107,6 +107,8 @@ std::vector<Operator> describe() {
   return {
       statistics,
       conv_operator(),
+      linear_operator(),
+      linear_backward_operator(),
       {.name = "chain",
        .inputs = {{"x"}},
        .outputs = {{"y"}},
@@ -148,6 +150,12 @@ bool is_activation(const Formula& formula) {
   const Operator* const op = operator_of(formula);
   return op != nullptr &&
          (op->traits.role == FusionRole::activation || op->traits.role == FusionRole::rectifier);
+}
+
+bool is_gate(const Formula& formula) {
+  const Operator* const op = operator_of(formula);
+  return op != nullptr && !op->backward_of.empty() &&
+         is_activation(with_operator(formula, op->backward_of));
 }
 
 Formula gradient_of(const Formula& activation) {
