@@ -4,9 +4,13 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from summary import Results, Work, all_work, headline
+from summary import Results, Work, all_work, only
 
 WIN, LOSS = "#1f77b4", "#d62728"
+PRECISIONS = [
+    ("normal", "normal, the default: f32 products", WIN),
+    ("fast", "fast: int16 products of f32 tensors", "#ff7f0e"),
+]
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -20,16 +24,20 @@ def caption(work: Work) -> str:
 
 
 def draw_headline(results: Results, path: Path) -> None:
-    """A bar for each main kind of work."""
-    rows = headline(results)
-    figure = Figure(figsize=(8, 1.7), layout="constrained")
+    """Two bars for each network: one for each of the precisions whose tensors are f32."""
+    figure = Figure(figsize=(8, 3), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh([caption(row) for row in rows], [row.mean for row in rows], color=WIN)
-    axes.bar_label(bars, fmt="{:.1f}", padding=3)
+    for shift, (precision, label, colour) in zip((-0.2, 0.2), PRECISIONS, strict=True):
+        races = only(results["networks"], precision)
+        places = [place + shift for place in range(len(races))]
+        bars = axes.barh(places, [race.ratio for race in races], 0.4, color=colour, label=label)
+        axes.bar_label(bars, fmt="{:.1f}", padding=3)
+    axes.set_yticks(range(len(races)), [race.name.split("_patch")[0] for race in races])
     axes.axvline(1, color="grey", linewidth=1)
-    axes.set_xlabel("Gradine's speed over the peer's, forward and backward")
+    axes.set_xlabel("Speed of a whole training step, over PyTorch's in f32")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
     save(figure, path)
 
 

@@ -19,6 +19,7 @@ import chart
 import convolution
 import memory
 import networks
+import products
 import regions
 import report
 import sampling
@@ -39,6 +40,7 @@ SECTIONS: dict[str, Callable[[Path], Iterable[Race]]] = {
     "threads": convolution.threads,
     "batch": convolution.batch,
     "torch": convolution.through_torch,
+    "products": products.races,
     "pooling": lambda _: memory.pooling(),
     "batch_norm": lambda _: memory.batch_norm(),
     "permute": lambda _: memory.permute(),

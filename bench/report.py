@@ -117,15 +117,28 @@ def attention(races: list[Race]) -> str:
     return table(["Model and `q`", "ms", "Share of the peak", "Over PyTorch"], rows)
 
 
-def steps(races: list[Race]) -> str:
-    def row(race: Race) -> list[str]:
-        sizes = (
-            [f"{size / 1e6:.0f}" for size in reversed(race.memory)] if race.memory else ["-", "-"]
-        )
-        return [race.name, race.group, ms(race.peer), ms(race.ours), ratio(race), *sizes]
+def products(races: list[Race]) -> str:
+    def cell(race: Race) -> str:
+        return f"{ms(race.ours)}, {(race.peak or 0) / race.ours:.0%}, {ratio(race)}"
 
-    header = ["Model", "Through", "PyTorch, ms", "Ours, ms", "Ratio", "PyTorch, MB", "Ours, MB"]
-    return table(header, map(row, races), 2)
+    rows = ([name, *cells] for name, cells in by_name(races, cell).items())
+    return table(["Layer, rows x inputs x outputs", *PASSES.values()], rows)
+
+
+def networks(races: list[Race]) -> str:
+    def cell(seconds: float, size: int) -> str:
+        return f"{ms(seconds)}, {size / 1e6:.0f}"
+
+    theirs = {race.name: cell(race.peer, race.memory[1]) for race in races if race.memory}
+    ours = by_name(races, lambda race: f"{cell(race.ours, (race.memory or [0])[0])}, {ratio(race)}")
+    precisions = dict.fromkeys(f"`{race.group}`" for race in races)
+    rows = ([f"`{name}`", theirs[name], *cells] for name, cells in ours.items())
+    return table(["Network", "PyTorch", *precisions], rows)
+
+
+def steps(races: list[Race]) -> str:
+    rows = ([race.name, race.group, ms(race.peer), ms(race.ours), ratio(race)] for race in races)
+    return table(["Model", "Through", "PyTorch, ms", "Ours, ms", "Ratio"], rows, 2)
 
 
 def means(results: Results) -> str:
@@ -163,6 +176,16 @@ otherwise.
 {growth(results["batch"])}
 
 ![Each case's speed over its peer's, with the means]({chart})
+
+## Training steps
+
+`gradine train` on the ONNX files of timm's networks, at batch 8. Each cell has the time in ms, \
+the peak memory of the
+whole process in MB, and our speed over that of PyTorch in f32.
+
+{networks(results["networks"])}
+
+{steps(results["detector"] + results["small_cnn"])}
 
 ## Convolution
 
@@ -204,9 +227,10 @@ from `grid_sample`.
 
 {sampling(results)}
 
-## Training steps
+## Matrix products at `fast`
 
-The classifiers take batches of 16 at 224 x 224. Memory is the peak of the whole process.
+Each cell has our time in ms, its share of the peak of the int16 instruction, and our speed over \
+that at `normal`.
 
-{steps(results["networks"] + results["detector"] + results["small_cnn"])}
+{products(results["products"])}
 """

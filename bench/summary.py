@@ -8,6 +8,7 @@ from race import Race, geometric_mean
 Results = dict[str, list[Race]]
 
 CLASSES = {"3x3": "3 x 3, stride 1", "dense": "Other dense", "grouped": "Grouped and depthwise"}
+STRIDED = {"down", "yolo-down"}
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,28 @@ def headline(results: Results) -> list[Work]:
     """Convolution covers all measured layers, listed or not."""
     return [
         *convolution(results["listed"] + results["unlisted"], "oneDNN"),
-        Work("A step of four ONNX classifiers", "PyTorch", results["networks"]),
+        *(
+            Work(
+                f"A step of six classifiers at `{name}`", "PyTorch", only(results["networks"], name)
+            )
+            for name in ("normal", "fast")
+        ),
         Work("A Faster R-CNN step after `accelerate`", "PyTorch", results["detector"]),
     ]
 
 
 def all_work(results: Results) -> list[Work]:
     """Without what this machine cannot measure."""
+    layers = results["listed"] + results["unlisted"]
     kinds = [
         *headline(results),
+        Work("A step of six classifiers at `bf16`", "PyTorch", only(results["networks"], "bf16")),
+        Work("Matrix products at `fast`", "`normal`", results["products"]),
+        Work(
+            "3 x 3, stride 2 convolution",
+            "oneDNN",
+            [race for race in layers if race.name in STRIDED],
+        ),
         *convolution(results["bf16"], "oneDNN", " in bf16"),
         *convolution(results["capped"], "oneDNN", ", both capped to AVX2"),
         *convolution(results["torch"], "PyTorch", " through `gradine.torch`"),
