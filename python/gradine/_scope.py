@@ -24,6 +24,12 @@ def current() -> Settings:
     return innermost.get() or DEFAULTS
 
 
+def _precision_name(precision: Precision) -> str:
+    """One name for each precision, however its type is spelled."""
+    name = _core.dtype_named(as_name(precision)) or as_name(precision)
+    return "normal" if name == "f32" else name
+
+
 @contextlib.contextmanager
 def scope(
     *,
@@ -32,6 +38,8 @@ def scope(
     device: Device | None = None,
 ) -> Iterator[None]:
     """Sets how this thread's kernel calls run, and the expressions that it builds, in a `with`.
+
+    The precision also holds for `gradine.torch`, and for the backward pass of what ran there.
 
     What is left out stays as it is. `threads` of 0, the default, is one for each core, or
     `OMP_NUM_THREADS`. `precision` is "normal" by default, "high" for direct algorithms only,
@@ -42,10 +50,17 @@ def scope(
     outer = current()
     settings = Settings(
         outer.threads if threads is None else threads,
-        outer.precision if precision is None else as_name(precision),
+        outer.precision if precision is None else _precision_name(precision),
         outer.device if device is None else as_name(device),
     )
     _core.check_context(*settings)
+    with entered(settings):
+        yield
+
+
+@contextlib.contextmanager
+def entered(settings: Settings | None) -> Iterator[None]:
+    """Puts settings that have been checked into force."""
     token = innermost.set(settings)
     try:
         yield

@@ -1,11 +1,15 @@
 """Gradine's kernels as PyTorch operators.
 
-``functional``, ``nn`` and ``ops`` stand in for ``torch.nn.functional``, ``torch.nn`` and
-``torchvision.ops``, and ``accelerate`` moves an existing model onto them. ``kernels``, which must
-be imported by name, has the library's other operators.
+``accelerate`` runs an existing model on them, and ``restore`` undoes that. ``functional``, ``nn``
+and ``ops`` stand in for ``torch.nn.functional``, ``torch.nn`` and ``torchvision.ops``.
+``kernels``, which must be imported by name, has the library's other operators.
 """
 
-from gradine.torch import functional, nn, ops
-from gradine.torch._accelerate import Report, accelerate
+from gradine.torch import _version  # noqa: F401
 
-__all__ = ["Report", "accelerate", "functional", "nn", "ops"]
+# isort: split
+from gradine.torch import _flops, functional, nn, ops  # noqa: F401
+from gradine.torch._accelerate import accelerate, restore
+from gradine.torch._report import Report
+
+__all__ = ["Report", "accelerate", "functional", "nn", "ops", "restore"]

@@ -1,117 +1,142 @@
-"""Moves an existing model onto our kernels."""
+"""Runs an existing model on our kernels, and undoes that."""
 
 import sys
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.nn import Module
 
-from gradine.torch import _forwards, nn
+from gradine._types import Precision
+from gradine.torch import _module_call, nn
+from gradine.torch._errors import InvalidArgument, WrongType
+from gradine.torch._precision import checked_precision
+from gradine.torch._redirection import Settings
+from gradine.torch._replacements import replacement_for
+from gradine.torch._report import Report
 from gradine.torch._resize import MODES
 
-_CONVOLUTIONS = (_forwards.Conv, _forwards.ConvTranspose)
+Excluded: TypeAlias = str | Module | type | Callable[..., Any]
+
+_INSTANCE_NORMS = torch.nn.InstanceNorm1d, torch.nn.InstanceNorm2d, torch.nn.InstanceNorm3d
+_VISION_LAYERS = (
+    *("DeformConv2d", "FrozenBatchNorm2d", "MultiScaleRoIAlign"),
+    *("PSRoIAlign", "PSRoIPool", "RoIAlign", "RoIPool"),
+)
 
 
-@dataclass
-class Report:
-    """What ``accelerate`` did. Keys are the names of ``named_modules()``; printing sums it up."""
-
-    swapped: dict[str, str] = field(default_factory=dict)
-    """The modules that run on our kernels, and the class of each."""
-    left: dict[str, str] = field(default_factory=dict)
-    """The layers that stay as they are, each with its class and the reason."""
-    channels_last: list[str] = field(default_factory=list)
-    """The models that now compute channels-last on the CPU."""
-
-    def __str__(self) -> str:
-        lines = []
-        for verb, layers in ("swapped", self.swapped), ("left", self.left):
-            counts = Counter(layers.values()).most_common()
-            lines += [f"{verb:7} {count:4} {kind}" for kind, count in counts]
-        lines += [f"{name or 'the model'} computes channels-last" for name in self.channels_last]
-        return "\n".join(lines)
+def _known_layers() -> tuple[type, ...]:
+    """The classes whose forward pass calls a function that is redirected."""
+    layers = [
+        getattr(torch.nn, name) for name in vars(nn) if name[0].isupper() and name in nn.__all__
+    ]
+    layers += [*_INSTANCE_NORMS, torch.nn.RMSNorm]
+    if vision := sys.modules.get("torchvision.ops"):  # It is optional, and slow to import.
+        layers += [getattr(vision, name) for name in _VISION_LAYERS]
+    return tuple(layers)
 
 
-def _vision() -> Any:
-    """None unless torchvision is in use: it is optional, and slow to import."""
-    if "torchvision" not in sys.modules:
-        return None
-    from gradine.torch import _vision_models
-
-    return _vision_models
-
-
-def _replacements() -> dict[type, type]:
-    """From their classes, and from our own, to ours. Theirs is the last base of each."""
-    layers = [getattr(nn, name) for name in nn.__all__] + (_vision().LAYERS if _vision() else [])
-    return {source: layer for layer in layers for source in (layer.__bases__[-1], layer)}
-
-
-def _obstacle(module: Module, leaves_cuda: bool) -> str | None:
-    """Why a module of a class that we have must stay as it is."""
-    if "forward" in vars(module):
-        return "its forward was replaced"
+def _obstacle(module: Module, cuda_convolutions: bool) -> str | None:
+    """Why the calls of a known layer will go to PyTorch, as far as that shows before it runs."""
     if isinstance(module, torch.nn.Upsample) and module.mode not in MODES:
         return f"mode {module.mode!r} is not supported"
+    is_dense = isinstance(module, torch.nn.modules.conv._ConvNd) and module.groups == 1
     for tensor in chain(module.parameters(recurse=False), module.buffers(recurse=False)):
         if tensor.is_complex() or tensor.device.type not in ("cpu", "cuda", "meta"):
             return f"{tensor.dtype} on {tensor.device.type} is not supported"
-        if leaves_cuda and tensor.is_cuda:
+        if tensor.is_cuda and is_dense and not cuda_convolutions:
             return "dense convolution on CUDA"
     return None
 
 
-def _swap(module: Module, layer: type, cuda_convolutions: bool) -> str | None:
-    """Gives `module` the class `layer`, or says why not."""
-    is_convolution = issubclass(layer, _CONVOLUTIONS)
-    leaves_cuda = is_convolution and module.groups == 1 and not cuda_convolutions
-    if type(module) is not layer:
-        if obstacle := _obstacle(module, leaves_cuda):
-            return obstacle
-        module.__class__ = layer
-        if leaves_cuda:
-            vars(module)["_leaves_cuda"] = True
-    elif cuda_convolutions:
-        vars(module).pop("_leaves_cuda", None)
-    return None
+def _is_compiled(module: Module) -> bool:
+    wrapper = getattr(sys.modules.get("torch._dynamo"), "OptimizedModule", torch.jit.ScriptModule)
+    return isinstance(module, (torch.jit.ScriptModule, wrapper)) or bool(module._compiled_call_impl)
+
+
+def _select(model: Module, exclude: Iterable[Excluded]) -> tuple[list[Module], frozenset[str]]:
+    """The modules, and the names of the functions, that `exclude` stands for."""
+    if isinstance(exclude, (str, Module)) or not isinstance(exclude, Iterable):
+        raise WrongType(f"accelerate: exclude is a {type(exclude).__name__}, expected a list")
+    by_name = dict(model.named_modules(remove_duplicate=False))
+    modules, functions = [], set()
+    for item in exclude:
+        if isinstance(item, str) and item in by_name:
+            modules.append(by_name[item])
+        elif isinstance(item, Module) and any(item is each for each in by_name.values()):
+            modules.append(item)
+        elif isinstance(item, type) and issubclass(item, Module):
+            modules += [each for each in by_name.values() if isinstance(each, item)]
+        elif callable(item) and (replacement := replacement_for(item)):
+            functions.add(replacement.name)
+        else:
+            raise InvalidArgument(
+                f"accelerate: exclude has {item!r}, expected a module of the model, its name or "
+                "its class, or a function of torch.nn.functional that Gradine has"
+            )
+    return modules, frozenset(functions)
+
+
+def _check_model(function: str, model: Module) -> None:
+    if not isinstance(model, Module):
+        raise WrongType(f"{function}: model is a {type(model).__name__}, expected a module")
 
 
 def accelerate(
-    model: Module, *, cuda_convolutions: bool = False, channels_last: bool = True
+    model: Module,
+    *,
+    precision: Precision | None = None,
+    exclude: Iterable[Excluded] = (),
+    cuda_convolutions: bool = False,
+    channels_last: bool = True,
 ) -> Report:
-    """Swaps the layers of ``model`` for ours, in place, and reports what it swapped and left.
+    """Has ``model`` run on our kernels, in place, and returns a report that its runs add to.
 
-    Each module changes only its class, to a subclass. So parameters, ``state_dict`` keys, hooks and
-    optimisers stay valid, and the model still pickles. Subclasses of a layer are left alone.
+    While one of its modules is being called, PyTorch's functions are redirected on that thread.
+    Classes, parameters, hooks and optimisers stay as they are. A second call replaces the first.
 
     Args:
         model: Any module. It may be a single layer.
+        precision: As in ``gradine.scope``, which decides if this is None. "f16" and "bf16" run the
+            model under autocast, and widen its results again.
+        exclude: What stays PyTorch's: modules with all that they hold, given as themselves, by
+            name or by class, and functions of ``torch.nn.functional``.
         cuda_convolutions: Also take over dense convolutions on CUDA, where both PyTorch and we
             call cuDNN.
-        channels_last: On the CPU, let torchvision's own classifiers and detectors keep their
-            activations channels-last. Their inputs, results and parameters keep their formats.
+        channels_last: On the CPU, keep activations channels-last between the layers. Inputs,
+            results, parameters and what hooks see keep their formats.
     """
-    if not isinstance(model, Module):
-        raise TypeError(f"accelerate: model is a {type(model).__name__}, expected a module")
-    replacements = _replacements()
-    report = Report()
+    _check_model("accelerate", model)
+    precision = checked_precision(precision)
+    excluded, functions = _select(model, exclude)
+    reasons = {id(m): "excluded" for m in chain.from_iterable(map(Module.modules, excluded))}
+    for compiled in filter(_is_compiled, model.modules()):
+        reasons |= {id(module): "compiled" for module in compiled.modules()}
+
+    report = Report(channels_last=[""] if channels_last and id(model) not in reasons else [])
+    ours = Settings(report, precision, functions, cuda_convolutions, channels_last)
+    theirs = replace(ours, is_excluded=True)
+    known = _known_layers()
     for name, module in model.named_modules():
-        if layer := replacements.get(type(module)):
-            obstacle = _swap(module, layer, cuda_convolutions)
-        elif isinstance(module, tuple(replacements)):
-            obstacle = "a subclass may compute something else"
+        reason = reasons.get(id(module))
+        _module_call.install(module, theirs if reason else ours)
+        if isinstance(module, known):
+            reason = reason or _obstacle(module, cuda_convolutions)
         elif next(module.children(), None) is None:
-            obstacle = "no such layer in Gradine"
+            reason = reason or "no such layer in Gradine"
         else:
             continue
-        if obstacle:
-            report.left[name] = f"{type(module).__name__}: {obstacle}"
+        if reason:
+            report.left[name] = f"{type(module).__name__}: {reason}"
         else:
             report.swapped[name] = type(module).__name__
-    if channels_last and (vision := _vision()):
-        modules = model.named_modules()
-        report.channels_last = [name for name, m in modules if vision.compute_channels_last(m)]
     return report
+
+
+def restore(model: Module) -> None:
+    """Undoes ``accelerate`` for ``model`` and all that it holds, and leaves no trace."""
+    _check_model("restore", model)
+    for module in model.modules():
+        _module_call.uninstall(module)

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gradine.torch._errors import InvalidArgument, WrongType
+
 Ints = int | Sequence[int]
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -22,16 +24,16 @@ def per_axis(op: str, name: str, value: Any, axes: int) -> list[Any]:
     if len(value) == axes:
         return list(value)
     if len(value) != 1:
-        raise ValueError(f"{op}: {name} is {value}, expected one value, or {axes}")
+        raise InvalidArgument(f"{op}: {name} is {value}, expected one value, or {axes}")
     return [value[0]] * axes
 
 
 def is_batched(op: str, x: Tensor, axes: int) -> bool:
     if not isinstance(x, Tensor):
-        raise TypeError(f"{op}: input is a {type(x).__name__}, expected a tensor")
+        raise WrongType(f"{op}: input is a {type(x).__name__}, expected a tensor")
     rank = x.dim()
     if rank != axes + 1 and rank != axes + 2:
-        raise ValueError(
+        raise InvalidArgument(
             f"{op}: input has shape {list(x.shape)}, "
             f"expected {axes + 2} axes, or {axes + 1} without a batch"
         )
@@ -40,13 +42,26 @@ def is_batched(op: str, x: Tensor, axes: int) -> bool:
 
 def check_rank(op: str, name: str, tensor: Tensor, rank: int) -> None:
     if tensor.dim() != rank:
-        raise ValueError(f"{op}: {name} has shape {list(tensor.shape)}, expected {rank} axes")
+        raise InvalidArgument(f"{op}: {name} has shape {list(tensor.shape)}, expected {rank} axes")
+
+
+def check_types(op: str, x: Tensor, **parameters: Tensor | None) -> None:
+    for name, parameter in parameters.items():
+        if parameter is not None and parameter.dtype != x.dtype:
+            raise WrongType(f"{op}: {name} is {parameter.dtype}, but input is {x.dtype}")
+
+
+def autocast_type(x: Tensor) -> torch.dtype | None:
+    """The type in which autocast would multiply `x`, or None if it leaves `x` alone."""
+    device = "cuda" if x.is_cuda else "cpu"
+    is_cast = torch.is_autocast_enabled(device) and x.is_floating_point()
+    return torch.get_autocast_dtype(device) if is_cast and x.dtype != torch.float64 else None
 
 
 def check_at_least(op: str, name: str, values: Sequence[int], lowest: int) -> None:
     for value in values:
         if value < lowest:
-            raise ValueError(f"{op}: {name} is {list(values)}, expected {lowest} or more")
+            raise InvalidArgument(f"{op}: {name} is {list(values)}, expected {lowest} or more")
 
 
 def window_extents(
@@ -67,7 +82,7 @@ def window_extents(
             # The last window may overhang, but starts before the end padding.
             room = torch.sym_min(room + s - 1, n + p - 1)
         if room < 0:
-            raise ValueError(
+            raise InvalidArgument(
                 f"{op}: kernel {list(kernel)} at dilation {list(dilation)} does not fit "
                 f"the input's extents {list(x.shape[2:])} with padding {list(padding)}"
             )

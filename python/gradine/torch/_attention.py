@@ -6,6 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gradine.torch._arguments import autocast_type
+from gradine.torch._errors import InvalidArgument, WrongType
+from gradine.torch._precision import as_factors
 from gradine.torch._schema import from_schema
 
 _OP = "scaled_dot_product_attention"
@@ -15,9 +18,11 @@ def _allocate(inputs: Sequence[Any], options: dict[str, Any]) -> list[Tensor]:
     q, k, v, _ = inputs
     for name, x in ("query", q), ("key", k), ("value", v):
         if x.dim() < 2:
-            raise ValueError(f"{_OP}: {name} has shape {list(x.shape)}, expected 2 or more axes")
+            raise InvalidArgument(
+                f"{_OP}: {name} has shape {list(x.shape)}, expected 2 or more axes"
+            )
         if x.dtype != q.dtype:
-            raise TypeError(f"{_OP}: {name} is {x.dtype}, but query is {q.dtype}")
+            raise WrongType(f"{_OP}: {name} is {x.dtype}, but query is {q.dtype}")
     shape = *torch.broadcast_shapes(*(x.shape[:-2] for x in (q, k, v))), q.shape[-2], v.shape[-1]
     # With the strides of the query, the heads of a token can be joined without a copy.
     return [torch.empty_like(q) if shape == q.shape else q.new_empty(shape)]
@@ -29,7 +34,7 @@ _attend = from_schema(_OP, _allocate)
 def _for_each_head(x: Tensor, heads: int) -> Tensor:
     """Repeats the heads of keys or values that several heads of queries share."""
     if heads % x.shape[-3] != 0:
-        raise ValueError(f"{_OP}: {x.shape[-3]} heads do not divide the {heads} of query")
+        raise InvalidArgument(f"{_OP}: {x.shape[-3]} heads do not divide the {heads} of query")
     return x if x.shape[-3] in (1, heads) else x.repeat_interleave(heads // x.shape[-3], -3)
 
 
@@ -48,7 +53,6 @@ def scaled_dot_product_attention(
         raise NotImplementedError(f"{_OP}: dropout_p is {dropout_p}, expected 0")
     if enable_gqa:
         key, value = (_for_each_head(x, query.shape[-3]) for x in (key, value))
-    device = "cuda" if query.is_cuda else "cpu"
-    if torch.is_autocast_enabled(device) and query.dtype != torch.float64:
-        query, key, value = (x.to(torch.get_autocast_dtype(device)) for x in (query, key, value))
-    return _attend(query, key, value, attn_mask, is_causal, scale)
+    if dtype := autocast_type(query):
+        query, key, value = (x.to(dtype) for x in (query, key, value))
+    return _attend(*as_factors(query, key, value), attn_mask, is_causal, scale)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from gradine import _scope
 from gradine.torch._higher_order import pull_back, require_data
 from gradine.torch._launch import Body, Tensors, recipe_for
 
@@ -40,20 +41,26 @@ def _forward(gradient: Gradient, ctx: Any, call: _Call, *_: Tensor | None) -> Te
     y = results = compute(args)
     saved, ctx.pullback = gradient(ctx.needs_input_grad[1:], results, *args)
     ctx.save_for_backward(*saved)
+    ctx.scope = _scope.innermost.get()
     if type(results) is tuple:
         y, *by_products[:] = results
     return y
 
 
 def _backward(ctx: Any, dy: Tensor) -> Tensors:
-    gradients = ctx.pullback(dy, *ctx.saved_tensors)
+    saved = ctx.saved_tensors
+    if ctx.scope is _scope.innermost.get():
+        gradients = ctx.pullback(dy, *saved)
+    else:
+        with _scope.entered(ctx.scope):
+            gradients = ctx.pullback(dy, *saved)
     return None, *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients) - 1)
 
 
 def _plain_forward(ctx: Any, call: _Call, *tensors: Tensor | None) -> Any:
     """For an operator that was given no gradient, as the backward operators are."""
     compute, args, _ = call
-    ctx.options = args[len(tensors) :]
+    ctx.options, ctx.scope = args[len(tensors) :], _scope.innermost.get()
     ctx.save_for_backward(*tensors)
     ctx.set_materialize_grads(False)
     return compute(args)
@@ -63,8 +70,9 @@ def _derived_backward(body: Body, ctx: Any, *dys: Tensor | None) -> Tensors:
     """The library differentiates the kernel calls of `body`, or says which one it cannot."""
     xs = ctx.saved_tensors
     require_data(xs)
-    recipe = recipe_for(body, len(xs), (*xs, *ctx.options))
-    return None, *pull_back(recipe, ctx.needs_input_grad[1:], xs, dys)
+    with _scope.entered(ctx.scope):
+        recipe = recipe_for(body, len(xs), (*xs, *ctx.options))
+        return None, *pull_back(recipe, ctx.needs_input_grad[1:], xs, dys)
 
 
 def with_autograd(

@@ -10,6 +10,7 @@ from gradine.torch._arguments import (
     Ints,
     check_at_least,
     check_rank,
+    check_types,
     empty,
     empty_if,
     is_batched,
@@ -18,8 +19,10 @@ from gradine.torch._arguments import (
     window_extents,
 )
 from gradine.torch._autograd import Pullback
+from gradine.torch._errors import InvalidArgument
 from gradine.torch._launch import Run, Tensors
 from gradine.torch._library import define
+from gradine.torch._precision import as_factors
 
 # A `padding` of None means "same". Only a transposed convolution has an `output_padding`.
 _WINDOW = "int[] stride, int[]? padding, int[] dilation, int groups, int[]? output_padding"
@@ -58,7 +61,7 @@ def _result_shape(
 
 
 def _gradient(
-    needs: Sequence[bool], y: Tensor, x: Tensor, w: Tensor, bias: Any, *window: Any
+    needs: Sequence[bool], y: Tensor, x: Tensor, w: Tensor, bias: Any, _: bool, *window: Any
 ) -> Pullback:
     # A frozen layer keeps no activation alive.
     like_x = x.shape, is_channels_last(x)
@@ -67,17 +70,18 @@ def _gradient(
 
 
 @define(
-    f"conv(Tensor x, Tensor w, Tensor? bias, {_WINDOW}) -> Tensor",
+    f"conv(Tensor x, Tensor w, Tensor? bias, bool channels_last, {_WINDOW}) -> Tensor",
     _gradient,
     autocast=lambda x: torch.get_autocast_dtype(x.device.type),
 )
-def _forward(run: Run, x: Tensor, w: Tensor, bias: Tensor | None, *window: Any) -> Tensor:
+def _forward(
+    run: Run, x: Tensor, w: Tensor, bias: Tensor | None, channels_last: bool, *window: Any
+) -> Tensor:
     kernel, options = _problem(*window)
     check_rank(kernel, "weight", w, x.dim())
-    for name, parameter in ("weight", w), ("bias", bias):
-        if parameter is not None and parameter.dtype != x.dtype:
-            raise TypeError(f"{kernel}: {name} is {parameter.dtype}, but input is {x.dtype}")
-    y = empty(x, _result_shape(x, w, *window), is_channels_last(x) or is_channels_last(w))
+    check_types(kernel, x, weight=w, bias=bias)
+    channels_last = channels_last or is_channels_last(x) or is_channels_last(w)
+    y = empty(x, _result_shape(x, w, *window), channels_last)
     run(kernel, (x, w, bias), (y,), **options)
     return y
 
@@ -125,17 +129,21 @@ def _padding(op: str, padding: Ints | str, stride: list[int], transposed: bool) 
         return per_axis(op, "padding", padding, axes)
     if transposed or padding not in ("same", "valid"):
         names = "" if transposed else ", 'same' or 'valid'"
-        raise ValueError(f"{op}: padding is {padding!r}, expected numbers{names}")
+        raise InvalidArgument(f"{op}: padding is {padding!r}, expected numbers{names}")
     if padding == "same" and stride != [1] * axes:
-        raise ValueError(f"{op}: stride is {stride}, expected 1 with padding 'same'")
+        raise InvalidArgument(f"{op}: stride is {stride}, expected 1 with padding 'same'")
     return None if padding == "same" else [0] * axes
 
 
 class Convolutions:
-    """Each method is its namesake in ``torch.nn.functional``, over so many spatial axes."""
+    """Each method is its namesake in ``torch.nn.functional``, over so many spatial axes.
 
-    def __init__(self, axes: int) -> None:
+    With `channels_last`, results have that format whatever their operands have.
+    """
+
+    def __init__(self, axes: int, channels_last: bool = False) -> None:
         self.axes = axes
+        self.channels_last = channels_last
 
     def conv(
         self,
@@ -172,6 +180,7 @@ class Convolutions:
         padding = _padding(op, padding, stride, output_padding is not None)
         dilation = per_axis(op, "dilation", dilation, self.axes)
         window = stride, padding, dilation, groups, output_padding
+        x, w, bias = as_factors(x, w, bias)
         if is_batched(op, x, self.axes):
-            return _forward(x, w, bias, *window)
-        return _forward(x.unsqueeze(0), w, bias, *window).squeeze(0)
+            return _forward(x, w, bias, self.channels_last, *window)
+        return _forward(x.unsqueeze(0), w, bias, False, *window).squeeze(0)

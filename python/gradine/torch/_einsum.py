@@ -9,6 +9,7 @@ from torch import Tensor
 from gradine import _core
 from gradine._arguments import one_word
 from gradine.torch._autograd import Pullback
+from gradine.torch._errors import InvalidArgument
 from gradine.torch._launch import Run, Tensors
 from gradine.torch._library import define
 from gradine.torch._schema import inferred
@@ -51,7 +52,7 @@ _operators = {count: _define(count) for count in (1, 2, 3)}
 def einsum(equation: str, *xs: Tensor) -> Tensor:
     """The sum of products that `equation` spells, such as "bij,bjk->bik", as `torch.einsum`."""
     if not xs:
-        raise ValueError("einsum: there are no operands")
+        raise InvalidArgument("einsum: there are no operands")
     if len(xs) not in _operators:
         _operators[len(xs)] = _define(len(xs))
     return _operators[len(xs)](*xs, one_word(equation))

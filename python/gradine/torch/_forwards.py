@@ -8,18 +8,15 @@ from typing import Any
 from torch import Tensor, nn
 
 from gradine.torch._conv import Convolutions
+from gradine.torch._linear import linear
 from gradine.torch._norm import batch_norm
 from gradine.torch._poolings import Poolings
 from gradine.torch._resize import interpolate
+from gradine.torch._sample_norms import group_norm, layer_norm
 
 
 class Conv:
-    # `accelerate` sets this on dense layers, in case their model moves to a GPU afterwards.
-    _leaves_cuda = False
-
     def _conv_forward(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        if self._leaves_cuda and input.is_cuda:
-            return super()._conv_forward(input, weight, bias)  # type: ignore[misc]
         padding = self.padding
         if self.padding_mode != "zeros":
             sides = self._reversed_padding_repeated_twice
@@ -29,11 +26,7 @@ class Conv:
 
 
 class ConvTranspose:
-    _leaves_cuda = False
-
     def forward(self: Any, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if self._leaves_cuda and input.is_cuda:
-            return super().forward(input, output_size)  # type: ignore[misc]
         geometry = self.stride, self.padding, self.kernel_size, self._axes, self.dilation
         output_padding = self._output_padding(input, output_size, *geometry)
         window = self.stride, self.padding, output_padding, self.groups, self.dilation
@@ -83,6 +76,21 @@ class BatchNorm:
         from_batch = self.training or (statistics[0] is None and statistics[1] is None)
         affine = self.weight, self.bias
         return batch_norm(input, *statistics, *affine, from_batch, momentum, self.eps)
+
+
+class GroupNorm:
+    def forward(self: Any, input: Tensor) -> Tensor:
+        return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class LayerNorm:
+    def forward(self: Any, input: Tensor) -> Tensor:
+        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class Linear:
+    def forward(self: Any, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 class Upsample:

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.utils.dlpack import to_dlpack
 
-from gradine import _core
+from gradine import _core, _scope
 from gradine.torch._launch import Recipe, Tensors, slot_for, stream_of
+from gradine.torch._precision import kernel_precision
 
 Vars = Sequence[_core.Var | None]
 
@@ -52,7 +53,7 @@ class _Compiled:
             self._bind(tensors)
             return _core.Program([y for y in pullback.expression(self._leaves) if y is not None])
 
-        settings = torch.get_num_threads(), "normal", "cpu", stream_of(tensors[0])
+        settings = torch.get_num_threads(), kernel_precision(), "cpu", stream_of(tensors[0])
         self._needs = pullback.needs
         self._program = _core.within(compile_program, *settings)
 
@@ -76,7 +77,7 @@ class GradineHigherOrder(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, pullback: Pullback, *tensors: Any) -> Tensors:
-        ctx.pullback = pullback
+        ctx.pullback, ctx.scope = pullback, _scope.innermost.get()
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
         # A program serves one thread at a time, so it is taken out of its slot while it runs.
@@ -92,7 +93,8 @@ class GradineHigherOrder(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *dys: Tensor | None) -> Tensors:
-        return None, *pull_back(ctx.pullback, ctx.needs_input_grad[1:], ctx.saved_tensors, dys)
+        with _scope.entered(ctx.scope):
+            return None, *pull_back(ctx.pullback, ctx.needs_input_grad[1:], ctx.saved_tensors, dys)
 
 
 def require_data(tensors: Tensors) -> None:

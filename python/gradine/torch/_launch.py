@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from gradine._core import Plan, Var, apply_kernel
+from gradine.torch._errors import InvalidArgument, for_pytorch
+from gradine.torch._precision import kernel_precision
 
 Tensors = Sequence[Tensor | None]
 
@@ -31,7 +33,7 @@ def check_inputs(kernel: str, inputs: Tensors, device: torch.device) -> None:
     """What the plan cannot tell from DLPack capsules, or not in PyTorch's words."""
     for tensor in inputs:
         if tensor is not None and tensor.device != device:
-            raise ValueError(f"{kernel}: got tensors on {device} and {tensor.device}")
+            raise InvalidArgument(f"{kernel}: got tensors on {device} and {tensor.device}")
         if tensor is not None and tensor.dtype not in FLOATS + _INTEGERS:
             raise NotImplementedError(f"{kernel}: {tensor.dtype} is not supported")
 
@@ -53,7 +55,7 @@ class Recipe:
     def __init__(self, body: Body, args: Sequence[Any]) -> None:
         # One tensor may be two arguments now, and not the next time.
         known = [None, *[arg.detach() if isinstance(arg, Tensor) else arg for arg in args]]
-        context = {"threads": torch.get_num_threads(), "stream": stream_of(args[0])}
+        context = torch.get_num_threads(), kernel_precision(), stream_of(args[0])
         self._device = args[0].device
         self._new: list[tuple[Sequence[int], Sequence[int], torch.dtype]] = []
         self._steps: list[tuple[Plan, list[int], list[int]]] = []
@@ -69,8 +71,11 @@ class Recipe:
         def record(kernel: str, inputs: Tensors, outputs: Tensors, /, **options: Any) -> None:
             check_inputs(kernel, inputs, self._device)
             given = {name: value for name, value in options.items() if value is not None}
-            with torch.cuda.device_of(args[0]):
-                plan = Plan(kernel, _capsules(inputs), _capsules(outputs), given, **context)
+            try:
+                with torch.cuda.device_of(args[0]):
+                    plan = Plan(kernel, _capsules(inputs), _capsules(outputs), given, *context)
+            except (ValueError, TypeError) as error:
+                raise for_pytorch(error) from None
             self._steps.append((plan, [*map(position, inputs)], [*map(position, outputs)]))
             self._calls.append((kernel, given))
 
@@ -83,6 +88,16 @@ class Recipe:
         first = args[0]
         for shape, strides, dtype in self._new:
             tensors.append(first.new_empty_strided(shape, strides, dtype=dtype))
+        try:
+            self._run(tensors)
+        except ValueError as error:  # A fault in the data, such as a box that is not finite.
+            raise for_pytorch(error) from None
+        if isinstance(self._result, int):
+            return tensors[self._result]
+        return tuple([tensors[i] for i in self._result])
+
+    def _run(self, tensors: list[Any]) -> None:
+        first = tensors[1]
         for plan, inputs, outputs in self._steps:
             sources = [tensors[i].data_ptr() if i else 0 for i in inputs]
             targets = [tensors[i].data_ptr() if i else 0 for i in outputs]
@@ -94,9 +109,6 @@ class Recipe:
             else:
                 # Scratch comes from the library's allocator, which keeps its pages mapped.
                 plan.run_at(sources, targets)
-        if isinstance(self._result, int):
-            return tensors[self._result]
-        return tuple([tensors[i] for i in self._result])
 
     def expression(self, tensors: Sequence[Var | None]) -> list[Var | None]:
         """The results as expressions, from those that stand for the leading arguments."""
@@ -118,7 +130,7 @@ def _slots(*problem: object) -> list[Any]:
 
 def slot_for(body: Hashable, tensors: Sequence[Any], options: Sequence[Any]) -> list[Any]:
     """Holds what was prepared for arguments like these, such as a body's recipe, or nothing."""
-    problem = [body, torch.get_num_threads(), stream_of(tensors[0])]
+    problem = [body, torch.get_num_threads(), kernel_precision(), stream_of(tensors[0])]
     for t in tensors:
         problem.append(t if t is None else (t.shape, t.stride(), t.dtype, t.get_device()))
     for option in options:

@@ -33,6 +33,18 @@ _PLAIN_TENSORS = {_bits(device, "Autograd" + device, "Autocast" + device) for de
 _PLAIN_CLASSES = (Tensor, torch.nn.Parameter)
 
 
+# Inference mode makes tensors that lack autograd's keys.
+_DENSE_TENSORS = _PLAIN_TENSORS | {
+    DispatchKeySet(getattr(DispatchKey, d)).add(getattr(DispatchKey, "Autocast" + d)).raw_repr()
+    for d in _DEVICES
+}
+
+
+def is_dense(tensor: Tensor) -> bool:
+    """Whether a tensor is plain memory on a device that we serve."""
+    return type(tensor) in _PLAIN_CLASSES and _dispatch_keys(tensor).raw_repr() in _DENSE_TENSORS
+
+
 def _is_plain(tensors: Sequence[Tensor | None]) -> bool:
     """Whether the dispatcher would only hand the call back to us, with nobody watching."""
     if (
@@ -68,6 +80,20 @@ def _below_autograd(op: Any, keys: DispatchKeySet, args: Sequence[Any]) -> Any:
         return op.redispatch(keys & torch._C._after_autograd_keyset, *args)
 
 
+def _for_each_gradient(op: Any, dy: Tensor, *args: Any) -> Any:
+    """A backward operator under `is_grads_batched`, whose own loop takes no optional results."""
+    level = torch._C._vmapmode_increment_nesting() - 1
+    torch._C._vmapmode_decrement_nesting()
+    rows = [op(each, *args) for each in torch._remove_batch_dim(dy, level, 0, 0)]
+
+    def stacked(column: Sequence[Any]) -> Tensor | None:
+        return None if column[0] is None else torch._add_batch_dim(torch.stack(column), 0, level)
+
+    if isinstance(rows[0], Tensor):
+        return stacked(rows)
+    return tuple(map(stacked, zip(*rows, strict=True)))
+
+
 def _register(
     schema: str, gradient: Gradient | None, autocast: Autocast | None, body: Body
 ) -> Callable[..., Any]:
@@ -81,6 +107,8 @@ def _register(
 
     torch.library.register_fake(op, partial(body, lambda *_, **__: None), lib=_library)
     _library.impl(name, untraced(autograd_kernel), "Autograd", with_keyset=True)
+    if name.endswith("_backward"):
+        _library.impl(name, partial(_for_each_gradient, op), "Batched")
     for device in _DEVICES:
         _library.impl(name, untraced(partial(launch, body, tensor_count)), device)
         if autocast:

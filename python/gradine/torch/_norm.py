@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gradine.torch._arguments import empty, empty_if, is_channels_last
 from gradine.torch._autograd import Pullback
+from gradine.torch._errors import InvalidArgument
 from gradine.torch._launch import Run, Tensors
 from gradine.torch._library import define
 
@@ -85,7 +86,9 @@ def batch_norm(
     """As ``torch.nn.functional.batch_norm``."""
     rank = input.dim()
     if rank < 2:
-        raise ValueError(f"batch_norm: input has shape {list(input.shape)}, expected [N, C, ...]")
+        raise InvalidArgument(
+            f"batch_norm: input has shape {list(input.shape)}, expected [N, C, ...]"
+        )
     for name, running in (("running_mean", running_mean), ("running_var", running_var)):
         if running is not None and running.requires_grad and torch.is_grad_enabled():
             raise NotImplementedError(f"batch_norm: {name} requires a gradient, and gets none")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gradine.torch._autograd import Pullback
+from gradine.torch._errors import InvalidArgument
 from gradine.torch._launch import FLOATS, Run
 from gradine.torch._library import define
 
@@ -23,7 +24,7 @@ def _gradient(needs: Any, y: Tensor, x: Tensor, dims: Sequence[int]) -> Pullback
 def _permute(run: Run, x: Tensor, dims: Sequence[int]) -> Tensor:
     rank = x.dim()
     if len(dims) != rank or {axis + rank * (axis < 0) for axis in dims} != set(range(rank)):
-        raise ValueError(f"permute_copy: dims is {dims}, expected each of {rank} axes once")
+        raise InvalidArgument(f"permute_copy: dims is {dims}, expected each of {rank} axes once")
     y = x.new_empty([x.shape[axis] for axis in dims])
     run("permute", (x,), (y,), order=dims or None)
     return y

@@ -16,6 +16,7 @@ from gradine.torch._arguments import (
     window_extents,
 )
 from gradine.torch._autograd import Pullback
+from gradine.torch._errors import InvalidArgument
 from gradine.torch._launch import Run
 from gradine.torch._library import define
 
@@ -70,7 +71,7 @@ def _pooled(op: str, x: Tensor, output_size: Sequence[int], *sliding_window: Any
     kernel, _, padding = sliding_window[:3]
     for k, p in zip(kernel, padding, strict=True):
         if 2 * p > k:
-            raise ValueError(f"{op}: padding is {padding}, expected at most half of {kernel}")
+            raise InvalidArgument(f"{op}: padding is {padding}, expected at most half of {kernel}")
     return empty(x, (*x.shape[:2], *window_extents(op, x, *sliding_window)), is_channels_last(x))
 
 

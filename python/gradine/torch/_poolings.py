@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from gradine.torch._arguments import Ints
+from gradine.torch._errors import InvalidArgument
 from gradine.torch._pool import adaptive, averages, maxima, sliding
 
 # None keeps the input's extent.
@@ -67,7 +68,7 @@ class Poolings:
     ) -> Tensor:
         """The norm of each window. As in PyTorch, a clipped window is scaled up to a whole one."""
         if norm_type == 0:
-            raise ValueError("lp_pool: norm_type is 0, expected any other number")
+            raise InvalidArgument("lp_pool: norm_type is 0, expected any other number")
         window = sliding(self.axes, kernel_size, stride, 0, 1, ceil_mode)
         if math.isinf(norm_type):
             sign = math.copysign(1, norm_type)

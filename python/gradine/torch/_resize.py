@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gradine.torch._arguments import Ints, check_at_least, empty, is_channels_last, per_axis
 from gradine.torch._autograd import Pullback
+from gradine.torch._errors import InvalidArgument
 from gradine.torch._launch import Run
 from gradine.torch._library import define
 from gradine.torch._pool import adaptive, averages
@@ -58,11 +59,11 @@ def _check_mode(x: Tensor, mode: str, align_corners: bool | None, antialias: boo
     if mode not in MODES:
         raise NotImplementedError(f"interpolate: mode is {mode!r}, expected one of {MODES}")
     if align_corners is not None and mode not in _AXES:
-        raise ValueError(
+        raise InvalidArgument(
             f"interpolate: align_corners is set, but mode {mode!r} does not interpolate"
         )
     if antialias and mode not in ("bilinear", "bicubic"):
-        raise ValueError(
+        raise InvalidArgument(
             f"interpolate: antialias is set, but mode is {mode!r}, expected 'bilinear' or 'bicubic'"
         )
     axes = x.dim() - 2
@@ -85,9 +86,9 @@ def interpolate(
     """As ``torch.nn.functional.interpolate``, in the nearest, linear, bicubic and area modes."""
     _check_mode(input, mode, align_corners, antialias)
     if (size is None) == (scale_factor is None):
-        raise ValueError("interpolate: expected either size or scale_factor, and not both")
+        raise InvalidArgument("interpolate: expected either size or scale_factor, and not both")
     if size is not None and recompute_scale_factor:
-        raise ValueError("interpolate: recompute_scale_factor is set, but so is size")
+        raise InvalidArgument("interpolate: recompute_scale_factor is set, but so is size")
 
     axes = input.dim() - 2
     scales = None

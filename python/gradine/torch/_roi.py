@@ -15,6 +15,7 @@ from gradine.torch._arguments import (
     is_channels_last,
     per_axis,
 )
+from gradine.torch._errors import InvalidArgument, WrongType
 from gradine.torch._schema import from_schema
 
 # [R, 5] as (image, x1, y1, x2, y2), or one [L, 4] for each image.
@@ -58,10 +59,10 @@ def as_rois(boxes: Boxes) -> Tensor:
     if isinstance(boxes, Tensor):
         return boxes
     if not isinstance(boxes, (list, tuple)) or not all(isinstance(b, Tensor) for b in boxes):
-        raise TypeError(f"boxes is a {type(boxes).__name__}, expected a tensor or a list of them")
+        raise WrongType(f"boxes is a {type(boxes).__name__}, expected a tensor or a list of them")
     if not boxes or any(b.dim() != 2 or b.shape[1] != 4 for b in boxes):
         shapes = [list(b.shape) for b in boxes]
-        raise ValueError(f"boxes have the shapes {shapes}, expected [L, 4] for each image")
+        raise InvalidArgument(f"boxes have the shapes {shapes}, expected [L, 4] for each image")
     # 16 bits cannot number every image of a large batch.
     dtype = torch.promote_types(boxes[0].dtype, torch.float32)
     images = [b.new_full((b.shape[0], 1), image, dtype=dtype) for image, b in enumerate(boxes)]

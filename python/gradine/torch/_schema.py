@@ -16,11 +16,14 @@ from gradine import _core
 from gradine._types import NUMPY_NAMES
 from gradine.torch._arguments import empty, empty_if, is_channels_last
 from gradine.torch._autograd import Gradient, Pullback
+from gradine.torch._errors import for_pytorch
 from gradine.torch._launch import Run, Tensors, check_inputs
 from gradine.torch._library import define
 
 # From the inputs and the options by name, to empty results.
 Allocate = Callable[[Sequence[Any], dict[str, Any]], Sequence[Tensor]]
+# From which inputs need gradients, and the tensors that the backward pass takes, to those to save.
+ToKeep = Callable[[Sequence[bool], Sequence[Any]], Tensors]
 
 _OPTION_TYPES = {
     "boolean": "bool",
@@ -73,13 +76,17 @@ def inferred(
         for x in inputs
     ]
     wanted = [_core.make() if port.name in made else None for port in schema.outputs]
+    try:
+        outputs = _core.infer_outputs(schema.name, specs, wanted, options)
+    except (ValueError, TypeError) as error:
+        raise for_pytorch(error) from None
     return [
         _empty_as(
             inputs[0],
             torch.broadcast_shapes(*shapes) if symbolic else spec.shape,
             _TORCH_TYPES[spec.dtype],
         )
-        for spec in _core.infer_outputs(schema.name, specs, wanted, options)
+        for spec in outputs
         if spec is not None
     ]
 
@@ -126,7 +133,7 @@ def _define_backward(schema: _core.Schema, saved: list[str], sources: list[str])
     return define(f"{schema.name}_backward({', '.join(parameters)}) -> {returns}")(body)
 
 
-def _gradient_of(schema: _core.Schema, made: list[str]) -> Gradient:
+def _gradient_of(schema: _core.Schema, made: list[str], to_keep: ToKeep | None) -> Gradient:
     inputs = [port.name for port in schema.inputs]
     ports = inputs + made
     saved = [name for name in ports if any(name in call.inputs for call in schema.gradient)]
@@ -154,7 +161,8 @@ def _gradient_of(schema: _core.Schema, made: list[str]) -> Gradient:
         rest: tuple[Any, ...] = needed, *args[count:]
         for i in unsaved_at:
             rest = _like(tensors[i]) + rest
-        return pick_saved(tensors), partial(pullback, any(needed), rest)
+        kept = to_keep(needs, pick_saved(tensors)) if to_keep else pick_saved(tensors)
+        return kept, partial(pullback, any(needed), rest)
 
     return gradient
 
@@ -169,7 +177,9 @@ def _zero_gradient(needs: Sequence[bool], results: Any, *inputs: Tensor) -> Pull
     return inputs, zeros
 
 
-def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., Any]:
+def _define(
+    schema: _core.Schema, allocate: Allocate | None, to_keep: ToKeep | None
+) -> Callable[..., Any]:
     name, count = schema.name, len(schema.inputs)
     option_names = [option.name for option in schema.options]
     # The required outputs, and those that the backward pass reads.
@@ -189,7 +199,7 @@ def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., An
     returns = f"({', '.join(['Tensor'] * len(made))})" if len(made) > 1 else "Tensor"
     gradient: Gradient | None = _zero_gradient if schema.elementwise else None
     if schema.gradient:
-        gradient = _gradient_of(schema, made)
+        gradient = _gradient_of(schema, made, to_keep)
     op = define(f"{name}({', '.join(parameters)}) -> {returns}", gradient)(body)
     if len(made) == required:
         return op
@@ -197,7 +207,9 @@ def _define(schema: _core.Schema, allocate: Allocate | None) -> Callable[..., An
     return lambda *args: op(*args)[shown]
 
 
-def from_schema(name: str, allocate: Allocate | None = None) -> Callable[..., Any]:
+def from_schema(
+    name: str, allocate: Allocate | None = None, to_keep: ToKeep | None = None
+) -> Callable[..., Any]:
     """A differentiable function from an operator's inputs and options to its output.
 
     That is a tuple if it has several that are not optional. The first call for a name defines the
@@ -205,5 +217,5 @@ def from_schema(name: str, allocate: Allocate | None = None) -> Callable[..., An
     results must keep symbolic sizes.
     """
     if name not in _defined:
-        _defined[name] = _define(_core.schema_of(name), allocate)
+        _defined[name] = _define(_core.schema_of(name), allocate, to_keep)
     return _defined[name]

@@ -1,8 +1,15 @@
-"""Stands in for ``torch.nn``. Each layer is a subclass of PyTorch's with another forward pass."""
+"""Stands in for ``torch.nn``, whose other names it passes on.
+
+Each layer here is a subclass of PyTorch's with another forward pass.
+"""
+
+import sys
+from typing import Any
 
 from torch import nn
 
-from gradine.torch import _forwards
+from gradine.torch import _forwards, functional
+from gradine.torch._passing_on import other_names, passed_on
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -23,9 +30,12 @@ __all__ = [
     "ConvTranspose1d",
     "ConvTranspose2d",
     "ConvTranspose3d",
+    "GroupNorm",
     "LPPool1d",
     "LPPool2d",
     "LPPool3d",
+    "LayerNorm",
+    "Linear",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
@@ -33,6 +43,13 @@ __all__ = [
     "UpsamplingBilinear2d",
     "UpsamplingNearest2d",
 ]
+__all__ += other_names(nn, __all__)
+# For `import gradine.torch.nn.functional as F`.
+sys.modules[__name__ + ".functional"] = functional
+
+
+def __getattr__(name: str) -> Any:
+    return passed_on(__name__, nn, name)
 
 
 class Conv1d(_forwards.Conv, nn.Conv1d):
@@ -126,6 +143,15 @@ class BatchNorm2d(_forwards.BatchNorm, nn.BatchNorm2d): ...
 
 
 class BatchNorm3d(_forwards.BatchNorm, nn.BatchNorm3d): ...
+
+
+class GroupNorm(_forwards.GroupNorm, nn.GroupNorm): ...
+
+
+class LayerNorm(_forwards.LayerNorm, nn.LayerNorm): ...
+
+
+class Linear(_forwards.Linear, nn.Linear): ...
 
 
 class Upsample(_forwards.Upsample, nn.Upsample): ...

@@ -1,8 +1,11 @@
 """torchvision's models, before and after `accelerate`."""
 
 import copy
+import gzip
+import io
 import pickle
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -125,20 +128,12 @@ def test_detections_agree(make):
     assert not [name for name in names if name.startswith("torchvision::")]
 
 
-class Flatten(torch.nn.Module):
-    def forward(self, x):
-        return x.view(len(x), -1)
-
-
-def test_only_torchvisions_own_code_computes_channels_last():
-    formats = []
-    model = models.resnet18()
-    model.layer1.register_forward_hook(lambda _, x, y: formats.append(y.is_contiguous()))
-    other = copy.deepcopy(model)
-    other.avgpool = Flatten()
-    other.fc = torch.nn.Identity()
-    for each in model, model, other:
-        accelerate(each)
-        assert each(torch.ones(2, 3, 64, 64)).is_contiguous()
-    assert formats == [False, False, True]
-    assert len(model._forward_pre_hooks) == 1
+@pytest.mark.parametrize("name", ["ResNet", "Faster R-CNN", "RetinaNet"])
+@torch.no_grad()
+def test_a_model_that_version_0_1_accelerated_and_pickled_runs(name):
+    """The file holds each model, an input, and what the model gave before `accelerate`."""
+    data = gzip.decompress(Path(__file__).with_name("accelerated_by_0.1.pt.gz").read_bytes())
+    model, x, expected = torch.load(io.BytesIO(data), weights_only=False)[name]
+    assert "gradine::conv" in profiled(lambda: assert_same(model(x.double()), expected))
+    accelerate(model)
+    assert_same(model(x.double()), expected)

@@ -44,6 +44,9 @@ INVALID = [
     (lambda: F.batch_norm(C, None, None), r"expected \[N, C"),
     (lambda: F.batch_norm(X, None, None), "running_mean is missing"),
     (lambda: F.batch_norm(C[None], None, None, training=True), "more than one value a channel"),
+    (lambda: F.linear(X, W), r"weight has shape .*, expected 2 axes"),
+    (lambda: F.layer_norm(X, [4]), r"normalized_shape is \[4\]"),
+    (lambda: F.group_norm(X, 3), "groups is 3"),
     (lambda: F.interpolate(X), "either size or scale_factor"),
     (lambda: F.interpolate(X, 2, 2.0), "either size or scale_factor"),
     (lambda: F.interpolate(X, 2, align_corners=False), "align_corners"),
@@ -94,8 +97,9 @@ UNSUPPORTED = [
 )
 def test_refusal(kind, call, message):
     for _ in range(2):
-        with pytest.raises(kind, match=message):
+        with pytest.raises(kind, match=message) as raised:
             call()
+        assert isinstance(raised.value, RuntimeError)
 
 
 def test_a_refused_batch_leaves_the_running_statistics():

@@ -10,11 +10,13 @@ from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
+from torch.utils.flop_counter import FlopCounterMode
 
 from gradine.torch import functional as F
 from gradine.torch import ops
 
 each_sample = pytest.mark.parametrize("name", SAMPLES)
+NO_IMAGES = "attention", "conv1d", "layer_norm", "linear", "ms_deform_attn"
 
 
 class Calls(TorchDispatchMode):
@@ -72,7 +74,7 @@ def test_only_the_needed_gradient_is_computed(name):
         assert isinstance(made, torch.Tensor) or sum(t is not None for t in made) == 1
 
 
-@pytest.mark.parametrize("name", ["conv2d", "batch_norm_eval", "max_pool2d", "roi_align"])
+@pytest.mark.parametrize("name", ["conv2d", "batch_norm_eval", "linear", "max_pool2d", "roi_align"])
 def test_a_frozen_layer_keeps_no_activation(name):
     function, (leaf, *parameters) = sample(name)
     x = leaf * 1
@@ -90,9 +92,7 @@ def test_max_pool_has_a_gradient_without_indices():
     assert_same(torch.autograd.grad(y, x, y), torch.autograd.grad(expected, x, y))
 
 
-@pytest.mark.parametrize(
-    "name", sorted(SAMPLES.keys() - {"attention", "conv1d", "ms_deform_attn", "permute_copy"})
-)
+@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {*NO_IMAGES, "permute_copy"}))
 def test_results_and_gradients_keep_the_memory_format(name):
     function, (x, *rest) = sample(name)
     for memory_format in torch.contiguous_format, CHANNELS_LAST[x.dim()]:
@@ -138,6 +138,9 @@ def test_autocast_gives_the_types_of_pytorch(dtype):
             return (
                 module.conv2d(x, w, w[:, 0, 0, 0]),
                 module.conv_transpose2d(x, w),
+                module.linear(x[..., :3], w[:, 0, 0]),
+                module.layer_norm(x[..., :3], [3], w[0, 0, 0]),
+                module.group_norm(x, 2, w[:, 0, 0, 0]),
                 module.max_pool2d(x, 2),
                 module.avg_pool3d(x[None], 2),
                 module.interpolate(x, scale_factor=2),
@@ -197,3 +200,38 @@ def test_other_kinds_of_differentiation_are_refused():
         torch.func.grad(lambda x: F.avg_pool2d(x, 2).sum())(x)
     with pytest.raises(NotImplementedError, match="torch.func"):
         torch.func.jvp(lambda x: F.avg_pool2d(x, 2), (x,), (x,))
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "options"),
+    [
+        ("conv2d", [(2, 4, 7, 6), (6, 4, 3, 2), (6,)], {"stride": 2}),
+        ("conv_transpose1d", [(2, 4, 7), (4, 3, 3)], {"stride": 2}),
+        ("linear", [(2, 3, 5), (4, 5), (4,)], {}),
+    ],
+)
+@pytest.mark.parametrize("first_leaf", [0, 1])
+def test_flops_are_counted_as_pytorchs(name, shapes, options, first_leaf):
+    def count(module):
+        tensors = [randn(*shape).requires_grad_(i >= first_leaf) for i, shape in enumerate(shapes)]
+        with FlopCounterMode(display=False) as counter:
+            getattr(module, name)(*tensors, **options).sum().backward()
+        return counter.get_total_flops()
+
+    assert count(F) == count(torch.nn.functional) > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "forward", "backward"),
+    [
+        ("attention", 2 * 4 * 3 * 5 * (4 + 3), 2 * 4 * 3 * 5 * (3 * 4 + 2 * 3)),
+        ("deform_conv2d", 2 * 24 * 8, 2 * 2 * 24 * 8),
+    ],
+)
+def test_flops_of_the_other_products(name, forward, backward):
+    function, leaves = sample(name)
+    with FlopCounterMode(display=False) as counter:
+        y = function(*leaves)
+        assert counter.get_total_flops() == forward
+        y.sum().backward()
+    assert counter.get_total_flops() == forward + backward

@@ -85,8 +85,8 @@ def test_a_cuda_call_takes_its_stream_and_scratch_from_pytorch(monkeypatch):
     runs = []
 
     class CpuPlan:
-        def __init__(self, *problem, threads, stream):
-            self.plan, self.stream = _core.Plan(*problem, threads), stream
+        def __init__(self, *arguments):
+            self.plan, self.stream = _core.Plan(*arguments[:-1]), arguments[-1]
             self.scratch_bytes = self.plan.scratch_bytes
 
         def run_at(self, inputs, outputs, scratch):
