@@ -184,6 +184,28 @@ void expect_accurate_functions() {
 TEST(Elementwise, FunctionsAreAccurateOverTheRangeOfF32) { expect_accurate_functions<float>(); }
 TEST(Elementwise, FunctionsAreAccurateOverTheRangeOfF64) { expect_accurate_functions<double>(); }
 
+/// The relative error of GELU may grow with x², as the rounding of that square makes it do.
+TEST(Elementwise, SiluAndGeluAreAccurateInTheirTails) {
+  Values arguments;
+  for (int i = -1200; i <= 1200; ++i) arguments.push_back(i * 0.01003);
+  const std::vector inputs{tensor({std::ssize(arguments)}, arguments, {}, f32)};
+  const std::vector outputs{gr::Tensor::empty(inputs[0])};
+  for (const bool gelu : {false, true}) {
+    const gr::Problem problem{gelu ? "gelu" : "silu", {inputs[0]}};
+    for (const gr::Candidate& candidate : gr::implementations(problem)) {
+      gr::Plan(problem, {}, candidate.name).run(inputs, outputs);
+      for (std::size_t i = 0; i < arguments.size(); ++i) {
+        const double x = inputs[0].data<float>()[i];
+        const double expected =
+            gelu ? x * std::erfc(-x / std::numbers::sqrt2) / 2 : x / (1 + std::exp(-x));
+        const double units = gelu ? 4 + x * x : 3;
+        ASSERT_NEAR(outputs[0].data<float>()[i], expected, units * 0x1p-23 * std::abs(expected))
+            << problem.op << "(" << x << ") on " << candidate.name;
+      }
+    }
+  }
+}
+
 TEST(Elementwise, TypesPromote) {
   const auto sum_of = [](const gr::Spec& a, const gr::Spec& b) {
     return gr::Plan({"add", {a, b}}).outputs()[0].dtype();

@@ -173,6 +173,78 @@ HWY_INLINE V bounded_exp(V x) {
   return hn::MulAdd(e.excess, e.scale, e.scale) * e.rescale;
 }
 
+/// A sum with this rounds to an integer n, and has the exponent field of 2ⁿ⁺⁶⁴ in its low bits.
+/// That power is a normal float even where 2ⁿ is not.
+inline constexpr double kRaisedOrigin = 0x1p23 + 127 + 64;
+
+/// 2ⁿ times the polynomial at r, for floats, n from −190 to 63 and `rounded` = n + `kRaisedOrigin`.
+template <std::array kCoefficients, class V>
+HWY_INLINE V scaled_polynomial(V rounded, V r) {
+  constexpr auto kLowered = [] {
+    auto terms = kCoefficients;
+    for (double& term : terms) term *= 0x1p-64;
+    return terms;
+  }();
+  return polynomial<kLowered>(r) * from_bits<V>(hn::ShiftLeft<23>(to_bits(rounded)));
+}
+
+/// Minimax polynomials: eʳ for |r| ≤ ln 2 / 2 to within 2e-9, and 2ʳ for |r| ≤ 1/2 to within 1e-7.
+inline constexpr std::array kExpFloat{1.0,          1.00000003,    0.499999942,  0.166664303,
+                                      0.0416680074, 0.00837423811, 0.00138435684};
+inline constexpr std::array kExp2Float{1.0,          0.693146978,   0.24022242,
+                                       0.0555073375, 0.00967151668, 0.00132647388};
+
+/// exp(−|x|), or anything where x is NaN. It cannot overflow, which saves float a third of the
+/// operations of `exp_of`.
+template <class V>
+HWY_INLINE V decay(V x) {
+  const V negative = hn::Max(hn::Or(x, all<V>(-0.0)), all<V>(-kExpLimit<V>));
+  if constexpr (Format<V>::kIsDouble) {
+    return bounded_exp(negative);
+  } else {
+    const V rounded = hn::MulAdd(negative, all<V>(std::numbers::log2e), all<V>(kRaisedOrigin));
+    const V n = rounded - all<V>(kRaisedOrigin);
+    return scaled_polynomial<kExpFloat>(
+        rounded, hn::NegMulAdd(n, all<V>(kLn2Low), hn::NegMulAdd(n, all<V>(kLn2High), negative)));
+  }
+}
+
+/// `factor` / (1 + e⁻ˣ), or anything where only x is NaN.
+template <class V>
+HWY_INLINE V times_sigmoid(V factor, V x) {
+  const V small = decay(x);
+  return hn::IfThenElse(x < all<V>(0), factor * small, factor) / (all<V>(1) + small);
+}
+
+/// exp(−x²/2), or anything where x is NaN. The relative error grows with x².
+template <class V>
+HWY_INLINE V bell(V x) {
+  if constexpr (Format<V>::kIsDouble) {
+    return decay(all<V>(0.5) * x * x);
+  } else {
+    constexpr double kLog2e = std::numbers::log2e;
+    const V power = hn::Max(all<V>(-0.5 * kLog2e) * x * x, all<V>(-kExpLimit<V> * kLog2e));
+    const V rounded = power + all<V>(kRaisedOrigin);
+    return scaled_polynomial<kExp2Float>(rounded, power - (rounded - all<V>(kRaisedOrigin)));
+  }
+}
+
+/// Φ(−x)·exp(x²/2) / t as a minimax polynomial in t = 3.5 / (x + 3.5), from x = 0 to where Φ(−x)
+/// underflows. Its relative error is within 3e-8·(1 + x²), as that of `bell` grows so anyway.
+inline constexpr std::array kNormalTailFloat{0.113783711,  0.117355467, 0.081017752,  0.176241806,
+                                             -0.142430287, 0.301956434, -0.183593062, 0.0356681676};
+
+/// Φ(−x)·exp(x²/2), for x ≥ 0.
+template <class V>
+HWY_INLINE V scaled_normal_tail(V x) {
+  if constexpr (Format<V>::kIsDouble) {
+    return scaled_erfc(x, std::numbers::sqrt2, 0.5);
+  } else {
+    const V t = all<V>(3.5) / (x + all<V>(3.5));
+    return t * polynomial<kNormalTailFloat>(t);
+  }
+}
+
 /// Taylor's series, for |x| ≤ 0.75. The first term left out is 2e-8 of the sum for float and 4e-18
 /// for double.
 template <class V>
@@ -295,8 +367,25 @@ HWY_INLINE V log1p_of(V x) {
 /// 1 / (1 + e⁻ˣ)
 template <class V>
 HWY_INLINE V sigmoid_of(V x) {
-  const V small = exp_of(hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(x < all<V>(0), small, all<V>(1)) / (all<V>(1) + small);
+  return math::nan_where(hn::IsNaN(x), math::times_sigmoid(all<V>(1), x));
+}
+
+/// x·sigmoid(x)
+template <class V>
+HWY_INLINE V silu_of(V x) {
+  return math::times_sigmoid(x, x);
+}
+
+/// The slope of x·sigmoid(u), given u and x·du/dx, which must be NaN where u is.
+template <class V>
+HWY_INLINE V gated_slope(V u, V growth) {
+  const V gate = math::times_sigmoid(all<V>(1), u);
+  return gate * hn::MulAdd(growth, all<V>(1) - gate, all<V>(1));
+}
+
+template <class V>
+HWY_INLINE V silu_gradient(V x, V dy) {
+  return dy * gated_slope(x, x);
 }
 
 /// With m = exp(−2|x|) − 1, which is computed without cancellation, tanh |x| = −m / (m + 2).
@@ -346,9 +435,8 @@ struct Normal {
 template <class V>
 HWY_INLINE Normal<V> normal_at(V x) {
   constexpr double kRootHalf = std::numbers::sqrt2 / 2;
-  const V ratio = math::scaled_erfc(hn::Abs(x), std::numbers::sqrt2, 0.5);
-  const V bell = math::bounded_exp(hn::Max(all<V>(-0.5) * x * x, all<V>(-math::kExpLimit<V>)));
-  const V tail = ratio * bell;
+  const V bell = math::bell(x);
+  const V tail = math::scaled_normal_tail(hn::Abs(x)) * bell;
   return {hn::IfThenElse(x < all<V>(0), tail, all<V>(1) - tail),
           bell * all<V>(kRootHalf * std::numbers::inv_sqrtpi)};
 }
