@@ -11,7 +11,8 @@ std::optional<fused::ChainOptions> as_chain(const Ir& ir, const Call& call) {
   const Spec& y = ir.spec(call.outputs[0]);
   const auto fits = [&](ValueId id) {
     const Spec& x = ir.spec(id);
-    return is_floating(x.dtype()) && (x.rank() == 0 || x.dtype() == y.dtype());
+    const bool widens_alike = x.dtype() == DType::f32 && size_of(y.dtype()) == 2;
+    return is_floating(x.dtype()) && (x.rank() == 0 || x.dtype() == y.dtype() || widens_alike);
   };
   if (!call.op->traits.elementwise || y.device() != Device::cpu || y.rank() == 0 ||
       !is_floating(y.dtype()) || !std::ranges::all_of(call.inputs, fits))

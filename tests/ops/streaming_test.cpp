@@ -114,6 +114,9 @@ TEST(Streaming, NormalizesRunsAndRows) {
     EXPECT_TRUE(streams_rightly(problem.str()));
   }
   EXPECT_TRUE(streams_rightly("group_norm x=Nx6x41x43:f64 groups=3"));
+  EXPECT_TRUE(streams_rightly("group_norm x=Nx6x41x43:f16 groups=3"));
+  EXPECT_TRUE(streams_rightly(
+      "normalize x=Nx72x13x13:nhwc:bf16 mean=72 inverse_deviation=72 activation=silu", 0));
   EXPECT_TRUE(
       streams_rightly("group_norm_backward x=Nx6x41x43:nhwc dy=Nx6x41x43:nhwc mean=Nx3 "
                       "inverse_deviation=Nx3 dx=auto groups=3"));
@@ -141,6 +144,7 @@ TEST(Streaming, MapsElements) {
   EXPECT_TRUE(streams_rightly("relu x=Nx9001"));
   EXPECT_TRUE(streams_rightly("mul a=Nx7x27x27 b=Nx7x1x1"));
   EXPECT_TRUE(streams_rightly("add a=Nx70x9x9:nhwc:f64 b=Nx70x1x1:f64", 0));
+  EXPECT_TRUE(streams_rightly("mul a=Nx150x9x9:nhwc:bf16 b=Nx150x1x1:bf16"));
 }
 
 }  // namespace

@@ -10,7 +10,8 @@ namespace {
 
 using Tiles = Tiling<kMaxMapOperands>;
 
-/// Rows this long make a tile on their own, so that strided rows need no gathering.
+/// Rows this long make a tile on their own, so that strided rows need no gathering. A row that is
+/// broadcast does not count, since it is gathered once for many tiles.
 constexpr Index kLongRow = 128;
 
 /// The axis along which the buffer's elements lie closest, or -1 if it has only one.
@@ -57,23 +58,22 @@ Tiles tiles_of(const std::vector<Buffer>& operands) {
   const Index columns = std::min(loops.back().extent, elements);
   const auto& row = loops[loops.size() - 2].strides;
   const auto has_strided_rows = [&](Index column_stride, Index row_stride) {
-    return column_stride == 1 && row_stride != columns;
+    return column_stride == 1 && row_stride != columns && row_stride != 0;
   };
   const bool strided =
       !std::ranges::equal(loops.back().strides, row, std::not_fn(has_strided_rows));
   return {loops, strided && columns >= kLongRow ? 1 : elements / columns, columns};
 }
 
-/// Writes `bytes` with non-temporal stores, and prefetches as many of each next input that is not
-/// null in step with them. Memory is fastest when it is read and written at once.
+/// Writes `bytes` with non-temporal stores, and prefetches as many of each next input in step
+/// with them. Memory is fastest when it is read and written at once.
 void stream_tile(const CopyKernels& kernels, const std::byte* from, std::byte* to, Index bytes,
                  std::span<const void* const> prefetches) {
   constexpr Index kStep = 4 * kCacheLine;
   for (Index first = 0, end = kStep - past_line(to); first < bytes; first = end, end += kStep) {
     const Index size = std::min(end, bytes) - first;
-    for (const void* const input : prefetches) {
-      if (input != nullptr) prefetch(static_cast<const std::byte*>(input) + first, size);
-    }
+    for (const void* const input : prefetches)
+      prefetch(static_cast<const std::byte*>(input) + first, size);
     kernels.stream(from + first, to + first, size);
   }
 }
@@ -82,17 +82,23 @@ void stream_tile(const CopyKernels& kernels, const std::byte* from, std::byte* t
 template <class T>
 class MapStep {
  public:
-  MapStep(AnyMapKernel<T> microkernel, std::vector<Buffer> operands, std::size_t outputs,
-          const MapConstants& constants, Isa isa)
+  MapStep(AnyMapKernel<T> microkernel, AnyConvertingKernel converting, std::vector<Buffer> operands,
+          std::size_t outputs, const MapConstants& constants, Isa isa)
       : microkernel_(std::move(microkernel)),
+        converting_(std::move(converting)),
         constants_(constants),
         operands_(std::move(operands)),
         outputs_(outputs),
         tiles_(tiles_of<T>(operands_)) {
-    for (const Buffer& operand : operands_) {
-      const bool is_output = copies_.size() < outputs_;
-      copies_.emplace_back(is_output ? dtype_of<T>() : operand.dtype(),
-                           is_output ? operand.dtype() : dtype_of<T>(), operand.accumulates(), isa);
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      const Buffer& operand = operands_[i];
+      const DType dtype = operand.dtype();
+      copies_.emplace_back(i < outputs_ ? dtype_of<T>() : dtype,
+                           i < outputs_ ? dtype : dtype_of<T>(), operand.accumulates(), isa);
+      const bool is_taken =
+          dtype == dtype_of<T>() || (converting_ && (dtype == DType::bf16 || dtype == DType::f16));
+      ports_[i] = {dtype, size_of(dtype),
+                   is_taken && !operand.accumulates() && tiles_.column_strides()[i] == 1};
       bytes_ += operand.size_bytes();
     }
   }
@@ -106,61 +112,116 @@ class MapStep {
     const bool non_temporal =
         outgrows_cache(bytes_, thread_count(run.context())) &&
         std::ranges::find_first_of(inputs, std::span(origins).first(outputs_)) == inputs.end();
-    tiles_.walk(run.context(), [&](const Tiles::Tile& tile, const Tiles::Tile& next) {
-      map_tile(origins, tile, non_temporal ? &next : nullptr);
-    });
+    tiles_.walk_tasks(run.context(), [&] { return Task(*this, origins, non_temporal); });
   }
 
  private:
   using Addresses = std::array<std::byte*, kMaxMapOperands>;
 
-  /// An operand that is not contiguous `T` already goes through a buffer. With a `next` tile, the
-  /// first output does too: it is streamed while the inputs of that tile are fetched.
-  void map_tile(const Addresses& origins, const Tiles::Tile& tile, const Tiles::Tile* next) const {
-    alignas(kCacheLine) std::array<std::array<std::byte, kMapTileBytes>, kMaxMapOperands> buffers;
-    const auto& row = tiles_.row_strides();
-    const auto& column = tiles_.column_strides();
-    const Index rows = tile.rows;
-    const Index columns = tile.columns;
-    const auto corner = [&](const Tiles::Tile& of, std::size_t i) {
-      return origins[i] + of.offsets[i] * size_of(operands_[i].dtype());
-    };
-    const auto is_direct = [&](std::size_t i) {
-      return operands_[i].dtype() == dtype_of<T>() && !operands_[i].accumulates() &&
-             column[i] == 1 && (rows == 1 || row[i] == columns);
-    };
-    const bool non_temporal =
-        next != nullptr && is_direct(0) && rows * columns * 2 * sizeof(T) > kMapTileBytes;
+  struct Port {
+    DType dtype;
+    Index element_bytes;
+    /// Whether the microkernel can take one of its rows where it lies.
+    bool has_direct_rows;
+  };
 
-    std::array<T*, kMaxMapOperands> spans{};
-    std::array<const void*, kMaxMapOperands> prefetches{};
-    for (std::size_t i = 0; i < operands_.size(); ++i) {
-      const bool in_place = is_direct(i) && (i > 0 || !non_temporal);
-      spans[i] = reinterpret_cast<T*>(in_place ? corner(tile, i) : buffers[i].data());
-      if (non_temporal && in_place) prefetches[i] = corner(*next, i);
-      if (i < outputs_ || in_place) continue;
-      copies_[i]({corner(tile, i), row[i], column[i]}, {buffers[i].data(), columns, 1}, rows,
-                 columns);
+  /// Maps one tile after another. An operand that the microkernel cannot take where it lies goes
+  /// through a buffer. With non-temporal stores, the first output does too: it is streamed while
+  /// the inputs of the next tile are fetched.
+  class Task {
+   public:
+    Task(const MapStep& step, const Addresses& origins, bool non_temporal)
+        : step_(step), origins_(origins), non_temporal_(non_temporal) {}
+
+    void operator()(const Tiles::Tile& tile, const Tiles::Tile& next) {
+      const std::size_t count = step_.operands_.size();
+      const Index size = tile.rows * tile.columns;
+      const bool streams =
+          non_temporal_ && is_direct(tile, 0) && 2 * size * sizeof(T) > kMapTileBytes;
+      for (std::size_t i = 0; i < count; ++i) {
+        if (is_direct(tile, i)) {
+          spans_[i] = {corner(tile, i), step_.ports_[i].dtype};
+          continue;
+        }
+        spans_[i] = {buffers_[i].data(), dtype_of<T>()};
+        if (i >= step_.outputs_) gather(tile, i);
+      }
+      if (streams) spans_[0].data = buffers_[0].data();
+      compute(size);
+      if (streams) stream(tile, next);
+      for (std::size_t i = 0; i < step_.outputs_; ++i) {
+        if (is_direct(tile, i)) continue;
+        step_.copies_[i]({buffers_[i].data(), tile.columns, 1}, matrix<std::byte>(tile, i),
+                         tile.rows, tile.columns);
+      }
     }
-    microkernel_({spans.data() + outputs_, spans.data(), rows * columns, constants_});
-    if (non_temporal) {
-      stream_tile(copies_[0].kernels(), buffers[0].data(), corner(tile, 0),
-                  rows * columns * sizeof(T),
-                  std::span(prefetches).subspan(1, operands_.size() - 1));
+
+   private:
+    /// What an input's buffer holds.
+    struct Gathered {
+      const std::byte* corner = nullptr;
+      Index rows = 0;
+      Index columns = 0;
+    };
+
+    std::byte* corner(const Tiles::Tile& tile, std::size_t i) const {
+      return origins_[i] + tile.offsets[i] * step_.ports_[i].element_bytes;
     }
-    for (std::size_t i = 0; i < outputs_; ++i) {
-      if (is_direct(i)) continue;
-      copies_[i]({buffers[i].data(), columns, 1}, {corner(tile, i), row[i], column[i]}, rows,
-                 columns);
+    template <class Byte>
+    Matrix<Byte> matrix(const Tiles::Tile& tile, std::size_t i) const {
+      return {corner(tile, i), step_.tiles_.row_strides()[i], step_.tiles_.column_strides()[i]};
     }
-  }
+    bool is_direct(const Tiles::Tile& tile, std::size_t i) const {
+      return step_.ports_[i].has_direct_rows &&
+             (tile.rows == 1 || step_.tiles_.row_strides()[i] == tile.columns);
+    }
+
+    /// An input that is broadcast has the same values in many tiles in a row.
+    void gather(const Tiles::Tile& tile, std::size_t i) {
+      Gathered& held = gathered_[i];
+      if (held.corner == corner(tile, i) && held.columns == tile.columns && held.rows >= tile.rows)
+        return;
+      held = {corner(tile, i), tile.rows, tile.columns};
+      step_.copies_[i](matrix<const std::byte>(tile, i), {buffers_[i].data(), tile.columns, 1},
+                       tile.rows, tile.columns);
+    }
+
+    void compute(Index size) const {
+      if (step_.converting_) return step_.converting_({&spans_[1], spans_[0], size});
+      std::array<T*, kMaxMapOperands> data;
+      for (std::size_t i = 0; i < step_.operands_.size(); ++i)
+        data[i] = reinterpret_cast<T*>(spans_[i].data);
+      step_.microkernel_({data.data() + step_.outputs_, data.data(), size, step_.constants_});
+    }
+
+    /// A converting microkernel prefetches for itself.
+    void stream(const Tiles::Tile& tile, const Tiles::Tile& next) const {
+      std::array<const void*, kMaxMapOperands> prefetches;
+      std::size_t count = 0;
+      for (std::size_t i = 1; !step_.converting_ && i < step_.operands_.size(); ++i) {
+        if (is_direct(tile, i)) prefetches[count++] = corner(next, i);
+      }
+      stream_tile(step_.copies_[0].kernels(), buffers_[0].data(), corner(tile, 0),
+                  tile.rows * tile.columns * step_.ports_[0].element_bytes,
+                  std::span(prefetches).first(count));
+    }
+
+    alignas(kCacheLine) std::array<std::array<std::byte, kMapTileBytes>, kMaxMapOperands> buffers_;
+    std::array<Gathered, kMaxMapOperands> gathered_;
+    std::array<TypedElements, kMaxMapOperands> spans_;
+    const MapStep& step_;
+    const Addresses& origins_;
+    bool non_temporal_;
+  };
 
   AnyMapKernel<T> microkernel_;
+  AnyConvertingKernel converting_;
   MapConstants constants_;
   std::vector<Buffer> operands_;
   std::size_t outputs_;
   Tiles tiles_;
   std::vector<TileCopy> copies_;
+  std::array<Port, kMaxMapOperands> ports_{};
   Index bytes_ = 0;
 };
 
@@ -168,7 +229,8 @@ class MapStep {
 
 template <class T>
 void add_map(Planner& plan, const AnyMapKernel<T>& microkernel, const std::vector<Buffer>& inputs,
-             const std::vector<Buffer>& outputs, const MapConstants& constants) {
+             const std::vector<Buffer>& outputs, const MapConstants& constants,
+             const AnyConvertingKernel& converting) {
   if (outputs.front().count() == 0) return;
   std::vector<Buffer> operands = outputs;
   operands.insert(operands.end(), inputs.begin(), inputs.end());
@@ -186,17 +248,17 @@ void add_map(Planner& plan, const AnyMapKernel<T>& microkernel, const std::vecto
                                    : plan.converted(operand, dtype_of<T>(), order);
     }
   }
-  plan.step(MapStep<T>(microkernel, operands, outputs.size(), constants, plan.isa()));
+  plan.step(MapStep<T>(microkernel, converting, operands, outputs.size(), constants, plan.isa()));
   for (std::size_t i = 0; i < outputs.size(); ++i) plan.copy(operands[i], originals[i]);
 }
 
 template void add_map(Planner&, const AnyMapKernel<float>&, const std::vector<Buffer>&,
-                      const std::vector<Buffer>&, const MapConstants&);
+                      const std::vector<Buffer>&, const MapConstants&, const AnyConvertingKernel&);
 template void add_map(Planner&, const AnyMapKernel<double>&, const std::vector<Buffer>&,
-                      const std::vector<Buffer>&, const MapConstants&);
+                      const std::vector<Buffer>&, const MapConstants&, const AnyConvertingKernel&);
 template void add_map(Planner&, const AnyMapKernel<Index>&, const std::vector<Buffer>&,
-                      const std::vector<Buffer>&, const MapConstants&);
+                      const std::vector<Buffer>&, const MapConstants&, const AnyConvertingKernel&);
 template void add_map(Planner&, const AnyMapKernel<bool>&, const std::vector<Buffer>&,
-                      const std::vector<Buffer>&, const MapConstants&);
+                      const std::vector<Buffer>&, const MapConstants&, const AnyConvertingKernel&);
 
 }  // namespace gradine

@@ -1,6 +1,10 @@
 // The contract between the elementwise engine and its microkernels.
 #pragma once
 
+#include <gradine/dtype.h>
+
+#include <cstddef>
+
 #include "core/index.h"
 
 namespace gradine {
@@ -22,5 +26,21 @@ struct MapSpan {
 
 template <class T>
 using MapKernel = void(const MapSpan<T>& span);
+
+/// Contiguous elements of f32, bf16 or f16.
+struct TypedElements {
+  std::byte* data;
+  DType dtype;
+};
+
+/// As a `MapSpan<float>` with one output, but each operand has a type of its own.
+struct ConvertingSpan {
+  const TypedElements* inputs;
+  TypedElements output;
+  Index size;
+};
+
+/// A microkernel that converts its operands in registers. Only the most used functions have one.
+using ConvertingKernel = void(const ConvertingSpan& span);
 
 }  // namespace gradine

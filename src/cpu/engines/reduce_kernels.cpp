@@ -4,7 +4,8 @@
 #define HWY_TARGET_INCLUDE "cpu/engines/reduce_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/narrow-inl.h"
+#include "cpu/simd/row_prefetch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradine::HWY_NAMESPACE {
@@ -40,46 +41,83 @@ HWY_INLINE auto fold(Index count, const Vector& vector) {
   return result;
 }
 
-template <class T, Reduction kKind>
-T row(const T* from, Index size) {
-  const auto scalars = [](const T* values, Index count) GRADINE_INLINE {
-    return hn::GetLane(
-        fold<kKind>(count, [&](Index i) GRADINE_INLINE { return splat(values[i]); }));
-  };
+/// Values that are stored as `S`, or the products of two such.
+template <class S, bool kProducts>
+struct Terms {
+  using T = Wide<S>;
+
+  Terms(const void* values, const void* others)
+      : from(static_cast<const S*>(values)), factors(static_cast<const S*>(others)) {}
+
+  HWY_INLINE Vec<T> operator()(Index first, Index count = kLanes<T>) const {
+    const Vec<T> values = load_widened(from + first, count);
+    if constexpr (kProducts) return values * load_widened(factors + first, count);
+    return values;
+  }
+  HWY_INLINE T operator[](Index i) const {
+    if constexpr (kProducts) return widened_element(from[i]) * widened_element(factors[i]);
+    return widened_element(from[i]);
+  }
+  HWY_INLINE void prefetch(Index i) const {
+    prefetch_element<S>(from, i);
+    if constexpr (kProducts) prefetch_element<S>(factors, i);
+  }
+
+  const S* from;
+  const S* factors;
+};
+
+template <class Source, Reduction kKind, class T = typename Source::T>
+T row(const void* from, const void* factors, Index size) {
+  const Source terms(from, factors);
   const Index vectors = size / kLanes<T>;
-  if (vectors == 0) return scalars(from, size);
   std::array<T, 2 * kLanes<T>> rest;
-  const Index tail = size % kLanes<T>;
   for (Index first = 0; first < vectors; first += kRun) {
     const auto part = fold<kKind>(std::min(kRun, vectors - first), [&](Index i) GRADINE_INLINE {
-      return load(from + (first + i) * kLanes<T>);
+      return terms((first + i) * kLanes<T>);
     });
     store(first == 0 ? part : combine<kKind>(load(rest.data()), part), rest.data());
   }
-  std::copy_n(from + size - tail, tail, rest.data() + kLanes<T>);
-  return scalars(rest.data(), kLanes<T> + tail);
+  Index count = vectors > 0 ? kLanes<T> : 0;
+  for (Index i = vectors * kLanes<T>; i < size; ++i) rest[count++] = terms[i];
+  return hn::GetLane(fold<kKind>(count, [&](Index i) GRADINE_INLINE { return splat(rest[i]); }));
 }
 
 /// A few rows at a time, so that memory is read in as many streams as the prefetcher follows.
-template <class T, Reduction kKind>
-void columns(const T* from, Index rows, Index stride, Index columns, T* to) {
+template <class Source, Reduction kKind, class T = typename Source::T>
+void columns(const void* from, const void* factors, Index rows, Index stride, Index columns,
+             T* to) {
   constexpr Index kStreams = 2 * kChains + 1;
+  const Source terms(from, factors);
+  const Index ahead = prefetch_distance<T>(kStreams * columns, kStreams * stride);
   for (Index first = 0; first < rows; first += kStreams) {
     for_vectors<T>(columns, [&](Index j, Index count) GRADINE_INLINE {
       const auto part = fold<kKind>(std::min(kStreams, rows - first), [&](Index i) GRADINE_INLINE {
-        return load(from + (first + i) * stride + j, count);
+        const Index at = (first + i) * stride + j;
+        terms.prefetch(at + ahead);
+        return terms(at, count);
       });
       store(first == 0 ? part : combine<kKind>(load(to + j, count), part), to + j, count);
     });
   }
 }
 
-template <class T, Reduction kKind>
-constexpr typename ReduceKernels<T>::Microkernels kOfKind{row<T, kKind>, columns<T, kKind>};
+template <class S, Reduction kKind, bool kProducts = false>
+constexpr typename ReduceKernels<Wide<S>>::Microkernels kOfKind{
+    row<Terms<S, kProducts>, kKind>, columns<Terms<S, kProducts>, kKind>};
 
 template <class T>
-constexpr ReduceKernels<T> kReduceKernels{
-    {kOfKind<T, Reduction::sum>, kOfKind<T, Reduction::max>, kOfKind<T, Reduction::min>}};
+constexpr auto kReduceKernels = by_storage<T>([]<class S>(S) {
+  ReduceKernels<T> table{.storage = dtype_of<S>()};
+  if constexpr (Narrow<S>) {
+    table.by_kind = {kOfKind<S, Reduction::sum>};
+  } else {
+    table.by_kind = {kOfKind<S, Reduction::sum>, kOfKind<S, Reduction::max>,
+                     kOfKind<S, Reduction::min>};
+  }
+  if constexpr (std::floating_point<T>) table.products = kOfKind<S, Reduction::sum, true>;
+  return table;
+});
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE
@@ -87,7 +125,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace gradine {
-GRADINE_EXPORT_KERNELS(ReduceKernels, kReduceKernels);
+GRADINE_EXPORT_KERNELS_BY_STORAGE(ReduceKernels, kReduceKernels);
 template struct ReduceKernels<Index>;
 }  // namespace gradine
 #endif

@@ -14,7 +14,7 @@ namespace {
 constexpr Index kRowTerms = 4096;
 constexpr Index kColumnTerms = 256;
 constexpr Index kColumnsAtOnce = 1024;
-/// Another type is converted in L1, as many terms at a time as a row has.
+/// A type that no microkernel reads is converted in L1, as many terms at a time as a row has.
 constexpr Index kWidenedColumns = 128;
 
 /// Reduces dense [outer, terms, inner] to [outer, fewer terms, inner].
@@ -42,14 +42,16 @@ struct Pass {
         const Index count = std::min(joined(), terms - first);
         const Index column = part[2] * columns;
         const Index width = std::min(columns, inner - column);
-        const std::byte* const source = run.at(from, (part[0] * terms + first) * inner + column);
+        const Index offset = (part[0] * terms + first) * inner + column;
+        const std::byte* const source = run.at(from, offset);
         if (widen) convert(source, count, width, widened.data());
-        const T* const values = widen ? widened.data() : reinterpret_cast<const T*>(source);
+        const void* const values = widen ? static_cast<const void*>(widened.data()) : source;
+        const void* const others = run.at(factors, offset);
         T* const result = target + (part[0] * parts[1] + part[1]) * inner + column;
         if (inner == 1) {
-          *result = microkernels.row(values, count);
+          *result = microkernels.row(values, others, count);
         } else {
-          microkernels.columns(values, count, widen ? width : inner, width, result);
+          microkernels.columns(values, others, count, widen ? width : inner, width, result);
         }
         for (Index j = 0; divisor != 1 && j < width; ++j) result[j] /= divisor;
       }
@@ -70,9 +72,11 @@ struct Pass {
   Index terms;
   Index inner;
   Buffer from;
+  /// Left out unless the terms are products.
+  Buffer factors{};
   Buffer to{};
   T divisor = 1;
-  /// Unless `from` is of `T`.
+  /// Unless the microkernels read the type of `from`.
   std::optional<TileCopy> widen{};
 };
 
@@ -96,11 +100,10 @@ std::vector<MergedAxis> merged_axes(const Spec& x, const Shape& kept) {
   return merged;
 }
 
-}  // namespace
-
+/// The terms are `x`, times `factors` if those are given.
 template <class T>
-void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
-                       const Buffer& y, double divisor) {
+void add_passes(Planner& plan, Reduction kind, const Buffer& x, Buffer factors, const Dims& axes,
+                const Buffer& y, double divisor) {
   if (x.count() == 0)
     return plan.fill(divisor == 0 ? std::numeric_limits<double>::quiet_NaN() : 0, y);
   Shape kept = x.shape();
@@ -108,8 +111,12 @@ void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dim
   const Layout order = Layout::ordered(memory_order(x));
 
   Buffer partial = x;
-  const auto add_pass = [&](Pass<T> pass) {
-    if (partial.dtype() != dtype_of<T>()) {
+  const auto add_pass = [&](Index outer, Index terms, Index inner) {
+    const auto& kernels =
+        ReduceKernels<T>::get(plan.isa(), kind == Reduction::sum ? partial.dtype() : dtype_of<T>());
+    Pass<T> pass{factors ? kernels.products : kernels[kind], outer, terms, inner, partial, factors};
+    factors = {};
+    if (partial.dtype() != kernels.storage) {
       pass.widen.emplace(partial.dtype(), dtype_of<T>(), false, plan.isa());
     }
     const Index count = pass.outer * pass.remaining() * pass.inner;
@@ -118,10 +125,9 @@ void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dim
     plan.step(pass);
     return pass.remaining();
   };
-  if (x.count() > y.count() || divisor != 1) {
-    const auto& microkernels = ReduceKernels<T>::get(plan.isa())[kind];
+  if (x.count() > y.count() || divisor != 1 || factors) {
     partial = plan.converted(x, x.dtype(), order);
-    if (x.count() == y.count()) add_pass({microkernels, 1, 1, x.count(), partial});
+    if (x.count() == y.count()) add_pass(1, 1, x.count());
 
     Index outer = x.count();
     Index inner = 1;
@@ -129,7 +135,7 @@ void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dim
       outer /= axis.extent;
       if (!axis.reduced) inner *= axis.extent;
       for (Index terms = axis.extent; axis.reduced && terms > 1;) {
-        terms = add_pass({microkernels, outer, terms, inner, partial});
+        terms = add_pass(outer, terms, inner);
       }
     }
     partial = partial.view(Spec(kept, dtype_of<T>(), order));
@@ -137,6 +143,32 @@ void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dim
   plan.copy(with_unit_axes(plan, partial, y.shape()), y);
 }
 
+}  // namespace
+
+template <class T>
+void add_cpu_reduction(Planner& plan, Reduction kind, const Buffer& x, const Dims& axes,
+                       const Buffer& y, double divisor) {
+  add_passes<T>(plan, kind, x, {}, axes, y, divisor);
+}
+
+template <class T>
+bool sums_products(const Planner& plan, const Spec& a, const Spec& b) {
+  const DType storage = ReduceKernels<T>::get(plan.isa(), a.dtype()).storage;
+  return a == b && a == Spec(a.shape(), storage, Layout::ordered(memory_order(a)));
+}
+
+template <class T>
+void add_product_sum(Planner& plan, const Buffer& a, const Buffer& b, const Dims& axes,
+                     const Buffer& y) {
+  add_passes<T>(plan, Reduction::sum, a, b, axes, y, 1);
+}
+
+template bool sums_products<float>(const Planner&, const Spec&, const Spec&);
+template bool sums_products<double>(const Planner&, const Spec&, const Spec&);
+template void add_product_sum<float>(Planner&, const Buffer&, const Buffer&, const Dims&,
+                                     const Buffer&);
+template void add_product_sum<double>(Planner&, const Buffer&, const Buffer&, const Dims&,
+                                      const Buffer&);
 template void add_cpu_reduction<float>(Planner&, Reduction, const Buffer&, const Dims&,
                                        const Buffer&, double);
 template void add_cpu_reduction<double>(Planner&, Reduction, const Buffer&, const Dims&,

@@ -5,7 +5,7 @@
 //     void finish(State, target, divisor)
 //     void fetch(sources, targets)                gives its tensors to these prefetchers
 #include "cpu/engines/strip.h"
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/narrow-inl.h"
 
 #if defined(GRADINE_SIMD_STRIP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GRADINE_SIMD_STRIP_INL_H
@@ -26,19 +26,21 @@ struct Place {
   double weight = 1;
 };
 
-template <class T>
-HWY_INLINE Vec<T> read(const T* tensor, const Place& place) {
-  return load(tensor + place.offset, place.count);
+template <class S>
+HWY_INLINE Vec<Wide<S>> read(const S* tensor, const Place& place) {
+  return load_widened(tensor + place.offset, place.count);
 }
 
-template <class T>
-HWY_INLINE void write(Vec<T> value, T* tensor, const Place& place) {
-  store(value, tensor + place.offset, place.count);
+template <class S>
+HWY_INLINE void write(Vec<Wide<S>> value, S* tensor, const Place& place) {
+  store_narrowed(value, tensor + place.offset, place.count);
 }
 
-/// All of a fold that sums, but its `add`.
-template <class T>
+/// All of a fold that sums, but its `add`. Its tensors are stored as `S`.
+template <class S>
 struct BoxSum {
+  using T = Wide<S>;
+
   HWY_INLINE Vec<T> start(const Place&, Index) const { return zeros<T>(); }
   HWY_INLINE void finish(Vec<T> sum, const Place& target, T) const { write(sum, to, target); }
   HWY_INLINE void fetch(StreamPrefetcher<T>& sources, StreamPrefetcher<T>& targets) const {
@@ -46,8 +48,8 @@ struct BoxSum {
     targets.next(to);
   }
 
-  const T* from;
-  T* to;
+  const S* from;
+  S* to;
 };
 
 /// Folds one box for `kVectors` vectors of channels at once, which share the cost of the loops.
@@ -104,10 +106,11 @@ HWY_INLINE void fold_channels(const Strip& strip, const Span& width, Index pixel
 }
 
 /// The arguments are copied, since for all the compiler knows a vector store might change them.
-template <class T, class Fold>
+template <class S, class Fold>
 HWY_INLINE void fold_strip(const Strip& given, const Fold fold) {
-  // The states take eight registers. Wide pieces are not worth their code in f64.
-  constexpr int kVectors = sizeof(T) == 4 ? 8 * sizeof(Vec<T>) / sizeof(fold.start({}, 0)) : 2;
+  using T = Wide<S>;
+  // In f32 the states take eight registers. Wide pieces are not worth their code in other types.
+  constexpr int kVectors = sizeof(S) == 4 ? 8 * sizeof(Vec<T>) / sizeof(fold.start({}, 0)) : 2;
   constexpr Index kPiece = kVectors * kLanes<T>;
   const Strip strip = given;
   const Index pieces = std::ssize(strip.widths) * ceil_div(strip.channels, kPiece);

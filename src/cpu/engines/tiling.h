@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <functional>
 #include <vector>
 
 #include "core/parallel.h"
@@ -80,7 +81,15 @@ class Tiling {
   /// likely come to `next` after it. The first tile follows the last.
   template <class Visit>
   void walk(const Context& context, const Visit& visit) const {
+    walk_tasks(context, [&] { return std::cref(visit); });
+  }
+
+  /// The same, where each task has a visitor of its own from `make_visitor()`, which may keep what
+  /// one tile leaves for the next.
+  template <class MakeVisitor>
+  void walk_tasks(const Context& context, const MakeVisitor& make_visitor) const {
     parallel_ranges(context, tiles_, tile_cost_, [&](Index begin, Index end) {
+      auto visit = make_visitor();
       const std::size_t last = loops_.size() - 1;
       std::array<Index, kMaxLoops> index{};
       Offsets offsets{};

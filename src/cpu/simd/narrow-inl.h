@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "cpu/simd/storage.h"
 #include "cpu/simd/vector-inl.h"
 
 #if defined(GRADINE_SIMD_NARROW_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -35,14 +36,27 @@ using Bits = hn::Vec<BitsTag>;
 using HalfTag = hn::Rebind<hwy::float16_t, Tag<float>>;
 using Lanes = std::array<std::uint16_t, kLanes<float>>;
 
+#if HWY_TARGET == HWY_AVX2
+/// AVX2's masked moves take 32-bit lanes, so an odd last element is moved on its own.
+using PairsTag = hn::Repartition<std::uint32_t, BitsTag>;
+#endif
+
 HWY_INLINE Bits load_bits(const std::uint16_t* from, Index count) {
   if (count == kLanes<float>) return hn::LoadU(BitsTag(), from);
   if constexpr (kMaskedMoves<std::uint16_t>) {
     return hn::MaskedLoad(hn::FirstN(BitsTag(), count), BitsTag(), from);
   } else {
+#if HWY_TARGET == HWY_AVX2
+    const auto pairs = hn::MaskedLoad(hn::FirstN(PairsTag(), count / 2), PairsTag(),
+                                      reinterpret_cast<const std::uint32_t*>(from));
+    const Bits odd = hn::Set(BitsTag(), count % 2 == 1 ? from[count - 1] : 0);
+    const auto is_last = hn::Iota(BitsTag(), 1) == hn::Set(BitsTag(), count);
+    return hn::Or(hn::BitCast(BitsTag(), pairs), hn::IfThenElseZero(is_last, odd));
+#else
     Lanes lanes{};
     std::memcpy(lanes.data(), from, count * sizeof(*from));
     return hn::LoadU(BitsTag(), lanes.data());
+#endif
   }
 }
 
@@ -54,7 +68,13 @@ HWY_INLINE void store_bits(Bits bits, std::uint16_t* to, Index count) {
   } else {
     Lanes lanes;
     hn::StoreU(bits, BitsTag(), lanes.data());
+#if HWY_TARGET == HWY_AVX2
+    hn::BlendedStore(hn::BitCast(PairsTag(), bits), hn::FirstN(PairsTag(), count / 2), PairsTag(),
+                     reinterpret_cast<std::uint32_t*>(to));
+    if (count % 2 == 1) to[count - 1] = lanes[count - 1];
+#else
     std::memcpy(to, lanes.data(), count * sizeof(*to));
+#endif
   }
 }
 
@@ -151,6 +171,16 @@ HWY_INLINE void stream_narrowed(Vec<Wide<S>> value, S* to) {
     hn::Stream(narrow::rounded<S>(value), narrow::BitsTag(), &to->bits);
   } else {
     hn::Stream(value, Tag<S>(), to);
+  }
+}
+
+/// The tables for arithmetic in `T`, where `table_for(S())` makes the one for data stored as `S`.
+template <class T, class TableFor>
+constexpr ByStorage<std::invoke_result_t<TableFor, T>> by_storage(const TableFor& table_for) {
+  if constexpr (std::same_as<T, float> && kConvertsInRegisters) {
+    return {table_for(T()), table_for(BFloat16()), table_for(Half())};
+  } else {
+    return {table_for(T()), table_for(T()), table_for(T())};
   }
 }
 

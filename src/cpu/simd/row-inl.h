@@ -1,7 +1,7 @@
 // Loops over a contiguous row that end on a whole vector where they can. Without masked loads, a
 // part of a vector costs as much as dozens of whole ones, and short rows would feel that.
 #include "core/cache.h"
-#include "cpu/simd/vector-inl.h"
+#include "cpu/simd/narrow-inl.h"
 
 #if defined(GRADINE_SIMD_ROW_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GRADINE_SIMD_ROW_INL_H
@@ -42,25 +42,27 @@ inline bool shadows(const void* output, const void* input) {
 
 /// Sets `row` from `begin` to `end` to `value(first, count)`, which may read what it replaces. It
 /// is streamed only if it has nothing but whole lines.
-template <class T, class Value>
-HWY_INLINE void write_row(T* row, Index begin, Index end, Writing writing, const Value& value) {
+template <class S, class Value>
+HWY_INLINE void write_row(S* row, Index begin, Index end, Writing writing, const Value& value) {
+  constexpr Index kStep = kLanes<Wide<S>>;
   const Index size = end - begin;
   if ((past_line(row + begin) | past_line(row + end)) != 0) writing = Writing::cached;
-  if (size < kLanes<T>) return store(value(begin, size % kLanes<T>), row + begin, size % kLanes<T>);
+  if (size < kStep) return store_narrowed(value(begin, size % kStep), row + begin, size % kStep);
   if (writing == Writing::streamed) {
-    for (; begin < end; begin += kLanes<T>)
-      hn::Stream(value(begin, kLanes<T>), Tag<T>(), row + begin);
+    for (; begin < end; begin += kStep) stream_narrowed(value(begin, kStep), row + begin);
     return;
   }
-  alignas(kCacheLine) std::array<T, kMostDeferredBytes / sizeof(T)> held;
+  // An array of a 16-bit type would be initialised.
+  using Raw = std::conditional_t<Narrow<S>, std::uint16_t, S>;
+  alignas(kCacheLine) std::array<Raw, kMostDeferredBytes / sizeof(S)> held;
   const bool defers = writing == Writing::deferred && size <= std::ssize(held);
-  T* const to = defers ? held.data() : row + begin;
-  const Index last = size - kLanes<T>;
-  const Vec<T> overlapping = value(begin + last, kLanes<T>);
-  for (Index i = 0; i < last; i += kLanes<T>) store(value(begin + i, kLanes<T>), to + i);
-  store(overlapping, to + last);
-  for (Index i = 0; defers && i < size; i += kLanes<T>)
-    hn::Stream(load(to + i), Tag<T>(), row + begin + i);
+  S* const to = defers ? reinterpret_cast<S*>(held.data()) : row + begin;
+  const Index last = size - kStep;
+  const auto overlapping = value(begin + last, kStep);
+  for (Index i = 0; i < last; i += kStep) store_narrowed(value(begin + i, kStep), to + i);
+  store_narrowed(overlapping, to + last);
+  for (Index i = 0; defers && i < size; i += kLanes<Raw>)
+    hn::Stream(load(held.data() + i), Tag<Raw>(), reinterpret_cast<Raw*>(row + begin + i));
 }
 
 /// `kSums` sums over `size` elements. `terms(first, count)` returns an array with a vector for

@@ -32,10 +32,11 @@ class StreamPrefetcher {
     turn_ = kMostRuns / streams * kLine;
   }
 
-  /// Fetches a step's share of each tensor. The offsets may lie outside them.
+  /// Fetches a step's share of each tensor. The offsets may lie outside them. Of elements that are
+  /// smaller than `T`, each line is asked for more than once.
   template <class... Elements>
   [[gnu::always_inline]] void next(const Elements*... tensors) {
-    static_assert(((sizeof(Elements) == sizeof(T)) && ...));
+    static_assert(((sizeof(Elements) <= sizeof(T)) && ...));
     for (due_ += share_; next_ < due_; next_ += turn_) (fetch_lines(tensors + next_), ...);
   }
 

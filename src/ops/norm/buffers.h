@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/geometry.h"
+#include "cpu/simd/storage.h"
 #include "ops/norm/ports.h"
 #include "runtime/planner.h"
 
@@ -35,6 +36,17 @@ inline bool channels_first(const Spec& x) {
   return !is_blocked(x) && memory_order(x) == identity_order(x.rank());
 }
 
+/// The `shared_dtype` of x and y.
+inline DType forward_dtype(const Planner& plan) {
+  return shared_dtype(plan.input(forward::kX), plan.output(forward::kY));
+}
+
+/// The `shared_dtype` of x, dy and dx.
+inline DType backward_dtype(const Planner& plan) {
+  using namespace backward;
+  return shared_dtype(plan.input(kX), plan.input(kDy), plan.output(kDx));
+}
+
 /// The inputs of a backward operator. All but `dy` are also what a forward one works on.
 struct Saved {
   Buffer x;
@@ -44,12 +56,14 @@ struct Saved {
   Buffer inverse_deviation;
 };
 
+/// `storage` is the type for x and dy.
 template <class T>
-Saved saved_inputs(Planner& plan, const Layout& layout, Index scales, bool centered = true) {
+Saved saved_inputs(Planner& plan, const Layout& layout, Index scales, bool centered = true,
+                   DType storage = dtype_of<T>()) {
   using namespace backward;
   constexpr DType kType = dtype_of<T>();
   const Buffer inverse = plan.input(centered ? kInverseDeviation : rms::kInputInverse, kType);
-  return {plan.input(kX, kType, layout), plan.input(kDy, kType, layout),
+  return {plan.input(kX, storage, layout), plan.input(kDy, storage, layout),
           input_or<T>(plan, kScale, scales, 1),
           centered ? plan.input(kMean, kType) : all_zero<T>(plan, inverse.count()), inverse};
 }

@@ -25,14 +25,27 @@ using Pass = std::function<void(const Run&, const Scope&)>;
 /// How one problem's data is swept and grouped.
 template <class T>
 struct Grouping {
-  static Grouping of_batch(const Planner& plan, bool channels_last = false) {
+  /// `dtype` is that of the caller's data.
+  static Grouping of_batch(const Planner& plan, DType dtype, bool channels_last = false) {
     const Spec x = plan.input(0);
-    return {x, 1, x.shape()[0], x.shape()[1], !channels_last && channels_first(x), plan.isa()};
+    const bool planar = !channels_last && channels_first(x);
+    return {x, x.shape()[1], planar, {extents_for(x, 1, x.shape()[0], planar), plan.isa(), dtype}};
   }
-  static Grouping of_images(const Planner& plan) {
+  static Grouping of_images(const Planner& plan, DType dtype) {
     const Spec x = plan.input(0);
-    return {x,         x.shape()[0], 1, plan.options<GroupNormOptions>().groups, channels_first(x),
-            plan.isa()};
+    const bool planar = channels_first(x);
+    return {x,
+            plan.options<GroupNormOptions>().groups,
+            planar,
+            {extents_for(x, x.shape()[0], 1, planar), plan.isa(), dtype}};
+  }
+
+  /// A tensor of x's shape, in the type and layout of the passes.
+  Buffer input(Planner& plan, std::size_t position) const {
+    return plan.input(position, sweep.storage(), layout);
+  }
+  Buffer output(Planner& plan, std::size_t position) const {
+    return plan.output(position, sweep.storage(), layout);
   }
 
   Index channels() const { return sweep.tiles.extents().channels; }
@@ -78,7 +91,7 @@ struct Grouping {
         plan.step([=](const Run& run) { pass(run, {run.context()}); });
       return;
     }
-    const Index cost = tiles.bytes() / Index{sizeof(T)} / slabs;
+    const Index cost = tiles.elements() / slabs;
     plan.step([=, channels = channels()](const Run& run) {
       parallel_ranges(run.context(), slabs, cost, [&](Index begin, Index end) {
         for (Index i = begin; i < end; ++i) {
@@ -95,9 +108,9 @@ struct Grouping {
   Index groups;
 
  private:
-  Grouping(const Spec& x, Index sets, Index images, Index groups_of_set, bool planar, Isa isa)
+  Grouping(const Spec& x, Index groups_of_set, bool planar, const Sweep<T>& passes)
       : layout(planar ? Layout() : Layout::channels_last(x.rank())),
-        sweep(extents_for(x, sets, images, planar), isa),
+        sweep(passes),
         groups(groups_of_set) {}
 
   static Extents extents_for(const Spec& x, Index sets, Index images, bool planar) {

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "ops/elementwise/cpu/kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/engines/map_kernels-inl.h"
+#include "cpu/engines/converting_kernels-inl.h"
 #include "cpu/simd/math-inl.h"
 #include "cpu/simd/rectifier-inl.h"
 
@@ -42,15 +42,6 @@ struct Functions {
   static HWY_INLINE V sigmoid_dx(V y, V dy) { return dy * y * (c(1) - y); }
   static HWY_INLINE V tanh_dx(V y, V dy) { return dy * (c(1) - y) * (c(1) + y); }
 
-  /// The slope of x·sigmoid(u), given u and x·du/dx.
-  static HWY_INLINE V gated_slope(V u, V growth) {
-    const V gate = sigmoid_of(u);
-    return gate * hn::MulAdd(growth, c(1) - gate, c(1));
-  }
-
-  static HWY_INLINE V silu(V x) { return x * sigmoid_of(x); }
-  static HWY_INLINE V silu_dx(V x, V dy) { return dy * gated_slope(x, x); }
-
   static HWY_INLINE V gelu(V x) { return x * normal_at(x).cumulative; }
   static HWY_INLINE V gelu_dx(V x, V dy) {
     const Normal<V> normal = normal_at(x);
@@ -60,7 +51,7 @@ struct Functions {
   static HWY_INLINE V cubic(V x, double third) {
     return x * hn::MulAdd(x * x, c(third), c(kLinear));
   }
-  static HWY_INLINE V tanh_gelu(V x) { return x * sigmoid_of(cubic(x, kCubic)); }
+  static HWY_INLINE V tanh_gelu(V x) { return math::times_sigmoid(x, cubic(x, kCubic)); }
   static HWY_INLINE V tanh_gelu_dx(V x, V dy) {
     // The slope is 0 or 1 long before the cube overflows.
     const V near = clip(x, c(-100), c(100));
@@ -160,10 +151,10 @@ struct Functions {
 
 template <class T, class F = Functions<T>, class V = Vec<T>>
 constexpr auto kEntries = std::to_array<typename ElementwiseKernels<T>::Entry>({
-    {"relu", {map_kernel<relu_of<V>>}},
-    {"relu_backward", {map_kernel<relu_gradient<V>>}},
-    {"relu6", {map_kernel<relu6_of<V>>}},
-    {"relu6_backward", {map_kernel<relu6_gradient<V>>}},
+    {"relu", {map_kernel<relu_of<V>>}, converting_kernel<T, relu_of<V>>()},
+    {"relu_backward", {map_kernel<relu_gradient<V>>}, converting_kernel<T, relu_gradient<V>>()},
+    {"relu6", {map_kernel<relu6_of<V>>}, converting_kernel<T, relu6_of<V>>()},
+    {"relu6_backward", {map_kernel<relu6_gradient<V>>}, converting_kernel<T, relu6_gradient<V>>()},
     {"leaky_relu", {map_kernel<F::prelu, 1>}},
     {"leaky_relu_backward", {map_kernel<F::leaky_relu_dx, 1>}},
     {"prelu", {map_kernel<F::prelu>}},
@@ -172,16 +163,20 @@ constexpr auto kEntries = std::to_array<typename ElementwiseKernels<T>::Entry>({
     {"sigmoid_backward", {map_kernel<F::sigmoid_dx>}},
     {"tanh", {map_kernel<tanh_of<V>>}},
     {"tanh_backward", {map_kernel<F::tanh_dx>}},
-    {"silu", {long_map_kernel<F::silu>}},
-    {"silu_backward", {long_map_kernel<F::silu_dx>}},
-    {"gelu", {long_map_kernel<F::gelu>}},
-    {"gelu_backward", {long_map_kernel<F::gelu_dx>}},
+    {"silu", {long_map_kernel<silu_of<V>>}, converting_kernel<T, silu_of<V>>()},
+    {"silu_backward",
+     {long_map_kernel<silu_gradient<V>>},
+     converting_kernel<T, silu_gradient<V>>()},
+    {"gelu", {long_map_kernel<F::gelu>}, converting_kernel<T, F::gelu>()},
+    {"gelu_backward", {long_map_kernel<F::gelu_dx>}, converting_kernel<T, F::gelu_dx>()},
     {"tanh_gelu", {long_map_kernel<F::tanh_gelu>}},
     {"tanh_gelu_backward", {long_map_kernel<F::tanh_gelu_dx>}},
     {"hard_sigmoid", {map_kernel<F::hard_sigmoid>}},
     {"hard_sigmoid_backward", {map_kernel<F::hard_sigmoid_dx>}},
-    {"hard_swish", {map_kernel<F::hard_swish>}},
-    {"hard_swish_backward", {map_kernel<F::hard_swish_dx>}},
+    {"hard_swish", {map_kernel<F::hard_swish>}, converting_kernel<T, F::hard_swish>()},
+    {"hard_swish_backward",
+     {map_kernel<F::hard_swish_dx>},
+     converting_kernel<T, F::hard_swish_dx>()},
     {"clip", {map_kernel<F::clip, 2>}},
     {"clip_backward", {map_kernel<F::clip_dx, 2>}},
     {"neg", {map_kernel<F::neg>}},
@@ -199,9 +194,9 @@ constexpr auto kEntries = std::to_array<typename ElementwiseKernels<T>::Entry>({
     {"ceil", {map_kernel<F::ceil>}},
     {"round", {map_kernel<round_of<V>>}},
     {"trunc", {map_kernel<F::trunc>}},
-    {"add", {map_kernel<F::add>}},
+    {"add", {map_kernel<F::add>}, converting_kernel<T, F::add>()},
     {"sub", {map_kernel<F::sub>}},
-    {"mul", {map_kernel<F::mul>}},
+    {"mul", {map_kernel<F::mul>}, converting_kernel<T, F::mul>()},
     {"mul_backward", {map_kernel<F::mul_da>, map_kernel<F::mul_db>}},
     {"div", {map_kernel<F::div>}},
     {"div_backward", {map_kernel<F::div_da>, map_kernel<F::div_db>}},

@@ -12,6 +12,8 @@ struct ElementwiseKernels {
     std::string_view name;
     /// One for each output. Each takes all of the operator's inputs.
     std::array<MapKernel<T>*, 2> microkernels;
+    /// The same function with conversions in registers, or null. The operator has one output.
+    ConvertingKernel* converting = nullptr;
   };
 
   const Entry& operator[](std::string_view name) const {

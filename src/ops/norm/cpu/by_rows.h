@@ -57,7 +57,7 @@ struct Rows {
                                     .columns = columns,
                                     .step = groups,
                                     .centered = centered,
-                                    .x = run.data<T>(data.x) + row * columns,
+                                    .x = run.at(data.x, row * columns),
                                     .scale = run.data<T>(data.scale) + column,
                                     .mean = run.data<T>(data.mean) + row,
                                     .inverse_deviation = run.data<T>(data.inverse_deviation) + row};
@@ -77,9 +77,10 @@ struct Rows {
 template <class T>
 void add_row_normalization(Planner& plan, const Rows& all, double epsilon) {
   using namespace forward;
+  const auto& kernels = Kernels<T>::get(plan.isa(), forward_dtype(plan));
   const Index statistics = all.samples * all.groups;
   const std::size_t inverse = all.centered ? kInverseDeviation : rms::kResultInverse;
-  const Saved data{.x = plan.input(kX, dtype_of<T>()),
+  const Saved data{.x = plan.input(kX, kernels.storage),
                    .dy = {},
                    .scale = all.repeated(plan, input_or<T>(plan, kScale, all.parameters(), 1)),
                    .mean = all.centered ? output_or_scratch<T>(plan, kMean, statistics)
@@ -88,12 +89,12 @@ void add_row_normalization(Planner& plan, const Rows& all, double epsilon) {
   const Buffer bias = all.centered
                           ? all.repeated(plan, input_or<T>(plan, kBias, all.parameters(), 0))
                           : all_zero<T>(plan, all.width());
-  const Buffer y = plan.output(kY, dtype_of<T>());
+  const Buffer y = plan.output(kY, kernels.storage);
   // The rows of one group share their parameters, so a block of several saves loading them again.
   const Index size = all.block_size(all.groups > 1 ? 8 : 1);
-  plan.step([=, microkernel = Kernels<T>::get(plan.isa()).layer_forward](const Run& run) {
+  plan.step([=, microkernel = kernels.layer_forward](const Run& run) {
     all.for_blocks<T>(run, data, size, [&](const auto& rows, Index offset, Index column, Index) {
-      microkernel(rows, run.data<T>(bias) + column, epsilon, run.data<T>(y) + offset);
+      microkernel(rows, run.data<T>(bias) + column, epsilon, run.at(y, offset));
     });
   });
 }
@@ -101,20 +102,21 @@ void add_row_normalization(Planner& plan, const Rows& all, double epsilon) {
 template <class T>
 void add_row_gradients(Planner& plan, const Rows& all) {
   using namespace backward;
-  Saved saved = saved_inputs<T>(plan, {}, all.parameters(), all.centered);
+  const auto& kernels = Kernels<T>::get(plan.isa(), backward_dtype(plan));
+  Saved saved = saved_inputs<T>(plan, {}, all.parameters(), all.centered, kernels.storage);
   saved.scale = all.repeated(plan, saved.scale);
-  const Buffer dx = plan.output(kDx, dtype_of<T>());
+  const Buffer dx = plan.output(kDx, kernels.storage);
   // Each block's part of the parameters' gradients takes as much scratch as two samples.
   const Index size = all.block_size(16);
   const Index blocks = wants_parameters(plan) ? ceil_div(all.samples, size) : 0;
   const Spec parts({blocks, all.parameters(), all.repeats}, dtype_of<T>());
   const Buffer dscales = plan.temporary(parts);
   const Buffer dbiases = plan.temporary(parts);
-  plan.step([=, &kernels = Kernels<T>::get(plan.isa())](const Run& run) {
+  plan.step([=, &kernels](const Run& run) {
     all.for_blocks<T>(run, saved, size,
                       [&](const auto& rows, Index offset, Index column, Index block) {
-                        const T* const dy = run.data<T>(saved.dy) + offset;
-                        if (dx) kernels.layer_backward(rows, dy, run.data<T>(dx) + offset);
+                        const void* const dy = run.at(saved.dy, offset);
+                        if (dx) kernels.layer_backward(rows, dy, run.at(dx, offset));
                         if (blocks == 0) return;
                         const Index part = block * all.width() + column;
                         kernels.layer_parameters(rows, dy, run.data<T>(dscales) + part,

@@ -17,7 +17,7 @@ struct GatePlan {
   Buffer result{};
 
   Gate<T> in(const Run& run) const {
-    return {run.data<Affine<T>>(affines), gradient, run.data<T>(result)};
+    return {run.data<Affine<T>>(affines), gradient, run.data<void>(result)};
   }
 };
 
@@ -35,8 +35,8 @@ Pass summing(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
   return [=](const Run& run, const Scope& scope) {
     auto* const parts = run.data<Slopes>(partials);
     auto* const slopes = run.data<Slopes>(totals);
-    grouping.sweep.slopes(scope, run.data<T>(saved.x), run.data<T>(saved.dy), run.data<T>(centers),
-                          gate.in(run), parts);
+    grouping.sweep.slopes(scope, run.data<void>(saved.x), run.data<void>(saved.dy),
+                          run.data<T>(centers), gate.in(run), parts);
     grouping.for_groups(scope, [&](const Group& group) {
       for (Index c = group.begin; c < group.end; ++c) {
         slopes[group.row + c] = grouping.sweep.tiles.total(parts, group.set, c);
@@ -95,8 +95,8 @@ Pass differentiating(Planner& plan, const Grouping<T>& grouping, const Saved& sa
         affines[group.row + c].gain *= scales[c];
       }
     });
-    grouping.sweep.map(scope, run.data<T>(saved.x), run.data<T>(saved.dy), affines, run.data<T>(dx),
-                       gate.in(run));
+    grouping.sweep.map(scope, run.data<void>(saved.x), run.data<void>(saved.dy), affines,
+                       run.data<void>(dx), gate.in(run));
   };
 }
 
@@ -117,19 +117,20 @@ Pass scaling(Planner& plan, const Grouping<T>& grouping, const Saved& saved,
           gate.affines ? Affine<T>{.center = means[c], .gain = factor} : Affine<T>{.slope = factor};
     });
     // Only a gate needs x.
-    const T* const dy = run.data<T>(saved.dy);
-    grouping.sweep.map(scope, gate.affines ? run.data<T>(saved.x) : dy, gate.affines ? dy : nullptr,
-                       affines, run.data<T>(dx), gate.in(run));
+    const void* const dy = run.data<void>(saved.dy);
+    grouping.sweep.map(scope, gate.affines ? run.data<void>(saved.x) : dy,
+                       gate.affines ? dy : nullptr, affines, run.data<void>(dx), gate.in(run));
   };
 }
 
 template <class T>
 void add_gradients(Planner& plan, const Grouping<T>& grouping, bool frozen, GatePlan<T> gate = {}) {
-  Saved saved = saved_inputs<T>(plan, grouping.layout, grouping.channels());
-  const Buffer dx = plan.output(backward::kDx, dtype_of<T>(), grouping.layout);
+  Saved saved =
+      saved_inputs<T>(plan, grouping.layout, grouping.channels(), true, grouping.sweep.storage());
+  const Buffer dx = grouping.output(plan, backward::kDx);
   // A costly activation's gradient is computed once, in the pass that sums, and kept in dx
   // meanwhile.
-  const bool keeps = gate.gradient.needs_own_pass();
+  const bool keeps = gate.gradient.is_costly();
   if (keeps) gate.result = dx ? dx : plan.temporary(saved.dy);
   const Buffer totals = array_of<Slopes>(plan, grouping.coefficient_count());
   std::vector<Pass> passes;

@@ -21,7 +21,7 @@ Pass measuring(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
   return [=](const Run& run, const Scope& scope) {
     auto* const parts = run.data<Moments>(partials);
     auto* const results = run.data<Statistics>(statistics);
-    grouping.sweep.moments(scope, run.data<T>(x), parts);
+    grouping.sweep.moments(scope, run.data<void>(x), parts);
     grouping.for_groups(scope, [&](const Group& group) {
       Moments moments;
       for (Index c = group.begin; c < group.end; ++c) {
@@ -39,7 +39,7 @@ Pass normalizing(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
   using namespace forward;
   const Buffer scale = input_or<T>(plan, kScale, grouping.channels(), 1);
   const Buffer bias = input_or<T>(plan, kBias, grouping.channels(), 0);
-  const Buffer y = plan.output(kY, dtype_of<T>(), grouping.layout);
+  const Buffer y = grouping.output(plan, kY);
   const Buffer mean = output_or_scratch<T>(plan, kMean, grouping.statistic_count());
   const Buffer inverse = output_or_scratch<T>(plan, kInverseDeviation, grouping.statistic_count());
   const Buffer coefficients = array_of<Affine<T>>(plan, grouping.coefficient_count());
@@ -59,7 +59,7 @@ Pass normalizing(Planner& plan, const Grouping<T>& grouping, const Buffer& x,
         affines[group.row + c] = normalizer<T>(own.mean, scales[c] * r, biases[c]);
       }
     });
-    if (y) grouping.sweep.map(scope, run.data<T>(x), nullptr, affines, run.data<T>(y));
+    if (y) grouping.sweep.map(scope, run.data<void>(x), nullptr, affines, run.data<void>(y));
   };
 }
 

@@ -28,13 +28,17 @@ HWY_INLINE void prepare_and_map(const LayerRows<T>& rows, const Prepare& prepare
   }
 }
 
-template <class T>
-void layer_forward(const LayerRows<T>& rows, const T* bias, double epsilon, T* y) {
+template <class S, class T = Wide<S>>
+void layer_forward(const LayerRows<T>& rows, const T* bias, double epsilon, void* y) {
+  const auto* const x = static_cast<const S*>(rows.x);
   const Index size = rows.columns;
   const auto prepare = [=](Index row) GRADINE_INLINE {
-    const T* const x = rows.x + row * size;
-    const T center = rows.centered ? norm::center_of(x[0], x[size / 3], x[2 * size / 3]) : 0;
-    const auto [sum, squares] = sum_side_by_side<T, 1, false>(x, nullptr, size, 0, center);
+    const S* const own = x + row * size;
+    const T center = rows.centered
+                         ? norm::center_of(widened_element(own[0]), widened_element(own[size / 3]),
+                                           widened_element(own[2 * size / 3]))
+                         : 0;
+    const auto [sum, squares] = sum_side_by_side<1, false, S>(own, nullptr, size, 0, center);
     const norm::Moments moments{static_cast<double>(size), center, rows.centered ? sum : 0,
                                 squares};
     const auto affine = norm::normalizer<T>(
@@ -45,48 +49,53 @@ void layer_forward(const LayerRows<T>& rows, const T* bias, double epsilon, T* y
   };
   prepare_and_map(rows, prepare, [=](Index row, Affine<T> affine) GRADINE_INLINE {
     cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {
-      const auto unit = mapped(load(rows.x + row * size + j, count), affine);
-      store(hn::MulAdd(unit, load(rows.scale + j, count), load(bias + j, count)),
-            y + row * size + j, count);
+      const auto unit = mapped(load_widened(x + row * size + j, count), affine);
+      store_narrowed(hn::MulAdd(unit, load(rows.scale + j, count), load(bias + j, count)),
+                     static_cast<S*>(y) + row * size + j, count);
     });
   });
 }
 
-template <class T>
-void layer_backward(const LayerRows<T>& rows, const T* dy, T* dx) {
+template <class S, class T = Wide<S>>
+void layer_backward(const LayerRows<T>& rows, const void* gradient, void* dx) {
+  const auto* const x = static_cast<const S*>(rows.x);
+  const auto* const dy = static_cast<const S*>(gradient);
   const Index size = rows.columns;
   const auto scaled = [=](Index row, Index j, Index count) GRADINE_INLINE {
-    return load(dy + row * size + j, count) * load(rows.scale + j, count);
+    return load_widened(dy + row * size + j, count) * load(rows.scale + j, count);
   };
   const auto prepare = [=](Index row) GRADINE_INLINE {
     const T mean = rows.mean[row];
     const auto [sum, product] = sum_row<T, 2>(size, [&](Index j, Index count) GRADINE_INLINE {
       const auto g = scaled(row, j, count);
-      return std::array{g, g * (load(rows.x + row * size + j, count) - splat(mean))};
+      return std::array{g, g * (load_widened(x + row * size + j, count) - splat(mean))};
     });
     return norm::differentiator({rows.centered ? sum : 0, product}, size, mean,
                                 rows.inverse_deviation[row]);
   };
   prepare_and_map(rows, prepare, [=](Index row, Affine<T> affine) GRADINE_INLINE {
     cover_row<T>(size, [&](Index j, Index count) GRADINE_INLINE {
-      const auto rest = mapped(load(rows.x + row * size + j, count), affine);
-      store(hn::MulAdd(scaled(row, j, count), splat(affine.gain), rest), dx + row * size + j,
-            count);
+      const auto rest = mapped(load_widened(x + row * size + j, count), affine);
+      store_narrowed(hn::MulAdd(scaled(row, j, count), splat(affine.gain), rest),
+                     static_cast<S*>(dx) + row * size + j, count);
     });
   });
 }
 
-template <class T>
-void layer_parameters(const LayerRows<T>& rows, const T* dy, T* dscale, T* dbias) {
+template <class S, class T = Wide<S>>
+void layer_parameters(const LayerRows<T>& rows, const void* gradient, T* dscale, T* dbias) {
+  const auto* const x = static_cast<const S*>(rows.x);
+  const auto* const dy = static_cast<const S*>(gradient);
   std::fill_n(dscale, rows.columns, 0);
   std::fill_n(dbias, rows.columns, 0);
-  add_columns(
-      rows.rows, rows.columns, dbias, dscale, [=](Index i, Index j, Index count) GRADINE_INLINE {
-        const Index row = i * rows.step;
-        const Index at = row * rows.columns + j;
-        const auto deviation = load(rows.x + at, count) - splat(rows.mean[row]);
-        return std::array{load(dy + at, count), deviation * splat(rows.inverse_deviation[row])};
-      });
+  add_columns(rows.rows, rows.columns, dbias, dscale,
+              [=](Index i, Index j, Index count) GRADINE_INLINE {
+                const Index row = i * rows.step;
+                const Index at = row * rows.columns + j;
+                const auto deviation = load_widened(x + at, count) - splat(rows.mean[row]);
+                return std::array{load_widened(dy + at, count),
+                                  deviation * splat(rows.inverse_deviation[row])};
+              });
 }
 
 }  // namespace gradine::HWY_NAMESPACE

@@ -31,29 +31,42 @@ HWY_INLINE void for_streams(Index rows, const Body& body) {
 template <class T, class Factors>
 HWY_INLINE void add_columns(Index rows, Index columns, T* sums, T* products,
                             const Factors& factors) {
-  for_streams(rows, [&](Index first, Index apart, auto streams) GRADINE_INLINE {
-    for_vectors<T>(columns, [&](Index j, Index count) GRADINE_INLINE {
-      auto sum = zeros<T>();
-      auto product = zeros<T>();
-      unrolled<streams()>([&](int i) GRADINE_INLINE {
-        auto [u, v] = factors(first + i * apart, j, count);
-        sum += u;
-        product = hn::MulAdd(u, v, product);
-      });
-      store(load(sums + j, count) + sum, sums + j, count);
-      store(load(products + j, count) + product, products + j, count);
+  const Index apart = rows / kStreams;
+  const auto add = [&](Index first, Index j, Index count, const auto& for_rows) GRADINE_INLINE {
+    auto sum = zeros<T>();
+    auto product = zeros<T>();
+    for_rows([&](int i) GRADINE_INLINE {
+      auto [u, v] = factors(first + i * apart, j, count);
+      sum += u;
+      product = hn::MulAdd(u, v, product);
     });
-  });
+    store(load(sums + j, count) + sum, sums + j, count);
+    store(load(products + j, count) + product, products + j, count);
+  };
+  // Whole vectors of `kStreams` distant rows are unrolled. A row's end and the rows that are left
+  // over share one loop, which halves the code.
+  for (Index first = 0; first < rows; first = first + 1 == apart ? apart * kStreams : first + 1) {
+    const int streams = first < apart ? kStreams : 1;
+    Index j = 0;
+    for (; streams == kStreams && j + kLanes<T> <= columns; j += kLanes<T>)
+      add(first, j, kLanes<T>, [](const auto& body) GRADINE_INLINE { unrolled<kStreams>(body); });
+    for (; j < columns; j += kLanes<T>) {
+      add(first, j, std::min(kLanes<T>, columns - j), [&](const auto& body) GRADINE_INLINE {
+#pragma GCC unroll 1
+        for (int i = 0; i < streams; ++i) body(i);
+      });
+    }
+  }
 }
 
 /// The sums of `kRuns` runs that lie `stride` apart.
-template <class T, int kRuns, bool kHasDy>
-HWY_INLINE Slopes sum_side_by_side(const T* x, const T* dy, Index size, Index stride, T center) {
+template <int kRuns, bool kHasDy, class S, class T>
+HWY_INLINE Slopes sum_side_by_side(const S* x, const S* dy, Index size, Index stride, T center) {
   const auto sums = sum_row<T, 2>(size, [&](Index j, Index count) GRADINE_INLINE {
     std::array<Vec<T>, 2> terms;
     unrolled<kRuns>([&](int i) GRADINE_INLINE {
-      const auto deviation = load(x + i * stride + j, count) - splat(center);
-      const auto u = kHasDy ? load(dy + i * stride + j, count) : deviation;
+      const auto deviation = load_widened(x + i * stride + j, count) - splat(center);
+      const auto u = kHasDy ? load_widened(dy + i * stride + j, count) : deviation;
       terms[0] = i == 0 ? u : terms[0] + u;
       terms[1] = i == 0 ? u * deviation : hn::MulAdd(u, deviation, terms[1]);
     });

@@ -10,9 +10,9 @@ template <class T>
 void Cpu<T>::batch(Planner& plan) {
   using namespace forward;
   const auto& options = plan.options<BatchNormOptions>();
-  const auto grouping = Grouping<T>::of_batch(plan);
+  const auto grouping = Grouping<T>::of_batch(plan, forward_dtype(plan));
   const Index channels = grouping.channels();
-  const Buffer x = plan.input(kX, dtype_of<T>(), grouping.layout);
+  const Buffer x = grouping.input(plan, kX);
   const Buffer statistics = array_of<Statistics>(plan, channels);
   std::vector<Pass> passes;
   if (options.training) {
@@ -33,7 +33,8 @@ void Cpu<T>::batch(Planner& plan) {
 
 template <class T>
 void Cpu<T>::batch_backward(Planner& plan) {
-  add_gradients(plan, Grouping<T>::of_batch(plan), !plan.options<BatchNormOptions>().training);
+  add_gradients(plan, Grouping<T>::of_batch(plan, backward_dtype(plan)),
+                !plan.options<BatchNormOptions>().training);
 }
 
 template <class T>
@@ -41,8 +42,8 @@ void Cpu<T>::group(Planner& plan) {
   const double epsilon = plan.options<GroupNormOptions>().epsilon;
   if (const auto rows = Rows::of_groups(plan))
     return add_row_normalization<T>(plan, *rows, epsilon);
-  const auto grouping = Grouping<T>::of_images(plan);
-  const Buffer x = plan.input(forward::kX, dtype_of<T>(), grouping.layout);
+  const auto grouping = Grouping<T>::of_images(plan, forward_dtype(plan));
+  const Buffer x = grouping.input(plan, forward::kX);
   const Buffer statistics = array_of<Statistics>(plan, grouping.statistic_count());
   grouping.add_passes(plan, {measuring(plan, grouping, x, statistics),
                              normalizing(plan, grouping, x, statistics, epsilon)});
@@ -51,7 +52,7 @@ void Cpu<T>::group(Planner& plan) {
 template <class T>
 void Cpu<T>::group_backward(Planner& plan) {
   if (const auto rows = Rows::of_groups(plan)) return add_row_gradients<T>(plan, *rows);
-  add_gradients(plan, Grouping<T>::of_images(plan), false);
+  add_gradients(plan, Grouping<T>::of_images(plan, backward_dtype(plan)), false);
 }
 
 template <class T>

@@ -38,7 +38,7 @@ struct Scope {
 template <class T>
 class Tiles {
  public:
-  /// Elements in a cache line, and so in the widest vector.
+  /// Elements in the widest vector.
   static constexpr Index kLine = kCacheLine / sizeof(T);
 
   struct NormTile {
@@ -51,8 +51,9 @@ class Tiles {
     Index partial;
   };
 
-  explicit Tiles(const Extents& whole)
+  Tiles(const Extents& whole, DType storage)
       : whole_(whole),
+        element_bytes_(size_of(storage)),
         by_columns_(whole.positions < (whole.rows < kFewRows ? kLine : kLongRun)),
         tile_(by_columns_ ? tile_of_columns(whole) : tile_of_runs(whole)),
         grid_{whole.sets, ceil_div(whole.rows, tile_.rows),
@@ -63,7 +64,8 @@ class Tiles {
   bool by_columns() const { return by_columns_; }
   Index channels_a_tile() const { return tile_.channels; }
   Index stride() const { return whole_.channels * whole_.positions; }
-  Index bytes() const { return whole_.sets * whole_.rows * stride() * Index{sizeof(T)}; }
+  Index elements() const { return whole_.sets * whole_.rows * stride(); }
+  Index bytes() const { return elements() * element_bytes_; }
 
   /// How many partial sums each set and channel has, and how many there are in all.
   Index parts() const { return grid_[1] * grid_[3]; }
@@ -111,7 +113,7 @@ class Tiles {
   /// they fill several vectors, and whole ones if there is room.
   Index fold_of(const NormTile& tile) const {
     if (tile.channels < whole_.channels) return 1;
-    const Index aligned = kLine / std::gcd(stride(), kLine);
+    const Index aligned = to_whole_lines(stride());
     const Index wide = round_up(ceil_div(kLongRun, stride()), aligned);
     return std::min({wide, kMostColumns / stride(), tile.rows});
   }
@@ -149,16 +151,22 @@ class Tiles {
   /// From this length on, a run or a row outweighs the work at its ends.
   static constexpr Index kLongRun = 128;
 
-  static Extents tile_of_columns(const Extents& whole) {
+  /// The fewest runs of this many elements that fill whole cache lines.
+  Index to_whole_lines(Index elements) const {
+    const Index line = kCacheLine / element_bytes_;
+    return line / std::gcd(elements, line);
+  }
+
+  Extents tile_of_columns(const Extents& whole) const {
     const Index positions = std::max<Index>(whole.positions, 1);
     // Tiles that share a row meet at the end of a cache line if they can.
     const Index most = kMostColumns / positions;
-    const Index unit = kLine / std::gcd(kLine, positions);
+    const Index unit = to_whole_lines(positions);
     const Index channels = whole.channels <= most ? std::max<Index>(whole.channels, 1)
                            : unit <= most         ? most / unit * unit
                                                   : most;
     const Index rows = std::max(kManyRows, kTaskElements / (channels * positions));
-    return {1, round_up(even_part(whole.rows, rows), kLine), channels, positions};
+    return {1, round_up(even_part(whole.rows, rows), to_whole_lines(1)), channels, positions};
   }
 
   static Extents tile_of_runs(const Extents& whole) {
@@ -185,6 +193,7 @@ class Tiles {
   }
 
   Extents whole_;
+  Index element_bytes_;
   bool by_columns_;
   Extents tile_;
   Shape grid_;

@@ -17,8 +17,8 @@ HWY_INLINE Vec<Position<T>> splat_position(Index pixel) {
   return splat(static_cast<Position<T>>(pixel));
 }
 
-template <class T>
-struct Average : BoxSum<T> {
+template <class S, class T = Wide<S>>
+struct Average : BoxSum<S> {
   HWY_INLINE void add(Vec<T>& sum, const Place& source, const Place&) const {
     sum = sum + read(this->from, source);
   }
@@ -27,8 +27,8 @@ struct Average : BoxSum<T> {
   }
 };
 
-template <class T>
-struct SumChosen : BoxSum<T> {
+template <class S, class T = Wide<S>>
+struct SumChosen : BoxSum<S> {
   HWY_INLINE void add(Vec<T>& sum, const Place& source, const Place& target) const {
     const auto chosen = hn::Eq(read(positions, source), splat_position<T>(target.pixel));
     sum = sum + hn::IfThenElseZero(hn::RebindMask(Tag<T>(), chosen), read(this->from, source));
@@ -53,7 +53,7 @@ struct SumTied : BoxSum<T> {
   const T* y;
 };
 
-template <class T, bool kWithPositions>
+template <class S, bool kWithPositions, class T = Wide<S>>
 struct Max {
   struct Best {
     Vec<T> value;
@@ -81,25 +81,36 @@ struct Max {
     kWithPositions ? targets.next(y, positions) : targets.next(y);
   }
 
-  const T* x;
-  T* y;
+  const S* x;
+  S* y;
   Position<T>* positions;
 };
 
-template <class T>
-void average(const Strip& strip, const T* from, T* to) {
-  fold_strip<T>(strip, Average<T>{{from, to}});
+template <class S>
+const S* typed(const void* data) {
+  return static_cast<const S*>(data);
 }
 
-template <class T>
-void max(const Strip& strip, const T* x, T* y, Position<T>* positions) {
-  if (positions == nullptr) return fold_strip<T>(strip, Max<T, false>{x, y, nullptr});
-  fold_strip<T>(strip, Max<T, true>{x, y, positions});
+template <class S>
+S* typed(void* data) {
+  return static_cast<S*>(data);
 }
 
-template <class T>
-void sum_chosen(const Strip& strip, const Position<T>* positions, const T* dy, T* dx) {
-  fold_strip<T>(strip, SumChosen<T>{{dy, dx}, positions});
+template <class S>
+void average(const Strip& strip, const void* from, void* to) {
+  fold_strip<S>(strip, Average<S>{{typed<S>(from), typed<S>(to)}});
+}
+
+template <class S>
+void max(const Strip& strip, const void* x, void* y, Position<Wide<S>>* positions) {
+  if (positions == nullptr)
+    return fold_strip<S>(strip, Max<S, false>{typed<S>(x), typed<S>(y), nullptr});
+  fold_strip<S>(strip, Max<S, true>{typed<S>(x), typed<S>(y), positions});
+}
+
+template <class S>
+void sum_chosen(const Strip& strip, const Position<Wide<S>>* positions, const void* dy, void* dx) {
+  fold_strip<S>(strip, SumChosen<S>{{typed<S>(dy), typed<S>(dx)}, positions});
 }
 
 template <class T>
@@ -123,8 +134,10 @@ bool within(const P* positions, Index size, P last) {
 }
 
 template <class T>
-constexpr pool::Kernels<T> kPoolKernels{average<T>, max<T>, sum_chosen<T>, sum_tied<T>,
-                                        within<Position<T>>};
+constexpr auto kPoolKernels = by_storage<T>([]<class S>(S) {
+  return pool::Kernels<T>{dtype_of<S>(), average<S>,  max<S>,
+                          sum_chosen<S>, sum_tied<T>, within<Position<T>>};
+});
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE
@@ -132,6 +145,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace gradine::pool {
-GRADINE_EXPORT_KERNELS(Kernels, kPoolKernels);
+GRADINE_EXPORT_KERNELS_BY_STORAGE(Kernels, kPoolKernels);
 }  // namespace gradine::pool
 #endif

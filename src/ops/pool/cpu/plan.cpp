@@ -38,6 +38,16 @@ Pooling with_divisor(Pooling pooling, double divisor) {
   return pooling;
 }
 
+/// The `shared_dtype` of the first output and of all inputs but positions.
+DType data_dtype(const Planner& plan) {
+  DType dtype = shared_dtype(plan.output(0));
+  for (std::size_t i = 0; i < plan.signature().inputs.size(); ++i) {
+    const Buffer input = plan.input(i);
+    if (input && is_floating(input.dtype()) && input.dtype() != dtype) dtype = DType::f32;
+  }
+  return dtype;
+}
+
 /// Plans passes in arithmetic of type `T`.
 template <class T>
 class Passes {
@@ -47,7 +57,7 @@ class Passes {
         pooling_(pooling),
         pixels_(x),
         planar_(std::is_same_v<T, float> && slides_along_rows(pooling, x)),
-        kernels_(Kernels<T>::get(plan.isa())) {}
+        dtype_(data_dtype(plan)) {}
 
   void max() {
     const Buffer x = input(0);
@@ -57,17 +67,18 @@ class Passes {
   void max_backward() {
     const bool first = plan_.options<MaxPoolOptions>().ties == Ties::first;
     planar_ = planar_ && first;
+    if (!first) dtype_ = dtype_of<T>();
     const Buffer x = input(0);
     if (first) {
       const Buffer positions = pooled(dtype_of<P>());
-      add_max(x, pooled(dtype_of<T>()), positions);
+      add_max(x, pooled(storage()), positions);
       return add_sum_chosen(positions, input(2));
     }
     // A y of another type may have been rounded, and then equals no x.
     const bool has_y = plan_.input(1) && plan_.input(1).dtype() == plan_.input(0).dtype();
-    const Buffer y = has_y ? input(1) : pooled(dtype_of<T>());
+    const Buffer y = has_y ? input(1) : pooled(storage());
     if (!has_y) add_max(x, y, {});
-    add(pooling_, Gather::outputs, kernels_.sum_tied, x, y, input(2), output(0));
+    add(pooling_, Gather::outputs, kernels().sum_tied, x, y, input(2), output(0));
   }
 
   void max_backward_saved() {
@@ -91,7 +102,7 @@ class Passes {
 
   void average_backward() {
     if (const std::optional<double> divisor = pooling_.global_divisor()) {
-      const Buffer shares = pooled(dtype_of<T>());
+      const Buffer shares = pooled(Kernels<T>::get(plan_.isa(), dtype_).storage);
       add_reduction<T>(plan_, Reduction::sum, plan_.input(0), {}, shares, *divisor);
       return plan_.copy(broadcast(plan_, shares, plan_.output(0).shape()), plan_.output(0));
     }
@@ -101,7 +112,7 @@ class Passes {
       return add_enlargement(plan_, pooling_, *divisor, dy, output(0));
     }
     if (!divisor) {
-      const Buffer shares = pooled(dtype_of<T>());
+      const Buffer shares = pooled(storage());
       add_average(pooling_, Gather::itself, dy, shares);
       dy = shares;
     }
@@ -112,8 +123,13 @@ class Passes {
   using P = Position<T>;
 
   Layout layout() const { return planar_ ? Layout() : pixels_.layout; }
-  Buffer input(std::size_t port) { return plan_.input(port, dtype_of<T>(), layout()); }
-  Buffer output(std::size_t port) { return plan_.output(port, dtype_of<T>(), layout()); }
+  /// The planar microkernels take f32 only.
+  const Kernels<T>& kernels() const {
+    return Kernels<T>::get(plan_.isa(), planar_ ? dtype_of<T>() : dtype_);
+  }
+  DType storage() const { return kernels().storage; }
+  Buffer input(std::size_t port) { return plan_.input(port, storage(), layout()); }
+  Buffer output(std::size_t port) { return plan_.output(port, storage(), layout()); }
   Buffer pooled(DType dtype) { return plan_.temporary(Spec(pooling_.y_shape, dtype, layout())); }
 
   template <class Kernel, class... Buffers>
@@ -122,7 +138,7 @@ class Passes {
   }
 
   void add_average(const Pooling& pooling, Gather gather, const Buffer& from, const Buffer& to) {
-    if (!planar_) return add(pooling, gather, kernels_.average, from, to);
+    if (!planar_) return add(pooling, gather, kernels().average, from, to);
     const Axis& width = pooling.axes.back();
     const Slide slide = gather == Gather::itself
                             ? Slide{.sources = width.out, .targets = width.out, .taps = {0, 1}}
@@ -133,19 +149,19 @@ class Passes {
   }
 
   void add_max(const Buffer& x, const Buffer& y, const Buffer& positions) {
-    if (!planar_) return add(pooling_, Gather::inputs, kernels_.max, x, y, positions);
+    if (!planar_) return add(pooling_, Gather::inputs, kernels().max, x, y, positions);
     add_planar_max(plan_, strip_axes(pooling_, Gather::inputs),
                    slide_of(pooling_.axes.back(), false), x, y, positions);
   }
 
   void add_sum_chosen(const Buffer& positions, const Buffer& dy) {
     if (planar_) return add_scatter<T>(plan_, positions, dy, output(0));
-    add(pooling_, Gather::outputs, kernels_.sum_chosen, positions, dy, output(0));
+    add(pooling_, Gather::outputs, kernels().sum_chosen, positions, dy, output(0));
   }
 
   void add_position_check(const Buffer& positions) {
     const auto last = static_cast<P>(pooling_.product(&Axis::in) - 1);
-    plan_.step([positions, last, within = kernels_.within](const Run& run) {
+    plan_.step([positions, last, within = kernels().within](const Run& run) {
       const P* const all = run.data<P>(positions);
       parallel_ranges(run.context(), positions.count(), 1, [&](Index begin, Index end) {
         if (within(all + begin, end - begin, last)) return;
@@ -160,7 +176,7 @@ class Passes {
   PixelLayout pixels_;
   /// Whether the tensors are taken row-major, and not in the layout of strips.
   bool planar_;
-  const Kernels<T>& kernels_;
+  DType dtype_;
 };
 
 /// Calls `build` with the passes in f32, or in f64 if the tensors or `needs_f64` ask for that.
