@@ -16,8 +16,9 @@ void optimize(Ir& ir, FoldedWeights& folded) {
   fuse_attention(ir);
   prune(ir);
   fold_norms(ir, folded);
-  for (const auto pass : {fuse_norm_gradients, fuse_norms, fuse_convolutions, fuse_chains,
-                          recompute, fuse_linears, read_through_copies, write_into_concats}) {
+  for (const auto pass :
+       {fuse_norm_gradients, fuse_norms, fuse_convolutions, defer_broadcasts, fuse_chains,
+        recompute, fuse_linears, read_through_copies, write_into_concats}) {
     prune(ir);
     pass(ir);
   }

@@ -34,6 +34,10 @@ void fuse_norms(Ir& ir);
 /// algorithm.
 void fuse_convolutions(Ir& ir);
 
+/// Has a sum of gradients broadcast that of a global average, and moves that of a broadcast product
+/// up to the sum, so that `fuse_chains` joins them.
+void defer_broadcasts(Ir& ir);
+
 /// Joins elementwise calls, each of which alone reads the one before.
 void fuse_chains(Ir& ir);
 

@@ -149,6 +149,37 @@ TEST(Compiler, FusesNormsWithWhatFollowsThem) {
   EXPECT_TRUE(agrees_with_reading(program, outputs));
 }
 
+TEST(Compiler, GivesSqueezeAndExciteItsGradientInOneChain) {
+  for (const char* layout : {"nhwc", "nchw"}) {
+    for (const bool pools : {true, false}) {
+      const Var x = drawn({2, 6, 3, 5}, 1, layout);
+      const Var mean =
+          pools ? gr::global_avg_pool(x) : gr::mean(x, {.axes = {2, 3}, .keep_dims = true});
+      const Var gate = gr::sigmoid(gr::conv(mean, drawn({6, 6, 1, 1}, 2), {}, {}));
+      const std::vector<Var> outputs =
+          with_gradients(gr::sum(gr::tanh(pools ? x * gate : gate * x)), {x});
+      const Program program(outputs);
+      const auto kernels = program.kernels();
+      EXPECT_NE(kernels.back().problem.find("stages=mul:0,1/add:"), std::string::npos)
+          << kernels.back().problem;
+      EXPECT_NE(kernels[kernels.size() - 2].problem.find("dx=2x6x1x1"), std::string::npos)
+          << kernels[kernels.size() - 2].problem;
+      EXPECT_TRUE(agrees_with_reading(program, outputs));
+    }
+  }
+}
+
+TEST(Compiler, BroadcastsOnlyTheGradientsOfWholeAverages) {
+  const Var x = drawn({2, 3, 5, 5}, 1);
+  // One window that leaves out the last row and column, and two averages that meet in one sum.
+  const Var corner = gr::avg_pool(x, {.kernel = 4});
+  const Var halved = gr::avg_pool(x, {.kernel = 5, .divisor = 2});
+  for (const Var& y : {x * corner, gr::global_avg_pool(x) * halved}) {
+    const std::vector<Var> outputs = with_gradients(gr::sum(gr::tanh(y)), {x});
+    EXPECT_TRUE(agrees_with_reading(Program(outputs), outputs));
+  }
+}
+
 TEST(Compiler, FusesConvolutionsWithActivationsAndStatistics) {
   const Var w = drawn({9, 9, 1, 1}, 2);
   const Var hidden = gr::relu(gr::conv(drawn({3, 9, 4, 4}, 1), w, {}));
