@@ -95,7 +95,7 @@ void print_classes(const Common& common, const Metrics& metrics,
 
 int evaluate_model(const Common& common, const EvalFlags& flags) {
   const Scope scope(common.context);
-  Network network(flags.model);
+  Network network(flags.model, {.size = flags.input.size});
   Data data = open_exam(common, flags, network);
   io::ImageClassifier classifier = network.classifier();
   const std::vector<std::int64_t> numbers = known_classes(network, data);

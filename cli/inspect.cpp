@@ -224,7 +224,7 @@ int inspect(const Common& common, const InspectFlags& flags) {
     if (event.kind == Event::Kind::run) kernel_times.push_back(event.seconds);
   };
   const Scope scope(context);
-  Network network(flags.model);
+  Network network(flags.model, {.size = flags.input.size});
   network.read_account(flags.input);
   about(flags.model, [&] { describe(common, flags, network, kernel_times); });
   return kDone;

@@ -95,7 +95,7 @@ Learner::Learner(const TrainFlags& flags, const EarlierRun* earlier)
       input_.scaling = {old.mean, old.deviation};
     }
   }
-  network_.emplace(flags.model, options);
+  network_.emplace(flags.model, io::ModelOptions{options, input_.size});
   trained_on = network_->trained_on;
   if (flags.checkpoint || flags.out) first_weights_ = digest_of_state(network_->model);
 }
@@ -241,7 +241,8 @@ void Learner::report(Source source) {
   print_account(flags_.model, account(), source);
   if (!network_) return;
   print_state(flags_.model, layer());
-  const bool was_tuned = network_->model.metadata.contains("gradine.classes");
+  const std::optional<io::ImageTask> task = io::stored_task(network_->model.metadata);
+  const bool was_tuned = task && !task->classes.empty();
   if (was_tuned && network_->trained_on.size() == 0 && source == Source::pictures) {
     print_message(flags_.model +
                   ": does not record what it was trained on, so some of that may be held out now");

@@ -86,8 +86,10 @@ void add_recipe_flags(CLI::App& app, TrainFlags& flags) {
 }
 
 void add_train_flags(CLI::App& app, TrainFlags& flags) {
-  app.footer("Example: gradine train --model resnet18.onnx --data photos/ --out tuned.onnx");
-  add_path(app, "--model", flags.model, "small-cnn|FILE.onnx", "The network (small-cnn)");
+  app.footer(
+      "Example: gradine train --model timm/resnet18.a1_in1k --data photos/ --out tuned.onnx");
+  add_path(app, "--model", flags.model, "FILE.onnx|OWNER/NAME|small-cnn",
+           "The network, which may be a pretrained one on Hugging Face's hub (small-cnn)");
   add_path(app, "--data", flags.data, "fashion-mnist|synthetic|DIR",
            "A folder has a subfolder of pictures for each class, or IDX files (fashion-mnist)");
   add_path(app, "--out", flags.out, "FILE.onnx", "Write the trained network here");
@@ -135,14 +137,15 @@ void add_predict_flags(CLI::App& app, PredictFlags& flags) {
 
 void add_export_flags(CLI::App& app, ExportFlags& flags) {
   app.footer("Example: gradine export --model run.safetensors --out tuned.onnx");
-  add_path(app, "--model", flags.model, "FILE", "A checkpoint")->required();
+  add_path(app, "--model", flags.model, "FILE", "A checkpoint, or OWNER/NAME on the hub")
+      ->required();
   add_path(app, "--out", flags.out, "FILE.onnx", "Write its network here")->required();
   app.add_flag("--overwrite", flags.overwrite, "Let --out replace a checkpoint");
 }
 
 void add_inspect_flags(CLI::App& app, InspectFlags& flags) {
   app.footer("Example: gradine inspect resnet18.onnx --batch 16 --profile");
-  add_path(app, "FILE", flags.model, "", "An ONNX network")->required();
+  add_path(app, "FILE", flags.model, "", "An ONNX network, or OWNER/NAME on the hub")->required();
   add_count(app, "--batch", flags.batch, "Examples at a time (1)");
   add_shape_flags(app, flags.input);
   app.add_flag("--profile", flags.profile, "Run it, and time each layer and each kernel");

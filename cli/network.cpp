@@ -5,11 +5,18 @@
 #include <algorithm>
 
 #include "budget.h"
+#include "progress_bar.h"
 
 namespace gradine::cli {
 
-Network::Network(const std::string& path, const io::OnnxOptions& options)
-    : file(path), model(io::read_onnx(path, options)) {
+io::OnnxModel open_model(const std::string& name, io::ModelOptions options) {
+  DownloadBar bar(name);
+  options.on_download = [&](const io::Download& download) { bar.update(download); };
+  return io::read_model(name, options);
+}
+
+Network::Network(const std::string& path, const io::ModelOptions& options)
+    : file(path), model(open_model(path, options)) {
   model.set_training(false);
   if (!model.metadata.contains(kTrainedOnKey)) return;
   trained_on = about(file, [&] { return Sketch::parse(model.metadata[kTrainedOnKey]); });

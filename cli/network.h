@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradine/error.h>
+#include <gradine/io/hub.h>
 #include <gradine/io/text.h>
 
 #include "commands.h"
@@ -31,10 +32,13 @@ auto about(const std::string& file, const Work& work) {
 /// The key of a model's metadata for the sketch of the pictures that it was trained on.
 inline constexpr const char* kTrainedOnKey = "gradine.trained_on";
 
-/// An ONNX file or a checkpoint, with the account of what it takes and gives.
+/// As `io::read_model`, with a bar for each download.
+io::OnnxModel open_model(const std::string& name, io::ModelOptions options = {});
+
+/// An ONNX file, a checkpoint or a pretrained network, with the account of what it takes and gives.
 struct Network {
   /// Reads it, in the present scope, and leaves it in evaluation mode.
-  explicit Network(const std::string& path, const io::OnnxOptions& options = {});
+  explicit Network(const std::string& path, const io::ModelOptions& options);
 
   void read_account(const io::InputOptions& options);
   /// For examples that are not resized, which `data` has. Throws unless the network takes them.

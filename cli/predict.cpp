@@ -49,7 +49,7 @@ std::vector<std::filesystem::path> pictures_at(const std::string& path) {
 
 int predict(const Common& common, const PredictFlags& flags) {
   const Scope scope(common.context);
-  Network network(flags.model);
+  Network network(flags.model, {.size = flags.input.size});
   network.read_account(flags.input);
   require_settled(network.file, network.account);
   const io::Preprocessing preprocessing =

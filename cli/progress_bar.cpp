@@ -7,10 +7,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <utility>
+
+#include "output.h"
 
 namespace gradine::cli {
 namespace {
 
+constexpr const char* kClearLine = "\r\x1b[K";
 constexpr double kSecondsAFrame = 0.1;
 constexpr double kSecondsALine = 5;
 /// The loss that is shown is an average over about this many steps.
@@ -60,8 +64,37 @@ void ProgressBar::update(const Progress& progress, double step_seconds) {
 }
 
 void ProgressBar::clear() {
-  if (showing_) std::fputs("\r\x1b[K", stderr);
+  if (showing_) std::fputs(kClearLine, stderr);
   showing_ = false;
+}
+
+DownloadBar::DownloadBar(std::string model)
+    : model_(std::move(model)), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+DownloadBar::~DownloadBar() {
+  if (showing_) std::fputs(kClearLine, stderr);
+}
+
+void DownloadBar::update(const io::Download& download) {
+  constexpr std::uint64_t kSmall = 1 << 20;
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::duration<double> pause(on_terminal_ ? kSecondsAFrame : kSecondsALine);
+  const std::uint64_t total = std::max(download.total, download.bytes);
+  if (total < kSmall || (now - shown_at_ < pause && !download.is_done)) return;
+  shown_at_ = now;
+
+  const auto bytes = static_cast<double>(download.bytes);
+  const std::string figures =
+      fmt::format("{} of {}", as_size(bytes), as_size(static_cast<double>(total)));
+  if (std::exchange(showing_, on_terminal_ && !download.is_done)) std::fputs(kClearLine, stderr);
+  if (showing_) {
+    std::fputs(
+        as_bar(std::string(download.file), bytes / static_cast<double>(total), figures).c_str(),
+        stderr);
+  } else {
+    print_message(fmt::format("{}: downloaded {} of {}", model_,
+                              download.is_done ? "all " + as_size(bytes) : figures, download.file));
+  }
 }
 
 }  // namespace gradine::cli

@@ -31,7 +31,8 @@ void check_flags(const TrainFlags& flags) {
   }
   if (flags.model != kSmallCnn && flags.model.find_first_of("./") == std::string::npos &&
       !std::filesystem::exists(flags.model)) {
-    throw UsageError("--model is '" + flags.model + "', expected small-cnn or an ONNX file");
+    throw UsageError("--model is '" + flags.model +
+                     "', expected small-cnn or an ONNX file, or OWNER/NAME on the hub");
   }
   if (flags.out && flags.checkpoint && io::same_file(*flags.out, *flags.checkpoint)) {
     throw UsageError("--out and --checkpoint are both " + *flags.out + ", expected two files");

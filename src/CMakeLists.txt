@@ -62,8 +62,8 @@ add_subdirectory(backends)
 
 # Files are a library of their own, so that the core needs none of their dependencies.
 if(GRADINE_IO)
-  gradine_sources(sources io io/images)
-  add_library(gradine_io SHARED ${sources})
+  gradine_sources(sources io io/images io/hub)
+  add_library(gradine_io SHARED ${sources} platform/library.cpp)
   add_library(gradine::io ALIAS gradine_io)
   target_include_directories(gradine_io PRIVATE .)
   target_link_libraries(gradine_io PUBLIC gradine PRIVATE fmt::fmt-header-only
@@ -71,6 +71,9 @@ if(GRADINE_IO)
   target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF
                                            gradine_system::webp gradine_system::webpdemux
                                            gradine_system::utf8proc gradine_system::xxhash)
+  # libcurl is loaded at the first download, so only its headers are needed here.
+  target_include_directories(gradine_io SYSTEM PRIVATE ${GRADINE_CURL_HEADERS})
+  target_link_libraries(gradine_io PRIVATE ${CMAKE_DL_LIBS})
   target_compile_options(gradine_io PRIVATE -fopenmp-simd)
   gradine_library(gradine_io)
   include(io/onnx/onnx.cmake)

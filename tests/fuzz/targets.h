@@ -27,12 +27,13 @@ Target operators_target();
 Target problems_target();
 Target pictures_target();
 Target safetensors_target();
+Target config_target();
 Target idx_target();
 Target layouts_target();
 
 inline std::vector<Target> targets() {
   return {onnx_target(),        operators_target(), problems_target(), pictures_target(),
-          safetensors_target(), idx_target(),       layouts_target()};
+          safetensors_target(), idx_target(),       layouts_target(),  config_target()};
 }
 
 /// Where the library has broken a promise without a sanitizer's noticing.

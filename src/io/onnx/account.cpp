@@ -83,7 +83,7 @@ Fact<std::vector<std::string>> read_classes(const OnnxModel& model, const Shape&
   expect<Unsupported>(outputs <= kMaxClasses, "it has {} classes, expected 1 to {}", outputs,
                       kMaxClasses);
   const Index count = std::max<Index>(outputs, 2);
-  if (task) {
+  if (task && !task->classes.empty()) {
     expect(std::ssize(task->classes) == count,
            "it names {} classes in its metadata, but has {} outputs", task->classes.size(),
            outputs);
