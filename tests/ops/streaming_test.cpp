@@ -122,9 +122,8 @@ TEST(Streaming, NormalizesRunsAndRows) {
                       "inverse_deviation=Nx3 dx=auto groups=3"));
 }
 
-TEST(Streaming, NormalizesOntoAnyPlaceInAPage) {
-  const gr::Plan plan(gr::check::Case("batch_norm x=3x16x256x256 training=true").problem,
-                      {.threads = 2});
+void expect_same_at_any_place_in_a_page(const std::string& problem) {
+  const gr::Plan plan(gr::check::Case(problem).problem, {.threads = 2});
   const gr::Spec spec = plan.outputs()[0];
   const Margined x = drawn(spec, 0);
   const std::vector inputs{gr::Tensor::wrap(x.bytes, spec)};
@@ -138,6 +137,11 @@ TEST(Streaming, NormalizesOntoAnyPlaceInAPage) {
   };
   const auto expected = result(2048);
   for (const std::uintptr_t past_x : {0, 4, 64}) EXPECT_TRUE(result(past_x) == expected) << past_x;
+}
+
+TEST(Streaming, NormalizesOntoAnyPlaceInAPage) {
+  expect_same_at_any_place_in_a_page("batch_norm x=3x16x256x256 training=true");
+  expect_same_at_any_place_in_a_page("batch_norm x=6x16x256x256:bf16 training=true");
 }
 
 TEST(Streaming, MapsElements) {

@@ -94,7 +94,7 @@ void columns(const void* from, const void* factors, Index rows, Index stride, In
     for_vectors<T>(columns, [&](Index j, Index count) GRADINE_INLINE {
       const auto part = fold<kKind>(std::min(kStreams, rows - first), [&](Index i) GRADINE_INLINE {
         const Index at = (first + i) * stride + j;
-        terms.prefetch(at + ahead);
+        if (count == kLanes<T>) terms.prefetch(at + ahead);
         return terms(at, count);
       });
       store(first == 0 ? part : combine<kKind>(load(to + j, count), part), to + j, count);

@@ -158,12 +158,13 @@ HWY_INLINE void map_panel(const Mapping mapping, const Value& value) {
             mapping.other != nullptr ? static_cast<const S*>(mapping.other) + at : nullptr;
         S* const out = static_cast<S*>(mapping.out) + at;
         const Index past = past_line(out) / Index{sizeof(S)};
-        write_row(out, std::max<Index>(cut - past, 0), next < panel.columns ? next - past : next,
-                  writing, [&](Index j, Index count) GRADINE_INLINE {
-                    prefetch_element<S>(x, j + ahead);
-                    if (other != nullptr) prefetch_element<S>(other, j + ahead);
-                    return value(row, x, other, j, count);
-                  });
+        for (Index j = cut + ahead; j < next + ahead; j += kLineElements<S>) {
+          prefetch_element<S>(x, j);
+          if (other != nullptr) prefetch_element<S>(other, j);
+        }
+        write_row(
+            out, std::max<Index>(cut - past, 0), next < panel.columns ? next - past : next, writing,
+            [&](Index j, Index count) GRADINE_INLINE { return value(row, x, other, j, count); });
       }
     }
   }

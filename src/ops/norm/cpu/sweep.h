@@ -146,7 +146,7 @@ class Sweep {
   /// microkernel takes. 16-bit data goes through buffers in L1, a few rows at a time.
   template <class Visit>
   void for_wide_pieces(const Mapping& part, const Visit& visit) const {
-    if (storage() == dtype_of<T>()) return visit(part);
+    if (std::same_as<T, double> || storage() == dtype_of<T>()) return visit(part);
     constexpr Index kElements = TileCopy::kMaxElements;
     static_assert(kElements >= kMostColumns);
     alignas(kCacheLine) std::array<std::array<std::byte, kElements * sizeof(T)>, 3> buffers;
