@@ -19,6 +19,8 @@ Index gradient_depth(const Microkernel& kernel, Isa isa, Index lines) {
 void Driver::schedule(Planner& plan, const Gemm& gemm) {
   gemm_ = gemm;
   copy_ = &CopyKernels::get(plan.isa());
+  if (gemm.has_whole_rows && kernel_ == &float_microkernel<float>(plan.isa()))
+    column_ = &ColumnKernels::get(plan.isa());
   split_depth(plan);
 
   Dimension& rows = gemm_.rows;
@@ -134,6 +136,20 @@ void Driver::compute(Task task, const Task* next) const {
   epilogue(task);
 }
 
+/// The last rows of a transposed product's block that had better not take a vector of their own.
+Index Driver::rows_by_dots(const Operand& a, const Operand& b) const {
+  const Index rest = std::ssize(a.lines) % kernel_->lanes;
+  const Index depth = std::ssize(b.depth);
+  // Such a row takes as long as a few lanes do.
+  constexpr Index kLanesARow = 8;
+  if (column_ == nullptr || rest == std::ssize(a.lines) || rest * kLanesARow > kernel_->lanes ||
+      depth > ColumnKernels::kMostDepth)
+    return 0;
+  Index runs = 0;
+  for_each_run(b.depth, 1, [&](Index, Index) { ++runs; });
+  return runs * ColumnKernels::kShortestRun <= depth ? rest : 0;
+}
+
 /// Returns the rows of the block.
 Index Driver::multiply(const Task& task, PrefetchQueue& queue) const {
   Operand left = a(task);
@@ -152,13 +168,20 @@ Index Driver::multiply(const Task& task, PrefetchQueue& queue) const {
                   .non_temporal = non_temporal_ && past_line(result.data) == 0,
                   .lanewise = gemm_.lanewise,
                   .prefetches = &queue};
+  const Index in_lanes = rows - (gemm_.transposed ? rows_by_dots(left, right) : 0);
+  const Offsets by_dots = left.lines.subspan(in_lanes);
   if (gemm_.transposed) {
+    left.lines = left.lines.first(in_lanes);
     std::swap(left, right);
-    product.rows = std::exchange(product.columns, round_up(rows, kernel_->lanes));
+    product.rows = std::exchange(product.columns, round_up(in_lanes, kernel_->lanes));
   }
   packer_.set_a(*task.run, task.worker, left, product);
   packer_.set_b(*task.run, task.worker, right, product);
   kernel_->multiply(product);
+  for (Index i = 0; i < std::ssize(by_dots); ++i) {
+    column_->multiply(product, in_lanes + i, static_cast<const float*>(right.data) + by_dots[i],
+                      right.depth.data());
+  }
   return rows;
 }
 

@@ -3,6 +3,7 @@
 // C lie, and what its epilogue does to a finished block.
 #pragma once
 
+#include "cpu/gemm/column_kernels.h"
 #include "cpu/gemm/packing.h"
 #include "cpu/gemm/split_k.h"
 
@@ -76,6 +77,8 @@ struct Gemm {
   Index cold_pitch = 0;
   /// Computes Cᵀ = Bᵀ·Aᵀ, and transposes that over C. It needs one group and no split-K.
   bool transposed = false;
+  /// A block has the same rows at any thread count, so its last few may be summed in another order.
+  bool has_whole_rows = false;
   /// As in `Product`.
   bool lanewise = false;
 };
@@ -162,9 +165,11 @@ class Driver {
   Task task_at(const Run& run, int worker, Index index) const;
   void compute(Task task, const Task* next) const;
   Index multiply(const Task& task, PrefetchQueue& queue) const;
+  Index rows_by_dots(const Operand& a, const Operand& b) const;
   void store_transposed(const Task& task, Index rows) const;
 
   const Microkernel* kernel_;
+  const ColumnKernels* column_ = nullptr;
   const CopyKernels* copy_ = nullptr;
   Gemm gemm_;
   SplitK split_;

@@ -66,11 +66,10 @@ enum class Left : std::uint8_t { plain, fetched, lanewise, ragged };
 
 /// All rows against the columns from `first` to `last`, in tiles that are `kVectors` wide. A tile's
 /// rows of A stay in L1 while B streams past them, and C is written row by row.
-template <class T, int kVectors, Left kLeft>
+template <class T, int kVectors, Left kLeft, int kRows = tile_rows(kVectors)>
 HWY_NOINLINE void multiply_tiles(const Product& p, Index first, Index last, Index pace) {
   constexpr bool kRagged = kLeft == Left::ragged;
   constexpr bool kLanewise = kLeft == Left::lanewise || kRagged;
-  constexpr int kRows = tile_rows(kVectors);
   constexpr Index kWidth = kVectors * kLanes<T>;
   // Two steps a round leave the processor's front end some slack, if there is a register to spare.
   constexpr int kSteps = kLanewise || kVectors > kPanelVectors ? 1 : 2;
@@ -164,6 +163,22 @@ void multiply_rest(const Product& p, Index first, Index pace) {
   multiply_tiles<T, kVectors, Left::plain>(p, first, p.columns, pace);
 }
 
+/// A last row that would be alone in its tile, as the last of 7 x 7 pixels is, gets a tile of one.
+template <class T, class Tiles>
+void multiply_panels(Tiles* tiles, Product p, Index last, Index pace) {
+  if constexpr (std::is_same_v<T, float> && kLanes<T> > 1) {
+    if (p.rows % gemm::kTileRows == 1 && !p.lanewise) {
+      const Index others = --p.rows;
+      tiles(p, 0, last, pace);
+      p.rows = 1;
+      p.a_rows += others;
+      p.c_rows += others;
+      tiles = multiply_tiles<T, kPanelVectors, Left::plain, 1>;
+    }
+  }
+  tiles(p, 0, last, pace);
+}
+
 template <class T>
 void multiply(const Product& whole) {
   // A tile of one vector has too few sums to hide their latency, so it joins the last panel.
@@ -190,7 +205,7 @@ void multiply(const Product& whole) {
       const auto panels = part.lanewise    ? multiply_tiles<T, kPanelVectors, Left::lanewise>
                           : part.fetches_a ? multiply_tiles<T, kPanelVectors, Left::fetched>
                                            : multiply_tiles<T, kPanelVectors, Left::plain>;
-      panels(part, 0, in_panels, pace);
+      multiply_panels<T>(panels, part, in_panels, pace);
     }
     if (in_panels < whole.columns) multiply_rest<T>(part, in_panels, pace);
   }

@@ -45,7 +45,8 @@ class CorrelationStep : public gemm::Driver {
         .b = {transposed ? gemm::Form::Order::along_depth : gemm::Form::Order::packed},
         .result = problem.y,
         .cold_pitch = is_cold ? problem.y.strides()[4] : 0,
-        .transposed = transposed};
+        .transposed = transposed,
+        .has_whole_rows = true};
     // The terms of a step are neighbouring channels.
     x_depth_ =
         nested(nested(multiples(ins_ / kernel().kr, kernel().kr), taps), multiples(kernel().kr, 1));
