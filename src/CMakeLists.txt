@@ -41,7 +41,8 @@ endif()
 set(in_registers -O2 -fno-sanitize-address-use-after-scope
                  -fno-sanitize=null,alignment,pointer-overflow)
 set_property(SOURCE cpu/gemm/float_kernels.cpp cpu/gemm/int16_kernels.cpp
-                    ops/conv/cpu/grouped/kernels.cpp PROPERTY COMPILE_OPTIONS
+                    ops/conv/cpu/grouped/kernels.cpp ops/conv/cpu/grouped/stencil_kernels.cpp
+             PROPERTY COMPILE_OPTIONS
              "$<$<CONFIG:Debug>:${in_registers}>")
 
 # On x86, GCC interleaves the vectors of a long function only when asked.

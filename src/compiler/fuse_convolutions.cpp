@@ -21,9 +21,7 @@ void fuse_convolutions(Ir& ir) {
     if (!(measures || activates) || !plays(conv, FusionRole::convolution) ||
         conv->context != next.context)
       continue;
-    // Statistics must be those of the values as they are stored.
-    const Spec& y = ir.spec(conv->outputs[0]);
-    if (y.device() != Device::cpu || (measures && size_of(y.dtype()) < 4)) continue;
+    if (ir.spec(conv->outputs[0]).device() != Device::cpu) continue;
 
     Call fusion = *conv;
     fused::ConvAndOptions options{std::any_cast<ConvOptions>(conv->options)};

@@ -193,6 +193,18 @@ TEST(Compiler, FusesConvolutionsWithActivationsAndStatistics) {
   EXPECT_TRUE(agrees_with_reading(program, outputs));
 }
 
+TEST(Compiler, TakesStatisticsInDepthwiseAndWinogradConvolutions) {
+  const auto normalized = [](const Var& y) {
+    return gr::batch_norm(y, {}, {}, {}, {}, {.training = true});
+  };
+  const Var hidden =
+      normalized(gr::conv(drawn({2, 32, 14, 14}, 1), drawn({32, 1, 3, 3}, 2), {}, {.groups = 32}));
+  const std::vector<Var> outputs{normalized(gr::conv(hidden, drawn({32, 32, 3, 3}, 3), {}))};
+  const Program program(outputs);
+  EXPECT_EQ(std::ranges::count(operators_of(program), "conv_and"), 2);
+  EXPECT_TRUE(agrees_with_reading(program, outputs));
+}
+
 /// Networks of drawn layers, in which any earlier value may be used again.
 TEST(Compiler, AgreesOnDrawnNetworks) {
   for_all(60, [](Draw& draw) {

@@ -82,7 +82,7 @@ TEST(Winograd, PropertiesAtStride2) {
         {draw.between(1, 40), ins, 3, 3},
         {.stride = 2, .padding = gr::Padding::sides(draw.dims(2, 0, 3), draw.dims(2, -1, 3))}};
     gr::Problem pass = layer.passes()[draw.between(0, 2)];
-    const DType dtype = draw.dtype();
+    const DType dtype = draw.one_of({DType::f32, DType::f32, DType::bf16, DType::f16});
     for (Spec& input : pass.inputs) input = draw.spec(input.shape(), dtype);
     gr::check::Case what = draw.with_outputs(pass, dtype);
     what.implementation = "winograd";
@@ -130,6 +130,18 @@ TEST(Winograd, IsTakenWhereItPaysAndNeverAtHighPrecision) {
 
 TEST(Winograd, LongSumsStayWithinTheBound) {
   EXPECT_TRUE(runs_as("winograd", Layer{{4, 8, 250, 250}, {8, 8, 3, 3}}.passes()[2]));
+}
+
+// 49 and 18 pixels leave one or two beyond the last whole vector, and 49 one beyond the last tile.
+TEST(Columns, IsExactOnPixelsBeyondTheLastVector) {
+  for (const std::string problem : {
+           "conv x=1x70x7x7:nhwc w=67x70x3x3 bias=67 padding=1",
+           "conv x=2x600x3x3:nhwc w=67x600x1x1",
+           "conv x=1x70x7x7:nhwc w=67x70x3x3:ohwi padding=1",
+           "conv_backward_data dy=1x70x7x7:nhwc w=70x67x3x3 dx=1x67x7x7:nhwc padding=1",
+       }) {
+    EXPECT_TRUE(agrees(problem + " ~integers exact=true"));
+  }
 }
 
 TEST(Columns, AgreesAcrossItsBlocksInBothOrdersOfWeights) {

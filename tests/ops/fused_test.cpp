@@ -95,6 +95,47 @@ TEST(Fused, ConvolutionsAgree) {
       agrees("conv_and x=3x24x15x14:bf16 w=24x24x3x3 padding=2 dilation=2 activation=silu"));
 }
 
+/// A convolution that also gives the batch statistics of so many channels.
+std::string measured(const std::string& words, int channels) {
+  const std::string count = std::to_string(channels);
+  return "conv_and " + words + " bias=" + count + " running_mean=" + count +
+         " running_variance=" + count +
+         " mean=auto inverse_deviation=auto next_mean=auto next_variance=auto";
+}
+
+TEST(Fused, WinogradsAlgorithmTakesStatistics) {
+  for (const std::string data : {"x~normal", "x~pixels:0.05", "x~outliers:3,1e6", "w~causal"}) {
+    EXPECT_TRUE(agrees(measured("x=3x24x21x22:nhwc w=140x24x3x3 padding=1 " + data, 140)));
+    EXPECT_TRUE(agrees(
+        measured("x=2x40x23x18:nhwc w=38x20x3x3 groups=2 stride=2 activation=relu " + data, 38)));
+  }
+}
+
+TEST(Fused, GroupedKernelsTakeStatisticsAndActivate) {
+  for (const std::string activation : {"", " activation=relu6"}) {
+    const auto grouped = [&](const std::string& words, int channels) {
+      return agrees(measured(words + " padding=1" + activation, channels));
+    };
+    EXPECT_TRUE(grouped("x=2x530x9x20:nhwc w=530x1x3x3 groups=530", 530));
+    EXPECT_TRUE(grouped("x=2x300x5x131:nhwc w=300x4x3x3 groups=75", 300));
+    EXPECT_TRUE(grouped("x=2x18x5x6x7:f64 w=18x1x3x3x3 groups=18 stride=2", 18));
+    // Fewer channels than a vector has lanes.
+    EXPECT_TRUE(grouped("x=2x3x40x50 w=3x1x3x3 groups=3", 3));
+    EXPECT_TRUE(grouped("x=3x1x12x11 w=6x1x5x5", 6));
+  }
+}
+
+// The sums are whole numbers, exact in f32 and too long for 16 bits.
+TEST(Fused, StatisticsAreThoseOfSixteenBitValuesAsStored) {
+  for (const std::string type : {":nhwc:bf16 ", ":nhwc:f16 ", ":bf16 "}) {
+    const std::string data = " padding=1 ~integers:50 running_variance~uniform:1,2";
+    EXPECT_TRUE(agrees(measured("x=2x24x13x14" + type + "w=21x24x3x3:bf16" + data, 21)));
+    EXPECT_TRUE(agrees(measured("x=2x40x9x10" + type + "w=40x1x3x3 groups=40" + data, 40)));
+    EXPECT_TRUE(
+        agrees(measured("x=2x40x9x10" + type + "w=40x2x3x3 groups=20 dilation=2" + data, 40)));
+  }
+}
+
 TEST(Fused, ChainsAgree) {
   EXPECT_TRUE(
       agrees("chain x=2x19x9x9:nhwc x=19x1x1 x=2x19x9x9 y=2x19x9x9:nhwc "

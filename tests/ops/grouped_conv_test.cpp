@@ -99,23 +99,75 @@ TEST(GroupedConv, IsExactWhereThePaddingChangesAlongALongRow) {
   expect_exact({1, 256, 500}, {256, 1, 1, 2}, {.stride = 3, .padding = 410});
 }
 
+/// Heights that fill a stencil's band and that do not, and rows shorter than the kernel.
+TEST(GroupedConv, IsExactForEveryStencil) {
+  for (const gr::DType dtype : {gr::DType::f32, gr::DType::bf16, gr::DType::f16}) {
+    for (const auto& [kernel, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+      const gr::Shape w{19, 1, 1, kernel, kernel};
+      expect_exact({2, 19, 7 * stride, 6}, w, {.stride = stride, .padding = kernel / 2}, dtype);
+      expect_exact({1, 19, 17, 2}, w,
+                   {.stride = stride, .padding = gr::Padding::sides({0, kernel}, {kernel + 1, 0})},
+                   dtype);
+    }
+    expect_exact({1, 19, 16, 9}, {19, 1, 1, 2, 5}, {.stride = {3, 1}, .dilation = {2, 1}}, dtype);
+    // Several segments to a row, with pixels 4 KB apart in f32.
+    expect_exact({1, 1024, 7, 17}, {1024, 1, 1, 3, 3}, {.padding = 1}, dtype);
+    expect_exact({1, 1024, 5, 8}, {1024, 1, 1, 3, 3}, {.stride = 2, .padding = 1}, dtype);
+    expect_exact({1, 520, 7, 67}, {520, 1, 1, 3, 3}, {.stride = 2, .padding = 1}, dtype);
+  }
+}
+
+/// A stencil has slots for outputs beyond the ends of a row, and the padding is no term.
+TEST(GroupedConv, KeepsAnInfinityToItsOwnTerms) {
+  for (const std::string w : {"1024x1x3x3 padding=1", "1024x1x5x5 padding=2"}) {
+    for (const std::string stride : {"1", "2"}) {
+      const std::string x = "1x1024x5x4:nhwc:bf16";
+      const std::string y = stride == "1" ? x : "1x1024x3x2:nhwc:bf16";
+      const std::string rest = " groups=1024 local=true stride=" + stride;
+      for (const std::string& pass :
+           {"conv x=" + x + " w=" + w + " x", "conv x=" + x + " w=" + w + " w",
+            "conv_backward_data dy=" + y + " dx=" + x + " w=" + w + " dy",
+            "conv_backward_weights x=" + x + " dy=" + y + " dw=" + w + " x",
+            "conv_backward_weights x=" + x + " dy=" + y + " dw=" + w + " dy"}) {
+        gr::check::Case what(pass + "~outliers:200,inf" + rest);
+        for (const gr::Candidate& candidate : gr::implementations(what.problem)) {
+          what.implementation = candidate.name;
+          if (candidate.name.starts_with("grouped")) EXPECT_TRUE(passed(gr::check::compare(what)));
+        }
+      }
+    }
+  }
+}
+
+TEST(GroupedConv, TakesDenseLayersOfVeryFewChannels) {
+  for (const gr::Shape& w : {gr::Shape{6, 1, 5, 5}, {6, 3, 5, 5}, {16, 1, 3, 3}, {11, 2, 4, 5}}) {
+    const auto passes = passes_of({3, w[1], 12, 11}, w, {});
+    EXPECT_TRUE(gr::Plan(passes[0]).implementation().starts_with("grouped"));
+    EXPECT_TRUE(gr::Plan(passes[2]).implementation().starts_with("grouped"));
+    for (const gr::DType dtype : {gr::DType::f32, gr::DType::bf16}) {
+      expect_exact({3, w[1], 12, 11}, w, {}, dtype);
+      expect_exact({1, w[1], 17, 10}, w, {.stride = {2, 1}, .padding = 2}, dtype);
+    }
+  }
+}
+
 /// Bands convert the rows that they meet, which may lie in several images or in none.
 TEST(GroupedConv, IsExactOnSixteenBitRows) {
   for (const gr::DType dtype : {gr::DType::bf16, gr::DType::f16}) {
     // One band for many images, and many bands for each.
-    expect_exact({9, 19, 3, 5}, {19, 1, 1, 3, 3}, {.padding = 1}, dtype);
-    expect_exact({2, 150, 9, 30}, {150, 1, 1, 3, 3}, {.stride = 2, .padding = 1}, dtype);
+    expect_exact({9, 20, 3, 5}, {10, 2, 2, 3, 3}, {.padding = 1}, dtype);
+    expect_exact({2, 150, 9, 30}, {75, 2, 2, 3, 3}, {.stride = 2, .padding = 1}, dtype);
   }
   const auto expect_in_bf16 = [](const gr::Shape& x, const gr::Shape& w,
                                  const gr::ConvOptions& options) {
     expect_exact(x, w, options, gr::DType::bf16);
   };
   // Rows of y that meet only padding, and rows of x that no window meets.
-  expect_in_bf16({3, 130, 4, 40}, {130, 1, 1, 3, 3},
+  expect_in_bf16({3, 130, 4, 40}, {65, 2, 2, 3, 3},
                  {.padding = gr::Padding::sides({7, 1}, {5, 1})});
-  expect_in_bf16({3, 130, 13, 40}, {130, 1, 1, 2, 2}, {.stride = {4, 1}});
+  expect_in_bf16({3, 130, 13, 40}, {65, 2, 2, 2, 2}, {.stride = {4, 1}});
   // The copy spreads pixels that would lie a multiple of 1 KB apart.
-  expect_in_bf16({2, 512, 5, 9}, {512, 1, 1, 3, 3}, {.padding = 1});
+  expect_in_bf16({2, 512, 5, 9}, {256, 2, 2, 3, 3}, {.padding = 1});
   expect_in_bf16({2, 256, 5, 9}, {32, 8, 8, 3, 3}, {.stride = 2, .padding = 1});
 }
 

@@ -1,6 +1,7 @@
 #include "ops/elementwise/reference.h"
 
 #include "compiler/fused/fused.h"
+#include "core/element.h"
 #include "ops/conv/reference.h"
 #include "ops/norm/ports.h"
 
@@ -49,10 +50,14 @@ void conv_and(const Arrays& arrays, const ConvShape& shape) {
   using norm::forward::kRunningMean, norm::forward::kRunningVariance;
   const auto& options = arrays.options<ConvAndOptions>();
   const Array& y = arrays.outputs[0];
+  const DType stored = arrays.signature.outputs[0].dtype();
   gradine::reference::conv_forward(shape, arrays.inputs[0], arrays.inputs[1], y);
   gradine::reference::add_bias(arrays.inputs[2], y);
   for (double& value : y.values) {
     if (!options.activation.name.empty()) value = apply_formula(options.activation, {value});
+    // The statistics are those of the values as they are stored.
+    if (stored == DType::f16) value = to_double(from_double<Half>(value));
+    if (stored == DType::bf16) value = to_double(from_double<BFloat16>(value));
   }
 
   std::vector<Array> statistics = arrays.outputs;

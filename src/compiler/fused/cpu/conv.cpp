@@ -1,8 +1,10 @@
 // Convolution with an epilogue that activates its result, or takes its batch statistics, while each
 // block of it is still in the cache.
 #include "compiler/fused/cpu/microkernels.h"
-#include "cpu/gemm/driver.h"
+#include "compiler/fused/cpu/moment_kernels.h"
+#include "cpu/gemm/microkernel.h"
 #include "cpu/gemm/scaled.h"
+#include "ops/conv/cpu/grouped/grouped.h"
 #include "ops/conv/cpu/im2col/im2col.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/winograd/winograd.h"
@@ -50,75 +52,136 @@ void activate(const norm::Activation<T>& activation, T* y, Index pitch, const Fi
   });
 }
 
+/// The moments of each part of y, from which the outputs after y follow.
 template <class T>
-void measure(const norm::Kernels<T>& kernels, const T* y, Index pitch, const Finished& block,
-             norm::Moments* partials) {
-  const auto& [part, pixels, channels, origin] = block;
-  y += origin + channels.first;
-  std::array<T, gemm::kBlockColumns> centers;
-  std::array<T, gemm::kBlockColumns> sums{};
-  std::array<T, gemm::kBlockColumns> squares{};
-  const std::size_t size = pixels.size();
-  for (Index c = 0; c < channels.count; ++c) {
-    centers[c] =
-        norm::center_of(y[pixels[0] + c], y[pixels[size / 3] + c], y[pixels[2 * size / 3] + c]);
+class PartMoments {
+ public:
+  /// `y` is the algorithm's result, which may be a staging buffer.
+  PartMoments(Planner& plan, const Buffer& y)
+      : y_(y),
+        channels_(y.shape()[1]),
+        measure_(MomentKernels<T>::get(plan.isa()).find(y.dtype(), plan.output(0).dtype())) {}
+
+  /// Reserves scratch for so many parts, and returns what measures one.
+  Epilogue reserve(Planner& plan, Index parts) {
+    moments_ = plan.temporary(Spec({parts, 3, channels_}, dtype_of<T>()));
+    counts_ = plan.temporary(Spec({parts}, DType::i64));
+    return [self = *this](const Run& run, const Finished& block) { self.measure(run, block); };
   }
-  for_each_run(pixels, pitch, [&](Index pixel, Index count) {
-    kernels.sum_columns(y + pixels[pixel], nullptr, {count, channels.count, pitch}, centers.data(),
-                        sums.data(), squares.data());
-  });
-  for (Index c = 0; c < channels.count; ++c) {
-    partials[part * pitch + channels.first + c] = {static_cast<double>(size), centers[c], sums[c],
-                                                   squares[c]};
+
+  /// Adds the steps that write the outputs.
+  void add_totals(Planner& plan) const {
+    namespace port = norm::forward;
+    const auto& options = plan.options<ConvAndOptions>();
+    const Buffer statistics = array_of<norm::Statistics>(plan, channels_);
+    const Buffer mean = norm::output_or_scratch<T>(plan, port::kMean, channels_);
+    const Buffer inverse = norm::output_or_scratch<T>(plan, port::kInverseDeviation, channels_);
+    plan.step([=, self = *this, epsilon = options.epsilon](const Run& run) {
+      self.for_totals(run, [&](Index c, const norm::Moments& moments) {
+        run.data<norm::Statistics>(statistics)[c] = {moments.mean(), moments.variance()};
+        run.data<T>(mean)[c] = moments.mean();
+        run.data<T>(inverse)[c] = norm::inverse_deviation_of(moments.variance(), epsilon);
+      });
+    });
+    norm::add_running_updates<T>(plan, statistics, y_.count() / channels_, options.momentum);
   }
+
+ private:
+  MomentRows<T> rows_of(T* moments, Index part, Index channel) const {
+    return {moments + part * 3 * channels_ + channel, channels_};
+  }
+
+  void measure(const Run& run, const Finished& block) const {
+    const auto& [part, pixels, channels, origin] = block;
+    measure_(run.at(y_, origin + channels.first), pixels, channels.count,
+             rows_of(run.data<T>(moments_), part, channels.first));
+    if (channels.first == 0) run.data<Index>(counts_)[part] = std::ssize(pixels);
+  }
+
+  /// Adds up the parts in order, for a cache line of channels at a time.
+  template <class Keep>
+  void for_totals(const Run& run, const Keep& keep) const {
+    constexpr Index kLine = kLineElements<T>;
+    const std::span counts(run.data<Index>(counts_), counts_.count());
+    T* const moments = run.data<T>(moments_);
+    const Index cost = kLine * std::ssize(counts) * norm::kScalarCost;
+    parallel_ranges(run.context(), ceil_div(channels_, kLine), cost, [&](Index begin, Index end) {
+      for (Index first = begin * kLine; first < end * kLine; first += kLine) {
+        const Index width = std::min(kLine, channels_ - first);
+        std::array<norm::Moments, kLine> totals{};
+        for (Index part = 0; part < std::ssize(counts); ++part) {
+          const MomentRows<T> rows = rows_of(moments, part, first);
+          const auto count = static_cast<double>(counts[part]);
+          for (Index c = 0; c < width; ++c)
+            totals[c] += {count, rows.centers[c], rows.sums()[c], rows.squares()[c]};
+        }
+        for (Index c = 0; c < width; ++c) keep(first + c, totals[c]);
+      }
+    });
+  }
+
+  Buffer y_;
+  Index channels_;
+  MomentKernels<T>::Measure* measure_;
+  /// [parts, 3, channels], and the pixels of each part.
+  Buffer moments_;
+  Buffer counts_;
+};
+
+/// Calls `first` and then `second`, either of which may be empty.
+Epilogue in_turn(Epilogue first, Epilogue second) {
+  if (!first || !second) return first ? first : second;
+  return [first = std::move(first), second = std::move(second)](const Run& run,
+                                                                const Finished& block) {
+    first(run, block);
+    second(run, block);
+  };
 }
 
-/// Adds the steps that turn the moments of `parts` blocks into the outputs after y.
-template <class T>
-void add_totals(Planner& plan, const Buffer& partials, Index parts) {
-  namespace port = norm::forward;
-  const auto& options = plan.options<ConvAndOptions>();
-  const Index channels = plan.output(0).shape()[1];
-  const Buffer statistics = array_of<norm::Statistics>(plan, channels);
-  const Buffer mean = norm::output_or_scratch<T>(plan, port::kMean, channels);
-  const Buffer inverse = norm::output_or_scratch<T>(plan, port::kInverseDeviation, channels);
-  plan.step([=, epsilon = options.epsilon](const Run& run) {
-    parallel_ranges(
-        run.context(), channels, parts * norm::kScalarCost, [&](Index begin, Index end) {
-          const auto* const blocks = run.data<norm::Moments>(partials);
-          for (Index c = begin; c < end; ++c) {
-            norm::Moments moments;
-            for (Index part = 0; part < parts; ++part) moments += blocks[part * channels + c];
-            run.data<norm::Statistics>(statistics)[c] = {moments.mean(), moments.variance()};
-            run.data<T>(mean)[c] = moments.mean();
-            run.data<T>(inverse)[c] = norm::inverse_deviation_of(moments.variance(), epsilon);
-          }
-        });
-  });
-  norm::add_running_updates<T>(plan, statistics, plan.output(0).count() / channels,
-                               options.momentum);
-}
+/// What `plan_conv` needs to know of an algorithm.
+struct Forward {
+  void (*add_steps)(Planner&, const Correlation&);
+  DType operands;
+  bool converts;
+  /// Otherwise its parts are the GEMM's boxes.
+  bool has_own_parts;
+};
 
-template <class T, class Algorithm>
-void plan_conv(Planner& plan) {
+template <class T>
+void plan_with(Planner& plan, const Forward& algorithm) {
   const ConvShape shape = shape_of(plan.signature());
   const Index channels = shape.y_shape()[1];
-  const Index parts = takes_statistics(plan.signature()) ? count_boxes(shape) : 0;
-  const Buffer partials = array_of<norm::Moments>(plan, parts * channels);
   const auto activation = activation_of<T>(plan, plan.options<ConvAndOptions>().activation);
-  const auto* const kernels = &norm::Kernels<T>::get(plan.isa());
+  std::optional<PartMoments<T>> moments;
   const auto correlate = [&](Planner&, Correlation problem) {
-    problem.epilogue = [=, y = problem.y](const Run& run, const Finished& block) {
-      if (activation.microkernel != nullptr) activate(activation, run.data<T>(y), channels, block);
-      if (parts > 0)
-        measure(*kernels, run.data<T>(y), channels, block, run.data<norm::Moments>(partials));
-    };
-    Algorithm::forward(plan, problem);
+    if (activation.microkernel != nullptr) {
+      problem.epilogue = [=, y = problem.y](const Run& run, const Finished& block) {
+        activate(activation, run.data<T>(y), channels, block);
+      };
+    }
+    if (takes_statistics(plan.signature())) {
+      moments.emplace(plan, problem.y);
+      if (algorithm.has_own_parts) {
+        problem.statistics = [&](Index parts) { return moments->reserve(plan, parts); };
+      } else {
+        problem.epilogue = in_turn(problem.epilogue, moments->reserve(plan, count_boxes(shape)));
+      }
+    }
+    algorithm.add_steps(plan, problem);
   };
-  ConvStaging(plan, shape, dtype_of<T>())
+  ConvStaging(plan, shape, algorithm.operands, algorithm.converts)
       .forward(correlate, plan.input(0), plan.input(1), plan.input(2), plan.output(0));
-  if (parts > 0) add_totals<T>(plan, partials, parts);
+  if (moments) moments->add_totals(plan);
 }
+
+template <class T, class Algorithm, DType kOperands = dtype_of<T>()>
+void plan_conv(Planner& plan) {
+  plan_with<T>(plan, {Algorithm::forward, kOperands, requires { Algorithm::kConverts;
+}
+, requires { Algorithm::kHasOwnParts; }
+}  // namespace
+);
+}  // namespace gradine::fused
 
 ConvCall conv_call(const Signature& call) {
   return {shape_of(call), ConvPass::forward, call.precision, call.inputs[1]};
@@ -136,13 +199,33 @@ Implementation in_int16() {
   });
 }
 
-Implementation by_winograd() {
-  Implementation winograd = implementation<WinogradConv>("winograd");
-  winograd.supports = [](const Signature& call) -> Support {
-    if (takes_statistics(call)) return "its blocks follow the thread count, which sums must not";
-    return WinogradConv<float>::supports(conv_call(call));
+/// For an algorithm that writes y in its own type.
+Support supports_result(const Signature& call) {
+  const DType y = call.outputs[0].dtype();
+  if (y == call.compute_type()) return kSupported;
+  if (!call.options<ConvAndOptions>().activation.name.empty())
+    return "it activates only in the type of its sums";
+  return call.compute_type() == DType::f32 && size_of(y) == 2
+             ? kSupported
+             : Support("it needs a result in the type of its sums, or in 16 bits");
+}
+
+Implementation by_groups() {
+  Implementation grouped = implementation<GroupedConv>("grouped");
+  grouped.supports = [](const Signature& call) {
+    const auto supports = call.compute_type() == DType::f64 ? GroupedConv<double>::supports
+                                                            : GroupedConv<float>::supports;
+    const Support support = supports(conv_call(call));
+    return support ? supports_result(call) : support;
   };
-  return winograd;
+  return grouped;
+}
+
+Implementation by_pairs() {
+  return gemm::in_pairs(plan_conv<float, ImplicitGemm, DType::bf16>, [](const Signature& call) {
+    const Support support = supports_bf16(call, conv_call(call));
+    return support ? supports_result(call) : support;
+  });
 }
 
 }  // namespace
@@ -163,7 +246,9 @@ Operator conv_operator() {
                       {"momentum", &Options::momentum},
                       {"epsilon", &Options::epsilon}},
           .infer = infer_conv,
-          .implementations = {in_int16(), by_winograd(), implementation<Im2colConv>("columns"),
+          .implementations = {by_groups(), by_pairs(), in_int16(),
+                              implementation<WinogradConv>("winograd"),
+                              implementation<Im2colConv>("columns"),
                               implementation<ImplicitGemmConv>("gemm")},
           .reference =
               [](const Arrays& arrays) { reference::conv_and(arrays, shape_of(arrays.signature)); },

@@ -4,6 +4,7 @@
 //     static Support supports(const ConvCall&);
 //     static bool is_preferred(const ConvCall&);  // If it takes problems at which it is slow.
 //     static constexpr bool kConverts = true;  // If it takes data in any type.
+//     static constexpr bool kHasOwnParts = true;  // If it calls `Correlation::statistics`.
 //     static void forward(Planner&, const Correlation&);
 //     static void backward_data(Planner&, const Correlation&);
 //     static void backward_weights(Planner&, const WeightGradient&);

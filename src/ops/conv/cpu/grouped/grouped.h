@@ -3,7 +3,16 @@
 //
 //   lines.h    how the channels lie in vector lanes
 //   weights.h  the weights, packed in that order
-//   sweep.h    the walk over y in bands of rows, and its division among threads
+//   tasks.h    the division of y's bands of rows among threads
+//
+// The usual 2-D depthwise layers, and dense layers of very few channels, then have:
+//
+//   stencil.h          the walk over the bands
+//   stencil_kernels.h  the microkernels, which convert 16-bit data in registers
+//
+// Any other layer has:
+//
+//   sweep.h    the walk over the bands
 //   staging.h  a band's rows of 16-bit data, widened
 //   rows.h     how a row is cut into register tiles, and where these meet the padding
 //   kernels.h  the microkernels, each of which computes a run of tiles (tile-inl.h)
@@ -20,6 +29,7 @@ namespace gradine {
 template <class T>
 struct GroupedConv {
   static constexpr bool kConverts = true;
+  static constexpr bool kHasOwnParts = true;
 
   static Support supports(const ConvCall& call);
   static void forward(Planner& plan, const Correlation& problem);

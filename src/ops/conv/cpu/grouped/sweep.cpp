@@ -7,8 +7,6 @@
 namespace gradine {
 namespace {
 
-/// Half a small L3. More data than this is not in the cache, and would not stay there.
-constexpr Index kCachedBytes = 8 << 20;
 /// A band of the larger tensor. Two bands of each, and the rows that the kernel reaches back to,
 /// fit an L2 of 512 KB.
 constexpr Index kBandBytes = 64 << 10;
@@ -17,10 +15,6 @@ constexpr Index kBandBytes = 64 << 10;
 constexpr Index kSharingRows = 2;
 /// Rows are cut only if they are longer than this, since each cut may leave tiles part empty.
 constexpr Index kShortestSegment = 64;
-/// The multiply-adds from which it pays to divide the channels among tasks, each of which then
-/// reads memory with gaps.
-constexpr Index kSplitProducts = 4 * kTaskElements;
-
 /// Prefetching costs a tenth or two where the data is in L3, and is several times as fast where it
 /// is not, so only small tensors go without. A `stale` one, such as the x that a weight gradient
 /// reads, is from the forward pass and has long left the cache.
@@ -28,12 +22,11 @@ bool counts_as_cached(const Correlation& whole, bool stale) {
   return whole.x.size_bytes() + whole.y.size_bytes() < kCachedBytes / (stale ? 8 : 2);
 }
 
-/// Whether the pixels of a tile fall in only one or two of the sets of L1, which repeat every 4 KB.
+/// Whether the pixels of a tile fall in only one or two of the sets of L1.
 bool crowds_l1(const Correlation& whole, ConvPass pass) {
   const Buffer& strided = pass == ConvPass::backward_data ? whole.y : whole.x;
-  constexpr Index kTwoSets = 2048;
   const Index pixel = strided.strides()[4] * size_of(strided.dtype());
-  return pixel % kTwoSets * (whole.window[2].stride % kTwoSets) % kTwoSets == 0;
+  return pixel % kTwoSetsPitch * (whole.window[2].stride % kTwoSetsPitch) % kTwoSetsPitch == 0;
 }
 
 /// The kernel that takes a phase's kernel rows whole, or one of no taps.
@@ -48,22 +41,6 @@ TileKernel<T> whole_rows_for(const Correlation& phase, const ChannelLines& lines
     if (fits && limits.rotations == (lines.ring() > 1)) return kernel;
   }
   return {};
-}
-
-/// The row-major number in the whole kernel of a tap of the phase that begins at pixel `first`.
-Index whole_tap(const Window& whole, const Correlation& phase, const Dims& first, const Dims& tap) {
-  Index number = 0;
-  for (int i = 0; i < kSpatialAxes; ++i) {
-    const WindowAxis& axis = whole[i];
-    Index own = tap[i];
-    if (phase.flipped) {
-      // It is the tap by which this pixel of dy meets the phase's first pixel of dx.
-      const Index output = phase.window[i].input_at(0, tap[i]);
-      own = (first[i] - axis.input_at(output, 0)) / axis.dilation;
-    }
-    number = number * axis.kernel + own;
-  }
-  return number;
 }
 
 /// The bytes of `x` by which a phase's last tap runs ahead of an output's own inputs.
@@ -93,41 +70,24 @@ std::pair<WindowAxis, WindowAxis> reaches_of(const WindowAxis& height, ConvPass 
 template <class T>
 TileSweep<T>::TileSweep(const TileKernels<T>& kernels, ChannelLines lines, const Correlation& whole,
                         ConvPass pass, Isa isa)
-    : any_(kernels.any),
-      lines_(std::move(lines)),
-      whole_(whole),
-      pass_(pass),
-      line_size_(whole.w.count() / whole.y.shape()[1] * lines_.line()),
+    : Base(std::move(lines), whole, pass),
+      any_(kernels.any),
       x_cached_(counts_as_cached(whole, pass == ConvPass::backward_weights)),
       y_cached_(counts_as_cached(whole, false)) {
   const Correlation seen = stage(isa);
   crowded_ = crowds_l1(seen, pass);
-  const bool backward = pass == ConvPass::backward_data;
-  const std::vector<Correlation> phases = backward ? phases_of(seen) : std::vector{seen};
-  Shape firsts;
-  for (const WindowAxis& axis : whole.window) {
-    firsts.push_back(backward ? std::min(axis.stride, axis.in) : 1);
-  }
-  // The first phase has the most pixels along each axis.
-  cut_bands(phases[0].window);
-
-  std::vector<Index> order;
-  for_each_index(firsts, [&](const Dims& first) {
-    const Correlation& phase = phases[phases_.size()];
+  this->add_phases(seen, isa, [&](const Correlation& phase, Index y, Index w) {
+    // The first phase has the most pixels along each axis.
+    if (phases_.empty()) cut_bands(phase.window);
     const TileKernel<T> whole_rows = whole_rows_for(phase, lines_, kernels);
     RowTiles tiles(phase,
                    {lines_.line(), lines_.planes(), lines_.plane_stride(),
                     line_size_ / whole.in_channels(), segment_, any_.limits, whole_rows.limits});
-    const Index w = std::ssize(order) * lines_.line();
-    for (const Dims& tap : tiles.taps()) {
-      order.push_back(whole_tap(whole.window, phase, first, tap));
-    }
-    const Index y = offset_of({0, first[0], first[1], first[2]}, pixel_strides(seen.y));
     const Index x_step = phase.window[2].stride * phase.x.strides()[4];
     phases_.push_back({whole_rows, std::move(tiles), x_step, phase.y.strides()[4], y, w});
     x_lead_ = std::max(x_lead_, lead_of(phase.window, whole.x));
+    return phases_.back().tiles.taps();
   });
-  weights_ = PackedWeights(whole.w, order, lines_.line(), isa);
 }
 
 /// Returns the problem as the tiles see it.
@@ -156,68 +116,24 @@ void TileSweep<T>::cut_bands(const Window& window) {
 }
 
 template <class T>
-void TileSweep<T>::share_out(Planner& plan, Index shares) {
-  const double products = static_cast<double>(whole_.y.count()) / lines_.line() * line_size_;
-  // Lines have sums of their own, so the threads may decide how they are split.
-  const auto tasks =
-      static_cast<Index>(std::min<double>(products / kSplitProducts, plan.threads()));
-  shares_ = shares;
-  splits_ = std::clamp<Index>(ceil_div(tasks, shares), 1, lines_.separate());
-  band_rows_ = plan.worker_scratch<TileRow>(band_, shares_ * splits_);
-  if (x_staging_) x_staging_->reserve(plan, band_, shares_ * splits_);
-  if (y_staging_) y_staging_->reserve(plan, band_, shares_ * splits_);
+Index TileSweep<T>::reserve(Planner& plan, Index tasks) {
+  band_rows_ = plan.worker_scratch<TileRow>(band_, tasks);
+  if (x_staging_) x_staging_->reserve(plan, band_, tasks);
+  if (y_staging_) y_staging_->reserve(plan, band_, tasks);
+  return band_ * segment_;
 }
 
 template <class T>
-template <class Body>
-void TileSweep<T>::for_line_ranges(const Run& run, const Body& body) const {
-  // A transposition moves elements several times as slowly as a copy.
-  parallel_ranges(run.context(), lines_.count(), 4 * line_size_, body);
-}
-
-template <class T>
-void TileSweep<T>::correlate(const Run& run, T* packed) const {
-  const bool non_temporal = !y_staging_ && whole_.y.size_bytes() >= kCachedBytes &&
-                            whole_.y.shape()[1] % kLineChannels<T> == 0 &&
-                            streams_across(phases_[0].y_step * sizeof(T)) &&
-                            past_line(run.data<T>(whole_.y)) == 0;
-  const auto pack = [&](Index first, Index last) {
-    weights_.pack(run, lines_, first, last, packed);
-  };
-  if (shares_ > 1) for_line_ranges(run, pack);
-  parallel_for(run.context(), shares_ * splits_, [&](Index index, int worker) {
-    Task task = task_at(run, index, worker);
-    task.packed = packed;
-    task.non_temporal = non_temporal;
-    if (shares_ == 1) pack(task.first_line, task.last_line);
-    sweep(task);
-  });
-}
-
-template <class T>
-void TileSweep<T>::weight_gradients(const Run& run, T* sums) const {
-  parallel_for(run.context(), shares_ * splits_, [&](Index index, int worker) {
-    Task task = task_at(run, index, worker);
-    task.packed = sums + index / splits_ * packed_size();
-    std::fill(task.packed + task.first_line * line_size_, task.packed + task.last_line * line_size_,
-              T{0});
-    sweep(task);
-    if (shares_ == 1) weights_.unpack(run, lines_, task.first_line, task.last_line, sums);
-  });
-}
-
-template <class T>
-void TileSweep<T>::unpack(const Run& run, const T* packed) const {
-  for_line_ranges(
-      run, [&](Index first, Index last) { weights_.unpack(run, lines_, first, last, packed); });
-}
-
-template <class T>
-auto TileSweep<T>::task_at(const Run& run, Index index, int worker) const -> Task {
-  const auto [first_band, last_band] = share_of(bands(), index / splits_, shares_);
-  const auto [first_line, last_line] = share_of(lines_.separate(), index % splits_, splits_);
-  return {run,       worker,     first_band,
-          last_band, first_line, last_line == lines_.separate() ? lines_.count() : last_line};
+Index TileSweep<T>::list_pixels(Index band, Index* offsets) const {
+  const Index width = whole_.y.shape()[4];
+  const Index channels = whole_.y.shape()[1];
+  const Index row = band / segments_ * band_;
+  const Index column = band % segments_ * segment_;
+  const SpatialTile box{
+      {0, 0, row, column},
+      {1, 1, std::min(band_, rows_.product() - row), std::min(segment_, width - column)}};
+  list_offsets(box, {0, 0, width * channels, channels}, offsets);
+  return box.pixels();
 }
 
 /// Fetches a band's part of `data` in step with the tiles of the band before it. Tasks that split
@@ -229,7 +145,7 @@ BandPrefetcher TileSweep<T>::prefetcher(const Task& task, const Buffer& data, In
       static_cast<double>(data.size_bytes()) * band_ / (rows_.product() * segments_);
   const double band_pixels = band_ * segment_ * std::ssize(phases_);
   // Strides beyond the kernel's reach leave most of x unread.
-  if (band_bytes > band_pixels * packed_size() * sizeof(T)) return {};
+  if (band_bytes > band_pixels * this->packed_size() * sizeof(T)) return {};
   const double gap = band_bytes / BandPrefetcher::kStreams;
   const double line_bytes = gap / lines_.count();
   const char* const start = task.run.template data<const char>(data) + lead +
@@ -304,7 +220,13 @@ void TileSweep<T>::sweep_band(const Task& task, const Phase& phase, Index band,
 }
 
 template <class T>
-void TileSweep<T>::sweep(Task& task) const {
+void TileSweep<T>::sweep(const Base::Task& given) const {
+  Task task{given};
+  task.non_temporal = writes_y() && !y_staging_ && !this->has_epilogue() &&
+                      whole_.y.size_bytes() >= kCachedBytes &&
+                      whole_.y.shape()[1] % kLineChannels<T> == 0 &&
+                      streams_across(phases_[0].y_step * sizeof(T)) &&
+                      past_line(task.run.template data<T>(whole_.y)) == 0;
   BandPrefetchers ahead;
   for (Index band = task.first_band; band < task.last_band; ++band) {
     take_rows(task, band);
@@ -312,6 +234,7 @@ void TileSweep<T>::sweep(Task& task) const {
     if (!y_cached_ && !task.non_temporal) ahead.y = prefetcher(task, whole_.y, 0, band + 1);
     for (const Phase& phase : phases_) sweep_band(task, phase, band, x_cached_ ? nullptr : &ahead);
     if (y_staging_ && writes_y()) y_staging_->write(task.run, task.y);
+    this->finish(task, band);
   }
 }
 

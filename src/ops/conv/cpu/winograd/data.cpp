@@ -12,9 +12,9 @@ class WinogradDataStep {
  public:
   WinogradDataStep(Planner& plan, const WinogradProduct& product)
       : step_(plan, product),
+        measure_(product.statistics ? product.statistics(parts()) : Epilogue()),
         guard_(plan, product),
         peaks_(plan.worker_scratch<T>(step_.rows.longest() * kDepth, step_.tasks.product())) {
-    if (product.statistics) measure_ = product.statistics(parts());
     if (step_.shares_weights) {
       shared_ = plan.temporary(Spec({product.groups(), step_.columns.count(), step_.depth_slices(),
                                      step_.right_layout.size()},
@@ -145,12 +145,13 @@ class WinogradDataStep {
   static constexpr Index kDepth = WinogradStep<T>::kDepth;
 
   WinogradStep<T> step_;
+  /// Its scratch must outlast the guard's, so it is reserved first.
+  Epilogue measure_;
   CorrelationGuard<T> guard_;
   /// The peaks of x, for each of a task's tiles.
   WorkerBuffer<T> peaks_;
   /// The weights' points: [groups, blocks of columns, slices of depth, points].
   Buffer shared_;
-  Epilogue measure_;
 };
 
 }  // namespace

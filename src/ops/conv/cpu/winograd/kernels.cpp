@@ -358,16 +358,24 @@ constexpr typename WinogradKernels<T>::ForWeights kForWeights{to_points<T, Evalu
                                                               to_pixels<T, Project<T, kTaps>>};
 
 template <class T>
-constexpr WinogradKernels<T> kWinogradKernels{
-    .data = {kForData<T, 2>, kForData<T, 3>, kForData<T, 4>, kForData<T, 5>},
-    .weights = {kForWeights<T, 2>, kForWeights<T, 3>, kForWeights<T, 4>, kForWeights<T, 5>},
-    .phases = {{{to_points<T, Identity<T>>, to_points<T, Identity<T>>, to_pixels<T, Identity<T>>},
-                {to_points<T, InterpolatePair<T>, Identity<T>>,
-                 to_points<T, EvaluatePair<T>, Identity<T>>,
-                 to_pixels<T, ProjectPair<T>, Identity<T>>},
-                {to_points<T, InterpolatePair<T>>, to_points<T, EvaluatePair<T>>,
-                 to_pixels<T, ProjectPair<T>>}}},
-    .strided_weights = {to_points<T, EvaluateStrided<T>>, to_pixels<T, ProjectStrided<T>>}};
+constexpr WinogradKernels<T> winograd_kernels() {
+  WinogradKernels<T> kernels{
+      .data = {kForData<T, 2>, kForData<T, 3>, kForData<T, 4>, kForData<T, 5>},
+      .weights = {kForWeights<T, 2>, kForWeights<T, 3>, kForWeights<T, 4>, kForWeights<T, 5>}};
+  if constexpr (std::is_same_v<T, float>) {
+    using One = Identity<T>;
+    kernels.phases = {{{to_points<T, One>, to_points<T, One>, to_pixels<T, One>},
+                       {to_points<T, InterpolatePair<T>, One>, to_points<T, EvaluatePair<T>, One>,
+                        to_pixels<T, ProjectPair<T>, One>},
+                       {to_points<T, InterpolatePair<T>>, to_points<T, EvaluatePair<T>>,
+                        to_pixels<T, ProjectPair<T>>}}};
+    kernels.strided_weights = {to_points<T, EvaluateStrided<T>>, to_pixels<T, ProjectStrided<T>>};
+  }
+  return kernels;
+}
+
+template <class T>
+constexpr WinogradKernels<T> kWinogradKernels = winograd_kernels<T>();
 
 }  // namespace
 }  // namespace gradine::HWY_NAMESPACE

@@ -111,9 +111,9 @@ struct WinogradKernels {
   /// At stride 1, by the side of the kernel less `kSmallestTile`.
   std::array<ForData, kLargestTile - kSmallestTile + 1> data;
   std::array<ForWeights, kLargestTile - kSmallestTile + 1> weights;
-  /// At stride 2, for 1 x 1, 2 x 1 and 2 x 2 taps.
-  std::array<ForData, 3> phases;
-  ForWeights strided_weights;
+  /// At stride 2, for 1 x 1, 2 x 1 and 2 x 2 taps. They are there in f32 alone.
+  std::array<ForData, 3> phases{};
+  ForWeights strided_weights{};
 
   static const WinogradKernels& get(Isa isa);
 };

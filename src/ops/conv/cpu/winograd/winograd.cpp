@@ -45,6 +45,7 @@ Support WinogradConv<T>::supports(const ConvCall& call) {
   };
   if (height.stride * width.stride > 1 && !(has_phases(height) && has_phases(width)))
     return "it needs a stride of 1, or of 2 with a dense 3 x 3 kernel";
+  if (width.stride > 1 && !std::is_same_v<T, float>) return "it takes a stride only in f32";
   if (depth.stride > 1 && pass == ConvPass::backward_data) return "it needs a stride of 1 in depth";
   if (shape.is_empty()) return "it needs data";
   if (width.stride == 1 && winograd_share(shape, pass) >= 1)

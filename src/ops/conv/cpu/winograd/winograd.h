@@ -9,6 +9,8 @@ namespace gradine {
 
 template <class T>
 struct WinogradConv {
+  static constexpr bool kHasOwnParts = true;
+
   static Support supports(const ConvCall& call);
   static bool is_preferred(const ConvCall& call);
   static void forward(Planner& plan, const Correlation& problem);
