@@ -195,7 +195,7 @@ TEST(Compiler, FusesConvolutionsWithActivationsAndStatistics) {
 
 TEST(Compiler, TakesStatisticsInDepthwiseAndWinogradConvolutions) {
   const auto normalized = [](const Var& y) {
-    return gr::batch_norm(y, {}, {}, {}, {}, {.training = true});
+    return gr::relu(gr::batch_norm(y, {}, {}, {}, {}, {.training = true}));
   };
   const Var hidden =
       normalized(gr::conv(drawn({2, 32, 14, 14}, 1), drawn({32, 1, 3, 3}, 2), {}, {.groups = 32}));

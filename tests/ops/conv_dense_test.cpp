@@ -74,6 +74,15 @@ TEST(Winograd, AgreesAtStride2AcrossItsBlocks) {
   EXPECT_TRUE(runs_as("winograd", passes[2]));
 }
 
+// These are large enough, and have few enough channels, for their next pixels to be prefetched.
+TEST(Winograd, AgreesWhereItLooksAhead) {
+  for (const std::int64_t stride : {1, 2}) {
+    for (const gr::Problem& pass :
+         Layer{{2, 16, 130, 123}, {8, 16, 3, 3}, {.stride = stride, .padding = 1}}.passes())
+      EXPECT_TRUE(runs_as("winograd", pass));
+  }
+}
+
 TEST(Winograd, PropertiesAtStride2) {
   for_all(12, [](Draw& draw) {
     const std::int64_t ins = draw.between(1, 40);
@@ -139,6 +148,10 @@ TEST(Columns, IsExactOnPixelsBeyondTheLastVector) {
            "conv x=2x600x3x3:nhwc w=67x600x1x1",
            "conv x=1x70x7x7:nhwc w=67x70x3x3:ohwi padding=1",
            "conv_backward_data dy=1x70x7x7:nhwc w=70x67x3x3 dx=1x67x7x7:nhwc padding=1",
+           // These weights are read in place, and packed row by row.
+           "conv_backward_data dy=1x260x7x7:nhwc w=260x272x1x1 dx=1x272x7x7:nhwc",
+           "conv_backward_data dy=1x70x7x7:nhwc w=70x1024x1x1 dx=1x1024x7x7:nhwc",
+           "conv_transpose x=1x90x3x4:nhwc w=90x91x3x3:ohwi bias=91 stride=2 padding=1",
        }) {
     EXPECT_TRUE(agrees(problem + " ~integers exact=true"));
   }
@@ -156,7 +169,7 @@ TEST(Columns, AgreesAcrossItsBlocksInBothOrdersOfWeights) {
       EXPECT_TRUE(runs_as("columns", pass, gr::Precision::high));
     }
     const auto last = layer.passes(gr::Layout::channels_last(layer.w.size()));
-    for (const gr::Problem& pass : {last[0], last[2]}) {
+    for (const gr::Problem& pass : last) {
       EXPECT_TRUE(runs_as("columns", pass, gr::Precision::high));
     }
   }

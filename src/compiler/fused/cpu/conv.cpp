@@ -60,11 +60,13 @@ class PartMoments {
   PartMoments(Planner& plan, const Buffer& y)
       : y_(y),
         channels_(y.shape()[1]),
-        measure_(MomentKernels<T>::get(plan.isa()).find(y.dtype(), plan.output(0).dtype())) {}
+        pitch_(round_up(channels_, kLine)),
+        kernels_(&MomentKernels<T>::get(plan.isa())),
+        measure_(kernels_->find(y.dtype(), plan.output(0).dtype())) {}
 
   /// Reserves scratch for so many parts, and returns what measures one.
   Epilogue reserve(Planner& plan, Index parts) {
-    moments_ = plan.temporary(Spec({parts, 3, channels_}, dtype_of<T>()));
+    moments_ = plan.temporary(Spec({parts, 3, pitch_}, dtype_of<T>()));
     counts_ = plan.temporary(Spec({parts}, DType::i64));
     return [self = *this](const Run& run, const Finished& block) { self.measure(run, block); };
   }
@@ -77,10 +79,13 @@ class PartMoments {
     const Buffer mean = norm::output_or_scratch<T>(plan, port::kMean, channels_);
     const Buffer inverse = norm::output_or_scratch<T>(plan, port::kInverseDeviation, channels_);
     plan.step([=, self = *this, epsilon = options.epsilon](const Run& run) {
+      auto* const totals = run.data<norm::Statistics>(statistics);
+      T* const means = run.data<T>(mean);
+      T* const inverses = run.data<T>(inverse);
       self.for_totals(run, [&](Index c, const norm::Moments& moments) {
-        run.data<norm::Statistics>(statistics)[c] = {moments.mean(), moments.variance()};
-        run.data<T>(mean)[c] = moments.mean();
-        run.data<T>(inverse)[c] = norm::inverse_deviation_of(moments.variance(), epsilon);
+        totals[c] = {moments.mean(), moments.variance()};
+        means[c] = moments.mean();
+        inverses[c] = norm::inverse_deviation_of(moments.variance(), epsilon);
       });
     });
     norm::add_running_updates<T>(plan, statistics, y_.count() / channels_, options.momentum);
@@ -88,7 +93,7 @@ class PartMoments {
 
  private:
   MomentRows<T> rows_of(T* moments, Index part, Index channel) const {
-    return {moments + part * 3 * channels_ + channel, channels_};
+    return {moments + part * 3 * pitch_ + channel, pitch_};
   }
 
   void measure(const Run& run, const Finished& block) const {
@@ -101,29 +106,30 @@ class PartMoments {
   /// Adds up the parts in order, for a cache line of channels at a time.
   template <class Keep>
   void for_totals(const Run& run, const Keep& keep) const {
-    constexpr Index kLine = kLineElements<T>;
-    const std::span counts(run.data<Index>(counts_), counts_.count());
-    T* const moments = run.data<T>(moments_);
-    const Index cost = kLine * std::ssize(counts) * norm::kScalarCost;
-    parallel_ranges(run.context(), ceil_div(channels_, kLine), cost, [&](Index begin, Index end) {
+    const std::span pixels(run.data<Index>(counts_), counts_.count());
+    const Index cost = kLine * (std::ssize(pixels) + norm::kScalarCost);
+    const Index all_pixels = y_.count() / channels_;
+    parallel_ranges(run.context(), pitch_ / kLine, cost, [&](Index begin, Index end) {
       for (Index first = begin * kLine; first < end * kLine; first += kLine) {
-        const Index width = std::min(kLine, channels_ - first);
-        std::array<norm::Moments, kLine> totals{};
-        for (Index part = 0; part < std::ssize(counts); ++part) {
-          const MomentRows<T> rows = rows_of(moments, part, first);
-          const auto count = static_cast<double>(counts[part]);
-          for (Index c = 0; c < width; ++c)
-            totals[c] += {count, rows.centers[c], rows.sums()[c], rows.squares()[c]};
-        }
-        for (Index c = 0; c < width; ++c) keep(first + c, totals[c]);
+        std::array<double, 3 * kLine> storage;
+        const MomentRows<double> totals{storage.data(), kLine};
+        kernels_->add_up(rows_of(run.data<T>(moments_), 0, first), pixels, totals);
+        for (Index c = 0; c < std::min(kLine, channels_ - first); ++c)
+          keep(first + c, {static_cast<double>(all_pixels), totals.centers[c], totals.sums()[c],
+                           totals.squares()[c]});
       }
     });
   }
 
+  static constexpr Index kLine = kLineElements<T>;
+
   Buffer y_;
   Index channels_;
+  /// The channels in whole cache lines.
+  Index pitch_;
+  const MomentKernels<T>* kernels_;
   MomentKernels<T>::Measure* measure_;
-  /// [parts, 3, channels], and the pixels of each part.
+  /// [parts, 3, pitch], and the pixels of each part.
   Buffer moments_;
   Buffer counts_;
 };

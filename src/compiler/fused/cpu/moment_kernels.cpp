@@ -1,5 +1,7 @@
 #include "compiler/fused/cpu/moment_kernels.h"
 
+#include "core/cache.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compiler/fused/cpu/moment_kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -62,14 +64,45 @@ void measure(const void* y, Offsets pixels, Index channels, fused::MomentRows<T>
   if (c < channels) measure_vector(c, (channels - c) % kLanes<T>, std::integral_constant<int, 1>());
 }
 
+/// As `norm::Moments::operator+=`.
+template <class T>
+void add_up(fused::MomentRows<T> parts, std::span<const Index> pixels,
+            fused::MomentRows<double> totals) {
+  const auto in_f64 = [](const T* from) GRADINE_INLINE {
+    if constexpr (std::is_same_v<T, double>) {
+      return load(from);
+    } else {
+      return hn::PromoteTo(Tag<double>(), hn::LoadU(hn::Rebind<T, Tag<double>>(), from));
+    }
+  };
+  for (Index c = 0; c < kLineElements<T>; c += kLanes<double>) {
+    fused::MomentRows<T> part{parts.centers + c, parts.pitch};
+    const auto center = in_f64(part.centers);
+    auto sum = zeros<double>();
+    auto squares = zeros<double>();
+    for (const Index count : pixels) {
+      const auto shift = in_f64(part.centers) - center;
+      const auto own = in_f64(part.sums());
+      const auto shifted = hn::MulAdd(splat(static_cast<double>(count)), shift, own);
+      sum += shifted;
+      squares += hn::MulAdd(shift, own + shifted, in_f64(part.squares()));
+      part.centers += 3 * part.pitch;
+    }
+    store(center, totals.centers + c);
+    store(sum, totals.sums() + c);
+    store(squares, totals.squares() + c);
+  }
+}
+
 template <class T>
 constexpr fused::MomentKernels<T> moment_kernels() {
   if constexpr (std::is_same_v<T, float>) {
-    return {measure<T, T>,
+    return {add_up<T>,
+            measure<T, T>,
             {measure<T, Half>, measure<T, BFloat16>},
             {measure<T, T, Half>, measure<T, T, BFloat16>}};
   } else {
-    return {measure<T, T>};
+    return {add_up<T>, measure<T, T>};
   }
 }
 

@@ -24,6 +24,9 @@ struct MomentKernels {
   /// Measures so many channels of the pixels at these offsets from `y`.
   using Measure = void(const void* y, Offsets pixels, Index channels, MomentRows<T> to);
 
+  /// Adds up the moments of parts of so many pixels each, which lie three rows apart, for
+  /// `kLineElements<T>` channels. The rows must have room for them all.
+  void (*add_up)(MomentRows<T> parts, std::span<const Index> pixels, MomentRows<double> totals);
   Measure* plain;
   /// For f16 and for bf16, in f32 alone: on data of that type, and on data in f32 that is yet to be
   /// rounded to it.

@@ -129,6 +129,8 @@ void StencilSweep::sweep_phase(const Task& task, const Phase& phase, const Spati
                .y_step = is_crowded_ ? staged_step : phase.y_strides[3],
                .x_pitch = height.stride * x_strides_[2],
                .y_pitch = is_crowded_ ? columns * staged_step : phase.y_strides[2],
+               .fetch_step = phase.y_strides[3] * element_,
+               .fetch_pitch = phase.y_strides[2] * element_,
                .first_input = width.input_at(box.first[3], 0),
                .inputs = width.in,
                .input_pitch = x_strides_[2],
@@ -162,22 +164,20 @@ void StencilSweep::sweep_lines(const Task& task, const Phase& phase, const Stenc
   for (Index line = task.first_line; line < task.last_line; ++line) {
     const Index channel = lines_.starts()[line];
     const Index at = channel * element_;
-    phase.kernel->run(band,
-                      {.x = phase.kernel->form.is_dense ? x : x + at,
-                       .y = is_crowded_ ? staging + staged : y + at,
-                       .w = task.packed + line * line_size_ + phase.w,
-                       .bias = has_whole_bias ? bias + channel : short_bias.data(),
-                       .x_ahead = ahead(at, kCacheLine, next.x - origin.x),
-                       .y_ahead = is_crowded_ ? 0 : ahead(at, kCacheLine, next.y - origin.y)});
+    phase.kernel->run(band, {.x = phase.kernel->form.is_dense ? x : x + at,
+                             .y = is_crowded_ ? staging + staged : y + at,
+                             .w = task.packed + line * line_size_ + phase.w,
+                             .bias = has_whole_bias ? bias + channel : short_bias.data(),
+                             .x_ahead = ahead(at, kCacheLine, next.x - origin.x),
+                             .y_fetch = reinterpret_cast<std::uintptr_t>(y) + at +
+                                        ahead(at, kCacheLine, next.y - origin.y)});
     if (!is_crowded_) continue;
     staged += lines_.line() * element_;
     if (staged < kStagedBytes && line + 1 < task.last_line) continue;
     const Index from = at + lines_.line() * element_ - staged;
     for (Index row = 0; row < band.rows; ++row) {
-      kernels_->spread(staging + row * band.y_pitch * element_,
-                       y + row * phase.y_strides[2] * element_ + from,
-                       {band.columns, staged, phase.y_strides[3] * element_,
-                        ahead(from, staged, next.y - origin.y)});
+      kernels_->spread(staging + row * band.y_pitch * element_, band.columns, staged,
+                       y + row * band.fetch_pitch + from, band.fetch_step);
     }
     staged = 0;
   }

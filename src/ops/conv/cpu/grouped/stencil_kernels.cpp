@@ -1,5 +1,7 @@
 #include "ops/conv/cpu/grouped/stencil_kernels.h"
 
+#include <utility>
+
 #include "core/cache.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -54,7 +56,7 @@ class Stencil {
  private:
   HWY_INLINE Stencil(const StencilBand& band, const StencilLine& line)
       : x_ahead_(line.x_ahead),
-        y_ahead_(line.y_ahead),
+        y_fetch_(line.y_fetch),
         channels_(hn::FirstN(Tag<float>(), band.channels)) {}
 
   /// Step `j` takes `kStride` columns of x, and has output `j - slot` in each slot. So the first
@@ -201,7 +203,6 @@ class Stencil {
   static constexpr bool kIsMasked = kDense && kMaskedMoves<float>;
 
   HWY_INLINE V load_output(const StencilBand& band, const Stored* dy) const {
-    if constexpr (!kDense) fetch(dy, y_ahead_);
     if constexpr (kIsMasked) {
       return hn::MaskedLoad(channels_, Tag<float>(), dy);
     } else {
@@ -210,7 +211,6 @@ class Stencil {
   }
 
   HWY_INLINE void store_output(const StencilBand& band, V value, Stored* y) const {
-    if constexpr (!kDense) fetch(y, y_ahead_);
     if constexpr (kIsMasked) {
       hn::BlendedStore(value, channels_, Tag<float>(), y);
     } else {
@@ -218,20 +218,31 @@ class Stencil {
     }
   }
 
+  static HWY_INLINE void fetch_output(const StencilBand& band, std::uintptr_t& address) {
+    if constexpr (!kDense) {
+      prefetch<Level::l2>(address);
+      address = opaque(address + band.fetch_pitch);
+    }
+  }
+
   HWY_INLINE void read(const StencilBand& band, const Stored* dy) {
+    std::uintptr_t ahead = std::exchange(y_fetch_, y_fetch_ + band.fetch_step);
     const Index rows = opaque(band.rows);
     GRADINE_UNROLL
     for (int i = 0; i < kRows; ++i, dy = opaque(dy + band.y_pitch)) {
       if (i > 0 && HWY_UNLIKELY(i >= rows)) break;
+      fetch_output(band, ahead);
       pixels_[i][0] = load_output(band, dy);
     }
   }
 
-  HWY_INLINE void write(const StencilBand& band, Stored* y) const {
+  HWY_INLINE void write(const StencilBand& band, Stored* y) {
+    std::uintptr_t ahead = std::exchange(y_fetch_, y_fetch_ + band.fetch_step);
     const Index rows = opaque(band.rows);
     GRADINE_UNROLL
     for (int i = 0; i < kRows; ++i, y = opaque(y + band.y_pitch)) {
       if (i > 0 && HWY_UNLIKELY(i >= rows)) break;
+      fetch_output(band, ahead);
       store_output(band, pixels_[i][kSlots - 1], y);
     }
   }
@@ -246,7 +257,7 @@ class Stencil {
   }
 
   Index x_ahead_;
-  Index y_ahead_;
+  std::uintptr_t y_fetch_;
   hn::Mask<Tag<float>> channels_;
   V pixels_[kRows][kSlots];
   V square_[kSquare ? kTaps * kTaps : 1];
@@ -277,8 +288,7 @@ constexpr auto usual_rows() {
                          stencil<Stored, false, kGradient, 3, 2, kIsRoomy>()};
   if constexpr (kIsRoomy) {
     return concatenated(three, std::array{stencil<Stored, false, kGradient, 5, 1>(),
-                                          stencil<Stored, false, kGradient, 5, 2>(),
-                                          stencil<Stored, false, kGradient, 7, 1>()});
+                                          stencil<Stored, false, kGradient, 5, 2>()});
   } else {
     return three;
   }
@@ -290,7 +300,13 @@ constexpr auto narrow_stencils() {
   const std::array phases{stencil<Stored, false, false, 1, 1>(),
                           stencil<Stored, false, false, 2, 1>(),
                           stencil<Stored, false, false, 3, 1>()};
-  return concatenated(usual_rows<Stored, false>(), usual_rows<Stored, true>(), phases);
+  const auto most = concatenated(usual_rows<Stored, false>(), usual_rows<Stored, true>(), phases);
+  // A weight gradient of 7 taps would load and store its sums for every three multiply-adds.
+  if constexpr (kIsRoomy) {
+    return concatenated(most, std::array{stencil<Stored, false, false, 7, 1>()});
+  } else {
+    return most;
+  }
 }
 
 /// In f32, the tiles of kernels.h are as fast on whatever is left out here.
@@ -317,14 +333,12 @@ constexpr auto all_stencils() {
   }
 }
 
-void spread(const std::byte* staged, std::byte* y, const StagedRow& row) {
-  using Byte = std::uint8_t;
-  const auto [pixels, bytes, step, ahead] = row;
-  for (Index i = 0; i < pixels; ++i, staged += kStagedPitch, y += step) {
-    for_vectors<Byte>(bytes, [staged, y, later = ahead](Index at, Index count) GRADINE_INLINE {
-      prefetch<Level::l2>(reinterpret_cast<std::uintptr_t>(y + at) + later);
-      store(load(reinterpret_cast<const Byte*>(staged + at), count),
-            reinterpret_cast<Byte*>(y + at), count);
+void spread(const std::byte* staged, Index pixels, Index bytes, std::byte* y, Index step) {
+  const auto* from = reinterpret_cast<const std::uint8_t*>(staged);
+  auto* to = reinterpret_cast<std::uint8_t*>(y);
+  for (; pixels > 0; --pixels, from += kStagedPitch, to += step) {
+    for_vectors<std::uint8_t>(bytes, [=](Index at, Index count) GRADINE_INLINE {
+      store(load(from + at, count), to + at, count);
     });
   }
 }

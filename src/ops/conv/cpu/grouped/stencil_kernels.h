@@ -37,6 +37,9 @@ struct StencilBand {
   Index y_step;
   Index x_pitch;
   Index y_pitch;
+  /// The same in bytes for the prefetches of y, which go to y itself even where it is staged.
+  Index fetch_step;
+  Index fetch_pitch;
   /// The column of the first tap, and the number of columns in the image.
   Index first_input;
   Index inputs;
@@ -59,9 +62,9 @@ struct StencilLine {
   /// [kernel rows, taps, lanes], and a whole vector.
   float* w;
   const float* bias;
-  /// The bytes from each access to what it prefetches.
+  /// The bytes from each access of x to what it prefetches, and what the first output prefetches.
   Index x_ahead;
-  Index y_ahead;
+  std::uintptr_t y_fetch;
 };
 
 /// What a kernel is specialised for.
@@ -91,21 +94,12 @@ struct StencilKernel {
 inline constexpr Index kStagedBytes = 4 * kCacheLine;
 inline constexpr Index kStagedPitch = kStagedBytes + kCacheLine;
 
-/// So many bytes of each of a row's pixels, which lie `step` bytes apart in y. What lies `ahead`
-/// bytes further on is to be prefetched.
-struct StagedRow {
-  Index pixels;
-  Index bytes;
-  Index step;
-  Index ahead;
-};
-
 struct StencilKernels {
   Index lanes;
   /// There are none for plain scalars.
   std::span<const StencilKernel> list;
-  /// Copies staged pixels to y.
-  void (*spread)(const std::byte* staged, std::byte* y, const StagedRow& row);
+  /// Copies so many bytes of each staged pixel to y, whose pixels lie `step` bytes apart.
+  void (*spread)(const std::byte* staged, Index pixels, Index bytes, std::byte* y, Index step);
 
   static const StencilKernels& get(Isa isa);
 };

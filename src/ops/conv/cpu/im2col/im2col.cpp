@@ -1,10 +1,15 @@
 #include "ops/conv/cpu/im2col/im2col.h"
 
+#include "core/geometry.h"
 #include "cpu/gemm/driver.h"
 #include "ops/conv/cpu/patches.h"
 
 namespace gradine {
 namespace {
+
+/// These bound a block of the column matrix, and the weight gradient's one chain of sums.
+constexpr Index kMostTaps = 49;
+constexpr Index kMostPixels = 1024;
 
 Index pixels_of(const ConvShape& shape) { return shape.y_shape().product() / shape.out_channels; }
 
@@ -77,14 +82,50 @@ class Im2colWeightsStep : public gemm::Driver {
   WorkerBuffer<std::byte> patch_;
 };
 
+/// Sets each pixel of dx to the bias plus its entries of `terms`, which has a row for each pixel of
+/// dy, in the order of one output channel's weights.
+template <class T>
+void add_col2im(Planner& plan, const Correlation& problem, const Buffer& terms) {
+  const Shape pixels = joined({problem.y.shape()[0]}, part_of(problem.y.shape(), 2));
+  plan.step([=, window = problem.window, dx = problem.y, bias = problem.bias,
+             step = problem.w.strides()[1], taps = tap_offsets(problem.w)](const Run& run) {
+    const Index channels = dx.shape()[1];
+    const Dims kernel = extents(window, &WindowAxis::kernel);
+    const T* const start = run.data<T>(bias);
+    parallel_ranges(
+        run.context(), pixels.product(), channels * std::ssize(taps), [&](Index begin, Index end) {
+          for (Index pixel = begin; pixel < end; ++pixel) {
+            const Dims at = unravel(pixel, pixels);
+            std::array<const T*, kMostTaps> sources;
+            std::size_t count = 0;
+            auto tap_offset = taps.begin();
+            for_each_index(kernel, [&](const Dims& tap) {
+              Index offset = at[0] * terms.strides()[0] + *tap_offset++;
+              for (int i = 0; i < kSpatialAxes; ++i) {
+                const Index distance = at[1 + i] - window[i].input_at(0, tap[i]);
+                const Index output = distance / window[i].stride;
+                if (distance < 0 || distance % window[i].stride != 0 || output >= window[i].out)
+                  return;
+                offset += output * terms.strides()[2 + i];
+              }
+              sources[count++] = run.data<T>(terms) + offset;
+            });
+            T* const row = run.data<T>(dx) + pixel * channels;
+            for (Index c = 0; c < channels; ++c) {
+              T sum = start != nullptr ? start[c] : 0;
+              for (const T* source : std::span(sources).first(count)) sum += source[c * step];
+              row[c] = sum;
+            }
+          }
+        });
+  });
+}
+
 }  // namespace
 
 template <class T>
 Support Im2colConv<T>::supports(const ConvCall& call) {
   const auto& [shape, pass, precision, w] = call;
-  // These bound a block of the column matrix, and the weight gradient's one chain of sums.
-  constexpr Index kMostTaps = 49;
-  constexpr Index kMostPixels = 1024;
   if (shape.is_empty()) return "it needs data";
   if (shape.groups > 1 || shape.taps() > kMostTaps || pixels_of(shape) > kMostPixels) {
     return "it needs one group, a small kernel and few pixels";
@@ -108,11 +149,31 @@ bool Im2colConv<T>::is_preferred(const ConvCall& call) {
     constexpr Index kWeightsAPixel = 128;
     return w.count() >= std::max(kFewestWeights, kWeightsAPixel * pixels_of(shape));
   }
-  // Weights whose results lie side by side are packed by a plain copy, and are a poor A.
-  const bool is_backward = pass == ConvPass::backward_data;
-  if (is_backward && (!is_oihw(w) || shape.taps() == 1)) return false;
-  const Index results = is_backward ? shape.in_channels : shape.out_channels;
-  return gemm::is_better_transposed(pixels_of(shape), results, w.count() / results);
+  const Index pixels = pixels_of(shape);
+  if (pass == ConvPass::forward)
+    return gemm::is_better_transposed(pixels, shape.out_channels, w.count() / shape.out_channels);
+  // Other weights have their results side by side, so the implicit GEMM packs them by a plain copy.
+  // The matrix of terms stays no larger than the weights, and takes less time than packing them.
+  constexpr Index kFewestWeights = 256 << 10;
+  constexpr Index kWeightsAPixel = 4096;
+  return is_oihw(w) && shape.taps() > 1 && pixels <= shape.out_channels &&
+         w.count() >= std::max(kFewestWeights, kWeightsAPixel * pixels);
+}
+
+template <class T>
+void Im2colConv<T>::backward_data(Planner& plan, const Correlation& problem) {
+  const Index depth = problem.in_channels();
+  const Index columns = problem.w.count() / depth;
+  Shape shape = problem.x.shape();
+  shape[1] = columns;
+  const Buffer terms =
+      plan.temporary(Spec(shape, dtype_of<T>(), Layout::channels_last(shape.size())));
+  Window pixels = problem.window;
+  for (WindowAxis& axis : pixels) axis = {.in = axis.out, .out = axis.out};
+  const Buffer matrix =
+      problem.w.view({1, columns, depth, 1, 1, 1}, {columns * depth, 1, columns, 1, 1, 1});
+  ImplicitGemm::forward(plan, {pixels, problem.x, matrix, {}, terms});
+  add_col2im<T>(plan, problem, terms);
 }
 
 template <class T>

@@ -55,6 +55,17 @@ class CorrelationStep : public gemm::Driver {
     const bool packs_by_task =
         kernel().kr == 1 && !kernel().is_scaled() && !transposed &&
         (marks || gemm::packs_by_task(patches_.count(), part_of(w, 1).product()));
+    // Where output channels lie side by side, the driver packs a block or reads it in place.
+    const bool packs_rows =
+        packs_by_task && problem.w.strides()[1] == 1 && problem.w.dtype() == kernel().operands;
+    if (packs_rows) {
+      // Rows a multiple of 4 KB apart would push each other out of the cache, so those are packed.
+      constexpr Index kPage = 4096;
+      const Index pitch = problem.w.strides()[2];
+      const bool may_stay = taps.size() == 1 && pitch * size_of(problem.w.dtype()) % kPage != 0;
+      product.b = {gemm::Form::Order::along_lines, may_stay ? pitch : 0};
+      w_depth_ = nested(multiples(ins_, problem.w.strides()[2]), tap_offsets(problem.w));
+    }
     if (transposed) {
       follow_weights(taps, product.depth);
     } else if (kernel().is_scaled()) {
@@ -70,7 +81,7 @@ class CorrelationStep : public gemm::Driver {
     schedule(plan, product);
     patch_ = worker_scratch<std::byte>(plan, patches_.size_bytes());
     if (marks) marked_ = worker_scratch<Index>(plan, 1 + 2 * patches_.largest().pixels());
-    if (!packs_by_task) return;
+    if (!packs_by_task || packs_rows) return;
     blocks_ = WeightBlocks(
         problem.w, {Blocks(w[0], 1), gemm().columns.blocks, product.depth.blocks, Blocks(w[3])},
         WeightBlocks::Direction::read, kernel().operands, plan.isa(), packed_weights(kernel()));
@@ -132,6 +143,11 @@ class CorrelationStep : public gemm::Driver {
     if (gemm().transposed) {
       return {task.at(problem_.w, problem_.w.offset(first)),
               Offsets(w_rows_).first(task.columns.count), depth_of(w_depth_, task)};
+    }
+    if (gemm().b.order == gemm::Form::Order::along_lines) {
+      const Offsets depth = Offsets(w_depth_).first(task.depth.count * gemm().depth.each);
+      const Index corner = problem_.w.offset(first) + task.depth.first * problem_.w.strides()[2];
+      return {.data = task.at(problem_.w, corner), .depth = depth};
     }
     if (scaled_) return scaled_.from(*task.run, {group}, task.columns.first);
     const Index panel_stride = task.depth.count * gemm().depth.each * kernel().nr;

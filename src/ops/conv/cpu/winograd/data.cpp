@@ -113,11 +113,14 @@ class WinogradDataStep {
     std::fill_n(peaks.data, tiles.kept() * kDepth, T{0});
 
     const Index slices = step_.depth_slices();
+    typename WinogradStep<T>::Upcoming upcoming;
+    if (task[3] + 1 == step_.columns.count() && task[2] + 1 < step_.rows.count())
+      step_.look_ahead(run, step_.rows[task[2] + 1], slices * product.points(), upcoming);
     const auto add_slice = [&](const WinogradPhase& phase, Index k, T* sums, T* weights) {
       const WinogradSlice ins = slice_at(step_.depth, k);
       step_.interpolate(run, {phase, group, tiles, ins}, scratch.left, peaks);
       step_.multiply(phase, {scratch.left, sums, weights}, {tiles.kept(), outs.count, ins.count},
-                     k > 0);
+                     k > 0, upcoming);
       if (k + 1 == slices) step_.project(run, {phase, group, tiles, outs}, sums);
     };
     if (step_.shares_weights) {

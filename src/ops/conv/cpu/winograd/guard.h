@@ -8,6 +8,7 @@
 
 #include <atomic>
 
+#include "cpu/gemm/tables.h"
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/winograd/guard_kernels.h"
 #include "ops/conv/cpu/winograd/product.h"

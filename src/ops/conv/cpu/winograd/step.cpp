@@ -34,6 +34,18 @@ Index weight_points(const WinogradProduct& product) {
   return part_of(product.w.shape(), 0, 4).product() * kWinogradPoints;
 }
 
+/// Where the points of few channels stay in L2, the products need not prefetch their own operands.
+/// They fetch the next pixels instead, for which the transforms would otherwise wait.
+template <class T>
+bool prefetches_pixels(const WinogradProduct& product) {
+  constexpr Index kWeightBytes = 640 << 10;
+  constexpr Index kCachedData = 2 << 20;
+  const auto& [depth, height, width] = product.window;
+  return product.groups() * depth.kernel * height.dilation * width.dilation == 1 &&
+         weight_points(product) * Index{sizeof(T)} <= kWeightBytes &&
+         product.x.size_bytes() + product.y.size_bytes() > kCachedData;
+}
+
 }  // namespace
 
 template <class T>
@@ -155,8 +167,19 @@ void WinogradStep<T>::transform_weights(Kernel* kernel, T* scratch, Index ins, I
 }
 
 template <class T>
+void WinogradStep<T>::look_ahead(const Run& run, const Block& tiles, Index products,
+                                 Upcoming& upcoming) const {
+  if (!prefetches_pixels<T>(product)) return;
+  const WinogradPhase& phase = product.phases.front();
+  const Index bytes = phase.x_grid.queue_prefetch(run, tiles, upcoming.pixels) +
+                      phase.y_grid.queue_prefetch(run, tiles, upcoming.pixels);
+  upcoming.pace = round_up(ceil_div(bytes, products), kCacheLine);
+}
+
+template <class T>
 void WinogradStep<T>::multiply(const WinogradPhase& phase, const Operands& points,
-                               std::array<Index, 3> sizes, bool accumulate) const {
+                               std::array<Index, 3> sizes, bool accumulate,
+                               Upcoming& upcoming) const {
   const auto [left, sums, right] = points;
   // Points that share a point of the weights share their B, or in a gradient their C.
   const auto right_point = [&](Index p) {
@@ -164,7 +187,11 @@ void WinogradStep<T>::multiply(const WinogradPhase& phase, const Operands& point
   };
   for (Index p = 0; p < phase.points(); ++p) {
     PrefetchQueue prefetches;
-    if (p + 1 < phase.points()) {
+    if (upcoming.pace > 0) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      prefetches.add(reinterpret_cast<const std::byte*>(upcoming.pixels.take(upcoming.pace)),
+                     upcoming.pace);
+    } else if (p + 1 < phase.points()) {
       if (right_point(p + 1) != right_point(p))
         prefetches.add(right + right_point(p + 1) * right_layout.point_stride,
                        right_layout.point_stride);

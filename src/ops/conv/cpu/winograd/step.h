@@ -66,9 +66,18 @@ class WinogradStep {
   /// In `scratch`, a block of weights is one tile for each input channel.
   void transform_weights(Kernel* kernel, T* scratch, Index ins, Index outs, const Points& layout,
                          T* points, const Peaks<T>& peaks = {}) const;
+  /// The pixels that a worker transforms next, and how many of their bytes to prefetch during the
+  /// product at each point.
+  struct Upcoming {
+    PrefetchQueue pixels;
+    Index pace = 0;
+  };
+  /// Lists the pixels of x and y under these tiles, to be fetched over so many products, if that
+  /// pays.
+  void look_ahead(const Run& run, const Block& tiles, Index products, Upcoming& upcoming) const;
   /// The products at the points of a phase. `sizes` are rows, columns and depth.
   void multiply(const WinogradPhase& phase, const Operands& points, std::array<Index, 3> sizes,
-                bool accumulate) const;
+                bool accumulate, Upcoming& upcoming) const;
 
   WinogradProduct product;
   const WinogradKernels<T>* kernels;

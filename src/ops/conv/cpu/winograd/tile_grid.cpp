@@ -62,4 +62,26 @@ std::span<WinogradTile> TileGrid::list(const TileBlock& block, Index depth_tap,
   return std::span(tiles).first(kept);
 }
 
+Index TileGrid::queue_prefetch(const Run& run, const Block& tiles, PrefetchQueue& queue) const {
+  const Index element = size_of(data_.dtype());
+  const Index rows = step_ * window_[1].stride;
+  const Index pitch = data_.strides()[3];
+  Index bytes = 0;
+  for (Index first = tiles.first, count = 0; first < tiles.first + tiles.count; first += count) {
+    count = std::min(counts_[3] - first % counts_[3], tiles.first + tiles.count - first);
+    WinogradTile tile{};
+    list(first, 0, {&tile, 1});
+    // The first rows of x are the last of the tiles above.
+    const Index start = tile.offset + (window_[1].kernel - 1) * pitch;
+    for (Index row = 0; row < rows; ++row) {
+      const Index begin = std::clamp<Index>(start + row * pitch, 0, data_.count());
+      const Index length =
+          std::min(count * step_ * column_stride(), data_.count() - begin) * element;
+      queue.add(run.at(data_, begin), length);
+      bytes += length;
+    }
+  }
+  return bytes;
+}
+
 }  // namespace gradine

@@ -4,6 +4,7 @@
 #include <bitset>
 
 #include "cpu/gemm/blocks.h"
+#include "cpu/simd/prefetch_queue.h"
 #include "ops/common/window.h"
 #include "ops/conv/cpu/winograd/kernels.h"
 
@@ -57,6 +58,10 @@ class TileGrid {
   void list(Index first, Index depth_tap, std::span<WinogradTile> tiles) const;
   /// Returns the tiles that the block keeps, for which `tiles` is the storage.
   std::span<WinogradTile> list(const TileBlock& block, Index depth_tap, TileList& tiles) const;
+
+  /// Queues all channels of the pixels from each of these tiles to the next, and returns their
+  /// bytes.
+  Index queue_prefetch(const Run& run, const Block& tiles, PrefetchQueue& queue) const;
 
  private:
   Buffer data_;

@@ -50,10 +50,13 @@ void compute(const Run& run, const WinogradStep<T>& step, const GradientGuard<T>
     const TileBlock tiles = guard.without_empty(run, block, step.depth[k]);
     block.tiles.count += tiles.count;
     if (tiles.kept() == 0 && k > first) continue;
+    typename WinogradStep<T>::Upcoming upcoming;
+    if (k + 1 < step.depth.count())
+      step.look_ahead(run, step.depth[k + 1], step.product.points(), upcoming);
     for (const WinogradPhase& phase : step.product.phases) {
       step.interpolate(run, {phase, group, tiles, ins}, points.left, {block.x_peaks});
       step.evaluate(run, {phase, group, tiles, outs}, points.right, {block.dy_peaks});
-      step.multiply(phase, points, {ins.count, outs.count, tiles.kept()}, k > first);
+      step.multiply(phase, points, {ins.count, outs.count, tiles.kept()}, k > first, upcoming);
     }
   }
   project(run, step, guard, block, worker);

@@ -55,10 +55,12 @@ Support WinogradConv<T>::supports(const ConvCall& call) {
 
 template <class T>
 bool WinogradConv<T>::is_preferred(const ConvCall& call) {
-  // At stride 2 the products are small, and run at this much of the direct algorithm's speed.
-  constexpr double kStridedSpeed = 0.75;
-  return call.shape.window.back().stride == 1 ||
-         winograd_share(call.shape, call.pass) < kStridedSpeed;
+  const ConvShape& shape = call.shape;
+  if (shape.window.back().stride == 1) return true;
+  // Its products are small, and run at this much of the direct algorithm's speed.
+  constexpr Index kManyChannels = 128;
+  const double speed = std::min(shape.in_channels, shape.out_channels) < kManyChannels ? 0.8 : 0.9;
+  return winograd_share(shape, call.pass) < speed;
 }
 
 template <class T>
