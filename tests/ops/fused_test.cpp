@@ -1,4 +1,6 @@
 // The kernels that only the graph compiler calls. Problem strings reach them all the same.
+#include <cmath>
+
 #include "support/property.h"
 
 namespace test {
@@ -33,6 +35,40 @@ TEST(Fused, NormsGateAsTheActivationsDoAtTheirKinks) {
     EXPECT_TRUE(
         agrees(norm_problem("normalize_backward", "3x19x5x7:nhwc", "19") +
                " ~integers inverse_deviation~integers exact=true activation=" + activation));
+  }
+}
+
+TEST(Fused, NormsApplySiluOverTheWholeRange) {
+  Values z{kNan, kInfinity, -kInfinity, 3e38, -3e38, 1e9, -1e9};
+  for (int i = -400; i <= 400; ++i) z.push_back(i * 0.3125);
+  const gr::DType f32 = gr::DType::f32;
+  const gr::Tensor x = tensor({std::ssize(z), 1}, z, {}, f32);
+  const gr::Tensor zero = tensor({1}, {0}, {}, f32);
+  const gr::Tensor one = tensor({1}, {1}, {}, f32);
+  const std::string ports = " x=808x1 mean=1 inverse_deviation=1 activation=silu";
+  for (const bool forward : {true, false}) {
+    const gr::Problem problem =
+        gr::check::Case((forward ? "normalize" : "normalize_backward dy=808x1 dx=auto") + ports)
+            .problem;
+    const std::vector inputs{x, forward ? gr::Tensor() : filled(x, 1), gr::Tensor(), zero, one};
+    const std::vector outputs{gr::Tensor::empty(x)};
+    for (const gr::Candidate& candidate : gr::implementations(problem)) {
+      gr::Plan(problem, {}, candidate.name).run(inputs, outputs);
+      const Values got = outputs[0].values();
+      for (std::size_t i = 0; i < z.size(); ++i) {
+        const double at = static_cast<float>(z[i]);
+        const double gate = 1 / (1 + std::exp(-at));
+        const double expected = forward ? at * gate : gate * (1 + at * (1 - gate));
+        // The slope is a sum whose terms cancel near z = -1.28.
+        const double size =
+            forward ? std::abs(expected) : gate * (1 + std::min(std::abs(at), 99.0));
+        const double bound = (4 + std::min(std::abs(at), 99.0)) * 0x1p-23 * size + 4e-37;
+        ASSERT_TRUE(std::isnan(expected)
+                        ? std::isnan(got[i])
+                        : got[i] == expected || std::abs(got[i] - expected) <= bound)
+            << problem.op << " at " << at << " is " << got[i] << " on " << candidate.name;
+      }
+    }
   }
 }
 

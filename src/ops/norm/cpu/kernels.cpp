@@ -39,10 +39,23 @@ HWY_INLINE void with_builtin(Builtin builtin, const Body& body) {
   builtin == Builtin::silu ? body(Constant<Builtin::silu>()) : with_rectifier(builtin, body);
 }
 
+/// 1 + e⁻ᶻ in f32, or anything where z is NaN. It takes a fifth fewer operations than `silu_of`
+/// does, by errors that a normalised z has anyway: the exponent is rounded once more, and below
+/// z = −88.4 the result is infinite, which makes 0 of a SiLU smaller than 4e-37.
+template <class V>
+HWY_INLINE V sigmoid_divisor(V z) {
+  // A sum with this rounds to an integer n, and has the exponent field of 2ⁿ in its low bits.
+  const V origin = all<V>(0x1p23 + 127);
+  const V power = hn::Min(hn::Max(z * all<V>(-std::numbers::log2e), all<V>(-64)), all<V>(128));
+  const V rounded = power + origin;
+  const V scale = math::from_bits<V>(hn::ShiftLeft<23>(math::to_bits(rounded)));
+  return hn::MulAdd(polynomial<math::kExp2Float>(power - (rounded - origin)), scale, all<V>(1));
+}
+
 template <Builtin kBuiltin, class V>
 HWY_INLINE V activated(V z) {
   if constexpr (kBuiltin == Builtin::none) return z;
-  if constexpr (kBuiltin == Builtin::silu) return silu_of(z);
+  if constexpr (kBuiltin == Builtin::silu) return z / sigmoid_divisor(z);
   return kBuiltin == Builtin::relu ? relu_of(z) : relu6_of(z);
 }
 
@@ -52,7 +65,10 @@ HWY_INLINE Vec<T> gated(Vec<T> dy, Vec<T> deviation, const Columns<T>& columns, 
                         Index count) {
   const auto z = hn::MulAdd(deviation, load(&columns.gate_slope[j], count),
                             load(&columns.gate_offset[j], count));
-  if constexpr (kBuiltin == Builtin::silu) return silu_gradient(z, dy);
+  if constexpr (kBuiltin == Builtin::silu) {
+    const auto gate = splat<T>(1) / sigmoid_divisor(z);
+    return dy * gate * hn::MulAdd(z, splat<T>(1) - gate, splat<T>(1));
+  }
   return kBuiltin == Builtin::relu ? relu_gradient(z, dy) : relu6_gradient(z, dy);
 }
 
