@@ -58,9 +58,10 @@ void measure(const void* y, Offsets pixels, Index channels, fused::MomentRows<T>
     store(sums[0], to.sums() + c, count);
     store(squares[0], to.squares() + c, count);
   };
+  constexpr int kWholeChains = kLanes<T> == 1 ? 1 : std::is_same_v<Stored, float> ? 4 : 2;
   Index c = 0;
   for (; c + kLanes<T> <= channels; c += kLanes<T>)
-    measure_vector(c, kLanes<T>, std::integral_constant<int, (kLanes<T> > 1 ? 4 : 1)>());
+    measure_vector(c, kLanes<T>, std::integral_constant<int, kWholeChains>());
   if (c < channels) measure_vector(c, (channels - c) % kLanes<T>, std::integral_constant<int, 1>());
 }
 

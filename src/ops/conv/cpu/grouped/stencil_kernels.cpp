@@ -165,8 +165,8 @@ class Stencil {
     constexpr unsigned kAllRows = (1U << kRows) - 1;
     const bool has_all_slots = !kGradient || slots == (1U << kSlots) - 1;
     for (const StencilRow& row : band.kernel_rows) {
-      // Away from the edges, a copy of the code has no branches.
-      if (HWY_LIKELY(row.inside == kAllRows && has_all_slots)) {
+      // Away from the edges, a copy of the code has no branches. Short rows wait for memory anyway.
+      if (kTaps > 2 && HWY_LIKELY(row.inside == kAllRows && has_all_slots)) {
         add_kernel_row(band, phase, ~0U, kAllRows, x + row.x, w);
       } else {
         add_kernel_row(band, phase, opaque(slots), row.inside, x + row.x, w);

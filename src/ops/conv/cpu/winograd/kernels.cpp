@@ -171,17 +171,27 @@ struct ProjectStrided {
   }
 };
 
+/// As `unrolled`. Plain scalars spend their time in the products, so they keep the shorter code.
+template <class T, int kCount, class Body>
+HWY_INLINE void for_lines(const Body& body) {
+  if constexpr (kLanes<T> > 1) {
+    unrolled<kCount>(body);
+  } else {
+    for (int i = 0; i < kCount; ++i) body(i);
+  }
+}
+
 /// Applies one transform down the columns of a tile, and then another along its rows.
 template <class T, class Down, class Along, class Read, class Write>
 HWY_INLINE void transform_tile(const Read& read, const Write& write) {
   std::array<PointVectors<T, Along::kIn>, Down::kOut> half;
-  unrolled<Along::kIn>([&](int j) GRADINE_INLINE {
+  for_lines<T, Along::kIn>([&](int j) GRADINE_INLINE {
     PointVectors<T, Down::kIn> column;
     unrolled<Down::kIn>([&](int i) GRADINE_INLINE { column[i] = read(i * Along::kIn + j); });
     const auto result = Down::apply(column);
     unrolled<Down::kOut>([&](int i) GRADINE_INLINE { half[i][j] = result[i]; });
   });
-  unrolled<Down::kOut>([&](int i) GRADINE_INLINE {
+  for_lines<T, Down::kOut>([&](int i) GRADINE_INLINE {
     const auto row = Along::apply(half[i]);
     unrolled<Along::kOut>([&](int j) GRADINE_INLINE { write(i * Along::kOut + j, row[j]); });
   });
@@ -194,7 +204,7 @@ using Pixels = std::array<T*, kCount>;
 template <class T, int kRows, int kColumns>
 HWY_INLINE auto pixels_of(const Transform<T>& job, const WinogradTile& tile, T* outside) {
   Pixels<T, kRows * kColumns> pixels;
-  if (tile.rows == (1U << kRows) - 1 && tile.columns == (1U << kColumns) - 1) {
+  if (kLanes<T> > 1 && tile.rows == (1U << kRows) - 1 && tile.columns == (1U << kColumns) - 1) {
     for (int i = 0; i < kRows; ++i) {
       T* const row = job.pixels + (tile.offset + i * job.row_stride);
       unrolled<kColumns>(
@@ -242,13 +252,19 @@ HWY_INLINE Index bytes_ahead(const Transform<T>& job, Index t) {
   return (job.tiles[later].offset - job.tiles[t].offset) * Index{sizeof(T)};
 }
 
+/// Plain scalars would ask for a line once for each of its elements.
+template <class T>
+HWY_INLINE void fetch_ahead([[maybe_unused]] const T* pixel, [[maybe_unused]] Index bytes) {
+  if constexpr (kLanes<T> > 1) prefetch(reinterpret_cast<std::uintptr_t>(pixel) + bytes);
+}
+
 template <class T, class Down, class Along>
 HWY_NOINLINE void vector_to_points(T* const* pixels, Index channel, Index ahead, T* points,
                                    Index stride, T* peaks) {
   auto peak = zeros<T>();
   transform_tile<T, Down, Along>(
       [&](int i) GRADINE_INLINE {
-        prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
+        fetch_ahead(pixels[i], ahead);
         const auto value = load(pixels[i] + channel);
         peak = peak_with(peak, value);
         return value;
@@ -296,7 +312,7 @@ HWY_NOINLINE void vector_to_pixels(const T* points, Index stride, Vec<T> bias, T
                                    Index channel, Index ahead, [[maybe_unused]] T* peaks) {
   transform_tile<T, Down, Along>([&](int i) GRADINE_INLINE { return load(points + i * stride); },
                                  [&](int i, Vec<T> value) GRADINE_INLINE {
-                                   prefetch(reinterpret_cast<std::uintptr_t>(pixels[i]) + ahead);
+                                   fetch_ahead(pixels[i], ahead);
                                    store(value + (kAccumulates ? load(pixels[i] + channel) : bias),
                                          pixels[i] + channel);
                                  });

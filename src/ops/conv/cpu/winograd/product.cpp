@@ -1,5 +1,7 @@
 #include "ops/conv/cpu/winograd/product.h"
 
+#include "cpu/gemm/tables.h"
+
 namespace gradine {
 namespace {
 
