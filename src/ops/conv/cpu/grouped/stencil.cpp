@@ -33,7 +33,7 @@ bool StencilSweep::supports(const Correlation& whole, ConvPass pass, Isa isa) {
   const WindowAxis& depth = whole.window[0];
   const bool is_depthwise = whole.in_channels() == 1 && whole.out_channels() == 1 &&
                             whole.groups() >= StencilKernels::get(isa).lanes;
-  if (!(is_depthwise || whole.groups() == 1) || whole.x.dtype() != whole.y.dtype() ||
+  if ((!is_depthwise && whole.groups() > 1) || whole.x.dtype() != whole.y.dtype() ||
       std::max({depth.in, depth.out, depth.kernel}) > 1 || depth.pad_begin != 0)
     return false;
   const std::vector phases =
@@ -134,8 +134,8 @@ void StencilSweep::sweep_phase(const Task& task, const Phase& phase, const Spati
                .first_input = width.input_at(box.first[3], 0),
                .inputs = width.in,
                .input_pitch = x_strides_[2],
-               .first_new_row = height.reach() - height.stride,
-               .new_rows = rows * height.stride,
+               .first_new_row = std::max<Index>(height.reach() - height.stride, 0),
+               .new_rows = rows * std::min(height.stride, height.kernel),
                .kernel_rows = std::span(kernel_rows).first(height.kernel * whole_.in_channels()),
                .input_rows = input_rows,
                .channels = std::min(lines_.line(), whole_.y.shape()[1])},

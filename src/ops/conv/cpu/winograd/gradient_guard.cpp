@@ -180,7 +180,7 @@ void GradientGuard<T>::sum_directly(const Run& run, const GradientBlock<T>& bloc
     for (Index k = 0, row = 0; k < std::ssize(doubts); ++k) {
       for (const auto [phase, bit] : taps_) {
         patch_rows[row++] = phase * phase_size + k * channel_size +
-                            bit / kBitsARow * kWinogradSide + bit % kBitsARow;
+                            Index{bit} / kBitsARow * kWinogradSide + bit % kBitsARow;
       }
     }
 
