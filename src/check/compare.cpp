@@ -12,13 +12,20 @@
 namespace gradine::check {
 namespace {
 
-double error_bound(DType dtype, const Case& what) {
+/// Whether an f32 result may come from scaled 16-bit integers, or from TF32.
+bool is_coarse(const Signature& call) {
+  if (call.precision == Precision::fast) return true;
+  return may_scale(call.precision) && call.op->flops != nullptr &&
+         size_of(call.inputs[0].dtype()) == 2;
+}
+
+double error_bound(DType dtype, const Case& what, const Signature& call) {
   if (what.exact) return 0;
   switch (dtype) {
     case DType::f64: return 1e-12;
     case DType::f32:
       if (what.precision == Precision::high) return 5e-6;
-      return what.local || what.precision == Precision::fast ? 5e-4 : 2e-5;
+      return what.local || is_coarse(call) ? 5e-4 : 2e-5;
     case DType::f16: return 1e-3;
     case DType::bf16: return 8e-3;
     default: return 0;
@@ -179,7 +186,7 @@ struct Contestant {
   Report verdict(const Case& what, const Signature& signature) {
     for (std::size_t i = 0; i < distances.size(); ++i) {
       if (!signature.outputs[i]) continue;
-      const double bound = error_bound(signature.outputs[i].dtype(), what);
+      const double bound = error_bound(signature.outputs[i].dtype(), what, signature);
       distances[i].judge(signature.op->outputs[i].name, bound, report);
     }
     return report;

@@ -179,6 +179,19 @@ TEST(Fast, ANanChangesNoOtherRowsBits) {
   EXPECT_TRUE(near(Values(spoilt.begin() + 27, spoilt.end()), Values(9, kNan)));
 }
 
+TEST(Fast, ServesSixteenBitDataBlockByBlock) {
+  for (const std::string problem : {
+           "linear x=250x600:f16 w=70x600 bias=70 precision=f16",
+           "linear x=7x30:bf16 w=530x30 precision=bf16",
+           "linear x=3x17000:f16 w=2x17000 precision=f16",
+           "matmul a=2x9x300:acb:bf16 b=2x300x21:bf16 precision=bf16",
+           "linear_backward x=600x19:f16 w=23x19 dy=600x23:f16 dx=auto dw=auto precision=f16",
+           "matmul_backward a=600x19:f16 b=19x23 dy=600x23:f16 db=f32 precision=f16",
+       }) {
+    EXPECT_TRUE(agrees(problem));
+  }
+}
+
 TEST(Fast, RoundsOnlyWhereItWasAskedFor) {
   const auto error = [](const std::string& words) {
     return gr::check::compare("linear x=9x512 w=9x512 " + words).error;
@@ -189,7 +202,6 @@ TEST(Fast, RoundsOnlyWhereItWasAskedFor) {
        {"", "precision=high", "precision=bf16 y=f32", "precision=fast y=f64"}) {
     EXPECT_TRUE(fails<gr::Unsupported>([&] { error(words + " impl=int16"); }, {"int16"}));
   }
-  EXPECT_TRUE(agrees("linear x=9x512:f16 w=9x512 precision=f16"));
 }
 
 }  // namespace

@@ -52,10 +52,9 @@ Buffer as_matrices(Planner& plan, const Buffer& b, int batch_rank) {
 Support supports_int16(const Signature& call) {
   if (call.compute_type() == DType::f64) return "it sums in f32";
   if (call.precision == Precision::fast) return kSupported;
-  const auto is_narrow = [](const Spec& spec) { return !spec || size_of(spec.dtype()) == 2; };
   const bool stores_narrow = call.precision == Precision::f16 || call.precision == Precision::bf16;
-  if (stores_narrow && std::ranges::all_of(call.outputs, is_narrow)) return kSupported;
-  return "it needs the precision fast, or 16-bit results at a 16-bit precision";
+  if (stores_narrow && size_of(call.inputs.front().dtype()) == 2) return kSupported;
+  return "it needs the precision fast, or 16-bit data at a 16-bit precision";
 }
 
 bool gains_by_int16(Index rows, Index columns, Index depth) {

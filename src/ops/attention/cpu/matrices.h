@@ -17,7 +17,9 @@ class Matrices {
   /// An input, read in place if it can be.
   static Matrices input(Planner& plan, const Buffer& given, const Shape& shape, DType dtype) {
     if (!given) return {};
-    const Buffer usable = is_usable(given, dtype) ? given : plan.converted(given, dtype);
+    const Buffer usable = is_usable(given, dtype)
+                              ? given
+                              : plan.converted(given, dtype, Layout::ordered(order_of(given)));
     return Matrices(broadcast(plan, usable, joined({1}, shape)));
   }
 
@@ -28,7 +30,10 @@ class Matrices {
     if (copies == 1 && given.shape() == shape && is_usable(given, dtype) && !given.accumulates()) {
       return Matrices(given.view(joined({1}, shape), joined({0}, given.strides())));
     }
-    Matrices terms(plan.temporary(Spec(joined({copies}, shape), dtype)));
+    Dims order{0};
+    for (const Index axis : given.shape() == shape ? order_of(given) : identity_order(shape.size()))
+      order.push_back(axis + 1);
+    Matrices terms(plan.temporary(Spec(joined({copies}, shape), dtype, Layout::ordered(order))));
     terms.target_ = given;
     return terms;
   }
@@ -77,6 +82,12 @@ class Matrices {
     }
     row_offsets_ = multiples(data.shape()[data.rank() - 2], row_stride());
     column_offsets_ = multiples(columns(), 1);
+  }
+
+  /// For a copy with contiguous rows. It is quickest in the tensor's own order.
+  static Dims order_of(const Spec& spec) {
+    const Dims own = memory_order(spec);
+    return own.empty() || own.back() == spec.rank() - 1 ? own : identity_order(spec.rank());
   }
 
   static bool is_usable(const Buffer& buffer, DType dtype) {

@@ -1,101 +1,22 @@
 #include "ops/matmul/cpu/product.h"
 
 #include "core/geometry.h"
-#include "cpu/gemm/driver.h"
 #include "gpu/engines/product.h"
+#include "ops/matmul/cpu/stack.h"
 #include "runtime/broadcast.h"
 
 namespace gradine {
 namespace {
 
-/// A or Bᵀ as a stack of matrices, [batch..., lines, depth]. Lines are M or N, and depth is K.
-struct Stack {
-  Stack(Planner& plan, const gemm::Microkernel& kernel, const Buffer& given)
-      : data(plan.unblocked(given)),
-        lines(given.shape()[line_axis()]),
-        depth(given.shape().back()) {
-    const bool along_lines = lines > 1 && stride(line_axis()) == 1 && stride(depth_axis()) != 1;
-    form.order = along_lines ? gemm::Form::Order::along_lines : gemm::Form::Order::along_depth;
-    is_ready = data.dtype() == kernel.operands &&
-               (along_lines || (stride(depth_axis()) == 1 && depth % kernel.kr == 0));
-    if (along_lines) form.pitch = std::max<Index>(stride(depth_axis()), 0);
-  }
-
-  int line_axis() const { return data.rank() - 2; }
-  int depth_axis() const { return data.rank() - 1; }
-  Index stride(int axis) const { return data.strides()[axis]; }
-  bool is_along_lines() const { return form.order == gemm::Form::Order::along_lines; }
-
-  /// Makes it ready by a copy in the same order. Zeros fill the last step of a depth.
-  void convert(Planner& plan, const gemm::Microkernel& kernel) {
-    if (is_ready) return;
-    if (is_along_lines()) {
-      const Dims order = joined(identity_order(line_axis()), {depth_axis(), line_axis()});
-      data = plan.converted(data, kernel.operands, Layout::ordered(order));
-      form.pitch = lines;
-      return;
-    }
-    Shape padded = data.shape();
-    padded[depth_axis()] = round_up(depth, kernel.kr);
-    const Buffer copy = plan.temporary(Spec(padded, kernel.operands));
-    if (padded != data.shape()) plan.fill(0, copy);
-    plan.copy(data, copy.view(data.shape(), copy.strides()));
-    data = copy;
-  }
-
-  void pack(Planner& plan, const gemm::Microkernel& kernel) {
-    form = {gemm::Form::Order::packed};
-    if (kernel.is_scaled()) {
-      scaled = {plan, kernel, data, line_axis()};
-      return;
-    }
-    const Layout panels = kernel.packed(identity_order(data.rank()), line_axis(), depth_axis());
-    data = plan.converted(data, kernel.operands, panels);
-  }
-
-  /// Lists the offsets in a block.
-  void tabulate(Index most_lines, Index most_depth) {
-    line_offsets = multiples(most_lines, stride(line_axis()));
-    depth_offsets = multiples(most_depth, stride(depth_axis()));
-  }
-
-  gemm::Operand block(const gemm::Task& task, const Shape& batch, const Block& part) const {
-    Dims index = unravel(task.matrix, batch);
-    for (int axis = 0; axis < batch.size(); ++axis) {
-      if (data.shape()[axis] == 1) index[axis] = 0;
-    }
-    if (scaled) return scaled.from(*task.run, index, part.first, task.depth.first);
-    return {task.at(data, data.offset(joined(index, {part.first, task.depth.first}))),
-            Offsets(line_offsets).first(part.count), Offsets(depth_offsets).first(task.depth.count),
-            stride(line_axis())};
-  }
-
-  void prefetch(const gemm::Operand& block, PrefetchQueue& queue) const {
-    const Index element = size_of(data.dtype());
-    const auto [runs, run] = is_along_lines() ? std::pair(block.depth, block.lines)
-                                              : std::pair(block.lines, block.depth);
-    queue.add_rows(static_cast<const std::byte*>(block.data), std::ssize(runs),
-                   stride(is_along_lines() ? depth_axis() : line_axis()) * element,
-                   std::ssize(run) * element);
-  }
-
-  Buffer data;
-  /// Takes the place of `data` once that is packed for a scaled kernel.
-  gemm::ScaledPanels scaled;
-  Index lines;
-  Index depth;
-  gemm::Form form;
-  /// True if the driver can read the caller's memory.
-  bool is_ready;
-  std::vector<Index> line_offsets;
-  std::vector<Index> depth_offsets;
-};
+using matrices::Stack;
 
 /// Chooses the block sizes by how the operands lie, and adds the steps that convert or pack them.
 gemm::Gemm arrange(Planner& plan, const gemm::Microkernel& kernel, Index batch, Stack& a,
                    Stack& b) {
   // The offsets of a block's depth are listed.
   constexpr Index kLongestDepth = 4096;
+  // A block that is widened must stay in L2.
+  const Index longest = a.is_narrow ? 2 * gemm::kDepthBlock : kLongestDepth;
   const Index depth = a.depth;
   const auto cut = [&](Index rows, Index columns, Index steps) {
     return gemm::Gemm{.batch = batch,
@@ -140,13 +61,12 @@ gemm::Gemm arrange(Planner& plan, const gemm::Microkernel& kernel, Index batch, 
     // A tile prefetches from one range of addresses. Rows that are cut make a range each, which
     // takes as many panels as a tile has rows.
     const bool is_wide = b.lines >= gemm::kTileRows * kernel.nr;
-    product.depth = {Blocks(depth,
-                            is_wide || a.is_along_lines() ? gemm::kDepthBlock : kLongestDepth,
+    product.depth = {Blocks(depth, is_wide || a.is_along_lines() ? gemm::kDepthBlock : longest,
                             gemm::kDepthBlock)};
     return product;
   }
   return cut(gemm::kBlockRows, gemm::kBlockColumns,
-             a.is_along_lines() ? gemm::kDepthBlock : kLongestDepth);
+             a.is_along_lines() ? gemm::kDepthBlock : longest);
 }
 
 /// Writes a row-major [batch..., M, N].
@@ -166,51 +86,72 @@ class ProductStep : public gemm::Driver {
     const bool is_dense = y == Spec(y.shape(), kernel.sums);
     product.accumulates = y.accumulates() && is_dense && !bias && !product.transposed;
     const bool rounds = is_one_sum && y.dtype() == kernel.operands && !y.accumulates();
-    product_ = product.accumulates ? y : plan.staging_buffer(y, rounds ? y.dtype() : kernel.sums);
+    const bool narrows = size_of(y.dtype()) == 2 && kernel.operands == DType::f32 &&
+                         !y.accumulates() && !product.transposed && a_.depth <= kLongestNarrowedSum;
+    product_ = product.accumulates
+                   ? y
+                   : plan.staging_buffer(y, rounds || narrows ? y.dtype() : kernel.sums);
+    if (narrows) narrow_.emplace(kernel.sums, y.dtype(), false, plan.isa());
 
     const bool is_cold =
         a_.is_along_lines()
             ? y.size_bytes() >= gemm::kColdGradientBytes * batch_.product()
             : a_.depth <= gemm::kShallowDepth && outgrows_cache(y.size_bytes(), plan.threads());
-    product.cold_pitch = is_cold && !epilogue_ ? b_.lines : 0;
+    product.cold_pitch = is_cold && !epilogue_ && !narrows ? b_.lines : 0;
     product.a = a_.form;
     product.b = b_.form;
     product.result = product_;
-    if (!product.transposed && !epilogue_) product.sums_order = identity_order(y.rank());
+    if (!product.transposed && !epilogue_ && !narrows)
+      product.sums_order = identity_order(y.rank());
     schedule(plan, product);
-    a_.tabulate(gemm().rows.longest(), gemm().depth.longest());
-    b_.tabulate(gemm().columns.longest(), gemm().depth.longest());
-    c_rows_ = multiples(gemm().rows.longest(), b_.lines);
+    a_.tabulate(plan, gemm().rows.longest(), gemm().depth.longest());
+    b_.tabulate(plan, gemm().columns.longest(), gemm().depth.longest());
+    const Index pitch = narrows ? odd_lines<float>(gemm().columns.longest()) : b_.lines;
+    c_rows_ = multiples(gemm().rows.longest(), pitch);
+    sums_ = worker_scratch<float>(plan, narrows ? gemm().rows.longest() * pitch : 0);
   }
 
   const Buffer& product() const { return product_; }
 
  private:
+  /// A 16-bit result is summed in a worker's scratch, and so cannot have split-K.
+  static constexpr Index kLongestNarrowedSum = 1 << 14;
+
   gemm::Operand a(const gemm::Task& task) const override {
-    return a_.block(task, batch_, task.rows);
+    return a_.widened(task, a_.block(task, batch_, task.rows));
   }
   gemm::Operand b(const gemm::Task& task) const override {
-    return b_.block(task, batch_, task.columns);
+    return b_.widened(task, b_.block(task, batch_, task.columns));
+  }
+  std::byte* corner_of(const gemm::Task& task) const {
+    const Index row = task.matrix * a_.lines + task.rows.first;
+    return result_at(task, row * b_.lines + task.columns.first);
   }
   gemm::Result c(const gemm::Task& task) const override {
-    const Index row = task.matrix * a_.lines + task.rows.first;
-    return {result_at(task, row * b_.lines + task.columns.first), c_rows_.data(),
-            task.at(bias_, task.columns.first), product_.dtype() != kernel().sums};
+    const std::byte* const bias = task.at(bias_, task.columns.first);
+    if (narrow_) return {task.own(sums_), c_rows_.data(), bias};
+    return {corner_of(task), c_rows_.data(), bias, product_.dtype() != kernel().sums};
   }
 
   void epilogue(const gemm::Task& task) const override {
     if (epilogue_) epilogue_(*task.run, task.rows, task.columns);
+    if (!narrow_) return;
+    for (Index i = 0; i < task.rows.count; ++i) {
+      narrow_->run(reinterpret_cast<const std::byte*>(task.own(sums_) + c_rows_[i]),
+                   corner_of(task) + i * b_.lines * narrow_->to_size(), task.columns.count, false);
+    }
   }
 
   void prefetch_operands(const gemm::Task& next, PrefetchQueue& queue) const override {
     if (gemm().transposed) return;
     const bool a_is_cached = next.columns.first > 0 && gemm().depth.blocks.count() == 1;
-    if (!a_is_cached || a_.is_along_lines()) a_.prefetch(a(next), queue);
-    if (b_.form.order != gemm::Form::Order::packed) b_.prefetch(b(next), queue);
+    if (!a_is_cached || a_.is_along_lines()) a_.prefetch(a_.block(next, batch_, next.rows), queue);
+    if (b_.form.order != gemm::Form::Order::packed)
+      b_.prefetch(b_.block(next, batch_, next.columns), queue);
   }
   void prefetch_result(const gemm::Task& next, PrefetchQueue& queue) const override {
     const Index element = size_of(product_.dtype());
-    queue.add_rows(static_cast<const std::byte*>(c(next).data), next.rows.count, b_.lines * element,
+    queue.add_rows(corner_of(next), next.rows.count, b_.lines * element,
                    next.columns.count * element);
   }
 
@@ -221,6 +162,8 @@ class ProductStep : public gemm::Driver {
   Buffer product_;
   Shape batch_;
   std::vector<Index> c_rows_;
+  std::optional<TileCopy> narrow_;
+  WorkerBuffer<float> sums_;
 };
 
 }  // namespace
