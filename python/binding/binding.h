@@ -20,6 +20,7 @@ using namespace nb::literals;
 using Integers = std::vector<std::int64_t>;
 /// A tag, or strides in elements.
 using LayoutArgument = std::variant<std::string, Integers>;
+using Arrays = nb::typed<nb::sequence, nb::any>;
 using OptionsArgument = nb::typed<nb::dict, nb::str, nb::any>;
 
 /// Lets other Python threads run while it lives.
@@ -42,6 +43,9 @@ Tensor to_tensor(nb::handle array, std::string_view name, Access access);
 
 /// The same without the memory, and also for a `Spec`.
 Spec to_spec(nb::handle array, std::string_view name);
+
+/// Each is an `Output`, or what `to_spec` takes.
+std::vector<Output> to_outputs(const Arrays& requests);
 
 Layout to_layout(const std::optional<LayoutArgument>& layout);
 

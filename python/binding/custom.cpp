@@ -115,11 +115,9 @@ void bind_custom(nb::module_& module) {
       "y"_a, "xs"_a, "gradient"_a);
   module.def(
       "apply_kernel",
-      [](const std::string& op, const MaybeVars& operands,
-         const std::vector<std::optional<Spec>>& specs, const OptionsArgument& options) {
-        std::vector<Output> outputs;
-        outputs.reserve(specs.size());
-        for (const std::optional<Spec>& spec : specs) outputs.emplace_back(spec.value_or(Spec()));
+      [](const std::string& op, const MaybeVars& operands, const Arrays& requests,
+         const OptionsArgument& options) {
+        const std::vector<Output> outputs = to_outputs(requests);
         return none_if_empty(
             make_expression(op, empty_if_none(operands), to_options(op, options), outputs));
       },

@@ -8,7 +8,6 @@
 namespace gradine::python {
 namespace {
 
-using Arrays = nb::typed<nb::sequence, nb::any>;
 using Addresses = std::vector<std::uintptr_t>;
 
 /// A plan that can make its tensors of their addresses.
@@ -43,9 +42,7 @@ Problem to_problem(const std::string& op, const Arrays& inputs, const Arrays& ou
   for (const nb::handle input : inputs) {
     problem.inputs.push_back(to_spec(input, numbered("input", problem.inputs.size())));
   }
-  for (const nb::handle output : outputs) {
-    problem.outputs.push_back(to_output(output, problem.outputs.size()));
-  }
+  problem.outputs = to_outputs(outputs);
   return problem;
 }
 
@@ -103,6 +100,12 @@ Output make_output(const std::optional<Integers>& shape, const std::optional<std
 }
 
 }  // namespace
+
+std::vector<Output> to_outputs(const Arrays& requests) {
+  std::vector<Output> outputs;
+  for (const nb::handle request : requests) outputs.push_back(to_output(request, outputs.size()));
+  return outputs;
+}
 
 void bind_plans(nb::module_& module) {
   const nb::class_<Output> output(module, "Output", "What is asked of one of a plan's outputs.");

@@ -219,7 +219,7 @@ def apply_custom(
 ) -> list[Var]: ...
 def with_gradient(y: Var, xs: Sequence[Var], gradient: Callable) -> Var: ...
 def apply_kernel(
-    op: str, operands: Sequence[Var | None], outputs: Sequence[Spec | None], options: dict[str, Any]
+    op: str, operands: Sequence[Var | None], outputs: Sequence[Any], options: dict[str, Any]
 ) -> list[Var | None]:
     """A kernel call as an expression."""
 

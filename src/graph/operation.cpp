@@ -42,7 +42,7 @@ std::vector<Var> make_expression(std::string_view op, std::vector<Var> operands,
     require(!output.tensor && !output.accumulate,
             "{}: an expression makes its own outputs, and cannot write or add to a tensor", op);
   }
-  const Var first = graph::apply(schema_of(op).name, std::move(operands), std::move(options),
+  const Var first = graph::apply(find_operator(op).name, std::move(operands), std::move(options),
                                  {outputs.begin(), outputs.end()});
   std::vector<Var> results;
   for (const Spec& spec : graph::node_of(first).specs) {

@@ -10,13 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
-from torch.utils.dlpack import to_dlpack
 
 from gradine import _core, _scope
-from gradine.torch._launch import Recipe, Tensors, slot_for, stream_of
-from gradine.torch._precision import kernel_precision
-
-Vars = Sequence[_core.Var | None]
+from gradine.torch._launch import Recipe, Tensors, slot_for
+from gradine.torch._program import TensorProgram, Vars
 
 
 class Pullback(NamedTuple):
@@ -38,40 +35,6 @@ class Pullback(NamedTuple):
         return [next(gradients) if needed else None for needed in self.needs]
 
 
-def _handle(tensor: Tensor, writable: bool = False) -> _core.Tensor:
-    return _core.Tensor(to_dlpack(tensor.detach()), "a tensor", writable)
-
-
-class _Compiled:
-    """A pullback for tensors of one set of shapes, strides and types. It keeps none of them."""
-
-    _NOTHING = _core.Tensor.empty(_core.Spec([0]))
-
-    def __init__(self, pullback: Pullback, tensors: Sequence[Any]) -> None:
-        def compile_program() -> _core.Program:
-            self._leaves = [None if x is None else _core.input(self._NOTHING) for x in tensors]
-            self._bind(tensors)
-            return _core.Program([y for y in pullback.expression(self._leaves) if y is not None])
-
-        settings = torch.get_num_threads(), kernel_precision(), "cpu", stream_of(tensors[0])
-        self._needs = pullback.needs
-        self._program = _core.within(compile_program, *settings)
-
-    def _bind(self, tensors: Tensors) -> None:
-        for leaf, x in zip(self._leaves, tensors, strict=True):
-            if leaf is not None:
-                leaf.bind(self._NOTHING if x is None else _handle(x))
-
-    def run(self, tensors: Sequence[Any]) -> Tensors:
-        pairs = zip(tensors, self._needs, strict=False)
-        results = tuple(torch.empty_like(x) if needed else None for x, needed in pairs)
-        self._bind(tensors)
-        self._program.run_into([_handle(y, writable=True) for y in results if y is not None])
-        self._program.release()
-        self._bind([None] * len(tensors))
-        return results
-
-
 class GradineHigherOrder(torch.autograd.Function):
     """Computes a pullback, whose own gradient is the next one."""
 
@@ -86,8 +49,10 @@ class GradineHigherOrder(torch.autograd.Function):
             try:
                 compiled = slot.pop()
             except IndexError:
-                compiled = _Compiled(pullback, tensors)
-            results = compiled.run(tensors)
+                compiled = TensorProgram(pullback.expression, tensors)
+            pairs = zip(tensors, pullback.needs, strict=False)
+            results = tuple(torch.empty_like(x) if needed else None for x, needed in pairs)
+            compiled.run(tensors, [y for y in results if y is not None])
         slot.append(compiled)
         return results
 

@@ -18,6 +18,8 @@ _library = torch.library.Library("gradine", "DEF")
 # A result's memory format follows its operands', so the compiler must keep theirs.
 _TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order)
 _DEVICES = ("CPU", "CUDA")
+#: The body of each operator, from which the back end of `torch.compile` makes expressions.
+BODIES: dict[Any, Body] = {}
 
 
 def _bits(*names: str) -> int:
@@ -99,6 +101,7 @@ def _register(
 ) -> Callable[..., Any]:
     name = _library.define(schema, tags=_TAGS)
     op = getattr(torch.ops.gradine, name).default
+    BODIES[op] = body
     tensor_count = sum("Tensor" in str(argument.type) for argument in op._schema.arguments)
     differentiably = with_autograd(name, body, tensor_count, gradient)
 

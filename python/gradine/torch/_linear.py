@@ -24,7 +24,7 @@ def _allocate(inputs: Sequence[Any], options: dict[str, Any]) -> list[Tensor]:
 def _to_keep(needs: Sequence[bool], saved: Sequence[Any]) -> Tensors:
     """A frozen layer keeps no activation alive: dx and dbias depend only on its shape."""
     x, w = saved
-    return saved if needs[1] else (x.new_empty(()).expand(x.shape), w)
+    return saved if needs[1] else (w.new_empty((), dtype=x.dtype).expand(x.shape), w)
 
 
 _linear = from_schema("linear", _allocate, _to_keep)

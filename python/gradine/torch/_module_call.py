@@ -8,14 +8,13 @@ compiles them, and after a KeyboardInterrupt the second of a pair never runs.
 import sys
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 from torch.nn.modules import module as registry
-from torch.overrides import _pop_mode_temporarily
 
 from gradine.torch import _formats
 from gradine.torch._precision import at_precision
@@ -96,9 +95,7 @@ class ModuleCall:
         is_edge = is_hooked or _has_fused_inference(module)
         if outer and not is_edge and outer.extends_to(self.settings):
             return _run(module, args, kwargs, outer)
-        with ExitStack() as stack:
-            if outer:
-                stack.enter_context(_pop_mode_temporarily())
+        with outer.suspended() if outer else nullcontext():
             return self._enter(module, args, kwargs, outer, is_hooked)
 
     def _enter(
@@ -133,7 +130,8 @@ class ModuleCall:
         if outer is None:
             # What a model notes down in an attribute, or in a container that it was given.
             _map_tensors(at_edge, (args, kwargs))
-            _formats.convert_in_place(x for each in module.modules() for x in vars(each).values())
+            attributes = (vars(each).values() for each in module.modules())
+            _formats.convert_in_place([x for xs in attributes for x in xs if type(x) is Tensor])
         if narrow and not any(p.dtype == narrow for p in module.parameters()):
             result = _map_tensors(lambda y: y.float() if y.dtype == narrow else y, result)
         return result

@@ -1,7 +1,8 @@
 """Sends the calls of PyTorch's functions to our kernels, on one thread and for one module call."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,12 @@ from torch._C._autograd import _top_saved_tensors_default_hooks
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch.autograd import forward_ad
 from torch.fx import _symbolic_trace
-from torch.overrides import TorchFunctionMode, _pop_mode_temporarily
+from torch.overrides import (
+    TorchFunctionMode,
+    _get_current_function_mode_stack,
+    _pop_mode,
+    _push_mode,
+)
 from torch.utils._device import DeviceContext
 
 from gradine.torch import _formats
@@ -59,16 +65,24 @@ def transform_at_work() -> str | None:
         return "under torch.func"
     if forward_ad._current_level >= 0:
         return "forward-mode differentiation"
-    modes = torch.overrides._get_current_function_mode_stack()
+    modes = _get_current_function_mode_stack()
     if torch._C._len_torch_dispatch_stack() or not all(isinstance(m, DeviceContext) for m in modes):
         return "under a mode, such as a FLOP counter"
     return None
 
 
 def innermost() -> "Redirection | None":
-    depth = torch._C._len_torch_function_stack()
-    mode = torch._C._get_function_stack_at(depth - 1) if depth else None
-    return mode if type(mode) is Redirection else None
+    for depth in reversed(range(torch._C._len_torch_function_stack())):
+        if type(mode := torch._C._get_function_stack_at(depth)) is Redirection:
+            return mode
+    return None
+
+
+def _set_modes(modes: Sequence[Any]) -> None:
+    while torch._C._len_torch_function_stack():
+        _pop_mode()
+    for mode in modes:
+        _push_mode(mode)
 
 
 class Redirection(TorchFunctionMode):
@@ -93,6 +107,16 @@ class Redirection(TorchFunctionMode):
         """Whether a module with these settings and no hooks can run under this very mode."""
         return settings is self.settings and not self._is_hooked and not self._may_run_again()
 
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Other modes stay on, also those that were entered later."""
+        modes = _get_current_function_mode_stack()
+        _set_modes([mode for mode in modes if mode is not self])
+        try:
+            yield
+        finally:
+            _set_modes(modes)
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if torch.compiler.is_dynamo_compiling():
@@ -112,7 +136,7 @@ class Redirection(TorchFunctionMode):
         def theirs(*args: Any, **kwargs: Any) -> Any:
             return type(module).forward(*args, **kwargs)
 
-        with _pop_mode_temporarily():
+        with self.suspended():
             return self._replace(layer, theirs, (module, *args), kwargs)
 
     def _obstacle(self, replacement: Replacement, args: Any, kwargs: Any) -> str | None:
@@ -139,8 +163,8 @@ class Redirection(TorchFunctionMode):
             try:
                 result = replacement.run(converts, args, kwargs)
             except REFUSALS as error:
-                # Without its numbers, so that inputs of ever new sizes add no lines to the report.
-                obstacle = re.sub(r"\b\d+\b", "#", str(error).partition("\n")[0])
+                # Without its shapes, so that inputs of ever new sizes add no lines to the report.
+                obstacle = re.sub(r"\[[\d, ]+\]", "[…]", str(error).partition("\n")[0])
             else:
                 report.taken[replacement.name] += 1
                 return result

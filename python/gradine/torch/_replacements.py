@@ -13,9 +13,13 @@ from torch.nn import functional as theirs
 from gradine.torch import _attention, _formats, functional, ops
 from gradine.torch._arguments import is_channels_last, per_axis
 from gradine.torch._conv import Convolutions
+from gradine.torch._norm import traceable_batch_norm
 from gradine.torch._sample_norms import rms_norm
 
 Function = Callable[..., Any]
+
+# The size of the result of `nms` depends on data, which only torchvision's operator can declare.
+_TRACED: dict[str, Function | None] = {"batch_norm": traceable_batch_norm, "nms": None}
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,10 @@ class Replacement:
 
     def takes_cuda(self, cuda_convolutions: bool, args: Any, kwargs: Any) -> bool:
         return self.is_for_cuda
+
+    def as_traced(self) -> Function | None:
+        """What takes the function's place in a graph for our compiler, if anything does."""
+        return _TRACED.get(self.name, self.function)
 
     def run(self, converts: bool, args: Any, kwargs: Any) -> Any:
         """With `converts`, the result may be channels-last where PyTorch's is not."""
@@ -187,6 +195,9 @@ class _FirstOfTwo(Replacement):
 
     def run(self, converts: bool, args: Any, kwargs: Any) -> Any:
         return super().run(converts, args, kwargs), None
+
+    def as_traced(self) -> Function | None:
+        return lambda *args: (self.function(*args), None)
 
 
 def _deform_conv2d(

@@ -35,8 +35,8 @@ _OPTION_TYPES = {
     "scales": "float[]",
     "padding": "int[]",
 }
-_TORCH_TYPES = {name: getattr(torch, spelling) for name, spelling in NUMPY_NAMES.items()}
-_OUR_TYPES = {dtype: name for name, dtype in _TORCH_TYPES.items()}
+TORCH_TYPES = {name: getattr(torch, spelling) for name, spelling in NUMPY_NAMES.items()}
+OUR_TYPES = {dtype: name for name, dtype in TORCH_TYPES.items()}
 # What the backward operator is told of an input that it does not get, to make its gradient.
 _LIKE = "SymInt[]? {0}_shape, ScalarType? {0}_type, bool {0}_channels_last"
 
@@ -72,7 +72,7 @@ def inferred(
     specs = [
         None
         if x is None
-        else _core.Spec([1 if symbolic else int(n) for n in x.shape], _OUR_TYPES[x.dtype])
+        else _core.Spec([1 if symbolic else int(n) for n in x.shape], OUR_TYPES[x.dtype])
         for x in inputs
     ]
     wanted = [_core.make() if port.name in made else None for port in schema.outputs]
@@ -84,7 +84,7 @@ def inferred(
         _empty_as(
             inputs[0],
             torch.broadcast_shapes(*shapes) if symbolic else spec.shape,
-            _TORCH_TYPES[spec.dtype],
+            TORCH_TYPES[spec.dtype],
         )
         for spec in outputs
         if spec is not None

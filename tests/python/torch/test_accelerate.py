@@ -221,6 +221,17 @@ def test_exclude_takes_names_modules_classes_and_functions():
     assert report.left["1.2"] == "Conv2d: excluded"
 
 
+def test_a_default_device_inside_the_model_changes_nothing():
+    class OnDevice(nn.Sequential):
+        def forward(self, x):
+            with torch.device("cpu"):
+                return super().forward(x)
+
+    report = accelerate(model := OnDevice(*small_model()), exclude=["1", "2", "3", "4"])
+    assert_same(model(x := randn(2, 3, 9, 9)), small_model()(x))
+    assert report.taken == {"conv2d": 1} and not report.passed
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
