@@ -1,5 +1,6 @@
 """Draws problems, and compares our functions with PyTorch's and torchvision's."""
 
+import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -18,6 +19,11 @@ def problems(count):
         suppress_health_check=list(HealthCheck),
     )
     return lambda test: seeded(given(data=st.data())(test))
+
+
+def faulty_in_old_peers(what):
+    """Skips a comparison beside the oldest PyTorch and torchvision that are supported."""
+    return pytest.mark.skipif(torch.__version__ < "2.9", reason=f"the peer is faulty for {what}")
 
 
 def randn(*shape, seed=0):

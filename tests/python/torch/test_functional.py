@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import strategies as st
-from peers import assert_agree, assert_same, images, ints, lists, problems, randn, tensors
+from peers import (
+    assert_agree,
+    assert_same,
+    faulty_in_old_peers,
+    images,
+    ints,
+    lists,
+    problems,
+    randn,
+    tensors,
+)
 from torch.nn import functional as theirs
 
 from gradine.torch import functional as ours
@@ -95,6 +105,7 @@ def test_adaptive_pools(axes, data):
     agree(f"adaptive_max_pool{axes}d", x, output_size=size, return_indices=data.draw(st.booleans()))
 
 
+@faulty_in_old_peers("infinite norms")
 @each_rank
 @problems(30)
 def test_lp_pool(axes, data):

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections import Counter
+from functools import partial
 
 import pytest
 import torch
@@ -59,6 +60,13 @@ def check(tally, what, direct, accelerated, expected):
                 tally[f"FAILED {way}: {error}: {what}"] += 1
 
 
+def layouts_of(x):
+    """As it is, channels-last, and with its last two axes exchanged in memory."""
+    if x.dim() < 3:
+        return [x]
+    return [x, x.movedim(1, -1).contiguous().movedim(-1, 1), x.mT.contiguous().mT]
+
+
 def assert_all_passed(tally):
     print({key: count for key, count in tally.items() if not key.startswith("FAILED")})
     assert tally["passed"] > 0
@@ -78,14 +86,11 @@ def test_function(name):
     tally = Counter()
     for info in infos:
         for sample in info.reference_inputs("cpu", torch.float64, requires_grad=True):
-            call = (sample.input, *sample.args), sample.kwargs
-            check(
-                tally,
-                sample.summary(),
-                lambda call=call: outcome(getattr(functional, name), *call),
-                lambda call=call: outcome(model, *call),
-                outcome(theirs, *call),
-            )
+            expected = outcome(theirs, (sample.input, *sample.args), sample.kwargs)
+            for x in layouts_of(sample.input):
+                ways = (getattr(functional, name), model)
+                calls = (partial(outcome, way, (x, *sample.args), sample.kwargs) for way in ways)
+                check(tally, f"{x.stride()} {sample.summary()}", *calls, expected)
     assert_all_passed(tally)
 
 

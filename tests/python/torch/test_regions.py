@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from peers import (
     assert_agree,
     assert_same,
+    faulty_in_old_peers,
     ints,
     lists,
     problems,
@@ -87,6 +88,7 @@ def test_ps_roi_pool(data):
     assert_same((dx * direction).sum(), (randn(*y.shape, seed=100) * change).sum())
 
 
+@faulty_in_old_peers("some shapes, which it refuses")
 @problems(60)
 def test_deform_conv2d(data):
     draw = data.draw

@@ -6,7 +6,16 @@ import math
 import pytest
 import torch
 from hypothesis import strategies as st
-from peers import assert_agree, assert_same, ints, lists, problems, randn, tensors
+from peers import (
+    assert_agree,
+    assert_same,
+    faulty_in_old_peers,
+    ints,
+    lists,
+    problems,
+    randn,
+    tensors,
+)
 from torch.nn import functional as theirs
 
 from gradine.torch import functional as ours
@@ -84,7 +93,12 @@ def test_ms_deform_attn_checks_its_levels_at_every_call():
 
 
 @pytest.mark.parametrize(
-    ("mode", "antialias"), [("bicubic", False), ("bicubic", True), ("bilinear", True)]
+    ("mode", "antialias"),
+    [
+        ("bicubic", False),
+        pytest.param("bicubic", True, marks=faulty_in_old_peers("one column")),
+        ("bilinear", True),
+    ],
 )
 @problems(60)
 def test_interpolate_with_a_filter(mode, antialias, data):
