@@ -1,7 +1,7 @@
-"""A training step of whole classifiers: `gradine train` on their ONNX files, beside PyTorch.
+"""A training step of whole classifiers, by each way into Gradine, beside eager PyTorch.
 
-Our side runs in a process of its own, whose peak memory is measured from outside. Run as a
-program, this file takes PyTorch's steps for the same measurement.
+`gradine train` runs in a process of its own, whose peak memory is measured from outside. Run as a
+program, this file takes a step in PyTorch for the same measurement.
 """
 
 import json
@@ -12,12 +12,15 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 from race import Race
+
+import gradine.torch
 
 # The side of each one's pictures.
 NETWORKS = {
@@ -38,6 +41,23 @@ METER = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"
 )
+
+
+def accelerated(model: torch.nn.Module) -> Any:
+    gradine.torch.accelerate(model)
+    return model
+
+
+EAGER = "eager"
+# What is done to a PyTorch model.
+WAYS: dict[str, Callable[[torch.nn.Module], Any]] = {
+    EAGER: lambda model: model,
+    "`accelerate`": accelerated,
+    "back end": partial(torch.compile, backend="gradine"),
+    "back end at `fast`": partial(torch.compile, backend="gradine", options={"precision": "fast"}),
+    "Inductor": torch.compile,
+}
+WEIGHED = [EAGER, "back end"]
 
 
 def network(name: str) -> torch.nn.Module:
@@ -77,22 +97,22 @@ def our_step(build: Path, file: Path, precision: str) -> tuple[float, int]:
     return json.loads(lines[-1])["seconds_per_step"], peak
 
 
-def pytorch_step(name: str) -> Callable[[], float]:
-    """Channels-last with a fused optimiser, after one step of warm-up. It returns its seconds."""
+def pytorch_step(name: str, way: str) -> Callable[[], float]:
+    """Channels-last with a fused optimiser. It returns its seconds."""
     model = network(name).to(memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), RATE, momentum=0.9, fused=True)
     images = torch.randn(BATCH, 3, NETWORKS[name], NETWORKS[name])
     images = images.contiguous(memory_format=torch.channels_last)
     labels = torch.randint(CLASSES, (BATCH,))
+    forward = WAYS[way](model)
 
     def step() -> float:
         start = time.perf_counter()
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model(images), labels).backward()
+        torch.nn.functional.cross_entropy(forward(images), labels).backward()
         optimizer.step()
         return time.perf_counter() - start
 
-    step()
     return step
 
 
@@ -102,20 +122,30 @@ def races(build: Path) -> Iterator[Race]:
         file = build / "bench" / f"timm-{name}.onnx"
         if not file.exists():
             export(name, file)
-        step = pytorch_step(name)
-        ours: dict[str, list[tuple[float, int]]] = {precision: [] for precision in PRECISIONS}
-        theirs = []
+        torch.compiler.reset()
+        steps = {way: pytorch_step(name, way) for way in WAYS}
+        first = {way: step() for way, step in steps.items()}
+        times: dict[str, list[float]] = {way: [] for way in [*PRECISIONS, *WAYS]}
+        peaks = {}
         for _ in range(ROUNDS):
-            theirs.append(statistics.mean(step() for _ in range(TIMED_STEPS)))
-            for precision, rounds in ours.items():
-                rounds.append(our_step(build, file, precision))
-        _, their_bytes = measure([sys.executable, __file__, name, str(torch.get_num_threads())])
-        for precision, rounds in ours.items():
-            seconds, own_bytes = map(statistics.median, zip(*rounds, strict=True))
-            peer = statistics.median(theirs)
-            yield Race(precision, name, "step", seconds, peer, memory=(own_bytes, their_bytes))
+            for way, step in steps.items():
+                times[way].append(statistics.mean(step() for _ in range(TIMED_STEPS)))
+            for precision in PRECISIONS:
+                seconds, peaks[precision] = our_step(build, file, precision)
+                times[precision].append(seconds)
+        for way in WEIGHED:
+            threads = str(torch.get_num_threads())
+            _, peaks[way] = measure([sys.executable, __file__, name, way, threads])
+
+        eager = statistics.median(times.pop(EAGER))
+        for way, own in times.items():
+            memory = (peaks[way], peaks[EAGER]) if way in peaks else None
+            median = statistics.median(own)
+            yield Race(way, name, "step", median, eager, memory=memory, first=first.get(way))
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(int(sys.argv[2]))
-    pytorch_step(sys.argv[1])()
+    torch.set_num_threads(int(sys.argv[3]))
+    take_step = pytorch_step(sys.argv[1], sys.argv[2])
+    take_step()
+    take_step()

@@ -33,6 +33,8 @@ class Race:
     scratch: float | None = None
     # The peak bytes of our process and of the peer's.
     memory: tuple[int, int] | None = None
+    # The seconds of our first step, which compiles.
+    first: float | None = None
 
     @property
     def ratio(self) -> float:

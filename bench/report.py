@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from race import Race
-from summary import Results, all_work, label
+from summary import Results, all_work, label, only
 
 PASSES = {"forward": "Forward", "data": "Backward data", "weights": "Backward weights"}
 
@@ -125,15 +125,23 @@ def products(races: list[Race]) -> str:
     return table(["Layer, rows x inputs x outputs", *PASSES.values()], rows)
 
 
-def networks(races: list[Race]) -> str:
-    def cell(seconds: float, size: int) -> str:
-        return f"{ms(seconds)}, {size / 1e6:.0f}"
+def networks(races: list[Race], ways: list[str]) -> str:
+    def cell(race: Race) -> str:
+        size = f", {race.memory[0] / 1e6:.0f} MB" if race.memory else ""
+        return f"{ms(race.ours)}{size}, {ratio(race)}"
 
-    theirs = {race.name: cell(race.peer, race.memory[1]) for race in races if race.memory}
-    ours = by_name(races, lambda race: f"{cell(race.ours, (race.memory or [0])[0])}, {ratio(race)}")
-    precisions = dict.fromkeys(f"`{race.group}`" for race in races)
+    theirs = {r.name: f"{ms(r.peer)}, {r.memory[1] / 1e6:.0f} MB" for r in races if r.memory}
+    ours = by_name([race for race in races if race.group in ways], cell)
     rows = ([f"`{name}`", theirs[name], *cells] for name, cells in ours.items())
-    return table(["Network", "PyTorch", *precisions], rows)
+    return table(["Network", "Eager PyTorch", *ways], rows)
+
+
+def compiling(races: list[Race]) -> str:
+    seconds = {race.name: race.first or 0 for race in only(races, "back end")}
+    return (
+        f"The back end's first step, which compiles, takes {seconds['resnet50']:.0f} s for "
+        f"ResNet-50, and {max(seconds.values()):.0f} s at most."
+    )
 
 
 def steps(races: list[Race]) -> str:
@@ -179,11 +187,17 @@ otherwise.
 
 ## Training steps
 
-`gradine train` on the ONNX files of timm's networks, at batch 8. Each cell has the time in ms, \
-the peak memory of the
-whole process in MB, and our speed over that of PyTorch in f32.
+timm's networks at batch 8. Each cell has the time in ms, the peak memory of the whole process, \
+and the speed over that of
+eager PyTorch in f32. First `gradine train` on their ONNX files, at three precisions:
 
-{networks(results["networks"])}
+{networks(results["networks"], ["normal", "fast", "bf16"])}
+
+Then [inside PyTorch](pytorch.md), where `torch.compile` has our back end or its own Inductor:
+
+{networks(results["networks"], ["`accelerate`", "back end", "back end at `fast`", "Inductor"])}
+
+{compiling(results["networks"])}
 
 {steps(results["detector"] + results["small_cnn"])}
 

@@ -49,7 +49,7 @@ def headline(results: Results) -> list[Work]:
             )
             for name in ("normal", "fast")
         ),
-        Work("A Faster R-CNN step after `accelerate`", "PyTorch", results["detector"]),
+        Work("A detector's step after `accelerate`", "PyTorch", results["detector"]),
     ]
 
 
@@ -59,6 +59,10 @@ def all_work(results: Results) -> list[Work]:
     kinds = [
         *headline(results),
         Work("A step of six classifiers at `bf16`", "PyTorch", only(results["networks"], "bf16")),
+        *(
+            Work(f"A step of six classifiers, {way}", "PyTorch", only(results["networks"], way))
+            for way in ("`accelerate`", "back end", "back end at `fast`")
+        ),
         Work("Matrix products at `fast`", "`normal`", results["products"]),
         Work(
             "3 x 3, stride 2 convolution",

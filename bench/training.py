@@ -1,4 +1,4 @@
-"""Whole training steps beside PyTorch: Faster R-CNN after `accelerate`, and `gradine train`."""
+"""Whole training steps beside PyTorch: detectors after `accelerate`, and `gradine train`."""
 
 import copy
 import gzip
@@ -6,17 +6,23 @@ import json
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
 from race import Race, Step, compare, take_turns
 from torch import Tensor, nn
 from torchvision.models import detection, resnet
+from torchvision.ops import box_convert
+from transformers import RTDetrConfig, RTDetrForObjectDetection
 
 from gradine.torch import accelerate
 
 IMAGES, HEIGHT, WIDTH = 2, 480, 640
+BOXES = torch.tensor([[40.0, 60, 400, 420], [300, 100, 460, 240], [500, 300, 580, 440]])
+LABELS = torch.tensor([1, 2, 3])
+
+Loss = Callable[[nn.Module, Tensor], Tensor]
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 BATCH = 128
@@ -33,16 +39,28 @@ def faster_rcnn() -> nn.Module:
     return detection.FasterRCNN(backbone, num_classes=91, min_size=HEIGHT, max_size=WIDTH)
 
 
-def detection_step(model: nn.Module, images: list[Tensor]) -> Step:
-    boxes = torch.tensor([[40.0, 60, 400, 420], [300, 100, 460, 240], [500, 300, 580, 440]])
-    targets = [{"boxes": boxes, "labels": torch.tensor([1, 2, 3])} for _ in images]
+def faster_rcnn_loss(model: nn.Module, images: Tensor) -> Tensor:
+    targets = [{"boxes": BOXES, "labels": LABELS} for _ in images]
+    return torch.stack(list(model(list(images), targets).values())).sum()
+
+
+def rt_detr() -> nn.Module:
+    return RTDetrForObjectDetection(RTDetrConfig(num_labels=80)).train()
+
+
+def rt_detr_loss(model: nn.Module, images: Tensor) -> Tensor:
+    boxes = box_convert(BOXES, "xyxy", "cxcywh") / torch.tensor([WIDTH, HEIGHT] * 2)
+    return model(images, labels=[{"boxes": boxes, "class_labels": LABELS} for _ in images]).loss
+
+
+def detection_step(model: nn.Module, loss_of: Loss, images: Tensor) -> Step:
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.SGD(parameters, 1e-5, momentum=0.9, fused=True)
+    optimizer = torch.optim.SGD(parameters, 1e-7, momentum=0.9, fused=True)
 
     def step() -> list[Tensor]:
         torch.manual_seed(0)
         optimizer.zero_grad()
-        loss = torch.stack(list(model(images, targets).values())).sum()
+        loss = loss_of(model, images)
         loss.backward()
         optimizer.step()
         return [loss]
@@ -52,18 +70,22 @@ def detection_step(model: nn.Module, images: list[Tensor]) -> Step:
 
 def detector() -> Iterator[Race]:
     """PyTorch gets the faster of its two formats."""
-    plain = faster_rcnn()
-    accelerated = copy.deepcopy(plain)
-    accelerate(accelerated)
-    channels_last = copy.deepcopy(plain).to(memory_format=torch.channels_last)
-    images = list(torch.rand(IMAGES, 3, HEIGHT, WIDTH))
-    steps = [detection_step(model, images) for model in (accelerated, plain, channels_last)]
-    # Rounding may change which of two proposals with nearly one score is sampled.
-    error = compare("Faster R-CNN", steps[0], steps[1], 1e-2)
-    steps[2]()
-    ours, *theirs = take_turns(steps, 0)
-    name = f"Faster R-CNN, ResNet-50 with FPN, {IMAGES} images of {HEIGHT} x {WIDTH}"
-    yield Race("`accelerate`", name, "step", ours, min(theirs), difference=error)
+    for name, make, loss_of in (
+        ("Faster R-CNN, ResNet-50 with FPN", faster_rcnn, faster_rcnn_loss),
+        ("RT-DETR, ResNet-50", rt_detr, rt_detr_loss),
+    ):
+        plain = make()
+        accelerated = copy.deepcopy(plain)
+        accelerate(accelerated)
+        channels_last = copy.deepcopy(plain).to(memory_format=torch.channels_last)
+        images = torch.rand(IMAGES, 3, HEIGHT, WIDTH)
+        steps = [detection_step(m, loss_of, images) for m in (accelerated, plain, channels_last)]
+        # Rounding may change which of two proposals with nearly one score is taken.
+        error = compare(name, steps[0], steps[1], 1e-2)
+        steps[2]()
+        ours, *theirs = take_turns(steps, 0)
+        label = f"{name}, {IMAGES} images of {HEIGHT} x {WIDTH}"
+        yield Race("`accelerate`", label, "step", ours, min(theirs), difference=error)
 
 
 def read_idx(name: str, header_bytes: int) -> Tensor:
