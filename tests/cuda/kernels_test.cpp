@@ -21,8 +21,10 @@ class CudaKernels : public OnDevice {
 };
 
 TEST_F(CudaKernels, MultipliesInTf32OnlyAtFast) {
-  for (const std::string problem : {"matmul a=128x256 b=256x128", "conv x=2x64x8x8:nhwc w=64x64x1x1"}) {
-    const gr::check::Report fast = gr::check::compare(problem + " precision=fast", {.device = device()});
+  for (const std::string problem :
+       {"matmul a=128x256 b=256x128", "conv x=2x64x8x8:nhwc w=64x64x1x1"}) {
+    const gr::check::Report fast =
+        gr::check::compare(problem + " precision=fast", {.device = device()});
     EXPECT_TRUE(passed(fast));
     EXPECT_GT(fast.error, 1e-5);
     EXPECT_LT(gr::check::compare(problem, {.device = device()}).error, 1e-5);
