@@ -2,14 +2,15 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from convolution import pass_step
 from race import Race, Step, compare, take_turns
 
 import gradine
+from gradine.torch import functional
 
 TOLERANCE = 5e-4
 BUDGET = 0.3
@@ -32,31 +33,22 @@ def fast_peak(build: Path) -> float:
     return float(json.loads(done.stdout.splitlines()[-1])["limit"])
 
 
-def at_precision(
-    precision: str, call: Callable[..., object], result: str, like: torch.Tensor
-) -> Step:
-    """`result` is the keyword of the one output."""
-    output = torch.empty_like(like)
+def at_precision(precision: str, part: str, *tensors: torch.Tensor) -> Step:
+    """A backward pass keeps the precision of its forward pass."""
 
-    def step() -> list[torch.Tensor]:
+    def linear(x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
         with gradine.scope(precision=precision):
-            call(**{result: output})
-        return [output]
+            return functional.linear(x, w)
 
-    return step
+    return pass_step(linear, part, *tensors)
 
 
 def races(build: Path) -> Iterator[Race]:
     for name, (rows, ins, outs) in LAYERS.items():
         peak = fast_peak(build)
         x, w, dy = torch.randn(rows, ins), torch.randn(outs, ins), torch.randn(rows, outs)
-        backward = partial(gradine.ops.linear_backward, x, w, dy, dx=None, dw=None)
-        for part, call, result, like in (
-            ("forward", partial(gradine.ops.linear, x, w), "y", dy),
-            ("data", backward, "dx", x),
-            ("weights", backward, "dw", w),
-        ):
-            fast, normal = (at_precision(p, call, result, like) for p in ("fast", "normal"))
+        for part in ("forward", "data", "weights"):
+            fast, normal = (at_precision(p, part, x, w, dy) for p in ("fast", "normal"))
             error = compare(name, fast, normal, TOLERANCE)
             own, other = take_turns([fast, normal], BUDGET)
             label = f"{name}, {rows} x {ins} x {outs}"
