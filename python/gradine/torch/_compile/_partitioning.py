@@ -22,9 +22,9 @@ aten = torch.ops.aten
 
 #: In `Node.meta`: the forward graph returns this only to a backward graph that takes any strides.
 IS_ONLY_SAVED = "gradine_is_only_saved"
-# A program holds its inputs until it ends. In so many pieces, a backward pass frees the saved
-# activations about as fast as it makes gradients.
-_BACKWARD_PIECES = 8
+# Both passes of training are cut into so many pieces, by the bytes that they save or read back. A
+# program holds its inputs until it ends, and its arena has room for all of its outputs.
+_PIECES = 16
 _LEAST_PIECE_BYTES = 1 << 22
 
 
@@ -42,10 +42,12 @@ def _has_tag(node: Node, tag: torch.Tag) -> bool:
 
 
 def _saved_bytes(node: Node) -> int:
+    """Its size, if the node is an activation that the forward graph saves for the backward one."""
     example = node.meta.get("val")
-    if node.op != "placeholder" or not isinstance(example, Tensor):
+    is_saved = node.op == "placeholder" or IS_ONLY_SAVED in node.meta
+    if not is_saved or not isinstance(example, Tensor) or node.name.startswith(("primals", "arg")):
         return 0
-    return 0 if node.name.startswith("primals") else (hint(example.numel()) or 0) * example.itemsize
+    return (hint(example.numel()) or 0) * example.itemsize
 
 
 def _groups(graph: Graph, supported: set[Node]) -> tuple[list[list[Node]], dict[Node, int]]:
@@ -55,8 +57,7 @@ def _groups(graph: Graph, supported: set[Node]) -> tuple[list[list[Node]], dict[
     """
     phases: dict[Node, int] = {}
     groups = defaultdict(list)
-    is_backward = any(node.name.startswith("tangents") for node in graph.nodes)
-    piece = max(sum(map(_saved_bytes, graph.nodes)) // _BACKWARD_PIECES, _LEAST_PIECE_BYTES)
+    piece = max(sum(map(_saved_bytes, graph.nodes)) // _PIECES, _LEAST_PIECE_BYTES)
     held: set[Node] = set()
     earliest = last_effect = 0
     for node in graph.nodes:
@@ -69,12 +70,15 @@ def _groups(graph: Graph, supported: set[Node]) -> tuple[list[list[Node]], dict[
                 phase = last_effect = max(phase, last_effect)
             phase += phase % 2
         elif not _is_view(node):
+            # A cut before a product parts no calls that could be fused.
+            is_product = str(node.target).startswith(("gradine.conv", "gradine.linear"))
+            if is_product and sum(map(_saved_bytes, held)) > piece:
+                earliest, held = max(phase, earliest) + 2, set()
             phase = phases[_origin(node)] if _origin(node) is not node else max(phase, earliest) | 1
             groups[phase].append(node)
-            held.update(_with_views([node], supported)[1])
-            is_product = str(node.target).startswith(("gradine.conv", "gradine.linear"))
-            if is_backward and is_product and sum(map(_saved_bytes, held)) > piece:
-                earliest, held = phase + 2, set()
+            held.update(x for x in _with_views([node], supported)[1] if x.op == "placeholder")
+        if node.op != "placeholder":
+            held.add(node)
         phases[node] = phase
     # One call gains nothing from a program.
     counted = ([node for node in each if _origin(node) is node] for each in groups.values())
