@@ -158,8 +158,8 @@ TEST_F(Program, ChecksAndTimesProblems) {
   const std::string problem = " 'conv x=1x3x8x8 w=9x3x3x3'";
   const Outcome good = run("check --json" + problem);
   EXPECT_EQ(good.status, 0);
-  // Two algorithms on each instruction set, and the gradient.
-  EXPECT_EQ(good.last("passed"), 2 * gr::info().instruction_sets.size() + 1);
+  // Three algorithms on each instruction set, and the gradient.
+  EXPECT_EQ(good.last("passed"), 3 * gr::info().instruction_sets.size() + 1);
   const Outcome bad = run("check 'relu x=8 impl=reference'");
   EXPECT_EQ(bad.status, 1);
   EXPECT_TRUE(has(bad.out, "FAIL"));

@@ -148,9 +148,9 @@ TEST(Fused, WinogradsAlgorithmTakesStatistics) {
 }
 
 TEST(Fused, GroupedKernelsTakeStatisticsAndActivate) {
-  for (const std::string activation : {"", " activation=relu6"}) {
+  for (const char* rest : {" padding=1", " padding=1 activation=relu6"}) {
     const auto grouped = [&](const std::string& words, int channels) {
-      return agrees(measured(words + " padding=1" + activation, channels));
+      return agrees(measured(words + rest, channels));
     };
     EXPECT_TRUE(grouped("x=2x530x9x20:nhwc w=530x1x3x3 groups=530", 530));
     EXPECT_TRUE(grouped("x=2x300x5x131:nhwc w=300x4x3x3 groups=75", 300));
@@ -164,11 +164,13 @@ TEST(Fused, GroupedKernelsTakeStatisticsAndActivate) {
 // The sums are whole numbers, exact in f32 and too long for 16 bits.
 TEST(Fused, StatisticsAreThoseOfSixteenBitValuesAsStored) {
   for (const std::string type : {":nhwc:bf16 ", ":nhwc:f16 ", ":bf16 "}) {
-    const std::string data = " padding=1 ~integers:50 running_variance~uniform:1,2";
-    EXPECT_TRUE(agrees(measured("x=2x24x13x14" + type + "w=21x24x3x3:bf16" + data, 21)));
-    EXPECT_TRUE(agrees(measured("x=2x40x9x10" + type + "w=40x1x3x3 groups=40" + data, 40)));
-    EXPECT_TRUE(
-        agrees(measured("x=2x40x9x10" + type + "w=40x2x3x3 groups=20 dilation=2" + data, 40)));
+    const auto exact = [&](const std::string& x, const std::string& w, int channels) {
+      return agrees(measured(x + type + w + " padding=1 ~integers:50 running_variance~uniform:1,2",
+                             channels));
+    };
+    EXPECT_TRUE(exact("x=2x24x13x14", "w=21x24x3x3:bf16", 21));
+    EXPECT_TRUE(exact("x=2x40x9x10", "w=40x1x3x3 groups=40", 40));
+    EXPECT_TRUE(exact("x=2x40x9x10", "w=40x2x3x3 groups=20 dilation=2", 40));
   }
 }
 

@@ -104,7 +104,7 @@ TEST(GroupedConv, IsExactForEveryStencil) {
   for (const gr::DType dtype : {gr::DType::f32, gr::DType::bf16, gr::DType::f16}) {
     for (const auto& [kernel, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
       const gr::Shape w{19, 1, 1, kernel, kernel};
-      expect_exact({2, 19, 7 * stride, 6}, w, {.stride = stride, .padding = kernel / 2}, dtype);
+      expect_exact({2, 19, 7L * stride, 6}, w, {.stride = stride, .padding = kernel / 2}, dtype);
       expect_exact({1, 19, 17, 2}, w,
                    {.stride = stride, .padding = gr::Padding::sides({0, kernel}, {kernel + 1, 0})},
                    dtype);
@@ -119,23 +119,24 @@ TEST(GroupedConv, IsExactForEveryStencil) {
 
 /// A stencil has slots for outputs beyond the ends of a row, and the padding is no term.
 TEST(GroupedConv, KeepsAnInfinityToItsOwnTerms) {
-  for (const std::string w : {"1024x1x3x3 padding=1", "1024x1x5x5 padding=2"}) {
-    for (const std::string stride : {"1", "2"}) {
-      const std::string x = "1x1024x5x4:nhwc:bf16";
-      const std::string y = stride == "1" ? x : "1x1024x3x2:nhwc:bf16";
-      const std::string rest = " groups=1024 local=true stride=" + stride;
-      for (const std::string& pass :
-           {"conv x=" + x + " w=" + w + " x", "conv x=" + x + " w=" + w + " w",
-            "conv_backward_data dy=" + y + " dx=" + x + " w=" + w + " dy",
-            "conv_backward_weights x=" + x + " dy=" + y + " dw=" + w + " x",
-            "conv_backward_weights x=" + x + " dy=" + y + " dw=" + w + " dy"}) {
-        gr::check::Case what(pass + "~outliers:200,inf" + rest);
-        for (const gr::Candidate& candidate : gr::implementations(what.problem)) {
-          what.implementation = candidate.name;
-          if (candidate.name.starts_with("grouped")) EXPECT_TRUE(passed(gr::check::compare(what)));
-        }
+  const auto check = [](const std::string& w, const std::string& stride) {
+    const std::string x = "1x1024x5x4:nhwc:bf16";
+    const std::string y = stride == "1" ? x : "1x1024x3x2:nhwc:bf16";
+    const std::string rest = "~outliers:200,inf groups=1024 local=true stride=" + stride;
+    const std::string forward = "conv x=" + x + " w=" + w;
+    const std::string data = "conv_backward_data dy=" + y + " dx=" + x + " w=" + w;
+    const std::string weights = "conv_backward_weights x=" + x + " dy=" + y + " dw=" + w;
+    for (const std::string& pass :
+         {forward + " x", forward + " w", data + " dy", weights + " x", weights + " dy"}) {
+      gr::check::Case what(pass + rest);
+      for (const gr::Candidate& candidate : gr::implementations(what.problem)) {
+        what.implementation = candidate.name;
+        if (candidate.name.starts_with("grouped")) EXPECT_TRUE(passed(gr::check::compare(what)));
       }
     }
+  };
+  for (const char* w : {"1024x1x3x3 padding=1", "1024x1x5x5 padding=2"}) {
+    for (const char* stride : {"1", "2"}) check(w, stride);
   }
 }
 

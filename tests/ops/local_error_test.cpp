@@ -220,12 +220,12 @@ TEST(LocalError, ZeroWeightsAreCountedOverAWholeFilter) {
   gr::check::Case what("conv x=1x256x12x12 w=32x256x3x3 impl=winograd local=true");
   const auto fill_x = [](std::span<double> values, const gr::Shape&, std::uint64_t) {
     std::ranges::fill(values, 0);
-    for (int c = 0; c < 256; ++c) values[c * 144] = 0.3 + c * 1e-3;
-    for (int c = 0; c < 256; c += 64) values[c * 144 + 2 * 12 + 2] = 0.7;
+    for (std::size_t c = 0; c < 256; ++c) values[c * 144] = 0.3 + static_cast<double>(c) * 1e-3;
+    for (std::size_t c = 0; c < 256; c += 64) values[c * 144 + 26] = 0.7;  // Row 2, column 2.
   };
   const auto fill_w = [](std::span<double> values, const gr::Shape& shape, std::uint64_t seed) {
     gr::check::sparse(1).fill(values, shape, seed);
-    for (int c = 0; c < 256; c += 64) values[c * 9] = 0;
+    for (std::size_t c = 0; c < 256; c += 64) values[c * 9] = 0;
   };
   what.generators = {{"x", {"two pixels", fill_x}}, {"w", {"four zeros", fill_w}}};
   EXPECT_TRUE(passed(gr::check::compare(what)));

@@ -165,10 +165,10 @@ std::vector<Operator> deform_conv_operators() {
        .reference = reference::deform_conv2d_backward,
        .flops = backward_flops,
        .examples =
-           {"x=2x19x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x19x3x3 dy=2x7x5x6 padding=1 "
-            "dx=auto doffsets=auto dmask=auto dw=auto dbias=auto",
-            "x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 dy=1x4x3x4 stride=2,1 "
-            "dilation=2,1 dx+=nChw8c doffsets=auto dw+=hwio",
+           {("x=2x19x5x6 offsets=2x18x5x6 mask=2x9x5x6 w=7x19x3x3 dy=2x7x5x6 padding=1 "
+             "dx=auto doffsets=auto dmask=auto dw=auto dbias=auto"),
+            ("x=1x12x7x6:nhwc offsets=1x36x3x4 w=4x6x2x3 dy=1x4x3x4 stride=2,1 "
+             "dilation=2,1 dx+=nChw8c doffsets=auto dw+=hwio"),
             "x=2x9x4x4 offsets=2x8x3x3 w=9x1x2x2 dy=2x9x3x3 dx=auto dw=auto",
             "x=1x5x4x4:bf16 offsets=1x8x3x3 w=6x5x2x2:bf16 dy=1x6x3x3:bf16 dx=auto dw=auto",
             "x=1x5x4x4 offsets=1x8x3x3 w=6x5x2x2 dy=1x6x3x3 dx=auto dw=auto precision=fast"}},
