@@ -76,7 +76,8 @@ ValueId overwritten(const Ir& ir, const Uses& uses, int position) {
 
 }  // namespace
 
-ArenaPlan::ArenaPlan(const Ir& ir, const std::vector<Scratch>& scratch)
+ArenaPlan::ArenaPlan(const Ir& ir, const std::vector<Scratch>& scratch,
+                     const std::vector<bool>& is_outside)
     : value_offsets(ir.values.size()), scratch_offsets(ir.calls.size()) {
   const Uses uses(ir);
   std::map<Device, Gaps> gaps;
@@ -84,12 +85,13 @@ ArenaPlan::ArenaPlan(const Ir& ir, const std::vector<Scratch>& scratch)
 
   for (int position = 0; position < std::ssize(ir.calls); ++position) {
     const std::vector<ValueId>& outputs = ir.calls[position].outputs;
-    const ValueId reused = overwritten(ir, uses, position);
+    const auto is_placed = [&](ValueId id) { return id != kNoValue && !is_outside[ir.owner(id)]; };
+    const ValueId reused = is_placed(outputs[0]) ? overwritten(ir, uses, position) : kNoValue;
     std::erase(dying[position], reused);
     // Several outputs may be views of one value.
     std::set<ValueId> placed;
     for (const ValueId output : outputs) {
-      if (output == kNoValue || !placed.insert(ir.owner(output)).second) continue;
+      if (!is_placed(output) || !placed.insert(ir.owner(output)).second) continue;
       const ValueId id = ir.owner(output);
       const Spec& spec = ir.spec(id);
       value_offsets[id] = id == outputs[0] && reused != kNoValue

@@ -13,8 +13,9 @@ struct Scratch {
 };
 
 struct ArenaPlan {
-  /// `scratch` has an entry for each call.
-  ArenaPlan(const Ir& ir, const std::vector<Scratch>& scratch);
+  /// `scratch` has an entry for each call. `is_outside` has one for each value, true for an owner
+  /// that is written straight into the caller's memory.
+  ArenaPlan(const Ir& ir, const std::vector<Scratch>& scratch, const std::vector<bool>& is_outside);
 
   /// In bytes, for each owner that is in the arena, and for each call.
   std::vector<Index> value_offsets;

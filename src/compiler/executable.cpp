@@ -60,7 +60,9 @@ void Executable::plan_calls() {
     instructions_.push_back({plan});
     scratch_.push_back({static_cast<Index>(plan.scratch_bytes()), plan.device()});
   }
-  arena_plan_.emplace(ir_, scratch_);
+  is_outside_.resize(ir_.values.size());
+  arena_plan_.emplace(ir_, scratch_, is_outside_);
+  for (const auto& [device, bytes] : arena_plan_->bytes) arena_bytes_ += bytes;
 }
 
 bool Executable::is_current() const {
@@ -97,11 +99,27 @@ bool Executable::fetch_sources() {
   return moved;
 }
 
+/// A program whose first run gives all outputs to the caller will likely go on so. Its arena then
+/// has no room for those that are written straight there, until a run needs it.
+void Executable::plan_around_destinations(std::span<const Tensor> destinations) {
+  const bool may_shrink = !has_run_ && std::ranges::all_of(destinations, &Tensor::operator bool);
+  bool has_changed = false;
+  for (const ValueId output : ir_.outputs) {
+    const ValueId id = ir_.owner(output);
+    const bool is_outside = direct_addresses_[id] != nullptr && (is_outside_[id] || may_shrink);
+    has_changed |= is_outside != is_outside_[id];
+    is_outside_[id] = is_outside;
+  }
+  if (has_changed) arena_plan_ = ArenaPlan(ir_, scratch_, is_outside_);
+  has_run_ = true;
+}
+
 void Executable::bind(Arena& arena, std::span<const Tensor> destinations) {
   destinations_.assign(ir_, destinations, source_tensors_);
   for (std::size_t i = 0; i < results_.size(); ++i) {
     direct_addresses_[ir_.owner(ir_.outputs[i])] = destinations_.direct(i);
   }
+  plan_around_destinations(destinations);
   // An earlier run's output may have been bound to a leaf, or be given as a destination.
   const auto is_in_arena = [&](const Tensor& tensor) { return arena.holds(tensor); };
   if (std::ranges::any_of(source_tensors_, is_in_arena) ||
@@ -182,12 +200,6 @@ std::vector<Program::Kernel> Executable::kernels() const {
                     ir_.flops(ir_.calls[list.size()])});
   }
   return list;
-}
-
-Index Executable::arena_bytes() const {
-  Index total = 0;
-  for (const auto& [device, bytes] : arena_plan_->bytes) total += bytes;
-  return total;
 }
 
 }  // namespace gradine::graph

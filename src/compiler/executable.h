@@ -27,7 +27,8 @@ class Executable {
 
   const Tensor& output(std::size_t number) const;
   std::vector<Program::Kernel> kernels() const;
-  Index arena_bytes() const;
+  /// With all outputs in the arena.
+  Index arena_bytes() const { return arena_bytes_; }
 
  private:
   /// A call, ready to run.
@@ -60,6 +61,7 @@ class Executable {
   void plan_calls();
   /// Returns true if one lies elsewhere than at the last run.
   bool fetch_sources();
+  void plan_around_destinations(std::span<const Tensor> destinations);
   void bind(Arena& arena, std::span<const Tensor> destinations);
   Tensor tensor(ValueId id, const Arena& arena) const;
   void deliver(std::span<const Tensor> destinations);
@@ -67,7 +69,9 @@ class Executable {
   Ir ir_;
   std::vector<Instruction> instructions_;
   std::vector<Scratch> scratch_;
+  std::vector<bool> is_outside_;
   std::optional<ArenaPlan> arena_plan_;
+  Index arena_bytes_ = 0;
   std::vector<ValueId> leaves_;
   std::vector<Source> sources_;
   std::vector<Result> results_;
@@ -75,6 +79,7 @@ class Executable {
   /// By value: the tensors of the sources, and the caller's memory for outputs.
   std::vector<Tensor> source_tensors_;
   std::vector<void*> direct_addresses_;
+  bool has_run_ = false;
   bool has_results_ = false;
   /// The instructions' tensors are those of a run without destinations.
   bool is_bound_ = false;

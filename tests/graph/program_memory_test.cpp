@@ -105,6 +105,20 @@ TEST_F(ProgramCache, TellsTypesAndLayoutsApartAndOutlivesABadShape) {
   EXPECT_EQ(plans_of_run(program, 5), 0);
 }
 
+TEST_F(ProgramCache, TheArenaHasNoRoomForOutputsThatGoToTheCaller) {
+  set_size(40);
+  const gr::Var wide = gr::concat({x * x, gr::exp(x)}, 1);
+  const gr::Program program({wide});
+  const std::array destinations{filled(wide.spec(), kNan)};
+  const std::size_t before = meter->in_use;
+  program.run_into(destinations);
+  const auto taken = static_cast<std::int64_t>(meter->in_use - before);
+  EXPECT_LE(taken + wide.spec().size_bytes(), program.planned_bytes());
+  program.run();
+  EXPECT_TRUE(near(program.output(0).values(), destinations[0].values()));
+  EXPECT_TRUE(near(destinations[0].values(), values(wide), 1e-5));
+}
+
 TEST(ProgramOutputs, GoStraightIntoTheCallersTensors) {
   std::size_t runs = 0;
   const gr::Scope scope({.observer = [&](const gr::Event& event) {
