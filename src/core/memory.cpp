@@ -35,12 +35,13 @@ class CachingAllocator final : public Allocator {
   }
 
   void deallocate(void* memory, std::size_t bytes) noexcept override {
-    const std::size_t size = size_class(bytes);
+    std::size_t size = size_class(bytes);
     if (size < kSmallestKept) {
       platform::free_aligned(memory);
       return;
     }
     const std::lock_guard lock(mutex_);
+    if (const auto block = oversized_.extract(memory)) size = block.mapped();
     used_ -= size;
     fence_off(memory, size);
     try {
@@ -73,6 +74,13 @@ class CachingAllocator final : public Allocator {
 
   void* take(std::size_t size) {
     const std::lock_guard lock(mutex_);
+    // Without blocks that are somewhat too large, each size that is used in turn would keep its
+    // own.
+    if (const auto block = kept_.lower_bound(size);
+        block != kept_.end() && block->first > size && block->first < 2 * size) {
+      oversized_.emplace(block->second, block->first);
+      size = block->first;
+    }
     void* memory = take_kept(size);
     if (memory == nullptr) {
       const std::size_t in_use = used_ + size;
@@ -105,6 +113,8 @@ class CachingAllocator final : public Allocator {
 
   std::mutex mutex_;
   std::multimap<std::size_t, void*> kept_;
+  /// The sizes of blocks in use that are of a larger class than was asked for.
+  std::map<void*, std::size_t> oversized_;
   std::size_t kept_bytes_ = 0;
   std::size_t used_ = 0;
   std::size_t peak_ = 0;

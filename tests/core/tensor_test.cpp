@@ -129,6 +129,10 @@ TEST(Allocator, TheDefaultKeepsFreedMemoryForReuse) {
   gr::Tensor::empty(Spec({kCount})).mutable_data<float>()[kCount / 2] = 42;
   // The system would hand back zeroed pages.
   EXPECT_EQ(gr::Tensor::empty(Spec({kCount - 5})).data<float>()[kCount / 2], 42);
+  // A smaller tensor borrows the block, which comes back whole. A far smaller one does not.
+  const void* const block = gr::Tensor::empty(Spec({kCount / 4 * 3})).data();
+  EXPECT_NE(gr::Tensor::empty(Spec({kCount / 4})).data(), block);
+  EXPECT_EQ(gr::Tensor::empty(Spec({kCount})).data(), block);
 }
 
 }  // namespace
