@@ -103,6 +103,18 @@ def _backward(
 
 
 @define(
+    "normalize(Tensor x, Tensor? weight, Tensor mean, Tensor inverse_deviation, Tensor? bias, "
+    "bool channels_last, str activation) -> Tensor"
+)
+def _activated(run: Run, x: Tensor, *args: Any) -> Tensor:
+    """A batch norm and the activation which follows it, from statistics that are known."""
+    *parameters, channels_last, activation = args
+    y = empty(x, x.shape, channels_last)
+    run("normalize", (x, None, *parameters), (y,), activation=activation)
+    return y
+
+
+@define(
     "normalize_backward(Tensor dy, Tensor x, Tensor? weight, Tensor mean, "
     "Tensor inverse_deviation, Tensor? bias, bool channels_last, bool[3] needs, bool training, "
     "str activation) -> (Tensor?, Tensor?, Tensor?)"

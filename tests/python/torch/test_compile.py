@@ -84,6 +84,33 @@ def test_training_and_evaluation_agree_and_are_fused(programs):
     assert not peer_kernels(profiled(lambda: train(ours)))
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda: [nn.BatchNorm2d(6), nn.ReLU(inplace=True)],
+        lambda: [nn.BatchNorm2d(6, affine=False), nn.ReLU6()],
+        lambda: [nn.BatchNorm2d(6).eval(), nn.SiLU()],
+        lambda: [nn.BatchNorm2d(6), nn.Hardswish()],
+        lambda: [nn.GELU("tanh"), nn.Dropout(0)],
+        lambda: [nn.LayerNorm(9), nn.Flatten(2), nn.Unflatten(2, (7, 9))],
+    ],
+)
+def test_one_activation_is_saved_between_two_layers(between, dynamic):
+    models = pair(
+        lambda: nn.Sequential(nn.Conv2d(3, 6, 1), *between(), nn.Conv2d(6, 2, 3)), dynamic=dynamic
+    )
+    sizes = []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda x: (sizes.append(x.numel()), x)[1], lambda x: x
+    ):
+        y = models[0](randn(5, 3, 7, 9))
+    assert sizes.count(5 * 6 * 7 * 9) == 1
+    loss_of(y).backward()
+    loss_of(models[1](randn(5, 3, 7, 9))).backward()
+    assert_same(*map(state, models))
+
+
 def test_two_forward_passes_before_one_backward_and_a_retained_graph():
     models = pair()
     for model in models:

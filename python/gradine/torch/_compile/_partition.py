@@ -19,8 +19,17 @@ from gradine.torch._schema import TORCH_TYPES
 _MOST_SHAPES = 16
 
 
+def _allocate(result: tuple[Sequence[int], Sequence[int], str], is_fixed: bool) -> Tensor:
+    """What no caller will see comes from the library's allocator, which reuses whole blocks. In the
+    C heap, the activations of a ResNet-50 leave gaps as large as themselves."""
+    shape, strides, dtype = result
+    if is_fixed:
+        return torch.empty_strided(shape, strides, dtype=TORCH_TYPES[dtype], device="cpu")
+    return torch.from_dlpack(_core.Tensor.empty(_core.Spec(shape, dtype, strides)).export())
+
+
 class Partition:
-    """Compiles itself for each new set of shapes. Its results are new tensors of PyTorch's."""
+    """Compiles itself for each new set of shapes. Its results are new tensors."""
 
     def __init__(
         self,
@@ -43,10 +52,7 @@ class Partition:
             program = idle.pop()
         except IndexError:
             program = TensorProgram(lambda leaves: self._build(leaves, args), tensors)
-        results = [
-            torch.empty_strided(shape, strides, dtype=TORCH_TYPES[dtype], device="cpu")
-            for shape, strides, dtype in program.results
-        ]
+        results = list(map(_allocate, program.results, reversed(self._is_fixed.values())))
         program.run(tensors, results)
         idle.append(program)
         return results[::-1]

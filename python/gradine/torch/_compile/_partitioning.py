@@ -23,7 +23,7 @@ aten = torch.ops.aten
 #: In `Node.meta`: the forward graph returns this only to a backward graph that takes any strides.
 IS_ONLY_SAVED = "gradine_is_only_saved"
 # Both passes of training are cut into so many pieces, by the bytes that they save or read back. A
-# program holds its inputs until it ends, and its arena has room for all of its outputs.
+# program holds its inputs until it ends, and its outputs from its start.
 _PIECES = 16
 _LEAST_PIECE_BYTES = 1 << 22
 
