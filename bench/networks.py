@@ -4,6 +4,7 @@
 program, this file takes a step in PyTorch for the same measurement.
 """
 
+import ctypes
 import json
 import os
 import statistics
@@ -18,6 +19,7 @@ from typing import Any
 
 import timm
 import torch
+import torch._inductor.config
 from race import Race
 
 import gradine.torch
@@ -48,6 +50,13 @@ def accelerated(model: torch.nn.Module) -> Any:
     return model
 
 
+def inductor(model: torch.nn.Module) -> Any:
+    """Its kernels do not link conda-forge's Sleef, so it would give up vector units in silence."""
+    ctypes.CDLL(str(Path(sys.prefix, "lib/libsleef.so.3")), ctypes.RTLD_GLOBAL)
+    torch._inductor.config.cpp.vec_isa_ok = True
+    return torch.compile(model)
+
+
 EAGER = "eager"
 # What is done to a PyTorch model.
 WAYS: dict[str, Callable[[torch.nn.Module], Any]] = {
@@ -55,7 +64,7 @@ WAYS: dict[str, Callable[[torch.nn.Module], Any]] = {
     "`accelerate`": accelerated,
     "back end": partial(torch.compile, backend="gradine"),
     "back end at `fast`": partial(torch.compile, backend="gradine", options={"precision": "fast"}),
-    "Inductor": torch.compile,
+    "Inductor": inductor,
 }
 WEIGHED = [EAGER, "back end"]
 
