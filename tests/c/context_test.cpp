@@ -117,7 +117,7 @@ TEST(CContext, BadMembersAreNamed) {
     return convolve(Handle(), Sized(context));
   };
   EXPECT_TRUE(refused(with({.threads = std::int64_t{1} << 32}), "conv: context.threads is"));
-  EXPECT_TRUE(refused(with({.precision = 4}), "context.precision is 4"));
+  EXPECT_TRUE(refused(with({.precision = 5}), "context.precision is 5"));
   EXPECT_TRUE(refused(with({.device = 2}), "context.device is 2"));
   EXPECT_TRUE(refused(with({.allocate = CountingHeap::allocate}), "both or neither"));
 }

@@ -194,12 +194,14 @@ TEST(Elementwise, SiluAndGeluAreAccurateInTheirTails) {
     const gr::Problem problem{gelu ? "gelu" : "silu", {inputs[0]}};
     for (const gr::Candidate& candidate : gr::implementations(problem)) {
       gr::Plan(problem, {}, candidate.name).run(inputs, outputs);
+      const Values xs = inputs[0].values();
+      const Values ys = outputs[0].values();
       for (std::size_t i = 0; i < arguments.size(); ++i) {
-        const double x = inputs[0].data<float>()[i];
+        const double x = xs[i];
         const double expected =
             gelu ? x * std::erfc(-x / std::numbers::sqrt2) / 2 : x / (1 + std::exp(-x));
         const double units = gelu ? 4 + x * x : 3;
-        ASSERT_NEAR(outputs[0].data<float>()[i], expected, units * 0x1p-23 * std::abs(expected))
+        ASSERT_NEAR(ys[i], expected, units * 0x1p-23 * std::abs(expected))
             << problem.op << "(" << x << ") on " << candidate.name;
       }
     }

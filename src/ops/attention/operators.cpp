@@ -18,9 +18,19 @@ Shape checked_result(const Inference& call) {
   return sizes.stack(sizes.queries, sizes.value_size);
 }
 
-void infer_forward(Inference& call) { call.deduce_like(0, checked_result(call), call.inputs[kQ]); }
+/// The errors of TF32 products that feed one another add up past the bound of `fast`.
+void rule_out_tf32(Inference& call) {
+  if (call.precision == Precision::fast && call.inputs[kQ].device() != Device::cpu)
+    call.precision = Precision::normal;
+}
+
+void infer_forward(Inference& call) {
+  rule_out_tf32(call);
+  call.deduce_like(0, checked_result(call), call.inputs[kQ]);
+}
 
 void infer_backward(Inference& call) {
+  rule_out_tf32(call);
   call.expect_shape(kDy, checked_result(call));
   for (const Ports input : {kQ, kK, kV, kMask}) {
     const Spec& spec = call.inputs[input];
