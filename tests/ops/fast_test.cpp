@@ -9,6 +9,11 @@ namespace {
 
 Result agrees_at_fast(const std::string& problem) { return agrees(problem + " precision=fast"); }
 
+/// The problem with that data in one of its inputs.
+std::string with(const std::string& problem, const std::string& input, const std::string& data) {
+  return problem + " " + input + "~" + data;
+}
+
 /// A problem of each kind and pass, and the names of its two factors.
 struct Factors {
   std::string problem;
@@ -79,8 +84,8 @@ TEST(Fast, HoldsItsBoundOnTinyAndHugeData) {
                                      {"1e35", "1e-3"},
                                      {"1e-30", "1e36"},
                                      {"1e36", "1e-30"}}) {
-      EXPECT_TRUE(agrees_at_fast(problem + " " + first + "~normal:0," + one + " " + second +
-                                 "~normal:0," + other));
+      const std::string normal = "normal:0,";
+      EXPECT_TRUE(agrees_at_fast(with(with(problem, first, normal + one), second, normal + other)));
     }
   }
 }
@@ -97,12 +102,12 @@ TEST(Fast, KeepsErrorsLocal) {
   for (const auto& [problem, first, second] : kProducts) {
     for (const std::string& factor : {first, second}) {
       for (const std::string data : {"sparse:0.01", "outliers:3,1e9", "outliers:2,1e30"}) {
-        EXPECT_TRUE(agrees_at_fast(problem + " local=true " + factor + "~" + data));
+        EXPECT_TRUE(agrees_at_fast(with(problem + " local=true", factor, data)));
       }
-      EXPECT_TRUE(agrees_at_fast(problem + " " + factor + "~sparse:0.1"));
+      EXPECT_TRUE(agrees_at_fast(with(problem, factor, "sparse:0.1")));
     }
-    for (const std::string value : {"nan", "inf"}) {
-      EXPECT_TRUE(agrees_at_fast(problem + " local=true " + first + "~outliers:2," + value));
+    for (const std::string data : {"outliers:2,nan", "outliers:2,inf"}) {
+      EXPECT_TRUE(agrees_at_fast(with(problem + " local=true", first, data)));
     }
   }
   EXPECT_TRUE(agrees_at_fast("linear x=13x300 w=37x300 w~outliers:2,nan local=true"));

@@ -163,14 +163,14 @@ TEST(Fused, GroupedKernelsTakeStatisticsAndActivate) {
 
 // The sums are whole numbers, exact in f32 and too long for 16 bits.
 TEST(Fused, StatisticsAreThoseOfSixteenBitValuesAsStored) {
-  for (const std::string type : {":nhwc:bf16 ", ":nhwc:f16 ", ":bf16 "}) {
-    const auto exact = [&](const std::string& x, const std::string& w, int channels) {
-      return agrees(measured(x + type + w + " padding=1 ~integers:50 running_variance~uniform:1,2",
-                             channels));
-    };
-    EXPECT_TRUE(exact("x=2x24x13x14", "w=21x24x3x3:bf16", 21));
-    EXPECT_TRUE(exact("x=2x40x9x10", "w=40x1x3x3 groups=40", 40));
-    EXPECT_TRUE(exact("x=2x40x9x10", "w=40x2x3x3 groups=20 dilation=2", 40));
+  const auto exact = [](const std::string& x, const std::string& w, int channels) {
+    return agrees(
+        measured(x + " " + w + " padding=1 ~integers:50 running_variance~uniform:1,2", channels));
+  };
+  for (const std::string type : {":nhwc:bf16", ":nhwc:f16", ":bf16"}) {
+    EXPECT_TRUE(exact("x=2x24x13x14" + type, "w=21x24x3x3:bf16", 21));
+    EXPECT_TRUE(exact("x=2x40x9x10" + type, "w=40x1x3x3 groups=40", 40));
+    EXPECT_TRUE(exact("x=2x40x9x10" + type, "w=40x2x3x3 groups=20 dilation=2", 40));
   }
 }
 
