@@ -122,7 +122,9 @@ void add_sweep(Planner& plan, const Correlation& given, ConvPass pass) {
   const bool by_lines =
       pixels_of(given.y) <= kFewPixels && sweep->lines().separate() >= plan.threads();
   constexpr Index kSharesOfThread = 8;
-  sweep->share_out(plan, by_lines ? 1 : std::min(sweep->bands(), kSharesOfThread * plan.threads()));
+  const bool is_small = pixels_of(given.y) <= kTaskElements / std::max<Index>(given.w.count(), 1);
+  sweep->share_out(
+      plan, by_lines || is_small ? 1 : std::min(sweep->bands(), kSharesOfThread * plan.threads()));
   const Buffer packed = plan.temporary(Spec({sweep->packed_size()}, dtype_of<T>()));
   plan.step([=](const Run& run) { sweep->correlate(run, run.data<T>(packed)); });
   if (is_in_place) return;
