@@ -25,7 +25,7 @@ std::vector<Case> parse(const Common& common, const std::vector<std::string>& pr
       what.to_string();
     }
   } catch (const InvalidArgument& error) {
-    throw UsageError(error.what());
+    throw tasks::UsageError(error.what());
   }
   return cases;
 }
@@ -119,8 +119,8 @@ int show_info(const Common& common) {
       fmt::format("gradine {}\ninstruction sets: {}\nthreads: {}\nmemory: {}\ndevices: {}\n{}\n"
                   "operators: {}",
                   build.version, fmt::join(build.instruction_sets, ", "), threads,
-                  as_size(static_cast<double>(build.memory_bytes)), fmt::join(build.devices, ", "),
-                  gpu, fmt::join(build.operators, ", ")),
+                  tasks::as_size(static_cast<double>(build.memory_bytes)),
+                  fmt::join(build.devices, ", "), gpu, fmt::join(build.operators, ", ")),
       {{"version", build.version},
        {"instruction_sets", build.instruction_sets},
        {"threads", threads},

@@ -1,7 +1,6 @@
 #include "output.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <gradine/io/text.h>
 #include <unistd.h>
 
@@ -46,19 +45,16 @@ void print_result(const Common& common, const std::string& line, const JsonObjec
   print_line(io::printable(object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)));
 }
 
+void print_row(const Common& common, const tasks::Row& row) {
+  if (!common.json || !row.json.empty()) print_line(common.json ? row.json : row.text);
+}
+
 void print_heading(const Common& common, const std::string& line) {
   if (!common.json) print_line(line);
 }
 
 void print_message(std::string_view message) {
   std::fputs(("gradine: " + io::printable(message) + '\n').c_str(), stderr);
-}
-
-std::string as_size(double bytes) {
-  constexpr std::array kUnits{"kB", "MB", "GB", "TB", "PB"};
-  std::size_t unit = 0;
-  for (bytes /= 1000; bytes >= 1000 && unit + 1 < kUnits.size(); ++unit) bytes /= 1000;
-  return fmt::format("{:.1f} {}", bytes, kUnits[unit]);
 }
 
 }  // namespace gradine::cli

@@ -1,6 +1,8 @@
 // Results go to standard output, and everything else to standard error.
 #pragma once
 
+#include <gradine/tasks/results.h>
+
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -15,6 +17,8 @@ using JsonObject = nlohmann::ordered_json;
 /// `io::printable`.
 void print_result(const Common& common, const std::string& line, const JsonObject& object);
 
+void print_row(const Common& common, const tasks::Row& row);
+
 /// Prints a line that only people want, such as a table's heading.
 void print_heading(const Common& common, const std::string& line);
 
@@ -26,8 +30,5 @@ void tolerate_lost_output();
 
 /// Keeps a file from taking the number of a standard stream that is closed, and so its lines.
 void occupy_standard_streams();
-
-/// As in "1.5 GB".
-std::string as_size(double bytes);
 
 }  // namespace gradine::cli

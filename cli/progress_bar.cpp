@@ -14,6 +14,8 @@
 namespace gradine::cli {
 namespace {
 
+using tasks::as_size;
+
 constexpr const char* kClearLine = "\r\x1b[K";
 constexpr double kSecondsAFrame = 0.1;
 constexpr double kSecondsALine = 5;
@@ -42,10 +44,10 @@ std::string as_bar(const std::string& left, double done, const std::string& righ
 
 }  // namespace
 
-ProgressBar::ProgressBar(std::int64_t batch)
-    : batch_(batch), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
-void ProgressBar::update(const Progress& progress, double step_seconds) {
+void ProgressBar::update(const tasks::Step& step) {
+  const auto& [progress, batch, step_seconds] = step;
   smooth_loss_ += (progress.loss - smooth_loss_) / std::min(++updates_, kSmoothing);
   const bool due = progress.seconds - shown_at_ >= (on_terminal_ ? kSecondsAFrame : kSecondsALine);
   if (!due && progress.step != progress.steps) return;
@@ -53,7 +55,7 @@ void ProgressBar::update(const Progress& progress, double step_seconds) {
 
   const std::string where = fmt::format("epoch {}/{}", progress.epoch, progress.epochs);
   const std::string figures =
-      fmt::format("loss {:.4g}  {:.0f} images/s  {} left", smooth_loss_, batch_ / step_seconds,
+      fmt::format("loss {:.4g}  {:.0f} images/s  {} left", smooth_loss_, batch / step_seconds,
                   as_clock(step_seconds * (progress.steps - progress.step)));
   const double done = static_cast<double>(progress.step) / progress.steps;
   const std::string line = on_terminal_ ? fmt::format("\r{}\x1b[K", as_bar(where, done, figures))

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <gradine/io/hub.h>
-#include <gradine/trainer.h>
+#include <gradine/tasks/results.h>
 
 #include <chrono>
 
@@ -10,17 +9,16 @@ namespace gradine::cli {
 /// Shows training on standard error: a bar on a terminal, and otherwise a line now and then.
 class ProgressBar {
  public:
-  explicit ProgressBar(std::int64_t batch);
+  ProgressBar();
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar() { clear(); }
 
-  void update(const Progress& progress, double step_seconds);
+  void update(const tasks::Step& step);
   /// Makes way for other output.
   void clear();
 
  private:
-  std::int64_t batch_;
   bool on_terminal_;
   bool showing_ = false;
   std::int64_t updates_ = 0;

@@ -1,4 +1,4 @@
-# find_package(gradine) gives gradine::gradine, and gradine::io and gradine::mpi if they were built.
+# find_package(gradine) gives gradine::gradine, and gradine::io, ::tasks and ::mpi if they were built.
 # The libraries are shared and their headers include no other project's, so there is no more to find.
 
 include("${CMAKE_CURRENT_LIST_DIR}/gradine-targets.cmake")

@@ -25,13 +25,17 @@ endfunction()
 
 gradine_install_library(gradine gradine gradine "" "${PROJECT_DESCRIPTION}")
 install(DIRECTORY include/gradine TYPE INCLUDE COMPONENT development PATTERN io EXCLUDE
-        PATTERN mpi.h EXCLUDE)
+        PATTERN mpi.h EXCLUDE PATTERN tasks* EXCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/gradine COMPONENT development)
 
 if(GRADINE_IO)
   gradine_install_library(gradine_io io gradine-io "gradine = ${PROJECT_VERSION}"
                           "Data sets and model files for Gradine")
-  install(DIRECTORY include/gradine/io DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradine
+  gradine_install_library(gradine_tasks tasks gradine-tasks "gradine-io = ${PROJECT_VERSION}"
+                          "Classifiers, detectors and segmenters from labelled pictures")
+  install(DIRECTORY include/gradine/io include/gradine/tasks
+          DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradine COMPONENT development)
+  install(FILES include/gradine/tasks.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradine
           COMPONENT development)
 endif()
 

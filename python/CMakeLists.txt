@@ -7,7 +7,7 @@ if(NOT TARGET gradine::gradine)
   project(gradine_python LANGUAGES CXX)
   include(GNUInstallDirs)
   include(../cmake/settings.cmake)
-  find_package(gradine REQUIRED COMPONENTS io)
+  find_package(gradine REQUIRED COMPONENTS tasks)
   find_program(program gradine REQUIRED NO_DEFAULT_PATH PATHS ${gradine_ROOT}/bin)
   # Such a wheel is passed on, with other projects' code in it. scripts/notices gathers these.
   install(DIRECTORY ${gradine_ROOT}/notices DESTINATION ${SKBUILD_METADATA_DIR}/licenses
@@ -27,7 +27,7 @@ gradine_sources(sources binding)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 # The project's warnings are not for nanobind's own sources.
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(_core PRIVATE gradine::gradine gradine::io)
+target_link_libraries(_core PRIVATE gradine::tasks)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 # RPATH, unlike RUNPATH, lets the interpreter's own count too. Under conda that finds the newer
 # libstdc++ that PyTorch will need, if it is imported later.
@@ -48,7 +48,7 @@ install(DIRECTORY ${generated}/ DESTINATION gradine COMPONENT python)
 install(TARGETS _core LIBRARY DESTINATION gradine COMPONENT python)
 install(PROGRAMS ${program} DESTINATION gradine/bin COMPONENT python)
 # A wheel holds no links, so each library goes once, under the name that the loader asks for.
-foreach(library IN ITEMS gradine::gradine gradine::io)
+foreach(library IN ITEMS gradine::gradine gradine::io gradine::tasks)
   install(FILES $<TARGET_FILE:${library}> RENAME $<TARGET_SONAME_FILE_NAME:${library}>
           DESTINATION gradine/${CMAKE_INSTALL_LIBDIR} COMPONENT python)
 endforeach()

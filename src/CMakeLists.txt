@@ -63,7 +63,7 @@ add_subdirectory(backends)
 
 # Files are a library of their own, so that the core needs none of their dependencies.
 if(GRADINE_IO)
-  gradine_sources(sources io io/images io/hub)
+  gradine_sources(sources io io/images io/labels io/hub)
   add_library(gradine_io SHARED ${sources} platform/library.cpp)
   add_library(gradine::io ALIAS gradine_io)
   target_include_directories(gradine_io PRIVATE .)
@@ -72,15 +72,28 @@ if(GRADINE_IO)
   target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF
                                            gradine_system::webp gradine_system::webpdemux
                                            gradine_system::utf8proc gradine_system::xxhash)
+  target_link_libraries(gradine_io PRIVATE pugixml::pugixml gradine_system::yaml-cpp
+                                           gradine_system::csv)
+  target_include_directories(gradine_io SYSTEM PRIVATE ${GRADINE_STB_HEADERS})
   # libcurl is loaded at the first download, so only its headers are needed here.
   target_include_directories(gradine_io SYSTEM PRIVATE ${GRADINE_CURL_HEADERS})
   target_link_libraries(gradine_io PRIVATE ${CMAKE_DL_LIBS})
   target_compile_options(gradine_io PRIVATE -fopenmp-simd)
   gradine_library(gradine_io)
   include(io/onnx/onnx.cmake)
+
+  gradine_sources(sources tasks tasks/data tasks/models tasks/run tasks/report)
+  add_library(gradine_tasks SHARED ${sources})
+  add_library(gradine::tasks ALIAS gradine_tasks)
+  target_include_directories(gradine_tasks PRIVATE .)
+  target_link_libraries(gradine_tasks PUBLIC gradine_io PRIVATE fmt::fmt-header-only ${CMAKE_DL_LIBS}
+                        nlohmann_json::nlohmann_json pugixml::pugixml gradine_system::yaml-cpp)
+  target_compile_definitions(
+    gradine_tasks PRIVATE GRADINE_MPI_LIBRARY="libgradine_mpi.so.${GRADINE_SOVERSION}")
+  gradine_library(gradine_tasks)
 endif()
 
-# The program loads this only under mpirun, so nothing else needs MPI.
+# gradine::tasks loads this only under mpirun, so nothing else needs MPI.
 if(GRADINE_MPI)
   gradine_sources(sources mpi)
   add_library(gradine_mpi SHARED ${sources} platform/cores.cpp platform/limits.cpp)

@@ -65,6 +65,8 @@ struct TrainOptions {
   Context context{};
   /// For a `Dataset`.
   Loss loss{};
+  /// For `Trainer::fit_statistics` before the last step. After it, eight times as many are used.
+  std::int64_t statistics_examples = 256;
 };
 
 struct Progress {
@@ -116,8 +118,8 @@ class GRADINE_API Trainer {
   /// another worker's. The last step ends with `fit_statistics`.
   void step();
   /// Sets the running statistics of each batch norm that trains to those of the present weights, on
-  /// a fixed sample of the examples as they are: 256, or once it is done 2,048. The averages that
-  /// steps keep lag behind the weights, and at a slow momentum hardly follow them. After
+  /// a fixed sample of the examples as they are: by default 256, or at the end 2,048. The averages
+  /// that steps keep lag behind the weights, and at a slow momentum hardly follow them. After
   /// `Optimizer::use_ema`, the present weights are the moving averages.
   void fit_statistics();
   /// Steps until it is done. The statistics are fitted before `after_epoch` is called.
@@ -147,5 +149,12 @@ GRADINE_API Metrics evaluate(nn::Layer& model, const Dataset& data, std::int64_t
 /// The same for the mean of any loss of the model, in which each batch counts by its examples.
 GRADINE_API double evaluate(nn::Layer& model, const BatchLoss& loss, const TensorDataset& data,
                             std::int64_t batch = 128, const Context& context = {});
+
+/// Computes any `outputs` of the model for all the data in their order, as `evaluate` does, and
+/// gives `visit` those of each batch: row-major, on the CPU, and f32 if they are floating.
+GRADINE_API void predict(
+    nn::Layer& model, const std::function<std::vector<Var>(const std::vector<Var>& batch)>& outputs,
+    const TensorDataset& data, const std::function<void(const std::vector<Tensor>&)>& visit,
+    std::int64_t batch = 128, const Context& context = {});
 
 }  // namespace gradine

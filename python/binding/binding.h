@@ -67,5 +67,6 @@ void bind_programs(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_pictures(nb::module_& module);
+void bind_tasks(nb::module_& module);
 
 }  // namespace gradine::python

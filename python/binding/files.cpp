@@ -1,6 +1,6 @@
 // ONNX networks, weights and checkpoints.
 #include <gradine/io/checkpoint.h>
-#include <gradine/io/onnx.h>
+#include <gradine/io/hub.h>
 #include <gradine/io/safetensors.h>
 #include <gradine/io/text.h>
 #include <nanobind/stl/filesystem.h>
@@ -112,6 +112,16 @@ void bind_onnx(nb::module_& module) {
         return io::read_onnx(file, onnx_options(dtype, seed));
       },
       "file"_a, "dtype"_a.none(), "seed"_a, released);
+  module.def(
+      "read_model",
+      [](const path& name, const std::optional<Integers>& size, const std::optional<std::string>& dtype, std::uint64_t seed) {
+        const auto heed_signals = [](const io::Download& /*download*/) {
+          const nb::gil_scoped_acquire held;
+          if (PyErr_CheckSignals() != 0) throw nb::python_error();
+        };
+        return io::read_model(name, {onnx_options(dtype, seed), size ? std::optional(Shape(*size)) : std::nullopt, heed_signals});
+      },
+      "name"_a, "size"_a.none(), "dtype"_a.none(), "seed"_a, released);
   module.def(
       "parse_onnx",
       [](const nb::bytes& bytes, const std::optional<std::string>& dtype, std::uint64_t seed) {

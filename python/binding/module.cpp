@@ -85,4 +85,5 @@ NB_MODULE(_core, module) {
   bind_training(module);
   bind_files(module);
   bind_pictures(module);
+  bind_tasks(module);
 }

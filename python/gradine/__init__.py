@@ -3,6 +3,7 @@
 This module builds expressions, which have gradients. `gradine.ops` calls the same kernels on
 arrays, and `gradine.torch`, which must be imported by name, serves them to PyTorch.
 `gradine.nn` has layers, and `gradine.io` reads and writes ONNX, pictures and checkpoints.
+`train` and `load` go from labelled pictures to a classifier, a detector or a segmenter.
 
     image = gradine.input((1, 1, 7, 7))
     loss = gradine.sum(gradine.max_pool(image, kernel=3, stride=2))
@@ -28,6 +29,7 @@ from ._info import info as info
 from ._optimizer import *
 from ._program import Program as Program
 from ._scope import scope as scope
+from ._tasks import *
 from ._tensor import Tensor as Tensor
 from ._tensor import wrap as wrap
 from ._var import *

@@ -265,6 +265,13 @@ Tensor network_in_checkpoint(const Path& file) {
   fail(file, "is a checkpoint without its network: resume its run with --out to get an ONNX file");
 }
 
+std::vector<std::byte> read_network(const Path& file) {
+  read_position(file);
+  const Tensor network = network_in_checkpoint(file);
+  const auto* const first = static_cast<const std::byte*>(network.data());
+  return {first, first + network.size_bytes()};
+}
+
 Position read_position(const Path& file) {
   return Saved(file, {.metadata = read_metadata(file)}).position();
 }

@@ -47,8 +47,12 @@ bool steers(int code) {
 
 }  // namespace
 
+bool is_utf8(std::string_view text) {
+  return for_each_code_point(text, [](int, std::string_view) {});
+}
+
 std::string as_utf8(std::string_view name) {
-  if (for_each_code_point(name, [](int, std::string_view) {})) return std::string(name);
+  if (is_utf8(name)) return std::string(name);
   std::string text;
   for (const unsigned char byte : name) {
     text += byte < 0x80 ? std::string(1, byte) : fmt::format("\\x{:02x}", byte);
@@ -59,6 +63,14 @@ std::string as_utf8(std::string_view name) {
 std::string normalized(std::string_view name) { return composed(name, 0); }
 
 std::string case_folded(std::string_view name) { return composed(name, UTF8PROC_CASEFOLD); }
+
+std::string as_ascii(std::string_view name) {
+  std::string text;
+  for_each_code_point(composed(name, UTF8PROC_STRIPMARK), [&](int code, std::string_view) {
+    text += code >= ' ' && code < 0x7f ? static_cast<char>(code) : '?';
+  });
+  return text;
+}
 
 std::string printable(std::string_view name) {
   std::string text;

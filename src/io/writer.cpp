@@ -152,6 +152,12 @@ void require_writable(const Path& file, std::uint64_t bytes) {
   fail(file, "cannot write it: it needs {} bytes, and its disk has {} free", bytes, free);
 }
 
+void write_file(const Path& file, std::span<const std::byte> bytes) {
+  AtomicWriter writer(file);
+  writer.write(bytes);
+  writer.commit();
+}
+
 bool same_file(const Path& a, const Path& b) {
   std::error_code missing;
   if (equivalent(a, b, missing)) return true;

@@ -1,3 +1,4 @@
+#include <gradine/ops/layout.h>
 #include <gradine/ops/softmax.h>
 #include <gradine/trainer.h>
 
@@ -84,6 +85,30 @@ double evaluate(nn::Layer& model, const BatchLoss& loss, const TensorDataset& da
         total += program.output(0).values()[0] * inputs[0].shape()[0];
       });
   return total / data.size;
+}
+
+void predict(nn::Layer& model,
+             const std::function<std::vector<Var>(const std::vector<Var>&)>& outputs,
+             const TensorDataset& data,
+             const std::function<void(const std::vector<Tensor>&)>& visit, Index batch,
+             const Context& context) {
+  std::size_t count = 0;
+  const auto build = [&](const std::vector<Var>& inputs) {
+    std::vector<Var> all = outputs(inputs);
+    count = all.size();
+    return all;
+  };
+  run_over(model, loadable(data), batch, context, build,
+           [&](const Program& program, const std::vector<Var>&) {
+             std::vector<Tensor> results;
+             for (std::size_t i = 0; i < count; ++i) {
+               const Tensor output = program.output(i);
+               const Spec plain(output.shape(),
+                                is_floating(output.dtype()) ? DType::f32 : output.dtype());
+               results.push_back(ops::reorder(output, Tensor::empty(plain), context));
+             }
+             visit(results);
+           });
 }
 
 }  // namespace gradine

@@ -31,6 +31,8 @@ void check(const TensorDataset& data, const TrainOptions& options) {
   require(options.steps >= 1, "steps is {}, expected 1 or more", options.steps);
   require(options.first_step >= 0 && options.first_step <= options.steps,
           "first_step is {}, expected 0 to {}", options.first_step, options.steps);
+  require(options.statistics_examples >= 1 && options.statistics_examples <= Index{1} << 40,
+          "statistics_examples is {}, expected 1 to 2^40", options.statistics_examples);
   require(options.workers >= 1 && options.workers <= options.batch,
           "workers is {}, expected 1 to the batch of {}", options.workers, options.batch);
   require(options.worker >= 0 && options.worker < options.workers, "worker is {}, expected 0 to {}",
@@ -93,7 +95,10 @@ class Batches {
 
 struct Trainer::State {
   State(Optimizer& given, TensorDataset data, const TrainOptions& options)
-      : optimizer(given), schedule(options.schedule), batches(std::move(data), options) {
+      : optimizer(given),
+        schedule(options.schedule),
+        batches(std::move(data), options),
+        statistics_examples(options.statistics_examples) {
     progress = {.step = options.first_step,
                 .steps = options.steps,
                 .epoch = ceil_div(options.first_step, batches.steps_an_epoch()),
@@ -118,6 +123,7 @@ struct Trainer::State {
   Optimizer& optimizer;
   Schedule schedule;
   Batches batches;
+  Index statistics_examples;
   Progress progress;
   Var loss;
   BatchStatistics statistics;
@@ -157,7 +163,7 @@ Program Trainer::program() const { return state_->optimizer.program(state_->loss
 
 void Trainer::step() {
   const Stopwatch stopwatch;
-  auto& [optimizer, schedule, batches, progress, loss, statistics, fitted] = *state_;
+  auto& [optimizer, schedule, batches, examples, progress, loss, statistics, fitted] = *state_;
   require(!done(), "the trainer has taken all of its {} steps", progress.steps);
   const GradientExchange& exchange = optimizer.exchange();
   require(!exchange.finish || exchange.worker == batches.worker(),
@@ -179,16 +185,14 @@ void Trainer::step() {
 }
 
 void Trainer::fit_statistics() {
-  constexpr Index kExamples = 256;
-  constexpr Index kExamplesAtEnd = 2048;
+  const Index examples = state_->statistics_examples * (done() ? 8 : 1);
   const std::pair weights{progress().step, state_->optimizer.uses_ema()};
   if (state_->statistics.empty() || state_->fitted == weights) return;
   // The two arenas take turns, so the allocator must not keep one beside the other.
   program().release();
   release_cached_memory();
   Batches& batches = state_->batches;
-  state_->statistics.fit(batches.loader(), batches.sample(done() ? kExamplesAtEnd : kExamples),
-                         batches.count());
+  state_->statistics.fit(batches.loader(), batches.sample(examples), batches.count());
   release_cached_memory();
   state_->fitted = weights;
 }

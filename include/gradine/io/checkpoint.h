@@ -41,6 +41,9 @@ GRADINE_API void save_checkpoint(const std::filesystem::path& file, const nn::La
 GRADINE_API Position load_checkpoint(const std::filesystem::path& file, nn::Layer& model,
                                      Optimizer& optimizer);
 
+/// The bytes that `save_checkpoint` was given as the network.
+GRADINE_API std::vector<std::byte> read_network(const std::filesystem::path& file);
+
 /// Checks that the file is a whole checkpoint, and loads nothing.
 GRADINE_API Position read_position(const std::filesystem::path& file);
 

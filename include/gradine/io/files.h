@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 
 namespace gradine::io {
 
@@ -23,6 +24,9 @@ class GRADINE_API Rescued : public FileError {
 GRADINE_API void require_writable(const std::filesystem::path& file);
 /// The same, and there must be room for this many bytes beside the file that they replace.
 GRADINE_API void require_writable(const std::filesystem::path& file, std::uint64_t bytes);
+
+/// Throws `FileError`.
+GRADINE_API void write_file(const std::filesystem::path& file, std::span<const std::byte> bytes);
 
 /// True if writing one would replace or create the other: through symbolic links, even dangling
 /// ones, or as hard links to one file. Never throws.

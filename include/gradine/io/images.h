@@ -37,12 +37,43 @@ struct Augmentation {
   /// An example shows a part of what it otherwise would, anywhere in the picture: from this share
   /// of the area, to all.
   double crop = 0.7;
+  /// The chance that top and bottom change places.
+  double flip_vertical = 0;
+  /// Or it shows more, up to this many times the area, with the mean colour around the picture.
+  double zoom_out = 1;
+  /// Brightness, contrast and saturation each change by up to this share.
+  double colour = 0;
+};
+
+/// A part of an axis, in coordinates from 0 to 1. It is mirrored if `end` is below `begin`.
+struct AxisRange {
+  double begin = 0;
+  double end = 1;
+};
+
+/// A part of the upright picture. It may reach beyond the picture.
+struct Window {
+  AxisRange x;
+  AxisRange y;
+};
+
+/// What an example shows of a picture, whose upright size in pixels is given too.
+struct View {
+  Window window;
+  std::int64_t width = 0;
+  std::int64_t height = 0;
 };
 
 /// Decodes a picture, turns it upright and resizes it. Returns f32 of `preprocessing.shape`.
 /// Throws `FileError`, or `InvalidArgument` for preprocessing that makes no sense.
 GRADINE_API Tensor read_image(const std::filesystem::path& file,
                               const Preprocessing& preprocessing = {});
+
+/// The same into `example`, which is augmented if there is a seed. Boxes and masks must follow the
+/// result's window.
+GRADINE_API View load_picture(const std::filesystem::path& file, const Preprocessing& preprocessing,
+                              const Augmentation& augmentation, std::optional<std::uint64_t> seed,
+                              std::span<float> example);
 
 /// A picture, and the number of its class.
 struct LabelledImage {
@@ -102,6 +133,8 @@ struct FolderOptions {
   bool validation_only = false;
   /// For its threads.
   Context context{};
+  /// Is called between pictures, on the calling thread. What it throws ends the survey.
+  std::function<void()> on_picture{};
 };
 
 /// Lists a folder that has one subfolder for each class, with or without splits such as `train/`

@@ -12,8 +12,8 @@ namespace {
 enum class BmpCoding : std::uint32_t { plain, rle8, rle4, masks };
 
 /// A file, and what its headers say.
-struct Bitmap {
-  Bitmap(const Path& path, ByteSpan contents) : file(path), bytes(contents) {
+struct BmpLayout {
+  BmpLayout(const Path& path, ByteSpan contents) : file(path), bytes(contents) {
     constexpr std::size_t kFileHeader = 14;
     const std::size_t header = number(kFileHeader, 4);
     const bool is_os2 = header == 12;
@@ -82,7 +82,7 @@ struct Bitmap {
 };
 
 /// The palette indices of a run-length coded file, in stored order. Those that it skips are 0.
-std::vector<std::uint8_t> expand_runs(const Bitmap& bmp) {
+std::vector<std::uint8_t> expand_runs(const BmpLayout& bmp) {
   enum : std::uint8_t { kEndOfRow, kEndOfPicture, kJump };
   std::vector<std::uint8_t> indices(bmp.width * bmp.height);
   std::int64_t x = 0;
@@ -116,7 +116,7 @@ std::vector<std::uint8_t> expand_runs(const Bitmap& bmp) {
 }  // namespace
 
 void decode_bmp(ByteSpan bytes, Canvas& canvas) {
-  const Bitmap bmp(canvas.file, bytes);
+  const BmpLayout bmp(canvas.file, bytes);
   canvas.require_within_limits(bmp.width, bmp.height);
   const std::size_t stride = (bmp.width * bmp.bits + 31) / 32 * 4;
   std::vector<std::uint8_t> runs;

@@ -16,11 +16,16 @@ float on_white(float level, float alpha) { return std::lerp(255.0F, level, alpha
 
 /// Takes away the alpha that follows each pixel's colours.
 template <class Level>
-std::span<Level> lay_on_white(std::span<Level> row, int colours) {
+std::span<Level> without_alpha(std::span<Level> row, int colours, Content content) {
   std::size_t kept = 0;
   for (std::size_t at = 0; at < row.size(); at += colours + 1) {
     const Level alpha = row[at + colours];
-    for (int i = 0; i < colours; ++i) row[kept++] = on_white(row[at + i], alpha);
+    const bool is_black = alpha == 0 && colours > 1;
+    for (int i = 0; i < colours; ++i) {
+      row[kept++] = content == Content::colours ? on_white(row[at + i], alpha)
+                    : is_black                  ? 0
+                                                : row[at + i];
+    }
   }
   return row.first(kept);
 }
@@ -58,15 +63,20 @@ void Canvas::start(const Raster& raster) {
 }
 
 void Canvas::add_row(std::span<std::uint8_t> row) {
-  take(has_alpha_ ? lay_on_white(row, channels) : row);
+  take(has_alpha_ ? without_alpha(row, channels, content) : row);
 }
 
 void Canvas::add_row(std::span<float> row) {
-  if (has_alpha_) row = lay_on_white(row, channels);
+  if (has_alpha_) row = without_alpha(row, channels, content);
   if (deep) return take(row);
   std::vector<std::uint8_t> bytes(row.size());
   std::ranges::transform(row, bytes.begin(), [](float level) { return std::lrint(level); });
   take(bytes);
+}
+
+Frame Canvas::frame() const {
+  return {std::llround(exact_width * reduction), std::llround(exact_height * reduction),
+          orientation};
 }
 
 Orientation numbered_orientation(std::size_t number) {

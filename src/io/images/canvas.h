@@ -20,6 +20,33 @@ struct Orientation {
   bool flip_x = false;
   bool flip_y = false;
   bool transpose = false;
+
+  bool operator==(const Orientation&) const = default;
+};
+
+/// A picture's whole size as it is stored, and how it is turned upright.
+struct Frame {
+  /// The width and the height once it is turned.
+  std::pair<std::int64_t, std::int64_t> upright() const {
+    return orientation.transpose ? std::pair(height, width) : std::pair(width, height);
+  }
+  /// The place among the stored pixels of one of the upright picture.
+  std::int64_t stored_at(std::int64_t x, std::int64_t y) const {
+    if (orientation.transpose) std::swap(x, y);
+    return (orientation.flip_y ? height - 1 - y : y) * width +
+           (orientation.flip_x ? width - 1 - x : x);
+  }
+
+  std::int64_t width = 0;
+  std::int64_t height = 0;
+  Orientation orientation{};
+};
+
+/// What a file's samples mean.
+enum class Content : std::uint8_t {
+  colours,
+  /// Those of a mask. A PNG's palette is not applied, and a transparent colour is black.
+  numbers,
 };
 
 /// From the number that TIFF and EXIF store. One that is not 1 to 8 turns nothing.
@@ -46,7 +73,8 @@ struct Raster {
 /// limits that all formats share. Its functions throw `FileError` or `OutOfMemory`.
 class Canvas {
  public:
-  Canvas(Path path, std::int64_t least_side) : file(std::move(path)), detail(least_side) {}
+  Canvas(Path path, std::int64_t least_side, Content kind = Content::colours)
+      : file(std::move(path)), detail(least_side), content(kind) {}
   virtual ~Canvas() = default;
 
   /// Call it as soon as a header has given the size.
@@ -59,20 +87,27 @@ class Canvas {
   /// The next row from the top, which may be overwritten. Bytes are for rasters that are not deep.
   void add_row(std::span<std::uint8_t> row);
   void add_row(std::span<float> row);
+  Frame frame() const;
 
   const Path file;
   /// A JPEG may be decoded at a fraction of its size, but with no side below this many pixels.
   const std::int64_t detail;
+  const Content content;
 
   std::int64_t width = 0;
   std::int64_t height = 0;
   /// The same before rounding up: a JPEG that is decoded at 1/8 may end in a part of a pixel.
   double exact_width = 0;
   double exact_height = 0;
+  /// 8 for that JPEG.
+  int reduction = 1;
   /// 1 or 3.
   int channels = 0;
   bool deep = false;
+  bool is_lossy = false;
   Orientation orientation;
+  /// As 0xRRGGBB, where the samples are places in a palette.
+  std::vector<std::uint32_t> palette;
 
  private:
   /// Called by `start`, when the members above are set.

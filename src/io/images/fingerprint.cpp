@@ -46,9 +46,10 @@ class HashingCanvas final : public Canvas {
 
 }  // namespace
 
-std::uint64_t fingerprint_of(const Path& file) {
+std::uint64_t fingerprint_of(const Path& file, Frame* frame) {
   HashingCanvas canvas(file, kMostPixels);
-  decode_picture(canvas);
+  working_on(file, [&] { decode_picture(canvas); });
+  if (frame != nullptr) *frame = canvas.frame();
   return canvas.hash;
 }
 

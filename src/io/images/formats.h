@@ -5,6 +5,7 @@
 
 namespace gradine::io {
 
+bool has_picture_ending(const Path& file);
 /// Whether a file is meant as a picture, by its name or else by its first bytes. Common formats
 /// that we lack count too, so that their owner hears of each.
 bool is_picture(const Path& file);

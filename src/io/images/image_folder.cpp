@@ -1,17 +1,12 @@
 // Which pictures in a folder are examples, of which class, and which are for validation.
-#include <gradine/info.h>
 #include <gradine/io/images.h>
 
 #include <algorithm>
-#include <atomic>
-#include <cmath>
-#include <future>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 
-#include "io/images/fingerprint.h"
 #include "io/images/splits.h"
+#include "io/images/survey.h"
 #include "io/text.h"
 
 namespace gradine::io {
@@ -76,45 +71,16 @@ Classes classes_in(const Directory* split, const Spellings& spellings, Notes& no
   return classes;
 }
 
-/// Sets the fingerprints. Returns why each picture cannot be read, or "".
-std::vector<std::string> take_fingerprints(const std::vector<SurveyedImage*>& images,
-                                           const Context& context) {
-  std::vector<std::string> faults(images.size());
-  std::atomic<std::size_t> next = 0;
-  std::atomic<const Path*> short_of_memory = nullptr;
-  const auto work = [&](int /*job*/) {
-    for (std::size_t i = next++; i < images.size() && short_of_memory == nullptr; i = next++) {
-      try {
-        images[i]->fingerprint = fingerprint_of(images[i]->file);
-      } catch (const FileError& error) {
-        faults[i] = error.what();
-      } catch (const std::exception&) {
-        // To skip it would make the data depend on the machine.
-        short_of_memory = &images[i]->file;
-      }
-    }
-  };
-  const int threads = context.threads > 0 ? context.threads : info().threads;
-  if (context.parallel_for) {
-    context.parallel_for(threads, work);
-  } else {
-    // Where no thread can be had, a job is deferred, and then finds nothing left to do.
-    std::vector<std::future<void>> others(threads - 1);
-    for (std::future<void>& other : others) other = std::async(work, 0);
-    work(0);
-  }
-  if (short_of_memory != nullptr) fail<OutOfMemory>(*short_of_memory, "out of memory");
-  return faults;
-}
-
 /// Decodes all pictures. Those that cannot be read go, and so does a class that is left with none.
-void keep_readable(Classes& classes, const Context& context, std::vector<SkippedImage>& skipped,
-                   Notes& notes) {
+void keep_readable(Classes& classes, const FolderOptions& options,
+                   std::vector<SkippedImage>& skipped, Notes& notes) {
   std::vector<SurveyedImage*> all;
   for (auto& [name, own] : classes) {
     for (SurveyedImage& image : own.images) all.push_back(&image);
   }
-  const std::vector<std::string> faults = take_fingerprints(all, context);
+  const std::vector<std::string> faults = try_each(all.size(), options, [&](std::size_t i) {
+    all[i]->fingerprint = fingerprint_of(all[i]->file);
+  });
   for (auto fault = faults.begin(); auto& [name, own] : classes) {
     for (SurveyedImage& image : std::exchange(own.images, {})) {
       fault->empty() ? own.images.push_back(std::move(image))
@@ -150,32 +116,6 @@ void note_conflicting_labels(const FolderSurvey& survey, Notes& notes) {
   }
 }
 
-void drop_copies_from_validation(FolderSurvey& survey, Notes& notes) {
-  std::unordered_set<std::uint64_t> trained;
-  for (const SurveyedImage& image : survey.train) trained.insert(image.fingerprint);
-  std::erase_if(survey.validation, [&](const SurveyedImage& image) {
-    const bool is_copy = trained.contains(image.fingerprint);
-    if (is_copy) notes.add(Remark::copy_in_validation, image.file);
-    return is_copy;
-  });
-}
-
-/// Each picture draws a number from its fingerprint, and goes to validation if that is below the
-/// share. The highest draw of each class stays in any case, so that no class is left empty.
-void hold_out(FolderSurvey& survey, const FolderOptions& options) {
-  std::vector<double> highest(survey.classes.size());
-  for (const SurveyedImage& image : survey.train) {
-    highest[image.label] =
-        std::max(highest[image.label], uniform_of(image.fingerprint, options.seed));
-  }
-  const std::set<double> staying(highest.begin(), highest.end());
-  for (SurveyedImage& image : std::exchange(survey.train, {})) {
-    const double draw = uniform_of(image.fingerprint, options.seed);
-    const bool is_held_out = draw < options.validation_share && !staying.contains(draw);
-    (is_held_out ? survey.validation : survey.train).push_back(std::move(image));
-  }
-}
-
 std::vector<LabelledImage> without_fingerprints(Images images) {
   std::vector<LabelledImage> result;
   for (SurveyedImage& image : images) result.push_back({std::move(image.file), image.label});
@@ -194,11 +134,7 @@ std::vector<LabelledImage> without_fingerprints(Images images) {
 }  // namespace
 
 FolderSurvey survey_image_folder(const Path& folder, const FolderOptions& options) {
-  if (std::isnan(options.validation_share) || options.validation_share < 0 ||
-      options.validation_share >= 1) {
-    throw InvalidArgument(fmt::format("the validation share is {}, expected from 0 to below 1",
-                                      options.validation_share));
-  }
+  check_share(options);
   const Directory root(folder);
   Notes notes;
   Splits splits = find_splits(root, notes);
@@ -216,8 +152,8 @@ FolderSurvey survey_image_folder(const Path& folder, const FolderOptions& option
   if (splits.validation != nullptr) survey.validation_folder = splits.validation->path();
   Classes train = classes_in(splits.train, spellings, notes);
   Classes validation = classes_in(splits.validation, spellings, notes);
-  keep_readable(train, options.context, survey.skipped, notes);
-  keep_readable(validation, options.context, survey.skipped, notes);
+  keep_readable(train, options, survey.skipped, notes);
+  keep_readable(validation, options, survey.skipped, notes);
 
   for (const auto& [name, own] : splits.train != nullptr ? train : validation) {
     survey.classes.push_back(name);
@@ -227,7 +163,9 @@ FolderSurvey survey_image_folder(const Path& folder, const FolderOptions& option
   survey.validation = labelled(std::move(validation), survey.classes);
   note_conflicting_labels(survey, notes);
   survey.has_validation_folder ? drop_copies_from_validation(survey, notes)
-                               : hold_out(survey, options);
+                               : hold_out(survey, options, [](const SurveyedImage& image) {
+                                   return std::span(&image.label, 1);
+                                 });
   survey.notes = notes.lines();
   return survey;
 }

@@ -106,6 +106,8 @@ void decode_jpeg(ByteSpan bytes, Canvas& canvas) {
     canvas.account_for(sizeof(JCOEF) * jpeg.image_width * jpeg.image_height * jpeg.num_components);
   }
   canvas.start({jpeg.output_width, jpeg.output_height, channels});
+  canvas.is_lossy = true;
+  canvas.reduction = static_cast<int>(jpeg.scale_denom);
   canvas.exact_width = static_cast<double>(jpeg.image_width) / jpeg.scale_denom;
   canvas.exact_height = static_cast<double>(jpeg.image_height) / jpeg.scale_denom;
 

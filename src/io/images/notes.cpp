@@ -34,6 +34,20 @@ Wording wording_of(Remark remark) {
       return {"picture", "left out {0} validation {1} with a copy in the training set"};
     case Remark::copy_in_other_class:
       return {"picture", "found {0} {1} with a copy in another class"};
+    case Remark::missing_picture: return {"picture", "left out the labels of {0} missing {1}"};
+    case Remark::unlabelled_picture: return {"picture", "left out {0} {1} without labels"};
+    case Remark::unlisted_picture: return {"picture", "left out {0} {1} outside the splits in use"};
+    case Remark::labelled_twice:
+      return {"picture", "took one file's labels for {0} {1} that several files label"};
+    case Remark::no_objects: return {"picture", "kept {0} {1} with no objects, as background"};
+    case Remark::empty_box: return {"object", "left out {0} {1} with no area inside the picture"};
+    case Remark::clipped_box: return {"object", "clipped {0} {1} at the picture's border"};
+    case Remark::turned_picture:
+      return {"picture", "turned {0} {1} upright by EXIF, and took the labels to be upright"};
+    case Remark::turned_labels:
+      return {"picture", "turned {0} {1} upright by EXIF, together with the labels"};
+    case Remark::scaled_labels:
+      return {"picture", "scaled the labels of {0} {1} from the other size that they were made at"};
   }
   return {};
 }
@@ -53,6 +67,11 @@ std::vector<std::string> most_varied_first(const std::vector<Path>& entries) {
 }  // namespace
 
 void Notes::add(std::string_view line) { lines_.push_back(printable(line)); }
+
+std::vector<Path> Notes::take(Remark remark) {
+  auto entry = entries_.extract(remark);
+  return entry ? std::move(entry.mapped()) : std::vector<Path>();
+}
 
 std::vector<std::string> Notes::lines() const {
   std::vector<std::string> all = lines_;

@@ -21,12 +21,25 @@ enum class Remark : std::uint8_t {
   other_case,
   copy_in_validation,
   copy_in_other_class,
+  // Those of label files.
+  missing_picture,
+  unlabelled_picture,
+  unlisted_picture,
+  labelled_twice,
+  no_objects,
+  empty_box,
+  clipped_box,
+  turned_picture,
+  turned_labels,
+  scaled_labels,
 };
 
 class Notes {
  public:
   void add(std::string_view line);
   void add(Remark remark, const Path& entry) { entries_[remark].push_back(entry); }
+  /// Returns the entries of a remark, which is then not told.
+  std::vector<Path> take(Remark remark);
 
   /// Printable. A remark takes one line, with a count and the first few paths.
   std::vector<std::string> lines() const;

@@ -11,7 +11,8 @@ namespace gradine::io {
 class Picture final : public Canvas {
  public:
   /// Decodes a file. Throws `FileError`.
-  Picture(const Path& path, std::int64_t least_side) : Canvas(path, least_side) {
+  Picture(const Path& path, std::int64_t least_side, Content kind = Content::colours)
+      : Canvas(path, least_side, kind) {
     decode_picture(*this);
   }
 
@@ -36,22 +37,19 @@ class Picture final : public Canvas {
   }
 };
 
-/// A part of an axis, in coordinates from 0 to 1. It is mirrored if `end` is below `begin`.
-struct AxisRange {
-  double begin = 0;
-  double end = 1;
+/// Factors on a picture's colours.
+struct Tint {
+  float brightness = 1;
+  float contrast = 1;
+  float saturation = 1;
+
+  bool operator==(const Tint&) const = default;
 };
 
-/// A part of the upright picture.
-struct Window {
-  AxisRange x;
-  AxisRange y;
-};
-
-/// Writes the window as an example, by linear interpolation that averages what it shrinks. The
-/// preprocessing is `completed`.
-void resample(const Picture& picture, Window window, const Preprocessing& preprocessing,
-              std::span<float> example);
+/// Writes the window as an example, by linear interpolation that averages what it shrinks. What
+/// lies beyond the picture is 0. The preprocessing is `completed`.
+void resample(const Picture& picture, Window window, const Tint& tint,
+              const Preprocessing& preprocessing, std::span<float> example);
 
 /// With its defaults written out. Throws `InvalidArgument` if it makes no sense.
 Preprocessing completed(Preprocessing preprocessing);

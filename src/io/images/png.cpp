@@ -47,6 +47,18 @@ struct PngDecoder {
     return exif_orientation({exif, size});
   }
 
+  /// Empty unless the samples are places in it.
+  std::vector<std::uint32_t> palette() const {
+    png_colorp colours = nullptr;
+    int count = 0;
+    if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE)
+      png_get_PLTE(png, info, &colours, &count);
+    std::vector<std::uint32_t> all;
+    for (const png_color& c : std::span(colours, count))
+      all.push_back(c.red << 16 | c.green << 8 | c.blue);
+    return all;
+  }
+
   const Path& file;
   ByteSpan rest;
   png_structp png;
@@ -74,7 +86,8 @@ void decode_png(ByteSpan bytes, Canvas& canvas) {
     fail_truncated(canvas, bytes, width, height);
   }
 
-  png_set_expand(decoder.png);
+  if (canvas.content == Content::numbers) canvas.palette = decoder.palette();
+  canvas.palette.empty() ? png_set_expand(decoder.png) : png_set_packing(decoder.png);
   const int passes = png_set_interlace_handling(decoder.png);
   png_read_update_info(decoder.png, decoder.info);
   // Each pass of an interlaced file adds to all rows.

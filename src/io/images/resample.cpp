@@ -7,7 +7,7 @@
 namespace gradine::io {
 namespace {
 
-/// The pixels along one axis that make one pixel of the result.
+/// The pixels along one axis that make one pixel of the result. Beyond the picture there are none.
 struct Taps {
   std::int64_t first = 0;
   std::vector<float> weights;
@@ -21,6 +21,7 @@ std::vector<Taps> taps_along(AxisRange range, bool flip, double pixels, std::int
   std::vector<Taps> all(results);
   for (std::int64_t i = 0; i < results; ++i) {
     const double centre = range.begin * pixels + (i + 0.5) * step - 0.5;
+    if (centre < -0.5 || centre > pixels - 0.5) continue;
     const auto first = std::max<std::int64_t>(std::ceil(centre - reach), 0);
     const auto last = std::min<std::int64_t>(std::floor(centre + reach), std::ceil(pixels) - 1);
     const auto weight = [&](std::int64_t at) { return 1 - std::abs(at - centre) / reach; };
@@ -46,6 +47,18 @@ void blend_rows(const std::vector<Level>& pixels, const Taps& taps, std::span<fl
 
 using Colour = std::array<float, 3>;
 
+/// The luma of ITU-R BT.601, which is also JPEG's.
+float luma(const Colour& c) { return 0.299F * c[0] + 0.587F * c[1] + 0.114F * c[2]; }
+
+Colour tinted(Colour colour, const Tint& tint, std::int64_t channels) {
+  const float grey = channels == 1 ? colour[0] : luma(colour);
+  for (float& level : colour) {
+    const float saturated = grey + tint.saturation * (level - grey);
+    level = std::clamp(tint.brightness * (128 + tint.contrast * (saturated - 128)), 0.0F, 255.0F);
+  }
+  return colour;
+}
+
 /// With `wanted` channels, from a row that has `channels`.
 Colour blend_columns(const float* row, int channels, const Taps& taps, std::int64_t wanted) {
   Colour sum{};
@@ -54,15 +67,14 @@ Colour blend_columns(const float* row, int channels, const Taps& taps, std::int6
     for (int channel = 0; channel < channels; ++channel) sum[channel] += weight * *row++;
   }
   if (channels == wanted) return sum;
-  // The luma of ITU-R BT.601, which is also JPEG's.
-  const float grey = channels == 1 ? sum[0] : 0.299F * sum[0] + 0.587F * sum[1] + 0.114F * sum[2];
+  const float grey = channels == 1 ? sum[0] : luma(sum);
   return {grey, grey, grey};
 }
 
 }  // namespace
 
-void resample(const Picture& picture, Window window, const Preprocessing& preprocessing,
-              std::span<float> example) {
+void resample(const Picture& picture, Window window, const Tint& tint,
+              const Preprocessing& preprocessing, std::span<float> example) {
   const std::int64_t channels = preprocessing.shape[0];
   std::int64_t height = preprocessing.shape[1];
   std::int64_t width = preprocessing.shape[2];
@@ -84,15 +96,18 @@ void resample(const Picture& picture, Window window, const Preprocessing& prepro
     factor[channel] = 1 / (255 * deviation);
     shift[channel] = -preprocessing.mean[channel % preprocessing.mean.size()] / deviation;
   }
+  const bool is_tinted = tint != Tint();
   std::vector<float> row(picture.width * picture.channels);
   for (std::int64_t y = 0; y < height; ++y) {
     picture.deep ? blend_rows(picture.levels, rows[y], row)
                  : blend_rows(picture.bytes, rows[y], row);
     for (std::int64_t x = 0; x < width; ++x) {
-      const Colour colour = blend_columns(row.data(), picture.channels, columns[x], channels);
+      Colour colour = blend_columns(row.data(), picture.channels, columns[x], channels);
+      if (is_tinted) colour = tinted(colour, tint, channels);
+      const bool is_inside = !rows[y].weights.empty() && !columns[x].weights.empty();
       for (std::int64_t channel = 0; channel < channels; ++channel) {
         example[channel * height * width + y * row_step + x * column_step] =
-            colour[channel] * factor[channel] + shift[channel];
+            is_inside ? colour[channel] * factor[channel] + shift[channel] : 0;
       }
     }
   }

@@ -120,6 +120,11 @@ Fact<std::vector<std::string>> read_head(const Network& network, const ModelAcco
 std::vector<Var> inputs_for(const Network& network, const ModelAccount& account) {
   std::vector<Var> inputs = example_inputs(network);
   inputs[0].resize(account.input(inputs[0].shape()[0]));
+  // A mask of the pixels has the picture's size, unless it has one of its own.
+  if (inputs.size() == 2 && inputs[1].shape().size() == 3 && account.takes_pictures() &&
+      declared_shape(network.graph().input(1))->back() < 0) {
+    inputs[1].resize({inputs[1].shape()[0], account.shape.value[1], account.shape.value[2]});
+  }
   return inputs;
 }
 

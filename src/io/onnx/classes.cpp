@@ -1,8 +1,9 @@
 // One rule for which of a model's outputs is which class.
-#include <gradine/io/account.h>
+#include <gradine/io/heads.h>
 
 #include <charconv>
 
+#include "io/onnx/foreign_metadata.h"
 #include "io/onnx/head.h"
 #include "io/text.h"
 
@@ -120,6 +121,43 @@ std::vector<std::int64_t> fit_to_classes(OnnxModel& model, ModelAccount& account
     read_output(network, account);
     return numbers;
   });
+}
+
+std::optional<LastLayer> last_layer(const OnnxModel& model) {
+  const std::optional<onnx::Head> head = onnx::find_head(onnx::Access::network_of(model));
+  if (!head || head->is_activated) return {};
+  LastLayer layer{head->classes, {}};
+  for (const auto& [name, var] : model.state()) {
+    if (head->feeding.contains(name)) layer.weights.push_back(name);
+  }
+  return layer;
+}
+
+void replace_rows(OnnxModel& model, const ModelAccount& account,
+                  const std::vector<std::int64_t>& rows, std::uint64_t seed) {
+  using namespace onnx;
+  const Network& network = Access::network_of(model);
+  Access::replace_network(
+      model, within(network.source, [&] {
+        const std::optional<Head> head = find_head(network);
+        expect<Unsupported>(head.has_value(), "no Gemm, MatMul or Conv gives its first output");
+        const auto is_row = [&](Index row) { return row >= -1 && row < head->classes; };
+        expect(
+            !rows.empty() && std::ssize(rows) <= kMaxClasses && std::ranges::all_of(rows, is_row),
+            "there must be 1 to {} rows, each from -1 to {}", kMaxClasses, head->classes - 1);
+        std::optional<Network> changed =
+            with_rows(network, *head, rows, inputs_for(network, account), seed);
+        expect<Unsupported>(changed.has_value(),
+                            "its last layer cannot have {} rows in place of {}", rows.size(),
+                            head->classes);
+        return std::move(*changed);
+      }));
+}
+
+std::vector<std::string> class_names(const OnnxModel& model, std::int64_t count) {
+  const std::optional<ImageTask> task = stored_task(model.metadata);
+  return task && std::ssize(task->classes) == count ? task->classes
+                                                    : onnx::foreign_classes(model.metadata, count);
 }
 
 }  // namespace gradine::io

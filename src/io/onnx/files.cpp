@@ -33,7 +33,16 @@ DType weights_type(const proto::GraphProto& graph, std::optional<DType> wanted) 
   return wanted.value_or(is_f64 ? DType::f64 : DType::f32);
 }
 
-/// `bytes` is what the message took as a file.
+void check_options(const OnnxOptions& options) {
+  const DType dtype = options.dtype.value_or(DType::f32);
+  expect(
+      dtype == DType::f32 || dtype == DType::f64,
+      "an ONNX model's dtype is {}, expected f32 or f64: Context::precision gives 16-bit results",
+      to_string(dtype));
+}
+
+}  // namespace
+
 OnnxModel loaded(proto::ModelProto model, Index bytes, const std::string& source,
                  const std::optional<Path>& file, const OnnxOptions& options) {
   auto network = std::make_unique<Network>();
@@ -58,15 +67,6 @@ OnnxModel loaded(proto::ModelProto model, Index bytes, const std::string& source
   return Access::model_of(std::move(network));
 }
 
-void check_options(const OnnxOptions& options) {
-  const DType dtype = options.dtype.value_or(DType::f32);
-  expect(
-      dtype == DType::f32 || dtype == DType::f64,
-      "an ONNX model's dtype is {}, expected f32 or f64: Context::precision gives 16-bit results",
-      to_string(dtype));
-}
-
-}  // namespace
 }  // namespace onnx
 
 using onnx::within;
@@ -102,7 +102,11 @@ OnnxModel to_onnx(nn::Layer& model, const Shape& example) {
   const nn::EvaluationMode mode(model);
   const std::string source = "the model for ONNX";
   return within(source, [&] {
-    onnx::proto::ModelProto traced = onnx::trace(model, example);
+    const bool is_f64 = std::ranges::any_of(
+        model.state(), [](auto& entry) { return entry.var.dtype() == DType::f64; });
+    onnx::proto::ModelProto traced = onnx::trace(
+        model, [&](const std::vector<Var>& xs) { return std::vector{model(xs[0])}; }, {example},
+        is_f64 ? DType::f64 : DType::f32);
     const auto bytes = static_cast<std::int64_t>(traced.ByteSizeLong());
     OnnxModel loaded = onnx::loaded(std::move(traced), bytes, source, {}, {});
     onnx::check_trace(model, onnx::Access::network_of(loaded), example);

@@ -44,7 +44,7 @@ bool are_chained(const Network& network, const std::vector<int>& products) {
 
 /// The number of a product's outputs, or 0 if its weights are in groups or cannot be told.
 Index outputs_of(const Network& network, const Links& links, const proto::NodeProto& product) {
-  if (!is_product(product) || integer_attribute(product, "group", 1) != 1) return 0;
+  if (product.op_type() == "DeformConv" || integer_attribute(product, "group", 1) != 1) return 0;
   const int axis = output_axis(network, links, product);
   Index most = 0;
   for (const std::string& name : initializers_behind(network, links, input_name(product, 1))) {
@@ -79,6 +79,7 @@ std::vector<std::string> initializers_behind(const Network& network, const Links
 
 int output_axis(const Network& network, const Links& links, const proto::NodeProto& product) {
   if (product.op_type() == "Conv") return 0;
+  if (product.op_type() == "ConvTranspose") return 1;
   bool is_first = integer_attribute(product, "transB", 0) != 0;
   for (int maker = links.maker(input_name(product, 1)); maker >= 0;) {
     const proto::NodeProto& node = network.graph().node(maker);

@@ -35,6 +35,9 @@ std::vector<std::string> initializers_behind(const Network& network, const Links
 /// Without a head, one is added. It shares all other state, and is tried on `inputs`.
 Network with_head(const Network& network, const std::optional<Head>& head, const Integers& rows,
                   const std::vector<Var>& inputs, std::uint64_t seed);
+/// The same, or none if the head's own layers would then not give one output for each row.
+std::optional<Network> with_rows(const Network& old, const Head& head, const Integers& rows,
+                                 const std::vector<Var>& inputs, std::uint64_t seed);
 /// The same with a new linear layer on the value `features`, averaged over its pixels or tokens.
 Network with_linear_head(const Network& network, const std::string& features, Index classes,
                          const std::vector<Var>& inputs, std::uint64_t seed);

@@ -1,4 +1,5 @@
-#include <gradine/io/account.h>
+// Networks as functions of pictures.
+#include <gradine/io/heads.h>
 
 #include "io/onnx/head.h"
 
@@ -23,8 +24,30 @@ Var one_against_all(const Var& logits, const Var& labels) {
          cross_entropy(logits, labels, {.reduction = LossReduction::none});
 }
 
+std::vector<Var> outputs_of(const Network& network, const ModelAccount& account, const Var& x,
+                            bool training) {
+  std::vector<Var> inputs{account.bgr ? slice(x, {.axes = 1, .step = -1}) : x};
+  if (account.layout.value == InputLayout::nhwc) inputs[0] = permute(inputs[0], {0, 2, 3, 1});
+  if (account.layout.value == InputLayout::nhw) inputs[0] = reshape(inputs[0], account.input(-1));
+  if (network.graph().input_size() == 2 && network.graph().input(1).name().ends_with("mask")) {
+    const Spec mask = inputs_for(network, account)[1].spec();
+    Shape shape = mask.shape();
+    shape[0] = x.shape()[0];
+    inputs.push_back(broadcast(constant(1, mask.dtype()), shape));
+  }
+  return translate(network, inputs, training).outputs;
+}
+
 }  // namespace
 }  // namespace onnx
+
+std::vector<Var> outputs_for(const OnnxModel& model, const ModelAccount& account,
+                             const Var& pictures) {
+  const onnx::Network& network = onnx::Access::network_of(model);
+  return onnx::within(network.source, [&] {
+    return onnx::outputs_of(network, account, pictures, model.training());
+  });
+}
 
 ImageClassifier::ImageClassifier(const OnnxModel& model, ModelAccount account)
     : network_(&onnx::Access::network_of(model)), account_(std::move(account)) {
@@ -40,10 +63,7 @@ ImageClassifier::ImageClassifier(const OnnxModel& model, ModelAccount account)
 
 Var ImageClassifier::forward(const Var& x) const {
   return onnx::within(network_->source, [&] {
-    Var pictures = account_.bgr ? slice(x, {.axes = 1, .step = -1}) : x;
-    if (account_.layout.value == InputLayout::nhwc) pictures = permute(pictures, {0, 2, 3, 1});
-    if (account_.layout.value == InputLayout::nhw) pictures = reshape(pictures, account_.input(-1));
-    const Var logits = onnx::logits_of(translate(*network_, {pictures}, training()).outputs[0],
+    const Var logits = onnx::logits_of(onnx::outputs_of(*network_, account_, x, training())[0],
                                        account_.activation);
     // A sigmoid is the softmax of a logit beside a zero.
     return logits.shape()[1] == 1 ? pad(logits, {.axes = 1, .before = 1}) : logits;

@@ -48,6 +48,17 @@ std::vector<Weight*> weights_under(Network& network, std::string_view name) {
 }
 
 }  // namespace
+
+proto::ModelProto with_weights(const Network& network) {
+  proto::ModelProto model = network.model;
+  std::unordered_map<std::string, Var> weights;
+  for (const Weight& weight : network.weights) weights[weight.name] = weight.var;
+  for (proto::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
+    if (weights.contains(tensor.name())) encode(weights[tensor.name()].storage(), tensor);
+  }
+  return model;
+}
+
 }  // namespace onnx
 
 using onnx::within;
@@ -161,16 +172,11 @@ void OnnxModel::freeze_statistics(std::string_view name, bool frozen) {
 
 std::vector<std::byte> OnnxModel::serialize() const {
   return within(network_->source, [&] {
-    onnx::proto::ModelProto model = network_->model;
+    onnx::proto::ModelProto model = onnx::with_weights(*network_);
     for (const auto& [key, value] : metadata) {
       auto& entry = *model.add_metadata_props();
       entry.set_key(key);
       entry.set_value(value);
-    }
-    std::unordered_map<std::string, Var> weights;
-    for (const onnx::Weight& weight : network_->weights) weights[weight.name] = weight.var;
-    for (auto& tensor : *model.mutable_graph()->mutable_initializer()) {
-      if (weights.contains(tensor.name())) onnx::encode(weights[tensor.name()].storage(), tensor);
     }
     onnx::prune(*model.mutable_graph());
     onnx::open_batch(model, *network_);

@@ -73,6 +73,10 @@ void make_state(Network& network, std::uint64_t seed);
 /// Builds the network once on inputs of the file's own shapes, if these are fixed.
 void try_out(const Network& network);
 
+/// Takes all of those steps. `bytes` is what the message took as a file.
+OnnxModel loaded(proto::ModelProto model, Index bytes, const std::string& source,
+                 const std::optional<Path>& file, const OnnxOptions& options);
+
 /// Drops the nodes and the initialisers that no output needs.
 void prune(proto::GraphProto& graph);
 
@@ -103,8 +107,13 @@ Translated translate(const Network& network, const std::vector<Var>& inputs, boo
 /// stays as it is if its graph works across the batch. Its nodes must not be changed afterwards.
 void open_batch(proto::ModelProto& model, const Network& network);
 
-/// The model that computes what `model` does in its present mode.
-proto::ModelProto trace(const nn::Layer& model, const Shape& example);
+/// A copy of the network's model, with the weights' present values.
+proto::ModelProto with_weights(const Network& network);
+
+using Results = std::function<std::vector<Var>(const std::vector<Var>&)>;
+/// The model that computes `results` from the state of `model`, for examples of these shapes.
+proto::ModelProto trace(const nn::Layer& model, const Results& results,
+                        const std::vector<Shape>& examples, DType reals);
 /// Throws `Unsupported` if the loaded trace gives other results than its layer.
 void check_trace(const nn::Layer& layer, const Network& traced, const Shape& example);
 

@@ -6,6 +6,10 @@
 namespace gradine::io::onnx {
 namespace {
 
+bool has_rows(const proto::NodeProto& node) {
+  return is_product(node) || node.op_type() == "ConvTranspose";
+}
+
 Shape output_shape(const Network& network, const std::vector<Var>& inputs) {
   return translate(network, inputs, false).outputs[0].shape();
 }
@@ -27,7 +31,7 @@ Tensor with_rows_of(const Tensor& fresh, const Var& old, int axis, const Integer
 /// New values for an input of a node, as `nn::Linear` and `nn::BatchNorm` start.
 Tensor initial_values(nn::Initializer& init, const Shape& shape, double bound,
                       const proto::NodeProto& node, int position) {
-  if (is_product(node) || node.op_type() == "Add") return init.uniform(shape, bound);
+  if (has_rows(node) || node.op_type() == "Add") return init.uniform(shape, bound);
   const bool shifts = node.op_type() == "Sub" || position == 2 || position == 3;
   return init.filled(shape, shifts ? 0 : 1);
 }
@@ -41,7 +45,7 @@ Names replace_rows(Network& network, const Head& head, const Integers& rows, std
   const auto replace = [&](Weight& weight, const proto::NodeProto& node, int position) {
     Shape shape = weight.var.shape();
     auto axis = static_cast<int>(std::ranges::find(shape, head.classes) - shape.begin());
-    if (is_product(node) && position == 1 && shape.size() >= 2) {
+    if (has_rows(node) && position == 1 && shape.size() >= 2) {
       axis = output_axis(network, links, node);
       bound = 1 / std::sqrt(std::max<Index>(shape.product() / head.classes, 1));
     } else if (shape.product() != head.classes || (head.classes == 1 && shape.size() != 1)) {
@@ -110,7 +114,7 @@ void mend_shapes(Network& network, const Head& head, Names changed, Index classe
     if (!is_changed(output.name()) || !output.type().tensor_type().has_shape()) continue;
     auto& axes = *output.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
     // A Conv has its classes on axis 1, and the others on the last.
-    const bool is_conv = graph.node(head.products[0]).op_type() == "Conv";
+    const bool is_conv = graph.node(head.products[0]).op_type().starts_with("Conv");
     for (int i = 1; i < axes.size(); ++i) {
       auto& axis = axes[is_conv ? i : axes.size() - i];
       if (axis.dim_value() != head.classes) continue;
@@ -120,7 +124,8 @@ void mend_shapes(Network& network, const Head& head, Names changed, Index classe
   }
 }
 
-/// None if the network would then not give one output for each row.
+}  // namespace
+
 std::optional<Network> with_rows(const Network& old, const Head& head, const Integers& rows,
                                  const std::vector<Var>& inputs, std::uint64_t seed) {
   const Index classes = std::ssize(rows);
@@ -143,8 +148,6 @@ std::optional<Network> with_rows(const Network& old, const Head& head, const Int
     return {};
   }
 }
-
-}  // namespace
 
 Network with_head(const Network& network, const std::optional<Head>& head, const Integers& rows,
                   const std::vector<Var>& inputs, std::uint64_t seed) {

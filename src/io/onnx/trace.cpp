@@ -23,12 +23,13 @@ const Exporters& all_exporters() {
 /// The names of the results of each operation that has been written.
 using Written = std::unordered_map<const void*, std::vector<std::string>>;
 
-/// The expressions behind `root` that are not `written`, operands first. No recursion, however
+/// The expressions behind `roots` that are not `written`, operands first. No recursion, however
 /// deep the model.
-std::vector<Var> operands_first(const Var& root, const Written& written = {}) {
+std::vector<Var> operands_first(const std::vector<Var>& roots, const Written& written = {}) {
   std::vector<Var> order;
   std::unordered_set<const void*> seen;
-  std::vector<std::pair<Var, bool>> stack{{root, false}};
+  std::vector<std::pair<Var, bool>> stack;
+  for (const Var& root : roots | std::views::reverse) stack.emplace_back(root, false);
   while (!stack.empty()) {
     const auto [var, is_ready] = stack.back();
     stack.pop_back();
@@ -82,11 +83,18 @@ void declare(proto::ValueInfoProto& info, const std::string& name, const Shape& 
   }
 }
 
+/// "input", "input1"...
+std::string numbered_name(const std::string& stem, std::size_t number) {
+  return number == 0 ? stem : stem + std::to_string(number);
+}
+
 class Tracer {
  public:
-  Tracer(proto::GraphProto& graph, const nn::Layer& model, const Var& x)
-      : graph_(graph), out_(graph, {"input", "output"}), reals_(x.dtype()) {
-    written_[operation_of(x).id] = {"input"};
+  /// The graph has its inputs and outputs.
+  Tracer(proto::GraphProto& graph, const nn::Layer& model, const std::vector<Var>& xs)
+      : graph_(graph), out_(graph, ends_of(graph)), reals_(xs[0].dtype()) {
+    for (int i = 0; i < graph.input_size(); ++i)
+      written_[operation_of(xs[i]).id] = {graph.input(i).name()};
     for (const auto& [name, var] : model.state())
       state_.emplace(operation_of(var).id, out_.fresh(name));
     for (const Var& var : model.parameters()) trained_.insert(operation_of(var).id);
@@ -96,7 +104,7 @@ class Tracer {
   std::string write(const Var& root) {
     // A new expression must not get the id of one that has been written.
     kept_.push_back(root);
-    for (const Var& var : operands_first(root, written_)) {
+    for (const Var& var : operands_first({root}, written_)) {
       std::vector<std::string> names;
       const std::string first = add(var, names);
       names.insert(names.begin(), first);
@@ -105,15 +113,25 @@ class Tracer {
     return name_of(root);
   }
 
-  void finish(const std::string& last) {
-    const bool is_newest = graph_.node_size() > 0 && graph_.node().rbegin()->output(0) == last;
-    if (!is_newest) out_.node("Identity", {last});
-    graph_.mutable_node()->rbegin()->set_output(0, "output");
+  /// Gives the values their names as outputs.
+  void finish(const std::vector<std::string>& values) {
+    for (int i = 0; i < graph_.output_size(); ++i) {
+      const bool is_newest = values.size() == 1 && graph_.node_size() > 0 &&
+                             graph_.node().rbegin()->output(0) == values[i];
+      if (!is_newest) out_.node("Identity", {values[i]});
+      graph_.mutable_node()->rbegin()->set_output(0, graph_.output(i).name());
+    }
   }
 
   Index opset() const { return opset_; }
 
  private:
+  static Names ends_of(const proto::GraphProto& graph) {
+    Names names = value_names(graph);
+    for (const proto::ValueInfoProto& output : graph.output()) names.insert(output.name());
+    return names;
+  }
+
   std::string name_of(const Var& var) const {
     const Operation operation = operation_of(var);
     const std::vector<std::string>& names = written_.at(operation.id);
@@ -166,29 +184,37 @@ class Tracer {
 
 }  // namespace
 
-proto::ModelProto trace(const nn::Layer& model, const Shape& example) {
-  const std::vector<nn::NamedVar> state = model.state();
-  const bool is_f64 =
-      std::ranges::any_of(state, [](auto& entry) { return entry.var.dtype() == DType::f64; });
-  Shape shape{kTracedBatch};
-  for (const Index extent : example) shape.push_back(extent);
-  const Var x = input(shape, is_f64 ? DType::f64 : DType::f32);
-  const Var y = model(x);
-  const std::vector<Var> order = operands_first(y);
+proto::ModelProto trace(const nn::Layer& model, const Results& results,
+                        const std::vector<Shape>& examples, DType reals) {
+  const auto batches_of = [&](Index batch) {
+    std::vector<Var> xs;
+    for (const Shape& example : examples) {
+      Shape shape{batch};
+      for (const Index extent : example) shape.push_back(extent);
+      xs.push_back(input(shape, reals));
+    }
+    return xs;
+  };
+  const std::vector<Var> xs = batches_of(kTracedBatch);
+  const std::vector<Var> ys = results(xs);
+  const std::vector<Var> order = operands_first(ys);
   check_exporters(order);
-  Shape doubled = shape;
-  doubled[0] *= 2;
-  check_numbers(order, operands_first(model(input(doubled, x.dtype()))));
+  check_numbers(order, operands_first(results(batches_of(2 * kTracedBatch))));
 
   proto::ModelProto traced;
   traced.set_producer_name("gradine");
   traced.set_producer_version(info().version);
   proto::GraphProto& graph = *traced.mutable_graph();
   graph.set_name("model");
-  declare(*graph.add_input(), "input", shape, x.dtype());
-  declare(*graph.add_output(), "output", y.shape(), written_type(y.dtype(), x.dtype()));
-  Tracer tracer(graph, model, x);
-  tracer.finish(tracer.write(y));
+  for (std::size_t i = 0; i < xs.size(); ++i)
+    declare(*graph.add_input(), numbered_name("input", i), xs[i].shape(), reals);
+  for (std::size_t i = 0; i < ys.size(); ++i)
+    declare(*graph.add_output(), numbered_name("output", i), ys[i].shape(),
+            written_type(ys[i].dtype(), reals));
+  Tracer tracer(graph, model, xs);
+  std::vector<std::string> values(ys.size());
+  std::ranges::transform(ys, values.begin(), [&](const Var& y) { return tracer.write(y); });
+  tracer.finish(values);
   traced.add_opset_import()->set_version(tracer.opset());
   // The versions that came with those opsets.
   traced.set_ir_version(tracer.opset() == kExportedOpset ? 10 : 11);

@@ -1,0 +1,121 @@
+// Pascal VOC's file for each picture, and CVAT's for all of them.
+#include <algorithm>
+#include <pugixml.hpp>
+
+#include "io/labels/annotations.h"
+#include "io/labels/text_file.h"
+
+namespace gradine::io::labels {
+namespace {
+
+using Node = pugi::xml_node;
+
+bool is_named(Node node, std::string_view name) {
+  const std::string_view own = node.name();
+  // Without the prefix of a namespace.
+  return keyword(own.substr(own.find(':') + 1)) == name;
+}
+
+Node child_of(Node node, std::string_view name) {
+  return node.find_child([&](Node child) { return is_named(child, name); });
+}
+
+/// That of a child, or else of an attribute.
+std::string text_of(Node node, const char* name) {
+  const Node child = child_of(node, name);
+  std::string text = child.empty() ? node.attribute(name).value() : "";
+  for (const Node part : child) text += part.value();
+  return std::string(trimmed(text));
+}
+
+Box box_of(Node node, const std::array<const char*, 4>& names, const Path& file) {
+  const auto number = [&](const char* name) {
+    if (const std::optional<double> value = number_in(text_of(node, name))) return *value;
+    fail(file, "has a box whose {} is '{}', expected a number", name, excerpt(text_of(node, name)));
+  };
+  return {number(names[0]), number(names[1]), number(names[2]), number(names[3])};
+}
+
+void read_size(Node node, Annotation& annotation) {
+  annotation.width = number_in(text_of(node, "width")).value_or(0);
+  annotation.height = number_in(text_of(node, "height")).value_or(0);
+}
+
+void read_voc(Node root, Annotation& annotation, Annotations& found) {
+  const Path& file = annotation.source;
+  read_size(child_of(root, "size"), annotation);
+  for (const Node object : root) {
+    if (!is_named(object, "object")) continue;
+    const std::string name = text_of(object, "name");
+    if (name.empty()) fail(file, "has an object without a name");
+    const Box box = box_of(child_of(object, "bndbox"), {"xmin", "ymin", "xmax", "ymax"}, file);
+    annotation.objects.push_back({box, found.label(name, file)});
+  }
+}
+
+void read_cvat(Node root, const Path& file, Tree& tree, Annotations& found) {
+  for (const Node image : root.children("image")) {
+    Annotation* const added = found.add(tree, text_of(image, "name"), file);
+    if (added == nullptr) continue;
+    read_size(image, *added);
+    const Split split = split_name(text_of(image, "subset")).split;
+    if (split != Split::none) added->split = split;
+    for (const Node box : image.children("box")) {
+      added->objects.push_back({box_of(box, {"xtl", "ytl", "xbr", "ybr"}, file),
+                                found.label(text_of(box, "label"), file)});
+    }
+  }
+}
+
+void parse_xml(const Path& file, pugi::xml_document& document) {
+  const std::string text = read_text(file, kLargestTable);
+  const pugi::xml_parse_result result =
+      document.load_buffer(text.data(), text.size(), pugi::parse_default, pugi::encoding_utf8);
+  if (result) return;
+  const auto before = std::string_view(text).substr(0, result.offset);
+  fail(file, "is not valid XML: {} on line {}", result.description(),
+       std::ranges::count(before, '\n') + 1);
+}
+
+}  // namespace
+
+std::optional<Annotations> read_xml(Tree& tree, const std::vector<Path>& files) {
+  if (files.empty()) return {};
+  std::map<Path, Path> picture_of;
+  const std::vector<Path> pairs = pair_up(tree, tree.pictures(), files);
+  for (std::size_t i = 0; i < pairs.size(); ++i) picture_of.emplace(pairs[i], tree.pictures()[i]);
+
+  Annotations found;
+  for (const Path& file : files) {
+    const std::size_t before = found.all.size();
+    // The file's own name goes first: the one inside it is often that before a renaming.
+    const Path picture = picture_of.contains(file) ? picture_of[file] : Path();
+    try {
+      pugi::xml_document document;
+      parse_xml(file, document);
+      const Node root = document.document_element();
+      if (is_named(root, "annotations") && !root.child("image").empty()) {
+        found.format = "CVAT";
+        read_cvat(root, file, tree, found);
+      } else if (is_named(root, "annotation")) {
+        found.format = "Pascal VOC";
+        const std::string name = text_of(root, "filename");
+        Annotation* const added =
+            picture.empty() ? found.add(tree, name.empty() ? file.stem().string() : name, file)
+                            : &found.all.emplace_back(picture, file,
+                                                      tree.split_of(picture.parent_path()).split);
+        if (added != nullptr) read_voc(root, *added, found);
+      }
+    } catch (const FileError& error) {
+      if (files.size() == 1 && !found.format.empty()) throw;
+      found.all.resize(before);
+      found.skipped.push_back({picture, error.what()});
+    }
+  }
+  // Other programs' files, such as those that describe a photograph, may be there too.
+  if (found.format.empty()) return {};
+  found.sort_classes(tree.notes());
+  return found;
+}
+
+}  // namespace gradine::io::labels

@@ -1,0 +1,254 @@
+// YOLO's text file for each picture, and the data.yaml that names the classes and the splits.
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "io/folder.h"
+#include "io/labels/annotations.h"
+#include "io/labels/text_file.h"
+#include "io/text.h"
+
+namespace gradine::io::labels {
+namespace {
+
+constexpr std::uint64_t kLargestYaml = 1 << 22;
+
+/// What a data.yaml says.
+struct YoloConfig {
+  ClassList list;
+  std::string base;
+  /// Each is a folder of pictures, or a text file that lists them.
+  std::vector<std::pair<Split, std::string>> places;
+  bool has_key_points = false;
+};
+
+/// As it is written, so that `no` and `007` stay names.
+std::string scalar_of(const YAML::Node& node) { return node.IsNull() ? "null" : node.Scalar(); }
+
+ClassList names_in(const YAML::Node& names, const Path& file) {
+  ClassList list{file, {}, names.IsMap()};
+  for (const auto& entry : names) {
+    const std::optional<std::int64_t> number =
+        names.IsMap() ? index_in(scalar_of(entry.first)) : std::ssize(list.entries);
+    if (!number)
+      fail(file, "names has the key '{}', expected a number", excerpt(scalar_of(entry.first)));
+    list.entries.push_back({scalar_of(names.IsMap() ? entry.second : YAML::Node(entry)), *number});
+  }
+  if (names.IsScalar()) {
+    for (const std::string_view name : parts_of(names.Scalar(), ","))
+      list.entries.push_back({std::string(name), std::ssize(list.entries)});
+  }
+  std::ranges::stable_sort(list.entries, {}, &ClassList::Entry::number);
+  return list;
+}
+
+YoloConfig read_config(const Path& file) try {
+  YoloConfig config;
+  const YAML::Node root = YAML::Load(std::string(trimmed(read_text(file, kLargestYaml))));
+  if (!root.IsMap()) fail(file, "has no keys, expected those of YOLO's data.yaml, such as names");
+  for (const auto& entry : root) {
+    const std::string key = keyword(scalar_of(entry.first));
+    const YAML::Node value = entry.second;
+    if (key == "names") config.list = names_in(value, file);
+    if (key == "path" && value.IsScalar()) config.base = value.Scalar();
+    if (key == "kptshape") config.has_key_points = true;
+    const SplitName name = split_name(key);
+    if (!name.plain || value.IsMap()) continue;
+    if (value.IsScalar()) config.places.emplace_back(name.split, value.Scalar());
+    for (const YAML::Node& one : value) config.places.emplace_back(name.split, one.Scalar());
+  }
+  return config;
+} catch (const YAML::Exception& error) {
+  fail(file, "is not valid YAML: {} on line {}", excerpt(error.msg), error.mark.line + 1);
+}
+
+/// Where a split lies. Files name the folders of the machine that they came from, and Roboflow's
+/// begin with a "../" too many, so the longest end of the path that exists beside the file counts.
+Path resolve(const Path& yaml, std::string base, std::string place) {
+  for (std::string* const path : {&base, &place}) std::ranges::replace(*path, '\\', '/');
+  const Path written = (Path(base) / trimmed(place)).lexically_normal();
+  const std::vector<Path> parts(written.begin(), written.end());
+  std::error_code ignored;
+  for (std::size_t first = 0; first < parts.size() && parts.size() < 100; ++first) {
+    if (parts[first] == ".." || parts[first].is_absolute() || parts[first].empty()) continue;
+    Path path = yaml.parent_path();
+    for (const Path& part : parts | std::views::drop(first)) path /= part;
+    // Alone, "images" would be the folder of all splits.
+    const bool is_whole = first + 1 < parts.size() || first == 0 || !is_picture_folder(path);
+    if (is_whole && exists(path, ignored)) return path;
+  }
+  const Path path = (yaml.parent_path() / written).lexically_normal();
+  return exists(path, ignored) ? path : Path();
+}
+
+/// Ultralytics' rule: the last images/ in the path becomes labels/. Or else it is beside the
+/// picture.
+Path label_file_of(const Path& picture) {
+  std::vector<Path> parts(picture.begin(), picture.end());
+  const auto images = std::find_if(parts.rbegin(), parts.rend(), is_picture_folder);
+  for (const char* const folder : {"labels", "Labels", ""}) {
+    Path file;
+    for (const Path& part : parts)
+      file /= images != parts.rend() && &part == &*images && *folder != 0 ? folder : part;
+    for (const char* const ending : {".txt", ".TXT"}) {
+      if (std::error_code ignored; exists(file.replace_extension(ending), ignored)) return file;
+    }
+  }
+  return {};
+}
+
+std::vector<Annotation> pictures_of(Tree& tree, const Path& yaml, const YoloConfig& config) {
+  Annotations found;
+  for (const auto& [split, place] : config.places) {
+    const std::size_t before = found.all.size();
+    const Path path = resolve(yaml, config.base, place);
+    if (std::error_code ignored; is_directory(path, ignored)) {
+      for (const Path& picture : list_images(path)) found.all.push_back({picture, {}});
+    } else if (!path.empty()) {
+      const std::string text = read_text(path, kLargestTable);
+      for (const std::string_view line : lines_of(text)) found.add(tree, line, path);
+    } else if (split == Split::train) {
+      tree.notes().add(about(yaml, fmt::format("'{}' is not there, so the folders' names give the "
+                                               "splits",
+                                               excerpt(place))));
+      return {};
+    } else {
+      tree.notes().add(
+          about(yaml, fmt::format("left out '{}', which is not there", excerpt(place))));
+    }
+    for (Annotation& one : found.all | std::views::drop(before)) {
+      one.split = split;
+      one.source = label_file_of(one.picture);
+    }
+  }
+  return std::move(found.all);
+}
+
+/// Without a list of the splits, all pictures that there are.
+std::vector<Annotation> pictures_in(Tree& tree) {
+  std::vector<Annotation> all;
+  const std::vector<Path> pairs = pair_up(tree, tree.pictures(), tree.files_ending({".txt"}));
+  for (const Path& picture : tree.pictures()) {
+    all.push_back({picture, pairs[all.size()], tree.split_of(picture.parent_path()).split});
+  }
+  return all;
+}
+
+/// A class, and then a centre and a size, or the corners of a polygon. Its label is the file's
+/// number.
+std::optional<Object> object_in(std::string_view line, bool has_key_points) {
+  // Where blanks part the numbers, a comma inside one is a decimal comma.
+  std::vector<std::string_view> words = parts_of(line, " \t;");
+  if (words.size() < 5 || words[0].ends_with(',')) words = parts_of(line, " \t,");
+  if (words.size() < 5) return {};
+  std::vector<double> values;
+  for (const std::string_view word : words | std::views::drop(1)) {
+    if (!number_in(word)) return {};
+    values.push_back(*number_in(word));
+  }
+  const std::optional<std::int64_t> label = index_in(words[0]);
+  if (!label) return {};
+  const double x = values[0];
+  const double y = values[1];
+  if (has_key_points || values.size() % 2 == 1 || values.size() == 4) {
+    return Object{{x - values[2] / 2, y - values[3] / 2, x + values[2] / 2, y + values[3] / 2},
+                  *label};
+  }
+  Box box{x, y, x, y};
+  for (std::size_t i = 2; i < values.size(); i += 2) {
+    box = {std::min(box.x1, values[i]), std::min(box.y1, values[i + 1]),
+           std::max(box.x2, values[i]), std::max(box.y2, values[i + 1])};
+  }
+  return Object{box, *label};
+}
+
+std::vector<Object> objects_in(const Path& file, bool has_key_points) {
+  std::vector<Object> objects;
+  const std::string text = read_text(file, kLargestText);
+  for (std::string_view line : lines_of(text)) {
+    line = line.substr(0, line.find('#'));
+    if (parts_of(line, " \t,;").empty()) continue;
+    const std::optional<Object> object = object_in(line, has_key_points);
+    if (!object)
+      fail(file, "has the line '{}', expected a class's number, x, y, width and height",
+           excerpt(line));
+    if (std::max(object->box.x2, object->box.y2) > 2) {
+      fail(file, "has the line '{}', expected shares of the picture from 0 to 1, and not pixels",
+           excerpt(line));
+    }
+    objects.push_back(*object);
+  }
+  return objects;
+}
+
+/// Turns the files' numbers into places among the classes.
+void name_classes(const ClassList& list, Annotations& found) {
+  std::map<std::int64_t, std::int64_t> labels;
+  for (const ClassList::Entry& entry : list.entries)
+    labels[entry.number] = found.label(entry.name, list.file);
+  if (list.entries.empty()) {
+    for (const Annotation& one : found.all) {
+      for (const Object& object : one.objects) labels[object.label];
+    }
+    for (auto& [number, label] : labels)
+      label = found.label(std::to_string(number), found.all[0].source);
+  }
+  for (Annotation& one : found.all) {
+    for (Object& object : one.objects) {
+      if (!labels.contains(object.label)) {
+        fail(one.source, "has the class {}, but {} names only {} classes, from {} to {}",
+             object.label, list.file.string(), labels.size(), labels.begin()->first,
+             labels.rbegin()->first);
+      }
+      object.label = labels[object.label];
+    }
+  }
+}
+
+}  // namespace
+
+Path find_yolo_yaml(Tree& tree) {
+  std::vector<Path> files = tree.files_ending({".yaml", ".yml"});
+  std::ranges::stable_sort(files, {}, [](const Path& file) {
+    return std::pair(std::distance(file.begin(), file.end()),
+                     !lower_name(file).starts_with("data"));
+  });
+  const auto found = std::ranges::find_if(files, [](const Path& file) {
+    std::error_code ignored;
+    return file_size(file, ignored) <= kLargestYaml &&
+           case_folded(read_text(file, kLargestYaml)).find("names") != std::string::npos;
+  });
+  return found != files.end() ? *found : Path();
+}
+
+std::optional<Annotations> read_yolo(Tree& tree, const Path& yaml) {
+  const YoloConfig config = yaml.empty() ? YoloConfig() : read_config(yaml);
+  std::vector<Annotation> pictures = pictures_of(tree, yaml, config);
+  const auto has_file = [](const Annotation& one) { return !one.source.empty(); };
+  if (std::ranges::none_of(pictures, has_file)) pictures = pictures_in(tree);
+
+  // A picture without a file shows no objects, unless none of its split has one.
+  std::set<Split> labelled;
+  for (const Annotation& one : pictures | std::views::filter(has_file)) labelled.insert(one.split);
+  Annotations found{.format = "YOLO"};
+  bool has_objects = false;
+  for (Annotation& one : pictures) {
+    if (!labelled.contains(one.split)) continue;
+    try {
+      if (has_file(one)) one.objects = objects_in(one.source, config.has_key_points);
+      has_objects = has_objects || !one.objects.empty();
+      one.is_relative = true;
+      found.all.push_back(std::move(one));
+    } catch (const FileError& error) {
+      found.skipped.push_back({one.picture, error.what()});
+    }
+  }
+  // Text beside a picture may as well be its caption.
+  const bool is_meant = !config.list.entries.empty() && !found.skipped.empty();
+  if (!has_objects && !is_meant) return {};
+  name_classes(config.list.entries.empty() ? find_class_list(tree) : config.list, found);
+  return found;
+}
+
+}  // namespace gradine::io::labels

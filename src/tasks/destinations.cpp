@@ -1,0 +1,84 @@
+#include "tasks/destinations.h"
+
+#include <fmt/format.h>
+#include <gradine/error.h>
+#include <gradine/io/checkpoint.h>
+#include <gradine/io/files.h>
+
+#include <cstdlib>
+
+namespace gradine::tasks {
+namespace {
+
+bool is_checkpoint(const std::string& file) {
+  try {
+    io::read_position(file);
+    return true;
+  } catch (const FileError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+void check_out(const std::string& out, const std::string& model, bool overwrite) {
+  io::require_writable(out);
+  if (overwrite) return;
+  const bool is_model = std::filesystem::exists(out) && io::same_file(out, model);
+  if (!is_model && !is_checkpoint(out)) return;
+  throw FileError(
+      fmt::format("{}: is {}, which --out would replace; name another file, or add --overwrite",
+                  out, is_model ? "the file of --model" : "a checkpoint"));
+}
+
+void check_report(const std::string& report) {
+  io::require_writable(report);
+  if (!std::filesystem::exists(report) || report.ends_with(".html") || report.ends_with(".htm"))
+    return;
+  throw FileError(fmt::format(
+      "{}: is no page, and --report would replace it; name a file that ends in .html", report));
+}
+
+std::string unused_name(const std::string& wanted) {
+  const std::filesystem::path first(wanted);
+  std::filesystem::path name = first;
+  std::error_code ignored;
+  for (int number = 2; exists(symlink_status(name, ignored)); ++number) {
+    name.replace_filename(
+        fmt::format("{}-{}{}", first.stem().string(), number, first.extension().string()));
+  }
+  return name.string();
+}
+
+void write_or_rescue(const std::string& file,
+                     const std::function<void(const std::string&)>& write) {
+  try {
+    write(file);
+  } catch (const io::Rescued&) {
+    throw;
+  } catch (const FileError& error) {
+    const std::filesystem::path path(file);
+    const std::string name = path.stem().string() + ".rescued" + path.extension().string();
+    const auto keep_in = [&](const std::filesystem::path& folder) {
+      const std::string other = unused_name((folder / name).string());
+      try {
+        write(other);
+      } catch (const FileError&) {
+        return;
+      }
+      throw io::Rescued(fmt::format("{}; it is kept as {}", error.what(), other));
+    };
+    keep_in("");
+    // A folder of its own keeps it from other users.
+    std::error_code ignored;
+    std::string folder =
+        (std::filesystem::temp_directory_path(ignored) / "gradine-XXXXXX").string();
+    if (mkdtemp(folder.data()) != nullptr) {
+      keep_in(folder);
+      std::filesystem::remove(folder, ignored);
+    }
+    throw;
+  }
+}
+
+}  // namespace gradine::tasks
