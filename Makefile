@@ -4,7 +4,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD := build/$(PRESET)
 FILTER ?= -Slow*
 
-.PHONY: build demo test test-slow test-python test-cpus test-toolchain fuzz wheel cuda gpu-bundle \
+.PHONY: build demo tutorial test test-slow test-python test-cpus test-toolchain fuzz wheel cuda gpu-bundle \
   bench lint format symbols configure clean
 
 build: configure
@@ -13,6 +13,12 @@ build: configure
 demo: build
 	@scripts/setup data
 	$(BUILD)/bin/gradine train
+
+# The pictures of the tutorials, in build/tutorial.
+tutorial: build
+	@scripts/setup data
+	cmake --build $(BUILD) --parallel $(JOBS) --target make_pictures
+	$(BUILD)/bin/make_pictures build/tutorial
 
 test: configure
 	@scripts/setup data

@@ -200,12 +200,11 @@ void write_run_report(const Run& run, const Data& data, const Recipe& recipe) {
 
 void write_results(const Run& run, const Data& data, const Recipe& recipe) {
   const TrainFlags& flags = run.flags;
-  History& history = run.history;
-  // Writing then fits in the memory that training had.
+  const History& history = run.history;
+  // The report then fits in the memory that training had.
   static_cast<void>(Optimizer(std::move(run.optimizer)));
   release_cached_memory();
-  if (!history.network_serves(run.trainer.progress().step))
-    history.network = run.learner.serialize();
+
   if (flags.out) {
     write_or_rescue(*flags.out,
                     [&](const std::string& file) { io::write_file(file, history.network); });

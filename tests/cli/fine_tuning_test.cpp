@@ -41,7 +41,9 @@ TEST_F(FineTuning, GivesAModelThatNeedsNoFlags) {
   write_colour(folder, "more/red", 0, 6);
   write_colour(folder, "more/red/mistakes", 1, 2);
   const Outcome judged = run("eval --model tuned.onnx --data more --include-trained --json");
-  EXPECT_TRUE(has(judged.out, R"({"class":"red","accuracy":0.75,"correct":6,"examples":8})"));
+  EXPECT_TRUE(has(
+      judged.out,
+      R"({"class":"red","accuracy":0.75,"correct":6,"examples":8,"precision":1.0,"recall":0.75})"));
   EXPECT_EQ(judged.last("accuracy"), 0.75);
   write_colour(folder, "more/mauve", 0, 1);
   EXPECT_TRUE(refuses("eval --model tuned.onnx --data more", 1, "class 'mauve', which tuned.onnx"));

@@ -27,6 +27,17 @@ inline Result has(const std::string& text, std::string_view part) {
   return testing::AssertionFailure() << "'" << part << "' is not in: " << text;
 }
 
+inline bool has_mpi() { return exists(program().parent_path() / "../lib/libgradine_mpi.so"); }
+
+/// What starts a command on so many ranks of this machine.
+inline std::string mpirun(int ranks) {
+  // Open MPI keeps memory to the end, which is no leak of ours.
+  return "ASAN_OPTIONS=detect_leaks=0 mpirun --allow-run-as-root --oversubscribe "
+         "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo "
+         "--mca mpi_yield_when_idle 1 -n " +
+         std::to_string(ranks);
+}
+
 /// Runs in a folder that holds a small data set as IDX files.
 class Program : public testing::Test {
  protected:

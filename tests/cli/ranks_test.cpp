@@ -12,18 +12,9 @@ namespace {
 class Ranks : public FineTuning {
  protected:
   void SetUp() override {
-    if (exists(program().parent_path() / "../lib/libgradine_mpi.so")) return;
-    GTEST_SKIP() << "this build has no gradine::mpi";
+    if (!has_mpi()) GTEST_SKIP() << "this build has no gradine::mpi";
   }
 };
-
-std::string mpirun(int ranks) {
-  // Open MPI keeps memory to the end, which is no leak of ours.
-  return "ASAN_OPTIONS=detect_leaks=0 mpirun --allow-run-as-root --oversubscribe "
-         "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo "
-         "--mca mpi_yield_when_idle 1 -n " +
-         std::to_string(ranks);
-}
 
 /// Each report has one digest of the weights for each rank, and they are the same.
 Result agree(const std::string& out, int ranks) {

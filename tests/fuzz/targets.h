@@ -30,10 +30,13 @@ Target safetensors_target();
 Target config_target();
 Target idx_target();
 Target layouts_target();
+std::vector<Target> label_targets();
 
 inline std::vector<Target> targets() {
-  return {onnx_target(),        operators_target(), problems_target(), pictures_target(),
-          safetensors_target(), idx_target(),       layouts_target(),  config_target()};
+  std::vector<Target> all = label_targets();
+  all.insert(all.end(), {onnx_target(), operators_target(), problems_target(), pictures_target(),
+                         safetensors_target(), idx_target(), layouts_target(), config_target()});
+  return all;
 }
 
 /// Where the library has broken a promise without a sanitizer's noticing.

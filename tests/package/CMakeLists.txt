@@ -12,7 +12,7 @@ endif()
 
 # Other builds also export the constants that an optimiser would have folded.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
-  set(libraries gradine gradine_io)
+  set(libraries gradine gradine_io gradine_tasks)
   foreach(optional IN ITEMS gradine_mpi gradine_cuda)
     if(TARGET ${optional})
       list(APPEND libraries ${optional})

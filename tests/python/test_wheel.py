@@ -25,7 +25,7 @@ def output(*command, cwd=None):
 def carried():
     """The names of the libraries in the wheel, without their versions."""
     files = " ".join(zipfile.ZipFile(WHEEL).namelist()).lower()
-    return set(re.findall(r"/lib(\w*[a-z])\d*(?:-\S+)?\.so", files))
+    return set(re.findall(r"/lib(\w*[a-z](?:-cpp)?)\d*(?:-\S+)?\.so", files))
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +57,9 @@ def test_the_example_prints_what_it_says(home):
 def test_it_carries_its_libraries_but_not_openmp(home):
     pictures = {"jpeg", "png", "gif", "webp", "webpdemux", "tiff"}
     for_tiff = {"deflate", "jbig", "lerc", "lzma", "zstd"}
-    others = {"hwy", "protobuf", "utf8proc", "xxhash"}
-    assert carried() - {"gradine_cuda"} == {"gradine", "gradine_io"} | pictures | for_tiff | others
+    others = {"hwy", "protobuf", "utf8proc", "xxhash", "csv", "pugixml", "yaml-cpp"}
+    own = {"gradine", "gradine_io", "gradine_tasks"}
+    assert carried() - {"gradine_cuda"} == own | pictures | for_tiff | others
     (package,) = home.glob("lib/*/site-packages/gradine")
     for binary in [package / "bin/gradine", *package.glob("_core*.so")]:
         needed = re.findall(r"(lib[\w+]+)\S* => (\S+)", output("ldd", binary))
@@ -72,7 +73,7 @@ def test_it_carries_the_notices_of_what_it_carries():
     names = wheel.namelist()
     notices = {Path(name).stem: wheel.read(name) for name in names if "/licenses/notices/" in name}
     libraries = {name for name in carried() if not name.startswith("gradine")}
-    compiled_in = {"cli11", "fmt", "nanobind", "nlohmann-json", "onnx", "robin-map"}
+    compiled_in = {"cli11", "fmt", "nanobind", "nlohmann-json", "onnx", "robin-map", "stb"}
     assert libraries
     for name in libraries | compiled_in:
         assert b"copyright" in notices[name].lower(), name

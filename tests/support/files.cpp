@@ -20,6 +20,7 @@ Folder::~Folder() {
 }
 
 Path Folder::write(const std::string& name, const std::string& bytes) const {
+  create_directories((path_ / name).parent_path());
   std::ofstream(path_ / name, std::ios::binary) << bytes;
   return path_ / name;
 }

@@ -12,7 +12,7 @@ from ..nn import Layer
 from ..nn._layer import Leaf
 from ._state import PathLike, handles_of
 
-__all__ = ["OnnxLayer", "OnnxModel", "parse_onnx", "read_onnx", "to_onnx", "write_onnx"]
+__all__ = ["OnnxLayer", "OnnxModel", "parse_onnx", "read_model", "read_onnx", "to_onnx", "write_onnx"]
 
 
 class OnnxLayer(NamedTuple):
@@ -164,6 +164,17 @@ def read_onnx(file: PathLike, *, dtype: DType = None, seed: int = 0) -> OnnxMode
     """
     name = None if dtype is None else dtype_name(dtype)
     return OnnxModel(_in_scope(lambda: _core.read_onnx(file, name, seed)))
+
+
+def read_model(
+    name: PathLike, *, size: Shape | None = None, dtype: DType = None, seed: int = 0
+) -> OnnxModel:
+    """The same for a file, or for a pretrained network: OWNER/NAME on the hub, or such a folder.
+
+    One that is built from its config takes pictures of this `size`, (height, width).
+    """
+    type_name = None if dtype is None else dtype_name(dtype)
+    return OnnxModel(_in_scope(lambda: _core.read_model(name, size, type_name, seed)))
 
 
 def parse_onnx(data: bytes, *, dtype: DType = None, seed: int = 0) -> OnnxModel:

@@ -33,7 +33,10 @@ struct ListLine {
     const auto first = std::ranges::find_if(words, is_name);
     if (first == words.end()) return;
     const auto last = std::find_if(words.rbegin(), words.rend(), is_name).base() - 1;
-    name = unquoted({first->begin(), last->end()});
+    std::size_t end = last->data() + last->size() - line.data();
+    // As in "3 road (paved)".
+    if (line.substr(end).starts_with(')')) ++end;
+    name = unquoted(line.substr(0, end).substr(first->data() - line.data()));
     for (auto word = words.begin(); word != words.end(); ++word) {
       if (word >= first && word <= last) continue;
       if (const auto number = index_in(*word)) numbers.push_back(*number);
@@ -95,9 +98,9 @@ ClassList read_class_list(const Path& file) {
   list.file = file;
   if (lines.size() == 1) lines = parts_of(lines[0], ",;\t");
   for (std::string_view line : lines) {
-    // A spreadsheet pads a row with separators.
-    line = unquoted(trimmed(line.substr(0, line.find_last_not_of(",;") + 1)));
-    list.entries.push_back({normalized(line), std::ssize(list.entries)});
+    // A spreadsheet pads a row with separators, and a list may have a comma after each name.
+    line = line.substr(0, line.find_last_not_of(ending_of(file) == ".csv" ? ",;" : ",") + 1);
+    list.entries.push_back({normalized(unquoted(trimmed(line))), std::ssize(list.entries)});
   }
   return list;
 }

@@ -36,8 +36,11 @@ std::optional<Annotations> find_boxes(Tree& tree, bool anywhere) {
   if (const Path yaml = find_yolo_yaml(tree); !yaml.empty()) {
     if (auto found = read_yolo(tree, yaml)) return found;
   }
+  std::set<Path> with_pictures;
+  for (const Path& picture : tree.pictures()) with_pictures.insert(picture.parent_path());
   const auto is_apart = [&](const Path& file) {
-    return std::ranges::any_of(file.parent_path().lexically_relative(tree.root()), is_label_folder);
+    return !with_pictures.contains(file.parent_path()) &&
+           std::ranges::any_of(file.parent_path().lexically_relative(tree.root()), is_label_folder);
   };
   if (!anywhere && std::ranges::none_of(tree.files_ending({".xml", ".txt"}), is_apart)) return {};
   if (auto found = read_xml(tree, tree.files_ending({".xml"}))) return found;

@@ -18,6 +18,9 @@ void add_block(nn::Sequential& model, nn::Initializer& init, std::int64_t inputs
 
 /// It is built in the default context, and read anew in the caller's.
 io::OnnxModel built_by(const std::function<void(nn::Sequential&)>& build, const Shape& example) {
+  // `to_onnx` runs a few examples, and keeps all of their activations.
+  constexpr double kBytesAPixel = 5000;
+  require_memory(kBytesAPixel * example[1] * example[2], "small-cnn on " + to_string(example));
   std::vector<std::byte> bytes;
   {
     const Scope exact({.threads = 1});

@@ -16,7 +16,9 @@ bool has_queries(Learner& learner) {
 /// A few hundred pictures need dozens of epochs, and thousands only a few.
 std::int64_t usual_epochs(Learner& learner, const Data& data) {
   if (learner.task() == Task::classify) return data.source == Source::pictures ? 10 : 2;
-  const std::int64_t examples = has_queries(learner) ? 4'000 : 10'000;
+  const std::int64_t examples = has_queries(learner)             ? 4'000
+                                : learner.task() == Task::detect ? 6'000
+                                                                 : 8'000;
   return std::clamp<std::int64_t>(examples / std::ssize(data.set.train), 12, 100);
 }
 

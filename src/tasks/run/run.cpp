@@ -110,13 +110,18 @@ bool is_finite(const nn::Layer& model) {
          std::ranges::all_of(model.parameters(), is_good_parameter);
 }
 
+/// Makes the present weights those that the run writes.
+void serialize(Run& run) {
+  if (!run.ranks.leads() || !(run.checkpoints.has_place() || run.flags.report)) return;
+  run.history.network = {};
+  run.history.network = run.learner.serialize();
+}
+
 void keep(Run& run, const Epoch& epoch, const Tally& tally) {
   run.kept = epoch;
   if (run.learner.task() == Task::detect)
     run.learner.network().purpose.threshold = best_threshold(tally);
-  if (!run.ranks.leads() || !(run.checkpoints.has_place() || run.flags.report)) return;
-  run.history.network = {};
-  run.history.network = run.learner.serialize();
+  serialize(run);
 }
 
 /// Judges the model, and keeps it if it is the best. There is no epoch after a signal or a failure.
@@ -139,7 +144,11 @@ std::optional<Epoch> judge_epoch(Run& run, const Pace& pace) {
                     progress.step));
   }
   run.lacks_result = !tally;
-  if (!tally) return {};
+  if (!tally) {
+    // The run must still have something to write, in case no later evaluation succeeds.
+    if (!run.history.network_serves(progress.step)) serialize(run);
+    return {};
+  }
   Epoch epoch{{progress, run.batch, pace.seconds()},
               run.learner.model().scores(*tally),
               &run.exam != &run.examples,
