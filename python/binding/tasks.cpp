@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "binding.h"
 
@@ -19,7 +20,8 @@ template <class Flags>
 Flags parsed(const Given& given) {
   Flags flags;
   std::vector<tasks::Flag> known = tasks::flags_of(flags);
-  if constexpr (requires { flags.context; }) std::ranges::move(tasks::flags_of(flags.context), std::back_inserter(known));
+  if constexpr (requires { flags.context; })
+    std::ranges::move(tasks::flags_of(flags.context), std::back_inserter(known));
   for (const auto& [name, value] : given) {
     const auto flag = std::ranges::find(known, name, &tasks::Flag::name);
     if (flag == known.end()) throw nb::type_error(("there is no flag " + name + " here").c_str());
@@ -28,28 +30,35 @@ Flags parsed(const Given& given) {
   return flags;
 }
 
-/// Passes what the library says to the methods of a Python object. An exception from one of those, or
-/// from a signal's handler, interrupts the work, so that a run can save itself first.
+/// Passes what the library says to the methods of a Python object. An exception from one of those,
+/// or from a signal's handler, interrupts the work, so that a run can save itself first.
 class Relay {
  public:
   explicit Relay(nb::object target) : target_(std::move(target)) {}
 
   tasks::Listener listener() {
     return {.message = [this](const std::string& line) { call("message", line); },
-            .download = [this](const io::Download& file) { call("download", file.file, file.bytes, file.total, file.is_done); },
-            .step = [this](const tasks::Step& step) {
-              const Progress& at = step.progress;
-              call("step", at.epoch, at.epochs, at.step, at.steps, at.loss, step.seconds);
-            },
-            .epoch = [this](const tasks::Epoch& epoch) {
-              const tasks::Row row = row_of(epoch);
-              call("epoch", row.text, row.json);
-            },
-            .interrupt = [this] {
-              const nb::gil_scoped_acquire held;
-              if (!raised_ && PyErr_CheckSignals() != 0) raised_.emplace();
-              return raised_ ? SIGINT : 0;
-            }};
+            .download =
+                [this](const io::Download& file) {
+                  call("download", file.file, file.bytes, file.total, file.is_done);
+                },
+            .step =
+                [this](const tasks::Step& step) {
+                  const Progress& at = step.progress;
+                  call("step", at.epoch, at.epochs, at.step, at.steps, at.loss, step.seconds);
+                },
+            .epoch =
+                [this](const tasks::Epoch& epoch) {
+                  const tasks::Row row = row_of(epoch);
+                  call("epoch", row.text, row.json);
+                },
+            .interrupt =
+                [this] {
+                  const nb::gil_scoped_acquire held;
+                  if (!raised_ && PyErr_CheckSignals() != 0)
+                    raised_ = std::make_exception_ptr(nb::python_error());
+                  return raised_ ? SIGINT : 0;
+                }};
   }
 
   /// Does the work without the GIL.
@@ -62,10 +71,10 @@ class Relay {
     } catch (const tasks::Interrupted& stop) {
       target_.attr("message")(stop.what());
     } catch (...) {
-      raised_.reset();
+      raised_ = nullptr;
       throw;
     }
-    if (raised_) throw *std::exchange(raised_, {});
+    if (raised_) std::rethrow_exception(std::exchange(raised_, nullptr));
     // Another rank was interrupted.
     if (!result) throw Error("interrupted");
     return std::move(*result);
@@ -76,13 +85,13 @@ class Relay {
     const nb::gil_scoped_acquire held;
     try {
       target_.attr(method)(arguments...);
-    } catch (nb::python_error& error) {
-      if (!raised_) raised_.emplace(std::move(error));
+    } catch (const nb::python_error&) {
+      if (!raised_) raised_ = std::current_exception();
     }
   }
 
   nb::object target_;
-  std::optional<nb::python_error> raised_;
+  std::exception_ptr raised_;
 };
 
 std::string train(const Given& given, nb::object target) {
@@ -95,7 +104,8 @@ std::vector<std::string> evaluate_model(const Given& given, nb::object target) {
   const auto flags = parsed<tasks::EvalFlags>(given);
   Relay relay(std::move(target));
   std::vector<std::string> rows;
-  for (const tasks::Row& row : rows_of(relay.run([&] { return tasks::evaluate(flags, relay.listener()); }))) {
+  for (const tasks::Row& row :
+       rows_of(relay.run([&] { return tasks::evaluate(flags, relay.listener()); }))) {
     if (!row.json.empty()) rows.push_back(row.json);
   }
   return rows;
@@ -104,12 +114,16 @@ std::vector<std::string> evaluate_model(const Given& given, nb::object target) {
 struct LoadedModel {
   LoadedModel(const Given& given, nb::object target)
       : relay(std::move(target)),
-        predictor(relay.run([&, flags = parsed<tasks::PredictFlags>(given)] { return tasks::Predictor(flags, relay.listener()); })) {}
+        predictor(relay.run([&, flags = parsed<tasks::PredictFlags>(given)] {
+          return tasks::Predictor(flags, relay.listener());
+        })) {}
 
   std::vector<std::string> predict(const std::vector<path>& paths, const Given& given) {
     return relay.run([&, flags = parsed<tasks::AnswerFlags>(given)] {
       std::vector<std::string> rows;
-      predictor.predict_all(paths, flags, [&](const tasks::Prediction& one) { rows.push_back(row_of(one, predictor.classes()).json); });
+      predictor.predict_all(paths, flags, [&](const tasks::Prediction& one) {
+        rows.push_back(row_of(one, predictor.classes()).json);
+      });
       return rows;
     });
   }

@@ -35,7 +35,9 @@ class _Listener:
         if not self._progress or not (lasts or self._is_due()):
             return
         start = "\r" if self._width else ""
-        print(start + line.ljust(self._width), end="\n" if stays else "", file=sys.stderr, flush=True)
+        print(
+            start + line.ljust(self._width), end="\n" if stays else "", file=sys.stderr, flush=True
+        )
         self._width = 0 if stays else len(line)
         self._shown_at = time.monotonic()
 
@@ -49,7 +51,9 @@ class _Listener:
         if max(done, total) >= 2**20:
             self._print(f"{file}: {done / 1e6:.1f} of {max(done, total) / 1e6:.1f} MB", is_done)
 
-    def step(self, epoch: int, epochs: int, step: int, steps: int, loss: float, pace: float) -> None:
+    def step(
+        self, epoch: int, epochs: int, step: int, steps: int, loss: float, pace: float
+    ) -> None:
         minutes, seconds = divmod(round(pace * (steps - step)), 60)
         where = f"epoch {epoch}/{epochs}  step {step}/{steps}"
         self._print(f"{where}  loss {loss:.4g}  {minutes}:{seconds:02} left", lasts=False)
@@ -77,7 +81,9 @@ def _flags(keywords: Mapping[str, object]) -> list[tuple[str, bytes]]:
 
 def _in_scope(keywords: Mapping[str, object]) -> list[tuple[str, bytes]]:
     threads, precision, device = _scope.current()
-    return _flags({"threads": threads or None, "precision": precision, "device": device, **keywords})
+    return _flags(
+        {"threads": threads or None, "precision": precision, "device": device, **keywords}
+    )
 
 
 def train(

@@ -171,7 +171,8 @@ void describe(Rows& rows, const InspectFlags& flags, Network& network, Times& ke
                           ? Layout("nhwc")
                           : Layout());
   const std::vector<io::OnnxLayer> layers = model.layers(x);
-  const Program program({model(x)});
+  const Program program(network.purpose.task == Task::detect ? model.outputs({x})
+                                                             : std::vector{model(x)});
   const auto arena = static_cast<std::int64_t>(program.planned_bytes());
   if (flags.profile) {
     double bytes = arena + bytes_of(model);

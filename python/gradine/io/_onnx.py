@@ -12,7 +12,15 @@ from ..nn import Layer
 from ..nn._layer import Leaf
 from ._state import PathLike, handles_of
 
-__all__ = ["OnnxLayer", "OnnxModel", "parse_onnx", "read_model", "read_onnx", "to_onnx", "write_onnx"]
+__all__ = [
+    "OnnxLayer",
+    "OnnxModel",
+    "parse_onnx",
+    "read_model",
+    "read_onnx",
+    "to_onnx",
+    "write_onnx",
+]
 
 
 class OnnxLayer(NamedTuple):

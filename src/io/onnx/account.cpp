@@ -67,7 +67,7 @@ Fact<Scaling> read_scaling(const OnnxModel& model, const ModelAccount& account,
   } else if (const std::optional<Scaling> foreign = foreign_scaling(model.metadata)) {
     scaling = {*foreign, Origin::metadata};
   } else if (account.takes_pictures()) {
-    scaling = scaling_in_graph(network, inputs_for(network, account)[0].shape());
+    scaling = scaling_in_graph(network, inputs_for(network, account));
   }
   if (given.mean.empty() && given.deviation.empty()) return scaling;
   if (!given.mean.empty()) scaling.value.mean = given.mean;

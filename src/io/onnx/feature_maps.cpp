@@ -13,8 +13,13 @@ namespace {
 /// they do through the end of each residual block.
 std::vector<bool> bottlenecks_of(const Network& network, const Links& links) {
   const auto last_use = [&](const std::string& value) {
-    const std::span<const Use> uses = links.uses(value);
-    return network.active.contains(value) && !uses.empty() ? uses.back().node : 0;
+    int last = 0;
+    for (const Use& use : links.uses(value)) {
+      // A node that only gives the value an output's name opens no other way.
+      const proto::NodeProto& user = network.graph().node(use.node);
+      if (user.op_type() != "Identity" || !links.uses(user.output(0)).empty()) last = use.node;
+    }
+    return network.active.contains(value) ? last : 0;
   };
   std::vector<bool> is_bottleneck;
   int reach = last_use(network.graph().input(0).name());

@@ -72,11 +72,15 @@ double median(std::vector<double> values) {
 
 /// What the graph does up to the value `name`, in the median of its elements. Grey pictures show
 /// that however it is spelled. None if it does not depend on their brightness.
-std::optional<Affine> measured_affine(const Network& network, const Shape& shape,
+std::optional<Affine> measured_affine(const Network& network, const std::vector<Var>& examples,
                                       const std::string& name) {
   const Scope scope({.threads = 1});
-  const Var x = input(shape, network.dtype);
-  const Var y = translate(network, {x}, false).results[Links(network.graph()).maker(name)];
+  const Var x = input(examples[0].shape(), network.dtype);
+  std::vector<Var> inputs{x};
+  // Any other input, such as a mask of the pixels, is all ones.
+  for (const Var& other : std::span(examples).subspan(1))
+    inputs.push_back(broadcast(constant(1, other.dtype()), other.shape()));
+  const Var y = translate(network, inputs, false).results[Links(network.graph()).maker(name)];
   const auto response = [&](double grey) {
     std::ranges::fill(x.write<double>(), grey);
     return y.storage().values();
@@ -151,13 +155,13 @@ Index channels_in_graph(const Network& network) {
   return weights->dims(1) * std::clamp<Index>(integer_attribute(*node, "group", 1), 1, kMaxExtent);
 }
 
-Fact<Scaling> scaling_in_graph(const Network& network, const Shape& input) {
+Fact<Scaling> scaling_in_graph(const Network& network, const std::vector<Var>& inputs) {
   bool computes = false;
   const proto::NodeProto* const layer = first_layer(network, computes);
   if (layer == nullptr) return {};
   computes = computes && layer->input(0) != network.graph().input(0).name();
   const std::optional<Affine> affine =
-      computes ? measured_affine(network, input, layer->input(0)) : Affine();
+      computes ? measured_affine(network, inputs, layer->input(0)) : Affine();
   if (!affine) return {{}, Origin::ambiguous};
   if (layer->op_type() == "BatchNormalization") {
     const auto range = range_for(followed_by_norm(network, *layer, *affine), 0.5);

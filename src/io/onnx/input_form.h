@@ -19,6 +19,6 @@ inline const Scaling kSignedRange{{0.5}, {0.5}};
 
 /// What a network that scales its own input expects, judged by what it does to pictures of this
 /// shape before its first layer. An empty scaling is ImageNet's.
-Fact<Scaling> scaling_in_graph(const Network& network, const Shape& input);
+Fact<Scaling> scaling_in_graph(const Network& network, const std::vector<Var>& inputs);
 
 }  // namespace gradine::io::onnx

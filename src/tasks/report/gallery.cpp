@@ -129,7 +129,7 @@ void add_worst(const Element& parent, const Examples& examples, const Model& mod
                      ? fmt::format("{}, taken for {}", names_in(truth, model, false),
                                    names_in(answer, model, true))
                  : answer.task == Task::detect
-                     ? fmt::format("{} objects, {} found, F1 {:.0f}%", truth.guesses.size(),
+                     ? fmt::format("{} labelled, {} found, F1 {:.0f}%", truth.guesses.size(),
                                    answer.guesses.size(), 100 * (1 - fault))
                      : fmt::format("{:.0f}% of the pixels are wrong", 100 * fault));
     caption.add("small").text(examples.name_of(index));

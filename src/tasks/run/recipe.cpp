@@ -83,7 +83,8 @@ Recipe::Recipe(const TrainFlags& flags, Learner& learner, const Data& data, int 
   if (has_aids) {
     // The average remembers about a twentieth of the run.
     ema = 1 - 1.0 / static_cast<double>(std::clamp<std::int64_t>(steps / 20, 1, 10'000));
-    balance = 0.5;
+    // More would have a segmenter spread a rare class over its surroundings.
+    balance = learner.task() == Task::segment ? 0.25 : 0.5;
     clip = is_sgd && !is_dense ? 0 : has_queries(learner) && !is_sgd ? 0.1 : 10;
   }
   if (is_dense) augmentation = {.crop = 0.5, .zoom_out = 1.4, .colour = 0.2};

@@ -20,7 +20,9 @@ def test_the_keywords_are_the_flags(capsys):
     write_model()
     rows = []
     flags = {"size": (6, 8), "freeze": ["backbone"], "val_share": 0.3, "epochs": 3, "batch": 8}
-    best = gr.train(model=Path("model.onnx"), data="data", out="a.onnx", on_epoch=rows.append, **flags)
+    best = gr.train(
+        model=Path("model.onnx"), data="data", out="a.onnx", on_epoch=rows.append, **flags
+    )
     words = "--size 6x8 --freeze backbone --val-share 0.3 --epochs 3 --batch 8"
     expected = run(f"train --model model.onnx --data data --out b.onnx {words}")
     assert Path("a.onnx").read_bytes() == Path("b.onnx").read_bytes()
@@ -94,4 +96,4 @@ def test_it_needs_no_pytorch():
 
 def test_read_model_takes_a_repository():
     write_model()
-    assert gr.io.read_model(".").classes() == 5
+    assert gr.io.read_model(".").classes == 5
