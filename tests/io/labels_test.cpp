@@ -92,7 +92,8 @@ TEST_F(Labels, KnowsTheSplitsOfEachLayout) {
     folder.write("y/" + split + "/labels/a.txt", kYolo);
   for (const char* const places :
        {"train: ../train/images\nval: ../valid/images",
-        "path: C:\\sets\\y\ntrain: train\\images\nval: [valid/images]", "train: gone"}) {
+        "path: C:\\sets\\y\ntrain: train\\images\nval: [valid/images]", "train: gone",
+        "train:\xc2\xa0train/images\r\nval: valid/images"}) {
     folder.write("y/data.yaml", places + std::string("\nnames: ['cat', 'dog']"));
     EXPECT_EQ(splits("y"), "2 and 1 in val") << places;
   }
@@ -191,11 +192,16 @@ TEST_F(Labels, ReadsTablesAsTheyAreSaved) {
         "file,label\n1.png,a\n2.png,b\n1.png,b\n3.png\n",
         "file,labels\n1.png,\"['a', 'b']\"\n2.png,['b']\n3.png,[]\n",
         "file,label\n1.png,a,b\n2.png,b\n3.png\n",
-        "filename, a, b\n1.png, 1, 1\n2.png, 0, 1\n3.png, 0, 0\n"}) {
+        "filename, a, b\n1.png, 1, 1\n2.png, 0, 1\n3.png, 0, 0\n",
+        "file,a,b,remarks\n1.png,1,1,blurred\n2.png,,x\n3.png,0,0\nTotal,1,2\n"}) {
     folder.write("labels.csv", text);
     EXPECT_EQ(read("."), "1: a, b; 2: b; 3:") << text;
     EXPECT_TRUE(set.is_multi_label);
   }
+  folder.write("labels.csv", "file,a,b\n1.png,1,0\n2.png,n/a,1\n3.png,0,1\n");
+  EXPECT_TRUE(refused(".", {"has 'n/a' as the a of 2.png, expected 0 or 1"}));
+  folder.write("labels.csv", "file,label,split\n1.png,a,train\n2.png,b,tarin\n3.png,b,val\n");
+  EXPECT_TRUE(refused(".", {"has 'tarin' as the split of 2.png"}));
   folder.write(
       "labels.csv",
       utf16("file\tcolour\tshape\tsplit\n1.png\tred\tround\ttrain\n2.png\tblue\tflat\tVal\n"));

@@ -35,7 +35,7 @@ void rename(Annotations& annotations, const std::vector<std::string>& names,
 }  // namespace
 
 std::int64_t Annotations::label(std::string_view name, const Path& source) {
-  const auto [entry, is_new] = numbers.try_emplace(normalized(trimmed(name)), classes.size());
+  const auto [entry, is_new] = numbers.try_emplace(class_name(name), classes.size());
   if (is_new) classes.push_back(entry->first);
   if (classes.size() <= kMostClasses) return entry->second;
   fail(source, "has more classes than the limit of {}", kMostClasses);

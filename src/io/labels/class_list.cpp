@@ -5,7 +5,6 @@
 
 #include "io/folder.h"
 #include "io/labels/text_file.h"
-#include "io/text.h"
 
 namespace gradine::io::labels {
 namespace {
@@ -77,7 +76,7 @@ ClassList with_numbers_or_colours(const Path& file, const std::vector<std::strin
     }
     const std::int64_t number = list.is_numbered ? line.numbers[0] : std::ssize(list.entries);
     if (!names.insert(line.name).second || !numbers.insert(number).second) return {};
-    list.entries.push_back({normalized(line.name), number, line.colour});
+    list.entries.push_back({class_name(line.name), number, line.colour});
   }
   std::ranges::sort(list.entries, {}, &ClassList::Entry::number);
   return list;
@@ -100,7 +99,7 @@ ClassList read_class_list(const Path& file) {
   for (std::string_view line : lines) {
     // A spreadsheet pads a row with separators, and a list may have a comma after each name.
     line = line.substr(0, line.find_last_not_of(ending_of(file) == ".csv" ? ",;" : ",") + 1);
-    list.entries.push_back({normalized(unquoted(trimmed(line))), std::ssize(list.entries)});
+    list.entries.push_back({class_name(unquoted(trimmed(line))), std::ssize(list.entries)});
   }
   return list;
 }

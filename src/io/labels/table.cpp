@@ -143,9 +143,12 @@ std::optional<Table> read_table(Tree& tree, const Path& file) {
   }
   if (header != first) table.header = *header++;
   rows.erase(rows.begin(), header);
+  // Such a row as that of the totals must not tell what the columns are.
   std::erase_if(rows, [&](const Row& row) {
-    return name_in(row).empty() || row == table.header ||
-           (row[0].starts_with('#') && row.size() == 1);
+    if (name_in(row).empty() || row == table.header) return true;
+    if (evidence_of(name_in(row), tree, file) > 0) return false;
+    tree.notes().add(Remark::missing_picture, excerpt(name_in(row)));
+    return true;
   });
   return table;
 }

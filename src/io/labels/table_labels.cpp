@@ -26,14 +26,27 @@ std::optional<bool> truth_in(const std::string& cell) {
   return {};
 }
 
-/// That whose cells are mostly names of splits.
+/// True if most of the column's cells that are not empty are of a kind. Throws if any other is not.
+bool is_column_of(const Table& table, std::size_t column, bool (*is_of_kind)(const std::string&),
+                  std::string_view kind) {
+  std::int64_t lead = 0;
+  const Row* odd = nullptr;
+  for (const Row& row : table.rows) {
+    const std::string& cell = Table::cell(row, column);
+    if (cell.empty()) continue;
+    lead += is_of_kind(cell) ? 1 : -1;
+    if (odd == nullptr && !is_of_kind(cell)) odd = &row;
+  }
+  if (lead <= 0 || odd == nullptr) return lead > 0;
+  fail(table.file, "has '{}' as the {} of {}, expected {}", excerpt((*odd)[column]),
+       table.header[column], excerpt((*odd)[table.pictures]), kind);
+}
+
 std::optional<std::size_t> split_column(const Table& table) {
+  const auto is_split = [](const std::string& cell) { return split_name(cell).plain; };
   for (const std::size_t column :
        table.columns_named({"split", "set", "subset", "dataset", "partition", "usage"})) {
-    const auto is_split = [](const std::string& cell) {
-      return cell.empty() || split_name(cell).plain;
-    };
-    if (all_cells(table, column, is_split)) return column;
+    if (is_column_of(table, column, is_split, "train, val or test")) return column;
   }
   return {};
 }
@@ -141,21 +154,28 @@ void read_classes(const Table& table, const std::string& wanted, Tree& tree, Ann
   Columns columns = named_label_columns(table, wanted);
   const Columns others = other_columns(table);
   if (others.empty()) return;
-  const auto is_mark = [&](std::size_t column) {
-    return !Table::cell(table.header, column).empty() &&
-           all_cells(table, column,
-                     [](const std::string& cell) { return truth_in(cell).has_value(); });
-  };
-  const bool has_marks =
-      wanted.empty() && others.size() > 1 && std::ranges::all_of(others, is_mark);
-  if (has_marks || (columns.empty() && (others.size() == 1 || table.header.empty())))
-    columns = others;
+  Columns marks;
+  if (columns.empty() && others.size() > 1) {
+    std::ranges::copy_if(others, std::back_inserter(marks), [&](std::size_t column) {
+      const auto is_mark = [](const std::string& cell) { return truth_in(cell).has_value(); };
+      return !Table::cell(table.header, column).empty() &&
+             is_column_of(table, column, is_mark, "0 or 1");
+    });
+  }
+  // Two such columns among many are more likely attributes than classes.
+  const bool has_marks = marks.size() > 1 && 2 * marks.size() > others.size();
+  if (has_marks) columns = marks;
+  if (has_marks && marks != others) {
+    tree.notes().add(about(
+        table.file, fmt::format("took its {} columns of 0 and 1 for the classes", marks.size())));
+  }
+  if (columns.empty() && (others.size() == 1 || table.header.empty())) columns = others;
   if (columns.empty()) {
     // A row may go on past its header with more labels.
     if (others[1] < table.header.size()) refuse_columns(table);
     columns = {others[0]};
   }
-  if (!table.header.empty() && columns.back() + 1 == table.header.size()) {
+  if (!has_marks && !table.header.empty() && columns.back() + 1 == table.header.size()) {
     std::ranges::copy_if(others, std::back_inserter(columns),
                          [&](std::size_t i) { return i >= table.header.size(); });
   }
@@ -187,7 +207,8 @@ Columns box_columns(const Table& table) {
        {std::pair("xmin", "x1"), {"ymin", "y1"}, {"xmax", "x2"}, {"ymax", "y2"}}) {
     std::ranges::copy(table.columns_named({name, other}), std::back_inserter(columns));
   }
-  return columns.size() == 4 ? columns : Columns();
+  if (columns.size() == 4 || columns.size() < 2) return columns.size() == 4 ? columns : Columns();
+  fail(table.file, "has {} columns of corners, expected xmin, ymin, xmax and ymax", columns.size());
 }
 
 void read_boxes(const Table& table, const std::string& wanted, Tree& tree, Annotations& found) {
@@ -200,7 +221,8 @@ void read_boxes(const Table& table, const std::string& wanted, Tree& tree, Annot
   const Columns height = table.columns_named({"height"});
   for (const Row& row : table.rows) {
     Annotation* const added = add_row(table, row, split, tree, found);
-    if (added == nullptr || Table::cell(row, corners[0]).empty()) continue;
+    const auto is_empty = [&](std::size_t column) { return Table::cell(row, column).empty(); };
+    if (added == nullptr || std::ranges::all_of(corners, is_empty)) continue;
     const auto number = [&](std::size_t column) {
       if (const auto value = number_in(Table::cell(row, column))) return *value;
       fail(table.file, "has '{}' as the {} of {}, expected a number",

@@ -60,6 +60,20 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
+std::string with_plain_blanks(std::string_view text) {
+  std::string plain;
+  for (const char byte : text) {
+    const bool ends_blank = byte == '\xa0' && plain.ends_with('\xc2');
+    if (ends_blank) plain.pop_back();
+    plain += ends_blank ? ' ' : byte;
+  }
+  return plain;
+}
+
+std::string class_name(std::string_view text) {
+  return normalized(with_plain_blanks(trimmed(text)));
+}
+
 std::vector<std::string_view> parts_of(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
   for (std::size_t begin = 0; begin < text.size();) {

@@ -20,6 +20,10 @@ std::string read_text(const Path& file, std::uint64_t limit);
 
 /// Without the blanks, no-break spaces and byte order marks at its ends.
 std::string_view trimmed(std::string_view text);
+/// With blanks for its no-break spaces, which text from a web page has.
+std::string with_plain_blanks(std::string_view text);
+/// Equal for all ways to type one name, but for its letter case.
+std::string class_name(std::string_view text);
 /// The parts between any of the separators, trimmed, without those that are empty.
 std::vector<std::string_view> parts_of(std::string_view text, std::string_view separators);
 inline std::vector<std::string_view> lines_of(std::string_view text) {

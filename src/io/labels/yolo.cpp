@@ -45,7 +45,10 @@ ClassList names_in(const YAML::Node& names, const Path& file) {
 
 YoloConfig read_config(const Path& file) try {
   YoloConfig config;
-  const YAML::Node root = YAML::Load(std::string(trimmed(read_text(file, kLargestYaml))));
+  std::string text = with_plain_blanks(read_text(file, kLargestYaml));
+  // The parser knows no line that ends with a carriage return alone.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  const YAML::Node root = YAML::Load(text.substr(0, text.find('\x1a')));
   if (!root.IsMap()) fail(file, "has no keys, expected those of YOLO's data.yaml, such as names");
   for (const auto& entry : root) {
     const std::string key = keyword(scalar_of(entry.first));
