@@ -6,6 +6,7 @@
 #include <gradine/io/files.h>
 
 #include <cstdlib>
+#include <fstream>
 
 namespace gradine::tasks {
 namespace {
@@ -19,16 +20,24 @@ bool is_checkpoint(const std::string& file) {
   }
 }
 
+/// Neither empty, nor an ONNX file by its name or by its first field, the IR version.
+bool is_something_else(const std::string& file) {
+  const int first = std::ifstream(file, std::ios::binary).get();
+  return first != std::ifstream::traits_type::eof() && first != 8 && !file.ends_with(".onnx");
+}
+
 }  // namespace
 
 void check_out(const std::string& out, const std::string& model, bool overwrite) {
   io::require_writable(out);
   if (overwrite) return;
   const bool is_model = std::filesystem::exists(out) && io::same_file(out, model);
-  if (!is_model && !is_checkpoint(out)) return;
-  throw FileError(
-      fmt::format("{}: is {}, which --out would replace; name another file, or add --overwrite",
-                  out, is_model ? "the file of --model" : "a checkpoint"));
+  if (!is_model && !is_checkpoint(out) && !is_something_else(out)) return;
+  throw FileError(fmt::format(
+      "{}: is {}, which --out would replace; name another file, or add --overwrite", out,
+      is_model             ? "the file of --model"
+      : is_checkpoint(out) ? "a checkpoint"
+                           : "some other file"));
 }
 
 void check_report(const std::string& report) {

@@ -7,7 +7,7 @@
 namespace gradine::tasks {
 
 /// Throws if `out` cannot be written, or, unless `overwrite`, if it would replace the file `model`
-/// or a checkpoint.
+/// or anything but an ONNX file.
 void check_out(const std::string& out, const std::string& model, bool overwrite);
 
 /// Throws if `report` cannot be written, or would replace anything but a page.

@@ -109,6 +109,12 @@ Scores evaluate(const EvalFlags& flags, const Listener& listener) {
     if (numbers[i] >= 0) names[numbers[i]] = data.set.classes[i];
   }
   (split == Split::train ? data.set.validation : data.set.train).clear();
+  for (io::LabelledPicture& picture :
+       split == Split::train ? data.set.train : data.set.validation) {
+    // Only a crowd can be of a class that the model lacks.
+    std::erase_if(picture.objects,
+                  [&](const io::Object& object) { return numbers[object.label] < 0; });
+  }
   data.renumber(numbers, names);
   const Examples exam = examples_of(data, split, *model);
   const std::int64_t batch =

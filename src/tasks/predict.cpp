@@ -19,6 +19,18 @@ struct Job {
   path name;
 };
 
+/// The files that one call must not write.
+struct Reserved {
+  /// With all links resolved.
+  std::set<path> pictures;
+  std::set<path> results;
+};
+
+path resolved(const path& file) {
+  std::error_code ignored;
+  return weakly_canonical(file, ignored);
+}
+
 /// The file itself, or the pictures in a folder, whose subfolders --out then has too.
 std::vector<Job> jobs_at(const path& place, const AnswerFlags& flags, const Listener& listener) {
   if (std::error_code ignored; !is_directory(place, ignored)) return {{place, place.filename()}};
@@ -26,7 +38,10 @@ std::vector<Job> jobs_at(const path& place, const AnswerFlags& flags, const List
   std::vector<Job> jobs;
   for (const path& file : io::list_images(place, &notes)) {
     // Earlier results may lie in the same folder.
-    if (!flags.out || !io::is_own_png(file)) jobs.push_back({file, file.lexically_relative(place)});
+    const bool is_in_out =
+        flags.out &&
+        !resolved(file).lexically_relative(resolved(*flags.out)).native().starts_with("..");
+    if (!is_in_out || !io::is_own_png(file)) jobs.push_back({file, file.lexically_relative(place)});
   }
   std::ranges::for_each(notes, listener.message);
   if (jobs.empty()) throw FileError(io::printable(place.string()) + ": has no pictures");
@@ -34,17 +49,17 @@ std::vector<Job> jobs_at(const path& place, const AnswerFlags& flags, const List
 }
 
 /// STEM.png, or where several pictures have one stem, STEM-2.png and so on.
-path destination_of(const Job& job, const AnswerFlags& flags, std::set<path>& taken) {
+path destination_of(const Job& job, const AnswerFlags& flags, Reserved& reserved) {
   const path stem = path(*flags.out) / job.name.parent_path() / job.name.stem();
   path file = stem.string() + ".png";
-  for (int number = 2; !taken.insert(file).second; ++number)
+  for (int number = 2; !reserved.results.insert(file).second; ++number)
     file = fmt::format("{}-{}.png", stem.string(), number);
   std::error_code error;
-  if (io::same_file(file, job.file) ||
-      (!flags.overwrite && exists(file, error) && !io::is_own_png(file))) {
+  const bool is_picture = reserved.pictures.contains(resolved(file));
+  if (is_picture || (!flags.overwrite && exists(file, error) && !io::is_own_png(file))) {
     throw FileError(io::printable(
         fmt::format("{}: is no earlier result, and --out would replace it; name another folder{}",
-                    file.string(), io::same_file(file, job.file) ? "" : ", or add --overwrite")));
+                    file.string(), is_picture ? "" : ", or add --overwrite")));
   }
   create_directories(file.parent_path(), error);
   if (error)
@@ -88,7 +103,7 @@ class Predictor::State {
     program_ = model->program_for(picture_, flags.context);
   }
 
-  Prediction predict(const Job& job, const AnswerFlags& flags, std::set<path>& taken) {
+  Prediction predict(const Job& job, const AnswerFlags& flags, Reserved& reserved) {
     stop_if_interrupted(listener);
     const io::View view = io::load_picture(job.file, network.account.preprocessing(), {}, {},
                                            picture_.write<float>());
@@ -102,7 +117,7 @@ class Predictor::State {
     prediction.file = job.file;
     model->select(prediction, flags);
     if (!flags.out) return prediction;
-    prediction.out = destination_of(job, flags, taken);
+    prediction.out = destination_of(job, flags, reserved);
     io::write_file(prediction.out, drawing_of(prediction, model->classes()));
     return prediction;
   }
@@ -129,8 +144,8 @@ const std::vector<std::string>& Predictor::classes() const { return state_->mode
 
 Prediction Predictor::predict(const path& picture, const AnswerFlags& flags) const {
   check_values(flags);
-  std::set<path> taken;
-  return state_->predict({picture, picture.filename()}, flags, taken);
+  Reserved reserved{{resolved(picture)}, {}};
+  return state_->predict({picture, picture.filename()}, flags, reserved);
 }
 
 void Predictor::predict_all(const std::vector<path>& paths, const AnswerFlags& flags,
@@ -145,13 +160,16 @@ void Predictor::predict_all(const std::vector<path>& paths, const AnswerFlags& f
       on_error(error);
     }
   };
-  std::set<path> taken;
-  for (const path& place : paths) {
+  std::vector<Job> jobs;
+  for (const path& place : paths)
     attempt([&] {
-      for (const Job& job : jobs_at(place, flags, state_->listener))
-        attempt([&] { visit(state_->predict(job, flags, taken)); });
+      std::ranges::move(jobs_at(place, flags, state_->listener), std::back_inserter(jobs));
     });
+  Reserved reserved;
+  for (const Job& job : jobs) {
+    if (flags.out) reserved.pictures.insert(resolved(job.file));
   }
+  for (const Job& job : jobs) attempt([&] { visit(state_->predict(job, flags, reserved)); });
 }
 
 }  // namespace gradine::tasks

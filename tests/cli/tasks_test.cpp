@@ -144,6 +144,11 @@ TEST_F(Scenes, TrainASegmenter) {
                   "add --overwrite"));
   EXPECT_EQ(run("predict --model a.onnx --overwrite --out own/images own/images").status, 1);
   EXPECT_EQ(file("masks/masks/val/40.png"), label);
+  folder.write("both/a.jpg", label);
+  folder.write("both/a.png", label);
+  EXPECT_EQ(run("predict --model a.onnx --overwrite --out both both").status, 1);
+  EXPECT_EQ(file("both/a.png"), label);
+  EXPECT_TRUE(refuses(train("masks") + "--out masks/classes.txt", 1, "is some other file"));
   EXPECT_EQ(file("own/images/40.png"), file("masks/images/val/40.png"));
 }
 

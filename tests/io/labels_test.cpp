@@ -228,6 +228,79 @@ TEST_F(Labels, ClassFoldersStayClassesBesideOtherFiles) {
                                    {"has no masks"}));
 }
 
+TEST_F(Labels, KeepsMasksAndStrayPicturesOutOfBoxes) {
+  add_pictures({"images/a.png", "images/b.png", "gt/a.png", "preview/c.png"});
+  folder.write("labels/a.txt", kYolo);
+  folder.write("classes.txt", "cat\ndog");
+  EXPECT_EQ(read("."), kTwoBoxes);
+  EXPECT_TRUE(noted("--task segment"));
+  folder.write("labels/a.xml", kVoc);
+  EXPECT_EQ(read("."), "a: cat 4 2 20 12, dog 0 5 10 20");
+  EXPECT_EQ(set.train.at(0).file, folder.path() / "images/a.png");
+}
+
+TEST_F(Labels, TakesNoLabelsFromAnotherSplit) {
+  add_pictures({"train/1.png", "train/2.png", "test/1.png", "test/3.png"});
+  folder.write("train.csv", "id,site,label\n1,arm,a\n2,leg,b\n3,arm,b\n");
+  folder.write("test.csv", "id,site\n1,arm\n3,leg\n");
+  EXPECT_EQ(read("."), "1: a; 2: b");
+  EXPECT_TRUE(noted("test.csv: is left out"));
+  folder.write("all.csv", "file,label,split\n1.png,a,train\n1.png,b,test\n");
+  EXPECT_EQ(read("all.csv"), "1: a; 1: b");
+}
+
+TEST_F(Labels, FollowsADataYamlBeforeAllElse) {
+  add_pictures(
+      {"set/train/images/a.png", "set/valid/images/frames/b.png", "more/train/images/c.png"});
+  for (const char* const file :
+       {"set/train/labels/a.txt", "set/valid/labels/frames/b.txt", "more/train/labels/c.txt"}) {
+    folder.write(file, "0 0.3 0.35 0.4 0.5 0.9 0.9 2 0.1 0.1 0");
+  }
+  folder.write("set/data.yaml",
+               "train: [train/images, ../more/train/images]\nval: valid/images\nnames: [cat]");
+  folder.write("set/train.txt", "valid/images/frames/b.png");
+  EXPECT_EQ(read("set"), "c: cat 4 2 20 12; a: cat 4 2 20 12; b: cat 4 2 20 12");
+  EXPECT_EQ(set.validation.size(), 1);
+  EXPECT_EQ(read("set/train"), "a: cat 4 2 20 12");
+}
+
+TEST_F(Labels, ReadsOtherFormsOfBoxes) {
+  add_pictures({"a.png", "b.png"});
+  for (
+      const auto& [file, text] : std::vector<std::pair<std::string, std::string>>{
+          {"all.csv", "a.png,4,2,20,12,cat\na.png,0,5,10,20,dog\nb.png,,,,,\n"},
+          {"all.csv",
+           "file,label,x1,y1,x2,y2,width,height\na.png,cat,4,2,20,12,16,10\na.png,dog,0,5,10,20,10,"
+           "15\nb.png\n"},
+          {"all.xml",
+           R"(<annotations><image name="a.png"><box label="cat" xtl="7" ytl="-1" xbr="17" ybr="15" rotation="90"/>)"
+           R"(<polygon label="dog" points="0,5;10,9;3,20"/></image><image name="b.png"/></annotations>)"}}) {
+    folder.write(file, text);
+    EXPECT_EQ(read(file), kTwoBoxes) << text;
+  }
+  folder.write("all.csv", "file,label,x,y,w,h\na.png,cat,4,2,16,10\n");
+  EXPECT_TRUE(refused("all.csv", {"may be a corner or the centre"}));
+  folder.write("cats.json", coco(R"({"image_id": 7, "category_id": 3, "bbox": [4, 2, 16, 10]})"));
+  folder.write("dogs.json",
+               coco(R"({"image_id": 7, "category_id": 30, "bbox": [0, 5, 10, 15], "iscrowd": 1})"));
+  EXPECT_EQ(read("."), kTwoBoxes);
+  EXPECT_TRUE(noted("1 object marked as a crowd"));
+}
+
+TEST_F(Labels, HoldsOutAugmentedCopiesTogether) {
+  const auto name_of = [](int i) {
+    return (i % 2 == 0 ? "a/" : "b/") + std::to_string(i % 20) + "_jpg.rf." + std::to_string(i) +
+           ".png";
+  };
+  for (int i = 0; i < 60; ++i) add_pictures({name_of(i)});
+  set = gr::io::LabelFiles(folder.path()).survey({.validation_share = 0.5});
+  std::map<int, int> copies;
+  for (const gr::io::LabelledPicture& picture : set.validation)
+    ++copies[std::stoi(picture.file.filename())];
+  EXPECT_GT(copies.size(), 3);
+  for (const auto& [number, count] : copies) EXPECT_EQ(count, 3);
+}
+
 TEST_F(Labels, RefusesWhatMakesNoSenseOrPassesALimit) {
   add_pictures({"a.png", "b.png"});
   for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{

@@ -118,6 +118,35 @@ TEST_F(Masks, FollowTheirPictures) {
   EXPECT_TRUE(refused(".", {"only 0 have the name of a picture"}));
 }
 
+TEST_F(Masks, HaveNamesWithNumbersInThem) {
+  const std::string mask = png(squares({0, 1, 2, 1}));
+  EXPECT_EQ(classes_in(mask, "Pixel Value, Class\n0, sky\n1, 0\n2, zone 2", "class_dict.csv"),
+            "sky 0 zone 2 0");
+  EXPECT_EQ(classes_in(mask, "Boeing 737\nAirbus 320\nDash 8"),
+            "Boeing 737 Airbus 320 Dash 8 Airbus 320");
+  EXPECT_EQ(classes_in(png(squares({0, 0, 0, 9, 8, 7, 0, 0, 0, 0, 0, 0})),
+                       "sky:0,0,0::\ntype 2:9,8,7:head:run", "labelmap.txt"),
+            "sky type 2 sky sky");
+  EXPECT_EQ(classes_in(png(squares({0, 255, 254, 1})), "road\nbackground"),
+            "background road road background");
+  add_pictures({"images/b.png"});
+  folder.write("masks/b.png", png(squares({0, 1, 1, 0})));
+  EXPECT_TRUE(fails<gr::FileError>([&] { classes_in(png(squares({0, 255, 0, 0}))); },
+                                   {"b.png: has 1 for its foreground"}));
+}
+
+TEST_F(Masks, AreNeverTakenForPictures) {
+  add_pictures({"ill/benign/a.png", "ill/malign/b_sat.png", "ped/PNGImages/c.png",
+                "ped/PNGImages/eye_L.png"});
+  for (const char* const mask : {"ill/benign/a_mask.tif", "ill/malign/b_mask.png",
+                                 "ped/PedMasks/c_mask.png", "ped/PedMasks/eye_L.png"}) {
+    folder.write(mask, png(squares({0, 1, 1, 0})));
+  }
+  EXPECT_EQ(read("ill"), "a: 0, 1; b_sat: 0, 1");
+  EXPECT_EQ(read("ill", {.kind = gr::io::LabelKind::classes}), "a: benign; b_sat: malign");
+  EXPECT_EQ(read("ped"), "c: 0, 1; eye_L: 0, 1");
+}
+
 TEST_F(Masks, AreReadAsTheyWereWritten) {
   gr::io::Mask mask{40, 20, std::vector<std::uint8_t>(800, 255)};
   std::set<gr::io::Rgb> colours;

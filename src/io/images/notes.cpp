@@ -42,6 +42,10 @@ Wording wording_of(Remark remark) {
     case Remark::no_objects: return {"picture", "kept {0} {1} with no objects, as background"};
     case Remark::empty_box: return {"object", "left out {0} {1} with no area inside the picture"};
     case Remark::clipped_box: return {"object", "clipped {0} {1} at the picture's border"};
+    case Remark::crowd:
+      return {"object", "found {0} {1} marked as a crowd, in which nothing is learnt or judged"};
+    case Remark::other_shape: return {"shape", "left out {0} {1} of a kind that gives no box"};
+    case Remark::mask_of_picture: return {"mask", "left out {0} {1} of other pictures"};
     case Remark::turned_picture:
       return {"picture", "turned {0} {1} upright by EXIF, and took the labels to be upright"};
     case Remark::turned_labels:

@@ -34,20 +34,42 @@ void drop_copies_from_validation(auto& set, Notes& notes) {
   });
 }
 
-/// Each picture draws a number from its fingerprint, and goes to validation if that is below the
-/// share. The highest draw of each class stays in any case, so that no class is left empty.
+/// The number that each picture draws from its fingerprint. Roboflow's augmented copies of a
+/// picture, NAME.rf.HASH.jpg, all have that of one of them.
+std::vector<double> draws_of(const auto& pictures, std::uint64_t seed) {
+  // More pictures of one name were uploaded so.
+  constexpr std::size_t kMostCopies = 16;
+  std::vector<double> draws;
+  std::map<std::string, std::vector<std::size_t>> copies;
+  for (const auto& picture : pictures) {
+    const std::string path = picture.file.string();
+    if (const std::size_t mark = path.rfind(".rf."); mark != std::string::npos)
+      copies[path.substr(0, mark)].push_back(draws.size());
+    draws.push_back(uniform_of(picture.fingerprint, seed));
+  }
+  for (const auto& [name, places] : copies) {
+    if (places.size() > kMostCopies) continue;
+    const double shared =
+        draws[std::ranges::min(places, {}, [&](std::size_t i) { return pictures[i].fingerprint; })];
+    for (const std::size_t i : places) draws[i] = shared;
+  }
+  return draws;
+}
+
+/// A picture goes to validation if its draw is below the share. The highest draw of each class
+/// stays in any case, so that no class is left empty.
 void hold_out(auto& set, const FolderOptions& options, const auto& labels_of) {
+  const std::vector<double> draws = draws_of(set.train, options.seed);
   std::vector<double> highest(set.classes.size());
-  for (const auto& picture : set.train) {
-    for (const std::int64_t label : labels_of(picture)) {
-      highest[label] = std::max(highest[label], uniform_of(picture.fingerprint, options.seed));
-    }
+  for (std::size_t i = 0; i < draws.size(); ++i) {
+    for (const std::int64_t label : labels_of(set.train[i]))
+      highest[label] = std::max(highest[label], draws[i]);
   }
   const std::set<double> staying(highest.begin(), highest.end());
-  for (auto& picture : std::exchange(set.train, {})) {
-    const double draw = uniform_of(picture.fingerprint, options.seed);
-    const bool is_held_out = draw < options.validation_share && !staying.contains(draw);
+  for (auto draw = draws.begin(); auto& picture : std::exchange(set.train, {})) {
+    const bool is_held_out = *draw < options.validation_share && !staying.contains(*draw);
     (is_held_out ? set.validation : set.train).push_back(std::move(picture));
+    ++draw;
   }
 }
 

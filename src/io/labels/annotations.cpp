@@ -34,6 +34,15 @@ void rename(Annotations& annotations, const std::vector<std::string>& names,
 
 }  // namespace
 
+Box box_around(std::span<const double> points) {
+  Box box{points[0], points[1], points[0], points[1]};
+  for (std::size_t i = 2; i + 1 < points.size(); i += 2) {
+    box = {std::min(box.x1, points[i]), std::min(box.y1, points[i + 1]),
+           std::max(box.x2, points[i]), std::max(box.y2, points[i + 1])};
+  }
+  return box;
+}
+
 std::int64_t Annotations::label(std::string_view name, const Path& source) {
   const auto [entry, is_new] = numbers.try_emplace(class_name(name), classes.size());
   if (is_new) classes.push_back(entry->first);
@@ -73,13 +82,13 @@ void Annotations::drop_unused_classes(Notes& notes) {
   rename(*this, classes, std::move(used));
 }
 
-Annotation* Annotations::add(Tree& tree, std::string_view name, const Path& source) {
-  const std::vector<Path> found = tree.find(name, source);
+Annotation* Annotations::add(Tree& tree, std::string_view name, const Path& source, Split split) {
+  const std::vector<Path> found = tree.find(name, source, split);
   if (found.size() == 1) {
-    Split split = tree.split_of(Path(source).replace_extension()).split;
-    // A folder such as "test tube" is a class.
-    const SplitName folder = tree.split_of(found[0].parent_path());
-    if (split == Split::none && folder.plain) split = folder.split;
+    if (split == Split::none) split = tree.split_of_labels(source);
+    // A folder such as "test_tube" is a class.
+    if (const SplitName folder = tree.split_of(found[0]); split == Split::none && folder.plain)
+      split = folder.split;
     return &all.emplace_back(found[0], source, split);
   }
   if (found.empty()) {
@@ -96,7 +105,7 @@ void Annotations::note_unlabelled(Tree& tree) const {
   std::set<Path> known;
   for (const Annotation& one : all) known.insert(one.picture.lexically_normal());
   for (const SkippedImage& one : skipped) known.insert(one.file.lexically_normal());
-  for (const Path& file : tree.pictures()) {
+  for (const Path& file : tree.photographs()) {
     if (!known.contains(file.lexically_normal()))
       tree.notes().add(Remark::unlabelled_picture, file);
   }

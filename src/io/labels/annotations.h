@@ -31,7 +31,7 @@ struct Annotations {
   void drop_unused_classes(Notes& notes);
   /// Starts the annotation of the picture that a label file names. Null if there is no such picture
   /// or several, which is noted.
-  Annotation* add(Tree& tree, std::string_view name, const Path& source);
+  Annotation* add(Tree& tree, std::string_view name, const Path& source, Split split = Split::none);
   /// Notes the tree's pictures that have no annotation.
   void note_unlabelled(Tree& tree) const;
 
@@ -41,10 +41,15 @@ struct Annotations {
   std::vector<Annotation> all{};
   std::vector<SkippedImage> skipped{};
   bool is_multi_label = false;
+  /// A data.yaml has said which picture is in which split.
+  bool has_stated_splits = false;
   /// The list of classes that came with masks.
   ClassList legend{};
   std::unordered_map<std::string, std::int64_t> numbers{};
 };
+
+/// From x and y of each of one or more points. A last number without its y is passed over.
+Box box_around(std::span<const double> points);
 
 // The readers. Each gives nothing unless it finds its format, and throws `FileError` for a file of
 // that format that makes no sense.
@@ -57,7 +62,8 @@ std::optional<Annotations> read_yolo(Tree& tree, const Path& yaml);
 /// `wanted` picks the tables of classes or those of boxes, where there are both.
 std::optional<Annotations> read_tables(Tree& tree, const std::vector<Path>& files,
                                        const LabelOptions& wanted);
-std::optional<Annotations> find_masks(Tree& tree);
+/// With `insists`, it throws for images/ and masks/ whose files do not go together.
+std::optional<Annotations> find_masks(Tree& tree, bool insists);
 
 /// The first YAML file that names classes, or an empty path.
 Path find_yolo_yaml(Tree& tree);

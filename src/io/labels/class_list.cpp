@@ -57,10 +57,42 @@ struct ListLine {
   std::optional<std::uint32_t> colour;
 };
 
+/// CVAT's "name:r,g,b:parts:actions", whose name may be anything.
+std::optional<ListLine> labelmap_line(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const std::size_t next = text.find(':', colon + 1);
+  if (colon == std::string_view::npos || next == std::string_view::npos) return {};
+  const std::string colour = "x " + std::string(text.substr(colon + 1, next - colon - 1));
+  ListLine line(colour);
+  line.name = trimmed(text.substr(0, colon));
+  return line.colour ? std::optional(line) : std::nullopt;
+}
+
+/// A row below a header with a column for the name, which may then be anything.
+std::optional<ListLine> table_line(std::string_view header, std::string_view text) {
+  const std::vector<std::string_view> headings = parts_of(header, "\t,;");
+  const std::vector<std::string_view> cells = parts_of(text, "\t,;");
+  const auto name = std::ranges::find_if(headings, [](std::string_view heading) {
+    return is_one_of(keyword(heading), {"name", "class", "classname", "label", "category"});
+  });
+  if (name == headings.end() || headings.size() < 2 || cells.size() != headings.size()) return {};
+  std::string others;
+  for (std::size_t i = 0; i < cells.size(); ++i)
+    others += fmt::format("{} ", &headings[i] == &*name ? "x" : cells[i]);
+  ListLine line(others);
+  line.name = unquoted(cells[name - headings.begin()]);
+  return line;
+}
+
 /// No entries unless all lines below a title or a header have a number, or all a colour, and the
 /// names then differ. Otherwise the digits are part of the names, as in "zone 1" and "zone 2".
 ClassList with_numbers_or_colours(const Path& file, const std::vector<std::string_view>& texts) {
-  std::vector<ListLine> lines(texts.begin(), texts.end());
+  std::vector<ListLine> lines;
+  for (const std::string_view text : texts) {
+    std::optional<ListLine> line = labelmap_line(text);
+    if (!line && !lines.empty()) line = table_line(texts[0], text);
+    lines.push_back(line.value_or(ListLine(text)));
+  }
   const auto first = std::ranges::find_if(lines, &ListLine::has_more);
   const auto is_header = [](const ListLine& line) {
     return parts_of(line.name, "\t,;").size() >= 2;
@@ -79,6 +111,11 @@ ClassList with_numbers_or_colours(const Path& file, const std::vector<std::strin
     list.entries.push_back({class_name(line.name), number, line.colour});
   }
   std::ranges::sort(list.entries, {}, &ClassList::Entry::number);
+  // "Boeing 737" and "Airbus 320" are names.
+  const std::string_view text = texts[first - lines.begin()];
+  const bool follows_name =
+      text.starts_with(first->name) && text.find_first_of("\t,;:=") == std::string_view::npos;
+  if (follows_name && !first->colour && list.entries[0].number > 1) return {};
   return list;
 }
 

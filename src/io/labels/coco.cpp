@@ -2,6 +2,7 @@
 // here.
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "io/folder.h"
 #include "io/labels/annotations.h"
@@ -156,6 +157,26 @@ void add_coco_file(CocoFile& coco, const Path& file, Tree& tree, Annotations& fo
   }
 }
 
+/// Where files label different classes of one picture, they all count.
+void join_classes(Annotations& found) {
+  std::map<Path, std::set<std::int64_t>> classes;
+  for (const Annotation& one : found.all) {
+    for (const Object& object : one.objects) classes[one.source].insert(object.label);
+  }
+  std::map<std::pair<Path, Split>, std::size_t> places;
+  for (Annotation& one : std::exchange(found.all, {})) {
+    const auto [place, is_new] = places.try_emplace({one.picture, one.split}, found.all.size());
+    const auto is_known = [&, first = place->second](std::int64_t label) {
+      return classes[found.all[first].source].contains(label);
+    };
+    if (is_new || std::ranges::any_of(classes[one.source], is_known)) {
+      found.all.push_back(std::move(one));
+    } else {
+      std::ranges::copy(one.objects, std::back_inserter(found.all[place->second].objects));
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<Annotations> read_coco(Tree& tree, const std::vector<Path>& files) {
@@ -186,6 +207,7 @@ std::optional<Annotations> read_coco(Tree& tree, const std::vector<Path>& files)
     });
   }
   if (!has_any) return {};
+  join_classes(found);
   found.drop_unused_classes(tree.notes());
   return found;
 }

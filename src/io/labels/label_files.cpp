@@ -40,7 +40,7 @@ std::optional<Annotations> find_boxes(Tree& tree, bool anywhere) {
   for (const Path& picture : tree.pictures()) with_pictures.insert(picture.parent_path());
   const auto is_apart = [&](const Path& file) {
     return !with_pictures.contains(file.parent_path()) &&
-           std::ranges::any_of(file.parent_path().lexically_relative(tree.root()), is_label_folder);
+           std::ranges::any_of(tree.below_root(file).parent_path(), is_label_folder);
   };
   if (!anywhere && std::ranges::none_of(tree.files_ending({".xml", ".txt"}), is_apart)) return {};
   if (auto found = read_xml(tree, tree.files_ending({".xml"}))) return found;
@@ -52,19 +52,20 @@ std::optional<Annotations> annotations_in_folder(Tree& tree, const LabelOptions&
   const bool is_sorted = is_wanted(options, LabelKind::classes) && has_class_folders(tree.root());
   std::optional<Annotations> found;
   if (is_wanted(options, LabelKind::boxes)) found = find_boxes(tree, !is_sorted);
-  const auto is_mask = [&](const Path& file) {
-    return is_label_folder(file.parent_path().lexically_relative(tree.root()));
-  };
-  if (found && !options.kind && std::ranges::any_of(tree.pictures(), is_mask)) {
-    tree.notes().add("there seem to be masks too; to use them, give --task segment");
+  if (found && !options.kind && tree.photographs().size() < tree.pictures().size()) {
+    // CVAT writes an XML file without objects beside each mask.
+    const auto is_empty = [](const Annotation& one) { return one.objects.empty(); };
+    std::ranges::all_of(found->all, is_empty)
+        ? found.reset()
+        : tree.notes().add("there seem to be masks too; to use them, give --task segment");
   }
-  if (!found && is_wanted(options, LabelKind::masks)) found = find_masks(tree);
+  if (!found && is_wanted(options, LabelKind::masks)) found = find_masks(tree, true);
   if (!found && options.kind != LabelKind::masks && (!is_sorted || !options.column.empty())) {
     found = read_tables(tree, tree.files_ending({".csv", ".tsv"}), options);
   }
   if (!found) return {};
   if (found->kind != LabelKind::masks) found->note_unlabelled(tree);
-  split_by_lists(tree, *found);
+  if (!found->has_stated_splits) split_by_lists(tree, *found);
   return found;
 }
 
@@ -97,7 +98,10 @@ Annotations annotations_in_file(Tree& tree, const Path& file, const LabelOptions
     found = read_tables(tree, {file}, options);
   }
   if (!found && ending == ".txt") {
-    found = annotations_in_folder(tree, options);
+    LabelOptions listed = options;
+    if (!listed.kind && lower_name(file.parent_path()) == "segmentation")
+      listed.kind = LabelKind::masks;
+    found = annotations_in_folder(tree, listed);
     if (found) keep_listed(tree, file, *found);
   }
   if (found) return std::move(*found);
@@ -123,6 +127,26 @@ Path folder_of_split(const Directory& root, Split split) {
     }
   }
   fail(root.path(), "has no folder of that split");
+}
+
+/// Takes out the masks that lie among a class's pictures. A class that has nothing else stays.
+void drop_masks(const std::set<Path>& masks, LabelledSet& set) {
+  const auto is_mask = [&](const LabelledPicture& picture) { return masks.contains(picture.file); };
+  std::set<std::int64_t> with_photographs;
+  for (const auto* const pictures : {&set.train, &set.validation}) {
+    for (const LabelledPicture& picture : *pictures) {
+      if (!is_mask(picture)) with_photographs.insert(picture.labels[0]);
+    }
+  }
+  Notes notes;
+  for (auto* const pictures : {&set.train, &set.validation}) {
+    std::erase_if(*pictures, [&](const LabelledPicture& picture) {
+      const bool goes = is_mask(picture) && with_photographs.contains(picture.labels[0]);
+      if (goes) notes.add(Remark::mask_of_picture, picture.file);
+      return goes;
+    });
+  }
+  std::ranges::copy(notes.lines(), std::back_inserter(set.notes));
 }
 
 LabelledSet survey_class_folders(const Path& folder, Split only, FolderOptions options) {
@@ -154,6 +178,8 @@ struct LabelFiles::State {
   /// None for classes in folders.
   std::optional<labels::Annotations> annotations;
   Notes notes;
+  /// Those among the class folders.
+  std::set<Path> masks;
 };
 
 LabelFiles::LabelFiles(const Path& data, const LabelOptions& options) {
@@ -166,6 +192,11 @@ LabelFiles::LabelFiles(const Path& data, const LabelOptions& options) {
   } else {
     labels::Tree tree(data, state->notes);
     state->annotations = labels::annotations_in_folder(tree, options);
+    if (const auto found = state->annotations || options.kind != LabelKind::classes
+                               ? std::nullopt
+                               : labels::find_masks(tree, false)) {
+      for (const labels::Annotation& one : found->all) state->masks.insert(one.source);
+    }
   }
   state_ = state;
   if (labels::is_wanted(options, kind())) return;
@@ -181,9 +212,11 @@ LabelKind LabelFiles::kind() const {
 }
 
 LabelledSet LabelFiles::survey(const FolderOptions& options) const {
-  const auto& [data, only, annotations, notes] = *state_;
-  if (!annotations) return labels::survey_class_folders(data, only, options);
-  return labels::survey_annotations(data, *annotations, only, options, notes);
+  const auto& [data, only, annotations, notes, masks] = *state_;
+  if (annotations) return labels::survey_annotations(data, *annotations, only, options, notes);
+  LabelledSet set = labels::survey_class_folders(data, only, options);
+  labels::drop_masks(masks, set);
+  return set;
 }
 
 }  // namespace gradine::io

@@ -77,11 +77,11 @@ class CodingChooser {
   /// As after JPEG's compression, or a smooth resizing.
   bool is_blurred_black_and_white() const {
     const auto is_grey = [](std::uint32_t key) { return key >= 200 && key < 255; };
-    const bool is_blurred =
-        std::ranges::any_of(masks_, &MaskCensus::is_lossy) ||
-        (values_.size() > 32 && std::ranges::any_of(values_ | std::views::keys, is_grey));
     double midtones = 0;
     for (const MaskCensus& mask : masks_) midtones += static_cast<double>(mask.midtones);
+    const bool is_blurred = std::ranges::any_of(masks_, &MaskCensus::is_lossy) ||
+                            (values_.size() > (midtones > 0 ? 32 : 2) &&
+                             std::ranges::any_of(values_ | std::views::keys, is_grey));
     Histogram brightness = total(Key::brightness);
     return is_blurred && names() <= 2 && brightness[1] > 0 && midtones < 0.1 * sum_of(brightness) &&
            midtones < static_cast<double>(brightness[1]);
@@ -90,8 +90,11 @@ class CodingChooser {
   void as_two_classes(Key key, std::uint32_t background, std::uint32_t foreground) {
     set_.coding.key = key;
     set_.format = key == Key::brightness ? "black and white masks" : "masks of two values";
-    add_class(names() == 2 ? legend_.entries[0].name : "background", background);
-    add_class(names() > 0 ? legend_.entries.back().name : "foreground", foreground);
+    std::string first = names() == 2 ? legend_.entries[0].name : "background";
+    std::string second = names() > 0 ? legend_.entries.back().name : "foreground";
+    if (keyword(second) == "background" && !legend_.is_numbered) std::swap(first, second);
+    add_class(first, background);
+    add_class(second, foreground);
   }
 
   /// The list has colours, and so have the masks, but for a few pixels at the edges.
@@ -215,6 +218,15 @@ class CodingChooser {
     const std::uint32_t largest = numbers.rbegin()->first;
     if (largest == 0 && has_white && names() <= 2 && !legend_.is_numbered)
       return as_two_classes(key, 0, Mask::kUnlabelled);
+    const auto has_both = [&](const MaskCensus& mask) {
+      return mask.by(key).contains(1) && mask.by(key).contains(Mask::kUnlabelled);
+    };
+    if (largest == 1 && has_white && std::ranges::none_of(masks_, has_both)) {
+      fail(file_with(key, 1),
+           "has 1 for its foreground, but {} has 255, which would then be unlabelled; save all "
+           "alike",
+           file_with(key, Mask::kUnlabelled).string());
+    }
     if (largest == 1 && numbers.size() == 2 && names() == 1) return as_two_classes(key, 0, 1);
     if (names() == 0) {
       for (std::uint32_t number = 0; number <= largest; ++number)

@@ -1,8 +1,10 @@
 #include "io/labels/masks.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "io/images/picture.h"
+#include "io/labels/text_file.h"
 
 namespace gradine::io {
 namespace labels {
@@ -47,6 +49,33 @@ void for_each_run(const Picture& mask, const auto& visit) {
   }
 }
 
+bool mentions(const Path& folder, std::initializer_list<const char*> words) {
+  const std::string name = keyword(folder.native());
+  return std::ranges::any_of(
+      words, [&](const char* word) { return name.find(word) != std::string::npos; });
+}
+bool tells_of_masks(const Path& folder) {
+  return is_label_folder(folder) || mentions(folder, {"mask", "label"});
+}
+bool tells_of_pictures(const Path& folder) {
+  return is_picture_folder(folder) || mentions(folder, {"image", "img"});
+}
+
+bool is_mask(const Tree& tree, const Path& file) {
+  // A name such as "eye_L" says too little, outside a folder of masks.
+  const std::optional<std::string> stem = without_mask_suffix(file);
+  if (stem && file.stem().native().size() > stem->size() + 2) return true;
+  // A folder that is just called images/ has only pictures, so that images/mask/ is a class.
+  // Otherwise the innermost that tells counts.
+  bool is_among_masks = false;
+  for (const Path& folder : tree.below_root(file).parent_path()) {
+    if (is_picture_folder(folder) || is_label_folder(folder)) return is_label_folder(folder);
+    if (tells_of_masks(folder) || tells_of_pictures(folder))
+      is_among_masks = tells_of_masks(folder);
+  }
+  return is_among_masks;
+}
+
 }  // namespace
 
 MaskCensus census_of(const Path& file) {
@@ -72,35 +101,41 @@ MaskCensus census_of(const Path& file) {
   });
 }
 
-std::optional<Annotations> find_masks(Tree& tree) {
+std::optional<Annotations> find_masks(Tree& tree, bool insists) {
   std::vector<Path> pictures;
   std::vector<Path> masks;
+  std::set<Path> with_masks;
   for (const Path& file : tree.pictures()) {
-    // The outermost of these folders counts: images/mask/ is a class of faces.
-    const Path folders = file.parent_path().lexically_relative(tree.root());
-    const auto kind = std::ranges::find_if(folders, [](const Path& folder) {
-      return is_picture_folder(folder) || is_label_folder(folder);
-    });
-    const bool has_kind = kind != folders.end();
-    if ((has_kind && is_label_folder(*kind)) ||
-        (without_mask_suffix(file) && ending_of(file) == ".png")) {
-      masks.push_back(file);
-    } else if (has_kind || folders == "." || split_name(folders.filename().native()).plain) {
-      pictures.push_back(file);
-    }
+    if (!is_mask(tree, file)) continue;
+    masks.push_back(file);
+    with_masks.insert(file.parent_path());
+  }
+  for (const Path& file : tree.pictures()) {
+    // Beside a folder mask/, no_mask/ is a class of faces.
+    const Path folders = tree.below_root(file).parent_path();
+    const bool may_have_mask = std::ranges::any_of(folders, tells_of_pictures) || folders.empty() ||
+                               split_name(folders.filename().native()).plain ||
+                               with_masks.contains(file.parent_path());
+    if (may_have_mask && !std::ranges::binary_search(masks, file)) pictures.push_back(file);
   }
   Annotations found{.kind = LabelKind::masks, .format = "masks"};
   const std::vector<Path> pairs = pair_up(tree, pictures, masks);
   for (std::size_t i = 0; i < pairs.size(); ++i) {
-    if (pairs[i].empty()) continue;
-    found.all.push_back({pictures[i], pairs[i], tree.split_of(pictures[i].parent_path()).split});
+    if (!pairs[i].empty())
+      found.all.push_back({pictures[i], pairs[i], tree.split_of(pictures[i]).split});
   }
-  if (found.all.empty() || 2 * found.all.size() < std::min(pictures.size(), masks.size())) {
-    const auto is_beside = [&](const Path& picture) {
-      return is_picture_folder(picture.parent_path()) && is_label_folder(masks[0].parent_path());
+  const bool are_apart = !masks.empty() && is_label_folder(masks[0].parent_path());
+  // A few such names among many pictures are chance.
+  if (found.all.empty() ||
+      2 * found.all.size() <
+          (are_apart ? std::min(pictures.size(), masks.size()) : pictures.size())) {
+    const auto is_in_images = [](const Path& picture) {
+      return is_picture_folder(picture.parent_path());
     };
-    if (masks.empty() || std::ranges::none_of(pictures, is_beside)) return {};
-    fail(masks[0].parent_path(), "has {} masks, of which only {} have the name of a picture; give each its picture's name, or give --task classify",
+    if (!insists || !are_apart || std::ranges::none_of(pictures, is_in_images)) return {};
+    fail(masks[0].parent_path(),
+         "has {} masks, of which only {} have the name of a picture; give each its picture's name, "
+         "or give --task classify",
          masks.size(), found.all.size());
   }
 

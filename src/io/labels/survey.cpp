@@ -2,6 +2,7 @@
 #include "io/images/survey.h"
 
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
 #include "io/labels/masks.h"
@@ -123,7 +124,8 @@ void place_objects(const Annotation& one, const Frame& frame, Agreement agreemen
     if (std::max({-box.x1, -box.y1, box.x2 - width, box.y2 - height}) > kNoise)
       finding.remarks.push_back(Remark::clipped_box);
     picture.objects.push_back(object);
-    picture.labels.push_back(object.label);
+    object.is_crowd ? finding.remarks.push_back(Remark::crowd)
+                    : picture.labels.push_back(object.label);
   }
   if (picture.objects.empty()) finding.remarks.push_back(Remark::no_objects);
 }
@@ -176,7 +178,16 @@ void code_masks(const Annotations& annotations, const std::vector<const Annotati
   std::erase_if(masks, [](const MaskCensus& mask) { return mask.values.empty(); });
   if (masks.empty()) return;
   choose_coding(masks, annotations.legend, set, notes);
-  for (Finding& finding : findings) count_pixels(finding.census, set.coding, finding.picture);
+  double all = 0;
+  double labelled = 0;
+  for (auto& [picture, remarks, census] : findings) {
+    count_pixels(census, set.coding, picture);
+    all += static_cast<double>(census.frame.width * census.frame.height);
+    labelled = std::accumulate(picture.pixels.begin(), picture.pixels.end(), labelled);
+  }
+  if (labelled < all)
+    notes.add(
+        fmt::format("{:.3g}% of the masks' pixels are unlabelled", 100 * (1 - labelled / all)));
 }
 
 [[noreturn]] void refuse_unusable(const Path& data, const LabelledSet& set, const Notes& notes) {

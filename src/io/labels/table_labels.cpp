@@ -1,6 +1,8 @@
 // The classes or the boxes in the columns of a table.
 #include <algorithm>
+#include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "io/folder.h"
 #include "io/labels/annotations.h"
@@ -53,9 +55,8 @@ std::optional<std::size_t> split_column(const Table& table) {
 
 Annotation* add_row(const Table& table, const Row& row, std::optional<std::size_t> split,
                     Tree& tree, Annotations& found) {
-  Annotation* const added = found.add(tree, row[table.pictures], table.file);
-  if (added != nullptr && split) added->split = split_name(Table::cell(row, *split)).split;
-  return added;
+  return found.add(tree, row[table.pictures], table.file,
+                   split ? split_name(Table::cell(row, *split)).split : Split::none);
 }
 
 /// All but those of the pictures and the splits, empty ones, and the row numbers that pandas
@@ -150,10 +151,19 @@ std::vector<std::string> labels_in(std::string_view cell, std::string_view separ
   return labels;
 }
 
-void read_classes(const Table& table, const std::string& wanted, Tree& tree, Annotations& found) {
+/// Returns the columns that have the labels.
+Columns read_classes(const Table& table, const std::string& wanted, Tree& tree,
+                     Annotations& found) {
   Columns columns = named_label_columns(table, wanted);
   const Columns others = other_columns(table);
-  if (others.empty()) return;
+  if (others.empty()) return {};
+  // Among many columns of 0 and 1, "tag" is one more class.
+  const auto has_only_marks = [&](std::size_t column) {
+    return all_cells(table, column,
+                     [](const std::string& cell) { return truth_in(cell).has_value(); });
+  };
+  if (wanted.empty() && others.size() > 2 && std::ranges::all_of(others, has_only_marks))
+    columns.clear();
   Columns marks;
   if (columns.empty() && others.size() > 1) {
     std::ranges::copy_if(others, std::back_inserter(marks), [&](std::size_t column) {
@@ -198,6 +208,21 @@ void read_classes(const Table& table, const std::string& wanted, Tree& tree, Ann
     }
     if (has_marks && added->labels.empty()) found.is_multi_label = true;
   }
+  return columns;
+}
+
+/// RetinaNet's files have no header, but the corners and then the class.
+void name_box_columns(Table& table) {
+  const auto is_box = [](const Row& row) {
+    const auto number = [&](int column) {
+      return number_in(Table::cell(row, column)).value_or(NAN);
+    };
+    return row.size() == 1 || (row.size() == 6 && number(1) <= number(3) && number(2) <= number(4));
+  };
+  if (table.header.empty() && table.pictures == 0 && other_columns(table).size() == 5 &&
+      std::ranges::all_of(table.rows, is_box)) {
+    table.header = {"file", "xmin", "ymin", "xmax", "ymax", "class"};
+  }
 }
 
 /// Those of the corners, as TensorFlow's tools write them, or none.
@@ -232,8 +257,14 @@ void read_boxes(const Table& table, const std::string& wanted, Tree& tree, Annot
     added->objects.push_back(
         {box, found.label(names.empty() ? "object" : Table::cell(row, names[0]), table.file)});
     added->is_relative = std::max({box.x1, box.y1, box.x2, box.y2}) <= 1;
-    if (!width.empty()) added->width = number(width[0]);
-    if (!height.empty()) added->height = number(height[0]);
+    // The two may be the box's own.
+    if (width.empty() || height.empty() ||
+        std::abs(box.x2 - box.x1 - number(width[0])) +
+                std::abs(box.y2 - box.y1 - number(height[0])) <
+            2.5)
+      continue;
+    added->width = number(width[0]);
+    added->height = number(height[0]);
   }
 }
 
@@ -259,14 +290,37 @@ std::optional<Annotations> read_tables(Tree& tree, const std::vector<Path>& file
                                        const LabelOptions& wanted) {
   Annotations classes{.kind = LabelKind::classes, .format = "CSV"};
   Annotations boxes{.kind = LabelKind::boxes, .format = "CSV"};
-  for (const Path& file : files) {
+  // That to train on comes first, and tells which headings are labels.
+  std::vector<Path> order = files;
+  std::ranges::stable_partition(
+      order, [&](const Path& file) { return tree.split_of_labels(file) == Split::train; });
+  std::set<std::string> headings;
+  for (const Path& file : order) {
     // The example of an answer that comes with a competition has made-up labels.
     if (files.size() > 1 && lower_name(file).find("submission") != std::string::npos) continue;
     working_on(file, [&] {
-      const std::optional<Table> table = read_table(tree, file);
+      std::optional<Table> table = read_table(tree, file);
       if (!table) return;
-      if (box_columns(*table).empty()) return read_classes(*table, wanted.column, tree, classes);
-      read_boxes(*table, wanted.column, tree, boxes);
+      name_box_columns(*table);
+      if (!box_columns(*table).empty()) return read_boxes(*table, wanted.column, tree, boxes);
+      if (wanted.kind != LabelKind::classes &&
+          table->columns_named({"x", "y", "w", "h", "bbox"}).size() >= 2 &&
+          !named_label_columns(*table, "").empty()) {
+        fail(file,
+             "seems to have boxes, but x and y may be a corner or the centre; give the columns "
+             "xmin, ymin, xmax and ymax, or --task classify");
+      }
+      const auto is_known = [&](const std::string& heading) {
+        return headings.contains(case_folded(heading));
+      };
+      if (!headings.empty() && !table->header.empty() &&
+          std::ranges::none_of(table->header, is_known)) {
+        return tree.notes().add(
+            about(file, "is left out, since it lacks the other table's labels"));
+      }
+      for (const std::size_t column : read_classes(*table, wanted.column, tree, classes)) {
+        if (column < table->header.size()) headings.insert(case_folded(table->header[column]));
+      }
     });
   }
   Annotations& found = wanted.kind == LabelKind::classes || boxes.all.empty() ? classes : boxes;

@@ -95,6 +95,16 @@ std::optional<double> number_in(std::string_view word) {
   return number;
 }
 
+std::optional<std::vector<double>> numbers_in(std::span<const std::string_view> words) {
+  std::vector<double> numbers;
+  for (const std::string_view word : words) {
+    const std::optional<double> number = number_in(word);
+    if (!number) return {};
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
 std::optional<std::int64_t> index_in(std::string_view word) {
   const std::optional<double> number = number_in(word);
   if (!number || *number < 0 || *number > 0x1p53 || *number != std::floor(*number)) return {};

@@ -32,7 +32,9 @@ inline std::vector<std::string_view> lines_of(std::string_view text) {
 
 /// A finite number, with a decimal point or a decimal comma.
 std::optional<double> number_in(std::string_view word);
-/// The same if it is whole and not negative, as "3" and "3.0" are.
+/// Nothing unless each is one.
+std::optional<std::vector<double>> numbers_in(std::span<const std::string_view> words);
+/// A number that is whole and not negative, as "3" and "3.0" are.
 std::optional<std::int64_t> index_in(std::string_view word);
 
 /// Only ASCII's letters and digits, in lower case: "File Name" and "file_name" are "filename".

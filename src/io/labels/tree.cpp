@@ -1,5 +1,7 @@
 #include "io/labels/tree.h"
 
+#include <gradine/io/drawing.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -44,10 +46,28 @@ void prefer(std::vector<Path>& files, const auto& holds) {
   if (std::ranges::any_of(files, holds)) std::erase_if(files, std::not_fn(holds));
 }
 
+/// The folders that a label file's names most likely start from. CVAT's
+/// annotations/instances_val.json has those of images/val/.
+std::vector<Path> bases_of(const Path& label_file) {
+  const Path own = label_file.parent_path();
+  if (!is_label_folder(absolute(label_file).parent_path())) return {own};
+  const std::string stem = label_file.stem();
+  const std::string subset = stem.substr(stem.find('_') + 1);
+  return {own, own / "../images" / subset, own / ".." / subset, own / "../images"};
+}
+
+/// `name` before a last word such as these.
+std::optional<std::string> without_suffix(const std::string& name,
+                                          std::initializer_list<std::string_view> words) {
+  const std::size_t mark = name.find_last_of("_-.");
+  if (mark == std::string::npos || !is_one_of(keyword(name.substr(mark)), words)) return {};
+  return name.substr(0, mark);
+}
+
 /// The folders from the root to a file, but for what they say of the kind of file.
 std::string place_of(const Tree& tree, const Path& file) {
   std::string place;
-  for (const Path& folder : file.parent_path().lexically_relative(tree.root())) {
+  for (const Path& folder : tree.below_root(file).parent_path()) {
     const Split split = split_name(folder.native()).split;
     if (split != Split::none) {
       place += fmt::format("{}/", static_cast<int>(split));
@@ -75,19 +95,42 @@ bool is_label_folder(const Path& folder) {
 }
 
 std::optional<std::string> without_mask_suffix(const Path& file) {
-  const std::string stem = file.stem();
-  const std::size_t mark = stem.find_last_of("_-.");
-  if (mark == std::string::npos) return {};
-  const bool is_suffix = is_one_of(keyword(stem.substr(mark)),
-                                   {"mask", "label", "labels", "seg", "segmentation", "gt", "l"});
-  return is_suffix ? std::optional(stem.substr(0, mark)) : std::nullopt;
+  return without_suffix(file.stem(), {"mask", "label", "labels", "seg", "segmentation", "gt", "l"});
 }
+
+std::vector<Path> without_results(std::vector<Path> pictures) {
+  std::unordered_map<std::string, int> uses;
+  for (const Path& file : pictures) ++uses[without_picture_ending(file)];
+  std::erase_if(pictures, [&](const Path& file) {
+    return uses[without_picture_ending(file)] > 1 && is_own_png(file);
+  });
+  return pictures;
+}
+
+Tree::Tree(Path root, Notes& notes)
+    : root_(std::move(root)),
+      absolute_root_((working_folder_ / root_ / "").lexically_normal()),
+      notes_(notes) {}
 
 void Tree::list() {
   if (pictures_) return;
-  pictures_ = Directory(root_).gather(notes_);
+  pictures_ = without_results(Directory(root_).gather(notes_));
   others_ = notes_.take(Remark::other_file);
   std::ranges::sort(others_);
+}
+
+std::vector<Path> Tree::photographs() {
+  std::vector<Path> found = pictures();
+  const auto is_in_images = [&](const Path& file) {
+    return std::ranges::any_of(below_root(file).parent_path(), is_picture_folder);
+  };
+  if (std::ranges::none_of(found, is_in_images)) return found;
+  prefer(found, [&](const Path& file) {
+    const Path folders = below_root(file).parent_path();
+    return std::ranges::none_of(folders.begin(), std::ranges::find_if(folders, is_picture_folder),
+                                is_label_folder);
+  });
+  return found;
 }
 
 const std::vector<Path>& Tree::pictures() {
@@ -105,19 +148,30 @@ std::vector<Path> Tree::files_ending(std::initializer_list<std::string_view> end
   return found;
 }
 
-SplitName Tree::split_of(const Path& path) const {
+Path Tree::below_root(const Path& path) const {
+  return (working_folder_ / path).lexically_normal().lexically_relative(absolute_root_);
+}
+
+SplitName Tree::split_of(const Path& file) const {
   SplitName found;
-  for (const Path& part : path.lexically_relative(root_)) {
-    const SplitName name = split_name(part.native());
-    if (name.split != Split::none) found = name;
+  for (const Path& folder : below_root(file).parent_path()) {
+    const SplitName name = split_name(folder.native());
+    if (name.plain) return name;
+    if (found.split == Split::none && folder.native().find(' ') == std::string::npos) found = name;
   }
   return found;
+}
+
+Split Tree::split_of_labels(const Path& file) const {
+  const Split own = split_name(file.stem().native()).split;
+  return own != Split::none ? own : split_of(file).split;
 }
 
 void Tree::index() {
   if (!by_tail_.empty()) return;
   for (std::size_t i = 0; i < pictures().size(); ++i) {
-    const Path path = pictures()[i].lexically_relative(root_);
+    const Path path = below_root(pictures()[i]);
+    splits_.insert(split_of(pictures()[i]).split);
     for (Path tail = path; !tail.empty(); tail = tail_of(tail)) by_tail_[key_of(tail)].push_back(i);
     folder_names_.insert(key_of(path.parent_path().filename()));
   }
@@ -131,7 +185,7 @@ std::vector<Path> Tree::find_by_key(const Path& name, const Path& label_file) co
     }
     return files;
   };
-  const Path beside = label_file.parent_path().lexically_relative(root_);
+  const Path beside = below_root(label_file).parent_path();
   for (Path tail = name; !tail.empty(); tail = tail_of(tail)) {
     std::vector<Path> files = ending_in(beside / tail);
     if (files.empty()) files = ending_in(tail);
@@ -143,27 +197,28 @@ std::vector<Path> Tree::find_by_key(const Path& name, const Path& label_file) co
   return {};
 }
 
-std::vector<Path> Tree::find(std::string_view name, const Path& label_file) {
+std::vector<Path> Tree::find(std::string_view name, const Path& label_file, Split split) {
   constexpr std::size_t kLongestPath = 1024;
   std::string written(trimmed(name));
   if (written.empty() || written.size() > kLongestPath) return {};
   std::ranges::replace(written, '\\', '/');
   const Path path(written);
-  const Path direct = (label_file.parent_path() / path).lexically_normal();
-  if (std::error_code ignored; is_regular_file(direct, ignored) && is_picture(direct)) {
-    return {direct};
+  for (const Path& base : bases_of(label_file)) {
+    const Path direct = (base / path).lexically_normal();
+    if (std::error_code ignored; is_regular_file(direct, ignored) && is_picture(direct))
+      return {direct};
   }
   index();
   std::vector<Path> files = find_by_key(path.relative_path(), label_file);
-  // Where valid/1.jpg is missing, train/1.jpg is another picture.
+  // Where valid/1.jpg is missing, train/1.jpg is another picture. But val.csv may list some of
+  // train/.
+  if (split == Split::none) split = split_of_labels(label_file);
   std::erase_if(files, [&](const Path& file) {
-    const Split own = split_of(label_file.parent_path()).split;
-    const Split other = split_of(file.parent_path()).split;
-    return own != other && own != Split::none && other != Split::none;
+    const Split own = split_of(file).split;
+    return own != split && own != Split::none && split != Split::none && splits_.contains(split);
   });
-  // Of several, the one in the label file's split, and then the one that is spelled just so.
-  const Split split = split_of(Path(label_file).replace_extension()).split;
-  prefer(files, [&](const Path& file) { return split_of(file.parent_path()).split == split; });
+  // Of several, the one in that split, and then the one that is spelled just so.
+  prefer(files, [&](const Path& file) { return split_of(file).split == split; });
   prefer(files, [&](const Path& file) { return !is_label_folder(file.parent_path()); });
   prefer(files, [&](const Path& file) { return ending_of(file) == ending_of(path); });
   prefer(files, [&](const Path& file) { return file.filename() == path.filename(); });
@@ -182,9 +237,18 @@ std::vector<Path> pair_up(const Tree& tree, const std::vector<Path>& pictures,
       if (!is_taken[i]) by_key[place(files[i]) + case_folded(stem(files[i]))].push_back(i);
     }
     for (std::size_t i = 0; i < pictures.size(); ++i) {
-      const auto found = by_key.find(place(pictures[i]) + case_folded(pictures[i].stem().native()));
-      if (!pairs[i].empty() || found == by_key.end() || found->second.size() != 1) continue;
-      pairs[i] = files[found->second[0]];
+      if (!pairs[i].empty() || by_key.empty()) continue;
+      const std::string own = pictures[i].stem();
+      auto found = by_key.find(place(pictures[i]) + case_folded(own));
+      if (const auto shorter = without_suffix(own, {"sat", "img", "image", "rgb"});
+          shorter && found == by_key.end()) {
+        found = by_key.find(place(pictures[i]) + case_folded(*shorter));
+      }
+      if (found == by_key.end() || found->second.size() != 1) continue;
+      const Path& file = files[found->second[0]];
+      const std::array splits{tree.split_of(file).split, tree.split_of(pictures[i]).split};
+      if (splits[0] != splits[1] && std::ranges::count(splits, Split::none) == 0) continue;
+      pairs[i] = file;
       is_taken[found->second[0]] = true;
     }
   };

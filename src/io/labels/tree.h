@@ -16,23 +16,32 @@ std::string ending_of(const Path& file);
 bool is_picture_folder(const Path& folder);
 bool is_label_folder(const Path& folder);
 
+/// Without what `gradine predict` has written beside its pictures, under their names.
+std::vector<Path> without_results(std::vector<Path> pictures);
+
 /// All below a root. It is listed when it is first asked about.
 class Tree {
  public:
-  Tree(Path root, Notes& notes) : root_(std::move(root)), notes_(notes) {}
+  Tree(Path root, Notes& notes);
 
   const Path& root() const { return root_; }
   Notes& notes() const { return notes_; }
   /// Each is sorted.
   const std::vector<Path>& pictures();
+  /// Those that are not in a folder such as masks/, where there is one such as images/.
+  std::vector<Path> photographs();
   std::vector<Path> files_ending(std::initializer_list<std::string_view> endings);
 
-  /// The split that the innermost folder or file with such a name stands for, below the root.
-  SplitName split_of(const Path& path) const;
+  /// The way from the root to it.
+  Path below_root(const Path& path) const;
+  /// The split of a file's outermost folder with such a name. "test track" is none.
+  SplitName split_of(const Path& file) const;
+  /// That of a label file's own name, or else of its folders.
+  Split split_of_labels(const Path& file) const;
 
-  /// The pictures that may be meant by `name` in this label file. The name may have backslashes,
-  /// another letter case, the folders of another machine, or no ending.
-  std::vector<Path> find(std::string_view name, const Path& label_file);
+  /// The pictures that may be meant by `name` in this label file, which has it in that split. The
+  /// name may have backslashes, another letter case, the folders of another machine, or no ending.
+  std::vector<Path> find(std::string_view name, const Path& label_file, Split split = Split::none);
 
  private:
   void list();
@@ -40,12 +49,16 @@ class Tree {
   std::vector<Path> find_by_key(const Path& name, const Path& label_file) const;
 
   Path root_;
+  Path working_folder_ = std::filesystem::current_path();
+  Path absolute_root_;
   Notes& notes_;
   std::optional<std::vector<Path>> pictures_;
   std::vector<Path> others_;
   /// Places in `pictures_`, by each tail of the path below the root: "a/b/1", "b/1" and "1".
   std::unordered_map<std::string, std::vector<std::size_t>> by_tail_;
   std::set<std::string> folder_names_;
+  /// Those that have a folder of pictures.
+  std::set<Split> splits_;
 };
 
 /// For each picture, the one of `files` that has its name in a folder that goes with its own, or

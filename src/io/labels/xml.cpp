@@ -1,5 +1,7 @@
 // Pascal VOC's file for each picture, and CVAT's for all of them.
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 #include <pugixml.hpp>
 
 #include "io/labels/annotations.h"
@@ -53,16 +55,40 @@ void read_voc(Node root, Annotation& annotation, Annotations& found) {
   }
 }
 
+/// The box around one that is turned by so many degrees about its centre.
+Box around_turned(const Box& box, double degrees) {
+  const double cosine = std::abs(std::cos(degrees * std::numbers::pi / 180));
+  const double sine = std::abs(std::sin(degrees * std::numbers::pi / 180));
+  const double width = box.x2 - box.x1;
+  const double height = box.y2 - box.y1;
+  const double wider = (width * cosine + height * sine - width) / 2;
+  const double taller = (width * sine + height * cosine - height) / 2;
+  return {box.x1 - wider, box.y1 - taller, box.x2 + wider, box.y2 + taller};
+}
+
+std::optional<Box> cvat_box(Node shape, const Path& file) {
+  if (is_named(shape, "box")) {
+    return around_turned(box_of(shape, {"xtl", "ytl", "xbr", "ybr"}, file),
+                         number_in(text_of(shape, "rotation")).value_or(0));
+  }
+  const std::string points = text_of(shape, "points");
+  const std::optional<std::vector<double>> corners = numbers_in(parts_of(points, ",;"));
+  if (!is_named(shape, "polygon") || !corners || corners->size() < 2) return {};
+  return box_around(*corners);
+}
+
 void read_cvat(Node root, const Path& file, Tree& tree, Annotations& found) {
   for (const Node image : root.children("image")) {
-    Annotation* const added = found.add(tree, text_of(image, "name"), file);
+    Annotation* const added =
+        found.add(tree, text_of(image, "name"), file, split_name(text_of(image, "subset")).split);
     if (added == nullptr) continue;
     read_size(image, *added);
-    const Split split = split_name(text_of(image, "subset")).split;
-    if (split != Split::none) added->split = split;
-    for (const Node box : image.children("box")) {
-      added->objects.push_back({box_of(box, {"xtl", "ytl", "xbr", "ybr"}, file),
-                                found.label(text_of(box, "label"), file)});
+    for (const Node shape : image) {
+      if (const std::optional<Box> box = cvat_box(shape, file)) {
+        added->objects.push_back({*box, found.label(text_of(shape, "label"), file)});
+      } else if (!is_named(shape, "tag")) {
+        tree.notes().add(Remark::other_shape, added->picture);
+      }
     }
   }
 }
@@ -82,8 +108,9 @@ void parse_xml(const Path& file, pugi::xml_document& document) {
 std::optional<Annotations> read_xml(Tree& tree, const std::vector<Path>& files) {
   if (files.empty()) return {};
   std::map<Path, Path> picture_of;
-  const std::vector<Path> pairs = pair_up(tree, tree.pictures(), files);
-  for (std::size_t i = 0; i < pairs.size(); ++i) picture_of.emplace(pairs[i], tree.pictures()[i]);
+  const std::vector<Path> pictures = tree.photographs();
+  const std::vector<Path> pairs = pair_up(tree, pictures, files);
+  for (std::size_t i = 0; i < pairs.size(); ++i) picture_of.emplace(pairs[i], pictures[i]);
 
   Annotations found;
   for (const Path& file : files) {
@@ -102,8 +129,7 @@ std::optional<Annotations> read_xml(Tree& tree, const std::vector<Path>& files) 
         const std::string name = text_of(root, "filename");
         Annotation* const added =
             picture.empty() ? found.add(tree, name.empty() ? file.stem().string() : name, file)
-                            : &found.all.emplace_back(picture, file,
-                                                      tree.split_of(picture.parent_path()).split);
+                            : &found.all.emplace_back(picture, file, tree.split_of(picture).split);
         if (added != nullptr) read_voc(root, *added, found);
       }
     } catch (const FileError& error) {

@@ -66,13 +66,19 @@ YoloConfig read_config(const Path& file) try {
   fail(file, "is not valid YAML: {} on line {}", excerpt(error.msg), error.mark.line + 1);
 }
 
-/// Where a split lies. Files name the folders of the machine that they came from, and Roboflow's
-/// begin with a "../" too many, so the longest end of the path that exists beside the file counts.
+/// Where a split lies. Files may name the folders of the machine that they came from, and then the
+/// longest end of the path that exists beside the file counts.
 Path resolve(const Path& yaml, std::string base, std::string place) {
   for (std::string* const path : {&base, &place}) std::ranges::replace(*path, '\\', '/');
   const Path written = (Path(base) / trimmed(place)).lexically_normal();
   const std::vector<Path> parts(written.begin(), written.end());
   std::error_code ignored;
+  Path as_written = (yaml.parent_path() / written).lexically_normal();
+  if (!exists(as_written, ignored)) as_written.clear();
+  // Roboflow's "../train/images" is beside the file, whatever lies above it.
+  const bool is_roboflows =
+      parts.size() == 3 && parts[0] == ".." && split_name(parts[1].native()).plain;
+  if (!as_written.empty() && !is_roboflows) return as_written;
   for (std::size_t first = 0; first < parts.size() && parts.size() < 100; ++first) {
     if (parts[first] == ".." || parts[first].is_absolute() || parts[first].empty()) continue;
     Path path = yaml.parent_path();
@@ -81,19 +87,22 @@ Path resolve(const Path& yaml, std::string base, std::string place) {
     const bool is_whole = first + 1 < parts.size() || first == 0 || !is_picture_folder(path);
     if (is_whole && exists(path, ignored)) return path;
   }
-  const Path path = (yaml.parent_path() / written).lexically_normal();
-  return exists(path, ignored) ? path : Path();
+  return as_written;
 }
 
-/// Ultralytics' rule: the last images/ in the path becomes labels/. Or else it is beside the
-/// picture.
+/// Ultralytics' rule: an images/ in the path becomes labels/, the last first. Or else it is beside
+/// the picture.
 Path label_file_of(const Path& picture) {
-  std::vector<Path> parts(picture.begin(), picture.end());
-  const auto images = std::find_if(parts.rbegin(), parts.rend(), is_picture_folder);
-  for (const char* const folder : {"labels", "Labels", ""}) {
-    Path file;
-    for (const Path& part : parts)
-      file /= images != parts.rend() && &part == &*images && *folder != 0 ? folder : part;
+  std::vector<Path> places{picture};
+  Path above;
+  for (const Path& part : picture.parent_path()) {
+    for (const char* const twin : {"Labels", "labels"}) {
+      if (is_picture_folder(part))
+        places.push_back(above / twin / picture.lexically_relative(above / part));
+    }
+    above /= part;
+  }
+  for (Path& file : places | std::views::reverse) {
     for (const char* const ending : {".txt", ".TXT"}) {
       if (std::error_code ignored; exists(file.replace_extension(ending), ignored)) return file;
     }
@@ -107,7 +116,8 @@ std::vector<Annotation> pictures_of(Tree& tree, const Path& yaml, const YoloConf
     const std::size_t before = found.all.size();
     const Path path = resolve(yaml, config.base, place);
     if (std::error_code ignored; is_directory(path, ignored)) {
-      for (const Path& picture : list_images(path)) found.all.push_back({picture, {}});
+      for (const Path& picture : without_results(list_images(path)))
+        found.all.push_back({picture, {}});
     } else if (!path.empty()) {
       const std::string text = read_text(path, kLargestTable);
       for (const std::string_view line : lines_of(text)) found.add(tree, line, path);
@@ -128,14 +138,29 @@ std::vector<Annotation> pictures_of(Tree& tree, const Path& yaml, const YoloConf
   return std::move(found.all);
 }
 
-/// Without a list of the splits, all pictures that there are.
+/// Without a list of the splits, those of all folders in which any picture has a file.
 std::vector<Annotation> pictures_in(Tree& tree) {
+  const std::vector<Path> pictures = tree.photographs();
+  const std::vector<Path> pairs = pair_up(tree, pictures, tree.files_ending({".txt"}));
+  std::set<Path> folders;
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    if (!pairs[i].empty()) folders.insert(pictures[i].parent_path());
+  }
   std::vector<Annotation> all;
-  const std::vector<Path> pairs = pair_up(tree, tree.pictures(), tree.files_ending({".txt"}));
-  for (const Path& picture : tree.pictures()) {
-    all.push_back({picture, pairs[all.size()], tree.split_of(picture.parent_path()).split});
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    if (folders.contains(pictures[i].parent_path()))
+      all.push_back({pictures[i], pairs[i], tree.split_of(pictures[i]).split});
   }
   return all;
+}
+
+/// After a box's four numbers, each key point has x, y and its visibility of 0, 1 or 2.
+bool look_like_key_points(const std::vector<double>& values) {
+  if (values.size() % 3 != 1) return false;
+  std::set<double> marks{0, 1};
+  for (std::size_t i = 6; i < values.size(); i += 3) marks.insert(values[i]);
+  // A polygon may touch the border, but has an even count.
+  return marks == std::set<double>{0, 1, 2} || (marks.size() == 2 && values.size() % 2 == 1);
 }
 
 /// A class, and then a centre and a size, or the corners of a polygon. Its label is the file's
@@ -145,25 +170,17 @@ std::optional<Object> object_in(std::string_view line, bool has_key_points) {
   std::vector<std::string_view> words = parts_of(line, " \t;");
   if (words.size() < 5 || words[0].ends_with(',')) words = parts_of(line, " \t,");
   if (words.size() < 5) return {};
-  std::vector<double> values;
-  for (const std::string_view word : words | std::views::drop(1)) {
-    if (!number_in(word)) return {};
-    values.push_back(*number_in(word));
-  }
   const std::optional<std::int64_t> label = index_in(words[0]);
-  if (!label) return {};
+  const std::optional<std::vector<double>> numbers = numbers_in(std::span(words).subspan(1));
+  if (!label || !numbers) return {};
+  // Either may end with a score.
+  const std::vector<double>& values = *numbers;
+  if (values.size() > 5 && !has_key_points && !look_like_key_points(values))
+    return Object{box_around(values), *label};
   const double x = values[0];
   const double y = values[1];
-  if (has_key_points || values.size() % 2 == 1 || values.size() == 4) {
-    return Object{{x - values[2] / 2, y - values[3] / 2, x + values[2] / 2, y + values[3] / 2},
-                  *label};
-  }
-  Box box{x, y, x, y};
-  for (std::size_t i = 2; i < values.size(); i += 2) {
-    box = {std::min(box.x1, values[i]), std::min(box.y1, values[i + 1]),
-           std::max(box.x2, values[i]), std::max(box.y2, values[i + 1])};
-  }
-  return Object{box, *label};
+  return Object{{x - values[2] / 2, y - values[3] / 2, x + values[2] / 2, y + values[3] / 2},
+                *label};
 }
 
 std::vector<Object> objects_in(const Path& file, bool has_key_points) {
@@ -215,26 +232,31 @@ Path find_yolo_yaml(Tree& tree) {
   std::vector<Path> files = tree.files_ending({".yaml", ".yml"});
   std::ranges::stable_sort(files, {}, [](const Path& file) {
     return std::pair(std::distance(file.begin(), file.end()),
-                     !lower_name(file).starts_with("data"));
+                     !is_one_of(keyword(file.stem().native()), {"data", "dataset"}));
   });
-  const auto found = std::ranges::find_if(files, [](const Path& file) {
+  std::erase_if(files, [](const Path& file) {
     std::error_code ignored;
-    return file_size(file, ignored) <= kLargestYaml &&
-           case_folded(read_text(file, kLargestYaml)).find("names") != std::string::npos;
+    return file_size(file, ignored) > kLargestYaml ||
+           case_folded(read_text(file, kLargestYaml)).find("names") == std::string::npos;
   });
-  return found != files.end() ? *found : Path();
+  if (files.size() > 1)
+    tree.notes().add(
+        about(files[0], fmt::format("is taken, and not {}; to choose, give the file as --data",
+                                    files[1].string())));
+  return files.empty() ? Path() : files[0];
 }
 
 std::optional<Annotations> read_yolo(Tree& tree, const Path& yaml) {
   const YoloConfig config = yaml.empty() ? YoloConfig() : read_config(yaml);
   std::vector<Annotation> pictures = pictures_of(tree, yaml, config);
   const auto has_file = [](const Annotation& one) { return !one.source.empty(); };
-  if (std::ranges::none_of(pictures, has_file)) pictures = pictures_in(tree);
+  const bool has_stated_splits = std::ranges::any_of(pictures, has_file);
+  if (!has_stated_splits) pictures = pictures_in(tree);
 
   // A picture without a file shows no objects, unless none of its split has one.
   std::set<Split> labelled;
   for (const Annotation& one : pictures | std::views::filter(has_file)) labelled.insert(one.split);
-  Annotations found{.format = "YOLO"};
+  Annotations found{.format = "YOLO", .has_stated_splits = has_stated_splits};
   bool has_objects = false;
   for (Annotation& one : pictures) {
     if (!labelled.contains(one.split)) continue;
@@ -250,7 +272,14 @@ std::optional<Annotations> read_yolo(Tree& tree, const Path& yaml) {
   // Text beside a picture may as well be its caption.
   const bool is_meant = !config.list.entries.empty() && !found.skipped.empty();
   if (!has_objects && !is_meant) return {};
-  name_classes(config.list.entries.empty() ? find_class_list(tree) : config.list, found);
+  ClassList list = config.list.entries.empty() ? find_class_list(tree) : config.list;
+  // The folder may be one split of a set.
+  const Path above = tree.root() / "../data.yaml";
+  if (std::error_code ignored; list.entries.empty() && is_regular_file(above, ignored)) {
+    list = read_config(above).list;
+    tree.notes().add(about(above, "names the classes"));
+  }
+  name_classes(list, found);
   return found;
 }
 

@@ -97,7 +97,7 @@ std::vector<std::int64_t> Data::classes_in(const io::ModelAccount& account) cons
 std::vector<std::int64_t> Data::counts(Split split) const {
   std::vector<std::int64_t> all(set.classes.size());
   for (const io::LabelledPicture& picture : pictures(split)) {
-    for (const io::Object& object : picture.objects) ++all[object.label];
+    for (const io::Object& object : picture.objects) all[object.label] += object.is_crowd ? 0 : 1;
     for (std::size_t i = 0; i < picture.labels.size() && set.kind != io::LabelKind::boxes; ++i) {
       all[picture.labels[i]] += picture.pixels.empty() ? 1 : picture.pixels[i];
     }
