@@ -27,7 +27,7 @@ KernelTable all_kernels() {
 }  // namespace
 }  // namespace gradine::gpu
 
-const gradine::gpu::Module* gradine_back_end_2() {
+const gradine::gpu::Module* gradine_back_end_3() {
   using namespace gradine::gpu;
   // Never destroyed, since a plan may be made while the program exits.
   static const auto* const module = new Module{GRADINE_VERSION, open_back_end, all_kernels()};

@@ -78,16 +78,22 @@ class ConvolutionAlgorithm {
  public:
   virtual ~ConvolutionAlgorithm() = default;
   virtual Index workspace_bytes() const = 0;
-  /// The result is overwritten, and the other two are read.
-  virtual void run(void* x, void* w, void* y, Workspace workspace, Stream stream) const = 0;
+  /// The result is overwritten, and the other two are read. False if the library turns out to
+  /// refuse the problem after all, and has then written nothing.
+  [[nodiscard]] virtual bool run(void* x, void* w, void* y, Workspace workspace,
+                                 Stream stream) const = 0;
 };
 
 class Libraries {
  public:
-  virtual void multiply(const Gemm& gemm, const void* a, const void* b, void* c, Stream stream) = 0;
+  /// Readies the current GPU for `multiply`, which then allocates nothing and so may be captured in
+  /// a graph. Returns the bytes of workspace that it needs.
+  virtual Index prepare_gemm() = 0;
+  virtual void multiply(const Gemm& gemm, const void* a, const void* b, void* c,
+                        Workspace workspace, Stream stream) = 0;
   /// The convolution library, as the name of the implementation that calls it.
   virtual std::string_view convolution_name() const = 0;
-  /// Null if there is none. The choice never rests on timing.
+  /// Null if there is none. The choice never rests on timing. It readies the current GPU too.
   virtual std::unique_ptr<ConvolutionAlgorithm> find_algorithm(const Convolution& convolution) = 0;
 
  protected:

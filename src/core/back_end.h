@@ -29,11 +29,11 @@ class BackEnd {
 
   /// Pooled memory, aligned to 256 bytes, for work that `stream` gets from now on; or null.
   virtual void* allocate(std::size_t bytes, Stream stream) = 0;
-  /// The memory is reused once the stream has come this far.
+  /// The memory is reused once the stream has come this far. Any GPU may be the current one.
   virtual void deallocate(void* memory, Stream stream) noexcept = 0;
   /// Returns to the system what the pool holds unused.
   virtual void trim() = 0;
-  /// Host memory that kernels and copies reach directly. It is never freed.
+  /// Host memory that kernels and copies reach directly, aligned likewise. It is never freed.
   virtual void* allocate_pinned(std::size_t bytes) = 0;
 
   /// Each side is device memory or pinned.
@@ -77,4 +77,4 @@ struct Module {
 }  // namespace gradine::gpu
 
 /// A back end's only export. The number changes with the contract.
-extern "C" GRADINE_API const gradine::gpu::Module* gradine_back_end_2();
+extern "C" GRADINE_API const gradine::gpu::Module* gradine_back_end_3();

@@ -21,11 +21,11 @@ const Module& load_module(Device device) {
                        "{0}: there is no back end at {1}; `make {0}` builds it", name, path);
   void* entry = nullptr;
   try {
-    entry = platform::load_symbol(path, "gradine_back_end_2");
+    entry = platform::load_symbol(path, "gradine_back_end_3");
   } catch (const Unsupported& error) {
     fail<Unsupported>("{}: the back end cannot be loaded: {}", name, error.what());
   }
-  const Module& module = *reinterpret_cast<decltype(&gradine_back_end_2)>(entry)();
+  const Module& module = *reinterpret_cast<decltype(&gradine_back_end_3)>(entry)();
   require<Unsupported>(std::string_view(module.version) == GRADINE_VERSION,
                        "{}: the back end is of version {}, but the library is of {}", name,
                        module.version, GRADINE_VERSION);

@@ -109,11 +109,13 @@ Fault make_fault(Device device, const std::string& pattern) {
 void throw_if_faulted(Device device) {
   Faults& faults = OnePerDevice<Faults>::get(device);
   const std::lock_guard lock(faults.mutex);
-  const std::atomic_ref state(faults.record->state);
-  if (state != FaultRecord::kWritten) return;
-  const FaultRecord fault = *faults.record;
-  state = FaultRecord::kNone;
-  std::apply([&](auto... values) { fail(fault.pattern, values...); }, fault.values);
+  FaultRecord& record = *faults.record;
+  const std::int32_t written = std::atomic_ref(record.written);
+  if (written == record.taken) return;
+  const char* const pattern = record.pattern;
+  const auto values = record.values;
+  std::atomic_ref(record.taken).store(written);
+  std::apply([&](auto... each) { fail(pattern, each...); }, values);
 }
 
 void synchronize(Device device, Stream stream) {

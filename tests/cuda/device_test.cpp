@@ -78,6 +78,16 @@ TEST_F(CudaDevice, ThrowsAFaultOnceAndAtTheNextWait) {
   EXPECT_TRUE(near({after[2], after[3]}, {0, 0}));
 }
 
+TEST_F(CudaDevice, ThrowsEachOfSeveralFaultsWithItsOwnValues) {
+  const gr::Tensor x = random(Spec({1, 2, 3, 3}));
+  for (const int image : {3, 4, 5}) {
+    const gr::Tensor rois = tensor({1, 5}, {static_cast<double>(image), 0, 0, 1, 1});
+    const gr::Tensor y = gr::ops::roi_align(x, rois, {}, {.output_size = 2});
+    EXPECT_TRUE(fails([&] { y.values(); }, {"names image " + std::to_string(image)}));
+    EXPECT_NO_THROW(y.values());
+  }
+}
+
 TEST_F(CudaDevice, TakesMemoryFromTheContextsAllocatorForItsDeviceOnly) {
   struct Pool : gr::Allocator {
     void* allocate(std::size_t bytes) override {

@@ -60,11 +60,53 @@ TEST_F(CudaKernels, LeavesToOurKernelsWhatCudnnCannotDoRight) {
   EXPECT_EQ(first_choice("conv x=2x8x9x9:nChw8c w=8x8x3x3:OIhw8i8o"), "cudnn");
   EXPECT_EQ(first_choice("conv x=2x8x9x9 w=8x1x3x3 groups=8"), "depthwise");
   EXPECT_EQ(first_choice("conv x=4x8x9000x9000 w=8x8x1x1"), "columns");
-  EXPECT_EQ(first_choice("conv_backward_weights x=2x8x9x9:f16 dy=2x8x9x9:f16 dw=8x8x1x1"),
-            "columns");
   EXPECT_EQ(
-      first_choice("conv_backward_weights x=9x8x64x64 dy=9x8x64x64 dw=8x8x1x1 precision=high"),
+      first_choice("conv_backward_weights x=1x8x96x96 dy=1x8x96x96 dw=8x8x1x1 precision=high"),
       "columns");
+}
+
+TEST_F(CudaKernels, GivesF32WeightGradientsOf16BitDataWithoutAnIm2colMatrix) {
+  const char* const window =
+      "conv_backward_weights x=2x8x9x9:nhwc:bf16 dy=2x8x7x7:nhwc:bf16 dw=8x8x3x3 precision=bf16";
+  const char* const pointwise =
+      "conv_backward_weights x=2x8x40x40:nhwc:f16 dy=2x6x40x40:nhwc:f16 dw=6x4x1x1 groups=2";
+  EXPECT_EQ(first_choice(window), "cudnn");
+  expect_all_agree({window, pointwise});
+  // The product reads x where it lies: more images need no more scratch.
+  const auto scratch = [](std::int64_t images) {
+    const gr::Spec data = on_device(gr::Spec({images, 8, 8, 8}, gr::DType::bf16, "nhwc"));
+    const gr::Spec dw = on_device(gr::Spec({8, 8, 1, 1}));
+    return gr::Plan({"conv_backward_weights", {data, data}, {dw}}).scratch_bytes();
+  };
+  EXPECT_EQ(scratch(2), scratch(32));
+}
+
+/// Sums of positive terms show best that tensor cores truncate.
+TEST_F(CudaKernels, CutsSumsOnTensorCoresToStayWithinTheBound) {
+  expect_all_agree({"matmul a=4x50176:f16 b=50176x4:f16 y=f32",
+                    "matmul a=4x50176:bf16 b=50176x4:bf16 y=f32 a~uniform:0,1 b~uniform:0,1",
+                    "matmul a=2x4x5000:f16 b=5000x4:f16 y=f32 precision=high a~uniform:0,1 "
+                    "b~uniform:0,1",
+                    "matmul a=4x400000 b=400000x4 precision=fast a~uniform:0,1 b~uniform:0,1"});
+  const char* const images =
+      "conv_backward_weights x=23x2x34x34:f16 dy=23x2x32x32:f16 dw=2x2x3x3 x~uniform:0,1 "
+      "dy~uniform:0,1";
+  EXPECT_EQ(first_choice(images), "cudnn");
+  expect_all_agree({images,
+                    "conv_backward_weights x=5x3x64x64:nhwc dy=5x2x64x64:nhwc dw+=2x3x3x3 "
+                    "padding=1 precision=high"});
+}
+
+/// The host run's stand-in for cuDNN takes these when they are planned, and refuses to run them.
+TEST_F(CudaKernels, ComputesWhatCudnnRefusesAtRunTime) {
+  for (const std::string pass : {"conv x=2x4x9x8:nhwc w=6x2x2x2 bias=6",
+                                 "conv_backward_data dy=2x6x8x7 w=6x2x2x2 dx=2x4x9x8",
+                                 "conv_backward_weights x=2x4x9x8:f16 dy=2x6x8x7:f16 dw=6x2x2x2"}) {
+    const std::string problem = pass + " dilation=3 padding=1 groups=2";
+    EXPECT_EQ(first_choice(problem.c_str()), "cudnn");
+    EXPECT_TRUE(agrees(problem));
+  }
+  EXPECT_TRUE(agrees("conv x=2x3x9 w=4x3x2 dilation=3"));
 }
 
 TEST_F(CudaKernels, RoundsF32WeightsOnlyWhenThePrecisionAsks) {

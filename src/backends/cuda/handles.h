@@ -24,16 +24,19 @@ struct Factors {
   const void* zero;
 };
 
-/// A cuBLAS or cuDNN handle for one stream of the current GPU, borrowed from a pool for one call.
-/// cuBLAS is deterministic only if no handle serves two streams. Handles are slow to make, so the
-/// pool never frees them.
-template <class Handle, Handle (*kCreate)(Stream)>
+/// A cuBLAS or cuDNN handle of the current GPU, borrowed from a pool for one call, which sets its
+/// stream. So a stream's first call finds the handle that planning made, even during a capture.
+/// Handles are slow to make, and the pool never frees them.
+template <class Handle, Handle (*kCreate)()>
 class Borrowed {
  public:
-  explicit Borrowed(Stream stream) : place_(current_device(), stream) {
+  Borrowed() : device_(current_device()) {
     const std::lock_guard lock(shelf().mutex);
-    std::vector<Handle>& idle = shelf().idle[place_];
-    if (idle.empty()) idle.push_back(kCreate(stream));
+    std::vector<Handle>& idle = shelf().idle[device_];
+    if (idle.empty()) {
+      const RelaxedCapture relaxed;
+      idle.push_back(kCreate());
+    }
     handle_ = idle.back();
     idle.pop_back();
   }
@@ -41,17 +44,15 @@ class Borrowed {
   Borrowed& operator=(const Borrowed&) = delete;
   ~Borrowed() {
     const std::lock_guard lock(shelf().mutex);
-    shelf().idle[place_].push_back(handle_);
+    shelf().idle[device_].push_back(handle_);
   }
 
   operator Handle() const { return handle_; }
 
  private:
-  using Place = std::pair<int, Stream>;
-
   struct Shelf {
     std::mutex mutex;
-    std::map<Place, std::vector<Handle>> idle;
+    std::map<int, std::vector<Handle>> idle;
   };
 
   static Shelf& shelf() {
@@ -59,7 +60,7 @@ class Borrowed {
     return *instance;
   }
 
-  Place place_;
+  int device_;
   Handle handle_;
 };
 

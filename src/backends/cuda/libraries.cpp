@@ -17,14 +17,15 @@ void check_cublas(cublasStatus_t status, const char* call) {
 
 /// The default math has no TF32, and atomics are off unless asked for. The flag keeps partial sums
 /// of a 16-bit result in f32.
-cublasHandle_t create_cublas(Stream stream) {
+cublasHandle_t create_cublas() {
   cublasHandle_t handle = nullptr;
   check_cublas(cublasCreate(&handle), "cublasCreate");
   check_cublas(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
                "cublasSetMathMode");
-  check_cublas(cublasSetStream(handle, native(stream)), "cublasSetStream");
   return handle;
 }
+
+using Cublas = Borrowed<cublasHandle_t, create_cublas>;
 
 cudaDataType blas_type(DType dtype) {
   switch (dtype) {
@@ -46,8 +47,22 @@ cublasOperation_t operation(const BlasMatrices& matrices) {
 
 class NvidiaLibraries final : public Libraries {
  public:
-  void multiply(const Gemm& gemm, const void* a, const void* b, void* c, Stream stream) override {
-    const Borrowed<cublasHandle_t, create_cublas> handle(stream);
+  /// The sizes are those that cuBLAS's manual recommends from Hopper on, and before it.
+  Index prepare_gemm() override {
+    const Cublas handle;
+    int major = 0;
+    check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, current_device()),
+          "cudaDeviceGetAttribute");
+    return major >= 9 ? 32 << 20 : 4 << 20;
+  }
+
+  /// A handle that serves several streams is deterministic only if each call brings a workspace.
+  /// Setting the stream drops the workspace, so it comes first.
+  void multiply(const Gemm& gemm, const void* a, const void* b, void* c, Workspace workspace,
+                Stream stream) override {
+    const Cublas handle;
+    check_cublas(cublasSetStream(handle, native(stream)), "cublasSetStream");
+    check_cublas(cublasSetWorkspace(handle, workspace.data, workspace.bytes), "cublasSetWorkspace");
     const Factors factors(gemm.operands);
     const cudaDataType operands = blas_type(gemm.operands);
     check_cublas(

@@ -1,5 +1,5 @@
-// The back end on the CUDA runtime. No test without a GPU gets past its entry point, so it does
-// nothing but forward and check.
+// The back end on the CUDA runtime. Without a GPU it runs only against the tests' mock of that
+// runtime, so it does little but forward and check.
 #include <array>
 #include <atomic>
 #include <map>
@@ -40,6 +40,21 @@ void require_gpu() {
   check(status, "cudaGetDeviceCount");
 }
 
+/// A default stream is that of the current GPU, so the memory's own GPU is made current meanwhile.
+cudaError_t free_on_owner(void* memory, cudaStream_t stream) {
+  cudaPointerAttributes attributes{};
+  int current = 0;
+  cudaError_t status = cudaPointerGetAttributes(&attributes, memory);
+  if (status == cudaSuccess) status = cudaGetDevice(&current);
+  if (status != cudaSuccess) return status;
+  const bool is_elsewhere = attributes.type == cudaMemoryTypeDevice && attributes.device != current;
+  if (!is_elsewhere) return cudaFreeAsync(memory, stream);
+  status = cudaSetDevice(attributes.device);
+  if (status == cudaSuccess) status = cudaFreeAsync(memory, stream);
+  const cudaError_t restored = cudaSetDevice(current);
+  return status == cudaSuccess ? restored : status;
+}
+
 class Runtime final : public BackEnd {
  public:
   std::string_view name() const override { return "cuda"; }
@@ -66,7 +81,7 @@ class Runtime final : public BackEnd {
 
   /// A destructor cannot throw, so the next allocation does.
   void deallocate(void* memory, Stream stream) noexcept override {
-    if (cudaFreeAsync(memory, native(stream)) != cudaSuccess) failed_free_ = cudaGetLastError();
+    if (free_on_owner(memory, native(stream)) != cudaSuccess) failed_free_ = cudaGetLastError();
   }
 
   void trim() override {
@@ -77,6 +92,7 @@ class Runtime final : public BackEnd {
 
   /// With unified addressing, which every supported GPU has, kernels use the host's pointer.
   void* allocate_pinned(std::size_t bytes) override {
+    const RelaxedCapture relaxed;
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
           "cudaHostAlloc");
@@ -124,6 +140,7 @@ class Runtime final : public BackEnd {
     const std::lock_guard lock(mutex_);
     cudaMemPool_t& pool = pools_[device];
     if (pool != nullptr) return pool;
+    const RelaxedCapture relaxed;
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location.type = cudaMemLocationTypeDevice;

@@ -25,4 +25,17 @@ inline int current_device() {
   return device;
 }
 
+/// While any thread captures a CUDA graph, calls that allocate outside a stream fail and spoil the
+/// capture. Within the life of this object they are allowed on this thread.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "relaxing the capture"); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 }  // namespace gradine::gpu

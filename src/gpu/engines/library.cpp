@@ -18,4 +18,10 @@ void Aligned::write_back() const {
   if (copy_) back_end_.copy(own_, copy_.get(), bytes_, stream_);
 }
 
+Workspace PlannedWorkspace::in(const Run& run) const {
+  void* start = run.data<void>(scratch_);
+  auto available = static_cast<std::size_t>(scratch_.count());
+  return {std::align(kWorkspaceAlignment, bytes_, start, available), bytes_};
+}
+
 }  // namespace gradine::gpu

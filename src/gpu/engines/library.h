@@ -26,6 +26,36 @@ class Aligned {
   std::shared_ptr<std::byte> copy_;
 };
 
+/// Scratch that a library may use during one step.
+class PlannedWorkspace {
+ public:
+  PlannedWorkspace(Planner& plan, Index bytes)
+      : bytes_(bytes), scratch_(plan.temporary(Spec({bytes + kWorkspaceAlignment}, DType::u8))) {}
+
+  Workspace in(const Run& run) const;
+
+ private:
+  Index bytes_;
+  Buffer scratch_;
+};
+
+/// The most terms that a library may add in one sum, if `operands` are multiplied as they are or
+/// in `tf32`. The limits keep the sum's own error within half of the result's bound.
+constexpr Index longest_sum(DType operands, bool tf32, DType result, Precision precision) {
+  if (result == DType::f64) return INT64_MAX;
+  if (size_of(operands) > 2 && !tf32) {
+    // Sums that round to nearest err by about 1.8e-8 times the square root of their length.
+    if (result != DType::f32) return INT64_MAX;
+    return precision == Precision::high ? 1 << 13 : 1 << 18;
+  }
+  // Tensor cores truncate after every 8 terms or so (Fasi and others, 2021). Their errors all lean
+  // one way, and grow by up to 2.5e-9 with each term.
+  if (result != DType::f32) return result == DType::f16 ? 1 << 17 : 1 << 20;
+  return precision == Precision::high     ? 1 << 10
+         : precision == Precision::normal ? 1 << 12
+                                          : 1 << 16;
+}
+
 inline bool allows_tf32(const Signature& call, DType operands) {
   return call.precision == Precision::fast && operands == DType::f32;
 }

@@ -68,18 +68,22 @@ void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) 
                   .b = matrices(b, 1),
                   .c = matrices(c, 2)};
   const Device device = plan.device();
-  plan.step([=](const Run& run) {
-    const Aligned left(device, run, a, false);
-    const Aligned right(device, run, b, false);
-    const Aligned result(device, run, c, true);
-    for (Index call = 0; call < calls.count; ++call) {
-      const auto at = calls.offsets(call);
-      back_end(device).libraries().multiply(gemm, left.data() + at[0] * size_of(gemm.operands),
-                                            right.data() + at[1] * size_of(gemm.operands),
-                                            result.data() + at[2] * size_of(gemm.result),
-                                            run.context().stream);
-    }
-    result.write_back();
+  Libraries* const libraries = &back_end(device).libraries();
+  plan.with_own_scratch([&] {
+    const PlannedWorkspace workspace(plan, libraries->prepare_gemm());
+    plan.step([=](const Run& run) {
+      const Aligned left(device, run, a, false);
+      const Aligned right(device, run, b, false);
+      const Aligned result(device, run, c, true);
+      for (Index call = 0; call < calls.count; ++call) {
+        const auto at = calls.offsets(call);
+        libraries->multiply(gemm, left.data() + at[0] * size_of(gemm.operands),
+                            right.data() + at[1] * size_of(gemm.operands),
+                            result.data() + at[2] * size_of(gemm.result), workspace.in(run),
+                            run.context().stream);
+      }
+      result.write_back();
+    });
   });
 }
 
@@ -98,7 +102,20 @@ void add_split_k(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
   const Index splits = ceil_div(k, split_length);
   const Index stride = round_up(c.count(), kLibraryAlignment);
   const Buffer sums = plan.temporary(Spec({splits, stride}, dtype_of<T>()));
-  for (Index i = 0; i < splits; ++i) {
+  // The slices of full length are one batch, along a new first axis, if there is room for that.
+  const Index batched = c.rank() < kMaxRank ? k / split_length : 0;
+  const auto batch_of = [&](const Buffer& slice, Index step) {
+    return slice.view(joined({batched}, slice.shape()), joined({step}, slice.strides()));
+  };
+  const auto slices_of = [&](const Buffer& operand, int axis) {
+    return batch_of(slice_of(operand, axis, 0, split_length),
+                    split_length * operand.strides()[axis]);
+  };
+  if (batched > 0) {
+    add_gemm(plan, slices_of(a, a.rank() - 1), slices_of(b, b.rank() - 2),
+             batch_of(sums.view(c), stride));
+  }
+  for (Index i = batched; i < splits; ++i) {
     const Index length = std::min(split_length, k - i * split_length);
     add_gemm(plan, slice_of(a, a.rank() - 1, i * split_length, length),
              slice_of(b, b.rank() - 2, i * split_length, length), sums.view(c, i * stride));
@@ -122,7 +139,8 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
   const int rows = y.rank() - 2;
   const Shape full = joined(*common_shape(part_of(a.shape(), 0, rows), part_of(b.shape(), 0, rows)),
                             part_of(y.shape(), rows));
-  const Index split_length = longest_sum(y.dtype(), plan.signature().precision);
+  const Index split_length = longest_sum(operands, allows_tf32(plan.signature(), operands),
+                                         y.dtype(), plan.signature().precision);
   const bool is_long = a.shape().back() > split_length;
 
   // A 16-bit result is rounded once, after the bias.

@@ -218,10 +218,11 @@ GRADINE_DEVICE Index first_where(Index begin, Index end, const Holds& holds) {
 template <class... Values>
 GRADINE_DEVICE void report(const Thread& thread, const Fault& fault, Values... values) {
   FaultRecord& record = *fault.record;
-  if (!thread.atomic_replace(&record.state, FaultRecord::kNone, FaultRecord::kClaimed)) return;
+  const std::int32_t taken = *static_cast<volatile std::int32_t*>(&record.taken);
+  if (!thread.atomic_replace(&record.claimed, taken, FaultRecord::next(taken))) return;
   record.pattern = fault.pattern;
   record.values = {static_cast<double>(values)...};
-  thread.publish(&record.state, FaultRecord::kWritten);
+  thread.publish(&record.written, FaultRecord::next(taken));
 }
 
 }  // namespace gradine::gpu

@@ -31,7 +31,9 @@ class HostRun final : public BackEnd {
     host_run::deallocate(memory);
   }
   void trim() override {}
-  void* allocate_pinned(std::size_t bytes) override { return new std::byte[bytes]; }
+  void* allocate_pinned(std::size_t bytes) override {
+    return ::operator new(bytes, std::align_val_t{kAlignment});
+  }
 
   void copy(void* to, const void* from, std::size_t bytes, void* /*stream*/) override {
     if (!is_device_memory(to) && !is_device_memory(from)) {

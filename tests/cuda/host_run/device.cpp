@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::size_t kCapacity = std::size_t{32} << 30;
 constexpr std::size_t kHugePage = 2 << 20;
-constexpr std::size_t kAlignment = 256;
 /// Bounds the memory of a loop that never waits.
 constexpr std::size_t kMostQueued = 4096;
 

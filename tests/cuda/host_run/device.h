@@ -7,6 +7,8 @@
 
 namespace gradine::gpu::host_run {
 
+inline constexpr std::size_t kAlignment = 256;
+
 /// Memory that faults when the host touches it, outside of work. It starts as NaN, and becomes
 /// that again when it is freed. Null if there is none left.
 void* allocate(std::size_t bytes);

@@ -22,6 +22,8 @@ void expect_aligned(const void* memory, Index alignment) {
          "memory that is misaligned or the host's");
 }
 
+constexpr Index kWorkspaceBytes = 1000;
+
 /// The libraries may use all of it.
 void soil(Workspace workspace, Index needed) {
   expect(workspace.bytes >= needed, "a short workspace");
@@ -38,6 +40,16 @@ double read(const void* data, DType dtype, Index at) {
 
 void write(void* data, DType dtype, Index at, double value) {
   with_type(dtype, [&]<class T>(T) { static_cast<T*>(data)[at] = from_double<T>(value); });
+}
+
+/// Tensor cores add this many products exactly, and then truncate their f32 sum.
+constexpr Index kExactTerms = 8;
+
+double truncated(double sum) {
+  const auto rounded = static_cast<float>(sum);
+  return std::fabs(rounded) > std::fabs(sum) && std::isfinite(rounded)
+             ? std::nextafter(rounded, 0.0F)
+             : rounded;
 }
 
 /// TF32 has the ten fraction bits of f16.
@@ -63,15 +75,28 @@ std::vector<double> matrix(const void* data, DType dtype, const BlasMatrices& st
   return values;
 }
 
-/// One running sum in the type of the arithmetic: the least accurate thing that a library may do.
+/// One running sum in the type of the arithmetic: the least accurate thing that a library may do
+/// without tensor cores.
 template <class T>
-T dot(const double* a, const double* b, Index count) {
+double dot(const double* a, const double* b, Index count) {
   T sum = 0;
   for (Index i = 0; i < count; ++i) sum = static_cast<T>(sum + a[i] * b[i]);
   return sum;
 }
 
+double tensor_core_dot(const double* a, const double* b, Index count) {
+  double sum = 0;
+  for (Index i = 0; i < count; ++i) {
+    sum += a[i] * b[i];
+    if ((i + 1) % kExactTerms == 0) sum = truncated(sum);
+  }
+  return truncated(sum);
+}
+
 void run_gemm(const Gemm& gemm, const void* a, const void* b, void* c) {
+  const auto product = gemm.tf32 || size_of(gemm.operands) == 2 ? tensor_core_dot
+                       : gemm.operands == DType::f64            ? dot<double>
+                                                                : dot<float>;
   for (Index number = 0; number < gemm.count; ++number) {
     auto rows = matrix(a, gemm.operands, gemm.a, number, gemm.m, gemm.k, false);
     auto columns = matrix(b, gemm.operands, gemm.b, number, gemm.n, gemm.k, true);
@@ -84,8 +109,7 @@ void run_gemm(const Gemm& gemm, const void* a, const void* b, void* c) {
         const double* const row = &rows[i * gemm.k];
         const double* const column = &columns[j * gemm.k];
         write(c, gemm.result, number * gemm.c.stride + j * gemm.c.leading + i,
-              gemm.operands == DType::f64 ? dot<double>(row, column, gemm.k)
-                                          : dot<float>(row, column, gemm.k));
+              product(row, column, gemm.k));
       }
     }
   }
@@ -102,12 +126,15 @@ class PlainConvolution final : public ConvolutionAlgorithm {
     }
   }
 
-  Index workspace_bytes() const override { return 1000; }
+  Index workspace_bytes() const override { return kWorkspaceBytes; }
 
-  void run(void* x, void* w, void* y, Workspace workspace, void* /*stream*/) const override {
+  /// cuDNN may refuse at this point what it has ranked. This one does so at a dilation of 3.
+  bool run(void* x, void* w, void* y, Workspace workspace, void* /*stream*/) const override {
     for (const void* const memory : {x, w, y}) expect_aligned(memory, kLibraryAlignment);
+    if (p_.dilation[0] == 3) return false;
     soil(workspace, workspace_bytes());
     enqueue([=, copy = *this] { copy.compute({x, w, y}); });
+    return true;
   }
 
  private:
@@ -152,6 +179,8 @@ class PlainConvolution final : public ConvolutionAlgorithm {
       if (p_.tf32) round_to_tf32(values[t]);
     }
 
+    const bool truncates = p_.tf32 || size_of(p_.dtype) == 2;
+    std::vector<std::uint8_t> added(truncates ? values[to].size() : 0);
     const std::vector<Term> terms = spatial_terms();
     for (Index plane = 0; plane < outer[0] * channels[2] * channels[1]; ++plane) {
       const Index i = plane % channels[1];
@@ -166,7 +195,9 @@ class PlainConvolution final : public ConvolutionAlgorithm {
       }
       const Term step = p_.channels_last ? channels : Term{1, 1, 1};
       for (const Term& term : terms) {
-        at[to][term[to] * step[to]] += at[a][term[a] * step[a]] * at[b][term[b] * step[b]];
+        double& sum = at[to][term[to] * step[to]];
+        sum += at[a][term[a] * step[a]] * at[b][term[b] * step[b]];
+        if (truncates && ++added[&sum - values[to].data()] % kExactTerms == 0) sum = truncated(sum);
       }
     }
     for (Index i = 0; i < std::ssize(values[to]); ++i) write(data[to], p_.dtype, i, values[to][i]);
@@ -177,7 +208,9 @@ class PlainConvolution final : public ConvolutionAlgorithm {
 
 class StandIns final : public Libraries {
  public:
-  void multiply(const Gemm& gemm, const void* a, const void* b, void* c,
+  Index prepare_gemm() override { return kWorkspaceBytes; }
+
+  void multiply(const Gemm& gemm, const void* a, const void* b, void* c, Workspace workspace,
                 void* /*stream*/) override {
     const auto fits = [](const BlasMatrices& stack, Index rows, Index columns) {
       return stack.leading >= (stack.transposed ? columns : rows) && stack.stride >= 0;
@@ -189,6 +222,7 @@ class StandIns final : public Libraries {
     expect(
         gemm.result == gemm.operands || (gemm.result == DType::f32 && size_of(gemm.operands) == 2),
         "those types");
+    soil(workspace, kWorkspaceBytes);
     enqueue([=] { run_gemm(gemm, a, b, c); });
   }
 

@@ -19,6 +19,15 @@ struct ConvBuffers {
 inline Layout filters_last() { return Layout::ordered({0, 1, 3, 4, 5, 2}); }
 inline Layout taps_first() { return Layout::ordered({0, 3, 4, 5, 1, 2}); }
 
+/// True if each output pixel reads the input pixel at its own place, and no other.
+inline bool is_pointwise(const ConvShape& shape) {
+  return std::ranges::all_of(shape.window, [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.in == axis.out;
+  });
+}
+
+inline constexpr std::string_view kIm2colGemmName = "columns";
+
 /// The back end's convolution library.
 template <class T>
 struct LibraryConvolution {

@@ -1,9 +1,12 @@
 // Brings a problem into what a vendor's library takes: one type, one dense layout, and equal
 // padding.
+#include <gradine/plan.h>
+
 #include <numeric>
 
 #include "gpu/engines/library.h"
 #include "gpu/engines/product.h"
+#include "gpu/engines/reduction.h"
 #include "ops/conv/gpu/algorithms.h"
 #include "runtime/placement.h"
 
@@ -29,18 +32,24 @@ ConvShape for_library(ConvShape shape) {
   return shape;
 }
 
+/// The type whose products the problem asks for.
 template <class T>
-DType library_operands(const ConvProblem& problem) {
+DType product_type(const ConvProblem& problem) {
   const Signature& call = problem.call;
-  const DType result = call.outputs[0].dtype();
-  const DType dtype = operand_type<T>(call, call.inputs[0].dtype(), call.inputs[1].dtype(), result);
-  return dtype == result && !call.accumulates[0] ? dtype : dtype_of<T>();
+  return operand_type<T>(call, call.inputs[0].dtype(), call.inputs[1].dtype(),
+                         call.outputs[0].dtype());
 }
 
 template <class T>
 Convolution in_library_terms(const ConvProblem& problem) {
+  const Signature& call = problem.call;
   const ConvShape shape = for_library(problem.shape);
-  const DType dtype = library_operands<T>(problem);
+  // The library's result has the type of its operands. For an f32 weight gradient, 16-bit data is
+  // thus widened. TF32 holds both 16-bit types exactly, so the tensor cores still do the work.
+  const DType asked = product_type<T>(problem);
+  const bool keeps_type = asked == call.outputs[0].dtype() && !call.accumulates[0];
+  const DType dtype = keeps_type ? asked : dtype_of<T>();
+  const bool is_widened = dtype != asked && problem.pass == ConvPass::backward_weights;
   const int axes = std::max(shape.axes, 2);
   const auto per_axis = [&](Index WindowAxis::* member) {
     Convolution::PerAxis values{};
@@ -50,7 +59,7 @@ Convolution in_library_terms(const ConvProblem& problem) {
   const Spec& data = problem.call.inputs[0];
   return {.result = static_cast<Convolution::Result>(problem.pass),
           .dtype = dtype,
-          .tf32 = allows_tf32(problem.call, dtype),
+          .tf32 = is_widened || allows_tf32(call, dtype),
           .channels_last = is_blocked(data) || memory_order(data).back() == 1,
           .axes = axes,
           .batch = static_cast<int>(shape.batch),
@@ -90,22 +99,99 @@ std::pair<Buffer, Buffer> common_part(const ConvShape& shape, const Buffer& x, c
   return {x.view(common, x.strides()), copy.view(common, copy.strides(), offset)};
 }
 
+/// The terms in each sum of a data pass, or those that one image adds to a weight gradient.
+Index terms_of(const ConvProblem& problem) {
+  const ConvShape& shape = problem.shape;
+  if (problem.pass == ConvPass::backward_weights) return part_of(shape.y_shape(), 2).product();
+  return shape.taps() *
+         (problem.pass == ConvPass::forward ? shape.in_channels : shape.out_channels);
+}
+
+/// The calls that make up a problem: one, or for a weight gradient whose sums would be too long,
+/// one for each run of images. None if that does not make the sums short enough.
+std::vector<Convolution> calls_for(const ConvProblem& problem, const Convolution& whole) {
+  // With more calls than this, one batched GEMM with split-K is the better way.
+  constexpr Index kMostCalls = 32;
+  const Index longest =
+      longest_sum(whole.dtype, whole.tf32, problem.call.outputs[0].dtype(), problem.call.precision);
+  if (terms_of(problem) > longest) return {};
+  if (problem.pass != ConvPass::backward_weights) return {whole};
+  const Index images = even_part(whole.batch, longest / terms_of(problem));
+  if (ceil_div(whole.batch, images) > kMostCalls) return {};
+  std::vector<Convolution> calls;
+  for (Index first = 0; first < whole.batch; first += images) {
+    calls.emplace_back(whole).batch = static_cast<int>(std::min(images, whole.batch - first));
+  }
+  return calls;
+}
+
+/// Computes by our own kernels what the library refused when it came to run. That is rare, so it is
+/// planned only then, and allocates its scratch.
+void run_in_its_place(const Convolution& problem, const std::array<void*, 3>& memory, Device device,
+                      const Context& context) {
+  const auto spatial = [&](const Convolution::PerAxis& values) {
+    return part_of({values[0], values[1], values[2]}, 0, problem.axes);
+  };
+  const Layout layout = problem.channels_last ? Layout::channels_last(problem.axes + 2) : Layout();
+  const auto tensor = [&](void* data, int outer, int channels, const Convolution::PerAxis& sizes) {
+    const Shape shape = joined({outer, channels}, spatial(sizes));
+    return Tensor::wrap(data, Spec(shape, problem.dtype, layout, device));
+  };
+  const Tensor x = tensor(memory[0], problem.batch, problem.in_channels, problem.in);
+  const Tensor w =
+      tensor(memory[1], problem.out_channels, problem.in_channels / problem.groups, problem.kernel);
+  const Tensor y = tensor(memory[2], problem.batch, problem.out_channels, problem.out);
+  const Dims padding = spatial(problem.padding);
+  const ConvOptions options{spatial(problem.stride), Padding::sides(padding, padding),
+                            spatial(problem.dilation), problem.groups};
+  const auto run = [&](const char* op, const Tensor& a, const Tensor& b, const Tensor& result) {
+    const Plan plan({op, {a, b}, {result}, options}, context, kIm2colGemmName);
+    plan.run(std::array{a, b}, {&result, 1});
+  };
+  switch (problem.result) {
+    case Convolution::Result::y: return run("conv", x, w, y);
+    case Convolution::Result::dx: return run("conv_backward_data", y, w, x);
+    case Convolution::Result::dw: return run("conv_backward_weights", x, y, w);
+  }
+}
+
 void add_library_call(Planner& plan, const Convolution& problem, const ConvBuffers& buffers) {
   const Device device = plan.device();
   const std::shared_ptr algorithm = back_end(device).libraries().find_algorithm(problem);
-  const Index bytes = algorithm->workspace_bytes();
-  const Buffer scratch = plan.temporary(Spec({bytes + kWorkspaceAlignment}, DType::u8));
-  plan.step([=](const Run& run) {
-    void* start = run.data<void>(scratch);
-    auto available = static_cast<std::size_t>(scratch.count());
-    const Workspace workspace{std::align(kWorkspaceAlignment, bytes, start, available), bytes};
-    using enum Convolution::Result;
-    const Aligned on_x(device, run, buffers.x, problem.result == dx);
-    const Aligned on_w(device, run, buffers.w, problem.result == dw);
-    const Aligned on_y(device, run, buffers.y, problem.result == y);
-    algorithm->run(on_x.data(), on_w.data(), on_y.data(), workspace, run.context().stream);
-    (problem.result == y ? on_y : problem.result == dx ? on_x : on_w).write_back();
+  plan.with_own_scratch([&] {
+    const PlannedWorkspace workspace(plan, algorithm->workspace_bytes());
+    plan.step([=](const Run& run) {
+      using enum Convolution::Result;
+      const Aligned on_x(device, run, buffers.x, problem.result == dx);
+      const Aligned on_w(device, run, buffers.w, problem.result == dw);
+      const Aligned on_y(device, run, buffers.y, problem.result == y);
+      if (!algorithm->run(on_x.data(), on_w.data(), on_y.data(), workspace.in(run),
+                          run.context().stream)) {
+        run_in_its_place(problem, {on_x.data(), on_w.data(), on_y.data()}, device, run.context());
+      }
+      (problem.result == y ? on_y : problem.result == dx ? on_x : on_w).write_back();
+    });
   });
+}
+
+/// Adds up the weight gradients of several runs of images. `own` is as the library takes it.
+template <class T>
+void add_weight_calls(Planner& plan, std::span<const Convolution> calls, const ConvBuffers& own,
+                      const Buffer& dw) {
+  const Index stride = round_up(own.w.count(), kLibraryAlignment);
+  const Buffer parts = plan.temporary(Spec({std::ssize(calls), stride}, own.w.dtype()));
+  for (Index i = 0; const Convolution& call : calls) {
+    const auto images_of = [&](const Buffer& data) {
+      return data.view(joined({call.batch}, part_of(data.shape(), 1)), data.strides(),
+                       i * calls[0].batch * data.strides()[0]);
+    };
+    add_library_call(plan, call,
+                     {images_of(own.x), parts.view(own.w, i * stride), images_of(own.y), {}});
+    ++i;
+  }
+  const Buffer all =
+      parts.view(joined({std::ssize(calls)}, dw.shape()), joined({stride}, own.w.strides()));
+  gpu::add_reduction<T>(plan, Reduction::sum, all, {0}, dw);
 }
 
 }  // namespace
@@ -115,19 +201,16 @@ Support LibraryConvolution<T>::supports(const ConvProblem& problem) {
   const Signature& call = problem.call;
   if (problem.shape.is_empty()) return "a tensor is empty";
   if (!fits_32_bits(for_library(problem.shape))) return "a size needs more than 32 bits";
-  const DType result = call.outputs[0].dtype();
-  if (problem.pass == ConvPass::backward_weights) {
-    if (operand_type<T>(call, call.inputs[0].dtype(), call.inputs[1].dtype(), result) !=
-        library_operands<T>(problem)) {
-      return "it gives no f32 gradient of 16-bit data";
-    }
-    const Shape y = problem.shape.y_shape();
-    if (y.product() / y[1] > longest_sum(result, call.precision)) {
-      return "its sums might be too long for the precision";
-    }
+  const Convolution whole = in_library_terms<T>(problem);
+  if (whole.dtype != product_type<T>(problem) && problem.pass == ConvPass::backward_weights &&
+      whole.channels_last && is_pointwise(problem.shape)) {
+    return "a GEMM takes this 16-bit data as it lies";
   }
+  const std::vector<Convolution> calls = calls_for(problem, whole);
+  if (calls.empty()) return "its sums might be too long for the precision";
   Libraries& libraries = back_end(device_of(call)).libraries();
-  const bool found = libraries.find_algorithm(in_library_terms<T>(problem)) != nullptr;
+  const bool found = libraries.find_algorithm(calls.front()) != nullptr &&
+                     (calls.size() == 1 || libraries.find_algorithm(calls.back()) != nullptr);
   return found ? kSupported : "it has no deterministic algorithm for the problem";
 }
 
@@ -154,6 +237,8 @@ void LibraryConvolution<T>::plan(Planner& plan, const ConvProblem& problem,
     plan.copy(from, to);
   }
 
+  const std::vector<Convolution> calls = calls_for(problem, call);
+  if (calls.size() > 1) return add_weight_calls<T>(plan, calls, own, buffers.w);
   add_library_call(plan, call, own);
 
   if (problem.pass == ConvPass::backward_weights) return plan.copy(own.w, buffers.w);

@@ -49,6 +49,20 @@ void add_depthwise_weights(Planner& plan, const TapGeometry& geometry, const Buf
   gpu::add_reduction<T>(plan, Reduction::sum, sums, {0}, dw);
 }
 
+/// Channels-last x is its own im2col matrix, so dw = dyᵀ · x is one product for each group.
+template <class T>
+void add_pointwise_weights(Planner& plan, Index groups, const ConvBuffers& buffers) {
+  const auto matrices = [&](const Buffer& given) {
+    const Buffer data = readable<T>(plan, given, Layout::channels_last(given.rank()));
+    const Index channels = data.shape()[1];
+    return data.view(
+        Spec({groups, data.count() / channels, channels / groups}, data.dtype(), "bac"));
+  };
+  const Buffer& dw = buffers.w;
+  gpu::add_product<T>(plan, matrices(buffers.y).transposed(), matrices(buffers.x), {},
+                      dw.view(part_of(dw.shape(), 0, 3), part_of(dw.strides(), 0, 3)));
+}
+
 }  // namespace
 
 template <class T>
@@ -80,6 +94,9 @@ template <class T>
 void Im2colGemm<T>::plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers) {
   const ConvShape& shape = problem.shape;
   const Signature& call = problem.call;
+  if (problem.pass == ConvPass::backward_weights && is_pointwise(shape)) {
+    return add_pointwise_weights<T>(plan, shape.groups, buffers);
+  }
   const auto [given, target] = source_and_target(problem, buffers);
   const Buffer source = readable<T>(plan, given, Layout::channels_last(given.rank()));
   const Index channels = source.shape()[1] / shape.groups;

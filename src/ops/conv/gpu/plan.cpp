@@ -65,7 +65,7 @@ std::vector<Entry> conv_entries() {
   for (const Operator& op : conv_operators()) {
     entries.push_back({op.name, convolution_by<Depthwise>("depthwise")});
     entries.push_back({op.name, convolution_by<LibraryConvolution>({}), convolution_library});
-    entries.push_back({op.name, convolution_by<Im2colGemm>("columns")});
+    entries.push_back({op.name, convolution_by<Im2colGemm>(kIm2colGemmName)});
   }
   return entries;
 }
