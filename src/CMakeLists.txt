@@ -8,7 +8,8 @@ list(APPEND sources registry.cpp)
 
 # What plans and launches GPU kernels is in the core, and needs no vendor's toolkit. It is one
 # translation unit.
-file(GLOB gpu_plans CONFIGURE_DEPENDS backends/*.cpp gpu/engines/*.cpp ops/*.cpp ops/*/gpu/*.cpp)
+file(GLOB gpu_plans CONFIGURE_DEPENDS backends/*.cpp gpu/engines/*.cpp ops/*.cpp ops/*/gpu/*.cpp
+     compiler/fused/gpu/*.cpp)
 list(REMOVE_ITEM sources ${gpu_plans})
 set_source_files_properties(${gpu_plans} registry.cpp PROPERTIES UNITY_GROUP gpu_plans)
 
@@ -57,7 +58,8 @@ gradine_library(gradine)
 gradine_precompile(gradine runtime/operator.h <fmt/format.h> <cmath> <map> <numeric>)
 
 # The kernels themselves. Each back end compiles them, and so do the tests, for the host.
-file(GLOB gpu_kernels CONFIGURE_DEPENDS registry.cu gpu/kernels/*.cu ops/*/gpu/*.cu)
+file(GLOB gpu_kernels CONFIGURE_DEPENDS registry.cu gpu/kernels/*.cu ops/*/gpu/*.cu
+     compiler/fused/gpu/*.cu)
 set(GRADINE_GPU_KERNELS ${gpu_kernels} PARENT_SCOPE)
 add_subdirectory(backends)
 

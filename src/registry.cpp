@@ -22,6 +22,7 @@ constexpr std::array kFamilies{
 constinit const Registry kRegistry{
     .families = kFamilies,
     .fused_operators = fused::operators,
+    .fused_gpu_entries = fused::gpu_entries,
     .cpu_engines = {add_cpu_copy, add_cpu_constant, add_cpu_reduction<float>,
                     add_cpu_reduction<double>},
     .gpu_engines = {gpu::add_copy, gpu::add_constant, gpu::add_reduction<float>,

@@ -32,7 +32,8 @@ bool shrink_average_gradient(Ir& ir, const Patterns& graph, Call& sum, int term)
   if (!divisor) return false;
   call->op = &find_operator("avg_pool_backward");
   call->options = AvgPoolOptions{.output_size = 1, .divisor = static_cast<Index>(*divisor)};
-  const Spec pixels(ir.spec(call->inputs[0]).shape(), ir.spec(call->outputs[0]).dtype());
+  const Spec pixels(ir.spec(call->inputs[0]).shape(), ir.spec(call->outputs[0]).dtype(), {},
+                    y.device());
   sum.inputs[term] = call->outputs[0] = ir.add_value(pixels);
   return true;
 }
@@ -60,7 +61,7 @@ void defer_broadcasts(Ir& ir) {
   Insertions products;
   for (Index position = 0; position < std::ssize(ir.calls); ++position) {
     Call& sum = ir.calls[position];
-    if (!plays(&sum, FusionRole::sum) || ir.spec(sum.outputs[0]).device() != Device::cpu) continue;
+    if (!plays(&sum, FusionRole::sum)) continue;
     // A chain has one result before each stage, so one product at most.
     for (const ValueId term : sum.inputs) {
       if (products.contains(position)) break;

@@ -55,11 +55,14 @@ Executable::Executable(const std::vector<Var>& outputs, FoldedWeights& folded)
 }
 
 void Executable::plan_calls() {
+  std::vector<Device> devices;
   for (const Call& call : ir_.calls) {
     const Plan plan(ir_.problem(call), call.run_context());
     instructions_.push_back({plan});
     scratch_.push_back({static_cast<Index>(plan.scratch_bytes()), plan.device()});
+    devices.push_back(plan.device());
   }
+  replay_ = Replay(ir_, devices);
   is_outside_.resize(ir_.values.size());
   arena_plan_.emplace(ir_, scratch_, is_outside_);
   for (const auto& [device, bytes] : arena_plan_->bytes) arena_bytes_ += bytes;
@@ -74,14 +77,18 @@ void Executable::run(Arena& arena, std::span<const Tensor> destinations,
                      const std::function<void(std::size_t)>& ready) {
   try {
     if (fetch_sources() || !is_bound_ || !destinations.empty()) bind(arena, destinations);
-    for (const Instruction& instruction : instructions_) {
-      instruction.plan.run(instruction.inputs, instruction.outputs, instruction.scratch);
-      if (ready) std::ranges::for_each(instruction.finished, std::cref(ready));
-    }
+    if (ready || !replay_.run([&] { run_instructions({}); })) run_instructions(ready);
     deliver(destinations);
   } catch (...) {
     unbind();  // The outputs are half made.
     throw;
+  }
+}
+
+void Executable::run_instructions(const std::function<void(std::size_t)>& ready) const {
+  for (const Instruction& instruction : instructions_) {
+    instruction.plan.run(instruction.inputs, instruction.outputs, instruction.scratch);
+    if (ready) std::ranges::for_each(instruction.finished, std::cref(ready));
   }
 }
 
@@ -115,6 +122,7 @@ void Executable::plan_around_destinations(std::span<const Tensor> destinations) 
 }
 
 void Executable::bind(Arena& arena, std::span<const Tensor> destinations) {
+  replay_.forget();
   destinations_.assign(ir_, destinations, source_tensors_);
   for (std::size_t i = 0; i < results_.size(); ++i) {
     direct_addresses_[ir_.owner(ir_.outputs[i])] = destinations_.direct(i);
@@ -173,6 +181,7 @@ void Executable::deliver(std::span<const Tensor> destinations) {
 }
 
 void Executable::unbind() {
+  replay_.forget();
   for (Instruction& instruction : instructions_) {
     instruction.inputs.clear();
     instruction.outputs.clear();

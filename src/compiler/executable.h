@@ -6,6 +6,7 @@
 #include "compiler/arena.h"
 #include "compiler/destinations.h"
 #include "compiler/passes.h"
+#include "compiler/replay.h"
 
 namespace gradine::graph {
 
@@ -64,6 +65,7 @@ class Executable {
   void plan_around_destinations(std::span<const Tensor> destinations);
   void bind(Arena& arena, std::span<const Tensor> destinations);
   Tensor tensor(ValueId id, const Arena& arena) const;
+  void run_instructions(const std::function<void(std::size_t)>& ready) const;
   void deliver(std::span<const Tensor> destinations);
 
   Ir ir_;
@@ -76,6 +78,7 @@ class Executable {
   std::vector<Source> sources_;
   std::vector<Result> results_;
   Destinations destinations_;
+  Replay replay_;
   /// By value: the tensors of the sources, and the caller's memory for outputs.
   std::vector<Tensor> source_tensors_;
   std::vector<void*> direct_addresses_;

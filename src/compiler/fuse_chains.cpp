@@ -5,17 +5,18 @@
 namespace gradine::graph {
 namespace {
 
-/// A call as a chain of its inputs, if it can be one on the CPU without changing its arithmetic.
+/// A call as a chain of its inputs, if it can be one without changing its arithmetic.
 std::optional<fused::ChainOptions> as_chain(const Ir& ir, const Call& call) {
   if (const auto* const chain = std::any_cast<fused::ChainOptions>(&call.options)) return *chain;
   const Spec& y = ir.spec(call.outputs[0]);
   const auto fits = [&](ValueId id) {
     const Spec& x = ir.spec(id);
     const bool widens_alike = x.dtype() == DType::f32 && size_of(y.dtype()) == 2;
-    return is_floating(x.dtype()) && (x.rank() == 0 || x.dtype() == y.dtype() || widens_alike);
+    return x.device() == y.device() && is_floating(x.dtype()) &&
+           (x.rank() == 0 || x.dtype() == y.dtype() || widens_alike);
   };
-  if (!call.op->traits.elementwise || y.device() != Device::cpu || y.rank() == 0 ||
-      !is_floating(y.dtype()) || !std::ranges::all_of(call.inputs, fits))
+  if (!call.op->traits.elementwise || y.rank() == 0 || !is_floating(y.dtype()) ||
+      !std::ranges::all_of(call.inputs, fits))
     return {};
   return fused::ChainOptions{
       {{formula_of(call), identity_order(static_cast<int>(call.inputs.size()))}}};

@@ -3,14 +3,18 @@
 #include "compiler/fused/fused.h"
 #include "compiler/passes.h"
 #include "compiler/patterns.h"
+#include "core/devices.h"
 #include "ops/norm/ports.h"
 
 namespace gradine::graph {
 namespace {
 
-/// The fused kernels of norms run on the CPU, along channels. A new `Spec` is on the CPU.
-bool is_channels_last_on_cpu(const Spec& x) {
-  return x == Spec(x.shape(), x.dtype(), Layout::channels_last(x.rank()));
+/// The fused kernels of norms run along channels on the CPU. A GPU's also take channels first.
+bool suits_fused_norms(const Spec& x) {
+  const auto is_in = [&](const Layout& layout) {
+    return x == Spec(x.shape(), x.dtype(), layout, x.device());
+  };
+  return is_in(Layout::channels_last(x.rank())) || (is_gpu(x.device()) && is_in(Layout()));
 }
 
 }  // namespace
@@ -19,8 +23,7 @@ void fuse_norm_gradients(Ir& ir) {
   using namespace norm::backward;
   const Patterns graph(ir);
   for (Call& call : ir.calls) {
-    if (!plays(&call, FusionRole::norm_gradient) ||
-        !is_channels_last_on_cpu(ir.spec(call.inputs[kX])))
+    if (!plays(&call, FusionRole::norm_gradient) || !suits_fused_norms(ir.spec(call.inputs[kX])))
       continue;
     const Call* const gate = graph.private_producer(call, call.inputs[kDy]);
     if (gate == nullptr || !gate->op->traits.elementwise || gate->op->backward_of.empty()) continue;
@@ -60,7 +63,7 @@ void fuse_norms(Ir& ir) {
       addend = sum->inputs[1 - i];
     }
     if (!plays(norm, FusionRole::norm) || ir.spec(norm->outputs[kY]) != y ||
-        !is_channels_last_on_cpu(y) || (sum != nullptr && ir.spec(addend) != y)) {
+        !suits_fused_norms(y) || (sum != nullptr && ir.spec(addend) != y)) {
       continue;
     }
 
@@ -68,7 +71,7 @@ void fuse_norms(Ir& ir) {
     const DType sums = resolve(ir.problem(*norm), norm->run_context().precision).compute_type();
     for (const std::size_t output : {kMean, kInverseDeviation}) {
       if (norm->outputs[output] == kNoValue)
-        norm->outputs[output] = ir.add_value(Spec({y.shape()[1]}, sums));
+        norm->outputs[output] = ir.add_value(Spec({y.shape()[1]}, sums, {}, y.device()));
     }
     last.options = fused::NormalizeOptions{activates ? formula_of(last) : Formula()};
     last.op = &find_operator("normalize");

@@ -3,14 +3,17 @@
 #include <map>
 
 #include "compiler/passes.h"
+#include "core/devices.h"
 
 namespace gradine::graph {
 namespace {
 
 /// The share of a run's time that may go into this.
 constexpr double kTimeShare = 1.0 / 32;
-/// CPUs and GPUs alike do several operations in the time that they move a byte.
-constexpr double kFlopsAByte = 8;
+
+/// The operations that a device does in the time that it moves a byte. A GPU does some 20 in f32,
+/// and some 200 on its tensor cores.
+double flops_a_byte(Device device) { return is_gpu(device) ? 64 : 8; }
 
 double bytes_of(const Ir& ir, const Call& call) {
   Index bytes = 0;
@@ -24,7 +27,8 @@ std::map<ValueId, int> choose_repeats(const Ir& ir, const Uses& uses, int turn) 
   std::vector<ValueId> held;
   double budget = 0;
   for (int position = 0; const Call& call : ir.calls) {
-    budget += kTimeShare * (bytes_of(ir, call) + ir.flops(call) / kFlopsAByte);
+    const Device device = ir.spec(call.inputs[0]).device();
+    budget += kTimeShare * (bytes_of(ir, call) + ir.flops(call) / flops_a_byte(device));
     const ValueId y = call.outputs[0];
     const bool is_cheap = call.op->traits.is_cheap || call.op->traits.in_place;
     if (position++ < turn && is_cheap && y != kNoValue && uses.last(y) > turn &&

@@ -8,6 +8,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +20,14 @@ class Libraries;
 
 /// `Context::stream`. Work on one stream happens in order, some time after the call that asks.
 using Stream = void*;
+
+/// Work that has been captured once, and is enqueued again with a single call.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+  /// False, with nothing enqueued, if the caller is capturing that stream in a graph of its own.
+  [[nodiscard]] virtual bool replay(Stream stream) = 0;
+};
 
 /// Functions throw `Error` if the runtime fails. They act on the calling thread's current GPU.
 class BackEnd {
@@ -50,6 +60,10 @@ class BackEnd {
   /// Runs `blocks` blocks, numbered from `first`. The arguments are copied at once.
   virtual void launch(const void* kernel, const void* arguments, std::int64_t first,
                       std::int64_t blocks, Stream stream) = 0;
+
+  /// Calls `enqueue`, and captures the work that it gives this thread's streams, which is not run.
+  /// Meanwhile `allocate` and `mark` throw `Unsupported`, since a replay could not repeat them.
+  virtual std::unique_ptr<Graph> capture(const std::function<void()>& enqueue) = 0;
 
   virtual Libraries& libraries() = 0;
 

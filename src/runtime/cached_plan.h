@@ -12,8 +12,10 @@ namespace gradine {
 /// change. All other arguments must stay the same.
 class CachedPlan {
  public:
-  void run(std::string_view op, const std::any& options, std::span<const Tensor> inputs,
-           std::span<const Tensor> outputs, const Context& context, bool accumulates = false) {
+  /// Returns the scratch that it ran in.
+  std::shared_ptr<std::byte> run(std::string_view op, const std::any& options,
+                                 std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                                 const Context& context, bool accumulates = false) {
     if (!plan_ || !std::ranges::equal(inputs, inputs_, {}, &Tensor::spec) ||
         !std::ranges::equal(outputs, plan_->outputs(), {}, &Tensor::spec)) {
       plan_.reset();
@@ -21,16 +23,23 @@ class CachedPlan {
       Problem problem{std::string(op), inputs_, {outputs.begin(), outputs.end()}, options};
       problem.outputs[0].accumulate = accumulates;
       plan_.emplace(problem, context);
-      const auto bytes = static_cast<Index>(plan_->scratch_bytes());
-      scratch_ = bytes <= kMostKept ? allocate(bytes, context, plan_->device()) : nullptr;
+      scratch_ = scratch_bytes() <= kMostKept ? new_scratch(context) : nullptr;
     }
-    if (!scratch_) return plan_->run(inputs, outputs);
-    plan_->run(inputs, outputs, {scratch_.get(), plan_->scratch_bytes()});
+    std::shared_ptr<std::byte> scratch = scratch_ ? scratch_ : new_scratch(context);
+    plan_->run(inputs, outputs, {scratch.get(), plan_->scratch_bytes()});
+    return scratch;
   }
+
+  /// Of the last run.
+  Index scratch_bytes() const { return static_cast<Index>(plan_->scratch_bytes()); }
 
  private:
   /// Larger scratch comes from the allocator's cache at each run.
   static constexpr Index kMostKept = 1 << 16;
+
+  std::shared_ptr<std::byte> new_scratch(const Context& context) const {
+    return allocate(scratch_bytes(), context, plan_->device());
+  }
 
   std::shared_ptr<std::byte> scratch_;
   std::vector<Spec> inputs_;

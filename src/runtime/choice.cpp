@@ -13,12 +13,14 @@ namespace {
 
 struct ImplementationTable {
   explicit ImplementationTable(Device device) {
-    for (const Family& family : kRegistry.families) {
-      for (gpu::Entry& entry : family.gpu_entries()) {
+    const auto add = [&](std::vector<gpu::Entry> entries) {
+      for (gpu::Entry& entry : entries) {
         if (entry.library_name != nullptr) entry.implementation.name = entry.library_name(device);
         by_operator[entry.op].push_back(std::move(entry.implementation));
       }
-    }
+    };
+    for (const Family& family : kRegistry.families) add(family.gpu_entries());
+    add(kRegistry.fused_gpu_entries());
   }
 
   std::map<std::string_view, std::vector<Implementation>> by_operator;

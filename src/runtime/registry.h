@@ -26,6 +26,7 @@ struct Registry {
   std::span<const Family> families;
   /// The compiler's own. They are found by name, but never listed.
   const std::vector<Operator>& (*fused_operators)();
+  std::vector<gpu::Entry> (*fused_gpu_entries)();
   Engines cpu_engines;
   Engines gpu_engines;
 };

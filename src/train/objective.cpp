@@ -47,13 +47,14 @@ double Objective::compute(double scale, const GradientExchange& exchange) {
   gradient_scale_ = unscales ? 1 : scale;
   worker_ = exchange.worker;
   toggle_seeds();
+  const auto hand_over = [&](std::size_t output) {
+    if (output < 1 || output > parameter_count_) return;
+    if (needs_scaling()) unscale(output - 1);
+    exchange.ready(output - 1, gradient(output - 1));
+  };
   try {
-    program_->run([&](std::size_t output) {
-      const bool is_gradient = output >= 1 && output <= parameter_count_;
-      if (!is_gradient || !exchange.ready) return;
-      if (needs_scaling()) unscale(output - 1);
-      exchange.ready(output - 1, gradient(output - 1));
-    });
+    // Only a program that calls nothing back can be replayed as a graph.
+    exchange.ready ? program_->run(hand_over) : program_->run();
   } catch (...) {
     toggle_seeds();
     throw;
@@ -67,22 +68,26 @@ double Objective::compute(double scale, const GradientExchange& exchange) {
 
 double Objective::measure(bool with_gradients) {
   const Device device = gradient(0).device();
-  if (!total_) {
-    total_ = Tensor::zeros(Spec({}, DType::f32, {}, device), context());
-    numbers_ = Tensor::empty(Spec({2}, DType::f64, {}, device), context());
-    add_to_total_.resize(parameter_count_);
+  if (!numbers_) {
+    sums_ = Tensor::zeros(Spec({std::ssize(reached_)}, DType::f32, {}, device), context());
+    numbers_ = Tensor::zeros(Spec({2}, DType::f64, {}, device), context());
+    sum_gradients_.resize(parameter_count_);
   }
-  for (std::size_t i = 0; with_gradients && i < parameter_count_; ++i) {
-    add_to_total_[i].run("sum", {}, std::array{gradient(i)}, {&total_, 1}, context(), i > 0);
+  const auto element = [&](const Tensor& of, std::size_t i, const Shape& shape = {}) {
+    void* const place = static_cast<std::byte*>(of.mutable_data()) + i * size_of(of.dtype());
+    return std::array{Tensor::wrap(place, Spec(shape, of.dtype(), {}, device))};
+  };
+  if (with_gradients) {
+    sum_calls_.run(context(), [&] {
+      for (std::size_t i = 0; i < parameter_count_; ++i) {
+        sum_calls_.add(sum_gradients_[i], "sum", {}, std::array{gradient(i)}, element(sums_, i));
+      }
+    });
+    add_sums_.run("sum", {}, {&sums_, 1}, element(numbers_, 1), context());
   }
   // Both numbers come in one transfer, so that a GPU is waited for once.
-  const std::array sources{program_->output(0), total_};
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    const Spec spec(sources[i].shape(), DType::f64, {}, device);
-    void* const place = static_cast<double*>(numbers_.mutable_data()) + i;
-    copy_numbers_[i].run("reorder", {}, {&sources[i], 1}, std::array{Tensor::wrap(place, spec)},
-                         context());
-  }
+  const Tensor loss = program_->output(0);
+  copy_loss_.run("reorder", {}, {&loss, 1}, element(numbers_, 0, loss.shape()), context());
   std::array<double, 2> numbers{};
   read_numbers_.run("reorder", {}, {&numbers_, 1}, std::array{Tensor::wrap(numbers.data(), {2})},
                     context());
@@ -91,10 +96,13 @@ double Objective::measure(bool with_gradients) {
 }
 
 void Objective::advance_state() {
-  for (std::size_t output = 1 + parameter_count_; Advance & advance : advances_) {
-    const std::array state{advance.state.mutable_storage()};
-    advance.copy.run("reorder", {}, std::array{program_->output(output++)}, state, context());
-  }
+  advance_calls_.run(context(), [&] {
+    for (std::size_t output = 1 + parameter_count_; Advance & advance : advances_) {
+      const std::array state{advance.state.mutable_storage()};
+      advance_calls_.add(advance.copy, "reorder", {}, std::array{program_->output(output++)},
+                         state);
+    }
+  });
   // The next states carry the seeds that the program ran on.
   toggle_seeds();
 }

@@ -3,7 +3,7 @@
 #include <gradine/optimizer.h>
 
 #include "graph/node.h"
-#include "runtime/cached_plan.h"
+#include "train/call_batch.h"
 
 namespace gradine {
 
@@ -41,7 +41,7 @@ class Objective {
   void unscale(std::size_t parameter);
   /// From dropout's stored seeds to the worker's own, or back. So all workers store the same.
   void toggle_seeds() const;
-  /// Returns the loss, and notes whether the sum of all gradients is finite.
+  /// Returns the loss, and notes whether all gradients are finite.
   double measure(bool with_gradients);
 
   Var loss_;
@@ -56,12 +56,15 @@ class Objective {
   int worker_ = 0;
   /// Its outputs are the loss, the gradients, and the next value of each state.
   std::optional<Program> program_;
-  /// The sum of all gradients, which is finite if and only if each of them is.
-  Tensor total_;
-  std::vector<CachedPlan> add_to_total_;
-  /// The loss and that total.
+  CallBatch advance_calls_;
+  /// The sum of each gradient, which is finite only if all its terms are.
+  Tensor sums_;
+  std::vector<CachedPlan> sum_gradients_;
+  CallBatch sum_calls_;
+  /// The loss, and the total of those sums.
   Tensor numbers_;
-  std::array<CachedPlan, 2> copy_numbers_;
+  CachedPlan copy_loss_;
+  CachedPlan add_sums_;
   CachedPlan read_numbers_;
   bool has_finite_gradients_ = true;
 };

@@ -45,6 +45,7 @@ class Optimizer::State {
       objective_.emplace(loss, parameters);
       for (ParameterSlot& slot : slots) slot.forget_plans();
       scalars_ = {};
+      sums_ = updates_ = averages_ = {};
       norm_ = {};
     }
     return *objective_;
@@ -118,10 +119,12 @@ class Optimizer::State {
   }
 
   void accumulate(const auto& gradient, double factor) {
-    for (std::size_t i = 0; i < slots.size(); ++i) {
-      const Tensor own = gradient(i);
-      if (own) slots[i].accumulate(own, factor, scalars_, objective_->context());
-    }
+    sums_.run(objective_->context(), [&] {
+      for (std::size_t i = 0; i < slots.size(); ++i) {
+        const Tensor own = gradient(i);
+        if (own) slots[i].accumulate(own, factor, scalars_, sums_);
+      }
+    });
     if (++counters.accumulated < options.accumulation) return;
     const auto sum = [&](std::size_t i) { return slots[i].gradient_sum(); };
     const double share = 1.0 / counters.accumulated;
@@ -136,16 +139,24 @@ class Optimizer::State {
     if (clips()) factor *= std::min(options.max_gradient_norm / (norm + kNormEpsilon), 1.0);
     last_norm = norm;
     ++counters.steps;
-    for (std::size_t i = 0; i < slots.size(); ++i) {
-      const Tensor own = gradient(i);
-      own ? slots[i].update(own, factor, rate, counters.steps, scalars_, context) : slots[i].skip();
-    }
+    updates_.run(context, [&] {
+      for (std::size_t i = 0; i < slots.size(); ++i) {
+        const Tensor own = gradient(i);
+        own ? slots[i].update(own, factor, rate, counters.steps, scalars_, updates_)
+            : slots[i].skip();
+      }
+    });
     if (options.ema_decay == 0) return;
-    for (ParameterSlot& slot : slots) slot.update_ema(options.ema_decay, scalars_, context);
+    averages_.run(context, [&] {
+      for (ParameterSlot& slot : slots) slot.update_ema(options.ema_decay, scalars_, averages_);
+    });
   }
 
   std::unordered_map<const graph::Node*, std::size_t> numbers_;
   Scalars scalars_;
+  CallBatch sums_;
+  CallBatch updates_;
+  CallBatch averages_;
   GradientNorm norm_;
   std::optional<Objective> objective_;
 };

@@ -16,11 +16,13 @@ auto& weight_decay_in(auto& options) {
 }  // namespace
 
 void Scalars::give(std::span<Tensor> to, const Tensor& like, const std::array<double, 3>& values,
-                   const Context& context) {
+                   CallBatch& calls) {
   auto& [held, on_device, copy] = stores_[like.dtype() == DType::f64 ? 1 : 0];
   const bool is_new = !on_device || on_device.device() != like.device();
-  if (is_new) on_device = Tensor::empty(Spec({3}, like.dtype(), {}, like.device()), context);
   if (is_new || values != held) {
+    calls.flush();
+    const Context& context = calls.context();
+    if (is_new) on_device = Tensor::empty(Spec({3}, like.dtype(), {}, like.device()), context);
     held = values;
     copy.run("reorder", {}, std::array{Tensor::wrap(held.data(), {3})}, {&on_device, 1}, context);
   }
@@ -73,37 +75,37 @@ void ParameterSlot::set_weight_decay(double decay) {
 }
 
 void ParameterSlot::accumulate(const Tensor& gradient, double factor, Scalars& scalars,
-                               const Context& context) {
+                               CallBatch& calls) {
   if (!sum_) sum_ = Tensor::empty(outputs_.back(), own_context());
   std::array inputs{gradient, Tensor()};
-  scalars.give({&inputs[1], 1}, sum_, {factor}, context);
+  scalars.give({&inputs[1], 1}, sum_, {factor}, calls);
   CachedPlan& plan = has_sum_ ? plans_.add_to_sum : plans_.start_sum;
-  plan.run("mul", {}, inputs, {&sum_, 1}, context, has_sum_);
+  calls.add(plan, "mul", {}, inputs, {&sum_, 1}, has_sum_);
   has_sum_ = true;
 }
 
 void ParameterSlot::update(const Tensor& gradient, double factor, double rate, Index step,
-                           Scalars& scalars, const Context& context) {
+                           Scalars& scalars, CallBatch& calls) {
   inputs_[0] = outputs_[0] = parameter_.mutable_storage();
   inputs_[1] = gradient;
   scalars.give(
       std::span(inputs_).subspan(outputs_.size() + 1), outputs_.back(),
       {rate * rate_factor_, factor, static_cast<double>(std::max<Index>(step - skipped_, 1))},
-      context);
-  plans_.update.run(op_->name, options_, inputs_, outputs_, context);
+      calls);
+  calls.add(plans_.update, op_->name, options_, inputs_, outputs_);
   // A gradient holds the whole arena, which a resize must be able to free.
   inputs_[1] = {};
 }
 
-void ParameterSlot::update_ema(double decay, Scalars& scalars, const Context& context) {
+void ParameterSlot::update_ema(double decay, Scalars& scalars, CallBatch& calls) {
   const Tensor& value = graph::current_value(parameter_);
   if (!ema_) {
-    ema_ = ops::reorder(value, outputs_.back().spec(), context);
+    ema_ = ops::reorder(value, outputs_.back().spec(), calls.context());
     return;
   }
   std::array inputs{ema_, value, Tensor()};
-  scalars.give({&inputs[2], 1}, ema_, {1 - decay}, context);
-  plans_.ema.run("ema_step", {}, inputs, {&ema_, 1}, context);
+  scalars.give({&inputs[2], 1}, ema_, {1 - decay}, calls);
+  calls.add(plans_.ema, "ema_step", {}, inputs, {&ema_, 1});
 }
 
 void ParameterSlot::load(const Tensor& values) {

@@ -3,7 +3,7 @@
 #include <gradine/optimizer.h>
 
 #include "graph/node.h"
-#include "runtime/cached_plan.h"
+#include "train/call_batch.h"
 
 namespace gradine {
 
@@ -11,9 +11,9 @@ namespace gradine {
 class Scalars {
  public:
   /// Makes each of `to` one of the values, with the type and the device of `like`. On a GPU,
-  /// neighbours with equal values share one transfer.
+  /// neighbours with equal values share one transfer, and their launches.
   void give(std::span<Tensor> to, const Tensor& like, const std::array<double, 3>& values,
-            const Context& context);
+            CallBatch& calls);
 
  private:
   struct Store {
@@ -41,7 +41,7 @@ class ParameterSlot {
   void forget_plans() { plans_ = {}; }
 
   /// Adds `factor` times the gradient to the sum.
-  void accumulate(const Tensor& gradient, double factor, Scalars& scalars, const Context& context);
+  void accumulate(const Tensor& gradient, double factor, Scalars& scalars, CallBatch& calls);
   /// `Tensor()` if nothing has been added.
   Tensor gradient_sum() const { return has_sum_ ? sum_ : Tensor(); }
   void clear_sum() { has_sum_ = false; }
@@ -50,9 +50,9 @@ class ParameterSlot {
   void skip() { ++skipped_; }
   /// The optimiser's update number `step`, by `factor` times the gradient.
   void update(const Tensor& gradient, double factor, double rate, Index step, Scalars& scalars,
-              const Context& context);
+              CallBatch& calls);
 
-  void update_ema(double decay, Scalars& scalars, const Context& context);
+  void update_ema(double decay, Scalars& scalars, CallBatch& calls);
   void drop_ema() { ema_ = {}; }
   /// A copy of the parameter that `load` can put back, or `Tensor()` if there is no average.
   Tensor backup() const { return ema_ ? copy_of(parameter_.storage()) : Tensor(); }

@@ -12,4 +12,12 @@ class OnDevice : public testing::Test {
   }
 };
 
+/// For tests of what only the host run can tell.
+class CudaHostRun : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (host_run_stream() == nullptr) GTEST_SKIP() << "only the host run can tell";
+  }
+};
+
 }  // namespace test

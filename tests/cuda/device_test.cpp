@@ -127,13 +127,6 @@ TEST_F(CudaDevice, BringsConstantsToExpressionsOutsideAnyScope) {
   EXPECT_TRUE(near(values(slope), {8, 24}));
 }
 
-class CudaHostRun : public testing::Test {
- protected:
-  void SetUp() override {
-    if (host_run_stream() == nullptr) GTEST_SKIP() << "only the host run can tell";
-  }
-};
-
 TEST_F(CudaHostRun, FaultsWhenTheHostReadsDeviceMemory) {
   const gr::Tensor x = random(Spec({3}));
   gr::cuda::synchronize();

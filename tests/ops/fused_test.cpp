@@ -180,6 +180,14 @@ TEST(Fused, ChainsAgree) {
              "stages=mul:0,1/sub:2,-1/clip@-1,2:-1"));
   EXPECT_TRUE(
       agrees("chain x=3001:f64 x=scalar y=3001:f64 stages=add:0,1/tanh_gelu_backward:0,-1"));
+  // More inputs, and more stages, than one of a GPU's launches takes.
+  EXPECT_TRUE(
+      agrees("chain x=4x24:f16 x=24 x=scalar x=4x1 x=4x24:f16 x=4x24:f16 y=4x24:f16 "
+             "stages=add:0,1/mul:-1,2/sub:3,-1/mul:4,4/maximum:-1,5/add:0,-1"));
+  EXPECT_TRUE(agrees("chain x=50 x=50 x=50 y=50 stages=relu:0/where:-1,1,2"));
+  std::string stages = "add:0,1";
+  for (int i = 0; i < 9; ++i) stages += "/tanh:-1/add:-1,0";
+  EXPECT_TRUE(agrees("chain x=200 x=200 y=200 stages=" + stages));
 }
 
 TEST(Fused, RejectWhatIsNoStageOrActivation) {

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "backends/cuda/capture.h"
 #include "backends/cuda/runtime.h"
 
 namespace gradine::gpu {

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "backends/block.h"
+#include "backends/cuda/capture.h"
 #include "backends/cuda/runtime.h"
 #include "backends/kernel_table.h"
 #include "backends/libraries.h"
@@ -68,6 +69,7 @@ class Runtime final : public BackEnd {
   }
 
   void* allocate(std::size_t bytes, Stream stream) override {
+    refuse_in_capture("allocate");
     check(failed_free_.exchange(cudaSuccess), "cudaFreeAsync");
     void* memory = nullptr;
     const cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool(), native(stream));
@@ -81,7 +83,8 @@ class Runtime final : public BackEnd {
 
   /// A destructor cannot throw, so the next allocation does.
   void deallocate(void* memory, Stream stream) noexcept override {
-    if (free_on_owner(memory, native(stream)) != cudaSuccess) failed_free_ = cudaGetLastError();
+    if (free_on_owner(memory, static_cast<cudaStream_t>(stream)) != cudaSuccess)
+      failed_free_ = cudaGetLastError();
   }
 
   void trim() override {
@@ -108,6 +111,7 @@ class Runtime final : public BackEnd {
   }
 
   void* mark(Stream stream) override {
+    refuse_in_capture("be waited for");
     cudaEvent_t event = nullptr;
     check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
     check(cudaEventRecord(event, native(stream)), "cudaEventRecord");
@@ -129,6 +133,10 @@ class Runtime final : public BackEnd {
     check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(blocks)), dim3(kThreads),
                            parameters.data(), 0, native(stream)),
           "cudaLaunchKernel");
+  }
+
+  std::unique_ptr<Graph> capture(const std::function<void()>& enqueue) override {
+    return capture_graph(enqueue);
   }
 
   Libraries& libraries() override { return own_libraries(); }

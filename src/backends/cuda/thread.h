@@ -22,6 +22,9 @@ class Thread {
   __device__ Index global() const { return block() * kThreads + index(); }
   __device__ Index global_warp() const { return block() * kWarps + warp(); }
 
+  /// The same thread, in a kernel that starts this many blocks later.
+  __device__ Thread without_blocks(Index blocks) const { return Thread(first_block_ - blocks); }
+
   /// Every thread of the block must come here.
   __device__ void barrier() const { __syncthreads(); }
 

@@ -1,5 +1,5 @@
 // Operators that do the work of several in one pass over memory. Only the graph compiler calls
-// them, and only on the CPU, so they are no part of the interface and belong to no family.
+// them, so they are no part of the interface and belong to no family.
 #pragma once
 
 #include <gradine/ops/conv.h>
@@ -9,6 +9,7 @@
 #include "ops/elementwise/formula.h"
 #include "runtime/planner.h"
 #include "runtime/reference.h"
+#include "runtime/registry.h"
 
 namespace gradine {
 
@@ -71,6 +72,8 @@ bool is_gate(const Formula& formula);
 Formula gradient_of(const Formula& activation);
 
 const std::vector<Operator>& operators();
+/// A GPU has all but those that end in "_and", since its products are its vendor's.
+std::vector<gpu::Entry> gpu_entries();
 Operator conv_operator();
 Operator linear_operator();
 Operator linear_backward_operator();

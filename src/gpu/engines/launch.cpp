@@ -10,6 +10,11 @@ void enqueue(BackEnd& back_end, const void* kernel, const void* arguments, Index
   }
 }
 
+void submit(BackEnd& back_end, const Launch& launch, Stream stream) {
+  if (LaunchBatch* const batch = LaunchBatch::recording()) return batch->add(launch);
+  enqueue(back_end, launch.kernel, launch.arguments.data(), launch.blocks, stream);
+}
+
 Fault fault(const Planner& plan, std::string_view pattern) {
   return make_fault(plan.device(), text("{}: {}", plan.signature().op->name, pattern));
 }

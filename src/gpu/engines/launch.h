@@ -5,7 +5,8 @@
 
 #include "core/device.h"
 #include "core/geometry.h"
-#include "gpu/kernels/kernel.h"
+#include "gpu/engines/launch_batch.h"
+#include "gpu/kernels/batched.h"
 #include "runtime/array_of.h"
 
 namespace gradine::gpu {
@@ -19,6 +20,9 @@ const void* code_of(Device device) {
 void enqueue(BackEnd& back_end, const void* kernel, const void* arguments, Index blocks,
              Stream stream);
 
+/// Enqueues the launch, unless a `LaunchBatch` is recording.
+void submit(BackEnd& back_end, const Launch& launch, Stream stream);
+
 /// Adds the step that runs the kernel `make(run)` on `blocks` blocks of `kThreads`.
 template <class Make>
 void launch(Planner& plan, Index blocks, const Make& make) {
@@ -26,10 +30,18 @@ void launch(Planner& plan, Index blocks, const Make& make) {
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4000,
                 "a launch copies up to 4 KB of arguments as bytes");
   if (blocks == 0) return;
-  plan.step([gpu = &back_end(plan.device()), code = code_of<Kernel>(plan.device()), blocks,
+  const void* batched = nullptr;
+  if constexpr (Batchable<Kernel>) {
+    static_assert(sizeof(Batched<Kernel>) == sizeof(LaunchTable) &&
+                  sizeof(Kernel) % alignof(Index) == 0);
+    batched = code_of<Batched<Kernel>>(plan.device());
+  }
+  plan.step([gpu = &back_end(plan.device()), code = code_of<Kernel>(plan.device()), batched, blocks,
              make](const Run& run) {
-    const Kernel kernel = make(run);
-    enqueue(*gpu, code, &kernel, blocks, run.context().stream);
+    // Zeros in the padding let a batch see that a launch is the same as last time.
+    alignas(Kernel) std::array<std::byte, sizeof(Kernel)> arguments{};
+    new (arguments.data()) Kernel(make(run));
+    submit(*gpu, {code, batched, arguments, blocks}, run.context().stream);
   });
 }
 

@@ -18,6 +18,26 @@ struct MapOperands {
   std::vector<Buffer> buffers;
 };
 
+/// Sets `is_dense` and `dense_type` of a kernel that has its operands.
+template <class Function>
+void mark_if_dense(Map<Function>& kernel) {
+  if (kernel.rows.count != 1 || kernel.length % kFloat4Size != 0 || kernel.length > INT32_MAX)
+    return;
+  const auto outputs = std::span(kernel.operands).subspan(Function::kInputs);
+  kernel.dense_type =
+      std::ranges::find_if(outputs, [](auto& y) { return y.data != nullptr; })->dtype;
+  const Index alignment = std::min<Index>(kFloat4Size * size_of(kernel.dense_type), 16);
+  for (std::size_t i = 0; i < Function::kOperands; ++i) {
+    const auto& [data, dtype] = kernel.operands[i];
+    if (kernel.steps[i] == 0) continue;
+    if (kernel.steps[i] != 1 || dtype != kernel.dense_type ||
+        reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
+      return;
+    }
+  }
+  kernel.is_dense = true;
+}
+
 /// Adds the steps that run a `MapFunction` over the outputs' shape, to which the inputs broadcast.
 /// Buffers may have any type and layout, or be left out, and outputs may accumulate.
 template <class Function>
@@ -32,7 +52,9 @@ void add_map(Planner& plan, const Function& function, const std::vector<Buffer>&
   const Dims order = memory_order(operands.leader);
   for (int position = order.size() - 1; position >= 0; --position) {
     std::array<Index, Function::kOperands> steps{};
-    for (std::size_t i = 0; i < steps.size(); ++i) steps[i] = buffers[i].strides()[order[position]];
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      steps[i] = buffers[i] ? buffers[i].strides()[order[position]] : 0;
+    }
     all.wrap(operands.leader.shape()[order[position]], steps);
   }
   Map<Function> kernel{.function = function, .length = all.extents[0].value()};
@@ -43,6 +65,7 @@ void add_map(Planner& plan, const Function& function, const std::vector<Buffer>&
   launch(plan, blocks_for(kernel.rows.count * kernel.float4s.value()), [=](const Run& run) {
     Map<Function> bound = kernel;
     for (std::size_t i = 0; i < buffers.size(); ++i) bound.operands[i] = reals<T>(run, buffers[i]);
+    mark_if_dense(bound);
     return bound;
   });
   for (std::size_t i = 0; i < outputs.size(); ++i)

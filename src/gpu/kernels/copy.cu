@@ -1,6 +1,6 @@
 #include "gpu/kernels/copy.h"
 
-#include "gpu/kernels/kernel-inl.h"
+#include "gpu/kernels/batched-inl.h"
 
 namespace gradine::gpu {
 namespace {
@@ -178,8 +178,9 @@ GRADINE_DEVICE void PutBytes::operator()(const Thread& thread) const {
 }
 
 KernelTable copy_kernels() {
-  return kernels<CopyTiles<std::uint8_t>, CopyTiles<std::uint16_t>, CopyTiles<std::uint32_t>,
-                 CopyTiles<std::uint64_t>, CopyTiles<float>, CopyTiles<double>, PutBytes>();
+  return kernels_and_batches<CopyTiles<std::uint8_t>, CopyTiles<std::uint16_t>,
+                             CopyTiles<std::uint32_t>, CopyTiles<std::uint64_t>, CopyTiles<float>,
+                             CopyTiles<double>, PutBytes>();
 }
 
 }  // namespace gradine::gpu

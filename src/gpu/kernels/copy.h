@@ -47,6 +47,8 @@ struct CopyTiling {
 /// Unsigned `Carrier`s move bits. `float` and `double` convert between any types that they hold.
 template <class Carrier>
 struct CopyTiles {
+  /// Training copies floating state, and widens gradients for their norm.
+  static constexpr bool kBatches = sizeof(Carrier) >= 4;
   /// Rows are padded by one element, which avoids bank conflicts when a column is read.
   using Shared = std::array<Carrier, CopyTiling::kTileElements * 3 / 2>;
 

@@ -1,6 +1,6 @@
 #include "gpu/kernels/reduction.h"
 
-#include "gpu/kernels/kernel-inl.h"
+#include "gpu/kernels/batched-inl.h"
 
 namespace gradine::gpu {
 namespace {
@@ -61,6 +61,6 @@ GRADINE_DEVICE void Reduce<T>::operator()(const Thread& thread, Shared& shared) 
     store(y, offsets[1] + part * pass.part_stride, pass.sign() * value / divisor);
 }
 
-KernelTable reduction_kernels() { return real_kernels<Reduce>(); }
+KernelTable reduction_kernels() { return kernels_and_batches<Reduce<float>, Reduce<double>>(); }
 
 }  // namespace gradine::gpu

@@ -33,6 +33,7 @@ struct ReductionPass {
 
 template <class T>
 struct Reduce {
+  static constexpr bool kBatches = true;
   using Shared = std::array<T, kThreads>;
 
   ReductionPass pass;

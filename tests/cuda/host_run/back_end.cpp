@@ -20,33 +20,64 @@ struct Mark {
   Stream* stream;
 };
 
+void refuse_in_capture() {
+  if (Capture::is_active()) throw Unsupported("host run: a graph holds only work for the device");
+}
+
+class HostGraph final : public Graph {
+ public:
+  explicit HostGraph(const Capture& capture) : work_(capture.work), kernels_(capture.kernels) {}
+
+  bool replay(void* stream) override {
+    for (const auto& work : work_) enqueue(work);
+    if (auto* const own = static_cast<Stream*>(stream)) {
+      own->kernels += kernels_;
+      ++own->submissions;
+    }
+    return true;
+  }
+
+ private:
+  std::vector<std::function<void()>> work_;
+  int kernels_;
+};
+
 class HostRun final : public BackEnd {
  public:
   std::string_view name() const override { return "host-run"; }
   std::string describe() const override { return "no GPU: the tests' run of kernels on the host"; }
 
-  void* allocate(std::size_t bytes, void* /*stream*/) override { return host_run::allocate(bytes); }
+  void* allocate(std::size_t bytes, void* stream) override {
+    refuse_in_capture();
+    return host_run::allocate(bytes, static_cast<Stream*>(stream));
+  }
   // NOLINTNEXTLINE(bugprone-exception-escape): freeing what was never allocated should end a test.
-  void deallocate(void* memory, void* /*stream*/) noexcept override {
-    host_run::deallocate(memory);
+  void deallocate(void* memory, void* stream) noexcept override {
+    host_run::deallocate(memory, static_cast<Stream*>(stream));
   }
   void trim() override {}
   void* allocate_pinned(std::size_t bytes) override {
     return ::operator new(bytes, std::align_val_t{kAlignment});
   }
 
-  void copy(void* to, const void* from, std::size_t bytes, void* /*stream*/) override {
+  void copy(void* to, const void* from, std::size_t bytes, void* stream) override {
     if (!is_device_memory(to) && !is_device_memory(from)) {
       throw Error("host run: neither side of a copy is device memory");
     }
-    enqueue([=] { std::memcpy(to, from, bytes); });
+    const bool is_dry = stream != nullptr && static_cast<Stream*>(stream)->is_dry;
+    enqueue([=] {
+      is_dry && !is_device_memory(to) ? std::memset(to, 0, bytes) : std::memcpy(to, from, bytes);
+    });
   }
 
   void zero(void* to, std::size_t bytes, void* /*stream*/) override {
     enqueue([=] { std::memset(to, 0, bytes); });
   }
 
-  void* mark(void* stream) override { return new Mark{enqueue({}), static_cast<Stream*>(stream)}; }
+  void* mark(void* stream) override {
+    refuse_in_capture();
+    return new Mark{enqueue({}), static_cast<Stream*>(stream)};
+  }
 
   void wait(void* mark) override {
     const std::unique_ptr<Mark> own(static_cast<Mark*>(mark));
@@ -63,12 +94,20 @@ class HostRun final : public BackEnd {
     if (blocks < 1 || blocks > max_blocks()) throw Error("host run: the grid is out of range");
     const auto* const program = static_cast<const Program*>(kernel);
     const auto* const bytes = static_cast<const std::byte*>(arguments);
-    const bool descending = stream != nullptr && static_cast<Stream*>(stream)->descending;
-    enqueue([=, copy = std::vector(bytes, bytes + program->argument_bytes)] {
+    auto* const own = static_cast<Stream*>(stream);
+    const bool descending = own != nullptr && own->descending;
+    auto work = [=, copy = std::vector(bytes, bytes + program->argument_bytes)] {
       for (Index i = 0; i < blocks; ++i) {
         run_block(*program, copy.data(), first + (descending ? blocks - 1 - i : i), descending);
       }
-    });
+    };
+    enqueue_kernel(own, std::move(work), first == 0);
+  }
+
+  std::unique_ptr<Graph> capture(const std::function<void()>& enqueue) override {
+    Capture capture;
+    enqueue();
+    return std::make_unique<HostGraph>(capture);
   }
 
   Libraries& libraries() override { return own_libraries(); }

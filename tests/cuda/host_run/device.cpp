@@ -47,13 +47,20 @@ struct Gpu {
   std::uint64_t finished = 0;
 };
 
-void poison(void* memory, std::size_t bytes) {
-  enqueue([=] { std::memset(memory, 0xff, bytes); });
+thread_local Capture* active_capture = nullptr;
+
+void poison(void* memory, std::size_t bytes, const Stream* stream) {
+  if (stream != nullptr && stream->is_dry && bytes > kHugePage) return;
+  Gpu::instance().queue.emplace_back([=] { std::memset(memory, 0xff, bytes); });
 }
 
 }  // namespace
 
-void* allocate(std::size_t bytes) {
+Capture::Capture() { active_capture = this; }
+Capture::~Capture() { active_capture = nullptr; }
+bool Capture::is_active() { return active_capture != nullptr; }
+
+void* allocate(std::size_t bytes, const Stream* stream) {
   Gpu& gpu = Gpu::instance();
   const std::lock_guard lock(gpu.mutex);
   const std::size_t size = (bytes + kAlignment - 1) / kAlignment * kAlignment;
@@ -62,14 +69,14 @@ void* allocate(std::size_t bytes) {
   if (size > kCapacity - gpu.used) return nullptr;
   void* const memory = gpu.memory + gpu.used;
   gpu.used += gpu.sizes[memory] = size;
-  poison(memory, size);
+  poison(memory, size, stream);
   return memory;
 }
 
-void deallocate(void* memory) {
+void deallocate(void* memory, const Stream* stream) {
   Gpu& gpu = Gpu::instance();
   const std::lock_guard lock(gpu.mutex);
-  poison(memory, gpu.sizes.at(memory));
+  poison(memory, gpu.sizes.at(memory), stream);
   gpu.freed.emplace(gpu.sizes.at(memory), memory);
 }
 
@@ -82,8 +89,22 @@ std::uint64_t enqueue(std::function<void()> work) {
   Gpu& gpu = Gpu::instance();
   const std::lock_guard lock(gpu.mutex);
   if (gpu.queue.size() >= kMostQueued) finish(gpu.finished + gpu.queue.size());
-  if (work) gpu.queue.push_back(std::move(work));
+  if (work && active_capture != nullptr) {
+    active_capture->work.push_back(std::move(work));
+  } else if (work) {
+    gpu.queue.push_back(std::move(work));
+  }
   return gpu.finished + gpu.queue.size();
+}
+
+void enqueue_kernel(Stream* stream, std::function<void()> work, bool is_first_grid) {
+  if (is_first_grid && active_capture != nullptr) {
+    ++active_capture->kernels;
+  } else if (is_first_grid && stream != nullptr) {
+    ++stream->kernels;
+    ++stream->submissions;
+  }
+  if (stream == nullptr || !stream->is_dry) enqueue(std::move(work));
 }
 
 bool finish(std::uint64_t number) {

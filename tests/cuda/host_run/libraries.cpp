@@ -129,11 +129,11 @@ class PlainConvolution final : public ConvolutionAlgorithm {
   Index workspace_bytes() const override { return kWorkspaceBytes; }
 
   /// cuDNN may refuse at this point what it has ranked. This one does so at a dilation of 3.
-  bool run(void* x, void* w, void* y, Workspace workspace, void* /*stream*/) const override {
+  bool run(void* x, void* w, void* y, Workspace workspace, void* stream) const override {
     for (const void* const memory : {x, w, y}) expect_aligned(memory, kLibraryAlignment);
     if (p_.dilation[0] == 3) return false;
     soil(workspace, workspace_bytes());
-    enqueue([=, copy = *this] { copy.compute({x, w, y}); });
+    enqueue_kernel(static_cast<Stream*>(stream), [=, copy = *this] { copy.compute({x, w, y}); });
     return true;
   }
 
@@ -211,7 +211,7 @@ class StandIns final : public Libraries {
   Index prepare_gemm() override { return kWorkspaceBytes; }
 
   void multiply(const Gemm& gemm, const void* a, const void* b, void* c, Workspace workspace,
-                void* /*stream*/) override {
+                void* stream) override {
     const auto fits = [](const BlasMatrices& stack, Index rows, Index columns) {
       return stack.leading >= (stack.transposed ? columns : rows) && stack.stride >= 0;
     };
@@ -223,7 +223,7 @@ class StandIns final : public Libraries {
         gemm.result == gemm.operands || (gemm.result == DType::f32 && size_of(gemm.operands) == 2),
         "those types");
     soil(workspace, kWorkspaceBytes);
-    enqueue([=] { run_gemm(gemm, a, b, c); });
+    enqueue_kernel(static_cast<Stream*>(stream), [=] { run_gemm(gemm, a, b, c); });
   }
 
   std::string_view convolution_name() const override { return "cudnn"; }

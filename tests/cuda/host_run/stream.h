@@ -8,6 +8,13 @@ struct Stream {
   bool descending = false;
   /// How often the host has waited for work of this stream that was not yet done.
   int waits = 0;
+  /// The kernels that it has been given, where a call of a library counts as one.
+  int kernels = 0;
+  /// The calls by which the host gave them, where a graph is one.
+  int submissions = 0;
+  /// Kernels are only counted, and what is copied to the host is zeros. So a test can count those
+  /// of a large network.
+  bool is_dry = false;
 };
 
 }  // namespace gradine::gpu::host_run

@@ -22,6 +22,8 @@ class Thread {
   Index global() const { return block_ * kThreads + index_; }
   Index global_warp() const { return block_ * kWarps + warp(); }
 
+  Thread without_blocks(Index blocks) const { return {block_ - blocks, index_}; }
+
   void barrier(Site site = Site::current()) const { host_run::meet_block(index_, site); }
 
   template <class T>

@@ -20,21 +20,36 @@ constexpr FormulaKey key_of(std::string_view name) {
   return FormulaKey{hash};
 }
 
-/// The constants are those of the `Formula`, such as a slope.
+/// A `Formula` as a kernel takes it.
+template <class T>
+struct KeyedFormula {
+  template <class Formula>
+  static KeyedFormula of(const Formula& formula) {
+    return {key_of(formula.name), static_cast<T>(formula.constants[0]),
+            static_cast<T>(formula.constants[1])};
+  }
+
+  FormulaKey key{};
+  /// Its constants, such as a slope.
+  T first = 0;
+  T second = 0;
+};
+
 template <class T>
 struct UnaryFormula : MapFunction<T, 1, 1> {
-  FormulaKey formula{};
-  std::array<T, 2> constants{};
+  KeyedFormula<T> formula;
 
-  GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 1>& inputs) const;
+  GRADINE_DEVICE Float4<T> operator()(const std::array<Float4<T>, 1>& inputs) const;
 };
 
 template <class T>
 struct BinaryFormula : MapFunction<T, 2, 1> {
-  FormulaKey formula{};
-  std::array<T, 2> constants{};
+  /// An optimiser that accumulates gradients multiplies each.
+  static constexpr bool kBatches = std::is_same_v<T, float>;
 
-  GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 2>& inputs) const;
+  KeyedFormula<T> formula;
+
+  GRADINE_DEVICE Float4<T> operator()(const std::array<Float4<T>, 2>& inputs) const;
 };
 
 /// From a, b and dy, the gradient of a or of b. Also `where`.

@@ -11,16 +11,11 @@ namespace {
 template <class T>
 void add_formula(Planner& plan, const std::vector<Buffer>& inputs) {
   const Formula formula = formula_of(plan.signature());
-  const std::array constants{static_cast<T>(formula.constants[0]),
-                             static_cast<T>(formula.constants[1])};
-  if (inputs.size() == 1) {
-    const UnaryFormula<T> function{{}, key_of(formula.name), constants};
-    return add_map(plan, function, inputs, {plan.output(0)});
-  }
-  if (inputs.size() == 2) {
-    const BinaryFormula<T> function{{}, key_of(formula.name), constants};
-    return add_map(plan, function, inputs, {plan.output(0)});
-  }
+  const auto keyed = KeyedFormula<T>::of(formula);
+  if (inputs.size() == 1)
+    return add_map(plan, UnaryFormula<T>{{}, keyed}, inputs, {plan.output(0)});
+  if (inputs.size() == 2)
+    return add_map(plan, BinaryFormula<T>{{}, keyed}, inputs, {plan.output(0)});
   if (plan.signature().outputs.size() == 1) {
     return add_map(plan, TernaryFormula<T>{{}, key_of(formula.name)}, inputs, {plan.output(0)});
   }

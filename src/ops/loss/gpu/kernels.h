@@ -9,6 +9,9 @@ namespace gradine::gpu {
 /// From (prediction, target).
 template <class T>
 struct LossTerm : MapFunction<T, 2, 1> {
+  /// The norm of all gradients is a squared error for each, in f64.
+  static constexpr bool kBatches = std::is_same_v<T, double>;
+
   Loss loss;
   T beta;
 

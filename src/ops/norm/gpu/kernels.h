@@ -43,8 +43,12 @@ struct ChannelSweep {
   Index part_float4s = 0;
 };
 
+/// What dy passes through before a backward kernel uses it: here nothing. A gate of another kind
+/// has `for_strand(strand)`, which returns a function from float4s of x and dy to one of dy.
+struct NoGate {};
+
 /// Sets `partials`, which is [sets, channels, parts].
-template <class T>
+template <class T, class Gate = NoGate>
 struct SumChannels {
   using Shared = TeamScratch<norm::Slopes>;
 
@@ -56,6 +60,7 @@ struct SumChannels {
   /// Given only if each image of the one set has its own statistics, which then standardise x.
   Reals<T> image_inverse;
   norm::Slopes* partials;
+  Gate gate;
 
   GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
@@ -101,7 +106,7 @@ struct NormalizeGroups {
   GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
-/// A team for each group: the `affines` that give dx. Unless `measured`, they take dy for x.
+/// A team for each group: the `affines` that give dx. Unless `measured`, they have only a gain.
 template <class T>
 struct DifferentiateGroups {
   using Shared = TeamScratch<norm::Slopes>;
@@ -112,18 +117,23 @@ struct DifferentiateGroups {
   const norm::Slopes* partials;
   NormSaved<T> saved;
   norm::Affine<T>* affines;
+  /// Given only if each group is a channel of the one set, whose sums are then these gradients too.
+  Reals<T> dscale;
+  Reals<T> dbias;
 
   GRADINE_DEVICE void operator()(const Thread& thread, Shared& scratch) const;
 };
 
-/// `affines` is [sets, channels]. `dy` may be left out.
-template <class T>
+/// `affines` is [sets, channels]. `dy` may be left out. Unless `maps_x`, the result is dy·gain.
+template <class T, class Gate = NoGate>
 struct ApplyAffines {
   ChannelSweep sweep;
   const norm::Affine<T>* affines;
+  bool maps_x;
   Reals<T> x;
   Reals<T> dy;
   Reals<T> result;
+  Gate gate;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };

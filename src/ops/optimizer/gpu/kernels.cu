@@ -40,7 +40,8 @@ GRADINE_DEVICE std::array<T, 1> EmaStep<T>::operator()(const std::array<T, 3>& i
 }
 
 KernelTable optimizer_kernels() {
-  return real_kernels<AdamWFactors>() + map_kernels<SgdStep, AdamWStep, EmaStep>();
+  return kernels_and_batches<AdamWFactors<float>, AdamWFactors<double>>() +
+         map_kernels<SgdStep, AdamWStep, EmaStep>();
 }
 
 }  // namespace gradine::gpu

@@ -8,6 +8,8 @@ namespace gradine::gpu {
 /// From (w, dw, velocity, rate, scale), the next w and velocity.
 template <class T>
 struct SgdStep : MapFunction<T, 5, 2> {
+  static constexpr bool kBatches = true;
+
   T momentum;
   T decay;
   bool nesterov;
@@ -18,6 +20,8 @@ struct SgdStep : MapFunction<T, 5, 2> {
 /// One thread computes Adam's bias corrections for all elements, in f64.
 template <class T>
 struct AdamWFactors {
+  static constexpr bool kBatches = true;
+
   enum : std::uint8_t { kShrink, kStepSize, kSquareCorrection, kCount };
 
   double beta1;
@@ -33,6 +37,8 @@ struct AdamWFactors {
 /// From (w, dw, mean, square, scale) and the factors, the next w, mean and square.
 template <class T>
 struct AdamWStep : MapFunction<T, 8, 3> {
+  static constexpr bool kBatches = true;
+
   /// 1 − β₁ and 1 − β₂.
   T mean_share;
   T square_share;
@@ -44,6 +50,8 @@ struct AdamWStep : MapFunction<T, 8, 3> {
 /// From (average, w, share), the next average.
 template <class T>
 struct EmaStep : MapFunction<T, 3, 1> {
+  static constexpr bool kBatches = true;
+
   GRADINE_DEVICE std::array<T, 1> operator()(const std::array<T, 3>& inputs) const;
 };
 
