@@ -7,6 +7,7 @@ namespace gradine::gpu {
 KernelTable cell_list_kernels();
 KernelTable copy_kernels();
 KernelTable fused_kernels();
+KernelTable permute_kernels();
 KernelTable reduction_kernels();
 KernelTable sort_kernels();
 KernelTable spin_kernels();
@@ -17,8 +18,8 @@ KernelTable spin_kernels();
 namespace {
 
 KernelTable all_kernels() {
-  KernelTable all = cell_list_kernels() + copy_kernels() + fused_kernels() + reduction_kernels() +
-                    sort_kernels() + spin_kernels();
+  KernelTable all = cell_list_kernels() + copy_kernels() + fused_kernels() + permute_kernels() +
+                    reduction_kernels() + sort_kernels() + spin_kernels();
 #define GRADINE_FAMILY(family) all = all + family##_kernels();
 #include "ops/families.def"
 #undef GRADINE_FAMILY

@@ -1,16 +1,33 @@
 # The back end that runs the GPU kernels on the host. A misaligned vector traps, as on a GPU.
 gradine_sources(sources host_run)
-add_library(gradine_host_run MODULE ${sources} ${GRADINE_GPU_KERNELS})
-gradine_unite(gradine_host_run)
-set_source_files_properties(${GRADINE_GPU_KERNELS} PROPERTIES LANGUAGE CXX UNITY_GROUP kernels)
-target_include_directories(gradine_host_run PRIVATE host_run ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(gradine_host_run PRIVATE GRADINE_VERSION="${PROJECT_VERSION}")
+add_library(gradine_host_device OBJECT ${sources})
+set_target_properties(gradine_host_device PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(gradine_host_device PUBLIC host_run ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(gradine_host_device PUBLIC GRADINE_VERSION="${PROJECT_VERSION}")
 target_compile_options(
-  gradine_host_run PRIVATE -O1 -U_FORTIFY_SOURCE -fno-strict-aliasing -Wno-unknown-pragmas
-                           -fno-sanitize=address -fsanitize=alignment
-                           -fsanitize-undefined-trap-on-error)
-target_link_libraries(gradine_host_run PRIVATE gradine)
+  gradine_host_device PRIVATE -O2 PUBLIC -U_FORTIFY_SOURCE -fno-strict-aliasing -Wno-unknown-pragmas
+                             -fno-sanitize=address)
+target_link_libraries(gradine_host_device PUBLIC gradine)
+
+set_source_files_properties(${GRADINE_GPU_KERNELS} PROPERTIES LANGUAGE CXX UNITY_GROUP kernels)
+add_library(gradine_host_run MODULE ${GRADINE_GPU_KERNELS})
+target_compile_options(gradine_host_run PRIVATE -O1 -fsanitize=alignment
+                                                -fsanitize-undefined-trap-on-error)
+target_link_libraries(gradine_host_run PRIVATE gradine_host_device)
+gradine_unite(gradine_host_device gradine_host_run)
 add_dependencies(gradine_tests gradine_host_run)
+
+# The same with GCC's instrumentation, which host_run/trace.cpp answers. No sanitizer is linked.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT GRADINE_SANITIZED)
+  add_library(gradine_traced_run MODULE ${GRADINE_GPU_KERNELS})
+  target_link_libraries(gradine_traced_run PRIVATE gradine_host_device)
+  target_compile_options(gradine_traced_run PRIVATE -O0 -fno-exceptions -fsanitize=thread
+                                                    -fsanitize-coverage=trace-pc)
+  gradine_unite(gradine_traced_run)
+  add_test(NAME TracedRun.Usage COMMAND gradine_tests --device=host-run --gtest_filter=CudaUsage.*)
+  set_tests_properties(TracedRun.Usage PROPERTIES
+                       ENVIRONMENT GRADINE_HOST_RUN=$<TARGET_FILE:gradine_traced_run>)
+endif()
 
 # That the host run catches what it is there to catch.
 add_executable(gradine_host_run_tests host_run/self/block_test.cpp host_run/block.cpp)
@@ -28,6 +45,24 @@ target_compile_definitions(
   gradine_test_support PUBLIC GRADINE_HOST_RUN="$<TARGET_FILE:gradine_host_run>"
                               GRADINE_MOCK_DRIVER="$<TARGET_FILE:gradine_mock_driver>"
                               GRADINE_OLD_BACK_END="$<TARGET_FILE:gradine_old_back_end>")
+
+# The CUDA back end against a mock of NVIDIA's libraries. It needs nothing else of the build.
+if(TARGET gradine_cuda)
+  find_package(CUDAToolkit REQUIRED)
+  add_executable(gradine_cuda_runtime_tests mock/runtime_test.cpp)
+  set_target_properties(gradine_cuda_runtime_tests PROPERTIES ENABLE_EXPORTS ON)
+  target_include_directories(gradine_cuda_runtime_tests PRIVATE ${PROJECT_SOURCE_DIR}/src
+                                                                ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(gradine_cuda_runtime_tests SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  target_compile_features(gradine_cuda_runtime_tests PRIVATE cxx_std_20)
+  target_compile_options(gradine_cuda_runtime_tests PRIVATE -O0)
+  target_compile_definitions(gradine_cuda_runtime_tests
+                             PRIVATE GRADINE_BACK_END="$<TARGET_FILE:gradine_cuda>")
+  target_link_libraries(gradine_cuda_runtime_tests PRIVATE GTest::gtest_main CUDA::toolkit
+                                                           ${CUDNN_LIBRARY} ${CMAKE_DL_LIBS})
+  add_dependencies(gradine_cuda_runtime_tests gradine_cuda)
+  add_test(NAME CudaRuntime.OnAMock COMMAND gradine_cuda_runtime_tests)
+endif()
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS suites.txt)
 # Sets `variable` to the patterns whose lines start with `mark`, as one filter.

@@ -39,6 +39,21 @@ TEST_F(CudaKernels, CopiesTilesOfEveryShape) {
                     "permute x=3x2x3x2x3x2x3x2 order=7,0,6,1,5,2,4,3"});
 }
 
+TEST_F(CudaKernels, PermutesInTilesOfSeveralAxes) {
+  expect_all_agree({"permute x=67x131 order=1,0", "permute x=40x37x3x3:f16 order=2,3,1,0",
+                    "permute x=3x5x4x3x7x6:u8 order=5,3,1,4,0,2",
+                    "permute x=2x9x2x2x7x7:f64 order=0,1,4,2,5,3",
+                    "permute x=3x37x6x24 order=0,2,1,3", "permute x=5x6x8:bf16 order=1,0,2"});
+}
+
+/// Past 2048 tiles, a block takes several.
+TEST_F(CudaKernels, PermutesSeveralTilesInABlock) {
+  const gr::Tensor x = on_host(random(gr::Spec({1501, 1499}, gr::DType::f64)));
+  const gr::Tensor there = gr::ops::reorder(x, on_device(x));
+  EXPECT_TRUE(gr::ops::permute(there, {}, {{1, 0}}).values() ==
+              gr::ops::permute(x, {}, {{1, 0}}).values());
+}
+
 TEST_F(CudaKernels, ReducesAlongAndAcrossMemoryInOneOrTwoPasses) {
   expect_all_agree({"sum x=30000", "sum x=3000x40 axes=0", "max x=9000x3 axes=0",
                     "max x=2x20000 axes=1", "mean x=40x3x700:f16 axes=0,2", "sum x=700x3 axes=1",
@@ -53,6 +68,20 @@ TEST_F(CudaKernels, PoolsMoreChannelsBinsAndBoxesThanAWarpTakesAtOnce) {
        "output_size=1,2",
        "deform_conv2d_backward x=1x133x3x3 offsets=1x8x2x2 w=1x133x2x2 dy=1x1x2x2 dx=auto "
        "doffsets=auto"});
+}
+
+TEST_F(CudaKernels, GathersRegionGradientsByPixelsAndByTiles) {
+  expect_all_agree(
+      {"roi_align_backward dy=70x64x7x7 rois=70x5 dx=2x64x3x4 output_size=7 sampling_ratio=2",
+       "roi_pool_backward dy=40x65x2x2 rois=40x5 argmax=40x65x2x2:i32 dx=1x65x3x4 output_size=2",
+       // Several tiles down, with each number of channels in the last float4.
+       "ps_roi_align_backward dy=90x1x2x2 rois=90x5 dx=2x4x40x37 output_size=2 sampling_ratio=2",
+       "ps_roi_align_backward dy=40x6x2x2 rois=40x5 dx=1x24x19x23:f16 output_size=2",
+       "ps_roi_pool_backward dy=40x7x2x2 rois=40x5 dx+=1x28x19x23:nhwc output_size=2",
+       "deform_ps_roi_pool_backward dy=40x42x4x4 x=1x168x13x14 rois=40x5 offsets=40x4x4x4 dx=auto "
+       "doffsets=auto output_size=4 group_size=2 sample_per_part=2 trans_std=0.1",
+       // Rows that are longer than a tile, and bins of many samples.
+       "roi_align_backward dy=9x5x1x3:f64 rois=9x5 dx=1x5x3x203:f64 output_size=1,3"});
 }
 
 TEST_F(CudaKernels, LeavesToOurKernelsWhatCudnnCannotDoRight) {

@@ -56,6 +56,16 @@ TEST_F(CudaPool, ReadsBothLayoutsAsTheyLie) {
   }
 }
 
+TEST_F(CudaHostRun, PoolsSlidingWindowsInOneLaunch) {
+  const gr::Context context{.stream = host_run_stream()};
+  const gr::Tensor x = random(gr::Spec({1, 3, 9, 9}));
+  const gr::AvgPoolOptions window{.kernel = 3, .stride = 2, .padding = 1};
+  host_run_stream()->kernels = 0;
+  gr::ops::max_pool(x, {}, gr::make(), {.kernel = 3, .stride = 2, .padding = 1}, context);
+  gr::ops::avg_pool_backward(gr::ops::avg_pool(x, {}, window, context), x.shape(), window, context);
+  EXPECT_EQ(host_run_stream()->kernels, 3);
+}
+
 TEST_F(CudaPool, ReachesElementsBeyond32Bits) {
   constexpr std::int64_t kBatch = (1 << 15) + 1;
   for (const char* const layout : {"ncw", "nwc"}) {

@@ -1,5 +1,6 @@
 // The device under test. `gradine_tests --device=cuda` or `--device=host-run` puts there all that
 // `agrees` and `differentiates` check, the tensors that testing.h makes, and every expression.
+// The variable GRADINE_HOST_RUN names another build of the host run's back end.
 #pragma once
 
 #include <gradine/tensor.h>

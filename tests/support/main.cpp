@@ -51,7 +51,10 @@ int main(int argc, char** argv) {
   }
 
   test::target = flag == "--device=cuda" ? test::Target::cuda : test::Target::host_run;
-  if (test::target == test::Target::host_run) setenv("GRADINE_CUDA_BACK_END", GRADINE_HOST_RUN, 1);
+  if (test::target == test::Target::host_run) {
+    const char* const other = std::getenv("GRADINE_HOST_RUN");
+    setenv("GRADINE_CUDA_BACK_END", other != nullptr ? other : GRADINE_HOST_RUN, 1);
+  }
   try {
     std::cout << gr::cuda::describe() << "\n";
   } catch (const gr::Unsupported& missing) {

@@ -3,6 +3,7 @@
 # One PTX serves both GPUs, so each kernel passes through nvcc's front end once. Newer GPUs compile
 # that PTX when they load it.
 set(GRADINE_CUDA_CODE "sm_80,sm_90,compute_80" CACHE STRING "What nvcc makes of the sm_80 PTX")
+option(GRADINE_CUDA_NO_SPILLS "A kernel that spills registers fails the build" OFF)
 if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   find_program(CMAKE_CUDA_COMPILER nvcc PATHS /usr/local/cuda/bin)
   if(NOT CMAKE_CUDA_COMPILER)
@@ -33,7 +34,8 @@ gradine_exports(gradine_cuda ${CMAKE_CURRENT_SOURCE_DIR}/../exports.map)
 get_directory_property(cxx_options COMPILE_OPTIONS)
 set(cuda_options -std=c++20 --expt-relaxed-constexpr --fmad=false -Xcompiler=-fvisibility=hidden
                  -arch=compute_80 -code=${GRADINE_CUDA_CODE} -Xfatbin=-compress-all
-                 $<$<BOOL:${GRADINE_WERROR}>:-Werror=all-warnings>)
+                 $<$<BOOL:${GRADINE_WERROR}>:-Werror=all-warnings>
+                 $<$<BOOL:${GRADINE_CUDA_NO_SPILLS}>:-Xptxas=--warn-on-spills,--warning-as-error>)
 set_target_properties(
   gradine_cuda PROPERTIES COMPILE_OPTIONS
   "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>;$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")

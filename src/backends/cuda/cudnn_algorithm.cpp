@@ -89,6 +89,8 @@ class CudnnAlgorithm final : public ConvolutionAlgorithm {
     describe_tensors();
     const Cudnn handle;
     const RelaxedCapture relaxed;
+    // The stream of the handle's last call may be gone by now.
+    check_cudnn(cudnnSetStream(handle, nullptr), "cudnnSetStream");
     const auto x = x_.get();
     const auto y = y_.get();
     const auto w = w_.get();

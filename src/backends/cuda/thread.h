@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <type_traits>
 
 #include "backends/block.h"
 #include "backends/kernel_table.h"
@@ -41,6 +42,11 @@ class Thread {
   /// A bit for each lane whose `condition` holds.
   __device__ std::uint32_t ballot(bool condition) const { return __ballot_sync(~0U, condition); }
 
+  /// A bit for each lane that has the same `key`.
+  __device__ std::uint32_t match(int key) const { return __match_any_sync(~0U, key); }
+  /// Orders the lanes' accesses to shared memory, as `barrier` does for the block.
+  __device__ void warp_barrier() const { __syncwarp(); }
+
   /// These return what was there before. There are none for floating types.
   __device__ std::int32_t atomic_add(std::int32_t* at, std::int32_t term) const {
     return atomicAdd(at, term);
@@ -67,6 +73,7 @@ class Thread {
 };
 
 __device__ inline int lowest_bit(std::uint32_t bits) { return __ffs(bits) - 1; }
+__device__ inline int count_bits(std::uint32_t bits) { return __popc(bits); }
 
 // The toolkit's headers for these types take longer to compile than most of our kernels.
 enum class F16 : std::uint16_t {};
@@ -97,9 +104,28 @@ __device__ inline Bf16 to_bf16(float value) {
 template <class Kernel>
 concept HasShared = requires { typename Kernel::Shared; };
 
+template <class T>
+inline constexpr bool kIsF64 = std::is_same_v<T, double>;
+template <template <class...> class Kernel, class... Arguments>
+inline constexpr bool kIsF64<Kernel<Arguments...>> = (kIsF64<Arguments> || ...);
+
+/// The blocks that must fit in a multiprocessor's 64K registers. Four leave a thread 64, and keep
+/// enough loads in flight for the speed of memory. A kernel that memory does not bound may set
+/// `kRegisters` higher, and those in f64 take what they need.
+template <class Kernel>
+constexpr int fewest_blocks() {
+  if constexpr (kIsF64<Kernel>) {
+    return 1;
+  } else if constexpr (requires { Kernel::kRegisters; }) {
+    return (1 << 16) / (kThreads * Kernel::kRegisters);
+  } else {
+    return 4;
+  }
+}
+
 /// `__grid_constant__` lets the body index its arguments without copying them to local memory.
 template <class Kernel>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, fewest_blocks<Kernel>())
     run_kernel(const __grid_constant__ Kernel kernel, Index first_block) {
   if constexpr (HasShared<Kernel>) {
     using Shared = typename Kernel::Shared;

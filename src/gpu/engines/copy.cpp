@@ -4,6 +4,7 @@
 
 #include "core/element.h"
 #include "gpu/engines/launch.h"
+#include "gpu/engines/permute.h"
 #include "gpu/kernels/copy.h"
 
 namespace gradine::gpu {
@@ -101,9 +102,24 @@ void add_tiles(Planner& plan, const Buffer& from, const Buffer& to) {
   });
 }
 
+bool is_dense_cast(const Buffer& from, const Buffer& to) {
+  const auto is_dense = [](const Spec& spec) {
+    return is_floating(spec.dtype()) && spec.dtype() != DType::f64 && !is_blocked(spec) &&
+           spec == Spec(spec.shape(), spec.dtype(), spec.layout().dense());
+  };
+  return from.dtype() != to.dtype() && !to.accumulates() && is_dense(from) && is_dense(to) &&
+         Spec(from.shape(), to.dtype(), from.layout()) == to;
+}
+
 }  // namespace
 
 void add_copy(Planner& plan, const Buffer& from, const Buffer& to) {
+  if (is_plain_permutation(from, to)) return add_permutation(plan, from, to);
+  if (is_dense_cast(from, to)) {
+    return launch(plan, blocks_for(ceil_div(to.count(), kFloat4Size)), [=](const Run& run) {
+      return CastFloats{reals<float>(run, from), reals<float>(run, to), to.count()};
+    });
+  }
   if (from.dtype() != to.dtype() || to.accumulates()) {
     const auto fits_f32 = [](DType dtype) { return dtype == DType::f32 || size_of(dtype) < 4; };
     const bool narrow = fits_f32(from.dtype()) && fits_f32(to.dtype());

@@ -8,7 +8,7 @@ namespace {
 using StencilSide = AxisReaches::Side AxisReaches::*;
 
 /// A lane should have this many sources before more lanes share a box.
-constexpr Index kLaneSources = 4;
+constexpr Index kLaneSources = 8;
 
 bool has_channels_last(const Spec& x) {
   if (x.shape()[1] == 1) return false;
@@ -82,7 +82,10 @@ Stencils::Stencils(const Spec& x, const std::array<AxisReaches, 3>& axes, int bu
 bool needs_double(const Signature& call, Index terms) {
   // A walk may step a warp's width past the end of a row.
   const auto is_huge = [](const Spec& spec) {
-    return part_of(spec.shape(), 2).product() > INT32_MAX - kLanes;
+    const Index pixels = part_of(spec.shape(), 2).product();
+    const Index channels = spec.shape()[1];
+    return pixels > INT32_MAX - kLanes || channels > INT32_MAX ||
+           spec.shape()[0] * ceil_div(channels, kBundle<float>) * pixels > INT32_MAX;
   };
   return call.compute_type() == DType::f64 || is_huge(call.inputs[0]) || is_huge(call.outputs[0]) ||
          terms > kMostF32Sources;

@@ -31,7 +31,7 @@ struct Stencils {
   Index entries = 0;
 };
 
-/// True if a call must be computed in `double`: for its type, for planes whose pixels 32 bits
+/// True if a call must be computed in `double`: for its type, for pixels or bundles that 32 bits
 /// cannot number, or for sums of `terms` terms, which are too long for one f32 accumulator.
 bool needs_double(const Signature& call, Index terms);
 

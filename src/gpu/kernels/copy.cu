@@ -173,6 +173,12 @@ GRADINE_DEVICE void CopyTiles<Carrier>::operator()(const Thread& thread, Shared&
   });
 }
 
+GRADINE_DEVICE void CastFloats::operator()(const Thread& thread) const {
+  const Index first = thread.global() * kFloat4Size;
+  const int size = float4_count(first, count);
+  if (size > 0) store_float4(to, first, size, load_float4(from, first, size));
+}
+
 GRADINE_DEVICE void PutBytes::operator()(const Thread& thread) const {
   if (thread.index() < count) to[thread.index()] = bytes[thread.index()];
 }
@@ -180,7 +186,7 @@ GRADINE_DEVICE void PutBytes::operator()(const Thread& thread) const {
 KernelTable copy_kernels() {
   return kernels_and_batches<CopyTiles<std::uint8_t>, CopyTiles<std::uint16_t>,
                              CopyTiles<std::uint32_t>, CopyTiles<std::uint64_t>, CopyTiles<float>,
-                             CopyTiles<double>, PutBytes>();
+                             CopyTiles<double>, CastFloats, PutBytes>();
 }
 
 }  // namespace gradine::gpu

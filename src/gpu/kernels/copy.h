@@ -1,4 +1,4 @@
-// The copy engine on a GPU, behind permute, reorder, cast and every change of layout.
+// The copy engine's general path on a GPU: casts, sums, blocked layouts and 64-bit offsets.
 #pragma once
 
 #include "gpu/kernels/kernel.h"
@@ -27,7 +27,7 @@ struct CopyAxis {
 /// rows are contiguous in the source, it is transposed in shared memory, so that both loads and
 /// stores coalesce.
 struct CopyTiling {
-  static constexpr int kTileBits = 11;
+  static constexpr int kTileBits = 10;
   static constexpr int kTileElements = 1 << kTileBits;
 
   /// The columns, the rows, and then the others.
@@ -47,8 +47,8 @@ struct CopyTiling {
 /// Unsigned `Carrier`s move bits. `float` and `double` convert between any types that they hold.
 template <class Carrier>
 struct CopyTiles {
-  /// Training copies floating state, and widens gradients for their norm.
-  static constexpr bool kBatches = sizeof(Carrier) >= 4;
+  /// Training widens each gradient to f64 for their norm.
+  static constexpr bool kBatches = std::is_same_v<Carrier, double>;
   /// Rows are padded by one element, which avoids bank conflicts when a column is read.
   using Shared = std::array<Carrier, CopyTiling::kTileElements * 3 / 2>;
 
@@ -60,6 +60,16 @@ struct CopyTiles {
   bool accumulates;
 
   GRADINE_DEVICE void operator()(const Thread& thread, Shared& shared) const;
+};
+
+/// A cast among f32, f16 and bf16 whose two sides lie alike and have no gaps. A thread for each
+/// float4.
+struct CastFloats {
+  Reals<float> from;
+  Reals<float> to;
+  Index count;
+
+  GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
 /// Writes one element.

@@ -7,6 +7,7 @@
 
 #include "backends/kernel_table.h"
 #include "gpu/kernels/kernel.h"
+#include "gpu/kernels/sum.h"
 // Each back end has its own, and puts its folder on the include path.
 #include "thread.h"
 
@@ -41,6 +42,19 @@ GRADINE_DEVICE auto with_elements(const Reals<T>& reals, const Visit& visit) {
     if (reals.dtype == DType::bf16) return visit(static_cast<Bf16*>(reals.data));
   }
   return visit(static_cast<T*>(reals.data));
+}
+
+/// Calls `visit(reals)` such that the compiler knows their type. A loop within then has no branch
+/// on it.
+template <class T, class Visit>
+GRADINE_DEVICE void with_known_type(const Reals<T>& reals, const Visit& visit) {
+  with_elements(reals, [&]<class Stored>(Stored* data) {
+    constexpr DType kType = std::is_same_v<Stored, F16>     ? DType::f16
+                            : std::is_same_v<Stored, Bf16>  ? DType::bf16
+                            : std::is_same_v<Stored, float> ? DType::f32
+                                                            : DType::f64;
+    visit(Reals<T>{data, kType});
+  });
 }
 
 template <class T>
@@ -84,11 +98,15 @@ GRADINE_DEVICE auto float4_of(const Element& element) {
 
 /// `count` elements at any alignment, and then zeros.
 template <class Stored>
-GRADINE_DEVICE Packed<Stored> load_packed(const Stored* data, int count, Index stride) {
-  if (Packed<Stored>::fits(data, count, stride)) {
-    return *reinterpret_cast<const Packed<Stored>*>(data);
-  }
+GRADINE_DEVICE Packed<Stored> load_singly(const Stored* data, int count, Index stride) {
   return {float4_of([&](int i) { return i < count ? data[i * stride] : Stored{}; })};
+}
+
+/// The same, in one instruction where that is possible.
+template <class Stored>
+GRADINE_DEVICE Packed<Stored> load_packed(const Stored* data, int count, Index stride) {
+  if (!Packed<Stored>::fits(data, count, stride)) return load_singly(data, count, stride);
+  return *reinterpret_cast<const Packed<Stored>*>(data);
 }
 
 template <class Stored>
@@ -107,7 +125,15 @@ GRADINE_DEVICE std::array<Float4<T>, N> load_float4s(const Reals<T>& from,
                                                      Index stride = 1) {
   return with_elements(from, [&]<class Stored>(const Stored* data) {
     std::array<Packed<Stored>, N> packed;
-    for (std::size_t n = 0; n < N; ++n) packed[n] = load_packed(data + at[n], count, stride);
+    Index any_bits = 0;
+    for (const Index offset : at) any_bits |= offset;
+    if (Packed<Stored>::fits(data + at[0], count, stride) &&
+        (N == 1 || (any_bits & (kFloat4Size - 1)) == 0)) {
+      for (std::size_t n = 0; n < N; ++n)
+        packed[n] = *reinterpret_cast<const Packed<Stored>*>(data + at[n]);
+    } else {
+      for (std::size_t n = 0; n < N; ++n) packed[n] = load_singly(data + at[n], count, stride);
+    }
     std::array<Float4<T>, N> float4s;
     for (std::size_t n = 0; n < N; ++n) {
       for (int i = 0; i < kFloat4Size; ++i) float4s[n][i] = widen(packed[n].values[i]);
@@ -129,23 +155,6 @@ GRADINE_DEVICE void store_float4(const Reals<T>& to, Index at, int count, const 
                  {float4_of([&](int i) { return narrow<Stored>(vector[i]); })});
   });
 }
-
-/// A compensated (Kahan) sum, whose error hardly grows with the number of terms.
-template <class T>
-class Sum {
- public:
-  GRADINE_DEVICE void add(T term) {
-    const T next = sum_ + term;
-    lost_ += (sum_ - next) + term;
-    sum_ = next;
-  }
-
-  GRADINE_DEVICE T value() const { return std::isfinite(lost_) ? sum_ + lost_ : sum_; }
-
- private:
-  T sum_ = 0;
-  T lost_ = 0;
-};
 
 template <class T>
 GRADINE_DEVICE Float4<T> values_of(const Float4<Sum<T>>& sums) {
@@ -197,6 +206,11 @@ GRADINE_DEVICE void for_lanes_where(const Thread& thread, bool condition, const 
   for (std::uint32_t lanes = thread.ballot(condition); lanes != 0; lanes &= lanes - 1) {
     visit(lowest_bit(lanes));
   }
+}
+
+/// How many of the `lanes`, a bit for each, come before this thread's.
+GRADINE_DEVICE inline int lanes_before(const Thread& thread, std::uint32_t lanes) {
+  return count_bits(lanes & ((1U << thread.lane()) - 1));
 }
 
 /// Binary search: the first index from `begin` to `end` for which `holds`, which must then hold for

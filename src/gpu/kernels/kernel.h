@@ -35,6 +35,14 @@ constexpr int float4_count(Index first, Index end) {
   return static_cast<int>(std::clamp<Index>(end - first, 0, Index{kFloat4Size}));
 }
 
+/// log2 of the lanes that should share `items`, each of which takes every so many: the most, up to
+/// a warp, of which no more than an eighth would idle.
+constexpr int lane_bits_for(Index items) {
+  int bits = 5;
+  while (bits > 0 && 8 * items < 7 * round_up(items, Index{1} << bits)) --bits;
+  return bits;
+}
+
 /// Floating elements that a kernel computes with as `T`. For `double` they are f64. For `float`
 /// they are f32, f16 or bf16, which all threads branch on alike, so types do not multiply kernels.
 template <class T>
@@ -55,6 +63,7 @@ class Divisor {
     while ((std::uint64_t{1} << shift_) < static_cast<std::uint64_t>(value_)) ++shift_;
     const Wide excess = (std::uint64_t{1} << shift_) - value_;
     magic_ = static_cast<std::uint64_t>((excess << 64) / value_) + 1;
+    magic32_ = static_cast<std::uint32_t>((magic_ - 1) >> 32) + 1;
   }
 
   constexpr Index value() const { return value_; }
@@ -72,11 +81,24 @@ class Divisor {
     return whole - index * value_;
   }
 
+  /// The same in a third of the instructions, for an index and a constant below 2³¹.
+  constexpr int quotient32(int index) const {
+    const auto bits = static_cast<std::uint32_t>(index);
+    const auto high = static_cast<std::uint32_t>((std::uint64_t{bits} * magic32_) >> 32);
+    return static_cast<int>((high + bits) >> shift_);
+  }
+  constexpr int peel32(int& index) const {
+    const int whole = index;
+    index = quotient32(whole);
+    return whole - index * static_cast<int>(value_);
+  }
+
  private:
   using Wide = __uint128_t;
 
   Index value_ = 1;
   std::uint64_t magic_ = 1;
+  std::uint32_t magic32_ = 1;
   int shift_ = 0;
 };
 

@@ -41,14 +41,16 @@ class SourceBox {
 
   GRADINE_DEVICE SourceBox(const Thread& thread, const Stencil& stencil, const Reach<T>* table)
       : thread_(thread), stencil_(stencil), table_(table) {
-    Index outer = thread.global() >> (stencil.row_bits + stencil.column_bits);
-    const bool exists = outer < stencil.bundles;
-    const Index channel = stencil.planar ? 0 : stencil.pixel_bundles.peel(outer) * stencil.turn;
+    const Index number = thread.global() >> (stencil.row_bits + stencil.column_bits);
+    const bool exists = number < stencil.bundles;
+    auto outer = static_cast<P>(exists ? number : 0);
+    const P channel = stencil.planar ? 0 : peel(stencil.pixel_bundles, outer) * stencil.turn;
 #pragma unroll
     for (int i = 2; i >= 0; --i) {
       const StencilAxis& axis = stencil.axes[i];
-      at_[i] = axis.targets.value() == 1 ? 0 : static_cast<P>(axis.targets.peel(outer));
-      reaches_[i] = table[axis.target_entry + at_[i]];
+      at_[i] = peel(axis.targets, outer);
+      if (i == 1 && stencil.row_period.value() > 1) at_[i] = dealt(at_[i]);
+      reaches_[i] = table != nullptr ? table[axis.target_entry + at_[i]] : slid_to(axis, at_[i]);
     }
     if (!exists) reaches_[0].count = 0;
     size_ = exists ? bundle_size(outer, channel) : 0;
@@ -146,14 +148,42 @@ class SourceBox {
   }
 
  private:
+  GRADINE_DEVICE static P peel(const Divisor& divisor, P& index) {
+    if constexpr (sizeof(P) == sizeof(Index)) {
+      return divisor.peel(index);
+    } else {
+      return divisor.peel32(index);
+    }
+  }
+
+  /// The row that comes at this place in the order of `Stencil::row_period`.
+  GRADINE_DEVICE P dealt(P place) const {
+    const auto period = static_cast<P>(stencil_.row_period.value());
+    P group = place / Stencil::kDealtRows;
+    const P remainder = peel(stencil_.row_period, group);
+    const P first = group * Stencil::kDealtRows * period;
+    const bool is_whole = first + Stencil::kDealtRows * period <= stencil_.axes[1].targets.value();
+    return is_whole ? first + place % Stencil::kDealtRows * period + remainder : place;
+  }
+
+  GRADINE_DEVICE static Reach<T> slid_to(const StencilAxis& axis, P target) {
+    const Sliding& sliding = axis.sliding;
+    const auto edge = [&](int offset) {
+      return sliding.divisor.quotient32(
+          std::max(static_cast<int>(target) * sliding.scale + offset, 0));
+    };
+    const int first = edge(sliding.begin);
+    return {first, std::min(edge(sliding.end), static_cast<int>(axis.sources)) - first};
+  }
+
   GRADINE_DEVICE int sharer() const { return thread_.lane() & (stencil_.sharers() - 1); }
 
-  GRADINE_DEVICE int bundle_size(Index outer, Index channel) const {
+  GRADINE_DEVICE int bundle_size(Index outer, P channel) const {
     if (stencil_.planar) {
       return static_cast<int>(std::min(stencil_.channels - outer * kSize, Index{kSize}));
     }
-    const Index turns = stencil_.pixel_bundles.quotient((stencil_.channels - channel - 1) >>
-                                                        (stencil_.turn == 1 ? 0 : 2));
+    auto turns = static_cast<P>((stencil_.channels - channel - 1) >> (stencil_.turn == 1 ? 0 : 2));
+    peel(stencil_.pixel_bundles, turns);
     return static_cast<int>(turns + 1) * stencil_.turn;
   }
 

@@ -11,17 +11,19 @@
 
 namespace gradine::gpu {
 
-/// Numbers the pixels of a plane. Planes that are too large for 32 bits are computed in `double`.
+/// Numbers the pixels of a plane, and the bundles of all targets. Problems that are too large for
+/// 32 bits are computed in `double`.
 template <class T>
 using Pixel = std::conditional_t<std::is_same_v<T, float>, std::int32_t, Index>;
 
-/// The channels that one thread takes. Finding a box costs about 200 instructions, and a GPU issues
-/// about ten for each byte of memory traffic, so 64 bytes amortise that cost.
+/// The channels that one thread takes. Finding a box costs about 100 instructions, and a GPU issues
+/// about ten for each byte of memory traffic, so 32 bytes amortise that cost. More would not fit in
+/// 64 registers.
 template <class T>
-inline constexpr int kBundle = 64 / sizeof(T);
+inline constexpr int kBundle = 32 / sizeof(T);
 
-/// The sources of a target on one axis. A small kernel traces them first, into a table that holds
-/// the outputs of each axis in turn, and then their inputs.
+/// The sources of a target on one axis. Unless all axes are `Sliding`, a small kernel traces them
+/// first, into a table that holds the outputs of each axis in turn, and then their inputs.
 template <class T>
 struct alignas(16) Reach {
   Pixel<T> first;
@@ -32,6 +34,15 @@ struct alignas(16) Reach {
   Pixel<T> weights = 0;
 };
 
+/// Windows at a stride, without dilation. The sources of target `i` run from
+/// (i·scale + begin) / divisor to before (i·scale + end) / divisor, as far as they exist.
+struct Sliding {
+  int scale = 1;
+  int begin = 0;
+  int end = 1;
+  Divisor divisor{};
+};
+
 struct StencilAxis {
   Index sources = 1;
   Divisor targets{};
@@ -40,6 +51,8 @@ struct StencilAxis {
   /// The positions of this axis's first source and first target in the table of `Reach`.
   Index source_entry = 0;
   Index target_entry = 0;
+  /// It stands for a table that is null.
+  Sliding sliding{};
 };
 
 /// Element strides in the sources or in the targets.
@@ -71,6 +84,11 @@ struct Stencil {
   Index bundles = 0;
   StencilStrides source{};
   StencilStrides target{};
+  /// Where windows overlap unevenly, how many hold an input depends on its row modulo the stride.
+  /// So that a warp's lanes have the same work, each `kDealtRows` strides of rows are taken in the
+  /// order of that remainder. This is the stride, or 1.
+  static constexpr int kDealtRows = 4;
+  Divisor row_period{};
   /// log2 of the lanes that share the rows, and the columns, of a large box.
   int row_bits = 0;
   int column_bits = 0;

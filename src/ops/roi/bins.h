@@ -54,15 +54,16 @@ GRADINE_HOST_DEVICE Range pixels_of(const Pooling& pooling, const PoolingAxis& a
 }
 
 /// Evenly spaced samples. They run backwards if the box is inverted.
-template <class T>
+template <class T, class Count = Index>
 struct Samples {
-  Index count;
+  Count count;
   T origin;
   T phase;
   T length;
   T divisor;
 
-  constexpr T operator[](Index i) const {
+  template <class Integer>
+  constexpr T operator[](Integer i) const {
     return origin + (static_cast<T>(i) + phase) * length / divisor;
   }
 };

@@ -11,6 +11,7 @@
 #include "block.h"
 #include "device.h"
 #include "stream.h"
+#include "trace.h"
 
 namespace gradine::gpu::host_run {
 namespace {
@@ -96,9 +97,12 @@ class HostRun final : public BackEnd {
     const auto* const bytes = static_cast<const std::byte*>(arguments);
     auto* const own = static_cast<Stream*>(stream);
     const bool descending = own != nullptr && own->descending;
+    Usage* const usage = own != nullptr ? own->usage : nullptr;
     auto work = [=, copy = std::vector(bytes, bytes + program->argument_bytes)] {
       for (Index i = 0; i < blocks; ++i) {
-        run_block(*program, copy.data(), first + (descending ? blocks - 1 - i : i), descending);
+        const Index block = first + (descending ? blocks - 1 - i : i);
+        const auto run = [&] { run_block(*program, copy.data(), block, descending); };
+        usage != nullptr ? trace_block(*usage, run) : run();
       }
     };
     enqueue_kernel(own, std::move(work), first == 0);

@@ -14,6 +14,18 @@
 namespace gradine::gpu::host_run {
 namespace {
 
+int running_thread = -1;
+
+/// While a thread waits for others, the scheduler runs.
+struct Waiting {
+  Waiting() { running_thread = -1; }
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  ~Waiting() { running_thread = own; }
+
+  int own = running_thread;
+};
+
 /// A fiber runs one thread after another, and keeps one only while that waits.
 struct Fiber {
   std::jmp_buf resume;
@@ -149,7 +161,9 @@ class Scheduler {
   [[noreturn]] void serve() {
     while (true) {
       const int index = block_.current;
+      running_thread = index;
       block_.program->body(block_.arguments, block_.number, index, shared_.data());
+      running_thread = -1;
       block_.threads[index].done = true;
       ++block_.finished;
       choose_next(false);
@@ -175,13 +189,29 @@ void run_block(const Program& program, const void* arguments, Index block, bool 
   Scheduler::instance().run(program, arguments, block, descending);
 }
 
-void meet_block(int index, Site site) { Scheduler::instance().meet_block(index, site); }
+int current_thread() { return running_thread; }
+
+void meet_block(int index, Site site) {
+  const Waiting waiting;
+  Scheduler::instance().meet_block(index, site);
+}
 
 std::uint32_t vote(int index, Site site, bool condition) {
+  const Waiting waiting;
   return Scheduler::instance().vote(index, site, condition);
 }
 
+std::uint32_t match(int index, Site site, int key) {
+  const Waiting waiting;
+  const Offer own{static_cast<std::uint32_t>(key)};
+  const Offers& offers = Scheduler::instance().meet_warp(index, site, own);
+  std::uint32_t lanes = 0;
+  for (int lane = 0; lane < kLanes; ++lane) lanes |= offers[lane][0] == own[0] ? 1U << lane : 0;
+  return lanes;
+}
+
 const Offers& meet_warp(int index, Site site, const Offer& offer) {
+  const Waiting waiting;
   return Scheduler::instance().meet_warp(index, site, offer);
 }
 

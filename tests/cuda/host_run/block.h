@@ -27,6 +27,9 @@ struct Program {
 /// Shared memory starts as NaN. Throws `Error` if threads wait for others that never come.
 void run_block(const Program& program, const void* arguments, Index block, bool descending);
 
+/// The thread of that block that is running, or -1.
+int current_thread();
+
 using Offer = std::array<std::uint32_t, 8>;
 using Offers = std::array<Offer, kLanes>;
 
@@ -34,6 +37,7 @@ using Offers = std::array<Offer, kLanes>;
 void meet_block(int index, Site site);
 const Offers& meet_warp(int index, Site site, const Offer& offer);
 std::uint32_t vote(int index, Site site, bool condition);
+std::uint32_t match(int index, Site site, int key);
 
 }  // namespace host_run
 }  // namespace gradine::gpu

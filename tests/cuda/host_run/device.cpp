@@ -80,6 +80,8 @@ void deallocate(void* memory, const Stream* stream) {
   gpu.freed.emplace(gpu.sizes.at(memory), memory);
 }
 
+std::span<const std::byte> device_memory() { return {Gpu::instance().memory, kCapacity}; }
+
 bool is_device_memory(const void* memory) {
   const std::byte* const begin = Gpu::instance().memory;
   return std::less_equal<>()(begin, memory) && std::less<>()(memory, begin + kCapacity);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "stream.h"
@@ -16,6 +17,7 @@ inline constexpr std::size_t kAlignment = 256;
 /// that again when it is freed, unless it is large and the stream is dry. Null if none is left.
 void* allocate(std::size_t bytes, const Stream* stream);
 void deallocate(void* memory, const Stream* stream);
+std::span<const std::byte> device_memory();
 bool is_device_memory(const void* memory);
 
 /// Work is put off until the host waits for it, or for later work. Returns its number.

@@ -1,6 +1,19 @@
 #pragma once
 
+#include <cstdint>
+
 namespace gradine::gpu::host_run {
+
+/// How well kernels would use a GPU.
+struct Usage {
+  /// Over all steps of all warps: the lanes that took part, and 32 for each step.
+  std::int64_t lanes_active = 0;
+  std::int64_t lanes_issued = 0;
+  /// Over all blocks: the bytes that they loaded or stored, and those of the sectors that hold
+  /// them.
+  std::int64_t bytes_used = 0;
+  std::int64_t bytes_moved = 0;
+};
 
 /// What `Context::stream` may point at in the host run. All streams share one queue.
 struct Stream {
@@ -15,6 +28,8 @@ struct Stream {
   /// Kernels are only counted, and what is copied to the host is zeros. So a test can count those
   /// of a large network.
   bool is_dry = false;
+  /// If it is set, the traced back end adds to it.
+  Usage* usage = nullptr;
 };
 
 }  // namespace gradine::gpu::host_run

@@ -40,6 +40,12 @@ class Thread {
     return host_run::vote(index_, site, condition);
   }
 
+  std::uint32_t match(int key, Site site = Site::current()) const {
+    return host_run::match(index_, site, key);
+  }
+
+  void warp_barrier(Site site = Site::current()) const { host_run::vote(index_, site, false); }
+
   std::int32_t atomic_add(std::int32_t* at, std::int32_t term) const {
     return std::exchange(*at, *at + term);
   }
@@ -60,6 +66,7 @@ class Thread {
 };
 
 inline int lowest_bit(std::uint32_t bits) { return std::countr_zero(bits); }
+inline int count_bits(std::uint32_t bits) { return std::popcount(bits); }
 
 enum class F16 : std::uint16_t {};
 enum class Bf16 : std::uint16_t {};

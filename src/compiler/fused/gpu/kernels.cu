@@ -11,12 +11,16 @@ GRADINE_DEVICE Float4<T> ChainLinks<T>::operator()(const std::array<Float4<T>, 3
   Float4<T> result{};
   // Registers cannot be indexed.
   const auto operand = [&](int number) {
-    return float4_of([&](int c) {
-      return number == 0   ? inputs[0][c]
-             : number == 1 ? inputs[1][c]
-             : number == 2 ? inputs[2][c]
-                           : result[c];
-    });
+    Float4<T> chosen = result;
+#pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      chosen = float4_of([&](int c) {
+        const T candidate = inputs[i][c];
+        const T so_far = chosen[c];
+        return number == i ? candidate : so_far;
+      });
+    }
+    return chosen;
   };
 #pragma unroll 1
   for (int i = 0; i < count; ++i) {

@@ -7,19 +7,18 @@
 namespace gradine::gpu {
 
 /// The four pixels of a sample, for a float4 of channels of a channels-last image.
-template <class T>
+template <class T, class Pixel = Index>
 class Corners {
  public:
   /// `plane` is the float4's place at pixel 0, and `count` its size.
-  GRADINE_DEVICE Corners(const Reals<T>& x, Index plane, int count, Index width, Index channels,
-                         const Neighbours<T>& down, const Neighbours<T>& across)
+  GRADINE_DEVICE Corners(const Reals<T>& x, Index plane, int count, Pixel width, Index channels,
+                         const Neighbours<T, Pixel>& down, const Neighbours<T, Pixel>& across)
       : v_(down), u_(across) {
-    const auto at = [&](Index row, Index column) {
-      return plane + (row * width + column) * channels;
-    };
-    pixels_ = load_float4s<4>(
-        x, {at(v_.low, u_.low), at(v_.low, u_.high), at(v_.high, u_.low), at(v_.high, u_.high)},
-        count);
+    // The high neighbour is the low one or the next.
+    const Index first = plane + (Index{v_.low} * width + u_.low) * channels;
+    const Index right = u_.high == u_.low ? 0 : channels;
+    const Index below = v_.high == v_.low ? first : first + width * channels;
+    pixels_ = load_float4s<4>(x, {first, first + right, below, below + right}, count);
   }
 
   GRADINE_DEVICE T value(int c) const {
@@ -38,8 +37,8 @@ class Corners {
                     down * std::fma(left, pixels_[2][c], right * pixels_[3][c]));
   }
 
-  Neighbours<T> v_;
-  Neighbours<T> u_;
+  Neighbours<T, Pixel> v_;
+  Neighbours<T, Pixel> u_;
   std::array<Float4<T>, 4> pixels_;
 };
 

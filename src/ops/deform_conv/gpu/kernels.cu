@@ -9,53 +9,72 @@ namespace {
 struct ChannelFloat4 {
   template <class T>
   constexpr ChannelFloat4(const DeformSamples<T>& all, Index offset_group, Index number) {
-    Index run = offset_group * all.float4s.value() + number;
-    const Index in_run = all.run_float4s.peel(run) * kFloat4Size;
-    size = float4_count(in_run, all.run_channels);
-    channel = run * all.run_channels + in_run;
-    const Index group = all.group_channels.quotient(channel);
-    column = channel + group * (all.taps.value() - 1) * all.group_channels.value();
+    auto run = static_cast<int>(offset_group * all.float4s.value() + number);
+    const int in_run = all.run_float4s.peel32(run) * kFloat4Size;
+    const auto run_channels = static_cast<int>(all.run_channels);
+    size = std::min(run_channels - in_run, int{kFloat4Size});
+    channel = run * run_channels + in_run;
+    const auto between_groups =
+        static_cast<int>((all.taps.value() - 1) * all.group_channels.value());
+    column = channel + all.group_channels.quotient32(channel) * between_groups;
   }
 
   int size = 0;
-  Index channel = 0;
+  int channel = 0;
   /// In a row of the columns, at tap 0.
-  Index column = 0;
+  int column = 0;
 };
+
+/// From a sample's vertical offset to its horizontal one.
+template <class T>
+constexpr Index to_second_offset(const DeformSamples<T>& all) {
+  return all.are_offsets_planar ? all.down.out.value() * all.across.out.value() : 1;
+}
 
 template <class T>
 struct Sample {
   GRADINE_DEVICE Sample(const DeformSamples<T>& all, Index number) {
-    const Index per_row = all.offset_groups.value() * all.taps.value();
-    plane = all.first_row * per_row + number;
-    Index tap = all.taps.peel(number);
+    const Index tap = all.taps.peel(number);
     offset_group = all.offset_groups.peel(number);
     place = number * all.taps.value() * all.channels + tap * all.group_channels.value();
 
     image = all.first_row + number;
-    const auto position = [&](const auto& axis, Index own_tap, Index which) {
-      const Index start = axis.out.peel(image) * axis.stride + own_tap * axis.dilation;
-      return static_cast<T>(start - axis.padding) + load(all.offsets, 2 * plane + which);
+    const Index column = all.across.out.peel(image);
+    const Index row = all.down.out.peel(image);
+    const Index pixels = all.down.out.value() * all.across.out.value();
+    const Index pixel = row * all.across.out.value() + column;
+    const Index per_pixel = all.offset_groups.value() * all.taps.value();
+    const Index channel = offset_group * all.taps.value() + tap;
+    in_mask = all.are_offsets_planar ? (image * per_pixel + channel) * pixels + pixel
+                                     : (image * pixels + pixel) * per_pixel + channel;
+    in_offsets = all.are_offsets_planar ? 2 * in_mask - pixel : 2 * in_mask;
+
+    const auto position = [&](const auto& axis, Index output, Index own_tap, Index at) {
+      const Index start = output * axis.stride + own_tap * axis.dilation;
+      return static_cast<T>(start - axis.padding) + load(all.offsets, at);
     };
-    const T x = position(all.across, all.kernel_width.peel(tap), 1);
-    const T y = position(all.down, tap, 0);
+    Index tap_row = tap;
+    const Index tap_column = all.kernel_width.peel(tap_row);
+    const T x = position(all.across, column, tap_column, in_offsets + to_second_offset(all));
+    const T y = position(all.down, row, tap_row, in_offsets);
     down = zero_padded_neighbours(y, all.down.in);
     across = zero_padded_neighbours(x, all.across.in);
     // A NaN must show even if the other offset moves the sample out of the image.
     outside = all.down.in * all.across.in > 0 && (is_nan(x) || is_nan(y)) ? x + y : 0;
-    if (all.mask) mask = load(all.mask, plane);
+    if (all.mask) mask = load(all.mask, in_mask);
   }
 
   GRADINE_DEVICE bool counts() const { return down.counts && across.counts; }
 
-  GRADINE_DEVICE Corners<T> corners(const DeformSamples<T>& all,
+  GRADINE_DEVICE Corners<T> corners(const DeformSamples<T>& all, const Reals<T>& x,
                                     const ChannelFloat4& vector) const {
     const Index first = image * all.down.in * all.across.in * all.channels + vector.channel;
-    return Corners<T>(all.x, first, vector.size, all.across.in, all.channels, down, across);
+    return Corners<T>(x, first, vector.size, all.across.in, all.channels, down, across);
   }
 
-  /// Its place in the mask, and in the columns at channel 0.
-  Index plane;
+  /// Its place in the mask, in the offsets, and in the columns at channel 0.
+  Index in_mask;
+  Index in_offsets;
   Index place;
   Index image;
   Index offset_group;
@@ -77,25 +96,31 @@ constexpr std::array<T, 2> cell_weights(const Neighbours<T>& pair) {
 
 template <class T>
 GRADINE_DEVICE void DeformableIm2col<T>::operator()(const Thread& thread) const {
-  Index number = thread.global();
-  const Index own = samples.float4s.peel(number);
+  const int lanes = 1 << samples.lane_bits;
+  const Index number = thread.global() >> samples.lane_bits;
   if (number >= samples.count) return;
   const Sample<T> sample(samples, number);
-  const ChannelFloat4 vector(samples, sample.offset_group, own);
-  Float4<T> values{sample.outside, sample.outside, sample.outside, sample.outside};
-  if (sample.counts()) {
-    const Corners<T> corners = sample.corners(samples, vector);
-    for (int c = 0; c < kFloat4Size; ++c) values[c] = corners.value(c);
-  }
-  for (T& value : values) value *= sample.mask;
-  store_float4(samples.columns, sample.place + vector.column, vector.size, values);
+  const auto float4s = static_cast<int>(samples.float4s.value());
+  with_known_type(samples.x, [&](const Reals<T>& x) {
+#pragma unroll 1
+    for (int own = thread.index() & (lanes - 1); own < float4s; own += lanes) {
+      const ChannelFloat4 vector(samples, sample.offset_group, own);
+      Float4<T> values{sample.outside, sample.outside, sample.outside, sample.outside};
+      if (sample.counts()) {
+        const Corners<T> corners = sample.corners(samples, x, vector);
+        for (int c = 0; c < kFloat4Size; ++c) values[c] = corners.value(c);
+      }
+      for (T& value : values) value *= sample.mask;
+      store_float4(samples.columns, sample.place + vector.column, vector.size, values);
+    }
+  });
 }
 
 template <class T>
 GRADINE_DEVICE void SampleGradients<T>::operator()(const Thread& thread) const {
-  const int lanes = 1 << lane_bits;
+  const int lanes = 1 << samples.lane_bits;
   const int lane = thread.index() % lanes;
-  const Index number = thread.global() >> lane_bits;
+  const Index number = thread.global() >> samples.lane_bits;
   // Lanes past the end must still come to the shuffles.
   const Sample<T> sample(samples, std::min(number, samples.count - 1));
   std::array<Sum<T>, 3> sums;
@@ -103,7 +128,7 @@ GRADINE_DEVICE void SampleGradients<T>::operator()(const Thread& thread) const {
     const ChannelFloat4 vector(samples, sample.offset_group, own);
     const Float4<T> arriving =
         load_float4(samples.columns, sample.place + vector.column, vector.size);
-    const Corners<T> corners = sample.corners(samples, vector);
+    const Corners<T> corners = sample.corners(samples, samples.x, vector);
     std::array<T, 3> terms{};
     for (int c = 0; c < kFloat4Size; ++c) {
       terms[0] = std::fma(arriving[c], corners.slope_down(c), terms[0]);
@@ -117,10 +142,10 @@ GRADINE_DEVICE void SampleGradients<T>::operator()(const Thread& thread) const {
     totals[i] = warp_reduce(thread, sums[i].value(), Plus(), lanes) + sample.outside;
   }
   if (lane > 0 || number >= samples.count) return;
-  if (dmask) store(dmask, sample.plane, totals[2]);
+  if (dmask) store(dmask, sample.in_mask, totals[2]);
   if (!doffsets) return;
-  store(doffsets, 2 * sample.plane, totals[0] * sample.mask);
-  store(doffsets, 2 * sample.plane + 1, totals[1] * sample.mask);
+  store(doffsets, sample.in_offsets, totals[0] * sample.mask);
+  store(doffsets, sample.in_offsets + to_second_offset(samples), totals[1] * sample.mask);
 }
 
 template <class T>

@@ -29,17 +29,20 @@ struct DeformSamples {
   Divisor run_float4s;
   /// The float4s of an offset group.
   Divisor float4s;
+  /// log2 of the lanes that share a sample's float4s.
+  int lane_bits;
+  /// The offsets, the mask and their gradients are all channels-first, or all channels-last.
+  bool are_offsets_planar;
 
   Index first_row;
   Index count;
   Reals<T> x{};
-  /// Channels-last too.
   Reals<T> offsets{};
   Reals<T> mask{};
   Reals<T> columns{};
 };
 
-/// Fills a chunk of the im2col matrix. A thread for each sample and float4 of channels.
+/// Fills a chunk of the im2col matrix. A few lanes share each sample.
 template <class T>
 struct DeformableIm2col {
   DeformSamples<T> samples;
@@ -47,12 +50,13 @@ struct DeformableIm2col {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// The gradients of the offsets and the mask, from that of the im2col matrix. 2 to the power
-/// `lane_bits` lanes share a sample.
+/// The gradients of the offsets and the mask, from that of the im2col matrix, likewise.
 template <class T>
 struct SampleGradients {
+  /// Arithmetic bounds it: each channel has four corners, and several sums.
+  static constexpr int kRegisters = 128;
+
   DeformSamples<T> samples;
-  int lane_bits;
   Reals<T> doffsets;
   Reals<T> dmask;
 

@@ -1,4 +1,3 @@
-#include <bit>
 #include <numeric>
 
 #include "gpu/engines/cell_lists.h"
@@ -22,8 +21,13 @@ class DeformPlan {
       : plan_(plan),
         sizes_(plan.signature()),
         x_(readable<T>(plan, plan.input(kX), layout_)),
-        offsets_(readable<T>(plan, plan.input(kOffsets), layout_)),
-        mask_(readable<T>(plan, plan.input(kMask), layout_)) {}
+        offsets_(readable<T>(plan, plan.input(kOffsets), offsets_layout_)),
+        mask_(readable<T>(plan, plan.input(kMask), offsets_layout_)) {
+    require<Unsupported>(
+        sizes_.channels <= (INT32_MAX - kLanes) / std::max<Index>(sizes_.taps(), 1),
+        "there are {} channels and {} taps, but {} takes fewer than 2³¹ pairs of them",
+        sizes_.channels, sizes_.taps(), plan.device());
+  }
 
   void forward() const {
     const Buffer y = plan_.output(0);
@@ -70,6 +74,10 @@ class DeformPlan {
     };
     const Index moved_together = sizes_.channels / sizes_.offset_groups;
     const Index run = std::gcd(sizes_.group_channels(), moved_together);
+    const Index float4s = moved_together / run * ceil_div(run, kFloat4Size);
+    // Eight lanes read a cache line, and with no more, each works the sample out for several
+    // float4s.
+    constexpr int kMostLaneBits = 3;
     return {.down = axis(sizes_.rows),
             .across = axis(sizes_.columns),
             .kernel_width = sizes_.columns.kernel,
@@ -79,7 +87,9 @@ class DeformPlan {
             .group_channels = sizes_.group_channels(),
             .run_channels = run,
             .run_float4s = ceil_div(run, kFloat4Size),
-            .float4s = moved_together / run * ceil_div(run, kFloat4Size),
+            .float4s = float4s,
+            .lane_bits = std::min(lane_bits_for(float4s), kMostLaneBits),
+            .are_offsets_planar = are_offsets_planar_,
             .first_row = first_row,
             .count = chunk.shape()[1] * samples_a_row()};
   }
@@ -99,7 +109,7 @@ class DeformPlan {
   Im2colMatrix<T>::Visit sampler() const {
     return [this](const Buffer& chunk, Index first_row) {
       const DeformSamples<T> samples = samples_of(chunk, first_row);
-      launch(plan_, blocks_for(samples.count * samples.float4s.value()),
+      launch(plan_, blocks_for(samples.count << samples.lane_bits),
              [bind = binder(samples, chunk)](const Run& run) {
                return DeformableIm2col<T>{bind(run)};
              });
@@ -116,8 +126,8 @@ class DeformPlan {
     const Im2colMatrix<T> gradient = matrix(dtype_of<T>());
     const DType operands =
         operand_type<T>(plan_.signature(), dy.dtype(), plan_.input(kW).dtype(), dtype_of<T>());
-    const Buffer doffsets = writable<T>(plan_, kDoffsets, layout_);
-    const Buffer dmask = writable<T>(plan_, kDmask, layout_);
+    const Buffer doffsets = writable<T>(plan_, kDoffsets, offsets_layout_);
+    const Buffer dmask = writable<T>(plan_, kDmask, offsets_layout_);
     const bool adds = gradient.chunk_rows() < rows();
     const Buffer dx =
         plan_.output(kDx, adds ? dtype_of<T>() : stored_type<T>(plan_.output(kDx)), layout_);
@@ -136,13 +146,9 @@ class DeformPlan {
 
   void add_sample_gradients(const DeformSamples<T>& samples, const Buffer& chunk,
                             const Buffer& doffsets, const Buffer& dmask) const {
-    const auto float4s =
-        static_cast<std::uint64_t>(std::min<Index>(samples.float4s.value(), kLanes));
-    const auto lane_bits = static_cast<int>(std::bit_width(float4s - 1));
-    launch(plan_, blocks_for(samples.count << lane_bits),
+    launch(plan_, blocks_for(samples.count << samples.lane_bits),
            [=, bind = binder(samples, chunk)](const Run& run) {
-             return SampleGradients<T>{bind(run), lane_bits, reals<T>(run, doffsets),
-                                       reals<T>(run, dmask)};
+             return SampleGradients<T>{bind(run), reals<T>(run, doffsets), reals<T>(run, dmask)};
            });
   }
 
@@ -176,8 +182,11 @@ class DeformPlan {
 
   Planner& plan_;
   deform_conv::Geometry sizes_;
-  /// The layout of all tensors, the weights included.
+  /// The layout of the data and the weights.
   Layout layout_ = Layout::channels_last(4);
+  /// The offsets and the mask are read as they lie.
+  bool are_offsets_planar_ = memory_order(plan_.input(kOffsets)) == identity_order(4);
+  Layout offsets_layout_ = are_offsets_planar_ ? Layout() : layout_;
   Buffer x_;
   Buffer offsets_;
   Buffer mask_;

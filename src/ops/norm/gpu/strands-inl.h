@@ -41,29 +41,28 @@ class Strand : public Member {
     return vector;
   }
 
-  /// Calls `visit(place, x, dy)` on this member's float4s, two of which are in flight at a time.
+  /// Calls `visit(place, x, dy)` on this member's float4s. Two loads are in flight at a time: those
+  /// of x and dy, or without a dy, those of two places. x may be left out beside a dy.
   template <class T, class Visit>
   GRADINE_DEVICE void for_each_float4(const Reals<T>& x, const Reals<T>& dy,
                                       const Visit& visit) const {
     const Index first = part_ * sweep_.part_float4s;
-    const Index end = channels_ == 0 ? 0 : std::min(first + sweep_.part_float4s, sweep_.float4s);
-    for (Index vector = first + rank(); vector < end; vector += 2 * Index{team_size()}) {
-      const std::array places{place(vector, end), place(vector + team_size(), end)};
-      std::array<Float4<T>, 2> xs{};
-      std::array<Float4<T>, 2> dys{};
-#pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        if (x) xs[i] = load_float4(x, places[i].offset, places[i].count);
-        if (dy) dys[i] = load_float4(dy, places[i].offset, places[i].count);
-      }
-      visit(places[0], xs[0], dys[0]);
-      if (places[1].count > 0) visit(places[1], xs[1], dys[1]);
+    const auto count = static_cast<int>(
+        channels_ == 0 ? 0 : std::min(sweep_.part_float4s, sweep_.float4s - first));
+    const int apart = dy ? 0 : team_size();
+#pragma unroll 1
+    for (int own = rank(); own < count; own += team_size() + apart) {
+      const StrandFloat4 one = place(first + own);
+      const StrandFloat4 other = own + apart < count ? place(first + own + apart) : StrandFloat4();
+      const Float4<T> xs = x ? load_float4(x, one.offset, one.count) : Float4<T>();
+      const Float4<T> second = load_float4(dy ? dy : x, other.offset, other.count);
+      visit(one, xs, dy ? second : Float4<T>());
+      if (!dy && other.count > 0) visit(other, second, Float4<T>());
     }
   }
 
  private:
-  GRADINE_DEVICE StrandFloat4 place(Index vector, Index end) const {
-    if (vector >= end) return {};
+  GRADINE_DEVICE StrandFloat4 place(Index vector) const {
     const Index position = sweep_.planar() ? sweep_.image_float4s.peel(vector) * kFloat4Size : 0;
     return {origin_ + vector * sweep_.image_values + position, vector,
             sweep_.planar() ? float4_count(position, sweep_.positions) : channels_};

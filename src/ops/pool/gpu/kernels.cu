@@ -47,7 +47,9 @@ GRADINE_DEVICE void PoolMaxima<T>::operator()(const Thread& thread) const {
   box.for_each_tap([&](const BoxTap<T>& tap) {
     const auto values = box.load(x, tap);
     for (int c = 0; c < kBundle<T>; ++c) {
-      if (values[c] > best[c].value || is_nan(values[c])) best[c] = {values[c], tap.pixel};
+      const Winner<T> own{values[c], tap.pixel};
+      Winner<T>& winner = best[c];
+      if (is_nan(own.value) || own.value > winner.value) winner = own;
     }
   });
   box.join(best, Stronger());
@@ -68,13 +70,20 @@ GRADINE_DEVICE void SumChosen<T>::operator()(const Thread& thread) const {
   const Index highest = with_positions(positions, [&]<class Stored>(const Stored* data) -> Index {
     using Unsigned = std::make_unsigned_t<Stored>;
     Unsigned most = 0;
-    box.for_each_tap([&](const BoxTap<T>& tap) {
-      const auto chosen = box.load(data, tap);
-      const auto slopes = box.load(dy, tap);
-      for (int c = 0; c < kBundle<T>; ++c) {
-        most = std::max(most, static_cast<Unsigned>(chosen[c]));
-        if (chosen[c] == own) sums[c] += slopes[c];
-      }
+    with_known_type(dy, [&](const Reals<T>& given) {
+      box.for_each_tap([&](const BoxTap<T>& tap) {
+        const auto chosen = box.load(data, tap);
+        unsigned hits = 0;
+        for (int c = 0; c < kBundle<T>; ++c) {
+          most = std::max(most, static_cast<Unsigned>(chosen[c]));
+          hits |= static_cast<unsigned>(chosen[c] == own) << c;
+        }
+        const auto slopes = box.load(given, tap);
+        for (int c = 0; c < kBundle<T>; ++c) {
+          const T slope = slopes[c];
+          sums[c] += (hits >> c & 1) != 0 ? slope : 0;
+        }
+      });
     });
     return static_cast<Stored>(most);
   });

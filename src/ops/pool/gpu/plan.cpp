@@ -16,6 +16,13 @@ Stencils stencils_of(const pool::Pooling& pooling, const Spec& x, int bundle) {
   return {x, axes, bundle};
 }
 
+/// True if a kernel can work out each window of the axis in a few 32-bit operations.
+bool slides(const pool::Axis& axis) {
+  constexpr Index kMost = INT32_MAX / 8;
+  return !axis.adaptive && axis.dilation == 1 && axis.pad_end >= 0 &&
+         std::max({axis.in, axis.kernel, axis.stride, axis.pad_begin, axis.pad_end}) <= kMost;
+}
+
 Positions positions_in(const Run& run, const Buffer& buffer) {
   return {run.data<void>(buffer), buffer.dtype() == DType::i64};
 }
@@ -57,12 +64,27 @@ class PoolPlan {
   static void average_backward(Planner& plan) { PoolPlan(plan, plan.output(0)).add_sums(true); }
 
  private:
-  /// Adds the step that traces the windows.
+  /// Adds the step that traces the windows, unless they slide and have one divisor.
   PoolPlan(Planner& plan, const Spec& x)
       : plan_(plan),
         pooling_(plan.signature(), x.shape()),
-        stencils_(stencils_of(pooling_, x, kBundle<T>)),
-        table_(array_of<Reach<T>>(plan, stencils_.entries)) {
+        stencils_(stencils_of(pooling_, x, kBundle<T>)) {
+    if (std::ranges::all_of(pooling_.axes, slides) && pooling_.common_divisor()) {
+      for (int i = 0; const pool::Axis& axis : pooling_.axes) {
+        const auto kernel = static_cast<int>(axis.kernel);
+        const auto stride = static_cast<int>(axis.stride);
+        const auto padding = static_cast<int>(axis.pad_begin);
+        stencils_.forward.axes[i].sliding = {stride, -padding, kernel - padding};
+        stencils_.backward.axes[i++].sliding = {1, padding - kernel + stride, padding + stride,
+                                                stride};
+      }
+      const pool::Axis& down = pooling_.axes[1];
+      if (stencils_.backward.planar && down.kernel % down.stride != 0) {
+        stencils_.backward.row_period = down.stride;
+      }
+      return;
+    }
+    table_ = array_of<Reach<T>>(plan, stencils_.entries);
     launch(plan, blocks_for(stencils_.entries),
            [axes = pooling_.axes, table = table_](const Run& run) {
              return TraceWindows<T>{axes, run.data<Reach<T>>(table)};

@@ -1,4 +1,5 @@
-#include "ops/roi/gpu/bins-inl.h"
+// The backward pass, but for the gathering of the image's gradient.
+#include "ops/roi/gpu/finder-inl.h"
 
 namespace gradine::gpu {
 namespace {
@@ -8,159 +9,6 @@ struct Around {
     return {std::min(a.top, b.top), std::max(a.bottom, b.bottom), std::min(a.left, b.left),
             std::max(a.right, b.right)};
   }
-};
-
-constexpr bool holds(const Rectangle& rectangle, std::int32_t row, std::int32_t column) {
-  return row >= rectangle.top && row <= rectangle.bottom && column >= rectangle.left &&
-         column <= rectangle.right;
-}
-
-/// The bins that read one group's channels, as `roi::bins_of_group` has them.
-struct GroupBins {
-  constexpr GroupBins(const RoiGrid& grid, Index group) {
-    const auto first_of = [](const Divisor& groups, const Divisor& bins, Index number) {
-      return static_cast<std::uint32_t>(
-          groups.quotient(number * bins.value() + groups.value() - 1));
-    };
-    const Index across = grid.groups_across.peel(group);
-    top = first_of(grid.groups_down, grid.bins_down, group);
-    left = first_of(grid.groups_across, grid.bins_across, across);
-    columns = first_of(grid.groups_across, grid.bins_across, across + 1) - left;
-    count = Index{first_of(grid.groups_down, grid.bins_down, group + 1) - top} * columns;
-  }
-
-  /// The place of one of them among all of a box's bins.
-  constexpr Index at(const RoiGrid& grid, Index number) const {
-    const auto own = static_cast<std::uint32_t>(number);
-    return (top + own / columns) * grid.bins_across.value() + left + own % columns;
-  }
-
-  std::uint32_t top = 0;
-  std::uint32_t left = 0;
-  std::uint32_t columns = 0;
-  Index count = 0;
-};
-
-/// The sum of the weights that a line's samples give to a pixel.
-template <class T>
-GRADINE_DEVICE T weight_on(Method method, const BinLine<T>& line, Index pixel, Index size) {
-  if (takes_whole_pixels(method)) return 1;
-  const auto pair = [&](Index i) { return neighbours_of(method, line, i, size); };
-  Sum<T> weight;
-  for (Index i = first_where(line.begin, line.end, [&](Index n) { return pair(n).high >= pixel; });
-       i < line.end; ++i) {
-    const Neighbours<T> own = pair(i);
-    if (own.low > pixel) break;
-    weight.add((own.low == pixel ? own.low_weight : 0) + (own.high == pixel ? own.high_weight : 0));
-  }
-  return weight.value();
-}
-
-/// One warp's part of `GatherImageGradient`.
-template <class T>
-class PixelGradient {
-  using Kernel = GatherImageGradient<T>;
-
- public:
-  GRADINE_DEVICE PixelGradient(const Kernel& kernel, const Thread& thread)
-      : kernel_(kernel),
-        thread_(thread),
-        image_(thread.global_warp()),
-        channel_(kernel.chunks.peel(image_) * Kernel::kChannels +
-                 Index{thread.lane()} * kFloat4Size),
-        label_(kernel.grid.classes.peel(image_)),
-        place_(image_),
-        column_(static_cast<std::int32_t>(kernel.width.peel(image_))),
-        row_(static_cast<std::int32_t>(kernel.height.peel(image_))),
-        group_(kernel.grid.groups.peel(image_)) {}
-
-  GRADINE_DEVICE void run() {
-    const roi::Pooling& pooling = kernel_.grid.pooling;
-    if (image_ >= pooling.images) return;
-    const BoxIndex& index = kernel_.index;
-    const GroupBins bins(kernel_.grid, group_);
-    const Rectangle* const boxes =
-        index.boxes + (label_ * pooling.groups() + group_) * pooling.boxes;
-    const Index end = index.reaches[2 * image_ + 1];
-    for (Index first = pooling.boxes - index.reaches[2 * image_]; first < end; first += kLanes) {
-      const Index box = first + thread_.lane();
-      const bool near =
-          box < end && index.images[box] == image_ && holds(boxes[box], row_, column_);
-      for_lanes_where(thread_, near, [&](int lane) { add_box(first + lane, bins); });
-    }
-#pragma unroll
-    for (int q = 0; q < Kernel::kFloat4s; ++q) {
-      store_float4(kernel_.dx, offset(place_, q), size(q), values_of(sums_[q]));
-    }
-  }
-
- private:
-  GRADINE_DEVICE Index channel(int vector) const {
-    return channel_ + Index{vector} * kFloat4Size * kLanes;
-  }
-  GRADINE_DEVICE int size(int vector) const {
-    return float4_count(channel(vector), kernel_.grid.class_channels);
-  }
-  /// Of one of this lane's float4s, at a pixel of dx or a bin of dy.
-  GRADINE_DEVICE Index offset(Index place, int vector) const {
-    const RoiGrid& grid = kernel_.grid;
-    return place * grid.pooling.channels + label_ * grid.class_channels + channel(vector);
-  }
-
-  /// Each lane weighs one bin. Then all lanes add those that touch the pixel.
-  GRADINE_DEVICE void add_box(Index box, const GroupBins& bins) {
-    const roi::Pooling& pooling = kernel_.grid.pooling;
-    const Index first_bin = (box * pooling.classes + label_) * pooling.bins();
-    for (Index first = 0; first < bins.count; first += kLanes) {
-      const bool exists = first + thread_.lane() < bins.count;
-      const Index bin = exists ? bins.at(kernel_.grid, first + thread_.lane()) : 0;
-      const bool touches = exists && holds(kernel_.index.bins[first_bin + bin], row_, column_);
-      const T weight = touches ? weigh(kernel_.bins[first_bin + bin]) : 0;
-      for_lanes_where(thread_, weight != 0, [&](int lane) {
-        add_bin(box * pooling.bins() + thread_.shuffle(bin, lane), thread_.shuffle(weight, lane));
-      });
-    }
-  }
-
-  GRADINE_DEVICE T weigh(const TracedBin<T>& bin) const {
-    const roi::Pooling& pooling = kernel_.grid.pooling;
-    const T weight = weight_on(pooling.method, bin.down, row_, pooling.down.size) *
-                     weight_on(pooling.method, bin.across, column_, pooling.across.size);
-    return kernel_.count || kernel_.argmax != nullptr ? weight : weight / bin.count;
-  }
-
-  GRADINE_DEVICE void add_bin(Index place, T weight) {
-    const Index pixel = row_ * kernel_.width.value() + column_;
-#pragma unroll
-    for (int q = 0; q < Kernel::kFloat4s; ++q) {
-      const Index at = offset(place, q);
-      const int count = size(q);
-      if (count == 0) continue;
-      Float4<T> terms = load_float4(kernel_.dy, at, count);
-      for (T& term : terms) term *= weight;
-      if (kernel_.count) {
-        const Float4<T> given = load_float4(kernel_.count, at, count);
-        for (int c = 0; c < kFloat4Size; ++c) terms[c] = given[c] <= 0 ? 0 : terms[c] / given[c];
-      }
-      for (int c = 0; c < kFloat4Size; ++c) {
-        const bool lost =
-            kernel_.argmax != nullptr && (c >= count || kernel_.argmax[at + c] != pixel);
-        if (!lost) sums_[q][c].add(terms[c]);
-      }
-    }
-  }
-
-  const Kernel& kernel_;
-  const Thread& thread_;
-  /// These are peeled off the warp's number in this order, which leaves the image.
-  Index image_;
-  Index channel_;
-  Index label_;
-  Index place_;
-  std::int32_t column_;
-  std::int32_t row_;
-  Index group_;
-  std::array<Float4<Sum<T>>, Kernel::kFloat4s> sums_;
 };
 
 /// The bins along an axis whose offset is that of one part.
@@ -203,7 +51,7 @@ GRADINE_DEVICE void IndexBoxes<T>::operator()(const Thread& thread) const {
   const Index first_bin = (box * pooling.classes + label) * pooling.bins();
   const GroupBins own(grid, group);
   Rectangle bounds;
-  for (Index i = 0; i < own.count; ++i) {
+  for (std::uint32_t i = 0; i < own.count; ++i) {
     bounds = Around()(bounds, index.bins[first_bin + own.at(grid, i)]);
   }
   index.boxes[(label * pooling.groups() + group) * pooling.boxes + box] = bounds;
@@ -216,20 +64,18 @@ GRADINE_DEVICE void IndexBoxes<T>::operator()(const Thread& thread) const {
 }
 
 template <class T>
-GRADINE_DEVICE void GatherImageGradient<T>::operator()(const Thread& thread) const {
-  PixelGradient<T>(*this, thread).run();
-}
-
-template <class T>
 GRADINE_DEVICE void BinOffsetGradients<T>::operator()(const Thread& thread) const {
-  const Index number = thread.global_warp();
-  if (number >= grid.all_bins()) return;
+  const int lanes = 1 << lane_bits;
+  const int lane = thread.index() & (lanes - 1);
+  // Lanes past the end must still come to the shuffles.
+  const bool exists = thread.global() >> lane_bits < grid.all_bins();
+  const Index number = exists ? thread.global() >> lane_bits : 0;
   const BinPlace place(grid, number);
   const TracedBin<T> bin = bins[number];
   Sum<T> across;
   Sum<T> down;
-  for (Index channel = Index{thread.lane()} * kFloat4Size; channel < grid.class_channels;
-       channel += Index{kLanes} * kFloat4Size) {
+  for (Index channel = Index{lane} * kFloat4Size; exists && channel < grid.class_channels;
+       channel += Index{lanes} * kFloat4Size) {
     const int size = float4_count(channel, grid.class_channels);
     const Index at = place.pooled(grid) + channel;
     const Float4<T> divisors = count ? load_float4(count, at, size)
@@ -237,7 +83,7 @@ GRADINE_DEVICE void BinOffsetGradients<T>::operator()(const Thread& thread) cons
     Float4<T> shares = load_float4(dy, at, size);
     for (int c = 0; c < kFloat4Size; ++c) shares[c] /= divisors[c];
     for_each_sample(grid.pooling, bin, x, place.plane(grid, bin.image) + channel, size,
-                    [&](const Corners<T>& corners) {
+                    [&](const Corners<T, int>& corners) {
                       for (int c = 0; c < kFloat4Size; ++c) {
                         if (c >= size || divisors[c] <= 0) continue;
                         across.add(shares[c] * corners.slope_across(c));
@@ -245,8 +91,9 @@ GRADINE_DEVICE void BinOffsetGradients<T>::operator()(const Thread& thread) cons
                       }
                     });
   }
-  const T both[] = {warp_reduce(thread, across.value()), warp_reduce(thread, down.value())};
-  if (thread.lane() > 0) return;
+  const T both[] = {warp_reduce(thread, across.value(), Plus(), lanes),
+                    warp_reduce(thread, down.value(), Plus(), lanes)};
+  if (lane > 0 || !exists) return;
   terms[2 * number] = both[0] * bin.across.lever;
   terms[2 * number + 1] = both[1] * bin.down.lever;
 }
@@ -272,7 +119,7 @@ GRADINE_DEVICE void SumOffsetGradients<T>::operator()(const Thread& thread) cons
 
 KernelTable roi_backward_kernels() {
   return kernels<BoundMaxima>() +
-         real_kernels<IndexBoxes, GatherImageGradient, BinOffsetGradients, SumOffsetGradients>();
+         real_kernels<IndexBoxes, BinOffsetGradients, SumOffsetGradients>() + roi_gather_kernels();
 }
 
 }  // namespace gradine::gpu

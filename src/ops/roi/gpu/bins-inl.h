@@ -42,30 +42,39 @@ constexpr bool takes_whole_pixels(Method method) {
   return method == Method::average || method == Method::maximum;
 }
 
+/// Pixels along an axis and samples along a bin fit in 32 bits.
+template <class T>
+using PixelPair = Neighbours<T, int>;
+
 /// The samples of an inverted box run backwards.
 template <class T>
-constexpr T ascending(const roi::Samples<T>& samples, Index number) {
+constexpr T ascending(const roi::Samples<T, std::int32_t>& samples, int number) {
   return samples[samples.length < 0 ? samples.count - 1 - number : number];
 }
 
 template <class T>
-GRADINE_DEVICE Neighbours<T> neighbours_of(Method method, const BinLine<T>& line, Index number,
-                                           Index size) {
+GRADINE_DEVICE PixelPair<T> neighbours_of(Method method, const BinLine<T>& line, Index sample,
+                                          Index extent) {
+  const auto number = static_cast<int>(sample);
+  const auto size = static_cast<int>(extent);
   if (takes_whole_pixels(method)) return {number, number, 1, 0, 0, 0, true};
   const T position = ascending(line.samples, number);
-  return method == Method::corners ? floor_and_ceiling(position, size)
-                                   : clamped_neighbours(position, size);
+  return method == Method::corners ? floor_and_ceiling<T, int>(position, size)
+                                   : clamped_neighbours<T, int>(position, size);
 }
 
 /// Calls `visit(corners)` for each sample that counts. `plane` is the float4's place at pixel 0.
 template <class T, class Visit>
 GRADINE_DEVICE void for_each_sample(const roi::Pooling& pooling, const TracedBin<T>& bin,
                                     const Reals<T>& x, Index plane, int count, const Visit& visit) {
-  for (Index a = bin.down.begin; a < bin.down.end; ++a) {
-    const Neighbours<T> v = neighbours_of(pooling.method, bin.down, a, pooling.down.size);
-    for (Index b = bin.across.begin; b < bin.across.end; ++b) {
-      const Neighbours<T> u = neighbours_of(pooling.method, bin.across, b, pooling.across.size);
-      visit(Corners<T>(x, plane, count, pooling.across.size, pooling.channels, v, u));
+  const auto width = static_cast<int>(pooling.across.size);
+#pragma unroll 1
+  for (int a = bin.down.begin; a < bin.down.end; ++a) {
+    const PixelPair<T> v = neighbours_of(pooling.method, bin.down, a, pooling.down.size);
+#pragma unroll 1
+    for (int b = bin.across.begin; b < bin.across.end; ++b) {
+      const PixelPair<T> u = neighbours_of(pooling.method, bin.across, b, width);
+      visit(Corners<T, int>(x, plane, count, width, pooling.channels, v, u));
     }
   }
 }

@@ -17,8 +17,9 @@ GRADINE_DEVICE BinLine<T> trace_line(const roi::Pooling& pooling, const roi::Poo
     divisor *= range.size();
   } else {
     // Bisection, so that a huge box costs no more than the image.
-    line.samples = roi::samples_of(pooling, axis, side, bin, offset);
-    const Index all = line.samples.count;
+    const roi::Samples<T> own = roi::samples_of(pooling, axis, side, bin, offset);
+    const Index all = own.count;
+    line.samples = {static_cast<std::int32_t>(all), own.origin, own.phase, own.length, own.divisor};
     const auto counts = [&](Index i) {
       return neighbours_of(pooling.method, line, i, axis.size).counts;
     };
@@ -43,10 +44,8 @@ GRADINE_DEVICE Rectangle rectangle_of(const roi::Pooling& pooling, const TracedB
   const auto across = [&](Index i) {
     return neighbours_of(pooling.method, bin.across, i, pooling.across.size);
   };
-  return {static_cast<std::int32_t>(down(bin.down.begin).low),
-          static_cast<std::int32_t>(down(bin.down.end - 1).high),
-          static_cast<std::int32_t>(across(bin.across.begin).low),
-          static_cast<std::int32_t>(across(bin.across.end - 1).high)};
+  return {down(bin.down.begin).low, down(bin.down.end - 1).high, across(bin.across.begin).low,
+          across(bin.across.end - 1).high};
 }
 
 template <class T>
@@ -77,11 +76,13 @@ GRADINE_DEVICE TracedBin<T> trace(const TraceBins<T>& kernel, const BinPlace& pl
 template <class T, class Visit>
 GRADINE_DEVICE void for_each_pixel(const roi::Pooling& pooling, const TracedBin<T>& bin,
                                    const Reals<T>& x, Index plane, int count, const Visit& visit) {
-  for (Index row = bin.down.begin; row < bin.down.end; ++row) {
-    for (Index column = bin.across.begin; column < bin.across.end; ++column) {
-      const Index pixel = row * pooling.across.size + column;
-      visit(static_cast<std::int32_t>(pixel),
-            load_float4(x, plane + pixel * pooling.channels, count));
+  const auto width = static_cast<std::int32_t>(pooling.across.size);
+#pragma unroll 1
+  for (std::int32_t row = bin.down.begin; row < bin.down.end; ++row) {
+#pragma unroll 1
+    for (std::int32_t column = bin.across.begin; column < bin.across.end; ++column) {
+      const std::int32_t pixel = row * width + column;
+      visit(pixel, load_float4(x, plane + pixel * pooling.channels, count));
     }
   }
 }
@@ -114,7 +115,7 @@ GRADINE_DEVICE void PoolBins<T>::operator()(const Thread& thread) const {
   if (number >= grid.all_bins()) return;
   const roi::Pooling& pooling = grid.pooling;
   const BinPlace place(grid, number);
-  const TracedBin<T> bin = bins[number];
+  const TracedBin<T>& bin = bins[number];
   const int size = float4_count(channel, grid.class_channels);
   const Index plane = place.plane(grid, bin.image) + channel;
   const Index out = place.pooled(grid) + channel;
@@ -139,8 +140,10 @@ GRADINE_DEVICE void PoolBins<T>::operator()(const Thread& thread) const {
         for (int c = 0; c < kFloat4Size; ++c) sums[c].add(values[c]);
       });
     } else {
-      for_each_sample(pooling, bin, x, plane, size, [&](const Corners<T>& corners) {
-        for (int c = 0; c < kFloat4Size; ++c) sums[c].add(corners.value(c));
+      with_known_type(x, [&](const Reals<T>& image) {
+        for_each_sample(pooling, bin, image, plane, size, [&](const Corners<T, int>& corners) {
+          for (int c = 0; c < kFloat4Size; ++c) sums[c].add(corners.value(c));
+        });
       });
     }
     const T scale = 1 / std::max<T>(bin.count, 1);

@@ -2,11 +2,12 @@
 //
 // A first kernel computes each bin's geometry once, for all channels. The others run their lanes
 // along the channels, which the planner puts last. The image's gradient is gathered: a warp owns a
-// pixel, finds the bins that touch it, and adds their terms in the order of the boxes. So it needs
-// no floating-point atomics.
+// pixel or a tile, finds the bins that touch it, and adds their terms in the order of the boxes. So
+// it needs no floating-point atomics.
 #pragma once
 
 #include "gpu/kernels/kernel.h"
+#include "gpu/kernels/sum.h"
 #include "ops/roi/bins.h"
 
 namespace gradine::gpu {
@@ -22,7 +23,7 @@ struct alignas(16) Rectangle {
 /// A bin along one axis.
 template <class T>
 struct BinLine {
-  roi::Samples<T> samples;
+  roi::Samples<T, std::int32_t> samples;
   /// The samples that count, numbered from the lowest position; or the whole pixels.
   std::int32_t begin;
   std::int32_t end;
@@ -95,7 +96,7 @@ struct BoundMaxima {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// Where a pixel's warp looks for boxes.
+/// Where a warp looks for boxes.
 struct BoxIndex {
   /// [R, classes, PH, PW]
   Rectangle* bins;
@@ -119,31 +120,79 @@ struct IndexBoxes {
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// A warp for each pixel, group, class and `kChannels` channels.
-template <class T>
-struct GatherImageGradient {
-  /// Finding a pixel's bins costs as much as adding this many channels.
-  static constexpr int kFloat4s = 2;
-  static constexpr Index kChannels = Index{kFloat4s} * kFloat4Size * kLanes;
+/// One of a box's bins, as [PH, PW]. The default is none.
+struct alignas(8) BoxBin {
+  std::int32_t box = -1;
+  std::uint32_t bin = 0;
+};
 
+/// The bins that a warp has found and not yet taken.
+using BinQueue = std::array<BoxBin, 2 * std::size_t{kLanes}>;
+
+/// What the image's gradient is gathered from.
+template <class T>
+struct PooledGradient {
   RoiGrid grid;
-  Divisor chunks;
-  Divisor width;
-  Divisor height;
   const TracedBin<T>* bins;
   BoxIndex index;
   Reals<T> dy;
   Reals<T> count;
   const std::int32_t* argmax;
-  Reals<T> dx;
-
-  GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
 
-/// A warp for each bin: what it adds to its two offsets' gradients, as [bins, 2].
+/// For many channels a class. A warp for each pixel, group, class and `kChannels` channels.
+template <class T>
+struct GatherPixelGradients {
+  /// Finding a pixel's bins costs as much as adding this many channels.
+  static constexpr int kFloat4s = 2;
+  static constexpr Index kChannels = Index{kFloat4s} * kFloat4Size * kLanes;
+  /// Finding and adding bound it, and not memory.
+  static constexpr int kRegisters = 80;
+  using Shared = std::array<BinQueue, kWarps>;
+
+  PooledGradient<T> pooled;
+  Divisor chunks;
+  Divisor width;
+  Divisor height;
+  Reals<T> dx;
+
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& queues) const;
+};
+
+/// For few channels a class, as in position-sensitive pooling. A warp for each tile of pixels,
+/// group, class and float4 of channels. Its lanes run along the pairs of a bin and a pixel that the
+/// bin touches, and add to the tile in shared memory. dx is channels-first, [N, D, groups, H, W].
+template <class T>
+struct GatherTileGradients {
+  /// The compensated sums of a tile. The tiles and queues of a block then take 44 of its 48 KB.
+  static constexpr int kSums = 2560 / sizeof(T);
+  struct WarpMemory {
+    BinQueue queue;
+    std::array<Sum<T>, kSums> sums;
+  };
+  using Shared = std::array<WarpMemory, kWarps>;
+
+  PooledGradient<T> pooled;
+  Divisor float4s;
+  /// The extents of a tile, and the tiles of a plane.
+  Divisor columns;
+  int rows;
+  Divisor tiles_across;
+  Divisor tiles_down;
+  Reals<T> dx;
+
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& shared) const;
+};
+
+/// What each bin adds to its two offsets' gradients, as [bins, 2]. 2 to the power `lane_bits` lanes
+/// share a bin.
 template <class T>
 struct BinOffsetGradients {
+  /// Arithmetic bounds it: each channel has four corners, and several sums.
+  static constexpr int kRegisters = 128;
+
   RoiGrid grid;
+  int lane_bits;
   const TracedBin<T>* bins;
   Reals<T> x;
   Reals<T> dy;

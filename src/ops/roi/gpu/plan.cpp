@@ -13,6 +13,11 @@ class RoiPlan {
     require<Unsupported>(grid_.pooling.images <= INT32_MAX,
                          "there are {} images, but {} takes at most {}", grid_.pooling.images,
                          plan.device(), INT32_MAX);
+    // A scan of the boxes may step a warp's width past the last.
+    constexpr Index kMostBoxes = INT32_MAX - kLanes;
+    require<Unsupported>(grid_.pooling.boxes <= kMostBoxes,
+                         "there are {} boxes, but {} takes at most {}", grid_.pooling.boxes,
+                         plan.device(), kMostBoxes);
   }
 
   void forward() {
@@ -115,27 +120,49 @@ class RoiPlan {
                            bad_argmax};
       });
     }
-    const auto index = index_boxes(bins, rectangles);
-
+    const auto pooled = [=, index = index_boxes(bins, rectangles)](const Run& run) {
+      return PooledGradient<T>{grid,
+                               run.data<TracedBin<T>>(bins),
+                               index(run),
+                               reals<T>(run, dy),
+                               reals<T>(run, count),
+                               run.data<std::int32_t>(argmax)};
+    };
+    // A pixel's warp has a float4 of channels for each lane. The bins of a group are too sparse for
+    // it, and with less than half of its lanes it loses to the tiles anyway.
+    const bool by_pixels =
+        grid.pooling.groups() == 1 && grid.class_channels >= kLanes * kFloat4Size / 2;
     const Buffer target = by_groups(unblocked_output<T>(plan_, 0));
-    const Buffer dx = plan_.staging_buffer(target, stored_type<T>(target), grouped_);
-    const Index chunks = ceil_div(grid.class_channels, GatherImageGradient<T>::kChannels);
-    const Index warps = dx.count() / grid.class_channels * chunks;
-    launch(plan_, blocks_for_warps(warps),
-           [=, chunks = Divisor(chunks), width = Divisor(grid.pooling.across.size),
-            height = Divisor(grid.pooling.down.size)](const Run& run) {
-             return GatherImageGradient<T>{grid,
-                                           chunks,
-                                           width,
-                                           height,
-                                           run.data<TracedBin<T>>(bins),
-                                           index(run),
-                                           reals<T>(run, dy),
-                                           reals<T>(run, count),
-                                           run.data<std::int32_t>(argmax),
-                                           reals<T>(run, dx)};
-           });
+    const Buffer dx =
+        plan_.staging_buffer(target, stored_type<T>(target), by_pixels ? grouped_ : Layout());
+    by_pixels ? gather_pixels(pooled, dx) : gather_tiles(pooled, dx);
     plan_.copy(dx, target);
+  }
+
+  void gather_pixels(const auto& pooled, const Buffer& dx) {
+    const Divisor chunks = ceil_div(grid_.class_channels, GatherPixelGradients<T>::kChannels);
+    const Divisor width = grid_.pooling.across.size;
+    const Divisor height = grid_.pooling.down.size;
+    const Index warps = dx.count() / grid_.class_channels * chunks.value();
+    launch(plan_, blocks_for_warps(warps), [=](const Run& run) {
+      return GatherPixelGradients<T>{pooled(run), chunks, width, height, reals<T>(run, dx)};
+    });
+  }
+
+  /// Tiles are whole rows where those fit, so that their stores are contiguous.
+  void gather_tiles(const auto& pooled, const Buffer& dx) {
+    const roi::Pooling& pooling = grid_.pooling;
+    const Index pixels = GatherTileGradients<T>::kSums / float4_count(0, grid_.class_channels);
+    const Divisor columns = even_part(pooling.across.size, pixels);
+    const auto rows = static_cast<int>(even_part(pooling.down.size, pixels / columns.value()));
+    const Divisor float4s = ceil_div(grid_.class_channels, kFloat4Size);
+    const Divisor across = ceil_div(pooling.across.size, columns.value());
+    const Divisor down = ceil_div(pooling.down.size, rows);
+    const Index planes = pooling.images * pooling.groups() * pooling.classes * float4s.value();
+    launch(plan_, blocks_for_warps(planes * across.value() * down.value()), [=](const Run& run) {
+      return GatherTileGradients<T>{pooled(run), float4s, columns,          rows,
+                                    across,      down,    reals<T>(run, dx)};
+    });
   }
 
   void offset_gradient(const Buffer& bins, const Buffer& dy, const Buffer& count) {
@@ -143,8 +170,10 @@ class RoiPlan {
     const Buffer x = image();
     const Buffer terms = plan_.temporary(Spec({grid.all_bins(), 2}, dtype_of<T>()));
     const Buffer doffsets = writable<T>(plan_, 1, Layout());
-    launch(plan_, blocks_for_warps(grid.all_bins()), [=](const Run& run) {
+    const int lane_bits = lane_bits_for(ceil_div(grid.class_channels, kFloat4Size));
+    launch(plan_, blocks_for(grid.all_bins() << lane_bits), [=](const Run& run) {
       return BinOffsetGradients<T>{grid,
+                                   lane_bits,
                                    run.data<TracedBin<T>>(bins),
                                    reals<T>(run, x),
                                    reals<T>(run, dy),

@@ -56,6 +56,9 @@ struct SamplePoints {
 /// 2 to the power `lane_bits` lanes share a point.
 template <class T>
 struct PointGradients {
+  /// Arithmetic bounds it: each channel has four corners, and several sums.
+  static constexpr int kRegisters = 128;
+
   PointSet<T> set;
   int lane_bits;
   Reals<T> dy;
