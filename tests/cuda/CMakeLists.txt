@@ -6,13 +6,12 @@ target_include_directories(gradine_host_device PUBLIC host_run ${PROJECT_SOURCE_
 target_compile_definitions(gradine_host_device PUBLIC GRADINE_VERSION="${PROJECT_VERSION}")
 target_compile_options(
   gradine_host_device PRIVATE -O2 PUBLIC -U_FORTIFY_SOURCE -fno-strict-aliasing -Wno-unknown-pragmas
-                             -fno-sanitize=address)
+                                         -fno-sanitize=address -fsanitize-undefined-trap-on-error)
 target_link_libraries(gradine_host_device PUBLIC gradine)
 
 set_source_files_properties(${GRADINE_GPU_KERNELS} PROPERTIES LANGUAGE CXX UNITY_GROUP kernels)
 add_library(gradine_host_run MODULE ${GRADINE_GPU_KERNELS})
-target_compile_options(gradine_host_run PRIVATE -O1 -fsanitize=alignment
-                                                -fsanitize-undefined-trap-on-error)
+target_compile_options(gradine_host_run PRIVATE -O1 -fsanitize=alignment)
 target_link_libraries(gradine_host_run PRIVATE gradine_host_device)
 gradine_unite(gradine_host_device gradine_host_run)
 add_dependencies(gradine_tests gradine_host_run)
@@ -24,6 +23,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT GRADINE_SANITIZED)
   target_compile_options(gradine_traced_run PRIVATE -O0 -fno-exceptions -fsanitize=thread
                                                     -fsanitize-coverage=trace-pc)
   gradine_unite(gradine_traced_run)
+  # clang-tidy has read these sources once already.
+  set_target_properties(gradine_traced_run PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   add_test(NAME TracedRun.Usage COMMAND gradine_tests --device=host-run --gtest_filter=CudaUsage.*)
   set_tests_properties(TracedRun.Usage PROPERTIES
                        ENVIRONMENT GRADINE_HOST_RUN=$<TARGET_FILE:gradine_traced_run>)

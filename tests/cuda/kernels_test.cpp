@@ -78,10 +78,11 @@ TEST_F(CudaKernels, GathersRegionGradientsByPixelsAndByTiles) {
        "ps_roi_align_backward dy=90x1x2x2 rois=90x5 dx=2x4x40x37 output_size=2 sampling_ratio=2",
        "ps_roi_align_backward dy=40x6x2x2 rois=40x5 dx=1x24x19x23:f16 output_size=2",
        "ps_roi_pool_backward dy=40x7x2x2 rois=40x5 dx+=1x28x19x23:nhwc output_size=2",
-       "deform_ps_roi_pool_backward dy=40x42x4x4 x=1x168x13x14 rois=40x5 offsets=40x4x4x4 dx=auto "
-       "doffsets=auto output_size=4 group_size=2 sample_per_part=2 trans_std=0.1",
        // Rows that are longer than a tile, and bins of many samples.
        "roi_align_backward dy=9x5x1x3:f64 rois=9x5 dx=1x5x3x203:f64 output_size=1,3"});
+  EXPECT_TRUE(agrees(
+      "deform_ps_roi_pool_backward dy=40x42x4x4 x=1x168x13x14 rois=40x5 offsets=40x4x4x4 dx=auto "
+      "doffsets=auto output_size=4 group_size=2 sample_per_part=2 trans_std=0.1"));
 }
 
 TEST_F(CudaKernels, LeavesToOurKernelsWhatCudnnCannotDoRight) {

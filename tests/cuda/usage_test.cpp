@@ -6,6 +6,8 @@
 
 #include "cuda/device_fixture.h"
 
+// Problem strings read best as sums.
+// NOLINTBEGIN(performance-inefficient-string-concatenation)
 namespace test {
 namespace {
 
@@ -159,3 +161,4 @@ TEST_F(CudaUsage, OfDeformablePositionSensitiveRegions) {
 
 }  // namespace
 }  // namespace test
+// NOLINTEND(performance-inefficient-string-concatenation)

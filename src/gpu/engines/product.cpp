@@ -1,6 +1,7 @@
 #include "gpu/engines/product.h"
 
 #include "gpu/engines/library.h"
+#include "gpu/engines/reduction.h"
 #include "runtime/broadcast.h"
 
 namespace gradine::gpu {
