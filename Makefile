@@ -4,8 +4,8 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD := build/$(PRESET)
 FILTER ?= -Slow*
 
-.PHONY: build demo tutorial test test-slow test-python test-cpus test-toolchain fuzz wheel cuda gpu-bundle \
-  bench lint format symbols configure clean
+.PHONY: build demo tutorial test test-slow test-python test-cpus test-toolchain fuzz wheel cuda \
+  gpu-bundle gpu-rehearsal bench lint format symbols configure clean
 
 build: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradine_cli
@@ -62,8 +62,12 @@ wheel:
 cuda:
 	$(MAKE) build PRESET=cuda
 
-gpu-bundle: cuda
+gpu-bundle: configure
 	scripts/gpu-bundle
+
+# Runs a moved copy of the bundle without a GPU. PARTS names some of its parts.
+gpu-rehearsal: configure
+	scripts/gpu-bundle --rehearse $(PARTS)
 
 bench: build
 	bench/run $(BUILD)

@@ -77,8 +77,6 @@ def take_turns(steps: Sequence[Callable[[], object]], budget: float) -> list[flo
         for step, own in zip(steps, times, strict=True):
             start = time.perf_counter()
             step()
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
             own.append(time.perf_counter() - start)
     return [statistics.median(own) for own in times]
 

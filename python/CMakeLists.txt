@@ -16,7 +16,8 @@ else()
   set(program $<TARGET_FILE:gradine_cli>)
 endif()
 
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+# The last is set only for a wheel of the stable ABI. Without it, nanobind ignores STABLE_ABI.
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(NOT Python_FOUND)
   message(FATAL_ERROR "Gradine's module needs Python's headers. On Debian, run:\n"
                       "  apt-get install python3-dev\n")
@@ -24,9 +25,13 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 gradine_sources(sources binding)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 # The project's warnings are not for nanobind's own sources.
-target_compile_options(nanobind-static PRIVATE -w)
+foreach(library IN ITEMS nanobind-static nanobind-static-abi3)
+  if(TARGET ${library})
+    target_compile_options(${library} PRIVATE -w)
+  endif()
+endforeach()
 target_link_libraries(_core PRIVATE gradine::tasks)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 # RPATH, unlike RUNPATH, lets the interpreter's own count too. Under conda that finds the newer

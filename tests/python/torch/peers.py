@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from comparing import assert_same, randn, results_and_gradients
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch.profiler import ProfilerActivity, profile
@@ -24,11 +25,6 @@ def problems(count):
 def faulty_in_old_peers(what):
     """Skips a comparison beside the oldest PyTorch and torchvision that are supported."""
     return pytest.mark.skipif(torch.__version__ < "2.9", reason=f"the peer is faulty for {what}")
-
-
-def randn(*shape, seed=0):
-    generator = torch.Generator().manual_seed(seed + sum(shape))
-    return torch.randn(shape, dtype=torch.float64, generator=generator)
 
 
 @st.composite
@@ -60,19 +56,6 @@ def images(draw, axes, channels=None, smallest=1):
     channels = channels or draw(st.sampled_from([3, 1, 9, 20]))
     extents = draw(lists(axes, smallest, smallest + (14, 9, 4)[axes - 1]))
     return draw(tensors(*batch, channels, *extents))
-
-
-def results_and_gradients(function, arguments, options):
-    """Differentiates the first result for every floating tensor in `arguments`."""
-    leaves = [None if a is None else a.detach().requires_grad_() for a in arguments]
-    results = function(*leaves, **options)
-    results = results if isinstance(results, tuple) else (results,)
-    dy = randn(*results[0].shape, seed=100).to(results[0])
-    return results, torch.autograd.grad(results[0], [a for a in leaves if a is not None], dy)
-
-
-def assert_same(actual, expected, tolerance=1e-11):
-    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)
 
 
 def assert_agree(ours, theirs, *arguments, **options):

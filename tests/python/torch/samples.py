@@ -1,7 +1,7 @@
 """One small call of every differentiable operator."""
 
 import torch
-from peers import randn
+from comparing import randn
 
 from gradine.torch import functional as F
 from gradine.torch import ops

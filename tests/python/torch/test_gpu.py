@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from peers import assert_same, randn, results_and_gradients
+from comparing import assert_same, randn, results_and_gradients
 from samples import SAMPLES, boxes_for, sample
 
 import gradine
