@@ -5,7 +5,7 @@ BUILD := build/$(PRESET)
 FILTER ?= -Slow*
 
 .PHONY: build demo tutorial test test-slow test-python test-cpus test-toolchain fuzz wheel cuda \
-  gpu-bundle gpu-rehearsal bench lint format symbols configure clean
+  opencl gpu-bundle gpu-rehearsal bench lint format symbols configure clean
 
 build: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradine_cli
@@ -62,6 +62,9 @@ wheel:
 cuda:
 	$(MAKE) build PRESET=cuda
 
+opencl:
+	$(MAKE) build PRESET=opencl
+
 gpu-bundle: configure
 	scripts/gpu-bundle
 
@@ -87,6 +90,7 @@ format:
 configure:
 	@scripts/setup build
 	@$(if $(filter sanitize fuzz toolchain,$(PRESET)),scripts/setup clang)
+	@$(if $(filter opencl,$(PRESET)),scripts/opencl-toolchain)
 	@test -f $(BUILD)/build.ninja || cmake --preset $(PRESET)
 
 clean:

@@ -4,6 +4,8 @@
 #include <gradine/cuda.h>
 #include <gradine/error.h>
 #include <gradine/info.h>
+#include <gradine/names.h>
+#include <gradine/opencl.h>
 
 #include "bench_layers.h"
 #include "commands.h"
@@ -63,7 +65,10 @@ void bench_case(const Common& common, const Case& what) {
   Context context = common.context;
   // The problem itself may name the precision and the device.
   context.precision = check::Case(timing.problem).precision;
-  if (timing.problem.find(":cuda") != std::string::npos) context.device = Device::cuda;
+  for (const Device each : all_devices()) {
+    const std::string tag = fmt::format(":{}", to_string(each));
+    if (timing.problem.find(tag) != std::string::npos) context.device = each;
+  }
   const double limit =
       computes ? check::peak_flops(context) : check::copy_bandwidth(timing.bytes, context);
   print_result(common,
@@ -83,6 +88,18 @@ std::string gpu_or_what_is_missing() {
     return "cuda: " + cuda::describe();
   } catch (const Error& missing) {
     return missing.what();
+  }
+}
+
+/// Each device by the number that chooses it, or else what is missing.
+std::vector<std::string> opencl_devices() {
+  try {
+    std::vector<std::string> lines = opencl::devices();
+    for (std::size_t i = 0; i < lines.size(); ++i)
+      lines[i] = fmt::format("opencl:{}: {}", i, lines[i]);
+    return lines;
+  } catch (const Error& missing) {
+    return {missing.what()};
   }
 }
 
@@ -113,14 +130,16 @@ int bench_kernels(const Common& common, const std::vector<std::string>& problems
 int show_info(const Common& common) {
   const Info build = info();
   const std::string gpu = gpu_or_what_is_missing();
+  const std::vector<std::string> opencl = opencl_devices();
   const std::int64_t threads = common.context.threads > 0 ? common.context.threads : build.threads;
   print_result(
       common,
-      fmt::format("gradine {}\ninstruction sets: {}\nthreads: {}\nmemory: {}\ndevices: {}\n{}\n"
+      fmt::format("gradine {}\ninstruction sets: {}\nthreads: {}\nmemory: {}\ndevices: {}\n{}\n{}\n"
                   "operators: {}",
                   build.version, fmt::join(build.instruction_sets, ", "), threads,
                   tasks::as_size(static_cast<double>(build.memory_bytes)),
-                  fmt::join(build.devices, ", "), gpu, fmt::join(build.operators, ", ")),
+                  fmt::join(build.devices, ", "), gpu, fmt::join(opencl, "\n"),
+                  fmt::join(build.operators, ", ")),
       {{"version", build.version},
        {"instruction_sets", build.instruction_sets},
        {"threads", threads},
@@ -128,6 +147,7 @@ int show_info(const Common& common) {
        {"memory_bytes", build.memory_bytes},
        {"devices", build.devices},
        {"gpu", gpu},
+       {"opencl", opencl},
        {"operators", build.operators}});
   return kDone;
 }

@@ -1,6 +1,7 @@
 // Parses the command line, and turns every failure into one line and an exit status.
 #include <gradine/cuda.h>
 #include <gradine/info.h>
+#include <gradine/opencl.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -96,6 +97,7 @@ int run(int argc, char** argv) {
   common.context.threads = tasks::threads_within_limit(common.context.threads);
   // It throws what is missing, before anything else is printed.
   if (common.context.device == Device::cuda) cuda::describe();
+  if (common.context.device == Device::opencl) opencl::describe();
   if (train_app) return train(common, train_flags);
   if (eval_app) return evaluate_model(common, eval_flags);
   if (predict_app) return predict(common, predict_flags, answer_flags, pictures);

@@ -20,7 +20,7 @@ target_link_libraries(gradine_test_kernels PRIVATE gradine_test_support)
 add_executable(gradine_kernel_tests EXCLUDE_FROM_ALL)
 target_link_libraries(gradine_kernel_tests PRIVATE gradine_test_kernels gradine_test_support)
 
-gradine_sources(sources core graph check train io c cli cuda fuzz)
+gradine_sources(sources core graph check train io c cli gpu fuzz)
 add_executable(gradine_tests ${sources})
 add_dependencies(gradine_tests gradine_cli)
 target_link_libraries(gradine_tests PRIVATE gradine_test_kernels gradine_test_support gradine::io)
@@ -43,7 +43,7 @@ function(gradine_add_tests prefix filter)
   endforeach()
 endfunction()
 
-gradine_add_tests("" -Slow*:Cuda*)
+gradine_add_tests("" -Slow*:Gpu*)
 gtest_discover_tests(gradine_tests TEST_FILTER Slow* DISCOVERY_MODE PRE_TEST
                      PROPERTIES LABELS slow)
 
@@ -57,7 +57,7 @@ endforeach()
 add_test(NAME Fast.WithoutVnni COMMAND gradine_tests --gtest_filter=Fast.Agrees*:Fast.NeverOverflows)
 set_tests_properties(Fast.WithoutVnni PROPERTIES ENVIRONMENT GRADINE_CPU=vnni=0)
 
-add_subdirectory(cuda)
+add_subdirectory(gpu)
 
 # tests/python/onnx runs it.
 add_executable(onnx_driver onnx/driver.cpp)

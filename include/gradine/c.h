@@ -57,7 +57,7 @@ typedef struct gradine_ints {
 
 // The context
 
-enum { GRADINE_CPU = 0, GRADINE_CUDA = 1 };
+enum { GRADINE_CPU = 0, GRADINE_CUDA = 1, GRADINE_OPENCL = 2 };
 
 enum {
   GRADINE_PRECISION_NORMAL = 0,
@@ -78,7 +78,7 @@ typedef struct gradine_context {
   int64_t threads;
   /// A `GRADINE_PRECISION_` constant.
   int64_t precision;
-  /// `GRADINE_CPU` or `GRADINE_CUDA`, and that device's stream.
+  /// `GRADINE_CPU`, `GRADINE_CUDA` or `GRADINE_OPENCL`, and that device's stream.
   int64_t device;
   void* stream;
 
@@ -124,7 +124,7 @@ typedef struct gradine_spec {
   /// must agree. On a blocked axis, the stride is from block to block.
   const char* layout;
   gradine_ints strides;
-  /// `GRADINE_CPU` or `GRADINE_CUDA`.
+  /// `GRADINE_CPU`, `GRADINE_CUDA` or `GRADINE_OPENCL`.
   int64_t device;
 } gradine_spec;
 

@@ -10,8 +10,8 @@
 
 namespace gradine {
 
-/// Where tensors live and kernels run. A build without a CUDA back end refuses `cuda`.
-enum class Device : std::uint8_t { cpu, cuda };
+/// Where tensors live and kernels run. A build without a GPU's back end refuses that device.
+enum class Device : std::uint8_t { cpu, cuda, opencl };
 
 /// How exact results must be. docs/guarantees.md gives the error bounds.
 enum class Precision : std::uint8_t {

@@ -21,6 +21,7 @@
 #include <gradine/error.h>
 #include <gradine/info.h>
 #include <gradine/layers.h>
+#include <gradine/opencl.h>
 #include <gradine/ops/attention.h>
 #include <gradine/ops/box.h>
 #include <gradine/ops/conv.h>

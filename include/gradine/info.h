@@ -22,7 +22,7 @@ struct Info {
   /// The most memory that the process may have: the machine's with its swap, or what a control
   /// group allows. The default allocator refuses more.
   std::int64_t memory_bytes = 0;
-  /// "cpu", and "cuda" if its back end is there. `cuda::describe` says whether a GPU is.
+  /// "cpu", and each device whose back end is there. Its `describe` says whether a GPU is.
   std::vector<std::string> devices;
   /// The names that a `Problem` takes, sorted.
   std::vector<std::string> operators;

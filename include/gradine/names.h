@@ -8,12 +8,16 @@
 #include <gradine/dtype.h>
 
 #include <optional>
+#include <span>
 
 namespace gradine {
 
 /// Also "fp16", "float16", "half", "bfloat16", "double", "int64" and their kin. Not "float" or
 /// "int", whose sizes NumPy and PyTorch disagree on.
 GRADINE_API std::optional<DType> dtype_named(std::string_view name);
+
+/// Each enumerator, whether or not its back end is there.
+GRADINE_API std::span<const Device> all_devices();
 
 /// Also "gpu", "cuda:0" and "cpu:0". Throws `Unsupported` for a GPU of another number.
 GRADINE_API std::optional<Device> device_named(std::string_view name);

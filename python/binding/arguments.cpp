@@ -61,7 +61,7 @@ DType to_dtype(std::string_view name) {
   return named("dtype", name, dtype_named(name), DType::boolean);
 }
 Device to_device(std::string_view name) {
-  return named("device", name, device_named(name), Device::cuda);
+  return named("device", name, device_named(name), Device::opencl);
 }
 
 Context to_context(int threads, std::string_view precision, std::string_view device) {

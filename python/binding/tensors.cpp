@@ -91,6 +91,9 @@ nb::object export_array(nb::pointer_and_handle<Tensor> self) {
         "DLPack has no blocked layouts: reorder the tensor from " + tensor.layout().to_string();
     throw nb::buffer_error(message.c_str());
   }
+  if (tensor.device() == Device::opencl) {
+    throw nb::buffer_error("DLPack has no OpenCL shared virtual memory: read() makes a copy");
+  }
   if (tensor.device() == Device::cuda) {
     // The consumer may read on another stream.
     const WithoutGil release;

@@ -44,7 +44,7 @@ def scope(
     What is left out stays as it is. `threads` of 0, the default, is one for each core, or
     `OMP_NUM_THREADS`. `precision` is "normal" by default, "high" for direct algorithms only,
     "fast" for f32 products in 16-bit integers, or "f16" or "bf16" to store new results in 16 bits.
-    On the `device` "cuda", expressions keep their values on the GPU, and kernels refuse arrays that
+    On "cuda" or "opencl", expressions keep their values on the GPU, and kernels refuse arrays that
     are not there.
     """
     outer = current()

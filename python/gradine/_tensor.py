@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from . import _core, _scope
 from ._types import NUMPY_NAMES, Array, DType, Layout, Result, Shape, dtype_name, extents
 
-_DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
+_DLPACK_DEVICES = {"cpu": 1, "cuda": 2, "opencl": 4}
 _NUMBERS = (int, float, np.integer, np.floating)
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 #: Of the integer types, the widest first.
@@ -42,7 +42,7 @@ class Described:
 
     @property
     def device(self) -> str:
-        """Either "cpu" or "cuda"."""
+        """One of "cpu", "cuda" and "opencl"."""
         return self._spec().device
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ class Array(Protocol):
 
 
 #: The array that was passed for this result. Otherwise a new NumPy array, or a `gradine.Tensor`
-#: for what NumPy cannot hold: bf16, a blocked layout, CUDA memory.
+#: for what NumPy cannot hold: bf16, a blocked layout, a GPU's memory.
 Result: TypeAlias = NDArray[Any] | Any
 #: "f32", "f64", "f16", "bf16", "i32", "i64", "u8" or "bool", another name such as "fp16", or
 #: NumPy's or PyTorch's type.
@@ -31,7 +31,7 @@ Scales: TypeAlias = float | Sequence[float]
 #: As `Ints`, or a pair (begin, end) for each axis, or "same" for ceil(input / stride) outputs.
 Padding: TypeAlias = Ints | Sequence[tuple[int, int]] | Literal["same", "valid"]
 
-#: "cpu" or "cuda", another name such as "gpu" or "cuda:0", or PyTorch's device.
+#: "cpu", "cuda" or "opencl", another name such as "gpu" or "cuda:0", or PyTorch's device.
 Device: TypeAlias = str | Any
 #: "high", "normal", "f16" or "bf16", or a `DType` for one of the last three: f32 is "normal".
 Precision: TypeAlias = str | DType

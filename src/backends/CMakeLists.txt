@@ -2,3 +2,6 @@
 if(GRADINE_CUDA)
   add_subdirectory(cuda)
 endif()
+if(GRADINE_OPENCL)
+  add_subdirectory(opencl)
+endif()

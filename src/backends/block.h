@@ -9,4 +9,10 @@ inline constexpr int kThreads = 256;
 inline constexpr int kLanes = 32;
 inline constexpr int kWarps = kThreads / kLanes;
 
+/// The shared memory that a kernel's body takes, if any: the block's, or its warp's own.
+template <class Kernel>
+concept HasShared = requires { typename Kernel::Shared; };
+template <class Kernel>
+concept HasWarpShared = requires { typename Kernel::WarpShared; };
+
 }  // namespace gradine::gpu

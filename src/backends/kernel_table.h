@@ -7,6 +7,13 @@
 
 namespace gradine::gpu {
 
+struct KernelEntry {
+  /// As `Module::find_kernel` takes and gives them.
+  std::string_view type;
+  std::size_t size;
+  const void* function;
+};
+
 using KernelTable = std::vector<KernelEntry>;
 
 /// As `Module::open`.

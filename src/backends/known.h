@@ -15,7 +15,7 @@ struct KnownBackEnd {
   const char* library;
   /// The environment variable that names another file.
   const char* file_variable;
-  /// The environment variable by which the vendor's driver chooses among several GPUs.
+  /// The environment variable that chooses among several GPUs.
   const char* selection_variable;
 };
 
@@ -23,6 +23,8 @@ struct KnownBackEnd {
 inline constexpr std::array kKnownBackEnds{
     KnownBackEnd{Device::cuda, "cuda", "gradine_cuda", "GRADINE_CUDA_BACK_END",
                  "CUDA_VISIBLE_DEVICES"},
+    KnownBackEnd{Device::opencl, "opencl", "gradine_opencl", "GRADINE_OPENCL_BACK_END",
+                 "GRADINE_OPENCL_DEVICE"},
 };
 
 }  // namespace gradine::gpu

@@ -100,7 +100,7 @@ class Libraries {
   ~Libraries() = default;
 };
 
-/// What `BackEnd::libraries` returns. Each back end defines it.
+/// What `BackEnd::libraries` returns. A back end that has libraries defines it.
 Libraries& own_libraries();
 
 }  // namespace gradine::gpu

@@ -43,8 +43,12 @@ class BackEnd {
   virtual void deallocate(void* memory, Stream stream) noexcept = 0;
   /// Returns to the system what the pool holds unused.
   virtual void trim() = 0;
-  /// Host memory that kernels and copies reach directly, aligned likewise. It is never freed.
+  /// Host memory that copies reach directly, aligned likewise. It is never freed.
   virtual void* allocate_pinned(std::size_t bytes) = 0;
+  virtual bool kernels_reach_pinned() const { return true; }
+  /// Lets kernels reach device memory that the caller has allocated, for as long as the result
+  /// lives. It is null where that takes nothing.
+  virtual std::shared_ptr<const void> borrow(const void* /*memory*/) { return nullptr; }
 
   /// Each side is device memory or pinned.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
@@ -65,18 +69,11 @@ class BackEnd {
   /// Meanwhile `allocate` and `mark` throw `Unsupported`, since a replay could not repeat them.
   virtual std::unique_ptr<Graph> capture(const std::function<void()>& enqueue) = 0;
 
-  virtual Libraries& libraries() = 0;
+  /// Null if there are none, and our own kernels multiply and convolve.
+  virtual Libraries* libraries() = 0;
 
  protected:
   ~BackEnd() = default;
-};
-
-struct KernelEntry {
-  /// The mangled name and the size of the kernel's struct, by which the core asks for it.
-  std::string_view type;
-  std::size_t size;
-  /// What `BackEnd::launch` takes.
-  const void* function;
 };
 
 /// What a back end's library holds.
@@ -85,7 +82,11 @@ struct Module {
   const char* version;
   /// Starts the driver. Throws `Unsupported` if there is no driver or no GPU.
   BackEnd& (*open)();
-  std::vector<KernelEntry> kernels;
+  /// What `BackEnd::launch` takes for the kernel whose struct has this mangled name and size, or
+  /// null if there is none. Throws `Unsupported` if the GPU cannot run it.
+  const void* (*find_kernel)(const char* type, std::size_t size);
+  /// What the device's public header needs beyond `BackEnd`, if anything.
+  const void* own_functions = nullptr;
 };
 
 }  // namespace gradine::gpu

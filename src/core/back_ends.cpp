@@ -32,14 +32,21 @@ const Module& load_module(Device device) {
   return module;
 }
 
-struct LoadedBackEnd {
-  explicit LoadedBackEnd(Device device) : module(load_module(device)), opened(module.open()) {}
+struct LoadedModule {
+  explicit LoadedModule(Device device) : module(load_module(device)) {}
 
   const Module& module;
+};
+
+struct LoadedBackEnd {
+  explicit LoadedBackEnd(Device device) : opened(module_of(device).open()) {}
+
   BackEnd& opened;
 };
 
 }  // namespace
+
+const Module& module_of(Device device) { return OnePerDevice<LoadedModule>::get(device).module; }
 
 BackEnd& back_end(Device device) { return OnePerDevice<LoadedBackEnd>::get(device).opened; }
 
@@ -53,11 +60,12 @@ BackEnd* loaded_back_end(Device device) {
   return loaded != nullptr ? &loaded->opened : nullptr;
 }
 
-const void* find_kernel(Device device, std::string_view type, std::size_t size) {
-  for (const KernelEntry& entry : OnePerDevice<LoadedBackEnd>::get(device).module.kernels) {
-    if (entry.type == type && entry.size == size) return entry.function;
-  }
-  fail<Unsupported>("{}: the back end is of another build, and lacks the kernel {}", device, type);
+const void* find_kernel(Device device, const char* type, std::size_t size) {
+  const void* const kernel = module_of(device).find_kernel(type, size);
+  require<Unsupported>(kernel != nullptr,
+                       "{}: the back end is of another build, and lacks the kernel {}", device,
+                       type);
+  return kernel;
 }
 
 }  // namespace gradine::gpu

@@ -78,13 +78,59 @@ class Staging {
 };
 
 /// One record serves all of a device's streams, as a driver's own error state does.
-struct Faults {
+class Faults {
+ public:
   explicit Faults(Device device)
-      : record(new(back_end(device).allocate_pinned(sizeof(FaultRecord))) FaultRecord) {}
+      : back_end_(back_end(device)),
+        record_(new(back_end_.allocate_pinned(sizeof(FaultRecord))) FaultRecord) {}
 
-  FaultRecord* record;
-  std::mutex mutex;
-  std::set<std::string> patterns;
+  Fault make(const std::string& pattern) {
+    const std::lock_guard lock(mutex_);
+    if (on_device_ == nullptr && !back_end_.kernels_reach_pinned()) {
+      on_device_ = static_cast<FaultRecord*>(back_end_.allocate(sizeof(FaultRecord), nullptr));
+      require<OutOfMemory>(on_device_ != nullptr, "out of memory on the GPU");
+      clear_on_device(nullptr);
+    }
+    return {on_device_ != nullptr ? on_device_ : record_, patterns_.insert(pattern).first->c_str()};
+  }
+
+  void throw_if_seen() {
+    const std::lock_guard lock(mutex_);
+    throw_if_written();
+  }
+
+  /// Call it after a wait for the stream.
+  void throw_if_any(Stream stream) {
+    const std::lock_guard lock(mutex_);
+    if (on_device_ != nullptr) {
+      back_end_.copy(record_, on_device_, sizeof(FaultRecord), stream);
+      back_end_.wait(back_end_.mark(stream));
+      if (record_->written != record_->taken) clear_on_device(stream);
+    }
+    throw_if_written();
+  }
+
+ private:
+  void clear_on_device(Stream stream) {
+    back_end_.zero(on_device_, sizeof(FaultRecord), stream);
+    back_end_.wait(back_end_.mark(stream));
+  }
+
+  void throw_if_written() {
+    const std::int32_t written = std::atomic_ref(record_->written);
+    if (written == record_->taken) return;
+    const char* const pattern = record_->pattern;
+    const auto values = record_->values;
+    std::atomic_ref(record_->taken).store(written);
+    std::apply([&](auto... each) { fail(pattern, each...); }, values);
+  }
+
+  BackEnd& back_end_;
+  FaultRecord* record_;
+  /// What kernels write if they do not reach `record_`, which is then a copy of it.
+  FaultRecord* on_device_ = nullptr;
+  std::mutex mutex_;
+  std::set<std::string> patterns_;
 };
 
 }  // namespace
@@ -97,31 +143,29 @@ void upload(Device device, void* to, const void* from, Index bytes, Stream strea
 void download(Device device, void* to, const void* from, Index bytes, Stream stream) {
   OnePerDevice<Staging>::get(device).download(static_cast<std::byte*>(to),
                                               static_cast<const std::byte*>(from), bytes, stream);
-  throw_if_faulted(device);
+  OnePerDevice<Faults>::get(device).throw_if_any(stream);
 }
 
 Fault make_fault(Device device, const std::string& pattern) {
-  Faults& faults = OnePerDevice<Faults>::get(device);
-  const std::lock_guard lock(faults.mutex);
-  return {faults.record, faults.patterns.insert(pattern).first->c_str()};
+  return OnePerDevice<Faults>::get(device).make(pattern);
 }
 
-void throw_if_faulted(Device device) {
-  Faults& faults = OnePerDevice<Faults>::get(device);
-  const std::lock_guard lock(faults.mutex);
-  FaultRecord& record = *faults.record;
-  const std::int32_t written = std::atomic_ref(record.written);
-  if (written == record.taken) return;
-  const char* const pattern = record.pattern;
-  const auto values = record.values;
-  std::atomic_ref(record.taken).store(written);
-  std::apply([&](auto... each) { fail(pattern, each...); }, values);
+void throw_if_faulted(Device device) { OnePerDevice<Faults>::get(device).throw_if_seen(); }
+
+std::shared_ptr<const void> borrowed(Device device, const void* memory,
+                                     std::shared_ptr<const void> owner) {
+  if (!is_gpu(device) || memory == nullptr) return owner;
+  std::shared_ptr<const void> loan = back_end(device).borrow(memory);
+  if (!loan) return owner;
+  // The loan ends first.
+  return std::make_shared<std::array<std::shared_ptr<const void>, 2>>(
+      std::array{std::move(owner), std::move(loan)});
 }
 
 void synchronize(Device device, Stream stream) {
   BackEnd& own = back_end(device);
   own.wait(own.mark(stream));
-  throw_if_faulted(device);
+  OnePerDevice<Faults>::get(device).throw_if_any(stream);
 }
 
 }  // namespace gpu

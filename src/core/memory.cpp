@@ -1,11 +1,11 @@
 #include "core/memory.h"
 
-#include <bit>
 #include <map>
 #include <mutex>
 
 #include "core/device.h"
 #include "core/fence.h"
+#include "core/size_class.h"
 #include "core/text.h"
 #include "platform/limits.h"
 #include "platform/memory.h"
@@ -26,7 +26,7 @@ class CachingAllocator final : public Allocator {
   }
 
   void* allocate(std::size_t bytes) override {
-    const std::size_t size = size_class(bytes);
+    const std::size_t size = size_class(bytes, kAlignment);
     void* const memory = size < kSmallestKept ? take_new(size) : take(size);
     if (memory == nullptr) return nullptr;
     fence_off(memory, size);
@@ -35,7 +35,7 @@ class CachingAllocator final : public Allocator {
   }
 
   void deallocate(void* memory, std::size_t bytes) noexcept override {
-    std::size_t size = size_class(bytes);
+    std::size_t size = size_class(bytes, kAlignment);
     if (size < kSmallestKept) {
       platform::free_aligned(memory);
       return;
@@ -64,12 +64,6 @@ class CachingAllocator final : public Allocator {
   CachingAllocator() {
     platform::lock_across_forks([] { instance().mutex_.lock(); },
                                 [] { instance().mutex_.unlock(); });
-  }
-
-  /// Eight classes to each power of two, so near sizes share blocks and waste at most an eighth.
-  static std::size_t size_class(std::size_t bytes) {
-    const std::size_t step = std::max(std::bit_floor(bytes) / 8, kAlignment);
-    return (bytes + step - 1) / step * step;
   }
 
   void* take(std::size_t size) {
@@ -137,7 +131,10 @@ std::shared_ptr<std::byte> allocate(Index bytes, const Context& context, Device 
   Allocator& source = owner ? *owner : CachingAllocator::instance();
   auto* const memory = static_cast<std::byte*>(source.allocate(bytes));
   require<OutOfMemory>(memory != nullptr, "out of memory: could not allocate {} bytes", bytes);
-  return {memory, [&source, owner, bytes](std::byte* block) { source.deallocate(block, bytes); }};
+  std::shared_ptr<std::byte> block(
+      memory, [&source, owner, bytes](std::byte* own) { source.deallocate(own, bytes); });
+  if (!is_gpu(device)) return block;
+  return {gpu::borrowed(device, memory, std::move(block)), memory};
 }
 
 void release_cached_memory() {

@@ -32,6 +32,8 @@ std::optional<DType> dtype_named(std::string_view name) {
   return other != others.end() ? other->second : find_name<DType>(lower);
 }
 
+std::span<const Device> all_devices() { return kAllDevices; }
+
 std::optional<Device> device_named(std::string_view name) {
   const std::size_t colon = name.find(':');
   const std::string kind = lower_case(name.substr(0, colon));

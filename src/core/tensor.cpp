@@ -44,7 +44,7 @@ Tensor Tensor::wrap(const void* data, const Spec& spec, std::shared_ptr<const vo
           "wrap: {} data must be aligned to {} bytes", spec.dtype(), size_of(spec.dtype()));
   Tensor tensor(spec);
   tensor.data_ = data;
-  tensor.owner_ = std::move(owner);
+  tensor.owner_ = gpu::borrowed(spec.device(), data, std::move(owner));
   return tensor;
 }
 

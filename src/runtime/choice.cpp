@@ -16,6 +16,7 @@ struct ImplementationTable {
     const auto add = [&](std::vector<gpu::Entry> entries) {
       for (gpu::Entry& entry : entries) {
         if (entry.library_name != nullptr) entry.implementation.name = entry.library_name(device);
+        if (entry.implementation.name.empty()) continue;
         by_operator[entry.op].push_back(std::move(entry.implementation));
       }
     };

@@ -11,7 +11,8 @@ struct Entry {
   /// The operator's name.
   std::string_view op;
   Implementation implementation;
-  /// If a vendor's library does the work, its name, which replaces the implementation's.
+  /// If a vendor's library does the work, its name, which replaces the implementation's. A back
+  /// end without that library gives none, and the entry is then left out.
   std::string_view (*library_name)(Device) = nullptr;
 };
 

@@ -69,6 +69,12 @@ void add_picture_flags(Flags& all, io::InputOptions& input) {
                 [](double deviation) { return deviation > 0 && deviation <= 1; }})});
 }
 
+std::string device_choices() {
+  std::string choices;
+  for (const Device each : all_devices()) choices += fmt::format("|{}", to_string(each));
+  return choices.substr(1);
+}
+
 Flag column_flag(std::string& column) {
   return text_flag("--label-column", column, "NAME",
                    "The column of a CSV file that has the labels, where several could");
@@ -250,8 +256,7 @@ Flags flags_of(Context& context) {
   Flags all;
   add_group(all, "Everywhere",
             {threads,
-             choice_flag("--device", context.device,
-                         fmt::format("cpu|{}", to_string(*device_named("gpu"))), device_named,
+             choice_flag("--device", context.device, device_choices(), device_named,
                          "Where kernels run (cpu)"),
              choice_flag("--precision", context.precision, "high|normal|fast|f16|bf16",
                          precision_named, "How exact they are (normal)")});

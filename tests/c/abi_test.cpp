@@ -75,7 +75,7 @@ TEST(CAbi, ConstantsKeepTheirValues) {
                                GRADINE_I64, GRADINE_U8, GRADINE_BOOL}));
   EXPECT_TRUE(count_from_zero({GRADINE_PRECISION_NORMAL, GRADINE_PRECISION_HIGH,
                                GRADINE_PRECISION_F16, GRADINE_PRECISION_BF16}));
-  EXPECT_TRUE(count_from_zero({GRADINE_CPU, GRADINE_CUDA}));
+  EXPECT_TRUE(count_from_zero({GRADINE_CPU, GRADINE_CUDA, GRADINE_OPENCL}));
   EXPECT_TRUE(count_from_zero({GRADINE_TIES_FIRST, GRADINE_TIES_ALL}));
 }
 

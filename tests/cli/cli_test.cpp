@@ -98,7 +98,7 @@ TEST_F(Program, SaysWhenTheCudaBackEndIsMissingOrBroken) {
 }
 
 TEST_F(Program, SaysWhenTheCudaDriverOrTheGpuIsMissing) {
-  if (gr::info().devices.size() < 2) GTEST_SKIP() << "there is no CUDA back end";
+  if (!has_back_end("cuda")) GTEST_SKIP() << "there is no CUDA back end";
   const auto with_driver = [](const std::string& version) {
     return "LD_PRELOAD='" GRADINE_MOCK_DRIVER "' MOCK_DRIVER_VERSION=" + version;
   };
@@ -109,29 +109,30 @@ TEST_F(Program, SaysWhenTheCudaDriverOrTheGpuIsMissing) {
 }
 
 /// The program finds the back end that these tests run on.
-using CudaProgram = Program;
+using GpuProgram = Program;
 
-TEST_F(CudaProgram, TrainsWithEveryKernelOnTheDeviceAndRepeatsItsBits) {
+TEST_F(GpuProgram, TrainsWithEveryKernelOnTheDeviceAndRepeatsItsBits) {
   const std::string train = "train --data . --batch 16 --epochs 3 --json --device ";
-  const Outcome outcome = run(train + "cuda", "GRADINE_VERBOSE=1");
+  const Outcome outcome = run(train + device_name(), "GRADINE_VERBOSE=1");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_TRUE(has(outcome.err, "adamw_step"));
   std::istringstream lines(outcome.err);
   for (std::string line; std::getline(lines, line);) {
-    if (has(line, " ms  ")) EXPECT_TRUE(has(line, ":cuda"));
+    if (has(line, " ms  ")) EXPECT_TRUE(has(line, ":" + device_name()));
   }
-  ASSERT_TRUE(succeeds(train + "cuda --checkpoint first"));
-  ASSERT_TRUE(succeeds(train + "cuda --checkpoint second"));
+  ASSERT_TRUE(succeeds(train + device_name() + " --checkpoint first"));
+  ASSERT_TRUE(succeeds(train + device_name() + " --checkpoint second"));
   EXPECT_TRUE(file("first") == file("second"));
   EXPECT_NEAR(outcome.last("loss"), run(train + "cpu").last("loss"), 0.01);
 }
 
-TEST_F(CudaProgram, ChecksAndTimesOnTheDevice) {
-  const Outcome checked = run("check --device cuda 'relu x=3x5'");
+TEST_F(GpuProgram, ChecksAndTimesOnTheDevice) {
+  const Outcome checked = run("check 'relu x=3x5' --device " + device_name());
+  const std::string tensor = "3x5:" + device_name();
   EXPECT_EQ(checked.status, 0) << checked.err;
-  EXPECT_TRUE(has(checked.out, "relu x=3x5:cuda y=3x5:cuda"));
-  const Outcome timed = run("bench --device cuda --json 'relu x=3x5'");
-  EXPECT_TRUE(has(timed.out, "relu x=3x5:cuda"));
+  EXPECT_TRUE(has(checked.out, "relu x=" + tensor + " y=" + tensor));
+  const Outcome timed = run("bench --json 'relu x=3x5' --device " + device_name());
+  EXPECT_TRUE(has(timed.out, "relu x=" + tensor));
   EXPECT_GT(timed.last("share_of_limit"), 0);
 }
 

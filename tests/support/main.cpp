@@ -9,12 +9,12 @@ namespace {
 /// What CTest takes for a skipped test.
 constexpr int kSkipped = 77;
 
-enum class Target : std::uint8_t { cpu, cuda, host_run };
-Target target = Target::cpu;
+gr::Device target = gr::Device::cpu;
+bool is_host_run = false;
 
 }  // namespace
 
-gr::Device device() { return target == Target::cpu ? gr::Device::cpu : gr::Device::cuda; }
+gr::Device device() { return target; }
 
 gr::Spec on_device(const gr::Spec& spec) {
   return spec ? gr::Spec(spec.shape(), spec.dtype(), spec.layout(), device()) : spec;
@@ -25,9 +25,18 @@ gr::Tensor on_host(const gr::Tensor& tensor) {
                           gr::Spec(tensor.shape(), tensor.dtype(), tensor.layout().dense()));
 }
 
+bool has_back_end(std::string_view name) {
+  return std::ranges::count(gr::info().devices, name) > 0;
+}
+
+void synchronize(const gr::Context& context) {
+  if (target == gr::Device::cuda) gr::cuda::synchronize(context);
+  if (target == gr::Device::opencl) gr::opencl::synchronize(context);
+}
+
 gr::gpu::host_run::Stream* host_run_stream() {
   static gr::gpu::host_run::Stream stream;
-  return target == Target::host_run ? &stream : nullptr;
+  return is_host_run ? &stream : nullptr;
 }
 
 gr::Context device_context() {
@@ -45,21 +54,24 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   const std::string_view flag = argc > 1 ? argv[1] : "";
   if (flag.empty()) return RUN_ALL_TESTS();
-  if (flag != "--device=cuda" && flag != "--device=host-run") {
-    std::cerr << "expected --device=cuda or --device=host-run, got " << flag << "\n";
+  if (flag != "--device=cuda" && flag != "--device=opencl" && flag != "--device=host-run") {
+    std::cerr << "expected --device=cuda, --device=opencl or --device=host-run, got " << flag
+              << "\n";
     return 2;
   }
 
-  test::target = flag == "--device=cuda" ? test::Target::cuda : test::Target::host_run;
-  if (test::target == test::Target::host_run) {
+  test::is_host_run = flag == "--device=host-run";
+  test::target = flag == "--device=opencl" ? gr::Device::opencl : gr::Device::cuda;
+  if (test::is_host_run) {
     const char* const other = std::getenv("GRADINE_HOST_RUN");
     setenv("GRADINE_CUDA_BACK_END", other != nullptr ? other : GRADINE_HOST_RUN, 1);
   }
   try {
-    std::cout << gr::cuda::describe() << "\n";
+    std::cout << (test::target == gr::Device::cuda ? gr::cuda::describe() : gr::opencl::describe())
+              << "\n";
   } catch (const gr::Unsupported& missing) {
     std::cout << missing.what() << "\n";
-    return test::target == test::Target::cuda ? test::kSkipped : 1;
+    return flag == "--device=cuda" ? test::kSkipped : 1;
   }
   const gr::Scope scope(test::device_context());
   return RUN_ALL_TESTS();

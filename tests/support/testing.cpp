@@ -77,7 +77,7 @@ template <class Exception>
 Result fails(const std::function<void()>& action, std::initializer_list<std::string_view> parts) {
   try {
     action();
-    if (device() == gr::Device::cuda) gr::cuda::synchronize();
+    synchronize();
   } catch (const Exception& error) {
     return holds(error.what(), parts);
   }

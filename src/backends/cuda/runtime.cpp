@@ -139,7 +139,7 @@ class Runtime final : public BackEnd {
     return capture_graph(enqueue);
   }
 
-  Libraries& libraries() override { return own_libraries(); }
+  Libraries* libraries() override { return &own_libraries(); }
 
  private:
   /// Our own for each GPU, since the default pool would give its memory back at every wait.

@@ -72,6 +72,9 @@ class Thread {
   Index first_block_;
 };
 
+/// What moves 16 bytes in one instruction.
+using Bits128 = __uint128_t;
+
 __device__ inline int lowest_bit(std::uint32_t bits) { return __ffs(bits) - 1; }
 __device__ inline int count_bits(std::uint32_t bits) { return __popc(bits); }
 
@@ -101,9 +104,6 @@ __device__ inline Bf16 to_bf16(float value) {
   return Bf16{bits};
 }
 
-template <class Kernel>
-concept HasShared = requires { typename Kernel::Shared; };
-
 template <class T>
 inline constexpr bool kIsF64 = std::is_same_v<T, double>;
 template <template <class...> class Kernel, class... Arguments>
@@ -131,6 +131,11 @@ __global__ void __launch_bounds__(kThreads, fewest_blocks<Kernel>())
     using Shared = typename Kernel::Shared;
     alignas(Shared) __shared__ unsigned char bytes[sizeof(Shared)];
     kernel(Thread(first_block), *reinterpret_cast<Shared*>(bytes));
+  } else if constexpr (HasWarpShared<Kernel>) {
+    using Own = typename Kernel::WarpShared;
+    alignas(Own) __shared__ unsigned char bytes[kWarps * sizeof(Own)];
+    const Thread thread(first_block);
+    kernel(thread, reinterpret_cast<Own*>(bytes)[thread.warp()]);
   } else {
     kernel(Thread(first_block));
   }

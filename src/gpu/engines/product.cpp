@@ -2,6 +2,7 @@
 
 #include "gpu/engines/library.h"
 #include "gpu/engines/reduction.h"
+#include "gpu/kernels/gemm.h"
 #include "runtime/broadcast.h"
 
 namespace gradine::gpu {
@@ -35,19 +36,19 @@ bool is_blas_result(const Buffer& y, DType operands) {
          !y.accumulates() && !has_gaps && as_blas(y);
 }
 
+bool has_libraries(const Planner& plan) { return back_end(plan.device()).libraries() != nullptr; }
+
+/// The tiles of one matrix of a stack.
+template <class T>
+Index tiles_of(const Shape& stack) {
+  return ceil_div(stack[stack.size() - 2], TiledGemm<T>::kTile) *
+         ceil_div(stack.back(), TiledGemm<T>::kTile);
+}
+
 /// One batched GEMM covers the longest batch axis, and the step loops over the other batch axes.
-void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) {
-  if (as_blas(c)->transposed) {
-    return add_gemm(plan, b.transposed(), a.transposed(), c.transposed());
-  }
+void add_library_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c,
+                      const Nest<3>& stack) {
   const int rows = c.rank() - 2;
-  Nest<3> stack;
-  for (int axis = rows - 1; axis >= 0; --axis) {
-    const auto step = [&](const Buffer& each) {
-      return each.shape()[axis] == 1 ? 0 : each.strides()[axis];
-    };
-    stack.wrap(c.shape()[axis], {step(a), step(b), step(c)});
-  }
   const auto longest =
       std::ranges::max_element(stack.extents, {}, &Divisor::value) - stack.extents.begin();
   Nest<3> calls;
@@ -69,7 +70,7 @@ void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) 
                   .b = matrices(b, 1),
                   .c = matrices(c, 2)};
   const Device device = plan.device();
-  Libraries* const libraries = &back_end(device).libraries();
+  Libraries* const libraries = back_end(device).libraries();
   plan.with_own_scratch([&] {
     const PlannedWorkspace workspace(plan, libraries->prepare_gemm());
     plan.step([=](const Run& run) {
@@ -86,6 +87,47 @@ void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) 
       result.write_back();
     });
   });
+}
+
+template <class T>
+void add_tiled_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c,
+                    const Nest<3>& stack) {
+  const int rows = c.rank() - 2;
+  launch(plan, stack.count * tiles_of<T>(c.shape()), [=](const Run& run) {
+    const auto operand = [&](const Buffer& each, int axis, int k_axis) {
+      return GemmOperand<T>{reals<T>(run, each), each.shape()[axis], each.strides()[axis],
+                            each.strides()[k_axis]};
+    };
+    return TiledGemm<T>{operand(a, rows, rows + 1), operand(b, rows + 1, rows), a.shape().back(),
+                        reals<T>(run, c),           c.strides().back(),         stack};
+  });
+}
+
+template <class T>
+void add_gemm(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& c) {
+  if (as_blas(c)->transposed) {
+    return add_gemm<T>(plan, b.transposed(), a.transposed(), c.transposed());
+  }
+  Nest<3> stack;
+  for (int axis = c.rank() - 3; axis >= 0; --axis) {
+    const auto step = [&](const Buffer& each) {
+      return each.shape()[axis] == 1 ? 0 : each.strides()[axis];
+    };
+    stack.wrap(c.shape()[axis], {step(a), step(b), step(c)});
+  }
+  (has_libraries(plan) ? add_library_gemm : add_tiled_gemm<T>)(plan, a, b, c, stack);
+}
+
+/// The length of split-K's slices at which the tiled GEMM has blocks enough for a small GPU. A
+/// library splits for itself.
+template <class T>
+Index busy_split(const Planner& plan, const Shape& product, Index k) {
+  constexpr Index kBlocks = kBusyBlocks / 8;
+  constexpr Index kShortest = 512;
+  if (has_libraries(plan)) return k;
+  const Index tiles = part_of(product, 0, product.size() - 2).product() * tiles_of<T>(product);
+  const Index length = ceil_div(k, ceil_div(kBlocks, tiles));
+  return round_up(std::max(length, kShortest), TiledGemm<T>::kDepth);
 }
 
 /// `length` indices of one axis, from `first` on.
@@ -113,13 +155,13 @@ void add_split_k(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
                     split_length * operand.strides()[axis]);
   };
   if (batched > 0) {
-    add_gemm(plan, slices_of(a, a.rank() - 1), slices_of(b, b.rank() - 2),
-             batch_of(sums.view(c), stride));
+    add_gemm<T>(plan, slices_of(a, a.rank() - 1), slices_of(b, b.rank() - 2),
+                batch_of(sums.view(c), stride));
   }
   for (Index i = batched; i < splits; ++i) {
     const Index length = std::min(split_length, k - i * split_length);
-    add_gemm(plan, slice_of(a, a.rank() - 1, i * split_length, length),
-             slice_of(b, b.rank() - 2, i * split_length, length), sums.view(c, i * stride));
+    add_gemm<T>(plan, slice_of(a, a.rank() - 1, i * split_length, length),
+                slice_of(b, b.rank() - 2, i * split_length, length), sums.view(c, i * stride));
   }
   gpu::add_reduction<T>(plan, Reduction::sum, sums.view({splits, c.count()}, {stride, 1}), {0},
                         c.view(Spec({c.count()}, dtype_of<T>())));
@@ -140,8 +182,9 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
   const int rows = y.rank() - 2;
   const Shape full = joined(*common_shape(part_of(a.shape(), 0, rows), part_of(b.shape(), 0, rows)),
                             part_of(y.shape(), rows));
-  const Index split_length = longest_sum(operands, allows_tf32(plan.signature(), operands),
-                                         y.dtype(), plan.signature().precision);
+  const Index split_length = std::min(longest_sum(operands, allows_tf32(plan.signature(), operands),
+                                                  y.dtype(), plan.signature().precision),
+                                      busy_split<T>(plan, full, a.shape().back()));
   const bool is_long = a.shape().back() > split_length;
 
   // A 16-bit result is rounded once, after the bias.
@@ -149,7 +192,7 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
                         (!bias || y.dtype() == dtype_of<T>());
   const Buffer product = in_place ? y : plan.temporary(Spec(full, dtype_of<T>()));
   is_long ? add_split_k<T>(plan, left, right, product, split_length)
-          : add_gemm(plan, left, right, product);
+          : add_gemm<T>(plan, left, right, product);
   if (full == y.shape()) return add_bias(plan, product, bias, y);
   add_bias(plan, product, bias, product);
   gpu::add_reduction<T>(plan, Reduction::sum, product, stretched_axes(y.shape(), full), y);

@@ -20,8 +20,7 @@ struct LaunchTable {
 template <class Kernel>
 struct SharedOf {};
 
-template <class Kernel>
-  requires requires { typename Kernel::Shared; }
+template <HasShared Kernel>
 struct SharedOf<Kernel> {
   using Shared = Kernel::Shared;
 };

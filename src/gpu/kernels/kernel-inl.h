@@ -79,7 +79,7 @@ struct alignas(sizeof(Stored) < 4 ? kFloat4Size * sizeof(Stored) : 16) Packed {
 
   /// Stores integer words, since the compiler may split the store of a struct into scalar stores.
   GRADINE_DEVICE void store_whole(Stored* data) const {
-    using Word = std::conditional_t<alignof(Packed) == 8, std::uint64_t, __uint128_t>;
+    using Word = std::conditional_t<alignof(Packed) == 8, std::uint64_t, Bits128>;
     if constexpr (sizeof(Packed) < sizeof(Word)) {
       *reinterpret_cast<Packed*>(data) = *this;
     } else {
@@ -93,7 +93,7 @@ struct alignas(sizeof(Stored) < 4 ? kFloat4Size * sizeof(Stored) : 16) Packed {
 /// The float4 of `element(i)`.
 template <class Element>
 GRADINE_DEVICE auto float4_of(const Element& element) {
-  return std::array{element(0), element(1), element(2), element(3)};
+  return Float4<decltype(element(0))>{element(0), element(1), element(2), element(3)};
 }
 
 /// `count` elements at any alignment, and then zeros.

@@ -3,12 +3,17 @@
 // A kernel is a struct of its arguments, which the core fills. Its body is its
 // `GRADINE_DEVICE void operator()(const Thread&) const`, defined in a .cu file that only the back
 // end compiles. If it has a member type `Shared`, the body takes a `Shared&` too: the block's
-// shared memory, which starts uninitialised.
+// shared memory, which starts uninitialised. With `WarpShared` in its place, each warp has its own.
+//
+// The warps of a kernel without `Shared` never meet, so a back end may run each as a block of its
+// own. In one with `Shared`, the whole block must come to each shuffle and vote, so a back end may
+// make them of barriers.
 #pragma once
 
 #include <gradine/dtype.h>
 
 #include "backends/block.h"
+#include "backends/high_product.h"
 #include "backends/host_device.h"
 #include "core/fault.h"
 #include "core/index.h"
@@ -61,7 +66,7 @@ class Divisor {
   /// 0 is taken as 1: there is then no index to divide.
   Divisor(Index value) : value_(std::max<Index>(value, 1)) {
     while ((std::uint64_t{1} << shift_) < static_cast<std::uint64_t>(value_)) ++shift_;
-    const Wide excess = (std::uint64_t{1} << shift_) - value_;
+    const __uint128_t excess = (std::uint64_t{1} << shift_) - value_;
     magic_ = static_cast<std::uint64_t>((excess << 64) / value_) + 1;
     magic32_ = static_cast<std::uint32_t>((magic_ - 1) >> 32) + 1;
   }
@@ -70,8 +75,7 @@ class Divisor {
 
   constexpr Index quotient(Index index) const {
     const auto bits = static_cast<std::uint64_t>(index);
-    const auto high = static_cast<std::uint64_t>((Wide{bits} * magic_) >> 64);
-    return static_cast<Index>((high + bits) >> shift_);
+    return static_cast<Index>((high_product(bits, magic_) + bits) >> shift_);
   }
 
   /// Divides `index`, and returns the remainder: its innermost coordinate.
@@ -94,8 +98,6 @@ class Divisor {
   }
 
  private:
-  using Wide = __uint128_t;
-
   Index value_ = 1;
   std::uint64_t magic_ = 1;
   std::uint32_t magic32_ = 1;

@@ -71,7 +71,7 @@ class MapValues {
   }
 
   GRADINE_DEVICE void compute() {
-    if constexpr (std::is_invocable_v<Function, const typename Function::Float4s&>) {
+    if constexpr (requires { map_.function(inputs_); }) {
       outputs_[0] = map_.function(inputs_);
     } else {
 #pragma unroll

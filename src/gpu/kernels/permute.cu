@@ -54,6 +54,11 @@ constexpr std::array<int, 2> corner_of(const PermuteTiling& tiling, int tile) {
 
 template <class Unit>
 GRADINE_DEVICE void PermuteTiles<Unit>::operator()(const Thread& thread, Shared& shared) const {
+  // A compiler may keep a struct in memory, but not an integer.
+  using Word = std::conditional_t<sizeof(Unit) == sizeof(Bits128), Bits128, Unit>;
+  const auto* const source = reinterpret_cast<const Word*>(from);
+  auto* const target = reinterpret_cast<Word*>(to);
+  auto* const slots = reinterpret_cast<Word*>(shared.data());
   const UnitOffsets<kThreadUnits> offsets(tiling, thread.index());
   const int beyond = tiling.tile_units - thread.index();
   const auto for_each_unit = [&](const auto& visit) {
@@ -67,15 +72,15 @@ GRADINE_DEVICE void PermuteTiles<Unit>::operator()(const Thread& thread, Shared&
 #pragma unroll 1
   for (int tile = 0; tile < count; ++tile) {
     const std::array<int, 2> corner = corner_of(tiling, first + tile);
-    std::array<Unit, kThreadUnits> units{};
-    for_each_unit([&](int i) { units[i] = from[corner[0] + offsets.from[i]]; });
+    std::array<Word, kThreadUnits> units{};
+    for_each_unit([&](int i) { units[i] = source[corner[0] + offsets.from[i]]; });
     if (tiling.transposes) {
       if (tile > 0) thread.barrier();
-      for_each_unit([&](int i) { shared[padded_slot(offsets.slot(i))] = units[i]; });
+      for_each_unit([&](int i) { slots[padded_slot(offsets.slot(i))] = units[i]; });
       thread.barrier();
-      for_each_unit([&](int i) { units[i] = shared[padded_slot(thread.index() + i * kThreads)]; });
+      for_each_unit([&](int i) { units[i] = slots[padded_slot(thread.index() + i * kThreads)]; });
     }
-    for_each_unit([&](int i) { to[corner[1] + offsets.to[i]] = units[i]; });
+    for_each_unit([&](int i) { target[corner[1] + offsets.to[i]] = units[i]; });
   }
 }
 

@@ -157,7 +157,7 @@ void run_in_its_place(const Convolution& problem, const std::array<void*, 3>& me
 
 void add_library_call(Planner& plan, const Convolution& problem, const ConvBuffers& buffers) {
   const Device device = plan.device();
-  const std::shared_ptr algorithm = back_end(device).libraries().find_algorithm(problem);
+  const std::shared_ptr algorithm = back_end(device).libraries()->find_algorithm(problem);
   plan.with_own_scratch([&] {
     const PlannedWorkspace workspace(plan, algorithm->workspace_bytes());
     plan.step([=](const Run& run) {
@@ -208,7 +208,7 @@ Support LibraryConvolution<T>::supports(const ConvProblem& problem) {
   }
   const std::vector<Convolution> calls = calls_for(problem, whole);
   if (calls.empty()) return "its sums might be too long for the precision";
-  Libraries& libraries = back_end(device_of(call)).libraries();
+  Libraries& libraries = *back_end(device_of(call)).libraries();
   const bool found = libraries.find_algorithm(calls.front()) != nullptr &&
                      (calls.size() == 1 || libraries.find_algorithm(calls.back()) != nullptr);
   return found ? kSupported : "it has no deterministic algorithm for the problem";

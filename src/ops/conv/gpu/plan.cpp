@@ -55,7 +55,8 @@ Implementation convolution_by(std::string_view name) {
 }
 
 std::string_view convolution_library(Device device) {
-  return back_end(device).libraries().convolution_name();
+  const Libraries* const libraries = back_end(device).libraries();
+  return libraries != nullptr ? libraries->convolution_name() : "";
 }
 
 }  // namespace

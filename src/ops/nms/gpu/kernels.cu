@@ -84,7 +84,6 @@ GRADINE_DEVICE void SettleWave<T>::operator()(const Thread& thread) const {
   for (int word = 0; word * kLanes < wave.size; ++word) {
     const int first = word * kLanes;
     const bool exists = first + lane < wave.size;
-    const RankedBox<T> own = wave.boxes[exists ? first + lane : first];
     const std::uint32_t near = exists ? wave.overlaps[(first + lane) * kLanes + word] : ~0U;
     std::uint32_t waiting = thread.ballot((near >> lane & 1) == 0);
     waiting &= ~thread.shuffle(suppressed, word);
@@ -103,8 +102,8 @@ GRADINE_DEVICE void SettleWave<T>::operator()(const Thread& thread) const {
       if ((survivors >> i & 1) != 0) suppressed |= wave.overlaps[(first + i) * kLanes + lane];
     }
     if (place < 0) continue;
-    wave.kept[place] = own;
-    keep[place] = own.row;
+    wave.kept[place] = wave.boxes[first + lane];
+    keep[place] = wave.boxes[first + lane].row;
   }
   if (lane == 0) *count = kept;
 }

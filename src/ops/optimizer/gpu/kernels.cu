@@ -13,14 +13,26 @@ GRADINE_DEVICE std::array<T, 2> SgdStep<T>::operator()(const std::array<T, 5>& i
   return {std::fma(-rate, direction, w), next_velocity};
 }
 
+/// By squaring, since a device without f64 has no `pow` for it. Steps have no fraction, but one
+/// that is given gets the precision of `T`.
+template <class T>
+GRADINE_DEVICE double power(double base, double exponent) {
+  const double whole = exponent > 0 && exponent < 0x1p62 ? std::floor(exponent) : 0;
+  double result = std::pow(static_cast<T>(base), static_cast<T>(exponent - whole));
+  for (auto bits = static_cast<Index>(whole); bits > 0; bits /= 2, base *= base) {
+    if (bits % 2 == 1) result *= base;
+  }
+  return result;
+}
+
 template <class T>
 GRADINE_DEVICE void AdamWFactors<T>::operator()(const Thread& thread) const {
   if (thread.global() > 0) return;
   const double given_rate = load(rate, 0);
   const double steps = load(step, 0);
   factors[kShrink] = static_cast<T>(1 - given_rate * decay);
-  factors[kStepSize] = static_cast<T>(given_rate / (1 - std::pow(beta1, steps)));
-  factors[kSquareCorrection] = static_cast<T>(1 / (1 - std::pow(beta2, steps)));
+  factors[kStepSize] = static_cast<T>(given_rate / (1 - power<T>(beta1, steps)));
+  factors[kSquareCorrection] = static_cast<T>(1 / (1 - power<T>(beta2, steps)));
 }
 
 template <class T>

@@ -63,7 +63,7 @@ class TileGradient {
 
  public:
   GRADINE_DEVICE TileGradient(const Kernel& kernel, const Thread& thread,
-                              Kernel::WarpMemory& memory)
+                              Kernel::WarpShared& memory)
       : kernel_(kernel), grid_(kernel.pooled.grid), thread_(thread), memory_(memory) {
     // Neighbouring warps read neighbouring channels of the same bins.
     Index number = thread.global_warp();
@@ -175,7 +175,7 @@ class TileGradient {
   const Kernel& kernel_;
   const RoiGrid& grid_;
   const Thread& thread_;
-  Kernel::WarpMemory& memory_;
+  Kernel::WarpShared& memory_;
   ImagePlane plane_{};
   Rectangle tile_;
   /// The first channel, among those of all classes, and how many.
@@ -187,7 +187,7 @@ class TileGradient {
 
 template <class T>
 GRADINE_DEVICE void GatherPixelGradients<T>::operator()(const Thread& thread,
-                                                        Shared& queues) const {
+                                                        WarpShared& queue) const {
   const RoiGrid& grid = pooled.grid;
   Index number = thread.global_warp();
   const Index first = chunks.peel(number) * kChannels + Index{thread.lane()} * kFloat4Size;
@@ -209,7 +209,7 @@ GRADINE_DEVICE void GatherPixelGradients<T>::operator()(const Thread& thread,
     }
   };
   std::array<Float4<Sum<T>>, kFloat4s> sums;
-  BinFinder finder(thread, grid, pooled.index, plane, queues[thread.warp()]);
+  BinFinder finder(thread, grid, pooled.index, plane, queue);
   while (finder.find({row, row, column, column})) {
     // Each lane weighs one bin. Then all lanes add each of those.
     const BoxBin own = finder.take();
@@ -230,8 +230,9 @@ GRADINE_DEVICE void GatherPixelGradients<T>::operator()(const Thread& thread,
 }
 
 template <class T>
-GRADINE_DEVICE void GatherTileGradients<T>::operator()(const Thread& thread, Shared& shared) const {
-  TileGradient<T>(*this, thread, shared[thread.warp()]).run();
+GRADINE_DEVICE void GatherTileGradients<T>::operator()(const Thread& thread,
+                                                       WarpShared& memory) const {
+  TileGradient<T>(*this, thread, memory).run();
 }
 
 KernelTable roi_gather_kernels() {

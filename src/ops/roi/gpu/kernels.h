@@ -148,7 +148,7 @@ struct GatherPixelGradients {
   static constexpr Index kChannels = Index{kFloat4s} * kFloat4Size * kLanes;
   /// Finding and adding bound it, and not memory.
   static constexpr int kRegisters = 80;
-  using Shared = std::array<BinQueue, kWarps>;
+  using WarpShared = BinQueue;
 
   PooledGradient<T> pooled;
   Divisor chunks;
@@ -156,7 +156,7 @@ struct GatherPixelGradients {
   Divisor height;
   Reals<T> dx;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& queues) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, WarpShared& queue) const;
 };
 
 /// For few channels a class, as in position-sensitive pooling. A warp for each tile of pixels,
@@ -166,11 +166,10 @@ template <class T>
 struct GatherTileGradients {
   /// The compensated sums of a tile. The tiles and queues of a block then take 44 of its 48 KB.
   static constexpr int kSums = 2560 / sizeof(T);
-  struct WarpMemory {
+  struct WarpShared {
     BinQueue queue;
     std::array<Sum<T>, kSums> sums;
   };
-  using Shared = std::array<WarpMemory, kWarps>;
 
   PooledGradient<T> pooled;
   Divisor float4s;
@@ -181,7 +180,7 @@ struct GatherTileGradients {
   Divisor tiles_down;
   Reals<T> dx;
 
-  GRADINE_DEVICE void operator()(const Thread& thread, Shared& shared) const;
+  GRADINE_DEVICE void operator()(const Thread& thread, WarpShared& memory) const;
 };
 
 /// What each bin adds to its two offsets' gradients, as [bins, 2]. 2 to the power `lane_bits` lanes
