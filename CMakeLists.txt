@@ -2,6 +2,9 @@ cmake_minimum_required(VERSION 3.25)
 project(gradine VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "The operators that train convolutional networks and detectors")
 
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_SHARED_LIBS "Build shared libraries, and not static archives" ON)
+endif()
 option(GRADINE_OPENMP "Share the OpenMP threads of a host such as PyTorch" ON)
 option(GRADINE_IO "Build gradine::io, the library for files" ON)
 option(GRADINE_MPI "Build gradine::mpi, if MPI is found" ${PROJECT_IS_TOP_LEVEL})

@@ -5,7 +5,7 @@ BUILD := build/$(PRESET)
 FILTER ?= -Slow*
 
 .PHONY: build demo tutorial test test-slow test-python test-cpus test-toolchain fuzz wheel cuda \
-  opencl gpu-bundle gpu-rehearsal bench lint format symbols configure clean
+  test-windows test-libcxx test-musl test-macos test-opencl opencl gpu-bundle gpu-rehearsal bench lint format symbols configure clean
 
 build: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target gradine_cli
@@ -44,6 +44,15 @@ test-toolchain: build/highway
 	$(MAKE) configure PRESET=toolchain
 	cmake --build build/toolchain --parallel $(JOBS) --target gradine_kernel_tests
 	JOBS=$(JOBS) scripts/shards build/toolchain/bin/gradine_kernel_tests '--gtest_filter=$(FILTER)'
+
+# The core on other systems and with other standard libraries.
+test-windows test-libcxx test-musl test-macos: test-%:
+	JOBS=$(JOBS) scripts/test-platform $* '$(FILTER)'
+
+# Every suite that runs on a device, and every operator's examples, on OpenCL.
+test-opencl: configure
+	cmake --build $(BUILD) --parallel $(JOBS)
+	JOBS=$(JOBS) scripts/check-opencl $(BUILD) all
 
 build/highway:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba on the PATH" >&2; exit 1; }

@@ -1,5 +1,5 @@
 # find_package(gradine) gives gradine::gradine, and gradine::io, ::tasks and ::mpi if they were built.
-# The libraries are shared and their headers include no other project's, so there is no more to find.
+# The headers include no other project's, and archives name the system's libraries, so there is no more to find.
 
 include("${CMAKE_CURRENT_LIST_DIR}/gradine-targets.cmake")
 

@@ -2,7 +2,7 @@
 #
 #   runtime      the shared libraries
 #   program      the gradine program
-#   development  headers, the names that linkers look for, CMake and pkg-config files
+#   development  headers, static archives, the names that linkers look for, CMake and pkg-config files
 
 include(CMakePackageConfigHelpers)
 
@@ -16,16 +16,29 @@ function(gradine_install_library target name module requires description)
   set_property(TARGET ${target} PROPERTY EXPORT_NAME ${name})
   set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
   install(TARGETS ${target} EXPORT gradine
-          LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+          LIBRARY COMPONENT runtime NAMELINK_COMPONENT development RUNTIME COMPONENT runtime
+          ARCHIVE COMPONENT development
           INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  # There is only one kind of library in a tree, so an archive's needs are not left to --static.
+  if(GRADINE_LIBRARY_TYPE STREQUAL STATIC)
+    get_property(needed TARGET ${target} PROPERTY GRADINE_NEEDED_NAMES)
+    list(TRANSFORM needed PREPEND " -l")
+    string(JOIN "" static_libs ${needed} " ${GRADINE_DROP_UNUSED}")
+    set(static_cflags " -DGRADINE_STATIC")
+  endif()
   configure_file(cmake/gradine.pc.in ${module}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${module}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
           COMPONENT development)
 endfunction()
 
+# A program in C would not link the C++ runtime by itself.
+set(runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+gradine_needs(gradine NAMES ${runtime})
+
 gradine_install_library(gradine gradine gradine "" "${PROJECT_DESCRIPTION}")
 install(DIRECTORY include/gradine TYPE INCLUDE COMPONENT development PATTERN io EXCLUDE
-        PATTERN mpi.h EXCLUDE PATTERN tasks* EXCLUDE)
+        PATTERN mpi.h EXCLUDE PATTERN tasks* EXCLUDE PATTERN c_models.h EXCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/gradine COMPONENT development)
 
 if(GRADINE_IO)
@@ -35,8 +48,8 @@ if(GRADINE_IO)
                           "Classifiers, detectors and segmenters from labelled pictures")
   install(DIRECTORY include/gradine/io include/gradine/tasks
           DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradine COMPONENT development)
-  install(FILES include/gradine/tasks.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradine
-          COMPONENT development)
+  install(FILES include/gradine/tasks.h include/gradine/c_models.h
+          DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradine COMPONENT development)
 endif()
 
 if(GRADINE_MPI)

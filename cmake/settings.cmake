@@ -3,11 +3,26 @@
 # Before version 1, a program must be compiled anew for each minor version.
 set(GRADINE_SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
+# Only an explicit OFF gives static archives.
+set(GRADINE_LIBRARY_TYPE SHARED)
+if(DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS)
+  set(GRADINE_LIBRARY_TYPE STATIC)
+endif()
+
+# With each function in a section of its own, a link drops what its program never calls.
+add_compile_options(-ffunction-sections -fdata-sections)
+set(GRADINE_DROP_UNUSED -Wl,--gc-sections)
+if(APPLE)
+  set(GRADINE_DROP_UNUSED -Wl,-dead_strip)
+endif()
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -39,6 +54,11 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wn
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-stringop-overflow
                       -Wno-array-bounds)
+endif()
+
+# On Windows GCC aligns its stack to 16 bytes only, yet spills wider vectors by aligned moves.
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
 endif()
 
 # In a unity build GCC takes a source file for a header, and warns about its unnamed namespace.
@@ -84,11 +104,27 @@ function(gradine_exports target map)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${map})
 endfunction()
 
-# Makes a target one of the shared libraries that users link. A host that does not install them
-# builds only those that it links.
+# Links a library with other projects' targets. Whoever links its installed archive needs the
+# system's libraries that follow NAMES.
+function(gradine_needs target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" NAMES)
+  set_property(TARGET ${target} APPEND PROPERTY GRADINE_NEEDED_NAMES ${arg_NAMES})
+  list(TRANSFORM arg_UNPARSED_ARGUMENTS REPLACE ".+" "$<BUILD_INTERFACE:\\0>")
+  list(TRANSFORM arg_NAMES REPLACE ".+" "$<INSTALL_INTERFACE:\\0>")
+  target_link_libraries(${target} PRIVATE ${arg_UNPARSED_ARGUMENTS} ${arg_NAMES})
+endfunction()
+
+# Makes a target one of the libraries that users link. A host that does not install them builds
+# only those that it links.
 function(gradine_library target)
   gradine_unite(${target})
-  gradine_exports(${target} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  if(GRADINE_LIBRARY_TYPE STREQUAL STATIC)
+    target_compile_definitions(${target} PUBLIC GRADINE_STATIC)
+    target_link_options(${target} INTERFACE ${GRADINE_DROP_UNUSED})
+  elseif(LINUX)
+    gradine_exports(${target} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+    target_link_options(${target} PRIVATE ${GRADINE_DROP_UNUSED} LINKER:--as-needed)
+  endif()
   set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION}
                                              SOVERSION ${GRADINE_SOVERSION})
   if(NOT PROJECT_IS_TOP_LEVEL AND NOT GRADINE_INSTALL)

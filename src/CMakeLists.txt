@@ -1,10 +1,25 @@
 file(STRINGS ops/families.def families REGEX "^GRADINE_FAMILY")
-list(TRANSFORM families REPLACE "GRADINE_FAMILY\\((.*)\\)" "ops/\\1")
+list(TRANSFORM families REPLACE "GRADINE_FAMILY\\(([a-z_]+).*" "ops/\\1")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops/families.def)
-gradine_sources(sources RECURSE platform core runtime cpu ops/common ${families} graph compiler
-                compiler/fused check train c)
+# What differs between systems. The other shared libraries have copies of their own.
+set(systems platform/posix platform/linux)
+if(WIN32)
+  set(systems platform/windows)
+elseif(APPLE)
+  set(systems platform/posix platform/darwin)
+endif()
+gradine_sources(platform_sources platform ${systems})
+set(platform_copy "")
+if(GRADINE_LIBRARY_TYPE STREQUAL SHARED)
+  set(platform_copy ${platform_sources})
+  list(FILTER platform_copy INCLUDE REGEX "/(library|cores|limits)\\.cpp$")
+endif()
+
+gradine_sources(c_sources c)
+gradine_sources(sources RECURSE core runtime cpu ops/common ${families} graph compiler
+                compiler/fused check train)
 list(REMOVE_DUPLICATES sources)
-list(APPEND sources registry.cpp)
+list(APPEND sources ${platform_sources} ${c_sources} registry.cpp)
 
 # What plans and launches GPU kernels is in the core, and needs no vendor's toolkit. It is one
 # translation unit.
@@ -13,12 +28,12 @@ file(GLOB gpu_plans CONFIGURE_DEPENDS backends/*.cpp gpu/engines/*.cpp ops/*.cpp
 list(REMOVE_ITEM sources ${gpu_plans})
 set_source_files_properties(${gpu_plans} registry.cpp PROPERTIES UNITY_GROUP gpu_plans)
 
-add_library(gradine SHARED ${sources} ${gpu_plans})
+add_library(gradine ${GRADINE_LIBRARY_TYPE} ${sources} ${gpu_plans})
 add_library(gradine::gradine ALIAS gradine)
 target_compile_features(gradine PUBLIC cxx_std_20)
 target_include_directories(gradine PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                    PRIVATE .)
-target_link_libraries(gradine PRIVATE hwy::hwy fmt::fmt-header-only ${CMAKE_DL_LIBS})
+gradine_needs(gradine hwy::hwy fmt::fmt-header-only ${CMAKE_DL_LIBS} NAMES ${CMAKE_DL_LIBS})
 target_compile_definitions(gradine PRIVATE GRADINE_VERSION="${PROJECT_VERSION}")
 
 # Only these targets: SVE vectors cannot be array elements, and the others are not worth their size.
@@ -51,7 +66,7 @@ set_property(SOURCE ops/elementwise/cpu/kernels.cpp PROPERTY COMPILE_OPTIONS
              "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
 
 if(GRADINE_OPENMP)
-  target_link_libraries(gradine PRIVATE OpenMP::OpenMP_CXX)
+  gradine_needs(gradine OpenMP::OpenMP_CXX NAMES ${OpenMP_CXX_LIB_NAMES})
 endif()
 
 gradine_library(gradine)
@@ -66,16 +81,15 @@ add_subdirectory(backends)
 # Files are a library of their own, so that the core needs none of their dependencies.
 if(GRADINE_IO)
   gradine_sources(sources io io/images io/labels io/hub)
-  add_library(gradine_io SHARED ${sources} platform/library.cpp)
+  add_library(gradine_io ${GRADINE_LIBRARY_TYPE} ${sources} ${platform_copy})
   add_library(gradine::io ALIAS gradine_io)
   target_include_directories(gradine_io PRIVATE .)
-  target_link_libraries(gradine_io PUBLIC gradine PRIVATE fmt::fmt-header-only
-                                   nlohmann_json::nlohmann_json ZLIB::ZLIB)
-  target_link_libraries(gradine_io PRIVATE JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF
-                                           gradine_system::webp gradine_system::webpdemux
-                                           gradine_system::utf8proc gradine_system::xxhash)
-  target_link_libraries(gradine_io PRIVATE pugixml::pugixml gradine_system::yaml-cpp
-                                           gradine_system::csv)
+  target_link_libraries(gradine_io PUBLIC gradine)
+  gradine_needs(gradine_io fmt::fmt-header-only nlohmann_json::nlohmann_json ZLIB::ZLIB NAMES z)
+  gradine_needs(gradine_io JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF gradine_system::webp
+                gradine_system::webpdemux NAMES jpeg png gif tiff webpdemux webp)
+  gradine_needs(gradine_io gradine_system::utf8proc gradine_system::xxhash pugixml::pugixml
+                gradine_system::yaml-cpp gradine_system::csv NAMES utf8proc xxhash pugixml yaml-cpp csv)
   target_include_directories(gradine_io SYSTEM PRIVATE ${GRADINE_STB_HEADERS})
   # libcurl is loaded at the first download, so only its headers are needed here.
   target_include_directories(gradine_io SYSTEM PRIVATE ${GRADINE_CURL_HEADERS})
@@ -84,12 +98,13 @@ if(GRADINE_IO)
   gradine_library(gradine_io)
   include(io/onnx/onnx.cmake)
 
-  gradine_sources(sources tasks tasks/data tasks/models tasks/run tasks/report)
-  add_library(gradine_tasks SHARED ${sources})
+  gradine_sources(sources tasks tasks/data tasks/models tasks/run tasks/report c/models)
+  add_library(gradine_tasks ${GRADINE_LIBRARY_TYPE} ${sources})
   add_library(gradine::tasks ALIAS gradine_tasks)
   target_include_directories(gradine_tasks PRIVATE .)
-  target_link_libraries(gradine_tasks PUBLIC gradine_io PRIVATE fmt::fmt-header-only ${CMAKE_DL_LIBS}
-                        nlohmann_json::nlohmann_json pugixml::pugixml gradine_system::yaml-cpp)
+  target_link_libraries(gradine_tasks PUBLIC gradine_io)
+  gradine_needs(gradine_tasks fmt::fmt-header-only nlohmann_json::nlohmann_json pugixml::pugixml
+                gradine_system::yaml-cpp ${CMAKE_DL_LIBS})
   target_compile_definitions(
     gradine_tasks PRIVATE GRADINE_MPI_LIBRARY="libgradine_mpi.so.${GRADINE_SOVERSION}")
   gradine_library(gradine_tasks)
@@ -98,9 +113,10 @@ endif()
 # gradine::tasks loads this only under mpirun, so nothing else needs MPI.
 if(GRADINE_MPI)
   gradine_sources(sources mpi)
-  add_library(gradine_mpi SHARED ${sources} platform/cores.cpp platform/limits.cpp)
+  add_library(gradine_mpi ${GRADINE_LIBRARY_TYPE} ${sources} ${platform_copy})
   add_library(gradine::mpi ALIAS gradine_mpi)
   target_include_directories(gradine_mpi PRIVATE .)
-  target_link_libraries(gradine_mpi PUBLIC gradine PRIVATE MPI::MPI_CXX)
+  target_link_libraries(gradine_mpi PUBLIC gradine)
+  gradine_needs(gradine_mpi MPI::MPI_CXX NAMES ${MPI_CXX_LIB_NAMES})
   gradine_library(gradine_mpi)
 endif()

@@ -12,7 +12,7 @@ KernelTable permute_kernels();
 KernelTable reduction_kernels();
 KernelTable sort_kernels();
 KernelTable spin_kernels();
-#define GRADINE_FAMILY(family) KernelTable family##_kernels();
+#define GRADINE_FAMILY(family, ...) KernelTable family##_kernels();
 #include "ops/families.def"
 #undef GRADINE_FAMILY
 
@@ -21,7 +21,7 @@ namespace {
 KernelTable all_kernels() {
   KernelTable all = cell_list_kernels() + copy_kernels() + fused_kernels() + gemm_kernels() +
                     permute_kernels() + reduction_kernels() + sort_kernels() + spin_kernels();
-#define GRADINE_FAMILY(family) all = all + family##_kernels();
+#define GRADINE_FAMILY(family, ...) all = all + family##_kernels();
 #include "ops/families.def"
 #undef GRADINE_FAMILY
   return all;

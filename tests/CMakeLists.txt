@@ -20,10 +20,10 @@ target_link_libraries(gradine_test_kernels PRIVATE gradine_test_support)
 add_executable(gradine_kernel_tests EXCLUDE_FROM_ALL)
 target_link_libraries(gradine_kernel_tests PRIVATE gradine_test_kernels gradine_test_support)
 
-gradine_sources(sources core graph check train io c cli gpu fuzz)
+gradine_sources(sources core graph check train io c cli device fuzz)
 add_executable(gradine_tests ${sources})
 add_dependencies(gradine_tests gradine_cli)
-target_link_libraries(gradine_tests PRIVATE gradine_test_kernels gradine_test_support gradine::io)
+target_link_libraries(gradine_tests PRIVATE gradine_test_kernels gradine_test_support gradine::tasks)
 gradine_unite(gradine_test_support gradine_test_kernels gradine_tests)
 gradine_precompile(gradine_tests support/testing.h)
 
@@ -57,7 +57,7 @@ endforeach()
 add_test(NAME Fast.WithoutVnni COMMAND gradine_tests --gtest_filter=Fast.Agrees*:Fast.NeverOverflows)
 set_tests_properties(Fast.WithoutVnni PROPERTIES ENVIRONMENT GRADINE_CPU=vnni=0)
 
-add_subdirectory(gpu)
+add_subdirectory(device)
 
 # tests/python/onnx runs it.
 add_executable(onnx_driver onnx/driver.cpp)

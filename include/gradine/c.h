@@ -187,6 +187,31 @@ GRADINE_API gradine_status gradine_infer_outputs(const char* op, const gradine_s
                                                  size_t output_count, const char* options,
                                                  const gradine_context* context);
 
+// Plans
+
+/// A call that has been checked and given an implementation, to be run many times. It never
+/// changes, so several threads may run it at once, each with its own scratch.
+typedef struct gradine_plan gradine_plan;
+
+/// Takes what `gradine_call` does, with a spec in place of each tensor, or stores null. The pool,
+/// the heap and the stream of the context must outlive the plan.
+GRADINE_API gradine_status gradine_plan_create(const char* op, const gradine_spec* const* inputs,
+                                               size_t input_count,
+                                               const gradine_spec* const* outputs,
+                                               size_t output_count, gradine_mode mode,
+                                               const char* options, const gradine_context* context,
+                                               gradine_plan** plan);
+/// The scratch that a run needs, at any alignment, on the device of its tensors.
+GRADINE_API gradine_status gradine_plan_scratch_bytes(const gradine_plan* plan, size_t* bytes);
+/// Runs on tensors that have the planned specs. With a null `scratch` it takes its own from the
+/// context's allocator.
+GRADINE_API gradine_status gradine_plan_run(const gradine_plan* plan,
+                                            const gradine_tensor* const* inputs, size_t input_count,
+                                            gradine_tensor* const* outputs, size_t output_count,
+                                            void* scratch, size_t scratch_bytes);
+/// Null is ignored.
+GRADINE_API void gradine_plan_destroy(gradine_plan* plan);
+
 // Convolution
 
 typedef struct gradine_conv_options {

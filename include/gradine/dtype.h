@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gradine/api.h>
+#include <gradine/standard_library.h>
 
 #include <concepts>
 #include <cstdint>

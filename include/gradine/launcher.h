@@ -1,7 +1,7 @@
 // What a launcher of parallel jobs, such as mpirun or srun, has told this process.
 #pragma once
 
-#include <gradine/api.h>
+#include <gradine/standard_library.h>
 
 #include <optional>
 #include <string>

@@ -49,6 +49,9 @@ class GRADINE_API Plan {
 
  private:
   struct State;
+  explicit Plan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  friend Plan plan_of(const struct Operator&, const Problem&, const Context&, std::string_view);
+
   std::shared_ptr<const State> state_;
 };
 

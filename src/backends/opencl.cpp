@@ -14,9 +14,19 @@ const gpu::OpenclFunctions& opencl_functions() {
 }  // namespace
 
 std::vector<std::string> opencl::devices() { return opencl_functions().devices(); }
+
 void opencl::use_device(int number) { opencl_functions().use_device(number); }
-void opencl::use_queue(void* queue) { opencl_functions().use_queue(queue); }
-void* opencl::default_queue() { return opencl_functions().default_queue(); }
+
+// After either of these the caller may wrap memory of its own, which only an open back end borrows.
+void opencl::use_queue(void* queue) {
+  opencl_functions().use_queue(queue);
+  gpu::back_end(Device::opencl);
+}
+
+void* opencl::default_queue() {
+  gpu::back_end(Device::opencl);
+  return opencl_functions().default_queue();
+}
 
 std::string opencl::describe() { return gpu::back_end(Device::opencl).describe(); }
 

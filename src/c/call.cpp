@@ -7,14 +7,6 @@
 namespace gradine::c {
 namespace {
 
-std::vector<Tensor> inputs_of(const Call& call) {
-  std::vector<Tensor> inputs;
-  for (const gradine_tensor* input : call.inputs) {
-    inputs.push_back(input != nullptr ? value_of(input, "an input") : Tensor());
-  }
-  return inputs;
-}
-
 void require_at_most(std::size_t given, const Schema& schema) {
   require(given <= schema.outputs.size(), "got {} outputs, expected {}", given,
           schema.outputs.size());
@@ -30,10 +22,7 @@ Output output_of(const Call& call, std::size_t position, std::string_view name) 
 }
 
 std::vector<Output> outputs_of(const Call& call, const Schema& schema) {
-  require_at_most(call.outputs.size(), schema);
-  require(call.mode == GRADINE_ACCUMULATE || call.mode >> schema.outputs.size() == 0,
-          "mode is {}, which names an output after the last, {}", call.mode,
-          schema.outputs.back().name);
+  check_outputs(call.outputs.size(), call.mode, schema);
   std::vector<Output> outputs(call.outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = output_of(call, i, schema.outputs[i].name);
@@ -55,17 +44,6 @@ std::vector<Tensor> results_of(const Call& call, const Plan& plan, const Context
   return results;
 }
 
-const Schema& named_schema(const char* op) { return schema_of(&pointee(op, "op")); }
-
-std::any read_words(const Schema& schema, const char* options) {
-  return parse_options(schema.name, options != nullptr ? options : "");
-}
-
-template <class T>
-std::span<T> list_of(T* items, std::size_t count, std::string_view name) {
-  return {count > 0 ? &pointee(items, name) : items, count};
-}
-
 void infer(const Schema& schema, std::span<const gradine_spec* const> inputs,
            std::span<gradine_spec* const> outputs, const char* options,
            const gradine_context* context) {
@@ -73,9 +51,7 @@ void infer(const Schema& schema, std::span<const gradine_spec* const> inputs,
   Context settings;
   in_name_of(schema.name, [&] {
     require_at_most(outputs.size(), schema);
-    for (const gradine_spec* input : inputs) {
-      problem.inputs.push_back(input != nullptr ? to_spec(input) : Spec());
-    }
+    problem.inputs = specs_of(inputs);
     problem.outputs.resize(outputs.size());
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] == nullptr) continue;
@@ -94,13 +70,25 @@ void infer(const Schema& schema, std::span<const gradine_spec* const> inputs,
 
 }  // namespace
 
+const Schema& named_schema(const char* op) { return schema_of(&pointee(op, "op")); }
+
+std::any read_words(const Schema& schema, const char* options) {
+  return parse_options(schema.name, options != nullptr ? options : "");
+}
+
+void check_outputs(std::size_t count, gradine_mode mode, const Schema& schema) {
+  require_at_most(count, schema);
+  require(mode == GRADINE_ACCUMULATE || mode >> schema.outputs.size() == 0,
+          "mode is {}, which names an output after the last, {}", mode, schema.outputs.back().name);
+}
+
 void execute(const Call& call, std::any options, const gradine_context* context) {
   const Schema& schema = schema_of(call.op);
   std::vector<Tensor> inputs;
   Problem problem{.op = std::string(call.op), .options = std::move(options)};
   Context settings;
   in_name_of(call.op, [&] {
-    inputs = inputs_of(call);
+    inputs = values_of(call.inputs, "an input");
     problem.inputs.assign(inputs.begin(), inputs.end());
     problem.outputs = outputs_of(call, schema);
     settings = to_context(context);
@@ -109,11 +97,7 @@ void execute(const Call& call, std::any options, const gradine_context* context)
   const Plan plan(problem, settings);
   const std::vector<Tensor> results = results_of(call, plan, settings);
   plan.run(inputs, results);
-
-  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    gradine_tensor* const output = call.outputs[i];
-    if (output != nullptr && !output->value) *output = gradine_tensor(results[i]);
-  }
+  fill_deferred(call.outputs, results);
 }
 
 }  // namespace gradine::c

@@ -1,6 +1,8 @@
 // The one path that every kernel call from C takes.
 #pragma once
 
+#include <gradine/schema.h>
+
 #include "c/options.h"
 #include "c/structs.h"
 
@@ -13,6 +15,12 @@ struct Call {
   std::span<gradine_tensor* const> outputs;
   gradine_mode mode = GRADINE_OVERWRITE;
 };
+
+const Schema& named_schema(const char* op);
+/// Options from the words of a problem string, or from null.
+std::any read_words(const Schema& schema, const char* options);
+/// Throws if the operator has fewer outputs than the count or the mode says.
+void check_outputs(std::size_t count, gradine_mode mode, const Schema& schema);
 
 /// Plans and runs a call whose options have been read.
 void execute(const Call& call, std::any options, const gradine_context* context);

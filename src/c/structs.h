@@ -14,10 +14,11 @@
 namespace gradine::c {
 
 /// The size that a struct starts with. Throws if no version of any struct can have it.
-std::size_t stated_size(const void* given, std::string_view name);
+GRADINE_API std::size_t stated_size(const void* given, std::string_view name);
 
 /// Throws unless the struct holds only zeros beyond its first `known` bytes.
-void require_no_unknown_members(const void* given, std::size_t known, std::string_view name);
+GRADINE_API void require_no_unknown_members(const void* given, std::size_t known,
+                                            std::string_view name);
 
 /// This version's form of the caller's struct. What the caller's lacks is zero, as is all of null.
 template <class Struct>
@@ -58,6 +59,6 @@ std::int64_t to_constant(Enum value, const std::array<Enum, kCount>& meanings) {
 /// The constants have the values of the enumerators.
 inline constexpr auto kDevices = kAllDevices;
 
-Context to_context(const gradine_context* given);
+GRADINE_API Context to_context(const gradine_context* given);
 
 }  // namespace gradine::c

@@ -46,6 +46,26 @@ const Tensor& value_of(const gradine_tensor* tensor, std::string_view name) {
   return value;
 }
 
+std::vector<Spec> specs_of(std::span<const gradine_spec* const> specs) {
+  std::vector<Spec> all;
+  for (const gradine_spec* each : specs) all.push_back(each != nullptr ? to_spec(each) : Spec());
+  return all;
+}
+
+std::vector<Tensor> values_of(std::span<const gradine_tensor* const> tensors,
+                              std::string_view name) {
+  std::vector<Tensor> all;
+  for (const gradine_tensor* each : tensors)
+    all.push_back(each != nullptr ? value_of(each, name) : Tensor());
+  return all;
+}
+
+void fill_deferred(std::span<gradine_tensor* const> outputs, std::span<const Tensor> results) {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] != nullptr && !outputs[i]->value) *outputs[i] = gradine_tensor(results[i]);
+  }
+}
+
 }  // namespace gradine::c
 
 namespace c = gradine::c;

@@ -22,6 +22,15 @@ Spec to_spec(const gradine_spec* given);
 gradine_spec row_major(const Spec& spec);
 
 /// Throws for null, and for a tensor that is still deferred.
-const Tensor& value_of(const gradine_tensor* tensor, std::string_view name);
+GRADINE_API const Tensor& value_of(const gradine_tensor* tensor, std::string_view name);
+
+/// The same for lists, in which null leaves one out.
+std::vector<Spec> specs_of(std::span<const gradine_spec* const> specs);
+std::vector<Tensor> values_of(std::span<const gradine_tensor* const> tensors,
+                              std::string_view name);
+
+/// Gives each of the outputs that is deferred its result.
+GRADINE_API void fill_deferred(std::span<gradine_tensor* const> outputs,
+                               std::span<const Tensor> results);
 
 }  // namespace gradine::c

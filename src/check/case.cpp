@@ -184,9 +184,9 @@ std::string Case::to_string() const {
 
 std::vector<std::string> examples() {
   std::vector<std::string> problems;
-  for (const Operator& op : all_operators()) {
-    for (const std::string& example : op.examples) {
-      problems.push_back(text("{} {}", op.name, example));
+  for (const Operator* const op : all_operators()) {
+    for (const std::string& example : op->examples) {
+      problems.push_back(text("{} {}", op->name, example));
     }
   }
   return problems;

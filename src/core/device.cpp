@@ -154,8 +154,10 @@ void throw_if_faulted(Device device) { OnePerDevice<Faults>::get(device).throw_i
 
 std::shared_ptr<const void> borrowed(Device device, const void* memory,
                                      std::shared_ptr<const void> owner) {
-  if (!is_gpu(device) || memory == nullptr) return owner;
-  std::shared_ptr<const void> loan = back_end(device).borrow(memory);
+  // Wrapping starts no driver. Whoever has memory that must be lent has opened the back end for it.
+  BackEnd* const opened = loaded_back_end(device);
+  std::shared_ptr<const void> loan =
+      opened != nullptr && memory != nullptr ? opened->borrow(memory) : nullptr;
   if (!loan) return owner;
   // The loan ends first.
   return std::make_shared<std::array<std::shared_ptr<const void>, 2>>(

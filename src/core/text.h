@@ -15,7 +15,8 @@ namespace gradine {
 
 using Field = std::variant<std::int64_t, double, std::string>;
 
-std::string format_fields(std::string_view pattern, std::initializer_list<Field> fields);
+GRADINE_API std::string format_fields(std::string_view pattern,
+                                      std::initializer_list<Field> fields);
 
 template <class T>
 Field to_field(const T& value) {

@@ -2,8 +2,6 @@
 
 namespace gradine::gpu {
 
-Entry as_on_cpu(std::string_view op) { return {op, find_operator(op).implementations.back()}; }
-
 std::vector<Entry> for_each_of(const std::vector<Operator>& family,
                                const Implementation& implementation) {
   std::vector<Entry> entries;

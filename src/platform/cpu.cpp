@@ -1,7 +1,7 @@
 #include "platform/cpu.h"
 
 #include <gradine/error.h>
-#include <hwy/targets.h>
+#include <hwy/detect_targets.h>
 
 #include <algorithm>
 #include <sstream>
@@ -24,10 +24,24 @@ std::size_t best_allowed_isa() {
                         "', expected one of avx512, avx2, neon, scalar");
 }
 
+/// Those of Highway's targets that this CPU and system can run. Highway's own function for this is
+/// all that would need its library beside its headers.
+std::int64_t supported_targets() {
+  std::int64_t targets = HWY_STATIC_TARGET | HWY_SCALAR | HWY_EMU128;
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("x86-64-v3")) targets |= HWY_AVX2;
+  if (__builtin_cpu_supports("x86-64-v4")) targets |= HWY_AVX3;
+#elif defined(__aarch64__)
+  targets |= HWY_NEON;
+#endif
+  return targets;
+}
+
 std::vector<Isa> detect_isas() {
   constexpr std::array<std::int64_t, kIsaNames.size()> kTargets{HWY_AVX3, HWY_AVX2, HWY_NEON,
                                                                 HWY_SCALAR | HWY_EMU128};
-  const std::int64_t present = (hwy::SupportedTargets() | HWY_STATIC_TARGET) & HWY_TARGETS;
+  const std::int64_t present = supported_targets() & HWY_TARGETS;
   std::vector<Isa> isas;
   for (std::size_t isa = best_allowed_isa(); isa < kTargets.size(); ++isa) {
     if ((present & kTargets[isa]) != 0) isas.push_back(static_cast<Isa>(isa));

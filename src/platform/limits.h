@@ -12,8 +12,10 @@ std::int64_t memory_limit();
 /// The same from a cache, which is refreshed only if it holds less than `wanted` bytes.
 std::int64_t memory_limit_for(double wanted);
 
-/// The cores in this thread's affinity mask, or the CPU quota of the process's control groups,
-/// rounded up, if that is less. The quota is read once.
+/// The CPU quota of the process's control groups in cores, rounded up, or the largest `int`.
+int cpu_quota();
+
+/// The cores in this thread's affinity mask, or that quota if it is less. The quota is read once.
 int core_limit();
 
 }  // namespace gradine::platform

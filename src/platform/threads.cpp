@@ -1,12 +1,9 @@
 #include "platform/threads.h"
 
-#include <pthread.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <atomic>
 
 #include "platform/environment.h"
+#include "platform/fork.h"
 #include "platform/library.h"
 #include "platform/limits.h"
 
@@ -19,8 +16,8 @@ namespace {
 
 /// A forked child has none of its parent's workers, and GNU OpenMP would wait for them for ever.
 std::atomic<bool> is_forked{false};
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+[[maybe_unused]] const bool kSeesForks =
+    (at_fork(nullptr, nullptr, [] { is_forked = true; }), true);
 
 /// This thread is inside a job of a pool, or its own pool has been destroyed.
 thread_local bool runs_alone = false;
@@ -83,12 +80,6 @@ bool has_openmp() {
 #endif
 }
 
-void lower_thread_priority() {
-#ifdef __linux__
-  setpriority(PRIO_PROCESS, gettid(), PRIO_MAX);  // On Linux, a nice value is a thread's own.
-#endif
-}
-
-void lock_across_forks(void (*lock)(), void (*unlock)()) { pthread_atfork(lock, unlock, unlock); }
+void lock_across_forks(void (*lock)(), void (*unlock)()) { at_fork(lock, unlock, unlock); }
 
 }  // namespace gradine::platform

@@ -4,11 +4,11 @@
 
 namespace gradine {
 
-std::vector<Tensor> call(std::string_view op, std::span<const Tensor> inputs,
+std::vector<Tensor> call(const Family& family, std::string_view op, std::span<const Tensor> inputs,
                          std::vector<Output> outputs, std::any options, const Context& context) {
   const Problem problem{
       std::string(op), {inputs.begin(), inputs.end()}, std::move(outputs), std::move(options)};
-  const Plan plan(problem, context);
+  const Plan plan = plan_of(family.find(op), problem, context, {});
 
   std::vector<Tensor> results(plan.outputs().size());
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {

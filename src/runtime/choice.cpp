@@ -1,39 +1,12 @@
 #include "runtime/choice.h"
 
-#include <map>
-
 #include "core/device.h"
-#include "core/one_per_device.h"
+#include "runtime/family.h"
 #include "runtime/placement.h"
 #include "runtime/planner.h"
-#include "runtime/registry.h"
 
 namespace gradine {
 namespace {
-
-struct ImplementationTable {
-  explicit ImplementationTable(Device device) {
-    const auto add = [&](std::vector<gpu::Entry> entries) {
-      for (gpu::Entry& entry : entries) {
-        if (entry.library_name != nullptr) entry.implementation.name = entry.library_name(device);
-        if (entry.implementation.name.empty()) continue;
-        by_operator[entry.op].push_back(std::move(entry.implementation));
-      }
-    };
-    for (const Family& family : kRegistry.families) add(family.gpu_entries());
-    add(kRegistry.fused_gpu_entries());
-  }
-
-  std::map<std::string_view, std::vector<Implementation>> by_operator;
-};
-
-/// In the order in which plans try them. The last takes every valid problem.
-std::span<const Implementation> gpu_implementations(std::string_view op, Device device) {
-  const auto& table = OnePerDevice<ImplementationTable>::get(device).by_operator;
-  const auto found = table.find(op);
-  if (found == table.end()) return {};
-  return found->second;
-}
 
 Support support_of(const Choice& choice, const Signature& signature) {
   const auto supports = choice.implementation->supports;
@@ -59,7 +32,9 @@ std::vector<Choice> choices_for(const Signature& signature) {
       for (const Isa isa : usable_isas()) choices.push_back({implementation, isa, name_of(isa)});
     }
   };
-  const auto own = is_gpu(device) ? gpu_implementations(op.name, device) : op.implementations;
+  std::span<const Implementation> own = op.implementations;
+  if (is_gpu(device))
+    own = op.family != nullptr ? op.family->gpu_implementations(op.name, device) : own.first(0);
   for (const Implementation& implementation : own) add(&implementation);
   if (op.decomposition) add(decomposed());
   require<Unsupported>(!choices.empty() || !is_gpu(device), "{} does not run on {}", op.name,

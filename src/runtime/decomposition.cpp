@@ -1,5 +1,6 @@
 // Plans an operator as a part of another's plan.
 #include "runtime/choice.h"
+#include "runtime/family.h"
 #include "runtime/placement.h"
 #include "runtime/planner.h"
 
@@ -17,7 +18,8 @@ void Planner::call(std::string_view op, std::vector<Buffer> inputs, std::vector<
   for (const Buffer& output : outputs) {
     problem.outputs.emplace_back(placed_spec(output)).accumulate = output.accumulates();
   }
-  const auto signature = std::make_shared<const Signature>(resolve(problem, signature_.precision));
+  const auto signature = std::make_shared<const Signature>(
+      resolve(signature_.op->family->find(op), problem, signature_.precision));
 
   Planner part(*signature, isa_, threads_);
   inputs.resize(signature->inputs.size());

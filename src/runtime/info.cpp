@@ -19,7 +19,7 @@ Info info() {
   for (const Device device : kAllDevices) {
     if (!is_gpu(device) || gpu::has_back_end(device)) result.devices.emplace_back(name_of(device));
   }
-  for (const Operator& op : all_operators()) result.operators.emplace_back(op.name);
+  for (const Operator* const op : all_operators()) result.operators.emplace_back(op->name);
   return result;
 }
 

@@ -11,12 +11,12 @@ PlanFunction by_type(PlanFunction f32, PlanFunction f64) {
   };
 }
 
-const std::vector<Operator>& all_operators() {
-  // Never destroyed, since plans and expressions with static lifetime point into it.
+const std::vector<const Operator*>& all_operators() {
+  // Never destroyed, like the operators.
   static const auto* const operators = [] {
-    auto* const all = new std::vector<Operator>;
-    for (const Family& family : kRegistry.families) {
-      std::ranges::move(family.operators(), std::back_inserter(*all));
+    auto* const all = new std::vector<const Operator*>;
+    for (const Family* const family : kFamilies) {
+      for (const Operator& op : family->operators()) all->push_back(&op);
     }
     std::ranges::sort(*all, {}, &Operator::name);
     return all;
@@ -25,10 +25,10 @@ const std::vector<Operator>& all_operators() {
 }
 
 const Operator& find_operator(std::string_view name) {
-  const std::vector<Operator>& all = all_operators();
+  const std::vector<const Operator*>& all = all_operators();
   const auto found = std::ranges::lower_bound(all, name, {}, &Operator::name);
-  if (found != all.end() && found->name == name) return *found;
-  const std::vector<Operator>& fused = kRegistry.fused_operators();
+  if (found != all.end() && (*found)->name == name) return **found;
+  const std::vector<Operator>& fused = kFusedFamily.operators();
   const auto other = std::ranges::find(fused, name, &Operator::name);
   require(other != fused.end(), "there is no operator '{}'; `gradine info` lists them", name);
   return *other;

@@ -145,6 +145,8 @@ struct Operator {
   /// Small problems that reach each implementation, without the operator's name. `gradine check`
   /// and the tests run them on every instruction set, and through finite differences.
   std::vector<std::string> examples;
+  /// The family sets it. Null for a user's operator.
+  const class Family* family = nullptr;
 
   const Port& input(std::size_t position) const {
     return inputs[std::min(position, inputs.size() - 1)];
@@ -155,7 +157,8 @@ struct Operator {
   }
 };
 
-const std::vector<Operator>& all_operators();
+/// In the order of their names. This and the next make a program carry every family.
+const std::vector<const Operator*>& all_operators();
 
 /// Throws `InvalidArgument` for an unknown name.
 const Operator& find_operator(std::string_view name);

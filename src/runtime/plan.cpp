@@ -7,7 +7,9 @@
 #include "core/memory.h"
 #include "core/stopwatch.h"
 #include "platform/environment.h"
+#include "runtime/call.h"
 #include "runtime/choice.h"
+#include "runtime/custom_record.h"
 #include "runtime/placement.h"
 #include "runtime/planner.h"
 #include "runtime/reference.h"
@@ -97,11 +99,15 @@ struct Plan::State {
   }
 };
 
-Plan::Plan(const Problem& problem, const Context& context, std::string_view implementation) {
+Plan::Plan(const Problem& problem, const Context& context, std::string_view implementation)
+    : Plan(plan_of(find_operator(problem.op, problem.options), problem, context, implementation)) {}
+
+Plan plan_of(const Operator& op, const Problem& problem, const Context& context,
+             std::string_view implementation) {
   const Stopwatch stopwatch;
   require_back_end(context.device);
-  const auto state = std::make_shared<State>();
-  state->signature = resolve(problem, context.precision);
+  const auto state = std::make_shared<Plan::State>();
+  state->signature = resolve(op, problem, context.precision);
   state->device = device_of(state->signature);
   require(context.device == Device::cpu || context.device == state->device,
           "{}: the context is for {}, but the tensors are on the {}; reorder copies them over",
@@ -122,7 +128,7 @@ Plan::Plan(const Problem& problem, const Context& context, std::string_view impl
 
   if (context.observer || verbose()) state->problem = gradine::to_string(state->signature);
   state->report(Event::Kind::plan, stopwatch.seconds());
-  state_ = state;
+  return Plan(state);
 }
 
 const std::vector<Spec>& Plan::outputs() const { return state_->signature.outputs; }

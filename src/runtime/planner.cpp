@@ -41,9 +41,7 @@ std::byte* Run::at(const Buffer& buffer, Index offset) const {
 Planner::Planner(const Signature& signature, Isa isa, int threads)
     : signature_(signature), device_(device_of(signature)), isa_(isa), threads_(threads) {}
 
-const Engines& Planner::engines() const {
-  return is_gpu(device_) ? kRegistry.gpu_engines : kRegistry.cpu_engines;
-}
+const Engines& Planner::engines() const { return is_gpu(device_) ? kGpuEngines : kCpuEngines; }
 
 Buffer Planner::input(std::size_t position) const {
   if (ports_) return ports_->inputs[position];

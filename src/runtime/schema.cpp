@@ -43,7 +43,7 @@ const Schema& schema_of(std::string_view op) {
   // Never destroyed, like the operators.
   static const auto* const schemas = [] {
     auto* const all = new std::map<std::string_view, Schema>;
-    for (const Operator& each : all_operators()) all->emplace(each.name, public_part(each));
+    for (const Operator* const op : all_operators()) all->emplace(op->name, public_part(*op));
     return all;
   }();
   const auto found = schemas->find(op);

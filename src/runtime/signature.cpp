@@ -30,7 +30,7 @@ std::any checked_options(const Operator& op, const std::any& given) {
   return given;
 }
 
-Signature resolve(const Operator& op, const Problem& problem, Precision precision) {
+Signature checked_signature(const Operator& op, const Problem& problem, Precision precision) {
   require(op.variadic || problem.inputs.size() <= op.inputs.size(), "got {} inputs, expected {}",
           problem.inputs.size(), op.inputs.size());
   require(problem.outputs.size() <= op.outputs.size(), "got {} outputs, expected {}",
@@ -76,9 +76,12 @@ DType Signature::compute_type() const {
 }
 
 Signature resolve(const Problem& problem, Precision precision) {
-  const Operator& op = find_operator(problem.op, problem.options);
+  return resolve(find_operator(problem.op, problem.options), problem, precision);
+}
+
+Signature resolve(const Operator& op, const Problem& problem, Precision precision) {
   try {
-    return resolve(op, problem, precision);
+    return checked_signature(op, problem, precision);
   } catch (const InvalidArgument& error) {
     fail("{}: {}", op.name, error.what());
   } catch (const Unsupported& error) {

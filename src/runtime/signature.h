@@ -26,6 +26,8 @@ struct Signature {
 
 /// Checks a problem. Throws `InvalidArgument` or `Unsupported`, naming the operator.
 Signature resolve(const Problem& problem, Precision precision);
+/// The same for an operator that has been found.
+Signature resolve(const Operator& op, const Problem& problem, Precision precision);
 
 /// The problem string.
 std::string to_string(const Signature& signature);

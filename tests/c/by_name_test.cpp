@@ -42,6 +42,38 @@ TEST(CByName, SolvesTheExamplesOfEveryOperator) {
   }
 }
 
+TEST(CPlan, RunsManyTimesOnItsSpecsAlone) {
+  const Sized<gradine_spec> spec({.shape = c_ints({2, 2})});
+  const std::array<const gradine_spec*, 2> specs{spec, spec};
+  gradine_plan* plan = nullptr;
+  ASSERT_TRUE(succeeded(gradine_plan_create("matmul", specs.data(), 2, specs.data(), 1,
+                                            GRADINE_ACCUMULATE, nullptr, nullptr, &plan)));
+  std::size_t bytes = 0;
+  ASSERT_TRUE(succeeded(gradine_plan_scratch_bytes(plan, &bytes)));
+  std::vector<std::byte> scratch(bytes + 1);
+
+  const gr::Tensor sum = tensor({2, 2}, {1, 1, 1, 1});
+  const Handle x(tensor({2, 2}, {1, 2, 3, 4}));
+  const Handle y(sum);
+  const Handle longer(tensor({1, 4}, {1, 2, 3, 4}));
+  const auto run = [&](const gradine_tensor* b, gradine_tensor* result, void* memory) {
+    const std::array<const gradine_tensor*, 2> in{x, b};
+    return gradine_plan_run(plan, in.data(), 2, &result, 1, memory, bytes);
+  };
+  EXPECT_TRUE(succeeded(run(x, y, scratch.data())));
+  EXPECT_TRUE(succeeded(run(x, y, nullptr)));
+  EXPECT_TRUE(refused(run(longer, y, nullptr), "but the plan is for"));
+  EXPECT_TRUE(refused(run(x, Handle(), nullptr), "an output"));
+  EXPECT_TRUE(near(sum.values(), {15, 21, 31, 45}));
+  gradine_plan_destroy(plan);
+
+  EXPECT_TRUE(refused(
+      gradine_plan_create("softmax", specs.data(), 1, specs.data(), 1, 0, "axis=5", nullptr, &plan),
+      "softmax: "));
+  EXPECT_EQ(plan, nullptr);
+  EXPECT_TRUE(refused(gradine_plan_scratch_bytes(plan, &bytes), "plan is null"));
+}
+
 TEST(CByName, FillsADeferredOutputAndRefusesBadArguments) {
   const Handle x(tensor({2}, {-2, 3}));
   const Handle y;

@@ -118,7 +118,7 @@ TEST(CContext, BadMembersAreNamed) {
   };
   EXPECT_TRUE(refused(with({.threads = std::int64_t{1} << 32}), "conv: context.threads is"));
   EXPECT_TRUE(refused(with({.precision = 5}), "context.precision is 5"));
-  EXPECT_TRUE(refused(with({.device = 2}), "context.device is 2"));
+  EXPECT_TRUE(refused(with({.device = 3}), "context.device is 3"));
   EXPECT_TRUE(refused(with({.allocate = CountingHeap::allocate}), "both or neither"));
 }
 

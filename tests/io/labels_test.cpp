@@ -3,7 +3,7 @@
 
 #include <sstream>
 
-#include "io/labelled_folder.h"
+#include "labelled_folder.h"
 
 namespace test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "io/labelled_folder.h"
+#include "labelled_folder.h"
 
 namespace test {
 namespace {

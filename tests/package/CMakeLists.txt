@@ -6,14 +6,14 @@ add_test(NAME package.docs_quote_the_examples
 add_test(NAME package.includes_point_down COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers)
 
 # A library with sanitizers is not one to ship, and links only to programs that have them too.
-if(NOT GRADINE_INSTALL OR GRADINE_SANITIZED)
+if(NOT GRADINE_INSTALL OR GRADINE_SANITIZED OR NOT BUILD_SHARED_LIBS)
   return()
 endif()
 
 # Other builds also export the constants that an optimiser would have folded.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   set(libraries gradine gradine_io gradine_tasks)
-  foreach(optional IN ITEMS gradine_mpi gradine_cuda)
+  foreach(optional IN ITEMS gradine_mpi gradine_cuda gradine_opencl)
     if(TARGET ${optional})
       list(APPEND libraries ${optional})
     endif()
@@ -31,9 +31,10 @@ set(environment
     OPENMP=${GRADINE_OPENMP} UNITY=${GRADINE_UNITY}
     CXX=${CMAKE_CXX_COMPILER} CMAKE_GENERATOR=${CMAKE_GENERATOR})
 
-set(after_install program_runs library_is_lean find_package pkg_config)
+set(after_install program_runs library_is_lean find_package pkg_config
+                  another_standard_library_does_not_link)
 foreach(name IN ITEMS install ${after_install} add_subdirectory add_subdirectory_core_only
-                      missing_packages_are_named)
+                      missing_packages_are_named static_archives)
   add_test(NAME package.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${name})
   set_tests_properties(package.${name} PROPERTIES ENVIRONMENT "${environment}"
                        ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${cmake_folder})

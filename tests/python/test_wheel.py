@@ -57,7 +57,7 @@ def test_the_example_prints_what_it_says(home):
 def test_it_carries_its_libraries_but_not_openmp(home):
     pictures = {"jpeg", "png", "gif", "webp", "webpdemux", "tiff"}
     for_tiff = {"deflate", "jbig", "lerc", "lzma", "zstd"}
-    others = {"hwy", "protobuf", "utf8proc", "xxhash", "csv", "pugixml", "yaml-cpp"}
+    others = {"protobuf", "utf8proc", "xxhash", "csv", "pugixml", "yaml-cpp"}
     own = {"gradine", "gradine_io", "gradine_tasks"}
     assert carried() - {"gradine_cuda"} == own | pictures | for_tiff | others
     (package,) = home.glob("lib/*/site-packages/gradine")

@@ -5,7 +5,7 @@
 
 #include <gradine/tensor.h>
 
-#include "gpu/host_run/stream.h"
+#include "device/host_run/stream.h"
 
 namespace test {
 

@@ -53,11 +53,6 @@ void Folder::write_quadrants(int train, int test) const {
   }
 }
 
-Path data_file(const std::string& name) {
-  const char* const bundle = std::getenv("GRADINE_BUNDLE");
-  return (bundle != nullptr ? Path(bundle) / "data" : GRADINE_TEST_DATA) / name;
-}
-
 Path program() {
   const char* const bundle = std::getenv("GRADINE_BUNDLE");
   return bundle != nullptr ? Path(bundle) / "bin/gradine" : GRADINE_PROGRAM;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -31,7 +32,10 @@ class Folder {
 };
 
 /// A file of tests/data, and the `gradine` program. `GRADINE_BUNDLE` names a folder that has both.
-Path data_file(const std::string& name);
+inline Path data_file(const std::string& name) {
+  const char* const bundle = std::getenv("GRADINE_BUNDLE");
+  return (bundle != nullptr ? Path(bundle) / "data" : GRADINE_TEST_DATA) / name;
+}
 Path program();
 
 std::string contents(const Path& file);

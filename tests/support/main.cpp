@@ -62,10 +62,12 @@ int main(int argc, char** argv) {
 
   test::is_host_run = flag == "--device=host-run";
   test::target = flag == "--device=opencl" ? gr::Device::opencl : gr::Device::cuda;
+#ifdef GRADINE_HOST_RUN
   if (test::is_host_run) {
     const char* const other = std::getenv("GRADINE_HOST_RUN");
     setenv("GRADINE_CUDA_BACK_END", other != nullptr ? other : GRADINE_HOST_RUN, 1);
   }
+#endif
   try {
     std::cout << (test::target == gr::Device::cuda ? gr::cuda::describe() : gr::opencl::describe())
               << "\n";

@@ -1,7 +1,7 @@
 // Names from files and folders, which may hold any bytes. Part of gradine::io.
 #pragma once
 
-#include <gradine/api.h>
+#include <gradine/standard_library.h>
 
 #include <string>
 

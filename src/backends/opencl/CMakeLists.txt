@@ -14,7 +14,7 @@ function(gradine_bitcode output source)
     OUTPUT ${output} DEPENDS ${source} DEPFILE ${output}.d VERBATIM
     COMMAND ${tools}/clang++-19 -x hip --offload=spirv64 --cuda-device-only -nogpulib -nogpuinc
             -std=c++20 -O1 -funroll-loops -fno-strict-aliasing -ffp-contract=off ${ARGN} -D_GLIBCXX_NO_ASSERTIONS
-            -U__SSE__ -U__SSE2__ -U__SIZEOF_FLOAT128__ -U__FLOAT128__
+            -DGRADINE_WITHOUT_CORE -U__SSE__ -U__SSE2__ -U__SIZEOF_FLOAT128__ -U__FLOAT128__
             -include ${CMAKE_CURRENT_SOURCE_DIR}/spirv/builtins.h -I${CMAKE_CURRENT_SOURCE_DIR}/spirv
             -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
             -MD -MF ${output}.d -MT ${output} -emit-llvm -c ${source} -o ${output})
@@ -47,7 +47,7 @@ add_library(gradine_opencl MODULE ${sources} ${here}/modules.cpp)
 gradine_unite(gradine_opencl)
 target_include_directories(gradine_opencl PRIVATE ../.. ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(gradine_opencl PRIVATE cxx_std_20)
-target_compile_definitions(gradine_opencl PRIVATE GRADINE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(gradine_opencl PRIVATE GRADINE_VERSION="${PROJECT_VERSION}" GRADINE_WITHOUT_CORE)
 target_link_libraries(gradine_opencl PRIVATE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libOpenCL.so.1
                                              fmt::fmt-header-only)
 target_link_options(gradine_opencl PRIVATE LINKER:--no-undefined)

@@ -94,6 +94,10 @@ std::vector<std::string_view> OpenclDevice::lacks() const {
       {"the generic address space",
        version.starts_with("OpenCL 2.") ||
            info<cl_bool>(CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT) != 0},
+      {"atomics across work-groups",
+       version.starts_with("OpenCL 2.") ||
+           (info<cl_device_atomic_capabilities>(CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES) &
+            CL_DEVICE_ATOMIC_SCOPE_DEVICE) != 0},
       {"64-bit addresses", info<cl_uint>(CL_DEVICE_ADDRESS_BITS) == 64},
       {"64-bit integers", is_full_profile || has_extension("cles_khr_int64")},
       {"little-endian memory", info<cl_bool>(CL_DEVICE_ENDIAN_LITTLE) != 0},

@@ -7,9 +7,9 @@
 
 #include "ops/conv/shape.h"
 #include "ops/elementwise/formula.h"
+#include "runtime/family.h"
 #include "runtime/planner.h"
 #include "runtime/reference.h"
-#include "runtime/registry.h"
 
 namespace gradine {
 
@@ -71,7 +71,7 @@ bool is_activation(const Formula& formula);
 bool is_gate(const Formula& formula);
 Formula gradient_of(const Formula& activation);
 
-const std::vector<Operator>& operators();
+std::vector<Operator> operators();
 /// A GPU has all but those that end in "_and", since its products are its vendor's.
 std::vector<gpu::Entry> gpu_entries();
 Operator conv_operator();

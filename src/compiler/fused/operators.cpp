@@ -162,11 +162,7 @@ Formula gradient_of(const Formula& activation) {
   return with_operator(activation, operator_of(activation)->gradient.front().op);
 }
 
-const std::vector<Operator>& operators() {
-  // Never destroyed, like the others.
-  static const auto* const all = new std::vector<Operator>(describe());
-  return *all;
-}
+std::vector<Operator> operators() { return describe(); }
 
 }  // namespace fused
 }  // namespace gradine

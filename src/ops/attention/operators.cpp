@@ -5,6 +5,7 @@
 #include "ops/attention/decomposition.h"
 #include "ops/attention/reference.h"
 #include "ops/attention/shape.h"
+#include "ops/families.h"
 #include "runtime/call.h"
 
 namespace gradine {
@@ -130,15 +131,17 @@ std::vector<Operator> attention_operators() {
 Tensor ops::scaled_dot_product_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                                          const Tensor& mask, const Output& y,
                                          const AttentionOptions& options, const Context& context) {
-  return call("scaled_dot_product_attention", {q, k, v, mask}, {y}, options, context)[0];
+  return call(families::attention, "scaled_dot_product_attention", {q, k, v, mask}, {y}, options,
+              context)[0];
 }
 
 ops::AttentionGradients ops::scaled_dot_product_attention_backward(
     const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& mask, const Tensor& dy,
     const Output& dq, const Output& dk, const Output& dv, const Output& dmask,
     const AttentionOptions& options, const Context& context) {
-  const std::vector<Tensor> made = call("scaled_dot_product_attention_backward",
-                                        {q, k, v, mask, dy}, {dq, dk, dv, dmask}, options, context);
+  const std::vector<Tensor> made =
+      call(families::attention, "scaled_dot_product_attention_backward", {q, k, v, mask, dy},
+           {dq, dk, dv, dmask}, options, context);
   return {made[0], made[1], made[2], made[3]};
 }
 

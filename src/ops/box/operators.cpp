@@ -6,6 +6,7 @@
 #include "ops/box/pairs.h"
 #include "ops/box/reference.h"
 #include "ops/common/loss_reduction.h"
+#include "ops/families.h"
 #include "runtime/call.h"
 
 namespace gradine {
@@ -121,30 +122,31 @@ std::vector<Operator> box_operators() {
 }
 
 Tensor ops::box_iou(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("box_iou", {a, b}, {y}, {}, context)[0];
+  return call(families::box, "box_iou", {a, b}, {y}, {}, context)[0];
 }
 
 ops::BoxGradients ops::box_iou_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
                                         const Output& da, const Output& db,
                                         const Context& context) {
-  return boxes::gradients_of(call("box_iou_backward", {a, b, dy}, {da, db}, {}, context));
+  return boxes::gradients_of(
+      call(families::box, "box_iou_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 Tensor ops::generalized_box_iou(const Tensor& a, const Tensor& b, const Output& y,
                                 const Context& context) {
-  return call("generalized_box_iou", {a, b}, {y}, {}, context)[0];
+  return call(families::box, "generalized_box_iou", {a, b}, {y}, {}, context)[0];
 }
 
 ops::BoxGradients ops::generalized_box_iou_backward(const Tensor& a, const Tensor& b,
                                                     const Tensor& dy, const Output& da,
                                                     const Output& db, const Context& context) {
   return boxes::gradients_of(
-      call("generalized_box_iou_backward", {a, b, dy}, {da, db}, {}, context));
+      call(families::box, "generalized_box_iou_backward", {a, b, dy}, {da, db}, {}, context));
 }
 
 Tensor ops::generalized_box_iou_loss(const Tensor& a, const Tensor& b, const Output& y,
                                      const BoxLossOptions& options, const Context& context) {
-  return call("generalized_box_iou_loss", {a, b}, {y}, options, context)[0];
+  return call(families::box, "generalized_box_iou_loss", {a, b}, {y}, options, context)[0];
 }
 
 ops::BoxGradients ops::generalized_box_iou_loss_backward(const Tensor& a, const Tensor& b,
@@ -152,8 +154,8 @@ ops::BoxGradients ops::generalized_box_iou_loss_backward(const Tensor& a, const 
                                                          const Output& db,
                                                          const BoxLossOptions& options,
                                                          const Context& context) {
-  return boxes::gradients_of(
-      call("generalized_box_iou_loss_backward", {a, b, dy}, {da, db}, options, context));
+  return boxes::gradients_of(call(families::box, "generalized_box_iou_loss_backward", {a, b, dy},
+                                  {da, db}, options, context));
 }
 
 }  // namespace gradine

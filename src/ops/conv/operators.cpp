@@ -8,6 +8,7 @@
 #include "ops/conv/cpu/implicit_gemm/implicit_gemm.h"
 #include "ops/conv/cpu/winograd/winograd.h"
 #include "ops/conv/reference.h"
+#include "ops/families.h"
 #include "runtime/call.h"
 #include "runtime/reduction.h"
 
@@ -219,37 +220,38 @@ std::vector<Operator> conv_operators() {
 
 Tensor ops::conv(const Tensor& x, const Tensor& w, const Tensor& bias, const Output& y,
                  const ConvOptions& options, const Context& context) {
-  return call("conv", {x, w, bias}, {y}, options, context)[0];
+  return call(families::conv, "conv", {x, w, bias}, {y}, options, context)[0];
 }
 
 Tensor ops::conv_backward_data(const Tensor& dy, const Tensor& w, const Output& dx,
                                const ConvOptions& options, const Context& context) {
-  return call("conv_backward_data", {dy, w}, {dx}, options, context)[0];
+  return call(families::conv, "conv_backward_data", {dy, w}, {dx}, options, context)[0];
 }
 
 ops::WeightGradients ops::conv_backward_weights(const Tensor& x, const Tensor& dy, const Output& dw,
                                                 const Output& dbias, const ConvOptions& options,
                                                 const Context& context) {
-  return weight_gradients(call("conv_backward_weights", {x, dy}, {dw, dbias}, options, context));
+  return weight_gradients(
+      call(families::conv, "conv_backward_weights", {x, dy}, {dw, dbias}, options, context));
 }
 
 Tensor ops::conv_transpose(const Tensor& x, const Tensor& w, const Tensor& bias, const Output& y,
                            const ConvTransposeOptions& options, const Context& context) {
-  return call("conv_transpose", {x, w, bias}, {y}, options, context)[0];
+  return call(families::conv, "conv_transpose", {x, w, bias}, {y}, options, context)[0];
 }
 
 Tensor ops::conv_transpose_backward_data(const Tensor& dy, const Tensor& w, const Output& dx,
                                          const ConvTransposeOptions& options,
                                          const Context& context) {
-  return call("conv_transpose_backward_data", {dy, w}, {dx}, options, context)[0];
+  return call(families::conv, "conv_transpose_backward_data", {dy, w}, {dx}, options, context)[0];
 }
 
 ops::WeightGradients ops::conv_transpose_backward_weights(const Tensor& x, const Tensor& dy,
                                                           const Output& dw, const Output& dbias,
                                                           const ConvTransposeOptions& options,
                                                           const Context& context) {
-  return weight_gradients(
-      call("conv_transpose_backward_weights", {x, dy}, {dw, dbias}, options, context));
+  return weight_gradients(call(families::conv, "conv_transpose_backward_weights", {x, dy},
+                               {dw, dbias}, options, context));
 }
 
 }  // namespace gradine

@@ -4,6 +4,7 @@
 #include "ops/deform_conv/cpu/plan.h"
 #include "ops/deform_conv/geometry.h"
 #include "ops/deform_conv/reference.h"
+#include "ops/families.h"
 #include "runtime/call.h"
 #include "runtime/limits.h"
 
@@ -178,15 +179,17 @@ std::vector<Operator> deform_conv_operators() {
 Tensor ops::deform_conv2d(const Tensor& x, const Tensor& offsets, const Tensor& mask,
                           const Tensor& w, const Tensor& bias, const Output& y,
                           const DeformConvOptions& options, const Context& context) {
-  return call("deform_conv2d", {x, offsets, mask, w, bias}, {y}, options, context)[0];
+  return call(families::deform_conv, "deform_conv2d", {x, offsets, mask, w, bias}, {y}, options,
+              context)[0];
 }
 
 ops::DeformConvGradients ops::deform_conv2d_backward(
     const Tensor& x, const Tensor& offsets, const Tensor& mask, const Tensor& w, const Tensor& dy,
     const Output& dx, const Output& doffsets, const Output& dmask, const Output& dw,
     const Output& dbias, const DeformConvOptions& options, const Context& context) {
-  const std::vector<Tensor> made = call("deform_conv2d_backward", {x, offsets, mask, w, dy},
-                                        {dx, doffsets, dmask, dw, dbias}, options, context);
+  const std::vector<Tensor> made =
+      call(families::deform_conv, "deform_conv2d_backward", {x, offsets, mask, w, dy},
+           {dx, doffsets, dmask, dw, dbias}, options, context);
   return {made[0], made[1], made[2], made[3], made[4]};
 }
 

@@ -5,6 +5,7 @@
 #include "ops/dropout/cpu/kernels.h"
 #include "ops/dropout/generator.h"
 #include "ops/dropout/reference.h"
+#include "ops/families.h"
 #include "runtime/call.h"
 #include "runtime/planner.h"
 
@@ -163,13 +164,13 @@ ops::DropoutResult ops::dropout(const Tensor& x, const Tensor& state, const Outp
                                 const Output& next_state, const DropoutOptions& options,
                                 const Context& context) {
   const std::vector<Tensor> results =
-      call("dropout", {x, state}, {y, next_state}, options, context);
+      call(families::dropout, "dropout", {x, state}, {y, next_state}, options, context);
   return {results[0], results[1]};
 }
 
 Tensor ops::dropout_backward(const Tensor& dy, const Tensor& state, const Output& dx,
                              const DropoutOptions& options, const Context& context) {
-  return call("dropout_backward", {dy, state}, {dx}, options, context)[0];
+  return call(families::dropout, "dropout_backward", {dy, state}, {dx}, options, context)[0];
 }
 
 }  // namespace gradine

@@ -3,6 +3,7 @@
 #include "ops/einsum/contraction.h"
 #include "ops/einsum/equation.h"
 #include "ops/einsum/reference.h"
+#include "ops/families.h"
 #include "runtime/call.h"
 
 namespace gradine {
@@ -67,14 +68,14 @@ std::vector<Operator> einsum_operators() {
 
 Tensor ops::einsum(const std::vector<Tensor>& xs, const Output& y, const EinsumOptions& options,
                    const Context& context) {
-  return call("einsum", xs, {y}, options, context)[0];
+  return call(families::einsum, "einsum", xs, {y}, options, context)[0];
 }
 
 Tensor ops::einsum_backward(const Tensor& dy, const std::vector<Tensor>& xs, const Output& dx,
                             const EinsumBackwardOptions& options, const Context& context) {
   std::vector<Tensor> inputs = xs;
   inputs.insert(inputs.begin(), dy);
-  return call("einsum_backward", inputs, {dx}, options, context)[0];
+  return call(families::einsum, "einsum_backward", inputs, {dx}, options, context)[0];
 }
 
 }  // namespace gradine

@@ -1,6 +1,7 @@
 #include "ops/elementwise/formula.h"
 
 #include "core/element.h"
+#include "ops/families.h"
 #include "runtime/broadcast.h"
 
 namespace gradine {
@@ -19,7 +20,7 @@ Formula formula_of(const Operator& op, const std::any& options) {
 }
 
 const Operator* operator_of(const Formula& formula) {
-  for (const Operator& op : all_operators()) {
+  for (const Operator& op : families::elementwise.operators()) {
     if (!op.traits.elementwise || !formula.name.ends_with(op.name)) continue;
     if (formula.name == op.name) return &op;
     for (const Option& option : op.options) {

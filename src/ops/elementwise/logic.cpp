@@ -1,6 +1,7 @@
 #include <gradine/ops/logic.h>
 
 #include "ops/elementwise/describe.h"
+#include "ops/families.h"
 #include "runtime/call.h"
 
 namespace gradine {
@@ -33,64 +34,64 @@ void elementwise::add_logic(std::vector<Operator>& operators) {
 }
 
 Tensor ops::equal(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("equal", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "equal", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::not_equal(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("not_equal", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "not_equal", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::less(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("less", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "less", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::less_equal(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("less_equal", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "less_equal", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::greater(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("greater", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "greater", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::greater_equal(const Tensor& a, const Tensor& b, const Output& y,
                           const Context& context) {
-  return call("greater_equal", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "greater_equal", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::logical_and(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("logical_and", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "logical_and", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::logical_or(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("logical_or", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "logical_or", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::logical_xor(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("logical_xor", {a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "logical_xor", {a, b}, {y}, {}, context)[0];
 }
 
 Tensor ops::logical_not(const Tensor& x, const Output& y, const Context& context) {
-  return call("logical_not", {x}, {y}, {}, context)[0];
+  return call(families::elementwise, "logical_not", {x}, {y}, {}, context)[0];
 }
 
 Tensor ops::is_nan(const Tensor& x, const Output& y, const Context& context) {
-  return call("is_nan", {x}, {y}, {}, context)[0];
+  return call(families::elementwise, "is_nan", {x}, {y}, {}, context)[0];
 }
 
 Tensor ops::is_inf(const Tensor& x, const Output& y, const Context& context) {
-  return call("is_inf", {x}, {y}, {}, context)[0];
+  return call(families::elementwise, "is_inf", {x}, {y}, {}, context)[0];
 }
 
 Tensor ops::where(const Tensor& condition, const Tensor& a, const Tensor& b, const Output& y,
                   const Context& context) {
-  return call("where", {condition, a, b}, {y}, {}, context)[0];
+  return call(families::elementwise, "where", {condition, a, b}, {y}, {}, context)[0];
 }
 
 ops::BinaryGradients ops::where_backward(const Tensor& condition, const Tensor& dy,
                                          const Output& da, const Output& db,
                                          const Context& context) {
   const std::vector<Tensor> results =
-      call("where_backward", {condition, dy}, {da, db}, {}, context);
+      call(families::elementwise, "where_backward", {condition, dy}, {da, db}, {}, context);
   return {results[0], results[1]};
 }
 

@@ -1,4 +1,5 @@
 #include "ops/common/promotion.h"
+#include "ops/families.h"
 #include "ops/indexing/addressing.h"
 #include "ops/indexing/plans.h"
 #include "ops/indexing/reference.h"
@@ -173,18 +174,20 @@ std::vector<Operator> indexing_operators() {
 
 Tensor ops::gather_elements(const Tensor& x, const Tensor& indices, const Output& y,
                             const GatherOptions& options, const Context& context) {
-  return call("gather_elements", {x, indices}, {y}, options, context)[0];
+  return call(families::indexing, "gather_elements", {x, indices}, {y}, options, context)[0];
 }
 
 Tensor ops::gather_elements_backward(const Tensor& dy, const Tensor& indices, const Output& dx,
                                      const GatherOptions& options, const Context& context) {
-  return call("gather_elements_backward", {dy, indices}, {dx}, options, context)[0];
+  return call(families::indexing, "gather_elements_backward", {dy, indices}, {dx}, options,
+              context)[0];
 }
 
 Tensor ops::scatter_elements(const Tensor& x, const Tensor& indices, const Tensor& updates,
                              const Output& y, const ScatterElementsOptions& options,
                              const Context& context) {
-  return call("scatter_elements", {x, indices, updates}, {y}, options, context)[0];
+  return call(families::indexing, "scatter_elements", {x, indices, updates}, {y}, options,
+              context)[0];
 }
 
 ops::ScatterGradients ops::scatter_elements_backward(const Tensor& x, const Tensor& indices,
@@ -192,24 +195,25 @@ ops::ScatterGradients ops::scatter_elements_backward(const Tensor& x, const Tens
                                                      const Output& dx, const Output& dupdates,
                                                      const ScatterElementsOptions& options,
                                                      const Context& context) {
-  const std::vector<Tensor> results = call("scatter_elements_backward", {x, indices, updates, dy},
-                                           {dx, dupdates}, options, context);
+  const std::vector<Tensor> results =
+      call(families::indexing, "scatter_elements_backward", {x, indices, updates, dy},
+           {dx, dupdates}, options, context);
   return {results[0], results[1]};
 }
 
 Tensor ops::gather_nd(const Tensor& x, const Tensor& indices, const Output& y,
                       const GatherNdOptions& options, const Context& context) {
-  return call("gather_nd", {x, indices}, {y}, options, context)[0];
+  return call(families::indexing, "gather_nd", {x, indices}, {y}, options, context)[0];
 }
 
 Tensor ops::gather_nd_backward(const Tensor& dy, const Tensor& indices, const Output& dx,
                                const GatherNdOptions& options, const Context& context) {
-  return call("gather_nd_backward", {dy, indices}, {dx}, options, context)[0];
+  return call(families::indexing, "gather_nd_backward", {dy, indices}, {dx}, options, context)[0];
 }
 
 Tensor ops::scatter_nd(const Tensor& x, const Tensor& indices, const Tensor& updates,
                        const Output& y, const ScatterNdOptions& options, const Context& context) {
-  return call("scatter_nd", {x, indices, updates}, {y}, options, context)[0];
+  return call(families::indexing, "scatter_nd", {x, indices, updates}, {y}, options, context)[0];
 }
 
 ops::ScatterGradients ops::scatter_nd_backward(const Tensor& x, const Tensor& indices,
@@ -218,7 +222,8 @@ ops::ScatterGradients ops::scatter_nd_backward(const Tensor& x, const Tensor& in
                                                const ScatterNdOptions& options,
                                                const Context& context) {
   const std::vector<Tensor> results =
-      call("scatter_nd_backward", {x, indices, updates, dy}, {dx, dupdates}, options, context);
+      call(families::indexing, "scatter_nd_backward", {x, indices, updates, dy}, {dx, dupdates},
+           options, context);
   return {results[0], results[1]};
 }
 

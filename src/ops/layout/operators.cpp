@@ -1,6 +1,7 @@
 #include <gradine/ops/layout.h>
 
 #include "core/geometry.h"
+#include "ops/families.h"
 #include "ops/layout/reference.h"
 #include "runtime/broadcast.h"
 #include "runtime/call.h"
@@ -158,21 +159,21 @@ std::vector<Operator> layout_operators() {
 }
 
 Tensor ops::reorder(const Tensor& x, const Output& y, const Context& context) {
-  return call("reorder", {x}, {y}, {}, context)[0];
+  return call(families::layout, "reorder", {x}, {y}, {}, context)[0];
 }
 
 Tensor ops::permute(const Tensor& x, const Output& y, const PermuteOptions& options,
                     const Context& context) {
-  return call("permute", {x}, {y}, options, context)[0];
+  return call(families::layout, "permute", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::reshape(const Tensor& x, const Output& y, const ReshapeOptions& options,
                     const Context& context) {
-  return call("reshape", {x}, {y}, options, context)[0];
+  return call(families::layout, "reshape", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::broadcast(const Tensor& x, const Output& y, const Context& context) {
-  return call("broadcast", {x}, {y}, {}, context)[0];
+  return call(families::layout, "broadcast", {x}, {y}, {}, context)[0];
 }
 
 }  // namespace gradine

@@ -5,6 +5,7 @@
 
 #include "ops/common/loss_reduction.h"
 #include "ops/common/term.h"
+#include "ops/families.h"
 #include "ops/loss/cpu/probabilities.h"
 #include "ops/loss/reference.h"
 #include "runtime/broadcast.h"
@@ -131,15 +132,15 @@ std::vector<Operator> operators() {
 
 Tensor ops::dice_loss(const Tensor& prediction, const Tensor& target, const Output& y,
                       const DiceLossOptions& options, const Context& context) {
-  return call("dice_loss", {prediction, target}, {y}, options, context)[0];
+  return call(families::loss, "dice_loss", {prediction, target}, {y}, options, context)[0];
 }
 
 ops::LossGradients ops::dice_loss_backward(const Tensor& prediction, const Tensor& target,
                                            const Tensor& dy, const Output& dprediction,
                                            const Output& dtarget, const DiceLossOptions& options,
                                            const Context& context) {
-  const auto results = call("dice_loss_backward", {prediction, target, dy}, {dprediction, dtarget},
-                            options, context);
+  const auto results = call(families::loss, "dice_loss_backward", {prediction, target, dy},
+                            {dprediction, dtarget}, options, context);
   return {results[0], results[1]};
 }
 

@@ -2,6 +2,7 @@
 
 #include "cpu/engines/map_sum.h"
 #include "ops/common/loss_reduction.h"
+#include "ops/families.h"
 #include "ops/loss/cpu/kernels.h"
 #include "ops/loss/cpu/probabilities.h"
 #include "ops/loss/dice.h"
@@ -200,20 +201,20 @@ std::vector<Operator> loss_operators() {
 
 Tensor ops::mse_loss(const Tensor& prediction, const Tensor& target, const Output& y,
                      const LossOptions& options, const Context& context) {
-  return call("mse_loss", {prediction, target}, {y}, options, context)[0];
+  return call(families::loss, "mse_loss", {prediction, target}, {y}, options, context)[0];
 }
 
 ops::LossGradients ops::mse_loss_backward(const Tensor& prediction, const Tensor& target,
                                           const Tensor& dy, const Output& dprediction,
                                           const Output& dtarget, const LossOptions& options,
                                           const Context& context) {
-  return gradients_of(call("mse_loss_backward", {prediction, target, dy}, {dprediction, dtarget},
-                           options, context));
+  return gradients_of(call(families::loss, "mse_loss_backward", {prediction, target, dy},
+                           {dprediction, dtarget}, options, context));
 }
 
 Tensor ops::smooth_l1_loss(const Tensor& prediction, const Tensor& target, const Output& y,
                            const SmoothL1Options& options, const Context& context) {
-  return call("smooth_l1_loss", {prediction, target}, {y}, options, context)[0];
+  return call(families::loss, "smooth_l1_loss", {prediction, target}, {y}, options, context)[0];
 }
 
 ops::LossGradients ops::smooth_l1_loss_backward(const Tensor& prediction, const Tensor& target,
@@ -221,38 +222,40 @@ ops::LossGradients ops::smooth_l1_loss_backward(const Tensor& prediction, const 
                                                 const Output& dtarget,
                                                 const SmoothL1Options& options,
                                                 const Context& context) {
-  return gradients_of(call("smooth_l1_loss_backward", {prediction, target, dy},
+  return gradients_of(call(families::loss, "smooth_l1_loss_backward", {prediction, target, dy},
                            {dprediction, dtarget}, options, context));
 }
 
 Tensor ops::binary_cross_entropy(const Tensor& prediction, const Tensor& target, const Output& y,
                                  const LossOptions& options, const Context& context) {
-  return call("binary_cross_entropy", {prediction, target}, {y}, options, context)[0];
+  return call(families::loss, "binary_cross_entropy", {prediction, target}, {y}, options,
+              context)[0];
 }
 
 ops::LossGradients ops::binary_cross_entropy_backward(
     const Tensor& prediction, const Tensor& target, const Tensor& dy, const Output& dprediction,
     const Output& dtarget, const LossOptions& options, const Context& context) {
-  return gradients_of(call("binary_cross_entropy_backward", {prediction, target, dy},
-                           {dprediction, dtarget}, options, context));
+  return gradients_of(call(families::loss, "binary_cross_entropy_backward",
+                           {prediction, target, dy}, {dprediction, dtarget}, options, context));
 }
 
 Tensor ops::binary_cross_entropy_with_logits(const Tensor& prediction, const Tensor& target,
                                              const Output& y, const LossOptions& options,
                                              const Context& context) {
-  return call("binary_cross_entropy_with_logits", {prediction, target}, {y}, options, context)[0];
+  return call(families::loss, "binary_cross_entropy_with_logits", {prediction, target}, {y},
+              options, context)[0];
 }
 
 ops::LossGradients ops::binary_cross_entropy_with_logits_backward(
     const Tensor& prediction, const Tensor& target, const Tensor& dy, const Output& dprediction,
     const Output& dtarget, const LossOptions& options, const Context& context) {
-  return gradients_of(call("binary_cross_entropy_with_logits_backward", {prediction, target, dy},
-                           {dprediction, dtarget}, options, context));
+  return gradients_of(call(families::loss, "binary_cross_entropy_with_logits_backward",
+                           {prediction, target, dy}, {dprediction, dtarget}, options, context));
 }
 
 Tensor ops::sigmoid_focal_loss(const Tensor& prediction, const Tensor& target, const Output& y,
                                const FocalLossOptions& options, const Context& context) {
-  return call("sigmoid_focal_loss", {prediction, target}, {y}, options, context)[0];
+  return call(families::loss, "sigmoid_focal_loss", {prediction, target}, {y}, options, context)[0];
 }
 
 ops::LossGradients ops::sigmoid_focal_loss_backward(const Tensor& prediction, const Tensor& target,
@@ -260,7 +263,7 @@ ops::LossGradients ops::sigmoid_focal_loss_backward(const Tensor& prediction, co
                                                     const Output& dtarget,
                                                     const FocalLossOptions& options,
                                                     const Context& context) {
-  return gradients_of(call("sigmoid_focal_loss_backward", {prediction, target, dy},
+  return gradients_of(call(families::loss, "sigmoid_focal_loss_backward", {prediction, target, dy},
                            {dprediction, dtarget}, options, context));
 }
 

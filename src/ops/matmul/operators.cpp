@@ -1,6 +1,7 @@
 #include <gradine/ops/matmul.h>
 #include <gradine/ops/reduce.h>
 
+#include "ops/families.h"
 #include "ops/matmul/cpu/product.h"
 #include "ops/matmul/reference.h"
 #include "ops/matmul/shape.h"
@@ -252,26 +253,27 @@ std::vector<Operator> matmul_operators() {
 }
 
 Tensor ops::matmul(const Tensor& a, const Tensor& b, const Output& y, const Context& context) {
-  return call("matmul", {a, b}, {y}, {}, context)[0];
+  return call(families::matmul, "matmul", {a, b}, {y}, {}, context)[0];
 }
 
 ops::MatmulGradients ops::matmul_backward(const Tensor& a, const Tensor& b, const Tensor& dy,
                                           const Output& da, const Output& db,
                                           const Context& context) {
-  const std::vector<Tensor> results = call("matmul_backward", {a, b, dy}, {da, db}, {}, context);
+  const std::vector<Tensor> results =
+      call(families::matmul, "matmul_backward", {a, b, dy}, {da, db}, {}, context);
   return {results[0], results[1]};
 }
 
 Tensor ops::linear(const Tensor& x, const Tensor& w, const Tensor& bias, const Output& y,
                    const Context& context) {
-  return call("linear", {x, w, bias}, {y}, {}, context)[0];
+  return call(families::matmul, "linear", {x, w, bias}, {y}, {}, context)[0];
 }
 
 ops::LinearGradients ops::linear_backward(const Tensor& x, const Tensor& w, const Tensor& dy,
                                           const Output& dx, const Output& dw, const Output& dbias,
                                           const Context& context) {
   const std::vector<Tensor> results =
-      call("linear_backward", {x, w, dy}, {dx, dw, dbias}, {}, context);
+      call(families::matmul, "linear_backward", {x, w, dy}, {dx, dw, dbias}, {}, context);
   return {results[0], results[1], results[2]};
 }
 

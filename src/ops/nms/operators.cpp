@@ -2,6 +2,7 @@
 
 #include "core/device.h"
 #include "core/random.h"
+#include "ops/families.h"
 #include "ops/nms/cpu/plan.h"
 #include "ops/nms/reference.h"
 #include "runtime/call.h"
@@ -75,12 +76,13 @@ std::vector<Operator> nms_operators() {
 
 Tensor ops::nms(const Tensor& boxes, const Tensor& scores, const NmsOptions& options,
                 const Context& context) {
-  return trimmed(call("nms", {boxes, scores}, {}, options, context), context);
+  return trimmed(call(families::nms, "nms", {boxes, scores}, {}, options, context), context);
 }
 
 Tensor ops::batched_nms(const Tensor& boxes, const Tensor& scores, const Tensor& classes,
                         const NmsOptions& options, const Context& context) {
-  return trimmed(call("batched_nms", {boxes, scores, classes}, {}, options, context), context);
+  return trimmed(call(families::nms, "batched_nms", {boxes, scores, classes}, {}, options, context),
+                 context);
 }
 
 }  // namespace gradine

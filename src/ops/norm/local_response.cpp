@@ -3,6 +3,7 @@
 #include <gradine/ops/pool.h>
 
 #include "ops/common/term.h"
+#include "ops/families.h"
 #include "ops/norm/reference.h"
 #include "ops/norm/uncentered.h"
 #include "runtime/call.h"
@@ -100,13 +101,13 @@ std::vector<Operator> local_response_operators() {
 
 Tensor ops::local_response_norm(const Tensor& x, const Output& y,
                                 const LocalResponseNormOptions& options, const Context& context) {
-  return call("local_response_norm", {x}, {y}, options, context)[0];
+  return call(families::norm, "local_response_norm", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::local_response_norm_backward(const Tensor& x, const Tensor& dy, const Output& dx,
                                          const LocalResponseNormOptions& options,
                                          const Context& context) {
-  return call("local_response_norm_backward", {x, dy}, {dx}, options, context)[0];
+  return call(families::norm, "local_response_norm_backward", {x, dy}, {dx}, options, context)[0];
 }
 
 }  // namespace gradine

@@ -1,5 +1,6 @@
 #include <gradine/ops/norm.h>
 
+#include "ops/families.h"
 #include "ops/norm/cpu/plan.h"
 #include "ops/norm/ports.h"
 #include "ops/norm/reference.h"
@@ -253,7 +254,7 @@ ops::BatchNormalized ops::batch_norm(const Tensor& x, const Tensor& scale, const
                                      const Output& next_variance, const BatchNormOptions& options,
                                      const Context& context) {
   const auto results =
-      call("batch_norm", {x, scale, bias, running_mean, running_variance},
+      call(families::norm, "batch_norm", {x, scale, bias, running_mean, running_variance},
            {y, mean, inverse_deviation, next_mean, next_variance}, options, context);
   const auto [result, applied_mean, applied_inverse] = norm::normalized(results);
   return {result, applied_mean, applied_inverse, results[norm::forward::kNextMean],
@@ -265,16 +266,17 @@ ops::NormGradients ops::batch_norm_backward(const Tensor& x, const Tensor& dy, c
                                             const Output& dx, const Output& dscale,
                                             const Output& dbias, const BatchNormOptions& options,
                                             const Context& context) {
-  return norm::gradients(call("batch_norm_backward", {x, dy, scale, mean, inverse_deviation},
-                              {dx, dscale, dbias}, options, context));
+  return norm::gradients(call(families::norm, "batch_norm_backward",
+                              {x, dy, scale, mean, inverse_deviation}, {dx, dscale, dbias}, options,
+                              context));
 }
 
 ops::Normalized ops::group_norm(const Tensor& x, const Tensor& scale, const Tensor& bias,
                                 const Output& y, const Output& mean,
                                 const Output& inverse_deviation, const GroupNormOptions& options,
                                 const Context& context) {
-  return norm::normalized(
-      call("group_norm", {x, scale, bias}, {y, mean, inverse_deviation}, options, context));
+  return norm::normalized(call(families::norm, "group_norm", {x, scale, bias},
+                               {y, mean, inverse_deviation}, options, context));
 }
 
 ops::NormGradients ops::group_norm_backward(const Tensor& x, const Tensor& dy, const Tensor& scale,
@@ -282,16 +284,17 @@ ops::NormGradients ops::group_norm_backward(const Tensor& x, const Tensor& dy, c
                                             const Output& dx, const Output& dscale,
                                             const Output& dbias, const GroupNormOptions& options,
                                             const Context& context) {
-  return norm::gradients(call("group_norm_backward", {x, dy, scale, mean, inverse_deviation},
-                              {dx, dscale, dbias}, options, context));
+  return norm::gradients(call(families::norm, "group_norm_backward",
+                              {x, dy, scale, mean, inverse_deviation}, {dx, dscale, dbias}, options,
+                              context));
 }
 
 ops::Normalized ops::layer_norm(const Tensor& x, const Tensor& scale, const Tensor& bias,
                                 const Output& y, const Output& mean,
                                 const Output& inverse_deviation, const LayerNormOptions& options,
                                 const Context& context) {
-  return norm::normalized(
-      call("layer_norm", {x, scale, bias}, {y, mean, inverse_deviation}, options, context));
+  return norm::normalized(call(families::norm, "layer_norm", {x, scale, bias},
+                               {y, mean, inverse_deviation}, options, context));
 }
 
 ops::NormGradients ops::layer_norm_backward(const Tensor& x, const Tensor& dy, const Tensor& scale,
@@ -299,8 +302,9 @@ ops::NormGradients ops::layer_norm_backward(const Tensor& x, const Tensor& dy, c
                                             const Output& dx, const Output& dscale,
                                             const Output& dbias, const LayerNormOptions& options,
                                             const Context& context) {
-  return norm::gradients(call("layer_norm_backward", {x, dy, scale, mean, inverse_deviation},
-                              {dx, dscale, dbias}, options, context));
+  return norm::gradients(call(families::norm, "layer_norm_backward",
+                              {x, dy, scale, mean, inverse_deviation}, {dx, dscale, dbias}, options,
+                              context));
 }
 
 }  // namespace gradine

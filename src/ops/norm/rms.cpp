@@ -1,6 +1,7 @@
 // RMS norm, which runs on the kernels of layer norm.
 #include <gradine/ops/norm.h>
 
+#include "ops/families.h"
 #include "ops/norm/cpu/plan.h"
 #include "ops/norm/ports.h"
 #include "ops/norm/reference.h"
@@ -80,7 +81,8 @@ std::vector<Operator> rms_operators() {
 ops::RmsNormalized ops::rms_norm(const Tensor& x, const Tensor& scale, const Output& y,
                                  const Output& inverse_deviation, const LayerNormOptions& options,
                                  const Context& context) {
-  const auto results = call("rms_norm", {x, scale}, {y, inverse_deviation}, options, context);
+  const auto results =
+      call(families::norm, "rms_norm", {x, scale}, {y, inverse_deviation}, options, context);
   return {results[0], results[1]};
 }
 
@@ -88,8 +90,8 @@ ops::RmsNormGradients ops::rms_norm_backward(const Tensor& x, const Tensor& dy, 
                                              const Tensor& inverse_deviation, const Output& dx,
                                              const Output& dscale, const LayerNormOptions& options,
                                              const Context& context) {
-  const auto results =
-      call("rms_norm_backward", {x, dy, scale, inverse_deviation}, {dx, dscale}, options, context);
+  const auto results = call(families::norm, "rms_norm_backward", {x, dy, scale, inverse_deviation},
+                            {dx, dscale}, options, context);
   return {results[0], results[1]};
 }
 

@@ -1,6 +1,7 @@
 #include <gradine/ops/optimizer.h>
 
 #include "cpu/engines/map.h"
+#include "ops/families.h"
 #include "ops/optimizer/cpu/kernels.h"
 #include "ops/optimizer/reference.h"
 #include "runtime/call.h"
@@ -128,18 +129,20 @@ std::vector<Operator> optimizer_operators() {
 
 void ops::sgd_step(const Tensor& w, const Tensor& dw, const Tensor& velocity, const Tensor& rate,
                    const Tensor& scale, const SgdOptions& options, const Context& context) {
-  call("sgd_step", {w, dw, velocity, rate, scale}, {w, velocity}, options, context);
+  call(families::optimizer, "sgd_step", {w, dw, velocity, rate, scale}, {w, velocity}, options,
+       context);
 }
 
 void ops::adamw_step(const Tensor& w, const Tensor& dw, const Tensor& mean, const Tensor& square,
                      const Tensor& rate, const Tensor& scale, const Tensor& step,
                      const AdamWOptions& options, const Context& context) {
-  call("adamw_step", {w, dw, mean, square, rate, scale, step}, {w, mean, square}, options, context);
+  call(families::optimizer, "adamw_step", {w, dw, mean, square, rate, scale, step},
+       {w, mean, square}, options, context);
 }
 
 void ops::ema_step(const Tensor& average, const Tensor& w, const Tensor& share,
                    const Context& context) {
-  call("ema_step", {average, w, share}, {average}, {}, context);
+  call(families::optimizer, "ema_step", {average, w, share}, {average}, {}, context);
 }
 
 }  // namespace gradine

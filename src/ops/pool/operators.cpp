@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "ops/families.h"
 #include "ops/pool/cpu/plan.h"
 #include "ops/pool/pooling.h"
 #include "ops/pool/reference.h"
@@ -169,13 +170,14 @@ std::vector<Operator> pool_operators() {
 
 Maxima<Tensor> ops::max_pool(const Tensor& x, const Output& y, const Output& positions,
                              const MaxPoolOptions& options, const Context& context) {
-  const std::vector<Tensor> results = call("max_pool", {x}, {y, positions}, options, context);
+  const std::vector<Tensor> results =
+      call(families::pool, "max_pool", {x}, {y, positions}, options, context);
   return {results[0], results[1]};
 }
 
 Tensor ops::max_pool_backward(const Tensor& x, const Tensor& y, const Tensor& dy, const Output& dx,
                               const MaxPoolOptions& options, const Context& context) {
-  return call("max_pool_backward", {x, y, dy}, {dx}, options, context)[0];
+  return call(families::pool, "max_pool_backward", {x, y, dy}, {dx}, options, context)[0];
 }
 
 Tensor ops::max_pool_backward(const Tensor& x, const Tensor& dy, const Output& dx,
@@ -185,17 +187,18 @@ Tensor ops::max_pool_backward(const Tensor& x, const Tensor& dy, const Output& d
 
 Tensor ops::max_pool_backward_saved(const Tensor& positions, const Tensor& dy, const Output& dx,
                                     const MaxPoolOptions& options, const Context& context) {
-  return call("max_pool_backward_saved", {positions, dy}, {dx}, options, context)[0];
+  return call(families::pool, "max_pool_backward_saved", {positions, dy}, {dx}, options,
+              context)[0];
 }
 
 Tensor ops::avg_pool(const Tensor& x, const Output& y, const AvgPoolOptions& options,
                      const Context& context) {
-  return call("avg_pool", {x}, {y}, options, context)[0];
+  return call(families::pool, "avg_pool", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::avg_pool_backward(const Tensor& dy, const Output& dx, const AvgPoolOptions& options,
                               const Context& context) {
-  return call("avg_pool_backward", {dy}, {dx}, options, context)[0];
+  return call(families::pool, "avg_pool_backward", {dy}, {dx}, options, context)[0];
 }
 
 }  // namespace gradine

@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "ops/common/window.h"
+#include "ops/families.h"
 #include "ops/resize/cpu/plan.h"
 #include "ops/resize/reference.h"
 #include "ops/resize/ruler.h"
@@ -138,12 +139,12 @@ std::vector<Operator> resize_operators() {
 
 Tensor ops::resize(const Tensor& x, const Output& y, const ResizeOptions& options,
                    const Context& context) {
-  return call("resize", {x}, {y}, options, context)[0];
+  return call(families::resize, "resize", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::resize_backward(const Tensor& dy, const Output& dx, const ResizeOptions& options,
                             const Context& context) {
-  return call("resize_backward", {dy}, {dx}, options, context)[0];
+  return call(families::resize, "resize_backward", {dy}, {dx}, options, context)[0];
 }
 
 }  // namespace gradine

@@ -1,4 +1,5 @@
 #include "core/random.h"
+#include "ops/families.h"
 #include "ops/sampling/cpu/plan.h"
 #include "ops/sampling/reference.h"
 #include "ops/sampling/sampling.h"
@@ -185,7 +186,7 @@ std::vector<Operator> sampling_operators() {
 
 Tensor ops::grid_sample(const Tensor& x, const Tensor& grid, const Output& y,
                         const GridSampleOptions& options, const Context& context) {
-  return call("grid_sample", {x, grid}, {y}, options, context)[0];
+  return call(families::sampling, "grid_sample", {x, grid}, {y}, options, context)[0];
 }
 
 ops::GridSampleGradients ops::grid_sample_backward(const Tensor& x, const Tensor& grid,
@@ -193,8 +194,8 @@ ops::GridSampleGradients ops::grid_sample_backward(const Tensor& x, const Tensor
                                                    const Output& dgrid,
                                                    const GridSampleOptions& options,
                                                    const Context& context) {
-  const std::vector<Tensor> made =
-      call("grid_sample_backward", {x, grid, dy}, {dx, dgrid}, options, context);
+  const std::vector<Tensor> made = call(families::sampling, "grid_sample_backward", {x, grid, dy},
+                                        {dx, dgrid}, options, context);
   return {made[0], made[1]};
 }
 
@@ -202,7 +203,7 @@ Tensor ops::ms_deform_attn(const Tensor& value, const Tensor& spatial_shapes,
                            const Tensor& level_start_index, const Tensor& sampling_locations,
                            const Tensor& attention_weights, const Output& y,
                            const Context& context) {
-  return call("ms_deform_attn",
+  return call(families::sampling, "ms_deform_attn",
               {value, spatial_shapes, level_start_index, sampling_locations, attention_weights},
               {y}, {}, context)[0];
 }
@@ -213,7 +214,7 @@ ops::MsDeformAttnGradients ops::ms_deform_attn_backward(
     const Output& dvalue, const Output& dsampling_locations, const Output& dattention_weights,
     const Context& context) {
   const std::vector<Tensor> made =
-      call("ms_deform_attn_backward",
+      call(families::sampling, "ms_deform_attn_backward",
            {value, spatial_shapes, level_start_index, sampling_locations, attention_weights, dy},
            {dvalue, dsampling_locations, dattention_weights}, {}, context);
   return {made[0], made[1], made[2]};

@@ -1,5 +1,6 @@
 #include "core/geometry.h"
 #include "ops/common/promotion.h"
+#include "ops/families.h"
 #include "ops/slicing/cuts.h"
 #include "ops/slicing/plans.h"
 #include "ops/slicing/reference.h"
@@ -222,24 +223,24 @@ std::vector<Operator> slicing_operators() {
 
 Tensor ops::slice(const Tensor& x, const Output& y, const SliceOptions& options,
                   const Context& context) {
-  return call("slice", {x}, {y}, options, context)[0];
+  return call(families::slicing, "slice", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::slice_backward(const Tensor& dy, const Output& dx, const SliceOptions& options,
                            const Context& context) {
-  return call("slice_backward", {dy}, {dx}, options, context)[0];
+  return call(families::slicing, "slice_backward", {dy}, {dx}, options, context)[0];
 }
 
 Tensor ops::concat(const std::vector<Tensor>& xs, const Output& y, const ConcatOptions& options,
                    const Context& context) {
-  return call("concat", xs, {y}, options, context)[0];
+  return call(families::slicing, "concat", xs, {y}, options, context)[0];
 }
 
 Tensor ops::concat_backward(const Tensor& dy, const std::vector<Tensor>& earlier, const Output& dx,
                             const ConcatOptions& options, const Context& context) {
   std::vector<Tensor> inputs = earlier;
   inputs.insert(inputs.begin(), dy);
-  return call("concat_backward", inputs, {dx}, options, context)[0];
+  return call(families::slicing, "concat_backward", inputs, {dx}, options, context)[0];
 }
 
 std::vector<Tensor> ops::split(const Tensor& x, const std::vector<Output>& ys,
@@ -261,22 +262,22 @@ std::vector<Tensor> ops::split(const Tensor& x, const std::vector<Output>& ys,
 
 Tensor ops::pad(const Tensor& x, const Output& y, const PadOptions& options,
                 const Context& context) {
-  return call("pad", {x}, {y}, options, context)[0];
+  return call(families::slicing, "pad", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::pad_backward(const Tensor& dy, const Output& dx, const PadOptions& options,
                          const Context& context) {
-  return call("pad_backward", {dy}, {dx}, options, context)[0];
+  return call(families::slicing, "pad_backward", {dy}, {dx}, options, context)[0];
 }
 
 Tensor ops::gather(const Tensor& x, const Tensor& indices, const Output& y,
                    const GatherOptions& options, const Context& context) {
-  return call("gather", {x, indices}, {y}, options, context)[0];
+  return call(families::slicing, "gather", {x, indices}, {y}, options, context)[0];
 }
 
 Tensor ops::gather_backward(const Tensor& dy, const Tensor& indices, const Output& dx,
                             const GatherOptions& options, const Context& context) {
-  return call("gather_backward", {dy, indices}, {dx}, options, context)[0];
+  return call(families::slicing, "gather_backward", {dy, indices}, {dx}, options, context)[0];
 }
 
 }  // namespace gradine

@@ -2,6 +2,7 @@
 
 #include "core/random.h"
 #include "ops/common/loss_reduction.h"
+#include "ops/families.h"
 #include "ops/softmax/cpu/plan.h"
 #include "ops/softmax/reference.h"
 #include "runtime/call.h"
@@ -156,22 +157,22 @@ std::vector<Operator> softmax_operators() {
 
 Tensor ops::softmax(const Tensor& x, const Output& y, const SoftmaxOptions& options,
                     const Context& context) {
-  return call("softmax", {x}, {y}, options, context)[0];
+  return call(families::softmax, "softmax", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::softmax_backward(const Tensor& y, const Tensor& dy, const Output& dx,
                              const SoftmaxOptions& options, const Context& context) {
-  return call("softmax_backward", {y, dy}, {dx}, options, context)[0];
+  return call(families::softmax, "softmax_backward", {y, dy}, {dx}, options, context)[0];
 }
 
 Tensor ops::log_softmax(const Tensor& x, const Output& y, const SoftmaxOptions& options,
                         const Context& context) {
-  return call("log_softmax", {x}, {y}, options, context)[0];
+  return call(families::softmax, "log_softmax", {x}, {y}, options, context)[0];
 }
 
 Tensor ops::log_softmax_backward(const Tensor& y, const Tensor& dy, const Output& dx,
                                  const SoftmaxOptions& options, const Context& context) {
-  return call("log_softmax_backward", {y, dy}, {dx}, options, context)[0];
+  return call(families::softmax, "log_softmax_backward", {y, dy}, {dx}, options, context)[0];
 }
 
 Tensor ops::cross_entropy(const Tensor& logits, const Tensor& labels, const Output& loss,
@@ -182,7 +183,8 @@ Tensor ops::cross_entropy(const Tensor& logits, const Tensor& labels, const Outp
 Tensor ops::cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& weight,
                           const Output& loss, const CrossEntropyOptions& options,
                           const Context& context) {
-  return call("cross_entropy", {logits, labels, weight}, {loss}, options, context)[0];
+  return call(families::softmax, "cross_entropy", {logits, labels, weight}, {loss}, options,
+              context)[0];
 }
 
 Tensor ops::cross_entropy_backward(const Tensor& logits, const Tensor& labels, const Tensor& dloss,
@@ -194,8 +196,8 @@ Tensor ops::cross_entropy_backward(const Tensor& logits, const Tensor& labels, c
 Tensor ops::cross_entropy_backward(const Tensor& logits, const Tensor& labels, const Tensor& dloss,
                                    const Tensor& weight, const Output& dlogits,
                                    const CrossEntropyOptions& options, const Context& context) {
-  return call("cross_entropy_backward", {logits, labels, dloss, weight}, {dlogits}, options,
-              context)[0];
+  return call(families::softmax, "cross_entropy_backward", {logits, labels, dloss, weight},
+              {dlogits}, options, context)[0];
 }
 
 }  // namespace gradine

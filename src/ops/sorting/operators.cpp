@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "ops/families.h"
 #include "ops/sorting/plans.h"
 #include "ops/sorting/reference.h"
 #include "runtime/call.h"
@@ -154,39 +155,41 @@ std::vector<Operator> sorting_operators() {
 
 Tensor ops::argmax(const Tensor& x, const Output& indices, const ArgmaxOptions& options,
                    const Context& context) {
-  return call("argmax", {x}, {indices}, options, context)[0];
+  return call(families::sorting, "argmax", {x}, {indices}, options, context)[0];
 }
 
 Tensor ops::argmin(const Tensor& x, const Output& indices, const ArgmaxOptions& options,
                    const Context& context) {
-  return call("argmin", {x}, {indices}, options, context)[0];
+  return call(families::sorting, "argmin", {x}, {indices}, options, context)[0];
 }
 
 ops::Sorted ops::sort(const Tensor& x, const Output& values, const Output& indices,
                       const SortOptions& options, const Context& context) {
-  const std::vector<Tensor> results = call("sort", {x}, {values, indices}, options, context);
+  const std::vector<Tensor> results =
+      call(families::sorting, "sort", {x}, {values, indices}, options, context);
   return {results[0], results[1]};
 }
 
 Tensor ops::sort_backward(const Tensor& dvalues, const Tensor& indices, const Output& dx,
                           const SortOptions& options, const Context& context) {
-  return call("sort_backward", {dvalues, indices}, {dx}, options, context)[0];
+  return call(families::sorting, "sort_backward", {dvalues, indices}, {dx}, options, context)[0];
 }
 
 Tensor ops::argsort(const Tensor& x, const Output& indices, const SortOptions& options,
                     const Context& context) {
-  return call("argsort", {x}, {indices}, options, context)[0];
+  return call(families::sorting, "argsort", {x}, {indices}, options, context)[0];
 }
 
 ops::Sorted ops::topk(const Tensor& x, const Output& values, const Output& indices,
                       const TopkOptions& options, const Context& context) {
-  const std::vector<Tensor> results = call("topk", {x}, {values, indices}, options, context);
+  const std::vector<Tensor> results =
+      call(families::sorting, "topk", {x}, {values, indices}, options, context);
   return {results[0], results[1]};
 }
 
 Tensor ops::topk_backward(const Tensor& dvalues, const Tensor& indices, const Output& dx,
                           const TopkOptions& options, const Context& context) {
-  return call("topk_backward", {dvalues, indices}, {dx}, options, context)[0];
+  return call(families::sorting, "topk_backward", {dvalues, indices}, {dx}, options, context)[0];
 }
 
 }  // namespace gradine

@@ -14,15 +14,16 @@
 __device__ __attribute__((const)) unsigned long get_group_id(unsigned axis);
 __device__ __attribute__((const)) unsigned long get_local_id(unsigned axis);
 __device__ void barrier(unsigned fences);
-__device__ void mem_fence(unsigned fences);
 // The host is never compiled, but `constexpr` functions are checked for it too.
 __host__ __device__ __attribute__((const)) unsigned long mul_hi(unsigned long a, unsigned long b);
 
+// These are SPIR-V's own, since the translator would confine OpenCL's to one work-group.
 #define GRADINE_GLOBAL __attribute__((address_space(1)))
-__device__ int atomic_add(volatile GRADINE_GLOBAL int* at, int term);
-__device__ int atomic_cmpxchg(volatile GRADINE_GLOBAL int* at, int expected, int value);
-__device__ long atom_add(volatile GRADINE_GLOBAL long* at, long term);
-__device__ long atom_max(volatile GRADINE_GLOBAL long* at, long value);
+__device__ int __spirv_AtomicIAdd(GRADINE_GLOBAL int* at, int scope, int order, int term);
+__device__ long __spirv_AtomicIAdd(GRADINE_GLOBAL long* at, int scope, int order, long term);
+__device__ long __spirv_AtomicSMax(GRADINE_GLOBAL long* at, int scope, int order, long value);
+__device__ int __spirv_AtomicCompareExchange(GRADINE_GLOBAL int* at, int scope, int order,
+                                             int order_otherwise, int value, int expected);
 
 __device__ inline void* memcpy(void* to, const void* from, unsigned long bytes) {
   return __builtin_memcpy(to, from, bytes);

@@ -75,7 +75,7 @@ def in_registers(kernel: Kernel, assembly: str) -> str:
     simplify = "early-cse,instcombine<no-verify-fixpoint>,loop(loop-unroll-full),simplifycfg"
     rounds = [f"infer-address-spaces,sroa,{simplify},sroa,adce"] * 3
     options = (
-        f"-passes={','.join(rounds)},lower-switch",
+        f"-passes={','.join(rounds)},lower-switch,fix-irreducible",
         "-assume-default-is-flat-addrspace",
         "-unroll-threshold=100000",
         "-unroll-full-max-count=16",
@@ -93,10 +93,19 @@ def in_registers(kernel: Kernel, assembly: str) -> str:
 def translated(assembly: str) -> bytes:
     """SPIR-V 1.0, which every driver that takes SPIR-V reads."""
     # The translator turns hints on loops into structured control flow, which these loops lack.
-    bitcode = run("llvm-as-19", given=re.sub(r", !llvm\.loop !\d+", "", assembly).encode())
+    assembly = re.sub(r", !llvm\.loop !\d+", "", assembly)
+    # It knows OpenCL's built-ins only in a module that says it is of OpenCL.
+    assembly = re.sub(
+        r"^!opencl\.ocl\.version = .*", "!opencl.ocl.version = !{!99999}", assembly, flags=re.M
+    )
+    bitcode = run("llvm-as-19", given=f"{assembly}!99999 = !{{i32 2, i32 0}}\n".encode())
     options = ("--spirv-max-version=1.0", "--spirv-fp-contract=off")
     module = run("llvm-spirv-19", *options, "-o", "-", given=bitcode)
     run("spirv-val", "--target-env", "spv1.0", "-", given=module)
+    if unknown := re.findall(
+        rb'"(?!__spirv_BuiltIn)(\w+)" Import', run("spirv-dis", "-", given=module)
+    ):
+        sys.exit(f"a driver need not know the functions {unknown}")
     return module
 
 

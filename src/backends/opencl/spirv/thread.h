@@ -58,24 +58,27 @@ class Thread {
   __device__ std::uint32_t match(int key) const { return lanes_that_offer(key, key); }
 
   __device__ std::int32_t atomic_add(std::int32_t* at, std::int32_t term) const {
-    return ::atomic_add(in_global(at), term);
+    return __spirv_AtomicIAdd(in_global(at), kDevice, kRelaxed, term);
   }
-  __device__ Index atomic_add(Index* at, Index term) const { return atom_add(in_global(at), term); }
+  __device__ Index atomic_add(Index* at, Index term) const {
+    return __spirv_AtomicIAdd(in_global(at), kDevice, kRelaxed, term);
+  }
   __device__ Index atomic_max(Index* at, Index value) const {
-    return atom_max(in_global(at), value);
+    return __spirv_AtomicSMax(in_global(at), kDevice, kRelaxed, value);
   }
   __device__ bool atomic_replace(std::int32_t* at, std::int32_t expected,
                                  std::int32_t value) const {
-    return atomic_cmpxchg(in_global(at), expected, value) == expected;
+    return __spirv_AtomicCompareExchange(in_global(at), kDevice, kRelaxed, kRelaxed, value,
+                                         expected) == expected;
   }
-  __device__ void publish(volatile std::int32_t* at, std::int32_t value) const {
-    mem_fence(kGlobalFence);
-    *at = value;
-  }
+  /// The host sees nothing until the kernel has ended.
+  __device__ void publish(volatile std::int32_t* at, std::int32_t value) const { *at = value; }
 
  private:
   static constexpr unsigned kLocalFence = 1;
-  static constexpr unsigned kGlobalFence = 2;
+  /// SPIR-V's numbers for a scope and an order of atomics.
+  static constexpr int kDevice = 1;
+  static constexpr int kRelaxed = 0;
 
   template <class T>
   __device__ static GRADINE_GLOBAL T* in_global(T* at) {

@@ -8,6 +8,8 @@
 #include "gpu/engines/product.h"
 #include "gpu/engines/reduction.h"
 #include "ops/conv/gpu/algorithms.h"
+#include "ops/families.h"
+#include "runtime/call.h"
 #include "runtime/placement.h"
 
 namespace gradine::gpu {
@@ -145,7 +147,8 @@ void run_in_its_place(const Convolution& problem, const std::array<void*, 3>& me
   const ConvOptions options{spatial(problem.stride), Padding::sides(padding, padding),
                             spatial(problem.dilation), problem.groups};
   const auto run = [&](const char* op, const Tensor& a, const Tensor& b, const Tensor& result) {
-    const Plan plan({op, {a, b}, {result}, options}, context, kIm2colGemmName);
+    const Plan plan =
+        plan_of(families::conv.find(op), {op, {a, b}, {result}, options}, context, kIm2colGemmName);
     plan.run(std::array{a, b}, {&result, 1});
   };
   switch (problem.result) {

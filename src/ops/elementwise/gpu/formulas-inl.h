@@ -119,6 +119,23 @@ GRADINE_DEVICE T unary(FormulaKey formula, T x, T first, T second) {
   }
 }
 
+/// `otherwise()` if the formula is none of these.
+template <class T, class Otherwise>
+GRADINE_DEVICE T predicate(FormulaKey formula, T a, T b, const Otherwise& otherwise) {
+  switch (formula) {
+    case key_of("equal"): return a == b;
+    case key_of("not_equal"): return a != b;
+    case key_of("less"): return a < b;
+    case key_of("less_equal"): return a <= b;
+    case key_of("greater"): return a > b;
+    case key_of("greater_equal"): return a >= b;
+    case key_of("logical_and"): return a != 0 && b != 0;
+    case key_of("logical_or"): return a != 0 || b != 0;
+    case key_of("logical_xor"): return (a != 0) != (b != 0);
+    default: return otherwise();
+  }
+}
+
 /// Going backward, `a` is the saved x or y, and `b` is dy.
 template <class T>
 GRADINE_DEVICE T binary(FormulaKey formula, T a, T b, T first, T second) {
@@ -130,15 +147,6 @@ GRADINE_DEVICE T binary(FormulaKey formula, T a, T b, T first, T second) {
     case key_of("floor_divide"): return elementwise::floored_quotient(a, b);
     case key_of("remainder"): return elementwise::floored_remainder(a, b);
     case key_of("fmod"): return std::fmod(a, b);
-    case key_of("equal"): return a == b;
-    case key_of("not_equal"): return a != b;
-    case key_of("less"): return a < b;
-    case key_of("less_equal"): return a <= b;
-    case key_of("greater"): return a > b;
-    case key_of("greater_equal"): return a >= b;
-    case key_of("logical_and"): return a != 0 && b != 0;
-    case key_of("logical_or"): return a != 0 || b != 0;
-    case key_of("logical_xor"): return (a != 0) != (b != 0);
     case key_of("maximum"): return Greatest()(a, b);
     case key_of("minimum"): return -Greatest()(-a, -b);
     case key_of("pow"): return std::pow(a, b);
@@ -148,7 +156,7 @@ GRADINE_DEVICE T binary(FormulaKey formula, T a, T b, T first, T second) {
     case key_of("abs_backward"): return b * static_cast<T>((a > 0) - (a < 0));
     case key_of("sqrt_backward"): return b / (a + a);
     case key_of("erf_backward"): return b * T(2 * inv_sqrtpi) * std::exp(-a * a);
-    default: return gate(formula, a, b, first, second);
+    default: return predicate(formula, a, b, [&] { return gate(formula, a, b, first, second); });
   }
 }
 

@@ -56,8 +56,14 @@ GRADINE_DEVICE std::array<T, 1> TernaryFormula<T>::operator()(
   return {ternary(formula, of_second, inputs[0], inputs[1], inputs[2])};
 }
 
+GRADINE_DEVICE WidePredicate::Outputs WidePredicate::operator()(const Inputs& inputs) const {
+  return {formulas::predicate(formula, inputs[0], inputs[1],
+                              [] { return formulas::kNoFormula<double>; })};
+}
+
 KernelTable elementwise_kernels() {
-  return map_kernels<UnaryFormula, BinaryFormula, TernaryFormula>() + kernels<Map<IntegerMap>>();
+  return map_kernels<UnaryFormula, BinaryFormula, TernaryFormula>() +
+         kernels<Map<IntegerMap>, Map<WidePredicate>>();
 }
 
 }  // namespace gradine::gpu

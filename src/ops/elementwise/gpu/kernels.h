@@ -52,6 +52,14 @@ struct BinaryFormula : MapFunction<T, 2, 1> {
   GRADINE_DEVICE Float4<T> operator()(const std::array<Float4<T>, 2>& inputs) const;
 };
 
+/// A comparison or a logical operator in f64, as of an integer with an f32. It is apart from the
+/// functions that a device without f64 cannot stand in for.
+struct WidePredicate : MapFunction<double, 2, 1> {
+  FormulaKey formula{};
+
+  GRADINE_DEVICE Outputs operator()(const Inputs& inputs) const;
+};
+
 /// From a, b and dy, the gradient of a or of b. Also `where`.
 template <class T>
 struct TernaryFormula : MapFunction<T, 3, 1> {

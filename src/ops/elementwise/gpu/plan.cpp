@@ -33,7 +33,13 @@ void plan_elementwise(Planner& plan) {
     inputs.resize(IntegerMap::kInputs);
     return add_map(plan, IntegerMap{{}, *formula}, inputs, {plan.output(0)});
   }
-  (computes_in_f64(plan.signature()) ? add_formula<double> : add_formula<float>)(plan, inputs);
+  const bool is_wide = computes_in_f64(plan.signature());
+  if (is_wide && inputs.size() == 2 &&
+      plan.signature().op->outputs[0].holds == Port::Holds::booleans) {
+    return add_map(plan, WidePredicate{{}, key_of(plan.signature().op->name)}, inputs,
+                   {plan.output(0)});
+  }
+  (is_wide ? add_formula<double> : add_formula<float>)(plan, inputs);
 }
 
 }  // namespace

@@ -55,14 +55,14 @@ Support supports_gpu_copy(const Signature& call) {
 }  // namespace
 
 std::vector<Entry> layout_entries() {
-  Entry reorder = as_on_cpu("reorder");
+  Entry reorder = as_on_cpu(families::layout, "reorder");
   reorder.implementation.supports = supports_gpu_copy;
   return {{"reorder", {"upload", plan_upload, supports_upload}},
           {"reorder", {"download", plan_download, supports_download}},
           reorder,
-          as_on_cpu("permute"),
-          as_on_cpu("reshape"),
-          as_on_cpu("broadcast")};
+          as_on_cpu(families::layout, "permute"),
+          as_on_cpu(families::layout, "reshape"),
+          as_on_cpu(families::layout, "broadcast")};
 }
 
 }  // namespace gradine::gpu

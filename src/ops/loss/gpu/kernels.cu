@@ -37,7 +37,6 @@ template <class T>
 GRADINE_DEVICE std::array<T, 1> LossTerm<T>::operator()(const std::array<T, 2>& inputs) const {
   const auto [p, t] = inputs;
   const T size = std::abs(p - t);
-  if (loss == Loss::mse) return {size * size};
   if (loss == Loss::smooth_l1) return {size < beta ? size / 2 * (size / beta) : size - beta / 2};
   if (loss == Loss::binary_cross_entropy) {
     const auto floored = [](T logarithm) { return Greatest()(logarithm, T{-100}); };
@@ -95,7 +94,7 @@ GRADINE_DEVICE void CheckProbabilities<T>::operator()(const Thread& thread) cons
 
 KernelTable loss_kernels() {
   return real_kernels<CheckProbabilities>() +
-         map_kernels<LossTerm, LossSlopes, FocalTerm, FocalSlopes>();
+         map_kernels<SquaredError, LossTerm, LossSlopes, FocalTerm, FocalSlopes>();
 }
 
 }  // namespace gradine::gpu

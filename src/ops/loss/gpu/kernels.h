@@ -8,10 +8,19 @@ namespace gradine::gpu {
 
 /// From (prediction, target).
 template <class T>
-struct LossTerm : MapFunction<T, 2, 1> {
-  /// The norm of all gradients is a squared error for each, in f64.
+struct SquaredError : MapFunction<T, 2, 1> {
+  /// The norm of all gradients is a squared error for each, in f64. So this is also apart from the
+  /// logarithms, which a device without f64 cannot stand in for.
   static constexpr bool kBatches = std::is_same_v<T, double>;
 
+  constexpr std::array<T, 1> operator()(const std::array<T, 2>& inputs) const {
+    return {(inputs[0] - inputs[1]) * (inputs[0] - inputs[1])};
+  }
+};
+
+/// The same for the other losses.
+template <class T>
+struct LossTerm : MapFunction<T, 2, 1> {
   Loss loss;
   T beta;
 

@@ -40,6 +40,8 @@ void plan_loss(Planner& plan) {
   const LossSettings settings = settings_of(plan.signature());
   if constexpr (kLoss == Loss::focal) {
     add(FocalTerm<T>{{}, focus_of<T>(settings)});
+  } else if constexpr (kLoss == Loss::mse) {
+    add(SquaredError<T>{});
   } else {
     add(LossTerm<T>{{}, kLoss, static_cast<T>(settings.beta)});
   }
@@ -70,7 +72,7 @@ template <Loss kLoss>
 void add_loss_entries(std::vector<Entry>& entries, std::string_view op) {
   entries.push_back({op, {"map", by_type(plan_loss<float, kLoss>, plan_loss<double, kLoss>)}});
   entries.push_back(
-      {find_operator(text("{}_backward", op)).name,
+      {families::loss.find(text("{}_backward", op)).name,
        {"map", by_type(plan_loss_slopes<float, kLoss>, plan_loss_slopes<double, kLoss>)}});
 }
 

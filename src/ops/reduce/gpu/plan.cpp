@@ -29,16 +29,11 @@ Implementation ties() {
 }  // namespace
 
 std::vector<Entry> reduce_entries() {
-  return {as_on_cpu("sum"),
-          as_on_cpu("sum_backward"),
-          as_on_cpu("mean"),
-          as_on_cpu("mean_backward"),
-          as_on_cpu("max"),
-          as_on_cpu("min"),
-          as_on_cpu("cumsum"),
-          as_on_cpu("cumsum_backward"),
-          as_on_cpu("sum_to"),
-          {"max_backward", ties<Reduction::max>()},
+  return {as_on_cpu(families::reduce, "sum"),      as_on_cpu(families::reduce, "sum_backward"),
+          as_on_cpu(families::reduce, "mean"),     as_on_cpu(families::reduce, "mean_backward"),
+          as_on_cpu(families::reduce, "max"),      as_on_cpu(families::reduce, "min"),
+          as_on_cpu(families::reduce, "cumsum"),   as_on_cpu(families::reduce, "cumsum_backward"),
+          as_on_cpu(families::reduce, "sum_to"),   {"max_backward", ties<Reduction::max>()},
           {"min_backward", ties<Reduction::min>()}};
 }
 

@@ -72,11 +72,11 @@ constexpr slicing::RowSteps kGpuRowSteps{launch_index_check, launch_source_list,
 
 std::vector<Entry> slicing_entries() {
   using namespace slicing;
-  return {as_on_cpu("slice"),
-          as_on_cpu("slice_backward"),
-          as_on_cpu("concat"),
-          as_on_cpu("concat_backward"),
-          as_on_cpu("pad"),
+  return {as_on_cpu(families::slicing, "slice"),
+          as_on_cpu(families::slicing, "slice_backward"),
+          as_on_cpu(families::slicing, "concat"),
+          as_on_cpu(families::slicing, "concat_backward"),
+          as_on_cpu(families::slicing, "pad"),
           {"pad_backward", {"tiles", planned_with(plan_pad_backward, kGpuRowSteps)}},
           {"gather", {"rows", planned_with(plan_gather, kGpuRowSteps)}},
           {"gather_backward", {"rows", planned_with(plan_gather_backward, kGpuRowSteps)}}};

@@ -40,8 +40,8 @@ void add_gpu_ranking(Planner& plan, const sorting::Ranking& ranking) {
 
 std::vector<Entry> sorting_entries() {
   const Implementation merge{"merge", sorting::ranked_by(add_gpu_ranking)};
-  return {as_on_cpu("argmax"),
-          as_on_cpu("argmin"),
+  return {as_on_cpu(families::sorting, "argmax"),
+          as_on_cpu(families::sorting, "argmin"),
           {"sort", merge},
           {"argsort", merge},
           {"topk", merge}};

@@ -1,5 +1,5 @@
 // The kernels in which teams of threads share sums, at every size of team, and the sort.
-#include "gpu/device_fixture.h"
+#include "device/device_fixture.h"
 
 // Problem strings read best as sums.
 // NOLINTBEGIN(performance-inefficient-string-concatenation)

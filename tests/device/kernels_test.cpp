@@ -1,5 +1,5 @@
 // The paths of the GPU's engines and algorithms that the operators' own tests do not reach.
-#include "gpu/device_fixture.h"
+#include "device/device_fixture.h"
 
 namespace test {
 namespace {
@@ -18,6 +18,9 @@ class GpuKernels : public OnDevice {
     }
     return "";
   }
+
+  /// What takes a dense convolution that nothing is wrong with.
+  static std::string library() { return device() == gr::Device::cuda ? "cudnn" : "columns"; }
 };
 
 TEST_F(GpuKernels, MultipliesInTf32OnlyAtFast) {
@@ -26,7 +29,7 @@ TEST_F(GpuKernels, MultipliesInTf32OnlyAtFast) {
     const gr::check::Report fast =
         gr::check::compare(problem + " precision=fast", {.device = device()});
     EXPECT_TRUE(passed(fast));
-    EXPECT_GT(fast.error, 1e-5);
+    EXPECT_EQ(fast.error > 1e-5, device() == gr::Device::cuda);
     EXPECT_LT(gr::check::compare(problem, {.device = device()}).error, 1e-5);
   }
 }
@@ -86,8 +89,8 @@ TEST_F(GpuKernels, GathersRegionGradientsByPixelsAndByTiles) {
 }
 
 TEST_F(GpuKernels, LeavesToOurKernelsWhatCudnnCannotDoRight) {
-  EXPECT_EQ(first_choice("conv x=2x8x9x9 w=8x8x3x3 stride=2 padding=1/0"), "cudnn");
-  EXPECT_EQ(first_choice("conv x=2x8x9x9:nChw8c w=8x8x3x3:OIhw8i8o"), "cudnn");
+  EXPECT_EQ(first_choice("conv x=2x8x9x9 w=8x8x3x3 stride=2 padding=1/0"), library());
+  EXPECT_EQ(first_choice("conv x=2x8x9x9:nChw8c w=8x8x3x3:OIhw8i8o"), library());
   EXPECT_EQ(first_choice("conv x=2x8x9x9 w=8x1x3x3 groups=8"), "depthwise");
   EXPECT_EQ(first_choice("conv x=4x8x9000x9000 w=8x8x1x1"), "columns");
   EXPECT_EQ(
@@ -100,7 +103,7 @@ TEST_F(GpuKernels, GivesF32WeightGradientsOf16BitDataWithoutAnIm2colMatrix) {
       "conv_backward_weights x=2x8x9x9:nhwc:bf16 dy=2x8x7x7:nhwc:bf16 dw=8x8x3x3 precision=bf16";
   const char* const pointwise =
       "conv_backward_weights x=2x8x40x40:nhwc:f16 dy=2x6x40x40:nhwc:f16 dw=6x4x1x1 groups=2";
-  EXPECT_EQ(first_choice(window), "cudnn");
+  EXPECT_EQ(first_choice(window), library());
   expect_all_agree({window, pointwise});
   // The product reads x where it lies: more images need no more scratch.
   const auto scratch = [](std::int64_t images) {
@@ -121,7 +124,7 @@ TEST_F(GpuKernels, CutsSumsOnTensorCoresToStayWithinTheBound) {
   const char* const images =
       "conv_backward_weights x=23x2x34x34:f16 dy=23x2x32x32:f16 dw=2x2x3x3 x~uniform:0,1 "
       "dy~uniform:0,1";
-  EXPECT_EQ(first_choice(images), "cudnn");
+  EXPECT_EQ(first_choice(images), library());
   expect_all_agree({images,
                     "conv_backward_weights x=5x3x64x64:nhwc dy=5x2x64x64:nhwc dw+=2x3x3x3 "
                     "padding=1 precision=high"});
@@ -133,7 +136,7 @@ TEST_F(GpuKernels, ComputesWhatCudnnRefusesAtRunTime) {
                                  "conv_backward_data dy=2x6x8x7 w=6x2x2x2 dx=2x4x9x8",
                                  "conv_backward_weights x=2x4x9x8:f16 dy=2x6x8x7:f16 dw=6x2x2x2"}) {
     const std::string problem = pass + " dilation=3 padding=1 groups=2";
-    EXPECT_EQ(first_choice(problem.c_str()), "cudnn");
+    EXPECT_EQ(first_choice(problem.c_str()), library());
     EXPECT_TRUE(agrees(problem));
   }
   EXPECT_TRUE(agrees("conv x=2x3x9 w=4x3x2 dilation=3"));

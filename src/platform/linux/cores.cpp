@@ -1,8 +1,12 @@
 #include "platform/cores.h"
 
 #include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <thread>
+
+#include "platform/threads.h"
 
 namespace gradine::platform {
 
@@ -21,5 +25,8 @@ void leave_core(int core) {
   CPU_CLR(core, &others);
   if (sched_setaffinity(0, sizeof(others), &others) == 0) sched_setaffinity(0, sizeof(mask), &mask);
 }
+
+// A nice value is a thread's own here.
+void lower_thread_priority() { setpriority(PRIO_PROCESS, gettid(), PRIO_MAX); }
 
 }  // namespace gradine::platform

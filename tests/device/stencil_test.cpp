@@ -1,5 +1,5 @@
 // What only a GPU's kernels for pooling and resizing do. Their other tests are the CPU's.
-#include "gpu/device_fixture.h"
+#include "device/device_fixture.h"
 
 // Problem strings read best as sums.
 // NOLINTBEGIN(performance-inefficient-string-concatenation)

@@ -1,7 +1,7 @@
 // How a training step reaches a GPU: in few launches, and as a graph.
 #include <gradine/custom.h>
 
-#include "gpu/device_fixture.h"
+#include "device/device_fixture.h"
 
 namespace test {
 namespace {

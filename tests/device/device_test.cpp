@@ -1,7 +1,7 @@
 // Tensors, transfers, streams and faults on a GPU. These need --device.
 #include <map>
 
-#include "gpu/device_fixture.h"
+#include "device/device_fixture.h"
 #include "support/property.h"
 
 namespace test {

@@ -1,6 +1,6 @@
 // What only the OpenCL back end does. These need no --device, but a process each.
 #include "cli/program.h"
-#include "gpu/opencl_loader.h"
+#include "device/opencl_loader.h"
 
 namespace test {
 namespace {
@@ -64,6 +64,11 @@ TEST_F(Opencl, NamesWhatADeviceLacks) {
   EXPECT_TRUE(
       has(refusal("roi_align_backward rois=2x5 dy=2x3x2x2 x=1x3x8x8 output_size=2", "extensions"),
           "lacks cl_khr_int64_base_atomics"));
+}
+
+TEST_F(Opencl, ComparesIntegersWithFloatsWithoutF64) {
+  const Outcome outcome = run("check --device opencl 'less a=9:i64 b=9'", without("f64"));
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
 }
 
 TEST_F(Opencl, KeepsBuiltProgramsAndSurvivesDamageToThem) {

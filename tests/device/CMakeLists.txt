@@ -69,7 +69,7 @@ if(TARGET gradine_cuda)
   target_compile_features(gradine_cuda_runtime_tests PRIVATE cxx_std_20)
   target_compile_options(gradine_cuda_runtime_tests PRIVATE -O0)
   target_compile_definitions(gradine_cuda_runtime_tests
-                             PRIVATE GRADINE_BACK_END="$<TARGET_FILE:gradine_cuda>")
+                             PRIVATE GRADINE_WITHOUT_CORE GRADINE_BACK_END="$<TARGET_FILE:gradine_cuda>")
   target_link_libraries(gradine_cuda_runtime_tests PRIVATE GTest::gtest_main CUDA::toolkit
                                                            ${CUDNN_LIBRARY} ${CMAKE_DL_LIBS})
   add_dependencies(gradine_cuda_runtime_tests gradine_cuda)

@@ -4,7 +4,7 @@
 
 #include <iomanip>
 
-#include "gpu/device_fixture.h"
+#include "device/device_fixture.h"
 
 // Problem strings read best as sums.
 // NOLINTBEGIN(performance-inefficient-string-concatenation)

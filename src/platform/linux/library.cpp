@@ -1,11 +1,8 @@
 #include "platform/library.h"
 
-#include <dlfcn.h>
-#include <gradine/error.h>
 #include <link.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
 
 namespace gradine::platform {
@@ -31,21 +28,6 @@ std::atomic<bool> has_found_pytorch{false};
 std::atomic<unsigned long long> searched_loads{0};
 
 }  // namespace
-
-std::string library_path(std::string_view file, const char* variable) {
-  const char* const given = secure_getenv(variable);
-  if (given != nullptr && *given != '\0') return given;
-  Dl_info core{};
-  const std::string own = dladdr(&searched_loads, &core) != 0 ? core.dli_fname : "";
-  return own.substr(0, own.rfind('/') + 1).append(file);
-}
-
-void* load_symbol(const std::string& path, const char* symbol) {
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* const address = library != nullptr ? dlsym(library, symbol) : nullptr;
-  if (address == nullptr) throw Unsupported(dlerror());
-  return address;
-}
 
 bool is_pytorch_loaded() {
   if (has_found_pytorch) return true;

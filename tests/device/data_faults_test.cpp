@@ -1,5 +1,5 @@
 // Bad labels, indices and probabilities stay in bounds, and are thrown at the next wait.
-#include "gpu/device_fixture.h"
+#include "device/device_fixture.h"
 
 namespace test {
 namespace {
