@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <exception>
+#include <mutex>
 #include <span>
 #include <thread>
 
@@ -98,21 +100,30 @@ class alignas(kCacheLine) ThreadPool::Worker {
   }
 
  private:
-  /// The worker sleeps in `asleep`, and the caller in `awaited`. A futex is an `int`.
-  enum class State : int { idle, asleep, offered, working, awaited, stopped };  // NOLINT(*-size)
+  /// The worker sleeps in `asleep`, and the caller in `awaited`.
+  enum class State : std::uint8_t { idle, asleep, offered, working, awaited, stopped };
 
   bool change(State from, State to) { return state_.compare_exchange_strong(from, to); }
 
   /// Returns the state before.
   State set(State next) {
     const State last = state_.exchange(next);
-    if (last == State::asleep || last == State::awaited) state_.notify_all();
+    if (last == State::asleep || last == State::awaited) {
+      const std::lock_guard lock(sleeping_);
+      changed_.notify_all();
+    }
     return last;
+  }
+
+  /// Not `std::atomic::wait`, which in GCC 12 can miss its notification where there is no futex.
+  void sleep_in(State state) {
+    std::unique_lock lock(sleeping_);
+    changed_.wait(lock, [&] { return state_ != state; });
   }
 
   void await() {
     for (const auto end = Clock::now() + kCallerSpin; state_ == State::working; spin_pause()) {
-      if (Clock::now() > end && change(State::working, State::awaited)) state_.wait(State::awaited);
+      if (Clock::now() > end && change(State::working, State::awaited)) sleep_in(State::awaited);
     }
   }
 
@@ -129,7 +140,7 @@ class alignas(kCacheLine) ThreadPool::Worker {
         set(State::idle);
         idle_since = Clock::now();
       } else if (yielded > idle_since + kWorkerSpin && change(State::idle, State::asleep)) {
-        state_.wait(State::asleep);
+        sleep_in(State::asleep);
         // Unless a core is wholly idle, Linux may wake a thread on its waker's, where it is no
         // help.
         leave_core(callers_core_);
@@ -141,6 +152,8 @@ class alignas(kCacheLine) ThreadPool::Worker {
   std::atomic<State> state_{State::idle};
   const Job* job_ = nullptr;
   std::atomic<int> callers_core_{-1};
+  std::mutex sleeping_;
+  std::condition_variable changed_;
   /// The rest is the caller's alone.
   alignas(kCacheLine) Attendance attendance_;
   /// At the last offer. A worker that had to be woken is late even on a free core.

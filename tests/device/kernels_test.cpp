@@ -111,7 +111,8 @@ TEST_F(GpuKernels, GivesF32WeightGradientsOf16BitDataWithoutAnIm2colMatrix) {
     const gr::Spec dw = on_device(gr::Spec({8, 8, 1, 1}));
     return gr::Plan({"conv_backward_weights", {data, data}, {dw}}).scratch_bytes();
   };
-  EXPECT_EQ(scratch(2), scratch(32));
+  // Our own GEMM splits K sooner than cuBLAS, and keeps the partial sums.
+  EXPECT_LE(scratch(32) - scratch(2), device() == gr::Device::cuda ? 0 : 2048);
 }
 
 /// Sums of positive terms show best that tensor cores truncate.

@@ -62,7 +62,7 @@ TEST_F(Opencl, NamesWhatADeviceLacks) {
   EXPECT_TRUE(
       has(refusal("exp x=3:f64", "f64"), "lacks f64, which the kernel Map_UnaryFormula_double"));
   EXPECT_TRUE(
-      has(refusal("roi_align_backward rois=2x5 dy=2x3x2x2 x=1x3x8x8 output_size=2", "extensions"),
+      has(refusal("roi_align_backward rois=2x5 dy=2x3x2x2 dx=1x3x8x8 output_size=2", "extensions"),
           "lacks cl_khr_int64_base_atomics"));
 }
 
@@ -74,7 +74,7 @@ TEST_F(Opencl, ComparesIntegersWithFloatsWithoutF64) {
 TEST_F(Opencl, KeepsBuiltProgramsAndSurvivesDamageToThem) {
   const auto builds = [&](const std::string& cache) {
     const Outcome outcome = run("check --device opencl 'reorder x=4 y=4:f16'",
-                                without("") + " GRADINE_OPENCL_CACHE=" + cache);
+                                without("") + " LESSER_DEVICE_LOG=1 GRADINE_OPENCL_CACHE=" + cache);
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     return std::ranges::count(outcome.err, '\n');
   };
@@ -128,6 +128,21 @@ TEST_F(Opencl, TrainsWithoutF64AsTheCpuDoesFor100Steps) {
   EXPECT_NEAR(outcome.last("loss"), run(train + "cpu").last("loss"), 1e-3);
   ASSERT_TRUE(succeeds(train + "opencl --checkpoint second", without("f64")));
   EXPECT_TRUE(file("first") == file("second"));
+}
+
+using SlowOpencl = Opencl;
+
+/// scripts/check-opencl preloads the lesser device.
+TEST_F(SlowOpencl, NeedsNoF64ForAnyExampleWithoutSuchATensor) {
+  setenv("LESSER_DEVICE", "f64", 1);
+  const gr::Context context{.device = gr::Device::opencl};
+  ASSERT_TRUE(fails<gr::Unsupported>(
+      [&] { gr::Plan({"exp", {gr::Spec({1}, gr::DType::f64, {}, context.device)}}); },
+      {"lacks f64"}));
+  for (const std::string& example : gr::check::examples()) {
+    if (example.find("f64") == std::string::npos)
+      EXPECT_TRUE(passed(gr::check::compare(example, context)));
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Preloaded, this makes an OpenCL device as strict as a GPU with memory of its own, and as poor as
-// LESSER_DEVICE says. PoCL alone would forgive what this refuses.
+// LESSER_DEVICE says. PoCL alone would forgive what this refuses. With LESSER_DEVICE_LOG it tells
+// of each build.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -66,7 +67,8 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t bytes, v
 }
 
 cl_program clCreateProgramWithIL(cl_context context, const void* il, size_t bytes, cl_int* status) {
-  std::fputs("lesser device: a program from SPIR-V\n", stderr);
+  if (std::getenv("LESSER_DEVICE_LOG") != nullptr)
+    std::fputs("lesser device: a program from SPIR-V\n", stderr);
   const std::span words(static_cast<const cl_uint*>(il), bytes / sizeof(cl_uint));
   // OpTypeFloat, its name, and its width.
   const auto declares_f64 = [&](const cl_uint& word) {

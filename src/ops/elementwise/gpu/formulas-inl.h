@@ -95,6 +95,17 @@ GRADINE_DEVICE T gate(FormulaKey formula, T a, T b, T first, T second) {
   }
 }
 
+/// `otherwise()` if the formula is none of these.
+template <class T, class Otherwise>
+GRADINE_DEVICE T predicate(FormulaKey formula, T x, const Otherwise& otherwise) {
+  switch (formula) {
+    case key_of("logical_not"): return x == 0;
+    case key_of("is_nan"): return std::isnan(x);
+    case key_of("is_inf"): return std::isinf(x);
+    default: return otherwise();
+  }
+}
+
 template <class T>
 GRADINE_DEVICE T unary(FormulaKey formula, T x, T first, T second) {
   switch (formula) {
@@ -112,14 +123,10 @@ GRADINE_DEVICE T unary(FormulaKey formula, T x, T first, T second) {
     case key_of("ceil"): return std::ceil(x);
     case key_of("trunc"): return std::trunc(x);
     case key_of("round"): return std::rint(x);
-    case key_of("logical_not"): return x == 0;
-    case key_of("is_nan"): return std::isnan(x);
-    case key_of("is_inf"): return std::isinf(x);
-    default: return activation(formula, x, first, second);
+    default: return predicate(formula, x, [&] { return activation(formula, x, first, second); });
   }
 }
 
-/// `otherwise()` if the formula is none of these.
 template <class T, class Otherwise>
 GRADINE_DEVICE T predicate(FormulaKey formula, T a, T b, const Otherwise& otherwise) {
   switch (formula) {

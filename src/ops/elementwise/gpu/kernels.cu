@@ -57,8 +57,10 @@ GRADINE_DEVICE std::array<T, 1> TernaryFormula<T>::operator()(
 }
 
 GRADINE_DEVICE WidePredicate::Outputs WidePredicate::operator()(const Inputs& inputs) const {
-  return {formulas::predicate(formula, inputs[0], inputs[1],
-                              [] { return formulas::kNoFormula<double>; })};
+  const auto of_one = [&] {
+    return formulas::predicate(formula, inputs[0], [] { return formulas::kNoFormula<double>; });
+  };
+  return {formulas::predicate(formula, inputs[0], inputs[1], of_one)};
 }
 
 KernelTable elementwise_kernels() {

@@ -52,7 +52,7 @@ struct BinaryFormula : MapFunction<T, 2, 1> {
   GRADINE_DEVICE Float4<T> operator()(const std::array<Float4<T>, 2>& inputs) const;
 };
 
-/// A comparison or a logical operator in f64, as of an integer with an f32. It is apart from the
+/// A test of one value or two in f64, as of an integer with an f32. It is apart from the
 /// functions that a device without f64 cannot stand in for.
 struct WidePredicate : MapFunction<double, 2, 1> {
   FormulaKey formula{};

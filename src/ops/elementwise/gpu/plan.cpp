@@ -34,8 +34,8 @@ void plan_elementwise(Planner& plan) {
     return add_map(plan, IntegerMap{{}, *formula}, inputs, {plan.output(0)});
   }
   const bool is_wide = computes_in_f64(plan.signature());
-  if (is_wide && inputs.size() == 2 &&
-      plan.signature().op->outputs[0].holds == Port::Holds::booleans) {
+  if (is_wide && plan.signature().op->outputs[0].holds == Port::Holds::booleans) {
+    inputs.resize(WidePredicate::kInputs);
     return add_map(plan, WidePredicate{{}, key_of(plan.signature().op->name)}, inputs,
                    {plan.output(0)});
   }
