@@ -114,12 +114,15 @@ void bind_onnx(nb::module_& module) {
       "file"_a, "dtype"_a.none(), "seed"_a, released);
   module.def(
       "read_model",
-      [](const path& name, const std::optional<Integers>& size, const std::optional<std::string>& dtype, std::uint64_t seed) {
+      [](const path& name, const std::optional<Integers>& size,
+         const std::optional<std::string>& dtype, std::uint64_t seed) {
         const auto heed_signals = [](const io::Download& /*download*/) {
           const nb::gil_scoped_acquire held;
           if (PyErr_CheckSignals() != 0) throw nb::python_error();
         };
-        return io::read_model(name, {onnx_options(dtype, seed), size ? std::optional(Shape(*size)) : std::nullopt, heed_signals});
+        return io::read_model(
+            name, {onnx_options(dtype, seed), size ? std::optional(Shape(*size)) : std::nullopt,
+                   heed_signals});
       },
       "name"_a, "size"_a.none(), "dtype"_a.none(), "seed"_a, released);
   module.def(

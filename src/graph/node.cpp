@@ -41,8 +41,14 @@ Node& Access::node(const Var& var) {
 }
 
 std::shared_ptr<const Context>& scope_context() {
-  thread_local std::shared_ptr<const Context> context;
-  return context;
+  // It is not destroyed, since MinGW frees a thread's variables first. Scopes leave it empty.
+  union Kept {
+    Kept() : context() {}
+    ~Kept() {}  // NOLINT(modernize-use-equals-default)
+    std::shared_ptr<const Context> context;
+  };
+  thread_local Kept kept;
+  return kept.context;
 }
 
 }  // namespace graph

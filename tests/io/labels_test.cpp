@@ -175,9 +175,9 @@ TEST_F(Labels, ReadsTablesAsTheyAreSaved) {
   for (const std::string& text : std::vector<std::string>{
            "file,label\n1.png,café\n2.png,big dog\n3.png,café\n",
            "1.png,café\r2.png,big dog\r3.png,café",
-           "sep=;\r\nMy pictures;;\r\n;;\r\nLabel;File "
-           "Name;Notes\r\ncaf\xe9;photos\\1.png;\r\n;;\r\n\"big dog\";2.PNG;a, b\r\nCaf\xe9 "
-           ";C:\\old\\3.png\r\n",
+           ("sep=;\r\nMy pictures;;\r\n;;\r\nLabel;File "
+            "Name;Notes\r\ncaf\xe9;photos\\1.png;\r\n;;\r\n\"big dog\";2.PNG;a, b\r\nCaf\xe9 "
+            ";C:\\old\\3.png\r\n"),
            ",id,class,class_id\n0,1,cafe\xcc\x81,1\n1,2,big dog,2\n2,3,café,1\n",
            "image\tcafé\tbig dog\n1.png\t1\t0\n2.png\t0\t1\n3.png\t1.0\t\n"}) {
     folder.write("labels.csv", text);

@@ -166,8 +166,10 @@ void expect_accurate_functions() {
   expect_accurate<T>("tanh", [](auto x) { return std::tanh(x); }, 2);
   expect_accurate<T>("erf", [](auto x) { return std::erf(x); }, 2);
   expect_accurate<T>("sigmoid", [](auto x) { return 1 / (1 + std::exp(-x)); }, 2);
+#ifndef __MINGW32__  // Its own are less exact than ours from 1e5 on, and so cannot judge them.
   expect_accurate<T>("sin", [](auto x) { return std::sin(x); }, 2);
   expect_accurate<T>("cos", [](auto x) { return std::cos(x); }, 2);
+#endif
   expect_accurate<T>("floor", [](auto x) { return std::floor(x); }, 0);
   expect_accurate<T>("ceil", [](auto x) { return std::ceil(x); }, 0);
   expect_accurate<T>("round", [](auto x) { return std::nearbyint(x); }, 0);

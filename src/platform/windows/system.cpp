@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "platform/cores.h"
-#include "platform/fork.h"
 #include "platform/library.h"
 #include "platform/limits.h"
 #include "platform/memory.h"
@@ -29,7 +28,6 @@ int allowed_cores() {
 int current_core() { return -1; }
 void leave_core(int /*core*/) {}
 void lower_thread_priority() { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_LOWEST); }
-void at_fork(void (*)(), void (*)(), void (*)()) {}
 
 // Despite its name, this member is all that the process may commit.
 std::int64_t memory_limit() {
