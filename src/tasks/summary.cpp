@@ -49,7 +49,7 @@ std::string_view whence_classes(io::Origin origin) {
 std::string describe_dense_output(const Network& network) {
   const auto& [task, is_multi_label, has_no_object, grid, threshold, features] = network.purpose;
   const auto& [classes, origin] = network.account.classes;
-  const std::string line =
+  std::string line =
       fmt::format("output: {} of {} classes ({})", task == Task::detect ? "boxes" : "masks",
                   classes.size(), whence_classes(origin));
   if (task == Task::segment) return line;

@@ -42,7 +42,8 @@ T queried(Query query, Subject... subject) {
     query(subject..., bytes, value.data(), nullptr);
     return value.c_str();  // NOLINT(readability-redundant-string-cstr): this drops the final null.
   } else {
-    query(subject..., sizeof(T), &value, nullptr);  // NOLINT(bugprone-sizeof-expression)
+    // NOLINTNEXTLINE(bugprone-sizeof-expression)
+    query(subject..., sizeof(T), static_cast<void*>(&value), nullptr);
     return value;
   }
 }

@@ -117,7 +117,9 @@ void place_objects(const Annotation& one, const Frame& frame, Agreement agreemen
                   std::min(box.y2, height)};
     // Less than this comes from the rounding of a file's numbers.
     constexpr double kNoise = 0.01;
-    if (!(object.box.x2 - object.box.x1 > kNoise && object.box.y2 - object.box.y1 > kNoise)) {
+    const bool has_area =
+        object.box.x2 - object.box.x1 > kNoise && object.box.y2 - object.box.y1 > kNoise;
+    if (!has_area) {
       finding.remarks.push_back(Remark::empty_box);
       continue;
     }

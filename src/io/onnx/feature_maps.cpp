@@ -109,6 +109,7 @@ std::vector<FeatureMap> find_feature_maps(const Network& network, const ModelAcc
     if (rank == Rank::bottleneck && map->channels >= choice.map.channels) choice.last = *map;
   }
   std::vector<FeatureMap> maps;
+  maps.reserve(by_cells.size());
   for (const auto& [cells, choice] : by_cells)
     maps.push_back(maps.size() + 1 < by_cells.size() ? choice.map : choice.last);
   return maps;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace gradine::tasks {
 namespace {
@@ -34,8 +35,8 @@ class Pyramid final : public nn::MultiLayer {
     std::ranges::copy_if(plan.maps, std::back_inserter(maps_), [&](const io::FeatureMap& map) {
       return stride_at(map.height) > 0.75 * plan.stride || &map == &plan.maps.back();
     });
-    for (auto map = maps_.rbegin(); map != maps_.rend(); ++map)
-      levels_.push_back({{map->height, map->width}});
+    for (const auto& map : maps_ | std::views::reverse)
+      levels_.push_back({{map.height, map.width}});
     while (stride_at(grid()[0]) > 1.5 * plan.stride)
       levels_.push_back({{2 * grid()[0], 2 * grid()[1]}});
 

@@ -47,6 +47,7 @@ io::Bitmap bitmap_of(const Tensor& example, const io::ModelAccount& account, con
 
 std::string names_in(const Prediction& prediction, const Model& model, bool with_scores) {
   std::vector<std::string> names;
+  names.reserve(prediction.guesses.size());
   for (const Guess& guess : prediction.guesses) {
     names.push_back(model.classes()[guess.label] +
                     (with_scores ? fmt::format(" {:.0f}%", 100 * guess.score) : ""));

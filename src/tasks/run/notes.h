@@ -62,6 +62,6 @@ struct FirstSplit {
   std::vector<std::string> classes;
   std::string identity;
 };
-FirstSplit split_of_version_1(const TrainFlags& flags, const io::LabelledSet& set);
+FirstSplit split_of_version_1(const TrainFlags& flags, const io::LabelledSet& folder);
 
 }  // namespace gradine::tasks

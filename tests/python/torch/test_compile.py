@@ -44,6 +44,13 @@ class Residual(nn.Module):
         return self.head(x.view(x.shape[0], 4, -1).mean(2)), x
 
 
+class Layers(nn.Sequential):
+    """PyTorch 2.8's `Module.compile` skips a `forward` that is its own."""
+
+    def forward(self, x):
+        return super().forward(x)
+
+
 def pair(make=Residual, dtype=torch.float64, **options):
     torch.manual_seed(0)
     theirs = make().to(dtype)
@@ -98,7 +105,7 @@ def test_training_and_evaluation_agree_and_are_fused(programs):
 )
 def test_one_activation_is_saved_between_two_layers(between, dynamic):
     models = pair(
-        lambda: nn.Sequential(nn.Conv2d(3, 6, 1), *between(), nn.Conv2d(6, 2, 3)), dynamic=dynamic
+        lambda: Layers(nn.Conv2d(3, 6, 1), *between(), nn.Conv2d(6, 2, 3)), dynamic=dynamic
     )
     sizes = []
     with torch.autograd.graph.saved_tensors_hooks(
