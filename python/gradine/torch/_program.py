@@ -17,7 +17,7 @@ _NOTHING = _core.Tensor.empty(_core.Spec([0]))
 
 
 def _handle(tensor: Tensor, writable: bool = False) -> _core.Tensor:
-    return _core.Tensor(to_dlpack(tensor.detach()), "a tensor", writable)
+    return _core.Tensor(to_dlpack(tensor), "a tensor", writable)
 
 
 class TensorProgram:

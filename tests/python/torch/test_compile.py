@@ -97,7 +97,12 @@ def test_training_and_evaluation_agree_and_are_fused(programs):
     [
         lambda: [nn.BatchNorm2d(6), nn.ReLU(inplace=True)],
         lambda: [nn.BatchNorm2d(6, affine=False), nn.ReLU6()],
-        lambda: [nn.BatchNorm2d(6).eval(), nn.SiLU()],
+        pytest.param(
+            lambda: [nn.BatchNorm2d(6).eval(), nn.SiLU()],
+            marks=pytest.mark.skipif(
+                torch.__version__ < "2.9", reason="it spells out this gradient"
+            ),
+        ),
         lambda: [nn.BatchNorm2d(6), nn.Hardswish()],
         lambda: [nn.GELU("tanh"), nn.Dropout(0)],
         lambda: [nn.LayerNorm(9), nn.Flatten(2), nn.Unflatten(2, (7, 9))],
@@ -116,6 +121,23 @@ def test_one_activation_is_saved_between_two_layers(between, dynamic):
     loss_of(y).backward()
     loss_of(models[1](randn(5, 3, 7, 9))).backward()
     assert_same(*map(state, models))
+
+
+def test_a_gate_and_its_mean_give_their_input_its_gradient_in_one_pass(programs):
+    class Gated(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList(nn.Conv2d(4, 4, 1) for _ in range(3))
+
+        def forward(self, x):
+            x = self.layers[0](x)
+            return x * self.layers[2](self.layers[1](x.mean((2, 3), keepdim=True)).relu()).sigmoid()
+
+    models = pair(Gated)
+    for model in models:
+        loss_of(model(randn(2, 4, 5, 5))).backward()
+    assert_same(*map(state, models))
+    assert "chain" in programs[-1][0] and "add" not in programs[-1][0]
 
 
 def test_two_forward_passes_before_one_backward_and_a_retained_graph():

@@ -16,7 +16,7 @@ from torch.fx import Graph, GraphModule, Node
 from gradine.torch._compile import _translation
 from gradine.torch._compile._examples import hint
 from gradine.torch._compile._partition import Partition
-from gradine.torch._compile._simplifying import SIZES, simplify
+from gradine.torch._compile._simplifying import SIZES, simplify, writes_into_arguments
 
 aten = torch.ops.aten
 
@@ -118,7 +118,7 @@ def _fixed_strides(graph: Graph, in_programs: set[Node]) -> set[Node]:
 
 def _supported(graph: Graph) -> set[Node]:
     """Nothing, if a call writes into its arguments, since programs change the order of calls."""
-    if any(getattr(getattr(n.target, "_schema", None), "is_mutable", False) for n in graph.nodes):
+    if writes_into_arguments(graph):
         return set()
     supported: set[Node] = set()
     for node in graph.nodes:

@@ -1,6 +1,7 @@
-"""Frees calls from tensors of which they read only the description.
+"""Readies a graph to be cut into programs.
 
-Otherwise a program would have to end, and hand over such a tensor, just for it to be looked at.
+It frees calls from tensors of which they read only the description. Otherwise a program would have
+to end, and hand over such a tensor, just for it to be looked at.
 """
 
 from collections.abc import Callable
@@ -46,9 +47,23 @@ def _size_from_inputs(graph: Graph) -> None:
                 node.args = tuple(given[symbol] for symbol in symbols)
 
 
+def writes_into_arguments(graph: Graph) -> bool:
+    return any(getattr(getattr(n.target, "_schema", None), "is_mutable", 0) for n in graph.nodes)
+
+
+def _move_products_to_their_sums(graph: Graph) -> None:
+    """Autograd makes a term of a gradient long before it adds it, as in squeeze-and-excite. Side by
+    side, the two calls become one pass over memory."""
+    for node in graph.find_nodes(op="call_function", target=aten.mul.Tensor):
+        if [user.target for user in node.users] == [aten.add.Tensor]:
+            next(iter(node.users)).prepend(node)
+
+
 def simplify(graph: Graph) -> None:
     """Sizes are computed from the graph's inputs, and new tensors are told their type."""
     _size_from_inputs(graph)
+    if not writes_into_arguments(graph):
+        _move_products_to_their_sums(graph)
     for node in graph.nodes:
         if node.target in _FACTORIES:
             example = node.meta["val"]
