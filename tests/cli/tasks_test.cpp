@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "cli/program.h"
+#include "support/sanitizer.h"
 
 namespace test {
 namespace {
@@ -85,6 +86,7 @@ class Scenes : public Program {
 };
 
 TEST_F(Scenes, TrainADetector) {
+  if (kHasAddressSanitizer) GTEST_SKIP() << "it takes minutes, and shorter runs cover its code";
   const Outcome trained =
       run(train("boxes") + "--epochs 24 --lr 0.005 --out a.onnx --report a.html");
   ASSERT_EQ(trained.status, 0) << trained.err;
@@ -169,6 +171,7 @@ TEST_F(Scenes, TrainAClassifierOfSeveralLabels) {
 }
 
 TEST_F(Scenes, ResumeToTheSameBitsAfterTheTimeIsUp) {
+  if (kHasAddressSanitizer) GTEST_SKIP() << "it takes minutes, and shorter runs cover its code";
   for (const std::string data : {"boxes", "masks"}) {
     const std::string command = train(data) + "--steps 11 --ema 0.7 --resume ";
     ASSERT_TRUE(succeeds(command + "--checkpoint whole --out whole.onnx --threads 1"));

@@ -155,7 +155,7 @@ Transposition::Transposition(const TileCopy& copy, Index run, const Chain& rows,
   const Index tall = most < line ? most : most / line * line;
   short_band_ = std::min(round_up(ceil_div(kBandBytes, row), line), tall);
   const Index height =
-      rows.compact ? short_band_ : std::clamp(std::ssize(row_starts_), short_band_, tall);
+      rows.compact ? short_band_ : std::clamp<Index>(std::ssize(row_starts_), short_band_, tall);
   for (Index i = 0; i < height; ++i) band_.push_back(i * row);
 }
 
