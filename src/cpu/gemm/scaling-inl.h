@@ -203,10 +203,11 @@ inline void pack_transposed(const float* from, Offsets lines, Offsets depth,
         // Lines past the last repeat it.
         std::array<const float*, kLines> starts;
         for (int i = 0; i < kLines; ++i) {
-          starts[i] = from + lines[std::min(first + done + i, std::ssize(lines) - 1)];
+          starts[i] = from + lines[std::min<Index>(first + done + i, std::ssize(lines) - 1)];
         }
-        for (const Index later : lines.subspan(std::min(first + done + kLines, std::ssize(lines))) |
-                                     std::views::take(kLines)) {
+        for (const Index later :
+             lines.subspan(std::min<Index>(first + done + kLines, std::ssize(lines))) |
+                 std::views::take(kLines)) {
           prefetch(from + later + terms.front(), std::ssize(terms) * Index{sizeof(float)});
         }
         scaler.convert(starts);
