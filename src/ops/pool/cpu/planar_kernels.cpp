@@ -59,7 +59,7 @@ struct Lines {
     count = std::max<Index>(std::min(end, slide.sources) - first, 0);
     margin = std::min(first, end) - begin;
     pitch = round_up(end - begin + 1, kWidth) + (count < kWidth ? kWidth : 0);
-    rows = std::min(ceil_div(kBatch, pitch), std::ssize(sheet.heights));
+    rows = std::min<Index>(ceil_div(kBatch, pitch), std::ssize(sheet.heights));
   }
 
   /// The columns of sources that exist and that a tap reaches, and the padding before them.

@@ -248,7 +248,7 @@ HWY_INLINE T* points_of(const Transform<T>& job, Index tile, Index channel) {
 /// How far the pixels of a later tile lie from those of tile `t`.
 template <class T>
 HWY_INLINE Index bytes_ahead(const Transform<T>& job, Index t) {
-  const Index later = std::min(t + 1, std::ssize(job.tiles) - 1);
+  const Index later = std::min<Index>(t + 1, std::ssize(job.tiles) - 1);
   return (job.tiles[later].offset - job.tiles[t].offset) * Index{sizeof(T)};
 }
 
