@@ -31,6 +31,7 @@ Executable::Executable(const std::vector<Var>& outputs, FoldedWeights& folded)
   // The sources so far are leaves and constants. Those that the passes add follow the parameters.
   const auto lowered = static_cast<ValueId>(ir_.values.size());
   optimize(ir_, folded);
+  hoisted_ = hoist_weights(ir_);
   plan_calls();
 
   const Uses uses(ir_);
@@ -85,9 +86,14 @@ void Executable::run(Arena& arena, std::span<const Tensor> destinations,
   }
 }
 
-void Executable::run_instructions(const std::function<void(std::size_t)>& ready) const {
-  for (const Instruction& instruction : instructions_) {
-    instruction.plan.run(instruction.inputs, instruction.outputs, instruction.scratch);
+void Executable::run_instructions(const std::function<void(std::size_t)>& ready) {
+  launches_.rewind();
+  for (const Instruction& copy : std::span(instructions_).first(hoisted_)) {
+    launches_.record([&] { copy.run(); });
+  }
+  launches_.flush(instructions_[0].plan.device(), ir_.calls[0].run_context());
+  for (const Instruction& instruction : std::span(instructions_).subspan(hoisted_)) {
+    instruction.run();
     if (ready) std::ranges::for_each(instruction.finished, std::cref(ready));
   }
 }

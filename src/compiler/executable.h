@@ -7,6 +7,7 @@
 #include "compiler/destinations.h"
 #include "compiler/passes.h"
 #include "compiler/replay.h"
+#include "gpu/engines/launch_batch.h"
 
 namespace gradine::graph {
 
@@ -40,6 +41,8 @@ class Executable {
     std::span<std::byte> scratch{};
     /// The program's outputs that no later instruction writes or reads.
     std::vector<std::size_t> finished{};
+
+    void run() const { plan.run(inputs, outputs, scratch); }
   };
 
   /// A value that is read from an expression.
@@ -65,11 +68,14 @@ class Executable {
   void plan_around_destinations(std::span<const Tensor> destinations);
   void bind(Arena& arena, std::span<const Tensor> destinations);
   Tensor tensor(ValueId id, const Arena& arena) const;
-  void run_instructions(const std::function<void(std::size_t)>& ready) const;
+  void run_instructions(const std::function<void(std::size_t)>& ready);
   void deliver(std::span<const Tensor> destinations);
 
   Ir ir_;
   std::vector<Instruction> instructions_;
+  /// The first so many, which `hoist_weights` added, run as one batch.
+  Index hoisted_ = 0;
+  gpu::LaunchBatch launches_;
   std::vector<Scratch> scratch_;
   std::vector<bool> is_outside_;
   std::optional<ArenaPlan> arena_plan_;

@@ -52,7 +52,11 @@ void fuse_linears(Ir& ir);
 void read_through_copies(Ir& ir);
 
 /// Drops each concatenation of one call's outputs, if that call can write them in their places. It
-/// comes last, since no other pass expects an output that is a view.
+/// follows the passes above, none of which expects an output that is a view.
 void write_into_concats(Ir& ir);
+
+/// Begins a GPU's program with the copies of parameters that its calls would otherwise each make.
+/// Returns how many those are. They have one context, and none reads what a call writes.
+Index hoist_weights(Ir& ir);
 
 }  // namespace gradine::graph

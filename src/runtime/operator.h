@@ -48,6 +48,8 @@ struct Implementation {
   /// Whether to choose it for a problem that it supports, when it is not asked for by name. Null
   /// always does, as the last in a list must.
   bool (*is_preferred)(const Signature&) = nullptr;
+  /// The spec into which it would copy its second input, for a program to do that ahead of it.
+  Spec (*weights)(const Signature&) = nullptr;
 };
 
 /// Calls one of two instances of a template, as `Signature::compute_type` says.

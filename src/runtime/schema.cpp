@@ -43,7 +43,7 @@ const Schema& schema_of(std::string_view op) {
   // Never destroyed, like the operators.
   static const auto* const schemas = [] {
     auto* const all = new std::map<std::string_view, Schema>;
-    for (const Operator* const op : all_operators()) all->emplace(op->name, public_part(*op));
+    for (const Operator* const one : all_operators()) all->emplace(one->name, public_part(*one));
     return all;
   }();
   const auto found = schemas->find(op);

@@ -45,6 +45,13 @@ TEST_F(GpuDataFault, NamesAPositionOutsideThePlane) {
   }
 }
 
+TEST_F(GpuDataFault, NamesABoxThatNoPlaneTakes) {
+  const gr::Tensor x = random(gr::Spec({2, 4, 3, 3}));
+  const gr::Tensor rois = tensor({2, 5}, {1, 0, 0, 1, 1, 2, 0, 0, 1, 1});
+  EXPECT_TRUE(fails([&] { gr::ops::ps_roi_align(x, rois, {}, {.output_size = 2}); },
+                    {"row 1 of rois", "image 2"}));
+}
+
 TEST_F(GpuDataFault, NamesAProbabilityOutOfRange) {
   const gr::Tensor good = tensor({2}, {0.5, 0.5});
   EXPECT_TRUE(fails([&] { gr::ops::binary_cross_entropy(tensor({2}, {0, 1.5}), good); },

@@ -73,6 +73,17 @@ TEST_F(GpuKernels, PoolsMoreChannelsBinsAndBoxesThanAWarpTakesAtOnce) {
        "doffsets=auto"});
 }
 
+TEST_F(GpuKernels, PoolsOneChannelAClassFromPlanesThatFitInSharedMemory) {
+  expect_all_agree({"ps_roi_align x=2x6x17x19 rois=300x5 output_size=2,3 sampling_ratio=2",
+                    "ps_roi_pool x=3x6x9x7:nhwc:f16 rois=9x5 output_size=3,2 y=f16",
+                    "ps_roi_align x=1x4x64x128 rois=5x5 output_size=2",
+                    "ps_roi_align x=1x4x64x129 rois=5x5 output_size=2",
+                    "ps_roi_pool x=1x4x65x64:f64 rois=5x5:f64 output_size=2"});
+  EXPECT_TRUE(
+      agrees("deform_ps_roi_pool x=2x27x8x9 rois=7x5 offsets=7x6x2x2 count=auto output_size=3 "
+             "group_size=3 sample_per_part=2"));
+}
+
 TEST_F(GpuKernels, GathersRegionGradientsByPixelsAndByTiles) {
   expect_all_agree(
       {"roi_align_backward dy=70x64x7x7 rois=70x5 dx=2x64x3x4 output_size=7 sampling_ratio=2",

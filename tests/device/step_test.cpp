@@ -90,8 +90,7 @@ TEST_F(GpuHostRun, AStepOfResNet50TakesFewKernels) {
     return kernels;
   };
   EXPECT_LE(count(gr::Precision::normal), 600);
-  // Each pass converts its f32 weights, or widens the data of their gradient.
-  EXPECT_LE(count(gr::Precision::bf16), 750);
+  EXPECT_LE(count(gr::Precision::bf16), 600);
 }
 
 /// Every value that a few steps of a small network leave behind.
@@ -127,6 +126,26 @@ TEST_F(GpuStep, FollowsTheCpuAndHasTheSameBitsWhenReplayed) {
     for (std::size_t i = 0; i < expected.size(); ++i) {
       EXPECT_TRUE(near(replayed[i], expected[i], 1e-4)) << i;
     }
+  }
+}
+
+TEST_F(GpuStep, RoundsItsWeightsAnewAtEachRunAndAsAKernelCallDoes) {
+  const gr::Scope scope(unobserved(gr::Precision::bf16));
+  const gr::Var x = gr::parameter(random(gr::Spec({2, 8, 5, 5}, gr::DType::bf16, "nhwc")));
+  const std::vector weights{
+      gr::parameter(random(gr::Spec({8, 8, 3, 3}))), gr::parameter(random(gr::Spec({8, 8, 1, 1}))),
+      gr::parameter(random(gr::Spec({8, 4, 2, 2}))), gr::parameter(random(gr::Spec({4, 4, 1, 1})))};
+  const gr::Var y = gr::conv(
+      gr::conv_transpose(gr::conv(gr::conv(x, weights[0], {}), weights[1], {}), weights[2], {}),
+      weights[3], {});
+  const gr::Var dx = gr::grad(y, x, y);
+  const gr::Program program({y, dx});
+  for (int run = 0; run < 3; ++run) {
+    for (const gr::Var& w : weights)
+      std::ranges::copy(random(gr::Spec(w.shape()), run).values(), w.write<float>().begin());
+    program.run();
+    EXPECT_EQ(program.output(0).values(), values(y));
+    EXPECT_EQ(program.output(1).values(), values(dx));
   }
 }
 

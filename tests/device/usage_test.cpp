@@ -137,13 +137,8 @@ TEST_F(GpuUsage, OfPositionSensitiveRegions) {
     const std::string bins = boxes(64) + " output_size=7";
     expect_well_used("ps_roi_align_backward dx" + x + dy + " sampling_ratio=2" + bins);
     expect_well_used("ps_roi_pool_backward dx" + x + dy + bins);
-    // With one channel in all, the forward passes read a few scattered floats a bin, and miss the
-    // mark. docs/cuda.md has their figures.
-    const auto forward = [&](const std::string& problem) {
-      channels > 1 ? expect_well_used(problem) : static_cast<void>(shares_of(problem));
-    };
-    forward("ps_roi_align x" + x + " sampling_ratio=2" + bins);
-    forward("ps_roi_pool x" + x + bins);
+    expect_well_used("ps_roi_align x" + x + " sampling_ratio=2" + bins);
+    expect_well_used("ps_roi_pool x" + x + bins);
   }
 }
 

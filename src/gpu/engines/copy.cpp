@@ -111,15 +111,40 @@ bool is_dense_cast(const Buffer& from, const Buffer& to) {
          Spec(from.shape(), to.dtype(), from.layout()) == to;
 }
 
+struct Cast {
+  Buffer from{};
+  Buffer to{};
+
+  Index count() const { return to ? to.count() : 0; }
+  DenseCast in(const Run& run) const {
+    return {reals<float>(run, from), reals<float>(run, to), count()};
+  }
+};
+
+void add_casts(Planner& plan, const Cast& first, const Cast& second) {
+  const Index float4s = ceil_div(std::max(first.count(), second.count()), kFloat4Size);
+  launch(plan, blocks_for(float4s),
+         [=](const Run& run) { return CastFloats{first.in(run), second.in(run)}; });
+}
+
 }  // namespace
+
+std::pair<Buffer, Buffer> converted_together(Planner& plan, const Buffer& a, const Buffer& b,
+                                             DType dtype, const Layout& layout) {
+  const Buffer new_a = plan.staging_buffer(a, dtype, layout);
+  const Buffer new_b = plan.staging_buffer(b, dtype, layout);
+  if (is_dense_cast(a, new_a) && is_dense_cast(b, new_b)) {
+    add_casts(plan, {a, new_a}, {b, new_b});
+  } else {
+    plan.copy(a, new_a);
+    plan.copy(b, new_b);
+  }
+  return {new_a, new_b};
+}
 
 void add_copy(Planner& plan, const Buffer& from, const Buffer& to) {
   if (is_plain_permutation(from, to)) return add_permutation(plan, from, to);
-  if (is_dense_cast(from, to)) {
-    return launch(plan, blocks_for(ceil_div(to.count(), kFloat4Size)), [=](const Run& run) {
-      return CastFloats{reals<float>(run, from), reals<float>(run, to), to.count()};
-    });
-  }
+  if (is_dense_cast(from, to)) return add_casts(plan, {from, to}, {});
   if (from.dtype() != to.dtype() || to.accumulates()) {
     const auto fits_f32 = [](DType dtype) { return dtype == DType::f32 || size_of(dtype) < 4; };
     const bool narrow = fits_f32(from.dtype()) && fits_f32(to.dtype());

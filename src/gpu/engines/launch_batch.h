@@ -31,8 +31,11 @@ class LaunchBatch {
   /// The calls so far were all for this GPU and the context's stream.
   void flush(Device device, const Context& context);
   /// Says that the flushes to come will likely repeat those since the last `rewind`. A merged
-  /// launch that does so uploads nothing.
-  void rewind() { next_table_ = 0; }
+  /// launch that does so uploads nothing. Launches that were never flushed are dropped.
+  void rewind() {
+    groups_.clear();
+    next_table_ = 0;
+  }
 
  private:
   /// The launches of one kernel at one position in their calls.

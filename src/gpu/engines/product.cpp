@@ -182,14 +182,17 @@ void add_product(Planner& plan, const Buffer& a, const Buffer& b, const Buffer& 
   const int rows = y.rank() - 2;
   const Shape full = joined(*common_shape(part_of(a.shape(), 0, rows), part_of(b.shape(), 0, rows)),
                             part_of(y.shape(), rows));
-  const Index split_length = std::min(longest_sum(operands, allows_tf32(plan.signature(), operands),
-                                                  y.dtype(), plan.signature().precision),
-                                      busy_split<T>(plan, full, a.shape().back()));
-  const bool is_long = a.shape().back() > split_length;
+  const Index k = a.shape().back();
+  const Index longest = longest_sum(operands, allows_tf32(plan.signature(), operands), y.dtype(),
+                                    plan.signature().precision);
+  // Even slices mostly leave no shorter one, which would need a call of its own.
+  const Index even = k <= longest ? k : round_up(even_part(k, longest), kLibraryAlignment);
+  const Index split_length = std::min(even, busy_split<T>(plan, full, k));
+  const bool is_long = k > split_length;
 
-  // A 16-bit result is rounded once, after the bias.
-  const bool in_place = full == y.shape() && !is_long && is_blas_result(y, operands) &&
-                        (!bias || y.dtype() == dtype_of<T>());
+  // A 16-bit result is rounded once, after the bias and after split-K's sum.
+  const bool in_place = full == y.shape() && is_blas_result(y, operands) &&
+                        ((!bias && !is_long) || y.dtype() == dtype_of<T>());
   const Buffer product = in_place ? y : plan.temporary(Spec(full, dtype_of<T>()));
   is_long ? add_split_k<T>(plan, left, right, product, split_length)
           : add_gemm<T>(plan, left, right, product);

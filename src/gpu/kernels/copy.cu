@@ -174,9 +174,13 @@ GRADINE_DEVICE void CopyTiles<Carrier>::operator()(const Thread& thread, Shared&
 }
 
 GRADINE_DEVICE void CastFloats::operator()(const Thread& thread) const {
-  const Index first = thread.global() * kFloat4Size;
-  const int size = float4_count(first, count);
-  if (size > 0) store_float4(to, first, size, load_float4(from, first, size));
+  const Index at = thread.global() * kFloat4Size;
+  const auto convert = [&](const DenseCast& cast) {
+    const int size = float4_count(at, cast.count);
+    if (size > 0) store_float4(cast.to, at, size, load_float4(cast.from, at, size));
+  };
+  convert(first);
+  convert(second);
 }
 
 GRADINE_DEVICE void PutBytes::operator()(const Thread& thread) const {

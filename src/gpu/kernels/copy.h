@@ -47,8 +47,8 @@ struct CopyTiling {
 /// Unsigned `Carrier`s move bits. `float` and `double` convert between any types that they hold.
 template <class Carrier>
 struct CopyTiles {
-  /// Training widens each gradient to f64 for their norm.
-  static constexpr bool kBatches = std::is_same_v<Carrier, double>;
+  /// Training rounds each layer's weights, and widens each gradient to f64 for their norm.
+  static constexpr bool kBatches = std::is_floating_point_v<Carrier>;
   /// Rows are padded by one element, which avoids bank conflicts when a column is read.
   using Shared = std::array<Carrier, CopyTiling::kTileElements * 3 / 2>;
 
@@ -62,12 +62,19 @@ struct CopyTiles {
   GRADINE_DEVICE void operator()(const Thread& thread, Shared& shared) const;
 };
 
-/// A cast among f32, f16 and bf16 whose two sides lie alike and have no gaps. A thread for each
-/// float4.
+/// A cast among f32, f16 and bf16 whose two sides lie alike and have no gaps.
+struct DenseCast {
+  Reals<float> from{};
+  Reals<float> to{};
+  Index count = 0;
+};
+
+/// A thread for each float4 of one cast, and of a second if there is one.
 struct CastFloats {
-  Reals<float> from;
-  Reals<float> to;
-  Index count;
+  static constexpr bool kBatches = true;
+
+  DenseCast first;
+  DenseCast second{};
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };

@@ -44,7 +44,7 @@ template <class T>
 GRADINE_HOST_DEVICE Range pixels_of(const Pooling& pooling, const PoolingAxis& axis, Side<T> side,
                                     Index bin) {
   const Index limit =
-      pooling.method == Method::maximum ? axis.size : std::max<Index>(axis.size - 1, 0);
+      pooling.method == Method::maximum || axis.size == 0 ? axis.size : axis.size - 1;
   const auto clipped = [&](T edge) {
     return static_cast<Index>(std::clamp<double>(edge + side.start, 0, limit));
   };

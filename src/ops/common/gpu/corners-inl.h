@@ -6,6 +6,11 @@
 
 namespace gradine::gpu {
 
+template <class T>
+GRADINE_DEVICE T blend(T low_weight, T low, T high_weight, T high) {
+  return std::fma(low_weight, low, high_weight * high);
+}
+
 /// The four pixels of a sample, for a float4 of channels of a channels-last image.
 template <class T, class Pixel = Index>
 class Corners {
@@ -33,8 +38,8 @@ class Corners {
 
  private:
   GRADINE_DEVICE T mix(int c, T up, T down, T left, T right) const {
-    return std::fma(up, std::fma(left, pixels_[0][c], right * pixels_[1][c]),
-                    down * std::fma(left, pixels_[2][c], right * pixels_[3][c]));
+    return blend(up, blend(left, pixels_[0][c], right, pixels_[1][c]), down,
+                 blend(left, pixels_[2][c], right, pixels_[3][c]));
   }
 
   Neighbours<T, Pixel> v_;

@@ -9,10 +9,10 @@ namespace gradine::gpu {
 /// The caller's tensors on the convolution's sides. None is empty. The weights have no blocks, and
 /// are seen as [G, O/G, I/G, depth, height, width]. The bias broadcasts to the result.
 struct ConvBuffers {
-  Buffer x;
-  Buffer w;
-  Buffer y;
-  Buffer bias;
+  Buffer x{};
+  Buffer w{};
+  Buffer y{};
+  Buffer bias{};
 };
 
 /// Weights in these orders are [G, O/G, taps, I/G] and [G, taps, O/G, I/G].
@@ -32,6 +32,8 @@ inline constexpr std::string_view kIm2colGemmName = "columns";
 template <class T>
 struct LibraryConvolution {
   static Support supports(const ConvProblem& problem);
+  /// As `Implementation::weights`.
+  static Spec weights(const ConvProblem& problem);
   static void plan(Planner& plan, const ConvProblem& problem, const ConvBuffers& buffers);
 };
 

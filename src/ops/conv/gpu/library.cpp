@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "gpu/engines/copy.h"
 #include "gpu/engines/library.h"
 #include "gpu/engines/product.h"
 #include "gpu/engines/reduction.h"
@@ -218,6 +219,17 @@ Support LibraryConvolution<T>::supports(const ConvProblem& problem) {
 }
 
 template <class T>
+Spec LibraryConvolution<T>::weights(const ConvProblem& problem) {
+  const Spec& given = problem.call.inputs[1];
+  // Weights with an axis of groups keep it first, which a plain layout's name does not say.
+  if (problem.pass == ConvPass::backward_weights || given.rank() != problem.shape.axes + 2)
+    return given;
+  const Convolution call = in_library_terms<T>(problem);
+  const Layout layout = call.channels_last ? Layout::channels_last(given.rank()) : Layout();
+  return Spec(given.shape(), call.dtype, layout, given.device());
+}
+
+template <class T>
 void LibraryConvolution<T>::plan(Planner& plan, const ConvProblem& problem,
                                  const ConvBuffers& buffers) {
   const Convolution call = in_library_terms<T>(problem);
@@ -228,12 +240,14 @@ void LibraryConvolution<T>::plan(Planner& plan, const ConvProblem& problem,
                                   : plan.converted(buffer, call.dtype, layout);
   };
   const bool pads = !std::ranges::all_of(problem.shape.window, pads_evenly);
-  const ConvBuffers own{
-      pads ? plan.temporary(Spec(for_library(problem.shape).x_shape(), call.dtype, data))
-           : staged(buffers.x, data, ConvPass::backward_data),
-      staged(buffers.w, weights, ConvPass::backward_weights),
-      staged(buffers.y, data, ConvPass::forward),
-      {}};
+  ConvBuffers own{.w = staged(buffers.w, weights, ConvPass::backward_weights)};
+  if (problem.pass == ConvPass::backward_weights && !pads) {
+    std::tie(own.x, own.y) = converted_together(plan, buffers.x, buffers.y, call.dtype, data);
+  } else {
+    own.x = pads ? plan.temporary(Spec(for_library(problem.shape).x_shape(), call.dtype, data))
+                 : staged(buffers.x, data, ConvPass::backward_data);
+    own.y = staged(buffers.y, data, ConvPass::forward);
+  }
   if (pads && problem.pass != ConvPass::backward_data) {
     const auto [from, to] = common_part(problem.shape, plan.unblocked(buffers.x), own.x);
     plan.fill(0, own.x);

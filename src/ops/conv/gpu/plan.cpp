@@ -62,10 +62,16 @@ std::string_view convolution_library(Device device) {
 }  // namespace
 
 std::vector<Entry> conv_entries() {
+  Implementation library = convolution_by<LibraryConvolution>({});
+  library.weights = [](const Signature& call) {
+    return (call.compute_type() == DType::f64
+                ? LibraryConvolution<double>::weights
+                : LibraryConvolution<float>::weights)(ConvProblem(call));
+  };
   std::vector<Entry> entries;
   for (const Operator& op : conv_operators()) {
     entries.push_back({op.name, convolution_by<Depthwise>("depthwise")});
-    entries.push_back({op.name, convolution_by<LibraryConvolution>({}), convolution_library});
+    entries.push_back({op.name, library, convolution_library});
     entries.push_back({op.name, convolution_by<Im2colGemm>(kIm2colGemmName)});
   }
   return entries;

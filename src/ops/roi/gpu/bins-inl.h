@@ -63,20 +63,28 @@ GRADINE_DEVICE PixelPair<T> neighbours_of(Method method, const BinLine<T>& line,
                                    : clamped_neighbours<T, int>(position, size);
 }
 
-/// Calls `visit(corners)` for each sample that counts. `plane` is the float4's place at pixel 0.
+/// Calls `visit(down, across)` with the neighbours of each sample that counts.
 template <class T, class Visit>
-GRADINE_DEVICE void for_each_sample(const roi::Pooling& pooling, const TracedBin<T>& bin,
-                                    const Reals<T>& x, Index plane, int count, const Visit& visit) {
-  const auto width = static_cast<int>(pooling.across.size);
+GRADINE_DEVICE void for_each_position(const roi::Pooling& pooling, const TracedBin<T>& bin,
+                                      const Visit& visit) {
 #pragma unroll 1
   for (int a = bin.down.begin; a < bin.down.end; ++a) {
     const PixelPair<T> v = neighbours_of(pooling.method, bin.down, a, pooling.down.size);
 #pragma unroll 1
     for (int b = bin.across.begin; b < bin.across.end; ++b) {
-      const PixelPair<T> u = neighbours_of(pooling.method, bin.across, b, width);
-      visit(Corners<T, int>(x, plane, count, width, pooling.channels, v, u));
+      visit(v, neighbours_of(pooling.method, bin.across, b, pooling.across.size));
     }
   }
+}
+
+/// Calls `visit(corners)` for each of those. `plane` is the float4's place at pixel 0.
+template <class T, class Visit>
+GRADINE_DEVICE void for_each_sample(const roi::Pooling& pooling, const TracedBin<T>& bin,
+                                    const Reals<T>& x, Index plane, int count, const Visit& visit) {
+  const auto width = static_cast<int>(pooling.across.size);
+  for_each_position(pooling, bin, [&](const PixelPair<T>& v, const PixelPair<T>& u) {
+    visit(Corners<T, int>(x, plane, count, width, pooling.channels, v, u));
+  });
 }
 
 KernelTable roi_backward_kernels();

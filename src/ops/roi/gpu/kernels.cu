@@ -49,22 +49,32 @@ GRADINE_DEVICE Rectangle rectangle_of(const roi::Pooling& pooling, const TracedB
 }
 
 template <class T>
-GRADINE_DEVICE TracedBin<T> trace(const TraceBins<T>& kernel, const BinPlace& place, const T* box) {
-  const roi::Pooling& pooling = kernel.grid.pooling;
+GRADINE_DEVICE TracedBin<T> trace(const Thread& thread, const roi::Pooling& pooling,
+                                  const Boxes<T>& boxes, const BinPlace& place) {
+  const T* const box = boxes.rois + place.box * roi::kBoxValues;
+  TracedBin<T> bin{};
+  bin.image = -1;
+  if (!is_image_index(box[0], pooling.images)) {
+    report(thread, boxes.bad_image, place.box, box[0], pooling.images);
+    return bin;
+  }
+  if (!has_finite_corners(box + 1)) {
+    report(thread, boxes.bad_corners, place.box, box[1], box[2], box[3], box[4]);
+    return bin;
+  }
   T across = 0;
   T down = 0;
-  if (kernel.offsets != nullptr) {
+  if (boxes.offsets != nullptr) {
     const Index part = roi::part_of_bin(pooling, pooling.down, place.i) * pooling.across.parts +
                        roi::part_of_bin(pooling, pooling.across, place.j);
-    const T* const pair =
-        kernel.offsets + (place.box * pooling.classes + place.label) * 2 * pooling.parts() + part;
+    const T* const pair = boxes.offsets + place.box * boxes.box_step +
+                          (place.label * 2 * pooling.parts() + part) * boxes.value_step;
     across = pair[0];
-    down = pair[pooling.parts()];
+    down = pair[pooling.parts() * boxes.value_step];
     // A NaN must show even if the other offset moves the bin out of the image.
     if (is_nan(across) || is_nan(down)) across = down = across + down;
   }
   Index divisor = 1;
-  TracedBin<T> bin{};
   bin.down = trace_line(pooling, pooling.down, box[2], box[4], place.i, down, divisor);
   bin.across = trace_line(pooling, pooling.across, box[1], box[3], place.j, across, divisor);
   bin.count = static_cast<T>(divisor);
@@ -72,19 +82,36 @@ GRADINE_DEVICE TracedBin<T> trace(const TraceBins<T>& kernel, const BinPlace& pl
   return bin;
 }
 
-/// Calls `visit(pixel, values)` for each whole pixel of the bin, in row-major order.
+/// Calls `visit(pixel)` for each whole pixel of the bin, in row-major order.
 template <class T, class Visit>
 GRADINE_DEVICE void for_each_pixel(const roi::Pooling& pooling, const TracedBin<T>& bin,
-                                   const Reals<T>& x, Index plane, int count, const Visit& visit) {
+                                   const Visit& visit) {
   const auto width = static_cast<std::int32_t>(pooling.across.size);
 #pragma unroll 1
   for (std::int32_t row = bin.down.begin; row < bin.down.end; ++row) {
 #pragma unroll 1
     for (std::int32_t column = bin.across.begin; column < bin.across.end; ++column) {
-      const std::int32_t pixel = row * width + column;
-      visit(pixel, load_float4(x, plane + pixel * pooling.channels, count));
+      visit(row * width + column);
     }
   }
+}
+
+template <class T>
+GRADINE_DEVICE T bin_sum(const roi::Pooling& pooling, const TracedBin<T>& bin, const T* plane) {
+  Sum<T> sum;
+  if (pooling.method == Method::average) {
+    for_each_pixel(pooling, bin, [&](std::int32_t pixel) { sum.add(plane[pixel]); });
+    return sum.value();
+  }
+  const auto width = static_cast<int>(pooling.across.size);
+  for_each_position(pooling, bin, [&](const PixelPair<T>& v, const PixelPair<T>& u) {
+    const auto row = [&](int i) {
+      return blend(u.low_weight, plane[i * width + u.low], u.high_weight,
+                   plane[i * width + u.high]);
+    };
+    sum.add(blend(v.low_weight, row(v.low), v.high_weight, row(v.high)));
+  });
+  return sum.value();
 }
 
 }  // namespace
@@ -93,17 +120,7 @@ template <class T>
 GRADINE_DEVICE void TraceBins<T>::operator()(const Thread& thread) const {
   const Index number = thread.global();
   if (number >= grid.all_bins()) return;
-  const BinPlace place(grid, number);
-  const T* const box = rois + place.box * roi::kBoxValues;
-  TracedBin<T> bin{};
-  bin.image = -1;
-  if (!is_image_index(box[0], grid.pooling.images)) {
-    report(thread, bad_image, place.box, box[0], grid.pooling.images);
-  } else if (!has_finite_corners(box + 1)) {
-    report(thread, bad_corners, place.box, box[1], box[2], box[3], box[4]);
-  } else {
-    bin = trace(*this, place, box);
-  }
+  const TracedBin<T> bin = trace(thread, grid.pooling, boxes, BinPlace(grid, number));
   bins[number] = bin;
   if (rectangles != nullptr) rectangles[number] = rectangle_of(grid.pooling, bin);
 }
@@ -120,10 +137,15 @@ GRADINE_DEVICE void PoolBins<T>::operator()(const Thread& thread) const {
   const Index plane = place.plane(grid, bin.image) + channel;
   const Index out = place.pooled(grid) + channel;
 
+  const auto pixel_at = [&](std::int32_t pixel) {
+    return load_float4(x, plane + pixel * pooling.channels, size);
+  };
+
   Float4<T> result{};
   if (pooling.method == Method::maximum) {
     Float4<std::int32_t> best{-1, -1, -1, -1};
-    for_each_pixel(pooling, bin, x, plane, size, [&](std::int32_t pixel, const Float4<T>& values) {
+    for_each_pixel(pooling, bin, [&](std::int32_t pixel) {
+      const Float4<T> values = pixel_at(pixel);
       for (int c = 0; c < kFloat4Size; ++c) {
         if (best[c] >= 0 && !(values[c] > result[c]) && !is_nan(values[c])) continue;
         result[c] = values[c];
@@ -136,7 +158,8 @@ GRADINE_DEVICE void PoolBins<T>::operator()(const Thread& thread) const {
   } else {
     Float4<Sum<T>> sums;
     if (pooling.method == Method::average) {
-      for_each_pixel(pooling, bin, x, plane, size, [&](std::int32_t, const Float4<T>& values) {
+      for_each_pixel(pooling, bin, [&](std::int32_t pixel) {
+        const Float4<T> values = pixel_at(pixel);
         for (int c = 0; c < kFloat4Size; ++c) sums[c].add(values[c]);
       });
     } else {
@@ -153,6 +176,35 @@ GRADINE_DEVICE void PoolBins<T>::operator()(const Thread& thread) const {
   if (count) store_float4(count, out, size, {bin.count, bin.count, bin.count, bin.count});
 }
 
-KernelTable roi_kernels() { return real_kernels<TraceBins, PoolBins>() + roi_backward_kernels(); }
+template <class T>
+GRADINE_DEVICE void PoolPlanes<T>::operator()(const Thread& thread, Shared& plane) const {
+  const roi::Pooling& pooling = grid.pooling;
+  const auto pixels = static_cast<int>(pooling.pixels());
+  with_elements(x, [&](const auto* data) {
+    const auto* const own = data + thread.block() * pixels;
+    for (int pixel = thread.index(); pixel < pixels; pixel += kThreads)
+      plane[pixel] = widen(own[pixel]);
+  });
+  thread.barrier();
+
+  // Planes are numbered as bins are, with the image in the place of the box.
+  BinPlace place(grid, thread.block());
+  const Index image = place.box;
+  const Index out = (thread.block() - image * pooling.classes * pooling.bins()) * pooling.boxes;
+#pragma unroll 1
+  for (place.box = thread.index(); place.box < pooling.boxes; place.box += kThreads) {
+    // The first image's blocks also take the boxes of no image, and report them.
+    const T index = boxes.rois[place.box * roi::kBoxValues];
+    if ((is_image_index(index, pooling.images) ? static_cast<Index>(index) : 0) != image) continue;
+    const TracedBin<T> bin = trace(thread, pooling, boxes, place);
+    store(y, out + place.box,
+          bin_sum(pooling, bin, plane.data()) * (1 / std::max<T>(bin.count, 1)));
+    if (count) store(count, out + place.box, bin.count);
+  }
+}
+
+KernelTable roi_kernels() {
+  return real_kernels<TraceBins, PoolBins, PoolPlanes>() + roi_backward_kernels();
+}
 
 }  // namespace gradine::gpu

@@ -57,17 +57,26 @@ struct RoiGrid {
   constexpr Index all_bins() const { return pooling.boxes * pooling.classes * pooling.bins(); }
 };
 
+/// What bins are traced from.
+template <class T>
+struct Boxes {
+  const T* rois;
+  const T* offsets;
+  /// In `offsets`: from one box to the next, and from one of its values to the next.
+  Index box_step;
+  Index value_step;
+  Fault bad_image;
+  Fault bad_corners;
+};
+
 /// A thread for each bin.
 template <class T>
 struct TraceBins {
   RoiGrid grid;
-  const T* rois;
-  const T* offsets;
+  Boxes<T> boxes;
   TracedBin<T>* bins;
   /// Null unless the image's gradient needs them.
   Rectangle* rectangles;
-  Fault bad_image;
-  Fault bad_corners;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
 };
@@ -84,6 +93,23 @@ struct PoolBins {
   std::int32_t* argmax;
 
   GRADINE_DEVICE void operator()(const Thread& thread) const;
+};
+
+/// For one channel a class and one bin a group, where a bin reads a few floats of a plane of its
+/// own. A block holds one plane of channels-first x in shared memory, and a thread traces and pools
+/// that plane's bin of a box. y, `count` and the offsets have the boxes last.
+template <class T>
+struct PoolPlanes {
+  static constexpr int kPixels = (32 << 10) / sizeof(T);
+  using Shared = std::array<T, kPixels>;
+
+  RoiGrid grid;
+  Boxes<T> boxes;
+  Reals<T> x;
+  Reals<T> y;
+  Reals<T> count;
+
+  GRADINE_DEVICE void operator()(const Thread& thread, Shared& plane) const;
 };
 
 /// A warp for each bin: its rectangle is that around the positions which `argmax` names.

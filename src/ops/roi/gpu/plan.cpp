@@ -20,27 +20,7 @@ class RoiPlan {
                          plan.device(), kMostBoxes);
   }
 
-  void forward() {
-    const Buffer bins = trace({});
-    const Buffer x = image();
-    const Buffer y = writable<T>(plan_, 0, pooled_);
-    const auto second = [&](std::string_view name, DType dtype) {
-      return output(name) ? plan_.output(1, dtype, pooled_) : Buffer();
-    };
-    const Buffer count = second("count", stored_type<T>(output("count")));
-    const Buffer argmax = second("argmax", DType::i32);
-    const Divisor float4s = ceil_div(grid_.class_channels, kFloat4Size);
-    launch(plan_, blocks_for(grid_.all_bins() * float4s.value()),
-           [=, grid = grid_](const Run& run) {
-             return PoolBins<T>{grid,
-                                float4s,
-                                run.data<TracedBin<T>>(bins),
-                                reals<T>(run, x),
-                                reals<T>(run, y),
-                                reals<T>(run, count),
-                                run.data<std::int32_t>(argmax)};
-           });
-  }
+  void forward() { pools_by_planes() ? pool_planes() : pool_bins(); }
 
   void backward() {
     const bool wants_dx = output("dx").count() > 0;
@@ -73,22 +53,75 @@ class RoiPlan {
 
   Buffer image() { return readable<T>(plan_, by_groups(plan_.unblocked(input("x"))), grouped_); }
 
-  Buffer trace(const Buffer& rectangles) {
+  /// Returns a function that binds the boxes when the plan runs.
+  auto bind_boxes(bool are_last) {
     const Buffer rois = plan_.converted(input("rois"), dtype_of<T>());
-    const Buffer offsets = plan_.converted(input("offsets"), dtype_of<T>());
-    Buffer bins = array_of<TracedBin<T>>(plan_, grid_.all_bins());
+    const Buffer offsets =
+        plan_.converted(input("offsets"), dtype_of<T>(), are_last ? boxes_last_ : Layout());
+    const roi::Pooling& pooling = grid_.pooling;
+    const Index box_step = are_last ? 1 : pooling.classes * 2 * pooling.parts();
+    const Index value_step = are_last ? pooling.boxes : 1;
     const Fault bad_image = fault(plan_, roi::kBadImage);
     const Fault bad_corners = fault(plan_, roi::kBadCorners);
+    return [=](const Run& run) {
+      return Boxes<T>{run.data<T>(rois), run.data<T>(offsets), box_step, value_step,
+                      bad_image,         bad_corners};
+    };
+  }
+
+  Buffer trace(const Buffer& rectangles) {
+    const auto boxes = bind_boxes(false);
+    Buffer bins = array_of<TracedBin<T>>(plan_, grid_.all_bins());
     launch(plan_, blocks_for(grid_.all_bins()), [=, grid = grid_](const Run& run) {
-      return TraceBins<T>{grid,
-                          run.data<T>(rois),
-                          run.data<T>(offsets),
-                          run.data<TracedBin<T>>(bins),
-                          run.data<Rectangle>(rectangles),
-                          bad_image,
-                          bad_corners};
+      return TraceBins<T>{grid, boxes(run), run.data<TracedBin<T>>(bins),
+                          run.data<Rectangle>(rectangles)};
     });
     return bins;
+  }
+
+  /// The optional output of that name, in a type and a layout that a kernel can write.
+  Buffer second_output(std::string_view name, DType dtype, const Layout& layout) {
+    return output(name) ? plan_.output(1, dtype, layout) : Buffer();
+  }
+
+  bool pools_by_planes() const {
+    const roi::Pooling& pooling = grid_.pooling;
+    // Each block looks through all boxes, which must not cost more than a full plane does.
+    const Index scanned = pooling.images == 1 ? 0 : pooling.boxes;
+    return grid_.class_channels == 1 && pooling.groups() > 1 && pooling.images > 0 &&
+           pooling.down.groups == pooling.down.bins &&
+           pooling.across.groups == pooling.across.bins &&
+           std::max(pooling.pixels(), scanned) <= PoolPlanes<T>::kPixels;
+  }
+
+  void pool_planes() {
+    const auto boxes = bind_boxes(true);
+    const Buffer x = readable<T>(plan_, input("x"), Layout());
+    const Buffer y = writable<T>(plan_, 0, boxes_last_);
+    const Buffer count = second_output("count", stored_type<T>(output("count")), boxes_last_);
+    launch(plan_, x.shape()[0] * x.shape()[1], [=, grid = grid_](const Run& run) {
+      return PoolPlanes<T>{grid, boxes(run), reals<T>(run, x), reals<T>(run, y),
+                           reals<T>(run, count)};
+    });
+  }
+
+  void pool_bins() {
+    const Buffer bins = trace({});
+    const Buffer x = image();
+    const Buffer y = writable<T>(plan_, 0, pooled_);
+    const Buffer count = second_output("count", stored_type<T>(output("count")), pooled_);
+    const Buffer argmax = second_output("argmax", DType::i32, pooled_);
+    const Divisor float4s = ceil_div(grid_.class_channels, kFloat4Size);
+    launch(plan_, blocks_for(grid_.all_bins() * float4s.value()),
+           [=, grid = grid_](const Run& run) {
+             return PoolBins<T>{grid,
+                                float4s,
+                                run.data<TracedBin<T>>(bins),
+                                reals<T>(run, x),
+                                reals<T>(run, y),
+                                reals<T>(run, count),
+                                run.data<std::int32_t>(argmax)};
+           });
   }
 
   /// Returns a function that binds the index when the plan runs.
@@ -188,6 +221,7 @@ class RoiPlan {
   Planner& plan_;
   RoiGrid grid_;
   Layout pooled_ = Layout::channels_last(4);
+  Layout boxes_last_ = Layout::ordered({1, 2, 3, 0});
   Layout grouped_ = Layout::channels_last(5);
 };
 
