@@ -56,14 +56,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
                       -Wno-array-bounds)
 endif()
 
-# libc++ compares types by the address of their records, and options cross in `std::any`. So a
-# shared library must export those records.
-if(LINUX AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND GRADINE_LIBRARY_TYPE STREQUAL SHARED)
-  include(CheckCXXSymbolExists)
-  check_cxx_symbol_exists(_LIBCPP_VERSION cstddef GRADINE_HAS_LIBCXX)
-  add_compile_options("$<$<BOOL:${GRADINE_HAS_LIBCXX}>:SHELL:-Xclang -ftype-visibility=default>")
-endif()
-
 # On Windows GCC aligns its stack to 16 bytes only, yet spills wider vectors by aligned moves.
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)

@@ -7,7 +7,7 @@
 
 namespace gradine {
 
-struct AttentionOptions {
+struct GRADINE_API AttentionOptions {
   /// Query i sees the keys 0 to i only. A mask may hide more.
   bool is_causal = false;
   /// 1/√E by default.

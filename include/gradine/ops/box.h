@@ -10,7 +10,7 @@
 
 namespace gradine {
 
-struct BoxLossOptions {
+struct GRADINE_API BoxLossOptions {
   /// The default is torchvision's. The mean over no boxes is 0.
   LossReduction reduction = LossReduction::none;
   /// Is added to the areas that divide.

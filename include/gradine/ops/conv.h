@@ -12,7 +12,7 @@
 namespace gradine {
 
 /// out = floor((in + begin + end - ((kernel - 1)·dilation + 1)) / stride) + 1
-struct ConvOptions {
+struct GRADINE_API ConvOptions {
   Ints stride = 1;
   Padding padding{};
   /// 1 is dense.
@@ -23,7 +23,7 @@ struct ConvOptions {
 
 /// out = (in - 1)·stride - begin - end + (kernel - 1)·dilation + 1 + output_padding.
 /// With `Padding::same()`, out = in·stride.
-struct ConvTransposeOptions {
+struct GRADINE_API ConvTransposeOptions {
   Ints stride = 1;
   Padding padding{};
   Ints dilation = 1;

@@ -20,7 +20,7 @@
 namespace gradine {
 
 /// As `ConvOptions`.
-struct DeformConvOptions {
+struct GRADINE_API DeformConvOptions {
   Ints stride = 1;
   Padding padding{};
   Ints dilation = 1;

@@ -10,7 +10,7 @@
 
 namespace gradine {
 
-struct DropoutOptions {
+struct GRADINE_API DropoutOptions {
   /// The chance that an element is dropped, from 0 to 1.
   double probability = 0.5;
   /// From 0 to 2³² − 1. One state gives an independent mask in each stream.

@@ -12,11 +12,11 @@
 
 namespace gradine {
 
-struct EinsumOptions {
+struct GRADINE_API EinsumOptions {
   std::string equation{};
 };
 
-struct EinsumBackwardOptions {
+struct GRADINE_API EinsumBackwardOptions {
   std::string equation{};
   /// The position of the operand whose gradient is wanted.
   std::int64_t operand = 0;

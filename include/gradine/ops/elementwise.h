@@ -19,7 +19,7 @@
 
 namespace gradine {
 
-struct LeakyReluOptions {
+struct GRADINE_API LeakyReluOptions {
   double slope = 0.01;
 };
 
@@ -30,12 +30,12 @@ enum class GeluForm : std::uint8_t {
   tanh
 };
 
-struct GeluOptions {
+struct GRADINE_API GeluOptions {
   GeluForm form = GeluForm::erf;
 };
 
 /// Neither bound may be NaN.
-struct ClipOptions {
+struct GRADINE_API ClipOptions {
   double min = -std::numeric_limits<double>::infinity();
   double max = std::numeric_limits<double>::infinity();
 };

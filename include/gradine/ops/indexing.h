@@ -19,17 +19,17 @@ enum class ScatterReduction : std::uint8_t {
   min
 };
 
-struct ScatterElementsOptions {
+struct GRADINE_API ScatterElementsOptions {
   std::int64_t axis = 0;
   ScatterReduction reduction = ScatterReduction::none;
 };
 
-struct GatherNdOptions {
+struct GRADINE_API GatherNdOptions {
   /// The leading axes that `x` and `indices` share.
   std::int64_t batch_dims = 0;
 };
 
-struct ScatterNdOptions {
+struct GRADINE_API ScatterNdOptions {
   ScatterReduction reduction = ScatterReduction::none;
   /// As in `GatherNdOptions`.
   std::int64_t batch_dims = 0;

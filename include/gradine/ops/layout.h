@@ -7,12 +7,12 @@
 
 namespace gradine {
 
-struct PermuteOptions {
+struct GRADINE_API PermuteOptions {
   /// Axis `i` of the result is axis `order[i]` of the input. Negative axes count from the end.
   Dims order{};
 };
 
-struct ReshapeOptions {
+struct GRADINE_API ReshapeOptions {
   /// One extent may be -1, and takes what is left.
   Shape shape{};
   /// The input's first `keep` axes go before `shape`, whatever their extents are.

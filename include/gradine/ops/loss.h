@@ -10,18 +10,18 @@
 
 namespace gradine {
 
-struct LossOptions {
+struct GRADINE_API LossOptions {
   LossReduction reduction = LossReduction::mean;
 };
 
-struct SmoothL1Options {
+struct GRADINE_API SmoothL1Options {
   LossReduction reduction = LossReduction::mean;
   /// Finite, and 0 or more. With 0 this is the L1 loss.
   double beta = 1;
 };
 
 /// The defaults are torchvision's.
-struct FocalLossOptions {
+struct GRADINE_API FocalLossOptions {
   /// The mean of no elements is 0.
   LossReduction reduction = LossReduction::none;
   /// The weight of a target of 1, where that of a 0 is 1 − alpha. If it is negative, both are 1.
@@ -30,7 +30,7 @@ struct FocalLossOptions {
   double gamma = 2;
 };
 
-struct DiceLossOptions {
+struct GRADINE_API DiceLossOptions {
   /// Of the masks' losses. The mean over no masks is 0.
   LossReduction reduction = LossReduction::mean;
   /// The axes of one mask. None means all but the first. For [N, C, H, W], {2, 3} has a mask for

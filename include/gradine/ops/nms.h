@@ -11,7 +11,7 @@
 
 namespace gradine {
 
-struct NmsOptions {
+struct GRADINE_API NmsOptions {
   /// Any number but NaN.
   double iou_threshold = 0.5;
 };

@@ -11,7 +11,7 @@
 
 namespace gradine {
 
-struct BatchNormOptions {
+struct GRADINE_API BatchNormOptions {
   /// Normalises by the batch's own statistics, which needs two or more values a channel.
   /// Otherwise by the running ones, which are then required.
   bool training = false;
@@ -20,20 +20,20 @@ struct BatchNormOptions {
   double epsilon = 1e-5;
 };
 
-struct GroupNormOptions {
+struct GRADINE_API GroupNormOptions {
   /// Divides the channels. As many groups as channels is instance normalisation.
   std::int64_t groups = 1;
   double epsilon = 1e-5;
 };
 
 /// Those of RMS norm too.
-struct LayerNormOptions {
+struct GRADINE_API LayerNormOptions {
   /// The first of the axes that are normalised together. A negative one counts from the end.
   std::int64_t axis = -1;
   double epsilon = 1e-5;
 };
 
-struct LocalResponseNormOptions {
+struct GRADINE_API LocalResponseNormOptions {
   /// The window of channel c goes from c − size / 2 to c + (size − 1) / 2, as in PyTorch.
   std::int64_t size = 5;
   double alpha = 1e-4;

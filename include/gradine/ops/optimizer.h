@@ -9,7 +9,7 @@
 namespace gradine {
 
 /// As PyTorch's SGD without dampening.
-struct SgdOptions {
+struct GRADINE_API SgdOptions {
   /// At least 0 and less than 1, as are AdamW's betas.
   double momentum = 0.9;
   /// This times the parameter is added to its gradient.
@@ -18,7 +18,7 @@ struct SgdOptions {
 };
 
 /// As PyTorch's AdamW.
-struct AdamWOptions {
+struct GRADINE_API AdamWOptions {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double epsilon = 1e-8;

@@ -14,7 +14,7 @@ enum class Ties : std::uint8_t {
   all,    ///< Each of them, in full.
 };
 
-struct MaxPoolOptions {
+struct GRADINE_API MaxPoolOptions {
   Ints kernel{};
   /// None means the kernel.
   Ints stride{};
@@ -30,7 +30,7 @@ struct MaxPoolOptions {
 };
 
 /// The windows are as in `MaxPoolOptions`. One that holds no input gives 0.
-struct AvgPoolOptions {
+struct GRADINE_API AvgPoolOptions {
   Ints kernel{};
   Ints stride{};
   Padding padding{};

@@ -9,14 +9,14 @@
 
 namespace gradine {
 
-struct ReduceOptions {
+struct GRADINE_API ReduceOptions {
   /// Negative axes count from the end. None means all.
   Ints axes{};
   /// Keeps the reduced axes, with an extent of 1.
   bool keep_dims = false;
 };
 
-struct CumsumOptions {
+struct GRADINE_API CumsumOptions {
   std::int64_t axis = 0;
   /// Leaves each element out of its own sum, so that the first sum is 0.
   bool exclusive = false;

@@ -25,7 +25,7 @@ struct Scales {
 };
 
 /// Give `size` or `scale`, with one value for all spatial axes or one for each.
-struct ResizeOptions {
+struct GRADINE_API ResizeOptions {
   /// The output's extents. r is input / size.
   Ints size{};
   /// The output's extents are floor(input·scale). r is 1 / scale.

@@ -13,14 +13,14 @@
 
 namespace gradine {
 
-struct RoiPoolOptions {
+struct GRADINE_API RoiPoolOptions {
   /// PH and PW, or one number for both.
   Ints output_size = 7;
   /// Turns the coordinates of `rois` into pixels of `x`.
   double spatial_scale = 1;
 };
 
-struct RoiAlignOptions {
+struct GRADINE_API RoiAlignOptions {
   Ints output_size = 7;
   double spatial_scale = 1;
   /// Samples along each axis of a bin. With 0 or less, one for each pixel that the bin spans.
@@ -29,13 +29,13 @@ struct RoiAlignOptions {
   bool aligned = false;
 };
 
-struct PsRoiAlignOptions {
+struct GRADINE_API PsRoiAlignOptions {
   Ints output_size = 7;
   double spatial_scale = 1;
   std::int64_t sampling_ratio = 0;
 };
 
-struct DeformRoiPoolOptions {
+struct GRADINE_API DeformRoiPoolOptions {
   Ints output_size = 7;
   double spatial_scale = 1;
   std::int64_t sampling_ratio = 0;
@@ -43,7 +43,7 @@ struct DeformRoiPoolOptions {
   double gamma = 0.1;
 };
 
-struct DeformPsRoiPoolOptions {
+struct GRADINE_API DeformPsRoiPoolOptions {
   Ints output_size = 7;
   double spatial_scale = 1;
   /// G: bins fall into G x G groups, each of which reads channels of its own.

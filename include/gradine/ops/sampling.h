@@ -24,7 +24,7 @@ enum class GridPadding : std::uint8_t {
   reflection,  ///< The image, mirrored at the coordinates −1 and 1.
 };
 
-struct GridSampleOptions {
+struct GRADINE_API GridSampleOptions {
   GridMode mode = GridMode::bilinear;
   GridPadding padding_mode = GridPadding::zeros;
   /// −1 and 1 are the centres of the first and last pixels, and not their outer edges.

@@ -8,7 +8,7 @@
 namespace gradine {
 
 /// Python's `x[begin:end:step]` on each of `axes`. A list has a value for each, or one for all.
-struct SliceOptions {
+struct GRADINE_API SliceOptions {
   /// None means the first axes, as many as the longest list has values.
   Ints axes{};
   /// Negative ones count from the end, and those beyond the axis are clamped. None means all the
@@ -18,11 +18,11 @@ struct SliceOptions {
   Ints step = 1;
 };
 
-struct ConcatOptions {
+struct GRADINE_API ConcatOptions {
   std::int64_t axis = 0;
 };
 
-struct SplitOptions {
+struct GRADINE_API SplitOptions {
   std::int64_t axis = 0;
   /// The extents of the parts, which add up to that of the axis.
   std::vector<std::int64_t> sizes{};
@@ -38,7 +38,7 @@ enum class PadMode : std::uint8_t {
 };
 
 /// A list has a value for each of `axes`, or one for all.
-struct PadOptions {
+struct GRADINE_API PadOptions {
   /// None means the last axes, as many as the longer list has values.
   Ints axes{};
   /// The elements to add on each side. A negative number removes as many.
@@ -48,7 +48,7 @@ struct PadOptions {
   double value = 0;
 };
 
-struct GatherOptions {
+struct GRADINE_API GatherOptions {
   std::int64_t axis = 0;
 };
 

@@ -10,12 +10,12 @@
 
 namespace gradine {
 
-struct SoftmaxOptions {
+struct GRADINE_API SoftmaxOptions {
   /// A negative one counts from the end.
   std::int64_t axis = -1;
 };
 
-struct CrossEntropyOptions {
+struct GRADINE_API CrossEntropyOptions {
   /// The part of the target, from 0 to 1, that is spread evenly over all classes.
   double label_smoothing = 0;
   /// A sample with this label has no loss and no gradient, and does not count in the mean.

@@ -8,19 +8,19 @@
 
 namespace gradine {
 
-struct ArgmaxOptions {
+struct GRADINE_API ArgmaxOptions {
   /// None means all, and the index is then a position in logical row-major order.
   std::optional<std::int64_t> axis{};
   /// Keeps the reduced axes, with an extent of 1.
   bool keep_dims = false;
 };
 
-struct SortOptions {
+struct GRADINE_API SortOptions {
   std::int64_t axis = -1;
   bool descending = false;
 };
 
-struct TopkOptions {
+struct GRADINE_API TopkOptions {
   /// From 0 to the extent of the axis.
   std::int64_t k = 1;
   std::int64_t axis = -1;
