@@ -1,5 +1,6 @@
 gradine_sources(sources .)
-add_executable(gradine_cli ${sources})
+add_executable(gradine_cli ${sources} ${GRADINE_CONSOLE})
+target_include_directories(gradine_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(gradine_cli PROPERTIES OUTPUT_NAME gradine)
 gradine_unite(gradine_cli)
 # Nothing here is hot, and CLI11 is slow to optimise.

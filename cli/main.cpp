@@ -4,10 +4,10 @@
 #include <gradine/opencl.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 
 #include "commands.h"
 #include "output.h"
+#include "platform/console.h"
 
 namespace gradine::cli {
 namespace {
@@ -43,7 +43,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
-int run(int argc, char** argv) {
+int run(const std::vector<std::string>& arguments) {
   CLI::App app("Trains and runs vision networks, and checks and times their kernels.", "gradine");
   app.set_version_flag("--version", [] { return info().version; });
   app.require_subcommand(0, 1);
@@ -88,7 +88,8 @@ int run(int argc, char** argv) {
   add_common_flags(app, common);
 
   try {
-    app.parse(argc, argv);
+    // CLI11 takes them from the back.
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
@@ -116,11 +117,8 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace gradine::cli;
-  // Past a limit on the size of files, a write then fails as it does on a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
-  occupy_standard_streams();
   try {
-    return run(argc, argv);
+    return run(gradine::platform::start_program(argc, argv));
   } catch (const UsageError& error) {
     print_message(error.what());
     return kWrongUsage;

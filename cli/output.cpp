@@ -1,14 +1,12 @@
 #include "output.h"
 
-#include <fcntl.h>
 #include <gradine/io/text.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <cstdio>
 #include <system_error>
 
 #include "commands.h"
+#include "platform/console.h"
 
 namespace gradine::cli {
 namespace {
@@ -29,15 +27,8 @@ void print_line(const std::string& line) {
 }  // namespace
 
 void tolerate_lost_output() {
-  std::signal(SIGPIPE, SIG_IGN);
+  platform::survive_broken_pipes();
   standard_output = Output::dispensable;
-}
-
-void occupy_standard_streams() {
-  // Each call takes the lowest number that is free. Writing to it then fails, as it should.
-  int descriptor = 0;
-  while (descriptor >= 0 && descriptor <= STDERR_FILENO) descriptor = open("/dev/null", O_RDONLY);
-  if (descriptor >= 0) close(descriptor);
 }
 
 void print_result(const Common& common, const std::string& line, const JsonObject& object) {

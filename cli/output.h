@@ -28,7 +28,4 @@ void print_message(std::string_view message);
 /// From now on a closed or full standard output is reported once, and throws nothing.
 void tolerate_lost_output();
 
-/// Keeps a file from taking the number of a standard stream that is closed, and so its lines.
-void occupy_standard_streams();
-
 }  // namespace gradine::cli

@@ -1,8 +1,6 @@
 #include "progress_bar.h"
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -10,6 +8,7 @@
 #include <utility>
 
 #include "output.h"
+#include "platform/console.h"
 
 namespace gradine::cli {
 namespace {
@@ -30,8 +29,8 @@ std::string as_clock(double seconds) {
 
 /// One short of the terminal's width, so that the line never wraps.
 std::int64_t usable_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 79;
+  const int columns = platform::terminal_columns();
+  return columns > 0 ? columns - 1 : 79;
 }
 
 std::string as_bar(const std::string& left, double done, const std::string& right) {
@@ -44,7 +43,7 @@ std::string as_bar(const std::string& left, double done, const std::string& righ
 
 }  // namespace
 
-ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar() : on_terminal_(platform::is_terminal()) {}
 
 void ProgressBar::update(const tasks::Step& step) {
   const auto& [progress, batch, step_seconds] = step;
@@ -71,7 +70,7 @@ void ProgressBar::clear() {
 }
 
 DownloadBar::DownloadBar(std::string model)
-    : model_(std::move(model)), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+    : model_(std::move(model)), on_terminal_(platform::is_terminal()) {}
 
 DownloadBar::~DownloadBar() {
   if (showing_) std::fputs(kClearLine, stderr);

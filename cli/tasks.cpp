@@ -1,7 +1,7 @@
 // The commands of gradine::tasks, with their progress and their results on the terminal.
 #include "commands.h"
-#include "interrupt.h"
 #include "output.h"
+#include "platform/console.h"
 #include "progress_bar.h"
 
 namespace gradine::cli {
@@ -18,9 +18,9 @@ struct Terminal {
                   print_message(line);
                 },
             .download = [this](const io::Download& download) { downloads.update(download); },
-            .start = defer_interrupts,
+            .start = platform::defer_interrupts,
             .step = [this](const tasks::Step& step) { steps.update(step); },
-            .interrupt = pending_interrupt};
+            .interrupt = platform::pending_interrupt};
   }
 
   DownloadBar downloads;

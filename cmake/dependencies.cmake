@@ -1,5 +1,10 @@
 # Finds the system packages that the chosen parts need, and names all that are missing at once.
 
+# Names of files are UTF-8 throughout, which older versions would take for Latin-1.
+if(GRADINE_IO AND MINGW AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  message(FATAL_ERROR "On Windows, gradine::io needs GCC 13. For the core, set GRADINE_IO=OFF")
+endif()
+
 # The tests run the program, and the program reads files.
 if(NOT GRADINE_IO)
   set(GRADINE_PROGRAM OFF)

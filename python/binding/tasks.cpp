@@ -19,9 +19,7 @@ using Given = std::vector<std::tuple<std::string, nb::bytes>>;
 template <class Flags>
 Flags parsed(const Given& given) {
   Flags flags;
-  std::vector<tasks::Flag> known = tasks::flags_of(flags);
-  if constexpr (requires { flags.context; })
-    std::ranges::move(tasks::flags_of(flags.context), std::back_inserter(known));
+  const std::vector<tasks::Flag> known = tasks::all_flags_of(flags);
   for (const auto& [name, value] : given) {
     const auto flag = std::ranges::find(known, name, &tasks::Flag::name);
     if (flag == known.end()) throw nb::type_error(("there is no flag " + name + " here").c_str());

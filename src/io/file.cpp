@@ -1,10 +1,7 @@
 #include "io/file.h"
 
-#include <fcntl.h>
 #include <gradine/info.h>
 #include <gradine/io/text.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -17,12 +14,6 @@ namespace {
 constexpr std::uint64_t kChunk = 1 << 20;
 
 }  // namespace
-
-std::string system_message() { return std::generic_category().message(errno); }
-
-void fail_system(const Path& file, std::string_view action) {
-  fail(file, "cannot {}: {}", action, system_message());
-}
 
 void refuse_special(const Path& file) {
   std::error_code ignored;
@@ -53,29 +44,27 @@ void require_memory(const Path& file, std::uint64_t bytes) {
 
 Reader::Reader(Path file, Gzip gzip) : file_(std::move(file)) {
   refuse_special(file_);
-  descriptor_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor_ < 0) fail_system(file_, "open it");
-  if (struct stat status{}; fstat(descriptor_, &status) == 0) size_ = status.st_size;
+  attempt(file_, "open it", [&] {
+    open_ = platform::File::open(file_);
+    size_ = open_.status().size;
+  });
   if (gzip == Gzip::never) return;
-  gzip_ = gzdopen(descriptor_, "rb");
-  if (gzip_ != nullptr) return;
-  close(descriptor_);
-  fail<OutOfMemory>(file_, "out of memory");
+  gzip_ = gzdopen(open_.descriptor(), "rb");
+  if (gzip_ == nullptr) fail<OutOfMemory>(file_, "out of memory");
+  open_.release();
 }
 
-Reader::~Reader() { gzip_ != nullptr ? gzclose(static_cast<gzFile>(gzip_)) : close(descriptor_); }
+Reader::~Reader() {
+  if (gzip_ != nullptr) gzclose(static_cast<gzFile>(gzip_));
+}
 
 std::size_t Reader::read_some(std::span<std::byte> into) {
-  if (gzip_ == nullptr) {
-    const ssize_t got = ::read(descriptor_, into.data(), into.size());
-    if (got < 0) fail_system(file_, "read it");
-    return got;
-  }
+  if (gzip_ == nullptr) return attempt(file_, "read it", [&] { return open_.read(into); });
   auto* const stream = static_cast<gzFile>(gzip_);
   const int got = gzread(stream, into.data(), static_cast<unsigned>(into.size()));
   int status = Z_OK;
   gzerror(stream, &status);
-  if (status == Z_ERRNO) fail_system(file_, "read it");
+  if (status == Z_ERRNO) fail(file_, "cannot read it: {}", std::generic_category().message(errno));
   if (status == Z_MEM_ERROR) fail<OutOfMemory>(file_, "out of memory");
   if (status == Z_BUF_ERROR) fail(file_, "is truncated: its gzip stream ends early");
   if (got < 0) fail(file_, "is damaged: its gzip stream does not decode");

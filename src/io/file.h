@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "platform/files.h"
+
 namespace gradine::io {
 
 using Path = std::filesystem::path;
@@ -22,10 +24,16 @@ template <class Kind = FileError, class... Args>
   throw Kind(about(file, fmt::format(pattern, std::forward<Args>(args)...)));
 }
 
-/// What `errno` says.
-std::string system_message();
-/// "file: cannot `action`: ", and what `errno` says.
-[[noreturn]] void fail_system(const Path& file, std::string_view action);
+/// Calls `work`. If the system refuses it, the message is "file: cannot `action`: " and the reason.
+template <class Work>
+auto attempt(const Path& file, std::string_view action, const Work& work) {
+  try {
+    return work();
+  } catch (const std::system_error& error) {
+    fail(file, "cannot {}: {}", action, error.code().message());
+  }
+}
+
 /// Throws if the name is that of a folder, a device or a pipe.
 void refuse_special(const Path& file);
 
@@ -72,7 +80,8 @@ class Reader {
   std::size_t read_some(std::span<std::byte> into);
 
   Path file_;
-  int descriptor_ = -1;
+  /// zlib takes it over, if `gzip_` is set.
+  platform::File open_;
   void* gzip_ = nullptr;
   std::uint64_t size_ = 0;
   std::uint64_t position_ = 0;
@@ -95,7 +104,7 @@ class AtomicWriter {
   /// `file_` with links followed.
   Path target_;
   Path temporary_;
-  int descriptor_ = -1;
+  platform::File open_;
 };
 
 }  // namespace gradine::io

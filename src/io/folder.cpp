@@ -12,7 +12,7 @@ bool is_hidden(const Path& entry) {
          is_one_of(name,
                    {"$recycle.bin", "system volume information", "thumbs.db", "desktop.ini"}) ||
          // In these capitals, since "recycled" may well be a class.
-         is_one_of(entry.filename().native(), {"RECYCLER", "RECYCLED"}) ||
+         is_one_of(entry.filename().string(), {"RECYCLER", "RECYCLED"}) ||
          // macOS
          is_one_of(name, {"__macosx", "icon\r", "network trash folder", "temporary items"}) ||
          // Linux, Python, and the file servers of Synology and QNAP

@@ -3,7 +3,18 @@
 #include <fmt/format.h>
 #include <gradine/error.h>
 
+#include <algorithm>
+
 namespace gradine::io {
+namespace {
+
+void clamp_reals(nlohmann::json& value) {
+  if (value.is_number_float()) value = std::clamp(value.get<double>(), -0x1p62, 0x1p62);
+  if (!value.is_structured()) return;
+  for (nlohmann::json& part : value) clamp_reals(part);
+}
+
+}  // namespace
 
 nlohmann::json parse_json(std::string_view text) {
   constexpr int kDeepest = 16;
@@ -27,7 +38,9 @@ nlohmann::json parse_json(std::string_view text) {
           fmt::format("its JSON has more values than the limit of {}", kMostValues));
     }
   }
-  return nlohmann::json::parse(text);
+  nlohmann::json value = nlohmann::json::parse(text);
+  clamp_reals(value);
+  return value;
 }
 
 }  // namespace gradine::io

@@ -12,6 +12,12 @@ std::int64_t memory_limit();
 /// The same from a cache, which is refreshed only if it holds less than `wanted` bytes.
 std::int64_t memory_limit_for(double wanted);
 
+/// What `ulimit -v` and `ulimit -d` allow, which may be infinite.
+double address_space_limit();
+
+/// What a new thread's stack takes of that.
+double thread_stack_bytes();
+
 /// The CPU quota of the process's control groups in cores, rounded up, or the largest `int`.
 int cpu_quota();
 

@@ -4,34 +4,13 @@
 #include <gradine/error.h>
 #include <gradine/info.h>
 #include <gradine/tasks.h>
-#include <pthread.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "platform/limits.h"
+
 namespace gradine::tasks {
-namespace {
-
-/// What `ulimit -v` and `ulimit -d` allow.
-double own_limit() {
-  double bytes = INFINITY;
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    if (rlimit own{}; getrlimit(resource, &own) == 0) bytes = std::min<double>(bytes, own.rlim_cur);
-  }
-  return bytes;
-}
-
-double stack_bytes() {
-  pthread_attr_t defaults;
-  std::size_t bytes = 0;
-  pthread_attr_init(&defaults);
-  pthread_attr_getstacksize(&defaults, &bytes);
-  pthread_attr_destroy(&defaults);
-  return static_cast<double>(bytes);
-}
-
-}  // namespace
 
 double bytes_of(const std::vector<Var>& vars) {
   double bytes = 0;
@@ -47,7 +26,7 @@ double bytes_of(const nn::Layer& model) {
 
 void require_memory(double bytes, const std::string& what, int processes) {
   const double shared = static_cast<double>(info().memory_bytes) / processes;
-  const double limit = std::min(shared, own_limit());
+  const double limit = std::min(shared, platform::address_space_limit());
   if (bytes <= limit) return;
   throw OutOfMemory(fmt::format("out of memory: {} needs at least {}, and {} {}{}", what,
                                 as_size(bytes), limit < shared ? "ulimit allows" : "there are",
@@ -55,8 +34,8 @@ void require_memory(double bytes, const std::string& what, int processes) {
 }
 
 int threads_within_limit(int asked) {
-  const double limit = own_limit();
-  const double most = 1 + std::floor(limit / 4 / stack_bytes());
+  const double limit = platform::address_space_limit();
+  const double most = 1 + std::floor(limit / 4 / platform::thread_stack_bytes());
   if (asked == 0) return info().threads <= most ? 0 : static_cast<int>(most);
   if (asked <= most) return asked;
   throw OutOfMemory(

@@ -5,8 +5,8 @@
 #include <gradine/io/checkpoint.h>
 #include <gradine/io/files.h>
 
-#include <cstdlib>
 #include <fstream>
+#include <random>
 
 namespace gradine::tasks {
 namespace {
@@ -22,7 +22,7 @@ bool is_checkpoint(const std::string& file) {
 
 /// Neither empty, nor an ONNX file by its name or by its first field, the IR version.
 bool is_something_else(const std::string& file) {
-  const int first = std::ifstream(file, std::ios::binary).get();
+  const int first = std::ifstream(std::filesystem::path(file), std::ios::binary).get();
   return first != std::ifstream::traits_type::eof() && first != 8 && !file.ends_with(".onnx");
 }
 
@@ -79,12 +79,14 @@ void write_or_rescue(const std::string& file,
     };
     keep_in("");
     // A folder of its own keeps it from other users.
-    std::error_code ignored;
-    std::string folder =
-        (std::filesystem::temp_directory_path(ignored) / "gradine-XXXXXX").string();
-    if (mkdtemp(folder.data()) != nullptr) {
-      keep_in(folder);
-      std::filesystem::remove(folder, ignored);
+    namespace fs = std::filesystem;
+    std::error_code failure;
+    const fs::path folder =
+        fs::temp_directory_path(failure) / fmt::format("gradine-{:08x}", std::random_device()());
+    if (create_directory(folder, failure)) {
+      permissions(folder, fs::perms::owner_all, failure);
+      if (!failure && fs::is_empty(folder, failure)) keep_in(folder);
+      remove(folder, failure);
     }
     throw;
   }

@@ -40,7 +40,7 @@ std::vector<Job> jobs_at(const path& place, const AnswerFlags& flags, const List
     // Earlier results may lie in the same folder.
     const bool is_in_out =
         flags.out &&
-        !resolved(file).lexically_relative(resolved(*flags.out)).native().starts_with("..");
+        !resolved(file).lexically_relative(resolved(*flags.out)).string().starts_with("..");
     if (!is_in_out || !io::is_own_png(file)) jobs.push_back({file, file.lexically_relative(place)});
   }
   std::ranges::for_each(notes, listener.message);

@@ -79,9 +79,11 @@ Data open_data(const TrainFlags& flags, const std::optional<io::LabelFiles>& lab
     throw FileError(flags.data + ": has no labels to train on");
   }
   if (classes.size() >= 2 || learner.task() == Task::detect) return data;
-  throw FileError(
-      fmt::format("{}: has only the class '{}', expected two or more{}", flags.data, classes[0],
-                  data.set.train_folder.empty() ? "" : " subfolders of pictures that can be read"));
+  throw FileError(fmt::format(
+      "{}: has only the class '{}', expected two or more{}", flags.data, classes[0],
+      data.set.train_folder.empty() ? ""
+                                    : " subfolders of pictures that can be read, or labels; no "
+                                      "file there gives a picture a class, a box or a mask"));
 }
 
 /// Compares the data with those of the earlier run, and keeps what the learner was trained on from

@@ -2,6 +2,7 @@
 // on its own model and data.
 #include <gradine/io/checkpoint.h>
 #include <gradine/io/onnx.h>
+#include <gradine/io/safetensors.h>
 
 #include "cli/program.h"
 
@@ -91,6 +92,24 @@ TEST_F(History, ResumingRefusesAnotherRun) {
   gr::io::write_onnx(folder.path() / "other.onnx", other);
   EXPECT_TRUE(refuses_after("cp other.onnx net.onnx", "--model was"));
   EXPECT_TRUE(file("run") == saved);
+}
+
+TEST_F(History, ResumingRefusesDamagedNotes) {
+  const std::string resume = kTrain + "--epochs 1 --checkpoint run --resume";
+  ASSERT_TRUE(succeeds(resume));
+  const gr::io::Archive saved = gr::io::read_safetensors(folder.path() / "run");
+  const std::string rest = R"(, "first": 0, "best": 0, "loss": [0, 0]})";
+  const std::string deep = R"({"epochs": )" + std::string(200'000, '[') + std::string(200'000, ']');
+  for (const auto& [name, text] : std::vector<std::pair<std::string, std::string>>{
+           {"note/steps an epoch", "1e300"},
+           {"note/history", R"({"epochs": [[1e300, 6, 1, 1, {"accuracy": 1}]])" + rest},
+           {"note/history", R"({"epochs": [[1, -6, 1, 1, {"accuracy": 1}]])" + rest},
+           {"note/history", deep + rest}}) {
+    gr::io::Archive damaged = saved;
+    damaged.metadata.at(name) = text;
+    gr::io::write_safetensors(folder.path() / "run", damaged);
+    EXPECT_TRUE(refuses(resume, 1, "is damaged")) << text.substr(0, 40);
+  }
 }
 
 /// Release 0.1 wrote these files, by `train --model net.onnx --data photos --batch 8 --lr 0.05

@@ -27,6 +27,7 @@ TEST(Limit, OfAnOperatorLiesWhereItIsStated) {
         "resize x=1x1x2 size={16777216,16777217}", "resize x=1x1x{16777216,16777217} size=2",
         "conv x=1x1x1 w={4194304,4194305}x1x1", "conv x=1x4096x5000 w=1x4096x{4096,4097}",
         "conv x=1x1x64x999 w=1x1x1x1 stride={64,65}",
+        "scaled_dot_product_attention q={16777216,16777217}x1 k=1x1 v=1x1",
         "deform_conv2d x=1x1x1x1 offsets=1x2x1x1 w={4194304,4194305}x1x1x1"}) {
     const std::size_t open = pattern.find('{');
     const std::size_t close = pattern.find('}');

@@ -203,6 +203,11 @@ TEST(Picture, HasTheSameLimitsInEveryFormat) {
     EXPECT_TRUE(refused(huge, "has 61441 x 61441 pixels, and the limit is 268435456"));
   }
   EXPECT_TRUE(refused("P5 2000000 1 255\n", "the limit for a side is 1000000"));
+  // The fields of IHDR for 1,000,001 x 1 grey pixels, and their checksum.
+  EXPECT_TRUE(refused(
+      png({1, 1, {0}})
+          .replace(16, 17, std::string("\0\x0f\x42\x41\0\0\0\1\x08\0\0\0\0\x58\x74\xa3\xaa", 17)),
+      "the limit for a side"));
   EXPECT_TRUE(refused("P5 0 1 255\n", "has 0 x 1 pixels"));
   EXPECT_TRUE(refused("P5 9000 9000 255\n", "cannot hold 9000 x 9000 pixels"));
   EXPECT_TRUE(refused(bmp({9000, 9000}, ""), "cannot hold 9000 x 9000 pixels"));

@@ -170,6 +170,35 @@ TEST_F(Labels, ReadsYoloAsItIsSaved) {
   EXPECT_TRUE(refused(".", {"and not pixels"}));
 }
 
+TEST_F(Labels, TellsYolosKeyPointsFromPolygons) {
+  add_pictures({"train/images/a.png"});
+  folder.write("data.yaml", "names: [face]");
+  const auto box_of = [&](const std::string& line) {
+    folder.write("train/labels/a.txt", "0 " + line);
+    return read("train");
+  };
+  // With visibilities or without, and with points that are missing.
+  for (const std::string points : {".7 .2 2 .8 .3 1", ".7 .2 1 0 0 0", ".7 .2 1", ".7 .2 .8 .3",
+                                   ".7 .2 -1 -1 .8 .3", "-1 -1 -1 -1", ".7 .2 .8 .3 .99"}) {
+    EXPECT_EQ(box_of(".75 .25 .2 .3 " + points), "a: face 26 2 34 8") << points;
+  }
+  EXPECT_TRUE(noted("taken for key points"));
+  EXPECT_EQ(box_of(".5 .5 .5 .5 .4 .4 .6 .4 .4 .6 .6 .6"), "a: face 10 5 30 15");
+
+  EXPECT_EQ(box_of(".1 .1 .9 .1 .9 .8 .1 .8"), "a: face 4 2 36 16");
+  EXPECT_FALSE(noted("key points"));
+  // One polygon that could be a box among others that cannot.
+  EXPECT_EQ(box_of(".75 .25 .2 .3 .7 .2\n0 .1 .1 .9 .1 .9 .8 .1 .8"),
+            "a: face 8 4 30 6, face 4 2 36 16");
+
+  const std::string either = ".5 .5 .6 .5 .6 .6 .5 .6";
+  EXPECT_EQ(box_of(either), "a: face 20 10 24 12");
+  EXPECT_TRUE(noted("add kpt_shape"));
+  folder.write("data.yaml", "names: [face]\nkpt_shape: [2, 2]");
+  EXPECT_EQ(box_of(either), "a: face 8 5 32 15");
+  EXPECT_EQ(read("."), "a: face 8 5 32 15");
+}
+
 TEST_F(Labels, ReadsTablesAsTheyAreSaved) {
   add_pictures({"photos/1.png", "photos/2.png", "photos/3.png"});
   for (const std::string& text : std::vector<std::string>{
@@ -299,6 +328,19 @@ TEST_F(Labels, HoldsOutAugmentedCopiesTogether) {
     ++copies[std::stoi(picture.file.filename())];
   EXPECT_GT(copies.size(), 3);
   for (const auto& [number, count] : copies) EXPECT_EQ(count, 3);
+}
+
+TEST_F(Labels, NameTheCauseIfNoLabelFileCanBeRead) {
+  for (const auto& [file, text, cause] : std::vector<std::array<std::string, 3>>{
+           {"annotations.xml", "<annotations><image", "is not valid XML"},
+           {"Annotations/a.xml", "<annotation><object>", "is not valid XML"},
+           {"labels/a.txt", "0 10 10 20 20", "and not pixels"},
+           {"data.yaml", "names: [a]" + std::string(4 << 20, ' '), "the limit for such a file"}}) {
+    const Path root = Path(file).parent_path().string() + Path(file).stem().string();
+    add_pictures({root / "images/a.png"});
+    folder.write(root / file, text);
+    EXPECT_TRUE(refused(root, {file, cause}));
+  }
 }
 
 TEST_F(Labels, RefusesWhatMakesNoSenseOrPassesALimit) {

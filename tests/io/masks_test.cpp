@@ -66,6 +66,19 @@ TEST_F(Masks, AreBlackAndWhiteOrGreyLevels) {
       fails<gr::FileError>([&] { classes_in(jpeg(squares({0, 1, 2, 3}))); }, {"is a JPEG"}));
 }
 
+TEST_F(Masks, NeedMoreThanTransparency) {
+  const auto grey_with_alpha = [](int level) {
+    return png(squares({level, 0, level, 255, level, 255, level, 0}));
+  };
+  EXPECT_TRUE(fails<gr::FileError>([&] { classes_in(grey_with_alpha(0)); },
+                                   {"nothing but #000000", "transparency"}));
+  EXPECT_TRUE(fails<gr::FileError>([&] { classes_in(grey_with_alpha(255)); },
+                                   {"nothing but #ffffff", "transparency"}));
+  // The places in a palette tell the two apart.
+  EXPECT_EQ(classes_in(png(squares({0, 1, 1, 0}), {.palette = {0, 0, 0, 0, 0, 0, 0, 255}})),
+            "0 1 1 0");
+}
+
 TEST_F(Masks, HaveAPalette) {
   const std::vector<int> palette{9, 9, 200, 0, 200, 0, 0, 255, 0, 99, 0, 255};
   EXPECT_EQ(classes_in(png(squares({2, 0, 1, 1}), {.palette = palette}), "sky\nroad\ncar"),

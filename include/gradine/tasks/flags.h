@@ -126,4 +126,14 @@ GRADINE_API std::vector<Flag> flags_of(ExportFlags& flags);
 GRADINE_API std::vector<Flag> flags_of(InspectFlags& flags);
 GRADINE_API std::vector<Flag> flags_of(Context& context);
 
+/// Those of the argument, and of its context if it has one.
+template <class Flags>
+std::vector<Flag> all_flags_of(Flags& flags) {
+  std::vector<Flag> all = flags_of(flags);
+  if constexpr (requires { flags.context; }) {
+    for (Flag& flag : flags_of(flags.context)) all.push_back(std::move(flag));
+  }
+  return all;
+}
+
 }  // namespace gradine::tasks

@@ -9,10 +9,7 @@ namespace {
 template <class Flags>
 Flags parsed(const char* const* words) {
   Flags flags;
-  std::vector<tasks::Flag> known = tasks::flags_of(flags);
-  if constexpr (requires { flags.context; }) {
-    std::ranges::move(tasks::flags_of(flags.context), std::back_inserter(known));
-  }
+  const std::vector<tasks::Flag> known = tasks::all_flags_of(flags);
   for (; words != nullptr && *words != nullptr; ++words) {
     const std::string word = *words;
     const std::size_t equals = word.find('=');

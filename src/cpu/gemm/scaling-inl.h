@@ -150,8 +150,8 @@ class LineScaler {
   HWY_INLINE const float* gathered(const float* line, float* to) const {
     for (const auto [first, size] : std::span(runs_).first(run_count_)) {
       const float* const from = line + depth_[first];
-      for_vectors<float>(size, [&, first = first](Index k, Index count) GRADINE_INLINE {
-        store(load(from + k, count), to + first + k);
+      for_vectors<float>(size, [&, start = first](Index k, Index count) GRADINE_INLINE {
+        store(load(from + k, count), to + start + k);
       });
     }
     return to;

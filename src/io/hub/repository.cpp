@@ -44,8 +44,8 @@ std::string first_word_of(const Path& file) {
 
 /// The variable's value as a folder, or else `usual`.
 Path folder_in(const char* variable, const Path& usual) {
-  const std::string_view given = environment(variable);
-  if (given.starts_with("~/")) return Path(environment("HOME")) / given.substr(2);
+  const std::string given = platform::path_in_environment(variable).string();
+  if (given.starts_with("~/")) return platform::home_folder() / given.substr(2);
   return given.empty() ? usual : Path(given);
 }
 
@@ -87,9 +87,8 @@ class Hub final : public Repository {
  public:
   Hub(std::string name, const ModelOptions& options)
       : name_(std::move(name)), on_download_(options.on_download) {
-    const Path home =
-        folder_in("HF_HOME", folder_in("XDG_CACHE_HOME", Path(environment("HOME")) / ".cache") /
-                                 "huggingface");
+    const Path home = folder_in(
+        "HF_HOME", folder_in("XDG_CACHE_HOME", platform::home_folder() / ".cache") / "huggingface");
     const std::size_t slash = name_.find('/');
     cache_ = folder_in("HF_HUB_CACHE", home / "hub") /
              fmt::format("models--{}--{}", name_.substr(0, slash), name_.substr(slash + 1));

@@ -19,7 +19,7 @@ Directory::Directory(Path path, const Directory* parent) : path_(std::move(path)
 
 std::string Directory::name() const {
   // The root may be given as "." or with a slash at its end.
-  return normalized((parent_ != nullptr ? path_ : real_).filename().native());
+  return normalized((parent_ != nullptr ? path_ : real_).filename().string());
 }
 
 /// Whether it is, or holds, a folder on the way that led to it.

@@ -39,14 +39,14 @@ Decoder decoder_for(std::span<const std::byte> contents) {
 }  // namespace
 
 bool has_picture_ending(const Path& file) {
-  return is_one_of(Path(lower_name(file)).extension().native(),
+  return is_one_of(Path(lower_name(file)).extension().string(),
                    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp",
                     ".gif", ".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic"});
 }
 
 bool is_picture(const Path& file) {
   if (has_picture_ending(file)) return true;
-  const std::string ending = Path(lower_name(file)).extension();
+  const std::string ending = Path(lower_name(file)).extension().string();
   // Cameras' raw files are TIFFs whose first page is only a preview.
   if (is_one_of(ending, {".3fr", ".arw", ".cr2", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mef",
                          ".mos", ".nef", ".nrw", ".pef", ".sr2", ".srf", ".srw"})) {

@@ -62,7 +62,7 @@ std::vector<std::string> most_varied_first(const std::vector<Path>& entries) {
   std::vector<std::string> names;
   std::vector<std::string> others;
   for (const Path& entry : entries) {
-    (extensions.insert(entry.extension()).second ? names : others).push_back(entry);
+    (extensions.insert(entry.extension()).second ? names : others).push_back(entry.string());
   }
   std::ranges::move(others, std::back_inserter(names));
   return names;

@@ -78,6 +78,8 @@ void add_deep_row(ByteSpan row, Canvas& canvas) {
 
 void decode_png(ByteSpan bytes, Canvas& canvas) {
   const PngDecoder decoder(canvas.file, bytes);
+  // Our own limits follow, with a better message.
+  png_set_user_limits(decoder.png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
   png_read_info(decoder.png, decoder.info);
   const std::int64_t width = png_get_image_width(decoder.png, decoder.info);
   const std::int64_t height = png_get_image_height(decoder.png, decoder.info);

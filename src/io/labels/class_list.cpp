@@ -145,7 +145,7 @@ ClassList read_class_list(const Path& file) {
 
 bool is_class_list(const Path& file) {
   return ending_of(file) == ".names" || ending_of(file) == ".labels" ||
-         is_one_of(keyword(Path(file.stem()).stem().native()),
+         is_one_of(keyword(Path(file.stem()).stem().string()),
                    {"classes", "classnames", "classdict", "labelmap", "labelcolors", "names",
                     "codes", "labels"});
 }
@@ -155,7 +155,7 @@ ClassList find_class_list(Tree& tree) {
   std::erase_if(files, std::not_fn(is_class_list));
   if (files.empty()) return {};
   return read_class_list(std::ranges::min(files, {}, [](const Path& file) {
-    return std::pair(keyword(file.stem().native()) == "labels",
+    return std::pair(keyword(file.stem().string()) == "labels",
                      std::distance(file.begin(), file.end()));
   }));
 }

@@ -74,7 +74,7 @@ std::optional<Annotations> annotations_in_folder(Tree& tree, const LabelOptions&
 Path root_of(const Path& file) {
   Path folder = file.parent_path().lexically_normal();
   const auto name = [&] {
-    return keyword(absolute(folder / ".").lexically_normal().parent_path().filename().native());
+    return keyword(absolute(folder / ".").lexically_normal().parent_path().filename().string());
   };
   for (int level = 0; level < 2; ++level) {
     if (!is_label_folder(name()) &&
@@ -162,7 +162,7 @@ LabelledSet survey_class_folders(const Path& folder, Split only, FolderOptions o
   }
   for (SurveyedImage& image : survey.validation)
     set.validation.push_back({std::move(image.file), image.fingerprint, {image.label}});
-  set.validation_split = survey.validation_folder;
+  set.validation_split = survey.validation_folder.string();
   set.train_folder = std::move(survey.train_folder);
   set.skipped = std::move(survey.skipped);
   set.notes = std::move(survey.notes);

@@ -29,17 +29,17 @@ void split_by_lists(Tree& tree, Annotations& annotations) {
     const std::string folder = lower_name(file.parent_path());
     const bool is_in_place = folder == task || folder == "imagesets" ||
                              file.lexically_relative(tree.root()).parent_path().empty();
-    return !is_in_place || !split_name(file.stem().native()).plain;
+    return !is_in_place || !split_name(file.stem().string()).plain;
   });
   // The list of trainval holds that of val too, which must then go before it.
   std::ranges::stable_sort(lists, {}, [](const Path& file) {
-    return std::pair(keyword(file.stem().native()) == "trainval",
-                     split_name(file.stem().native()).split);
+    return std::pair(keyword(file.stem().string()) == "trainval",
+                     split_name(file.stem().string()).split);
   });
   std::map<Path, Split> splits;
   for (const Path& list : lists) {
     for (const Path& picture : listed_in(tree, list))
-      splits.emplace(picture, split_name(list.stem().native()).split);
+      splits.emplace(picture, split_name(list.stem().string()).split);
   }
   if (splits.empty()) return;
   const bool lists_training =

@@ -33,6 +33,12 @@ class CodingChooser {
         lossy != masks_.end()) {
       fail(lossy->file, "is a JPEG, which blurs a mask's classes; save the masks as PNG");
     }
+    if (values_.size() == 1 && !has_one_palette(false)) {
+      fail(masks_[0].file.parent_path(),
+           "has masks with nothing but #{:06x}; if they show their objects by transparency alone, "
+           "save them in black and white",
+           colour_of_key(values_.begin()->first));
+    }
     if (is_explained_by_legend()) return by_listed_colours();
     if (has_one_palette(has_colours))
       return by_numbers(Key::palette_index, total(Key::palette_index));
@@ -213,8 +219,6 @@ class CodingChooser {
     set_.coding.key = key;
     set_.format = key == Key::palette_index ? "masks with a palette" : "masks of class numbers";
     const bool has_white = numbers.erase(Mask::kUnlabelled) > 0;
-    if (numbers.empty())
-      fail(masks_[0].file.parent_path(), "has masks with nothing but 255, which means unlabelled");
     const std::uint32_t largest = numbers.rbegin()->first;
     if (largest == 0 && has_white && names() <= 2 && !legend_.is_numbered)
       return as_two_classes(key, 0, Mask::kUnlabelled);

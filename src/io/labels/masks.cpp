@@ -50,7 +50,7 @@ void for_each_run(const Picture& mask, const auto& visit) {
 }
 
 bool mentions(const Path& folder, std::initializer_list<const char*> words) {
-  const std::string name = keyword(folder.native());
+  const std::string name = keyword(folder.string());
   return std::ranges::any_of(
       words, [&](const char* word) { return name.find(word) != std::string::npos; });
 }
@@ -64,7 +64,7 @@ bool tells_of_pictures(const Path& folder) {
 bool is_mask(const Tree& tree, const Path& file) {
   // A name such as "eye_L" says too little, outside a folder of masks.
   const std::optional<std::string> stem = without_mask_suffix(file);
-  if (stem && file.stem().native().size() > stem->size() + 2) return true;
+  if (stem && file.stem().string().size() > stem->size() + 2) return true;
   // A folder that is just called images/ has only pictures, so that images/mask/ is a class.
   // Otherwise the innermost that tells counts.
   bool is_among_masks = false;
@@ -114,7 +114,7 @@ std::optional<Annotations> find_masks(Tree& tree, bool insists) {
     // Beside a folder mask/, no_mask/ is a class of faces.
     const Path folders = tree.below_root(file).parent_path();
     const bool may_have_mask = std::ranges::any_of(folders, tells_of_pictures) || folders.empty() ||
-                               split_name(folders.filename().native()).plain ||
+                               split_name(folders.filename().string()).plain ||
                                with_masks.contains(file.parent_path());
     if (may_have_mask && !std::ranges::binary_search(masks, file)) pictures.push_back(file);
   }

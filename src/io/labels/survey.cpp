@@ -21,7 +21,7 @@ std::vector<const Annotation*> without_repeats(const Annotations& annotations, N
   const auto rank = [](const Annotation& one) {
     const bool is_pooled =
         one.split == Split::none ||
-        keyword(one.source.filename().native()).find("trainval") != std::string::npos;
+        keyword(one.source.filename().string()).find("trainval") != std::string::npos;
     return std::pair(is_pooled, one.split);
   };
   std::map<Path, const Annotation*> by_picture;

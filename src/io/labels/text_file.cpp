@@ -1,13 +1,11 @@
 #include "io/labels/text_file.h"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <memory>
 
 #include "io/text.h"
+#include "platform/encodings.h"
 
 namespace gradine::io::labels {
 namespace {
@@ -16,18 +14,14 @@ constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 /// From the two other encodings that Notepad, Excel and PowerShell save text in.
 std::string from_windows(const Path& file, std::string bytes) {
-  const bool is_wide = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(
-      iconv_open("UTF-8", is_wide ? "UTF-16" : "WINDOWS-1252"), iconv_close);
-  std::string text(3 * bytes.size(), 0);
-  char* from = bytes.data();
-  char* to = text.data();
-  std::size_t unread = bytes.size();
-  std::size_t unused = text.size();
-  iconv(converter.get(), &from, &unread, &to, &unused);
-  if (unread > 0) fail(file, "is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8");
-  text.resize(text.size() - unused);
-  return text;
+  using enum platform::Encoding;
+  const platform::Encoding encoding = bytes.starts_with("\xff\xfe")   ? utf16_little_endian
+                                      : bytes.starts_with("\xfe\xff") ? utf16_big_endian
+                                                                      : windows_1252;
+  if (encoding != windows_1252) bytes.erase(0, 2);
+  std::optional<std::string> text = platform::to_utf8(std::move(bytes), encoding);
+  if (!text) fail(file, "is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8");
+  return std::move(*text);
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace {
 /// The words of a folder's name, but for that of a split: "train_images" gives "images".
 std::string subject_of(const Path& folder) {
   std::string subject;
-  const std::string name = folder.filename();
+  const std::string name = folder.filename().string();
   for (const std::string_view word : parts_of(name, " _-")) {
     if (split_name(word).split == Split::none) subject += keyword(word);
   }
@@ -51,7 +51,7 @@ void prefer(std::vector<Path>& files, const auto& holds) {
 std::vector<Path> bases_of(const Path& label_file) {
   const Path own = label_file.parent_path();
   if (!is_label_folder(absolute(label_file).parent_path())) return {own};
-  const std::string stem = label_file.stem();
+  const std::string stem = label_file.stem().string();
   const std::string subset = stem.substr(stem.find('_') + 1);
   return {own, own / "../images" / subset, own / ".." / subset, own / "../images"};
 }
@@ -68,11 +68,11 @@ std::optional<std::string> without_suffix(const std::string& name,
 std::string place_of(const Tree& tree, const Path& file) {
   std::string place;
   for (const Path& folder : tree.below_root(file).parent_path()) {
-    const Split split = split_name(folder.native()).split;
+    const Split split = split_name(folder.string()).split;
     if (split != Split::none) {
       place += fmt::format("{}/", static_cast<int>(split));
     } else if (folder != "." && !is_picture_folder(folder) && !is_label_folder(folder)) {
-      place += case_folded(folder.native()) + '/';
+      place += case_folded(folder.string()) + '/';
     }
   }
   return place;
@@ -80,7 +80,7 @@ std::string place_of(const Tree& tree, const Path& file) {
 
 }  // namespace
 
-std::string ending_of(const Path& file) { return Path(lower_name(file)).extension(); }
+std::string ending_of(const Path& file) { return Path(lower_name(file)).extension().string(); }
 
 bool is_picture_folder(const Path& folder) {
   return is_one_of(subject_of(folder), {"images", "image", "imgs", "img", "jpegimages", "imgdir",
@@ -95,14 +95,15 @@ bool is_label_folder(const Path& folder) {
 }
 
 std::optional<std::string> without_mask_suffix(const Path& file) {
-  return without_suffix(file.stem(), {"mask", "label", "labels", "seg", "segmentation", "gt", "l"});
+  return without_suffix(file.stem().string(),
+                        {"mask", "label", "labels", "seg", "segmentation", "gt", "l"});
 }
 
 std::vector<Path> without_results(std::vector<Path> pictures) {
   std::unordered_map<std::string, int> uses;
-  for (const Path& file : pictures) ++uses[without_picture_ending(file)];
+  for (const Path& file : pictures) ++uses[without_picture_ending(file).string()];
   std::erase_if(pictures, [&](const Path& file) {
-    return uses[without_picture_ending(file)] > 1 && is_own_png(file);
+    return uses[without_picture_ending(file).string()] > 1 && is_own_png(file);
   });
   return pictures;
 }
@@ -148,6 +149,10 @@ std::vector<Path> Tree::files_ending(std::initializer_list<std::string_view> end
   return found;
 }
 
+bool Tree::is_named_as_labels(const Path& file) const {
+  return std::ranges::any_of(below_root(file).replace_extension(), is_label_folder);
+}
+
 Path Tree::below_root(const Path& path) const {
   return (working_folder_ / path).lexically_normal().lexically_relative(absolute_root_);
 }
@@ -155,15 +160,15 @@ Path Tree::below_root(const Path& path) const {
 SplitName Tree::split_of(const Path& file) const {
   SplitName found;
   for (const Path& folder : below_root(file).parent_path()) {
-    const SplitName name = split_name(folder.native());
+    const SplitName name = split_name(folder.string());
     if (name.plain) return name;
-    if (found.split == Split::none && folder.native().find(' ') == std::string::npos) found = name;
+    if (found.split == Split::none && folder.string().find(' ') == std::string::npos) found = name;
   }
   return found;
 }
 
 Split Tree::split_of_labels(const Path& file) const {
-  const Split own = split_name(file.stem().native()).split;
+  const Split own = split_name(file.stem().string()).split;
   return own != Split::none ? own : split_of(file).split;
 }
 
@@ -238,7 +243,7 @@ std::vector<Path> pair_up(const Tree& tree, const std::vector<Path>& pictures,
     }
     for (std::size_t i = 0; i < pictures.size(); ++i) {
       if (!pairs[i].empty() || by_key.empty()) continue;
-      const std::string own = pictures[i].stem();
+      const std::string own = pictures[i].stem().string();
       auto found = by_key.find(place(pictures[i]) + case_folded(own));
       if (const auto shorter = without_suffix(own, {"sat", "img", "image", "rgb"});
           shorter && found == by_key.end()) {
@@ -265,7 +270,7 @@ std::vector<Path> pair_up(const Tree& tree, const std::vector<Path>& pictures,
 
   // A name that only one picture has needs no folder to go with it.
   std::unordered_map<std::string, int> uses;
-  for (const Path& picture : pictures) ++uses[case_folded(picture.stem().native())];
+  for (const Path& picture : pictures) ++uses[case_folded(picture.stem().string())];
   const auto anywhere = [](const Path& /*file*/) { return std::string(); };
   pass(anywhere, [&](const Path& file) {
     const std::string stem = uses.contains(case_folded(plain(file))) ? plain(file) : shorn(file);

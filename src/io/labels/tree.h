@@ -34,6 +34,8 @@ class Tree {
 
   /// The way from the root to it.
   Path below_root(const Path& path) const;
+  /// Its name, or that of a folder above it, says that it holds labels.
+  bool is_named_as_labels(const Path& file) const;
   /// The split of a file's outermost folder with such a name. "test track" is none.
   SplitName split_of(const Path& file) const;
   /// That of a label file's own name, or else of its folders.

@@ -113,6 +113,7 @@ std::optional<Annotations> read_xml(Tree& tree, const std::vector<Path>& files) 
   for (std::size_t i = 0; i < pairs.size(); ++i) picture_of.emplace(pairs[i], pictures[i]);
 
   Annotations found;
+  std::exception_ptr failure;
   for (const Path& file : files) {
     const std::size_t before = found.all.size();
     // The file's own name goes first: the one inside it is often that before a renaming.
@@ -134,10 +135,12 @@ std::optional<Annotations> read_xml(Tree& tree, const std::vector<Path>& files) 
       }
     } catch (const FileError& error) {
       if (files.size() == 1 && !found.format.empty()) throw;
+      if (!failure && tree.is_named_as_labels(file)) failure = std::current_exception();
       found.all.resize(before);
       found.skipped.push_back({picture, error.what()});
     }
   }
+  if (found.format.empty() && failure) std::rethrow_exception(failure);
   // Other programs' files, such as those that describe a photograph, may be there too.
   if (found.format.empty()) return {};
   found.sort_classes(tree.notes());

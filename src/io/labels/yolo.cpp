@@ -1,4 +1,4 @@
-// YOLO's text file for each picture, and the data.yaml that names the classes and the splits.
+// A set in YOLO's layout: its pictures, and the data.yaml that names the classes and the splits.
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include "io/folder.h"
 #include "io/labels/annotations.h"
 #include "io/labels/text_file.h"
+#include "io/labels/yolo_objects.h"
 #include "io/text.h"
 
 namespace gradine::io::labels {
@@ -77,7 +78,7 @@ Path resolve(const Path& yaml, std::string base, std::string place) {
   if (!exists(as_written, ignored)) as_written.clear();
   // Roboflow's "../train/images" is beside the file, whatever lies above it.
   const bool is_roboflows =
-      parts.size() == 3 && parts[0] == ".." && split_name(parts[1].native()).plain;
+      parts.size() == 3 && parts[0] == ".." && split_name(parts[1].string()).plain;
   if (!as_written.empty() && !is_roboflows) return as_written;
   for (std::size_t first = 0; first < parts.size() && parts.size() < 100; ++first) {
     if (parts[first] == ".." || parts[first].is_absolute() || parts[first].empty()) continue;
@@ -154,52 +155,17 @@ std::vector<Annotation> pictures_in(Tree& tree) {
   return all;
 }
 
-/// After a box's four numbers, each key point has x, y and its visibility of 0, 1 or 2.
-bool look_like_key_points(const std::vector<double>& values) {
-  if (values.size() % 3 != 1) return false;
-  std::set<double> marks{0, 1};
-  for (std::size_t i = 6; i < values.size(); i += 3) marks.insert(values[i]);
-  // A polygon may touch the border, but has an even count.
-  return marks == std::set<double>{0, 1, 2} || (marks.size() == 2 && values.size() % 2 == 1);
-}
-
-/// A class, and then a centre and a size, or the corners of a polygon. Its label is the file's
-/// number.
-std::optional<Object> object_in(std::string_view line, bool has_key_points) {
-  // Where blanks part the numbers, a comma inside one is a decimal comma.
-  std::vector<std::string_view> words = parts_of(line, " \t;");
-  if (words.size() < 5 || words[0].ends_with(',')) words = parts_of(line, " \t,");
-  if (words.size() < 5) return {};
-  const std::optional<std::int64_t> label = index_in(words[0]);
-  const std::optional<std::vector<double>> numbers = numbers_in(std::span(words).subspan(1));
-  if (!label || !numbers) return {};
-  // Either may end with a score.
-  const std::vector<double>& values = *numbers;
-  if (values.size() > 5 && !has_key_points && !look_like_key_points(values))
-    return Object{box_around(values), *label};
-  const double x = values[0];
-  const double y = values[1];
-  return Object{{x - values[2] / 2, y - values[3] / 2, x + values[2] / 2, y + values[3] / 2},
-                *label};
-}
-
-std::vector<Object> objects_in(const Path& file, bool has_key_points) {
-  std::vector<Object> objects;
-  const std::string text = read_text(file, kLargestText);
-  for (std::string_view line : lines_of(text)) {
-    line = line.substr(0, line.find('#'));
-    if (parts_of(line, " \t,;").empty()) continue;
-    const std::optional<Object> object = object_in(line, has_key_points);
-    if (!object)
-      fail(file, "has the line '{}', expected a class's number, x, y, width and height",
-           excerpt(line));
-    if (std::max(object->box.x2, object->box.y2) > 2) {
-      fail(file, "has the line '{}', expected shares of the picture from 0 to 1, and not pixels",
-           excerpt(line));
-    }
-    objects.push_back(*object);
+/// Whether the lines that were read as polygons are boxes with key points. Notes what is assumed.
+bool takes_key_points(Tree& tree, const YoloConfig& config, const LongLines& lines) {
+  if (config.has_key_points) return true;
+  if (lines.are_key_points())
+    tree.notes().add("the numbers that follow each box are taken for key points, and passed over");
+  if (lines.are_ambiguous()) {
+    tree.notes().add(
+        "the lines of more than five numbers are taken for polygons; if they are boxes with key "
+        "points, add kpt_shape to data.yaml");
   }
-  return objects;
+  return lines.are_key_points();
 }
 
 /// Turns the files' numbers into places among the classes.
@@ -230,13 +196,15 @@ void name_classes(const ClassList& list, Annotations& found) {
 
 Path find_yolo_yaml(Tree& tree) {
   std::vector<Path> files = tree.files_ending({".yaml", ".yml"});
-  std::ranges::stable_sort(files, {}, [](const Path& file) {
-    return std::pair(std::distance(file.begin(), file.end()),
-                     !is_one_of(keyword(file.stem().native()), {"data", "dataset"}));
+  const auto is_usual = [](const Path& file) {
+    return is_one_of(keyword(file.stem().string()), {"data", "dataset"});
+  };
+  std::ranges::stable_sort(files, {}, [&](const Path& file) {
+    return std::pair(std::distance(file.begin(), file.end()), !is_usual(file));
   });
-  std::erase_if(files, [](const Path& file) {
+  std::erase_if(files, [&](const Path& file) {
     std::error_code ignored;
-    return file_size(file, ignored) > kLargestYaml ||
+    return (file_size(file, ignored) > kLargestYaml && !is_usual(file)) ||
            case_folded(read_text(file, kLargestYaml)).find("names") == std::string::npos;
   });
   if (files.size() > 1)
@@ -247,7 +215,7 @@ Path find_yolo_yaml(Tree& tree) {
 }
 
 std::optional<Annotations> read_yolo(Tree& tree, const Path& yaml) {
-  const YoloConfig config = yaml.empty() ? YoloConfig() : read_config(yaml);
+  YoloConfig config = yaml.empty() ? YoloConfig() : read_config(yaml);
   std::vector<Annotation> pictures = pictures_of(tree, yaml, config);
   const auto has_file = [](const Annotation& one) { return !one.source.empty(); };
   const bool has_stated_splits = std::ranges::any_of(pictures, has_file);
@@ -257,29 +225,37 @@ std::optional<Annotations> read_yolo(Tree& tree, const Path& yaml) {
   std::set<Split> labelled;
   for (const Annotation& one : pictures | std::views::filter(has_file)) labelled.insert(one.split);
   Annotations found{.format = "YOLO", .has_stated_splits = has_stated_splits};
+  LongLines long_lines;
   bool has_objects = false;
+  // Text beside a picture may as well be its caption.
+  bool is_meant = false;
   for (Annotation& one : pictures) {
     if (!labelled.contains(one.split)) continue;
     try {
-      if (has_file(one)) one.objects = objects_in(one.source, config.has_key_points);
+      if (has_file(one))
+        one.objects = read_yolo_objects(one.source, config.has_key_points, long_lines);
       has_objects = has_objects || !one.objects.empty();
       one.is_relative = true;
       found.all.push_back(std::move(one));
     } catch (const FileError& error) {
       found.skipped.push_back({one.picture, error.what()});
+      is_meant = is_meant || !config.list.entries.empty() || tree.is_named_as_labels(one.source);
     }
   }
-  // Text beside a picture may as well be its caption.
-  const bool is_meant = !config.list.entries.empty() && !found.skipped.empty();
   if (!has_objects && !is_meant) return {};
-  ClassList list = config.list.entries.empty() ? find_class_list(tree) : config.list;
+  const bool has_stated_key_points = config.has_key_points;
+  if (config.list.entries.empty()) config.list = find_class_list(tree);
   // The folder may be one split of a set.
   const Path above = tree.root() / "../data.yaml";
-  if (std::error_code ignored; list.entries.empty() && is_regular_file(above, ignored)) {
-    list = read_config(above).list;
+  if (std::error_code ignored; config.list.entries.empty() && is_regular_file(above, ignored)) {
+    config = read_config(above);
     tree.notes().add(about(above, "names the classes"));
   }
-  name_classes(list, found);
+  if (!has_stated_key_points && takes_key_points(tree, config, long_lines)) {
+    for (Annotation& one : found.all | std::views::filter(has_file))
+      one.objects = read_yolo_objects(one.source, true, long_lines);
+  }
+  name_classes(config.list, found);
   return found;
 }
 

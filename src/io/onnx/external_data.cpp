@@ -1,45 +1,23 @@
 // Tensors whose values lie in other files. A model may name any path, so only plain files inside
 // its own folder are opened. If the model's file is a link, as in Hugging Face's cache, the folder
 // that this leads to counts as its own too.
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <charconv>
 #include <set>
 
 #include "io/onnx/tensors.h"
+#include "platform/files.h"
 
 namespace gradine::io::onnx {
 namespace {
 
 using std::filesystem::path;
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { reset(-1); }
-
-  int get() const { return number_; }
-  void reset(int number) {
-    if (number_ >= 0) close(number_);
-    number_ = number;
-  }
-
- private:
-  int number_;
-};
-
-std::string last_failure() { return std::generic_category().message(errno); }
-
 /// A file as a folder of the model's and the names that lead down from there, with no link in
 /// either.
 std::pair<path, path> resolved(const path& model, const std::string& location) {
   const path names(location);
   expect(!location.empty() && location.find('\0') == std::string::npos, "that is no file's name");
-  expect(names.is_relative() && std::find(names.begin(), names.end(), "..") == names.end(),
+  expect(!names.has_root_path() && std::find(names.begin(), names.end(), "..") == names.end(),
          "it lies outside the model's folder");
   const auto real = [](const path& given) {
     std::error_code failure;
@@ -53,24 +31,6 @@ std::pair<path, path> resolved(const path& model, const std::string& location) {
     if (*inside.begin() != "..") return {folder, inside};
   }
   refuse("a symbolic link leads from it out of the model's folder");
-}
-
-/// Goes down one name at a time and follows no link, so a link that is made meanwhile cannot lead
-/// out either. `file` starts as the folder.
-struct stat descend(Descriptor& file, const path& names) {
-  struct stat status{};
-  for (const path& name : names) {
-    const bool found = fstatat(file.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
-    if (!found) refuse("cannot open it: {}", last_failure());
-    expect(!S_ISLNK(status.st_mode), "it lies behind a symbolic link");
-    expect(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode), "it is a device or a pipe");
-    const int next =
-        openat(file.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (next < 0) refuse("cannot open it: {}", last_failure());
-    file.reset(next);
-  }
-  expect(fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode), "it is not a plain file");
-  return status;
 }
 
 std::string entry_of(const proto::TensorProto& tensor, std::string_view key) {
@@ -110,7 +70,13 @@ class ExternalReader {
     const std::string location = entry_of(tensor, "location");
     within(fmt::format("the external data '{}' of tensor '{}'", excerpt(location),
                        excerpt(tensor.name())),
-           [&] { tensor.set_raw_data(bytes_of(tensor, location)); });
+           [&] {
+             try {
+               tensor.set_raw_data(bytes_of(tensor, location));
+             } catch (const std::system_error& error) {
+               refuse("cannot read it: {}", error.code().message());
+             }
+           });
     tensor.clear_external_data();
     tensor.clear_data_location();
   }
@@ -118,31 +84,34 @@ class ExternalReader {
   std::string bytes_of(const proto::TensorProto& tensor, const std::string& location) {
     expect(model_.has_value(), "a model in memory has no folder to find it in");
     const auto [folder, names] = resolved(*model_, location);
-    Descriptor file(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-    const struct stat status = descend(file, names);
-    if (seen_.emplace(status.st_dev, status.st_ino).second) budget_.earn(status.st_size);
+    expect(!is_other(folder / names), "it is a device or a pipe");
+    const platform::File file = platform::File::open_below(folder, names);
+    const platform::File::Status status = file.status();
+    expect(status.is_regular, "it is not a plain file");
+    const auto stored = static_cast<Index>(status.size);
+    if (seen_.insert(status.identity).second) budget_.earn(stored);
 
     const Index size = claimed_spec(tensor).size_bytes();
     const Index offset = number_of(tensor, "offset", 0);
     const Index length = number_of(tensor, "length", size);
     expect(length == size, "the length is {}, but the tensor's shape needs {} bytes", length, size);
-    expect(size <= status.st_size - offset,
-           "it is truncated: it has {} bytes, expected {} from {} on", Index{status.st_size}, size,
-           offset);
+    expect(size <= stored - offset, "it is truncated: it has {} bytes, expected {} from {} on",
+           stored, size, offset);
     budget_.spend(size);
 
     std::string bytes(size, '\0');
-    for (Index done = 0; done < size;) {
-      const ssize_t got = pread(file.get(), &bytes[done], size - done, offset + done);
-      if (got <= 0) refuse("cannot read it: {}", got == 0 ? "it ends early" : last_failure());
-      done += got;
+    file.seek(offset);
+    for (std::span rest = std::as_writable_bytes(std::span(bytes)); !rest.empty();) {
+      const std::size_t got = file.read(rest);
+      expect(got > 0, "cannot read it: it ends early");
+      rest = rest.subspan(got);
     }
     return bytes;
   }
 
   const std::optional<path>& model_;
   Budget& budget_;
-  std::set<std::pair<dev_t, ino_t>> seen_;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> seen_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ std::optional<Head> classifier_of(const Network& network) {
 }
 
 Head required_head(const Network& network) {
-  if (std::optional<Head> head = classifier_of(network)) return *head;
+  if (auto head = within(network.source, [&] { return classifier_of(network); })) return *head;
   fail<Unsupported>(network.source,
                     "it has no classifier: no Gemm, MatMul or Conv gives its output");
 }

@@ -21,6 +21,11 @@ Sizes::Sizes(const Signature& call) {
           v);
   require(key_size > 0 && value_size > 0, "q has shape {} and v has {}, expected some features", q,
           v);
+  // A plan holds a table of offsets for each of these.
+  constexpr Index kLongest = 1 << 24;
+  require<Unsupported>(std::max({queries, keys, key_size, value_size}) <= kLongest,
+                       "q has shape {} and v has {}, and the limit for tokens and features is {}",
+                       q, v, kLongest);
   for (const Shape& shape : {q, k, v}) {
     const auto common = common_shape(batch, part_of(shape, 0, shape.size() - 2));
     if (!common)

@@ -21,8 +21,9 @@ std::string library_path(std::string_view file, const char* variable) {
   return own.substr(0, own.rfind('/') + 1).append(file);
 }
 
-void* load_symbol(const std::string& path, const char* symbol) {
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+void* load_symbol(const std::string& path, const char* symbol, Symbols symbols) {
+  void* const library =
+      dlopen(path.c_str(), RTLD_NOW | (symbols == Symbols::global ? RTLD_GLOBAL : RTLD_LOCAL));
   void* const address = library != nullptr ? dlsym(library, symbol) : nullptr;
   if (address == nullptr) throw Unsupported(dlerror());
   return address;

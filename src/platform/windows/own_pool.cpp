@@ -2,13 +2,11 @@
 // pool is destroyed here: that of a thread which ends is left, asleep, for the next thread.
 #include "platform/own_pool.h"
 
-#define WIN32_LEAN_AND_MEAN
-#include <windows.h>
-
 #include <array>
 #include <atomic>
 
 #include "platform/threads.h"
+#include "platform/windows/api.h"
 
 namespace gradine::platform {
 namespace {

@@ -2,10 +2,8 @@
 #include <gradine/error.h>
 #include <malloc.h>
 
-#define WIN32_LEAN_AND_MEAN
-#include <windows.h>
-
 #include <bit>
+#include <filesystem>
 #include <limits>
 #include <thread>
 
@@ -14,6 +12,7 @@
 #include "platform/limits.h"
 #include "platform/memory.h"
 #include "platform/threads.h"
+#include "platform/windows/api.h"
 
 namespace gradine::platform {
 
@@ -37,6 +36,9 @@ std::int64_t memory_limit() {
   return static_cast<std::int64_t>(memory.ullTotalPageFile);
 }
 
+double address_space_limit() { return std::numeric_limits<double>::infinity(); }
+double thread_stack_bytes() { return 2 << 20; }
+
 int cpu_quota() { return std::numeric_limits<int>::max(); }
 
 void* allocate_aligned(std::size_t bytes, std::size_t alignment) {
@@ -49,8 +51,12 @@ std::string library_path(std::string_view file, const char* /*variable*/) {
   return std::string(file);
 }
 
-void* load_symbol(const std::string& /*path*/, const char* /*symbol*/) {
-  throw Unsupported("back ends are loaded only on Linux");
+void* load_symbol(const std::string& path, const char* symbol, Symbols /*symbols*/) {
+  const HMODULE library = LoadLibraryW(std::filesystem::path(path).c_str());
+  const FARPROC address = library != nullptr ? GetProcAddress(library, symbol) : nullptr;
+  if (address == nullptr)
+    throw Unsupported(path + ": " + std::system_category().message(GetLastError()));
+  return reinterpret_cast<void*>(address);
 }
 
 bool is_pytorch_loaded() { return false; }

@@ -16,7 +16,12 @@ Purpose parse_purpose(const std::string& text) {
                   .has_no_object = fields.value("scores", "") == "softmax",
                   .threshold = fields.value("threshold", Purpose().threshold),
                   .features = fields.value("features", std::vector<std::string>())};
-  if (fields.contains("grid")) purpose.grid = Shape{fields["grid"].at(0), fields["grid"].at(1)};
+  if (fields.contains("grid")) {
+    const nlohmann::json& grid = fields["grid"];
+    if (!grid.at(0).is_number_integer() || !grid.at(1).is_number_integer())
+      throw InvalidArgument("its grid is not whole");
+    purpose.grid = Shape{grid[0], grid[1]};
+  }
   for (const Task task : {Task::classify, Task::detect, Task::segment}) {
     purpose.task = task;
     if (fields.at("task").get<std::string>() == to_string(task)) return purpose;

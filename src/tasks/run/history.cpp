@@ -13,6 +13,13 @@ std::pair<double, double> merit_of(const Epoch& epoch) {
   return {epoch.scores.figures[0].value, -epoch.scores.loss};
 }
 
+[[noreturn]] void refuse_as_damaged() { throw InvalidArgument("its history is damaged"); }
+
+std::int64_t count_in(double value) {
+  if (value < 0 || value > 0x1p62) refuse_as_damaged();
+  return static_cast<std::int64_t>(value);
+}
+
 }  // namespace
 
 std::string History::text() const {
@@ -31,24 +38,28 @@ std::string History::text() const {
 }
 
 void History::restore(const std::string& text, bool is_comparable) try {
-  const JsonObject fields = JsonObject::parse(text);
+  const JsonObject fields = JsonObject::parse(text, [](int depth, auto, const auto&) {
+    if (depth > 4) refuse_as_damaged();
+    return true;
+  });
   for (const JsonObject& entry : fields.at("epochs")) {
     Epoch& epoch = epochs_.emplace_back();
-    epoch.end.progress = {.step = entry.at(1), .epoch = entry.at(0), .loss = entry.at(2)};
+    epoch.end.progress = {
+        .step = count_in(entry.at(1)), .epoch = count_in(entry.at(0)), .loss = entry.at(2)};
     epoch.scores.loss = entry.at(3);
     for (const auto& [name, value] : entry.at(4).items())
       epoch.scores.figures.push_back({name, value});
-    if (epoch.scores.figures.empty()) throw InvalidArgument("its history is damaged");
+    if (epoch.scores.figures.empty()) refuse_as_damaged();
   }
-  first_ = is_comparable ? std::min(fields.at("first").get<std::size_t>(), epochs_.size())
+  first_ = is_comparable ? std::min<std::size_t>(count_in(fields.at("first")), epochs_.size())
                          : epochs_.size();
   if (const JsonObject& best = fields.at("best");
-      is_comparable && !best.is_null() && best.get<std::size_t>() < epochs_.size())
-    best_ = best;
+      is_comparable && !best.is_null() && count_in(best) < std::ssize(epochs_))
+    best_ = count_in(best);
   loss_sum_ = fields.at("loss").at(0);
-  loss_count_ = fields.at("loss").at(1);
+  loss_count_ = count_in(fields.at("loss").at(1));
 } catch (const JsonObject::exception&) {
-  throw InvalidArgument("its history is damaged");
+  refuse_as_damaged();
 }
 
 void History::count_step(double loss) {

@@ -65,9 +65,9 @@ const std::string& EarlierRun::note(const std::string& name) const {
 }
 
 std::int64_t EarlierRun::number(const std::string& name) const {
-  const auto value = from_json<std::int64_t>(file_, note(name));
-  if (value < 1) throw FileError(fmt::format("{}: is damaged: its {} is {}", file_, name, value));
-  return value;
+  const auto value = from_json<double>(file_, note(name));
+  if (value >= 1 && value <= 0x1p62) return static_cast<std::int64_t>(value);
+  throw FileError(fmt::format("{}: is damaged: its {} is {}", file_, name, value));
 }
 
 Sketch EarlierRun::sketch(const std::string& name) const {

@@ -1,6 +1,5 @@
 #include "tasks/run/ranks.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <gradine/error.h>
 #include <gradine/launcher.h>
@@ -8,18 +7,22 @@
 
 #include <cstdlib>
 
+#include "platform/library.h"
+
 namespace gradine::tasks {
 
 Ranks::Ranks() {
   const std::optional<Launcher> launcher = find_launcher();
   if (!launcher) return;
-  // MPI's own plug-ins look for its symbols among the global ones.
-  void* const library = dlopen(GRADINE_MPI_LIBRARY, RTLD_NOW | RTLD_GLOBAL);
-  void* const join = library != nullptr ? dlsym(library, "gradine_mpi_join") : nullptr;
-  if (join == nullptr) {
+  void* join = nullptr;
+  try {
+    // MPI's own plug-ins look for its symbols among the global ones.
+    join =
+        platform::load_symbol(GRADINE_MPI_LIBRARY, "gradine_mpi_join", platform::Symbols::global);
+  } catch (const Unsupported& error) {
     throw Unsupported(fmt::format(
         "under mpirun or srun ({}) this needs a build from source with MPI (libopenmpi-dev): {}",
-        launcher->evidence, dlerror()));
+        launcher->evidence, error.what()));
   }
   job_.reset(reinterpret_cast<decltype(&mpi::gradine_mpi_join)>(join)());
 }

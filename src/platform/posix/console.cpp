@@ -1,12 +1,17 @@
-#include "interrupt.h"
+#include "platform/console.h"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdint>
 #include <ctime>
 #include <initializer_list>
 
-namespace gradine::cli {
+namespace gradine::platform {
 namespace {
 
 std::atomic<int> first_signal = 0;
@@ -27,6 +32,25 @@ void on_signal(int number) {
 
 }  // namespace
 
+std::vector<std::string> start_program(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  // No file may take the number of a standard stream that is closed, and so its lines. Each call
+  // takes the lowest number that is free. Writing to it then fails, as it should.
+  int descriptor = 0;
+  while (descriptor >= 0 && descriptor <= STDERR_FILENO) descriptor = open("/dev/null", O_RDONLY);
+  if (descriptor >= 0) close(descriptor);
+  return {argv + std::min(argc, 1), argv + argc};
+}
+
+void survive_broken_pipes() { std::signal(SIGPIPE, SIG_IGN); }
+
+bool is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
 void defer_interrupts() {
   for (const int number : {SIGINT, SIGTERM}) std::signal(number, on_signal);
   // Under nohup the run outlives its terminal.
@@ -37,4 +61,4 @@ void defer_interrupts() {
 
 int pending_interrupt() { return first_signal; }
 
-}  // namespace gradine::cli
+}  // namespace gradine::platform
