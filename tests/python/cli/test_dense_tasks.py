@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from networks import Queries, plain
 from PIL import Image
 from program import export, metadata_of, run, runtime
 from pycocotools.coco import COCO
@@ -78,6 +79,18 @@ def test_average_precision_is_that_of_pycocotools():
     expected = peer.eval["precision"][:, :, :, 0, -1].mean((0, 1))
     assert [row["ap"] for row in by_class] == pytest.approx(expected, abs=1e-4)
 
+    def mean_f1(threshold):
+        counts = np.zeros((len(CLASSES), 2))
+        for one in filter(None, peer.evalImgs):
+            if one["aRng"] == peer.params.areaRng[0]:
+                counted = (np.array(one["dtScores"]) >= threshold) & ~one["dtIgnore"][0]
+                hits = np.count_nonzero(one["dtMatches"][0][counted])
+                counts[one["category_id"] // 10] += hits, counted.sum() + sum(one["gtIgnore"] == 0)
+        return np.mean(2 * counts[:, 0] / counts[:, 1])
+
+    threshold = json.loads(metadata_of()["gradine.task"])["threshold"]
+    assert mean_f1(threshold) > 0.95 * max(map(mean_f1, np.arange(1, 100) / 100))
+
 
 def test_the_example_reads_a_detector_and_a_segmenter():
     write_splits()
@@ -108,11 +121,6 @@ def timm_model(name, **options):
 class ChannelsLast(nn.Sequential):
     def forward(self, x):
         return super().forward(x.permute(0, 3, 1, 2))
-
-
-def plain(*ends):
-    stages = [(nn.Conv2d(c, 8, 3, 2, 1), nn.ReLU()) for c in (3, 8, 8)]
-    return [*(layer for stage in stages for layer in stage), *ends]
 
 
 BACKBONES = {
@@ -165,26 +173,6 @@ def test_a_segmenter_keeps_its_body(end):
     assert sum(row["parameters"] > 0 for row in run("inspect tuned.onnx")[:-1]) == 2
 
 
-class Queries(nn.Module):
-    """DETR's outputs, from a query for each cell of a coarse grid."""
-
-    def __init__(self, bias):
-        super().__init__()
-        self.body = nn.Sequential(*plain(nn.Conv2d(8, 32, 3, 2, 1), nn.ReLU()))
-        self.hidden, self.classes, self.boxes = (
-            nn.Linear(32, 32),
-            nn.Linear(32, 7),
-            nn.Linear(32, 4),
-        )
-        nn.init.constant_(self.classes.bias, bias)
-        centres = torch.cartesian_prod(*[torch.arange(0.125, 1, 0.25)] * 2).flip(1)
-        self.register_buffer("anchors", torch.cat([centres, torch.full((16, 2), 0.3)], 1).logit())
-
-    def forward(self, x, mask):
-        features = self.hidden(self.body(x * mask[:, None]).flatten(2).transpose(1, 2)).relu()
-        return features, (self.boxes(features) + self.anchors).sigmoid(), self.classes(features)
-
-
 @pytest.mark.parametrize("bias, scores", [(0.0, "softmax"), (-4.0, "sigmoid")])
 def test_a_detector_with_queries_keeps_its_body(bias, scores):
     write_splits(size=(64, 64), objects=1)
@@ -199,3 +187,5 @@ def test_a_detector_with_queries_keeps_its_body(bias, scores):
     columns = [output.type.tensor_type.shape.dim[2].dim_value for output in outputs]
     assert columns == [4 if scores == "softmax" else 3, 4]
     assert run("eval --model tuned.onnx --data boxes")[-1]["map"] == pytest.approx(last["map"])
+    rows = run("predict --model tuned.onnx boxes/val")
+    assert_runtime_finds_the_same(next(row["file"] for row in rows if row["boxes"]))

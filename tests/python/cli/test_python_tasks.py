@@ -71,6 +71,8 @@ def test_errors(flags, kind, cause):
 
 
 def test_ctrl_c_saves_the_run_which_then_ends_on_the_same_bits():
+    # A shell starts its background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     write_pictures()
     flags = {"data": "data", "size": 8, "batch": 8, "epochs": 4, "resume": True}
     gr.train(checkpoint="whole", out="whole.onnx", **flags)
