@@ -5,7 +5,7 @@ project(gradine_examples LANGUAGES C CXX)
 enable_testing()
 
 if(NOT TARGET gradine::gradine)
-  find_package(gradine 0.1 REQUIRED)
+  find_package(gradine 0.2 REQUIRED)
 endif()
 
 function(add_example source)

@@ -20,7 +20,12 @@ classes, task, steps = (
 picture = ImageOps.exif_transpose(Image.open(sys.argv[2])).convert("RGB")
 resized = picture.resize(steps["shape"][:0:-1], Image.Resampling.BILINEAR)
 x = ((np.asarray(resized) / 255 - steps["mean"]) / steps["std"]).transpose(2, 0, 1)
-outputs = session.run(None, {session.get_inputs()[0].name: x[None].astype(np.float32)})
+first, *masks = session.get_inputs()  # DETR also asks which pixels count.
+ones = {}
+for mask in masks:
+    sides = [n if isinstance(n, int) else x.shape[i] for i, n in enumerate(mask.shape[1:], 1)]
+    ones[mask.name] = np.ones((1, *sides), np.int64)
+outputs = session.run(None, {first.name: x[None].astype(np.float32)} | ones)
 
 
 def objects(logits: NDArray, boxes: NDArray) -> Iterator[tuple[str, float, NDArray]]:
