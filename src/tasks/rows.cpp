@@ -45,13 +45,10 @@ void add_classes(const Prediction& prediction, const std::vector<std::string>& n
 
 void add_boxes(const Prediction& prediction, const std::vector<std::string>& names,
                JsonObject& object) {
-  const auto rounded = [](double pixels) { return std::round(1000 * pixels) / 1000; };
   JsonObject& boxes = object["boxes"] = JsonObject::array();
   for (const auto& [label, score, box] : prediction.guesses) {
     boxes.push_back(
-        {{"class", names.at(label)},
-         {"score", score},
-         {"box", {rounded(box.x1), rounded(box.y1), rounded(box.x2), rounded(box.y2)}}});
+        {{"class", names.at(label)}, {"score", score}, {"box", {box.x1, box.y1, box.x2, box.y2}}});
   }
 }
 

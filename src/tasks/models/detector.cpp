@@ -26,9 +26,10 @@ io::Box seen_through(const io::Window& window, const io::Box& box, double width,
   return {x1, y1, x2, y2};
 }
 
+/// Rounds to a thousandth of a pixel, so that the boxes that are scored are those that are printed.
 io::Box in_pixels(const io::Box& box, std::int64_t width, std::int64_t height) {
   const auto scaled = [](double share, std::int64_t extent) {
-    return std::clamp(share, 0.0, 1.0) * extent;
+    return std::round(1000 * std::clamp(share, 0.0, 1.0) * extent) / 1000;
   };
   return {scaled(box.x1, width), scaled(box.y1, height), scaled(box.x2, width),
           scaled(box.y2, height)};
