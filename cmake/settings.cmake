@@ -90,6 +90,13 @@ function(gradine_unite)
   set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${GRADINE_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
+# Writes a source that includes the given ones. CMake 3.25 makes no unity build of GPU code.
+function(gradine_join output)
+  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"\\1\"\n")
+  string(JOIN "" includes ${ARGN})
+  file(CONFIGURE OUTPUT ${output} CONTENT "${includes}")
+endfunction()
+
 # Parses these headers once for a target, in a build with sanitizers. The release build does
 # without, since clang-tidy reads its commands, and since it must find every missing #include.
 function(gradine_precompile target)

@@ -22,9 +22,7 @@ endfunction()
 
 set(here ${CMAKE_CURRENT_BINARY_DIR})
 list(FILTER gpu_kernels EXCLUDE REGEX "/registry\\.cu$")
-list(TRANSFORM gpu_kernels REPLACE "(.+)" "#include \"\\1\"\n")
-string(JOIN "" includes ${gpu_kernels})
-file(CONFIGURE OUTPUT kernels.cu CONTENT "${includes}")
+gradine_join(kernels.cu ${gpu_kernels})
 # With everything inlined, a driver can tell which address space each generic pointer is of.
 gradine_bitcode(${here}/kernels.bc ${here}/kernels.cu -fgpu-inline-threshold=100000)
 gradine_bitcode(${here}/soft_f64.bc ${CMAKE_CURRENT_SOURCE_DIR}/spirv/soft_f64.cu)
