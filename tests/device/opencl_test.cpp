@@ -15,6 +15,17 @@ class Opencl : public Program {
     return "LD_PRELOAD=" GRADINE_LESSER_DEVICE " LESSER_DEVICE=" + features;
   }
 
+  /// Trains twice on a device without f64, and expects the same bits both times too.
+  void expect_the_cpus_loss_after(int steps) {
+    const std::string train =
+        "train --data . --batch 8 --clip 1 --json --steps " + std::to_string(steps) + " --device ";
+    const Outcome outcome = run(train + "opencl --checkpoint first", without("f64"));
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_NEAR(outcome.last("loss"), run(train + "cpu").last("loss"), 1e-3);
+    ASSERT_TRUE(succeeds(train + "opencl --checkpoint second", without("f64")));
+    EXPECT_TRUE(file("first") == file("second"));
+  }
+
   /// A context of the caller's own, on the first device.
   struct Callers {
     Callers() {
@@ -121,16 +132,11 @@ TEST_F(Opencl, RefusesAQueueThatCannotServe) {
       fails([&] { gr::opencl::synchronize({.stream = callers.queue()}); }, {"not of the context"}));
 }
 
-TEST_F(Opencl, TrainsWithoutF64AsTheCpuDoesFor100Steps) {
-  const std::string train = "train --data . --batch 8 --steps 100 --clip 1 --json --device ";
-  const Outcome outcome = run(train + "opencl --checkpoint first", without("f64"));
-  ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_NEAR(outcome.last("loss"), run(train + "cpu").last("loss"), 1e-3);
-  ASSERT_TRUE(succeeds(train + "opencl --checkpoint second", without("f64")));
-  EXPECT_TRUE(file("first") == file("second"));
-}
+TEST_F(Opencl, TrainsWithoutF64AsTheCpuDoes) { expect_the_cpus_loss_after(5); }
 
 using SlowOpencl = Opencl;
+
+TEST_F(SlowOpencl, TrainsWithoutF64AsTheCpuDoesFor100Steps) { expect_the_cpus_loss_after(100); }
 
 /// scripts/check-opencl preloads the lesser device.
 TEST_F(SlowOpencl, NeedsNoF64ForAnyExampleWithoutSuchATensor) {
