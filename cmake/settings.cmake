@@ -56,6 +56,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
                       -Wno-array-bounds)
 endif()
 
+# Clang warns that GCC 12's std::stable_sort calls a deprecated function of its own library.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations>)
+
 # On Windows GCC aligns its stack to 16 bytes only, yet spills wider vectors by aligned moves.
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
