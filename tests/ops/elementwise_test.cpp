@@ -174,6 +174,9 @@ void expect_accurate_functions() {
   expect_accurate<T>("ceil", [](auto x) { return std::ceil(x); }, 0);
   expect_accurate<T>("round", [](auto x) { return std::nearbyint(x); }, 0);
   expect_accurate<T>("trunc", [](auto x) { return std::trunc(x); }, 0);
+  for (const double b : {0.0, -0.0, 3.0, kInfinity}) {
+    expect_accurate<T>("div", [b](auto x) { return x / b; }, 1, tensor({}, {b}));
+  }
   // The error of a general power grows with the logarithm of the result.
   const double general = std::numeric_limits<T>::max_exponent;
   for (const double b : {0.0, 2.0, 15.0, 17.0, -18.0, 0.5, -2.5, kInfinity, -kInfinity, kNan}) {

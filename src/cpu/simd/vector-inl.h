@@ -1,4 +1,4 @@
-// Our vocabulary for vector code, with the mends that Highway 1.0.3 needs. It is included once
+// Our vocabulary for vector code, with the mends that Highway needs. It is included once
 // for each instruction set, after <hwy/foreach_target.h>.
 #include <hwy/highway.h>
 
@@ -39,6 +39,23 @@
 #endif
 
 HWY_BEFORE_NAMESPACE();
+
+#if HWY_TARGET == HWY_EMU128
+namespace hwy::HWY_NAMESPACE {
+
+template <class V>
+HWY_API V ieee_quotient(V a, V b) {
+  for (std::size_t i = 0; i < std::size(a.raw); ++i) a.raw[i] /= b.raw[i];
+  return a;
+}
+
+// Highway 1.4 makes x / 0 zero on this target. These overloads are preferred to its template.
+HWY_API Vec128<float> operator/(Vec128<float> a, Vec128<float> b) { return ieee_quotient(a, b); }
+HWY_API Vec128<double> operator/(Vec128<double> a, Vec128<double> b) { return ieee_quotient(a, b); }
+
+}  // namespace hwy::HWY_NAMESPACE
+#endif
+
 namespace gradine::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
