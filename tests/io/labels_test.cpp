@@ -168,6 +168,8 @@ TEST_F(Labels, ReadsYoloAsItIsSaved) {
   folder.write("labels/a.txt", "0 12 7 16 10");
   folder.write("labels/b.txt", "0 12 7 16 10");
   EXPECT_TRUE(refused(".", {"and not pixels"}));
+  folder.write("data.yaml", "names: [cat]\ntrain: images\nval: /");
+  EXPECT_TRUE(refused(".", {"data.yaml", "the whole file system"}));
 }
 
 TEST_F(Labels, TellsYolosKeyPointsFromPolygons) {

@@ -117,6 +117,8 @@ std::vector<Annotation> pictures_of(Tree& tree, const Path& yaml, const YoloConf
     const std::size_t before = found.all.size();
     const Path path = resolve(yaml, config.base, place);
     if (std::error_code ignored; is_directory(path, ignored)) {
+      if (equivalent(path, "/", ignored))
+        fail(yaml, "has the split '{}', which is the whole file system", excerpt(place));
       for (const Path& picture : without_results(list_images(path)))
         found.all.push_back({picture, {}});
     } else if (!path.empty()) {
