@@ -4,6 +4,8 @@
 
 #include <gradine/c.h>
 
+#include <span>
+
 #include "core/text.h"
 
 namespace gradine::c {

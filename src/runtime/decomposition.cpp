@@ -1,4 +1,5 @@
 // Plans an operator as a part of another's plan.
+#include "core/device.h"
 #include "runtime/choice.h"
 #include "runtime/family.h"
 #include "runtime/placement.h"

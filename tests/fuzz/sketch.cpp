@@ -2,6 +2,7 @@
 #include "fuzz/sketch.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <map>

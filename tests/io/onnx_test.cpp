@@ -127,9 +127,9 @@ TEST(OnnxBatch, AConstantIsJoinedToEachExample) {
   const gr::io::OnnxModel model = sketched("input f32:1x2; Concat $1 f32:1x1:7 axis=1");
   const gr::Var x = gr::input({1, 2});
   const gr::Program program({model(x)});
-  x.bind(tensor({2, 2}, {1, 2, 3, INFINITY}));
+  x.bind(tensor({2, 2}, {1, 2, 3, kInfinity}));
   program.run();
-  EXPECT_EQ(program.output(0).values(), Values({1, 2, 7, 3, INFINITY, 7}));
+  EXPECT_EQ(program.output(0).values(), Values({1, 2, 7, 3, kInfinity, 7}));
 }
 
 TEST(OnnxBatch, EachLayerHasOneExampleAfterTheOther) {
@@ -226,12 +226,12 @@ TEST_F(Onnx, ExportsNoNumberThatComesFromTheBatchSize) {
   EXPECT_TRUE(fails<gr::Unsupported>([&] { gr::io::to_onnx(scaled, {3}); }, {"batch size"}));
 
   for (const auto& across : std::initializer_list<std::function<gr::Var(const gr::Var&)>>{
-           [](const gr::Var& x) { return x - gr::mean(x, {.axes = 0}); },
-           [](const gr::Var& x) { return x / gr::max(x); },
-           [](const gr::Var& x) { return gr::cumsum(x); },
-           [](const gr::Var& x) { return gr::slice(x, {.step = -1}); },
-           [](const gr::Var& x) { return gr::slice(x, {.end = x.shape()[0] / 2}); },
-           [](const gr::Var& x) { return gr::matmul(x, gr::permute(x, {1, 0})); }}) {
+           [](const gr::Var& y) { return y - gr::mean(y, {.axes = 0}); },
+           [](const gr::Var& y) { return y / gr::max(y); },
+           [](const gr::Var& y) { return gr::cumsum(y); },
+           [](const gr::Var& y) { return gr::slice(y, {.step = -1}); },
+           [](const gr::Var& y) { return gr::slice(y, {.end = y.shape()[0] / 2}); },
+           [](const gr::Var& y) { return gr::matmul(y, gr::permute(y, {1, 0})); }}) {
     gr::nn::Sequential mixing(across);
     EXPECT_TRUE(
         fails<gr::Unsupported>([&] { gr::io::to_onnx(mixing, {3}); }, {"across the batch"}));

@@ -29,8 +29,8 @@ TEST(Pool, TakesAGradientWhoseStridesAreAllZero) {
   const gr::Tensor x = tensor({1, 2, 4}, ramp(8));
   EXPECT_TRUE(
       near(gr::ops::avg_pool_backward(dy, x.shape(), {.kernel = 2}).values(), Values(8, 4)));
-  EXPECT_TRUE(
-      near(gr::ops::max_pool_backward(x, dy, {}, {.kernel = 2}).values(), twice({0, 8, 0, 8})));
+  EXPECT_TRUE(near(gr::ops::max_pool_backward(x, dy, {}, {.kernel = 2}).values(),
+                   {0, 8, 0, 8, 0, 8, 0, 8}));
 }
 
 TEST(Pool, TakesEmptyTensors) {

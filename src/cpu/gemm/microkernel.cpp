@@ -1,5 +1,7 @@
 #include "cpu/gemm/microkernel.h"
 
+#include "runtime/signature.h"
+
 namespace gradine::gemm {
 
 Layout Microkernel::packed(const Dims& order, int column_axis, int depth_axis) const {

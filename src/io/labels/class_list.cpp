@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
 
 #include "io/folder.h"
 #include "io/labels/text_file.h"

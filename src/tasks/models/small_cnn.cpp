@@ -2,6 +2,8 @@
 
 #include <gradine/gradine.h>
 
+#include <utility>
+
 #include "tasks/budget.h"
 
 namespace gradine::tasks {

@@ -1,3 +1,4 @@
+#include "backends/libraries.h"
 #include "gpu/engines/reduction.h"
 #include "ops/conv/gpu/algorithms.h"
 #include "ops/families.h"
