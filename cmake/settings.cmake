@@ -101,7 +101,7 @@ function(gradine_join output)
 endfunction()
 
 # Parses these headers once for a target, in a build with sanitizers. The release build does
-# without, since clang-tidy reads its commands, and since it must find every missing #include.
+# without, since clang-tidy reads its commands, and since they would hide a missing #include.
 function(gradine_precompile target)
   if(GRADINE_SANITIZED)
     target_precompile_headers(${target} PRIVATE ${ARGN})

@@ -13,10 +13,11 @@ std::string own_obstacle_to_replacing(const Path& file, const Path& folder) {
     struct statx status{};
     return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 ? status.stx_attributes : 0;
   };
-  if ((attributes(file) & kMountRoot) != 0) {
+  const std::uint64_t own = attributes(file);
+  if ((own & kMountRoot) != 0) {
     return "cannot replace it: it is a mount point; mount its folder instead";
   }
-  if (((attributes(file) | attributes(folder)) & kAppendOnly) != 0) {
+  if (((own | attributes(folder)) & kAppendOnly) != 0) {
     return "cannot replace it: it or its folder is append-only";
   }
   return {};
